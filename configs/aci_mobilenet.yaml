@@ -1,0 +1,27 @@
+# The paper's MobileNet family on CIFAR-100: sections 4.1 and 4.2, with the settings of Table 1.
+max_proposals: 1000
+data: CIFAR100
+space: MobileNet
+target: Analytical
+objective:
+  class_path: HardwareReward
+  init_args:
+    latency_budget_ms: 0.3
+    memory_budget_kb: 512
+proposer: PPO
+filter:
+  class_path: ACI
+  init_args:
+    delta: 0.1
+    gamma: 0.05
+gate:
+  # The paper's value is 0.18, a place in its own reward distribution that does not carry over.
+  tau: auto
+  warmup: 100
+proxy:
+  fraction: 0.3
+trainer:
+  max_epochs: 15
+augmentation:
+  shift: 0.125
+  flip: true

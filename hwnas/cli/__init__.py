@@ -1,0 +1,69 @@
+"""The `hwnas` command. It imports only the subcommand that is asked for, so help is instant."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from types import FrameType
+
+from hwnas import __version__
+from hwnas.cli.shipped import config_names
+from hwnas.errors import HwnasError
+
+COMMANDS = {
+    "fit": "Search for an architecture, or resume a search.",
+}
+
+
+class Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which Lightning would turn into an exit with status 1."""
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: hwnas COMMAND [options]\n\n"
+        "Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."
+        f"\n\ncommands:\n{commands}\n\n"
+        "Start with:  hwnas fit --config quickstart\n"
+        "Options:     hwnas COMMAND --help\n"
+        f"Configs:     {', '.join(config_names())}"
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(f"hwnas {__version__}" if command == "--version" else usage())
+        return 0
+    if command not in COMMANDS:
+        known = ", ".join(COMMANDS)
+        print(
+            f"hwnas: there is no command '{command}'. The commands are: {known}.", file=sys.stderr
+        )
+        return 2
+    received: list[int] = []
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        raise Interrupted
+
+    previous = {s: signal.signal(s, interrupt) for s in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        import_module(f"hwnas.cli.{command}").main(rest)
+    except BaseException as error:
+        if received:  # a library may have wrapped the interruption in an error of its own
+            print("Interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)
+            return 128 + received[0]
+        if isinstance(error, BrokenPipeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        if not isinstance(error, HwnasError | OSError):
+            raise
+        print(f"hwnas: {error}", file=sys.stderr)
+        return 1
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    return 0

@@ -1,0 +1,136 @@
+"""`hwnas fit`: wires the parts that a config names into one loop, and runs it."""
+
+import gc
+import inspect
+import os
+import secrets
+import shlex
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hwnas.cli.config import FitConfig
+from hwnas.data.foreign import load_dataset
+from hwnas.errors import HwnasError, require
+from hwnas.evaluator import Evaluator
+from hwnas.files import write_atomically
+from hwnas.problem import Problem
+from hwnas.proxy.cache import Cache
+from hwnas.proxy.evaluator import ProxyEvaluator
+from hwnas.proxy.trainers import TrainerTemplate
+from hwnas.search.budget import Budget
+from hwnas.search.loop import Loop, Storage
+from hwnas.search.run_folder import CONFIG, TRIALS
+from hwnas.search.summary import Summary
+from hwnas.spaces import NetworkSpace, Table
+from hwnas.tracking.terminal import Terminal, closing_lines
+from hwnas.tracking.weights_and_biases import WandbTracker
+
+MAY_CHANGE_ON_RESUME = (
+    "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
+    "executor", "wandb",
+)  # fmt: skip
+
+
+def main(arguments: Sequence[str]) -> None:
+    gc.freeze()  # the collection after each training then skips the libraries' objects
+    search(arguments)
+
+
+def search(arguments: Sequence[str]) -> Summary:
+    require(arguments, "Name a config, as in: hwnas fit --config quickstart")
+    cli = FitConfig(arguments)
+    config = cli.config
+    budget = Budget(config.max_proposals, config.max_evaluations, config.max_failures)
+    proposer, filter, gate, executor = map(cli.build, ("proposer", "filter", "gate", "executor"))
+    gate.start(filter, seed=0)  # refuses a bad warm-up before any download
+    folder = _run_folder(config.run_dir)
+    config.run_dir = str(folder.absolute())
+    resolved, terminal = cli.dump(), Terminal(budget)
+    problem, evaluator, fingerprint = _problem(cli, resolved, terminal)
+    settings = {key: value for key, value in resolved.items() if key not in MAY_CHANGE_ON_RESUME}
+    storage = Storage(folder, settings, fingerprint)
+    loop = Loop(problem, proposer, filter, gate, config.seed_everything, storage)
+    again = f"hwnas fit --config {shlex.quote(str(folder / CONFIG))}"
+    try:
+        with closing(loop), closing(executor):
+            executor.start(evaluator)
+            if "workers" in resolved["executor"].get("init_args", {}):
+                resolved["executor"]["init_args"]["workers"] = executor.workers
+            write_atomically(folder / CONFIG, yaml.safe_dump(resolved, sort_keys=False))
+            terminal.notice(f"Run folder: {folder}")
+            loop.open(terminal, WandbTracker(cli.build("wandb"), folder, resolved, terminal.notice))
+            loop.run(executor, budget)
+    except BaseException as error:
+        error.add_note(f"To resume: {again}")
+        raise
+    summary = loop.summary()
+    terminal.notice(f"\nThe search ended: {summary.stopped}.")
+    for line in closing_lines(summary, loop.history.header.delta):
+        terminal.notice(line)
+    require(summary.best, _why_nothing_was_found(loop))
+    terminal.notice(f"\nNext:\n  Every trial:    {folder / TRIALS}")
+    if budget.reached(len(loop.trials), loop.spent):
+        more = (f" --{k}={2 * v}" for k, v in vars(budget).items() if v and k != "max_failures")
+        terminal.notice(f"  Search longer:  {again}{''.join(more)}")
+    return summary
+
+
+def _run_folder(run_dir: str | None) -> Path:
+    if "WANDB_SWEEP_ID" in os.environ and (member := os.environ.get("WANDB_RUN_ID")):
+        parent = Path(run_dir or f"runs/{os.environ['WANDB_SWEEP_ID']}").expanduser()
+        return parent if parent.name == member else parent / member
+    new = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    return Path(run_dir or new).expanduser()
+
+
+def _problem(
+    cli: FitConfig, resolved: dict[str, Any], terminal: Terminal
+) -> tuple[Problem, Evaluator, str]:
+    """The problem, what evaluates its candidates, and a fingerprint of the data."""
+    config, space, objective = cli.config, cli.build("space"), cli.build("objective")
+    if isinstance(space, Table):
+        return Problem(space, objective, config.limits), space.evaluator(), space.fingerprint()
+    if not isinstance(space, NetworkSpace):
+        raise HwnasError(
+            f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search "
+            "and your own training function."
+        )
+    target, proxy, augmentation, model = map(
+        cli.build, ("target", "proxy", "augmentation", "model")
+    )
+    trainer = TrainerTemplate(vars(cli.build("trainer")))
+    cache = Cache(config.cache_dir, config.cache_max_mb) if config.cache_dir else None
+    dataset = load_dataset(cli.build("data"))
+    for note in dataset.notes:
+        terminal.notice(note)
+    problem = Problem(space, objective, config.limits, target, dataset.task)
+    code = _users_code([model, *(trainer.arguments.get("callbacks") or ())])
+    recipe = {"model": resolved["model"], "trainer": resolved["trainer"], "code": code}
+    evaluator = ProxyEvaluator(dataset, proxy, augmentation, model, trainer, cache, recipe)
+    return problem, evaluator, evaluator.dataset.fingerprint()
+
+
+def _users_code(parts: Sequence[object]) -> list[str]:
+    """Editing one's own module or callback must not bring back results of the old one."""
+    sources = []
+    for part in parts:
+        for ancestor in type(part).__mro__:
+            if ancestor.__module__.split(".")[0] not in ("hwnas", "lightning", "torch"):
+                with suppress(TypeError, OSError):  # built-in and interactive classes have no file
+                    sources.append(inspect.getsource(ancestor))
+    return sources
+
+
+def _why_nothing_was_found(loop: Loop) -> str:
+    failures = [trial.failure for trial in loop.trials if trial.status == "failed"]
+    if failures:
+        return f"No architecture was evaluated. The last failure: {failures[-1]}"
+    return (
+        "No complete architecture within the limits was evaluated. Raise the budget, or use "
+        "--proposer=Guided, which proposes only what fits."
+    )

@@ -1,0 +1,154 @@
+"""What every filter takes and gives."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Query:
+    """What is known of a candidate before it is evaluated.
+
+    Attributes:
+        features: Its encoding. The paper's filters read only this and `group`.
+        costs: Its exact costs, which help to predict accuracy.
+        penalty: The known part of its reward, where reward = accuracy - penalty.
+        group: Its Mondrian group, such as its depth.
+    """
+
+    features: Array
+    costs: tuple[float, ...] = ()
+    penalty: float = 0.0
+    group: int = 0
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An upper bound on a candidate's reward. Hand it back to `update` or `skip`."""
+
+    query: Query
+    value: float
+    prediction: float
+    tau: float | None = None
+    scale: float = 1.0  # how hard this candidate is to predict, where the filter models that
+
+    @property
+    def width(self) -> float:
+        return self.value - self.prediction
+
+
+def as_query(candidate: Query | ArrayLike) -> Query:
+    if isinstance(candidate, Query):
+        return candidate
+    return Query(np.asarray(candidate, dtype=np.float64).ravel())
+
+
+def feature_matrix(queries: Sequence[Query]) -> Array:
+    return np.array([query.features for query in queries])
+
+
+class Filter(ABC):
+    """Bounds rewards from above, and learns from the candidates that are evaluated.
+
+    Subclasses write `_calibrate`, `_bounds` and, if they learn, `_update`. Their state must follow
+    from the calls to `calibrate`, `update` and `skip` alone: a resumed run replays only those.
+
+    Args:
+        delta: The tolerated failure rate of the bound.
+    """
+
+    default_warmup = 100
+    default_audit_rate = 0.0
+    needs_audits = False
+
+    def __init__(self, delta: float = 0.1) -> None:
+        if not 0 < delta < 1:
+            raise ValueError(f"filter.delta must lie strictly between 0 and 1, not {delta}.")
+        self.delta = delta
+        self._calibrated = False
+
+    @property
+    def min_warmup(self) -> int:
+        """The held-out half must be long enough to have a 1 - delta quantile."""
+        return 2 * max(2, math.ceil(1 / self.delta - 1e-9) - 1)
+
+    def calibrate(
+        self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
+    ) -> None:
+        """Starts afresh from a warm-up set: `Query` objects, or a matrix of features."""
+        queries = [as_query(candidate) for candidate in candidates]  # type: ignore[union-attr,arg-type]
+        values = np.asarray(rewards, dtype=np.float64)
+        if values.shape != (len(queries),) or not np.isfinite(values).all():
+            raise ValueError(
+                f"Calibration needs one finite reward for each of {len(queries)} rows."
+            )
+        if len(queries) < self.min_warmup:
+            raise ValueError(
+                f"{type(self).__name__} at delta {self.delta} needs {self.min_warmup} warm-up "
+                f"outcomes or more, not {len(queries)}."
+            )
+        self._seed, self._queries, self._rewards = seed, queries, values.tolist()
+        self._calibrate()
+        self._calibrated = True
+
+    def bound(self, candidate: Query | ArrayLike, tau: float | None = None) -> Bound:
+        """Evaluate the candidate if `value` reaches `tau`. Only `Recall` needs to be told `tau`."""
+        return self.bounds([as_query(candidate)], tau)[0]
+
+    def bounds(self, queries: Sequence[Query], tau: float | None = None) -> list[Bound]:
+        if not self._calibrated:
+            raise ValueError("Call calibrate before asking a filter for a bound.")
+        values, predictions, scales = np.broadcast_arrays(*self._bounds(queries, tau))
+        return [
+            Bound(query, float(value), float(prediction), tau, float(scale))
+            for query, value, prediction, scale in zip(
+                queries, values, predictions, scales, strict=True
+            )
+        ]
+
+    def update(self, issued: Bound, reward: float, probability: float = 1.0) -> None:
+        """Learns a reward. `probability` is the chance that the candidate had of being evaluated."""
+        if not (math.isfinite(reward) and 0 < probability <= 1):
+            raise ValueError(
+                f"An update needs a finite reward and a probability in (0, 1], not {reward} "
+                f"and {probability}."
+            )
+        self._queries.append(issued.query)
+        self._rewards.append(reward)
+        self._update(issued, reward, 1 / probability)
+
+    def skip(self, issued: Bound) -> None:  # noqa: B027
+        """Notes a candidate that was pruned."""
+
+    @abstractmethod
+    def _calibrate(self) -> None:
+        """Fits to `self._queries` and `self._rewards`, which `update` keeps extending."""
+
+    @abstractmethod
+    def _bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array | float]:
+        """The bounds, the predictions and the scales."""
+
+    def _update(self, issued: Bound, reward: float, weight: float) -> None:  # noqa: B027
+        """`weight` is the inverse of the chance of evaluation."""
+
+
+class NoFilter(Filter):
+    """Every bound is infinite, so nothing is pruned."""
+
+    @property
+    def min_warmup(self) -> int:
+        return 1
+
+    def _calibrate(self) -> None:
+        """There is nothing to fit."""
+
+    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, float]:
+        return np.full(len(queries), np.inf), np.zeros(len(queries)), 1.0

@@ -1,0 +1,147 @@
+"""A Gaussian process for few, noisy observations, on scores that are first made normal by rank."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, optimize, special, stats
+
+from hwnas.conformal.base import Array
+
+SQRT5 = 5**0.5
+PRIOR_SPREAD = 1.0  # of each parameter's logarithm
+MIN_NOISE = 1e-4
+
+
+class RankWarp:
+    """A rising map from the values seen to normal scores, continued in a line beyond them.
+
+    A few broken networks at chance accuracy would otherwise drown the differences near the top.
+    """
+
+    def __init__(self, values: Array) -> None:
+        scores = special.ndtri(stats.rankdata(values) / (len(values) + 1))
+        knots, first = np.unique(values, return_index=True)
+        scores = scores[first]
+        middle = len(knots) // 2
+        fallback = max(abs(knots[0]), 1.0) * 0.01  # all values are equal: any slope is a guess
+        low, high = (
+            (knots[b] - knots[a]) / (scores[b] - scores[a]) if b > a else fallback
+            for a, b in ((0, middle), (min(middle, max(len(knots) - 2, 0)), len(knots) - 1))
+        )
+        far = 1e6
+        self._values = np.r_[knots[0] - far * low, knots, knots[-1] + far * high]
+        self._scores = np.r_[scores[0] - far, scores, scores[-1] + far]
+
+    def scores(self, values: Array) -> Array:
+        return np.interp(values, self._values, self._scores)
+
+    def values(self, scores: Array) -> Array:
+        return np.interp(scores, self._scores, self._values)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A Matérn-5/2 term, a linear term, a constant and noise.
+
+    Columns in one group share a distance weight and a linear weight. `parameters` holds the
+    distance weights, the linear weights, the Matérn amplitude and the noise variance.
+    """
+
+    groups: NDArray[np.intp]
+    parameters: Array
+
+    @classmethod
+    def prior(cls, groups: NDArray[np.intp], distance: Array, linear: Array) -> "Kernel":
+        return cls(groups, np.r_[distance, linear, 0.6, 0.03])
+
+    @property
+    def noise(self) -> float:
+        return float(self.parameters[-1]) + MIN_NOISE
+
+    def _weights(self) -> tuple[Array, Array]:
+        distance, linear = self.parameters[:-2].reshape(2, -1)
+        return distance[self.groups], linear[self.groups]
+
+    def _terms(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
+        """The whole kernel, its Matérn term, and that term's slope in the squared distance."""
+        distance, linear = self._weights()
+        squares = ((a * a) @ distance)[:, None] + (b * b) @ distance - 2 * (a * distance) @ b.T
+        r = SQRT5 * np.sqrt(np.maximum(squares, 0))
+        decay = self.parameters[-2] * np.exp(-r)
+        matern = decay * (1 + r + r * r / 3)
+        return matern + (a * linear) @ b.T + 1, matern, decay * (1 + r) * (-5 / 6)
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        return self._terms(a, b)[0]
+
+    def diagonal(self, x: Array) -> Array:
+        return np.asarray(self.parameters[-2] + (x * x) @ self._weights()[1] + 1)
+
+    def loss(self, x: Array, y: Array) -> tuple[float, Array]:
+        """The negative log marginal likelihood, and its gradient in the parameters' logarithms."""
+        gram, matern, slope = self._terms(x, x)
+        factor = linalg.cholesky(gram + self.noise * np.eye(len(y)), lower=True, check_finite=False)
+        inverse = linalg.cho_solve((factor, True), np.eye(len(y)), check_finite=False)
+        alpha = inverse @ y
+        by_gram = (inverse - np.outer(alpha, alpha)) / 2
+        by_square = by_gram * slope
+        by_distance = 2 * (by_square.sum(1) @ (x * x) - np.sum(x * (by_square @ x), axis=0))
+        by_linear = np.sum(x * (by_gram @ x), axis=0)
+        count = len(self.parameters) // 2 - 1
+        gradient = np.r_[
+            np.bincount(self.groups, by_distance, count),
+            np.bincount(self.groups, by_linear, count),
+            np.sum(by_gram * matern) / self.parameters[-2],
+            np.trace(by_gram),
+        ]
+        return float(y @ alpha / 2 + np.log(np.diag(factor)).sum()), gradient * self.parameters
+
+    def tuned(self, x: Array, y: Array, steps: int = 20) -> "Kernel":
+        """The most probable kernel, under a log-normal prior that is centred on this one."""
+        centre = np.log(self.parameters)
+
+        def objective(logs: Array) -> tuple[float, Array]:
+            loss, gradient = Kernel(self.groups, np.exp(logs)).loss(x, y)
+            pull = (logs - centre) / PRIOR_SPREAD**2
+            return loss + float(pull @ (logs - centre)) / 2, gradient + pull
+
+        bounds = [(value - 6, value + 6) for value in centre]
+        options = {"maxfun": steps, "ftol": 1e-4}
+        result = optimize.minimize(
+            objective, centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+        return Kernel(self.groups, np.exp(result.x))
+
+
+class Posterior:
+    def __init__(self, kernel: Kernel, x: Array, y: Array) -> None:
+        self.kernel, self._x, self._y = kernel, x, y
+        gram = kernel(x, x) + kernel.noise * np.eye(len(x))
+        factor = linalg.cholesky(gram, lower=True, check_finite=False)
+        self._whiten = linalg.lapack.dtrtri(factor, lower=True)[0]
+        self._alpha = self._whiten.T @ (self._whiten @ y)
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation of a new observation at each row."""
+        cross = self.kernel(x, self._x)
+        explained = np.square(cross @ self._whiten.T).sum(axis=1)
+        variance = np.maximum(self.kernel.diagonal(x) - explained, 0) + self.kernel.noise
+        return cross @ self._alpha, np.sqrt(variance)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """What `predict` would give at each observed row, had that row been left out."""
+        variances = 1 / np.square(self._whiten).sum(axis=0)
+        return self._y - self._alpha * variances, np.sqrt(variances)
+
+
+class CostScale:
+    """Puts costs on a standardized log scale, on which zero and tiny outliers stay close."""
+
+    def __init__(self, reference: Array) -> None:
+        self._floor = np.median(np.abs(reference), axis=0) * 0.05 + 1e-12
+        logs = np.arcsinh(reference / self._floor)
+        self._centre, self._unit = logs.mean(axis=0), np.maximum(logs.std(axis=0), 0.1)
+
+    def __call__(self, costs: Array) -> Array:
+        return np.asarray((np.arcsinh(costs / self._floor) - self._centre) / self._unit)

@@ -1,0 +1,95 @@
+"""A filter that limits the share of good candidates lost. docs/filters.md derives the guarantee."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from hwnas.conformal.accuracy_model import AuditedFilter, identity
+from hwnas.conformal.base import Array, Bound, Query
+
+CREDIT = 2.0  # good candidates that may be lost before any has been found
+AIM = 0.6  # the share of delta that the model may plan to spend
+EVIDENCE = 20  # observations at which the model gets half of that
+RECENT = 200
+MARGINS = (0.5, 6.0)  # the floor protects new candidates where repeats supply most good proposals
+TINY = 1e-9
+
+
+class Recall(AuditedFilter):
+    """In the long run, prunes at most `delta` of the proposals that would have reached tau.
+
+    A model picks the margin at which it expects to lose well under `delta`. A ledger of the losses
+    that audits reveal suspends pruning whenever they exceed the allowance. The guarantee rests on
+    the ledger alone; the savings rest on the model.
+
+    Args:
+        delta: The tolerated share of good proposals that are pruned.
+    """
+
+    default_audit_rate = 0.1
+
+    def _calibrate(self) -> None:
+        super()._calibrate()
+        self.found = 0.0
+        self.lost = 0.0
+        self._forecasts = deque(self._model.held_out_forecasts(), maxlen=RECENT)
+        self._seen: dict[object, float] = {}
+        for query, reward in zip(self._queries, self._rewards, strict=True):
+            self._remember(query, reward)
+
+    @property
+    def allowance(self) -> float:
+        """Losses that keep lost / (lost + found) at delta, plus the opening credit."""
+        return self.delta / (1 - self.delta) * self.found + CREDIT
+
+    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
+        if tau is None:
+            raise ValueError("Recall needs the threshold: call bound(features, tau=...).")
+        means, deviations = self._model.predict(queries)
+        shortfalls = (self._model.scores(queries, tau) - means) / deviations
+        steps = np.where(np.abs(shortfalls) < 1e-6, 1.0, shortfalls)
+        scores = means + deviations * np.array([0 * steps, steps, 0 * steps + self._margin(tau)])
+        predictions, reached, values = self._model.rewards(queries, scores)
+        # Measured towards tau, so that (tau - prediction) / scale gives the shortfall back.
+        scales = np.maximum((reached - predictions) / steps, TINY)
+        for index, query in enumerate(queries):
+            if (known := self._seen.get(identity(query))) is not None:
+                values[index], predictions[index], scales[index] = known, known, TINY
+        if self.lost > self.allowance:
+            values = np.maximum(values, tau)
+        return values, predictions, scales
+
+    def _margin(self, tau: float) -> float:
+        """The smallest margin, in standard deviations, at which the recent proposals that it would
+        have pruned hold no more than the planned share of their total chance of being good."""
+        predictions, scales = np.array(self._forecasts).T
+        shortfalls = -np.sort((predictions - tau) / scales)
+        chances = np.cumsum(_tail(shortfalls))
+        evidence = len(self._rewards) / (len(self._rewards) + EVIDENCE)
+        caution = math.exp(-2 * max(0.0, self.lost / self.allowance - AIM))
+        planned = self.delta * AIM * evidence * caution * chances[-1]
+        first_kept = shortfalls[np.searchsorted(chances, planned)]
+        return float(np.clip(first_kept, *MARGINS))
+
+    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+        if issued.tau is not None and reward >= issued.tau:
+            self.found += 1
+            self.lost += weight - 1  # each audited find stands for this many that were pruned
+        self._forecasts.append((issued.prediction, issued.scale))
+        self._remember(issued.query, reward)
+        self._refit_if_stale()
+
+    def skip(self, issued: Bound) -> None:
+        self._forecasts.append((issued.prediction, issued.scale))
+
+    def _remember(self, query: Query, reward: float) -> None:
+        key = identity(query)
+        self._seen[key] = max(reward, self._seen.get(key, reward))
+
+
+def _tail(shortfalls: Array) -> Array:
+    """A logistic tail of unit variance: heavier than the model's own, which is never exact."""
+    return np.asarray(expit(-shortfalls * math.pi / math.sqrt(3)))

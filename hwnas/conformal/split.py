@@ -1,0 +1,70 @@
+"""Split conformal bounds (section 3.3.3): the static baselines, and every other filter's start."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix
+from hwnas.conformal.mlp import fitted
+
+
+class Split(Filter):
+    """Eq. 5: the surrogate plus a quantile of held-out residuals, fixed after the warm-up.
+
+    Args:
+        delta: The tolerated failure rate of the bound.
+        surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+    """
+
+    def __init__(self, delta: float = 0.1, surrogate: RegressorMixin | None = None) -> None:
+        super().__init__(delta)
+        self.surrogate = surrogate
+
+    def _calibrate(self) -> None:
+        self.offset = self._quantile(self._fit_first_half())
+
+    def _fit_first_half(self) -> Array:
+        """Fits the surrogate, and returns its absolute residuals on the second half."""
+        features, rewards = feature_matrix(self._queries), np.array(self._rewards)
+        half = len(rewards) // 2
+        self._model = fitted(self.surrogate, features[:half], rewards[:half], self._seed)
+        return np.abs(rewards[half:] - self._model.predict(features[half:]))
+
+    def _quantile(self, scores: Array) -> float:
+        return float(np.quantile(scores, 1 - self.delta))
+
+    def _bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array | float]:
+        predictions = self._model.predict(feature_matrix(queries))
+        return predictions + self._offsets(queries), predictions, 1.0
+
+    def _offsets(self, queries: Sequence[Query]) -> Array | float:
+        return self.offset
+
+
+class SplitRecal(Split):
+    """`Split`, calibrated again on all data so far after every `period` evaluations.
+
+    Args:
+        delta: The tolerated failure rate of the bound.
+        period: Evaluations between calibrations.
+        surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+    """
+
+    def __init__(
+        self, delta: float = 0.1, period: int = 50, surrogate: RegressorMixin | None = None
+    ) -> None:
+        super().__init__(delta, surrogate)
+        if period < 1:
+            raise ValueError(f"filter.period must be 1 or more, not {period}.")
+        self.period = period
+
+    def _calibrate(self) -> None:
+        super()._calibrate()
+        self._calibrated_at = len(self._rewards)
+
+    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+        if len(self._rewards) - self._calibrated_at >= self.period:
+            self._calibrate()

@@ -1,0 +1,6 @@
+"""DataModules."""
+
+from hwnas.data.arrays import Arrays
+from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
+
+__all__ = ["CIFAR10", "CIFAR100", "MNIST", "Arrays", "Digits", "FashionMNIST"]

@@ -1,0 +1,94 @@
+"""Whole-batch indexing and augmentation, in place of a DataLoader's work on each image."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hwnas.data.dataset import Dataset, Split
+from hwnas.errors import require
+from hwnas.seeding import generator
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to training images. The default is safe for digits and spectrograms.
+
+    Args:
+        shift: The largest shift along each axis, as a share of that side, rounded down to whole
+            pixels. The edge is repeated.
+        flip: Mirror half of the images left to right. Right for photos, wrong for text and sound.
+    """
+
+    shift: float = 0.08
+    flip: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 <= self.shift < 0.5, f"augmentation.shift must lie in [0, 0.5): {self.shift}.")
+
+    def draw(self, count: int, height: int, width: int, rng: np.random.Generator) -> Tensor:
+        """For each image, the source row of each row, then the source column of each column."""
+        axes = []
+        for side in (height, width):
+            reach = int(self.shift * side)
+            shifts = rng.integers(-reach, reach + 1, size=(count, 1))
+            axes.append(np.clip(np.arange(side) + shifts, 0, side - 1).astype(np.int16))
+        if self.flip:
+            axes[1] = np.where(rng.random((count, 1)) < 0.5, axes[1][:, ::-1], axes[1])
+        return torch.from_numpy(np.concatenate(axes, axis=1))
+
+
+class Batches:
+    """Normalized channels-last batches of a split. With an augmentation they are also shuffled."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        split: Split,
+        batch_size: int,
+        augmentation: Augmentation | None = None,
+        seed: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.dataset, self.split = dataset, split
+        self.augmentation, self.seed, self.device = augmentation, seed, torch.device(device)
+        self.count = -(-len(split) // batch_size)
+        self.epoch = 0
+        self.labels = torch.from_numpy(split.labels).to(self.device)
+        on_host = self.device.type == "cpu"
+        self.resident = None if on_host else torch.from_numpy(split.images()).to(self.device)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        height, width, _ = self.split.shape
+        order, moves = torch.arange(len(self.split)), None
+        if self.augmentation:
+            rng = generator(self.seed, "epoch", self.epoch)
+            order = torch.from_numpy(rng.permutation(len(self.split)))
+            moves = self.augmentation.draw(len(order), height, width, rng).to(self.device)
+        self.epoch += 1
+        # Batches of nearly equal size leave no tiny last one to upset batch norm.
+        for positions in order.to(self.device).tensor_split(self.count):
+            images = self._gather(positions)
+            if moves is not None:
+                images = _moved(images, moves[positions].long())
+            images = images.float().sub_(self.dataset.offset).div_(self.dataset.scale)
+            yield images.permute(0, 3, 1, 2), self.labels[positions]
+
+    def _gather(self, positions: Tensor) -> Tensor:
+        if self.resident is None:
+            return torch.from_numpy(self.split.images(positions.numpy()))
+        return self.resident[positions]
+
+
+def _moved(images: Tensor, moves: Tensor) -> Tensor:
+    count, height, width, channels = images.shape
+    rows = moves[:, :height] + height * torch.arange(count, device=images.device)[:, None]
+    images = images.view(-1, width, channels).index_select(0, rows.flatten())
+    columns = moves[:, height:, None] * channels + torch.arange(channels, device=images.device)
+    index = columns.view(count, 1, -1).expand(-1, height, -1)
+    return images.view(count, height, -1).gather(2, index).view(count, height, width, channels)

@@ -1,0 +1,130 @@
+"""Decoded images in memory, and how they are split."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import Shape, Task
+from hwnas.errors import require
+from hwnas.seeding import generator
+
+Images = NDArray[Any]
+"""NHWC, either uint8 or float32."""
+
+VALIDATION_FRACTION = 0.2
+MAX_VALIDATION = 5000
+IMBALANCE_RATIO = 3.0
+CHUNK_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing."""
+
+    source: Images
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, images: Images, labels: NDArray[Any]) -> "Split":
+        return cls(images, np.arange(len(images)), np.asarray(labels, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(*self.source.shape[1:])
+
+    def images(self, positions: NDArray[np.int64] | slice = slice(None)) -> Images:
+        return np.ascontiguousarray(self.source[self.rows[positions]])
+
+    def chunks(self) -> Iterator[Images]:
+        step = max(1, CHUNK_BYTES // (self.shape.elements * 4))
+        return (self.images(slice(start, start + step)) for start in range(0, len(self), step))
+
+    def in_memory(self) -> "Split":
+        return Split.of(self.images(), self.labels)
+
+    def divide(self, count: int, seed: int, purpose: str) -> tuple["Split", "Split"]:
+        """About `count` images with each class in proportion and present, and the rest."""
+        rng = generator(seed, purpose)
+        chosen = np.zeros(len(self), dtype=bool)
+        for label in np.unique(self.labels):
+            members = rng.permutation(np.flatnonzero(self.labels == label))
+            chosen[members[: max(1, round(len(members) * count / len(self)))]] = True
+        first, rest = (Split(self.source, self.rows[m], self.labels[m]) for m in (chosen, ~chosen))
+        return first, rest
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything that a search may see. A network reads `(image - offset) / scale`."""
+
+    train: Split
+    validation: Split
+    class_names: tuple[str, ...]
+    offset: float = 128.0
+    scale: float = 128.0
+    balanced_metric: bool = False  # score by the mean of the classes' accuracies
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def task(self) -> Task:
+        return Task(self.train.shape, len(self.class_names))
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(
+            repr((self.task, self.offset, self.scale, self.balanced_metric)).encode()
+        )
+        for split in (self.train, self.validation):
+            digest.update(split.labels.tobytes())
+            for chunk in split.chunks():
+                digest.update(chunk.tobytes())
+        return digest.hexdigest()
+
+
+def make_dataset(
+    train: Split,
+    validation: Split | None,
+    class_names: tuple[str, ...],
+    validation_fraction: float = VALIDATION_FRACTION,
+    seed: int = 0,
+) -> Dataset:
+    """Checks the classes, carves a validation split where there is none, and picks the scaling."""
+    counts = np.bincount(train.labels, minlength=len(class_names))
+    require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
+    least = 2 if validation is None else 1
+    scarce = [name for name, count in zip(class_names, counts, strict=True) if count < least]
+    require(
+        not scarce,
+        f"{len(scarce)} of {len(counts)} classes have fewer than {least} training images: "
+        f"{', '.join(scarce[:10])}. Add images to them, or remove them.",
+    )
+    if validation is None:
+        count = min(round(validation_fraction * len(train)), MAX_VALIDATION)
+        validation, train = train.divide(count, seed, "validation")
+    dataset = Dataset(train, validation, class_names)
+    if train.source.dtype != np.uint8:
+        dataset = _standardized(dataset)
+    if counts.max() > IMBALANCE_RATIO * counts.min():
+        note = (
+            f"The classes are imbalanced ('{class_names[counts.argmax()]}' has {counts.max()} "
+            f"images, '{class_names[counts.argmin()]}' {counts.min()}), so accuracy means the "
+            "mean of the classes' accuracies, and training weights the classes equally."
+        )
+        dataset = replace(dataset, balanced_metric=True, notes=(note,))
+    return dataset
+
+
+def _standardized(dataset: Dataset) -> Dataset:
+    train = dataset.train
+    size = len(train) * train.shape.elements
+    mean = sum(float(chunk.sum(dtype=np.float64)) for chunk in train.chunks()) / size
+    squares = sum(float(np.square(chunk - np.float64(mean)).sum()) for chunk in train.chunks())
+    require(squares > 0, f"Every value in the training images is {mean:g}.")
+    return replace(dataset, offset=mean, scale=(squares / size) ** 0.5)

@@ -1,0 +1,87 @@
+"""Public data sets: scikit-learn's digits, and torchvision's downloads."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from platformdirs import user_cache_path
+from sklearn.datasets import load_digits
+
+from hwnas.data.base import ImageData, Source
+from hwnas.data.dataset import VALIDATION_FRACTION, Split
+from hwnas.errors import HwnasError
+
+
+class Digits(ImageData):
+    """1,797 handwritten digits of 8x8 pixels, embedded in scikit-learn."""
+
+    def read(self) -> Source:
+        digits = load_digits()
+        images = np.round(digits.images * 255 / 16).astype(np.uint8)[..., None]
+        return Source(tuple(map(str, digits.target_names)), Split.of(images, digits.target))
+
+
+class _Torchvision(ImageData):
+    name: ClassVar[str]
+
+    def __init__(
+        self,
+        root: str | None = None,
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+    ) -> None:
+        """
+        Args:
+            root: Where torchvision keeps the download. Null is the user's cache folder.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is
+                held out for validation.
+            split_seed: Seeds the carving of that split.
+        """
+        super().__init__(validation_fraction, split_seed)
+        self.root = root
+
+    def read(self) -> Source:
+        from torchvision import datasets  # takes seconds, and most runs never need it
+
+        root = Path(self.root).expanduser() if self.root else user_cache_path("hwnas") / "data"
+        try:
+            train, test = (
+                getattr(datasets, self.name)(root, train=part, download=True)
+                for part in (True, False)
+            )
+        except Exception as error:  # torchvision raises many kinds for a bad link or file
+            cause = " ".join(str(error).split())[:300]
+            raise HwnasError(
+                f"{self.name} could not be downloaded or read in {root} ({cause}). Check the "
+                "connection, or set --data.root to a folder that holds torchvision's files, or "
+                "use --data=Digits, which needs no download."
+            ) from error
+        splits = []
+        for part in (train, test):
+            images = np.asarray(part.data)
+            splits.append(Split.of(images.reshape(*images.shape[:3], -1), np.asarray(part.targets)))
+        return Source(tuple(train.classes), splits[0], test=splits[1])
+
+
+class MNIST(_Torchvision):
+    """70,000 handwritten digits of 28x28 pixels."""
+
+    name = "MNIST"
+
+
+class FashionMNIST(_Torchvision):
+    """70,000 grey pictures of clothes of 28x28 pixels."""
+
+    name = "FashionMNIST"
+
+
+class CIFAR10(_Torchvision):
+    """60,000 colour photos of 32x32 pixels in 10 classes."""
+
+    name = "CIFAR10"
+
+
+class CIFAR100(_Torchvision):
+    """60,000 colour photos of 32x32 pixels in 100 classes."""
+
+    name = "CIFAR100"

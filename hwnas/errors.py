@@ -1,0 +1,17 @@
+"""The one exception that means "the user can fix this"."""
+
+
+class HwnasError(ValueError):
+    """Bad input, or a condition outside the program. The message names the cause and the fix."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise HwnasError(message)
+
+
+def missing_extra(feature: str, extra: str) -> HwnasError:
+    return HwnasError(
+        f"{feature} needs the optional extra '{extra}'. "
+        f"In a clone of hwnas, install it with: pip install '.[{extra}]'"
+    )

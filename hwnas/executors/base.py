@@ -1,0 +1,65 @@
+"""Executors decide where evaluations run, and nothing about which ones do."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+
+import joblib
+
+from hwnas.errors import require
+from hwnas.evaluator import Evaluator, attempt
+from hwnas.trial import Candidate, Outcome
+
+
+def cores() -> int:
+    """Physical cores that this process may use, container quotas included."""
+    return int(joblib.cpu_count(only_physical_cores=True))
+
+
+class Executor(ABC):
+    window = 1
+    """How many candidates the loop sends out before it needs the oldest one's result."""
+
+    @abstractmethod
+    def start(self, evaluator: Evaluator) -> None: ...
+
+    @abstractmethod
+    def submit(self, number: int, candidate: Candidate) -> None: ...
+
+    @abstractmethod
+    def collect(self) -> tuple[int, Outcome]:
+        """Waits for any submitted evaluation to end."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Abandons whatever is still running."""
+
+
+class Serial(Executor):
+    """One evaluation at a time in this process: the paper's loop, with no delayed feedback.
+
+    Args:
+        workers: Always 1.
+        threads: Threads for each training. Null takes every core.
+    """
+
+    def __init__(self, workers: int | None = 1, threads: int | None = None) -> None:
+        require(
+            workers in (1, None),
+            f"Serial has one worker, not {workers}. Add --executor=Processes for more.",
+        )
+        require(threads is None or threads > 0, "executor.threads must be above 0.")
+        self.workers, self.threads = 1, threads or cores()
+        self._queue: deque[tuple[int, Candidate]] = deque()
+
+    def start(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+
+    def submit(self, number: int, candidate: Candidate) -> None:
+        self._queue.append((number, candidate))
+
+    def collect(self) -> tuple[int, Outcome]:
+        number, candidate = self._queue.popleft()
+        return number, attempt(self._evaluator, candidate, self.threads)
+
+    def close(self) -> None:
+        self._queue.clear()

@@ -1,0 +1,134 @@
+"""Scheduling and retries that every parallel executor shares."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Hashable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+
+from hwnas.errors import require
+from hwnas.evaluator import Evaluator
+from hwnas.executors.base import Executor
+from hwnas.trial import Candidate, Outcome
+
+LOOKAHEAD = 4
+
+
+class WorkerLostError(Exception):
+    """A worker died or ran out of time. The candidate may be innocent."""
+
+
+class Worker(ABC):
+    @abstractmethod
+    def evaluate(self, candidate: Candidate) -> Outcome:
+        """Blocks until there is an outcome, or raises `WorkerLostError`."""
+
+    @abstractmethod
+    def kill(self) -> None:
+        """Safe to call from any thread, and more than once."""
+
+
+@dataclass
+class _Job:
+    number: int
+    candidate: Candidate
+    shared_work: Hashable | None
+    losses: int = 0
+
+
+class Pool(Executor):
+    """Workers start when they are first needed, so a run served by the cache starts none."""
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        threads: int | None = None,
+        lookahead: int = LOOKAHEAD,
+        timeout_s: float | None = None,
+        retries: int = 2,
+    ) -> None:
+        """
+        Args:
+            workers: Evaluations that run at once. Null chooses from the hardware.
+            threads: Threads for each worker. Null divides the cores among the workers.
+            lookahead: Candidates sent out for each worker before the oldest result is needed.
+                More keeps workers busier; fewer gives the proposer and filter fresher results.
+            timeout_s: The time limit of one attempt. Null means none.
+            retries: Further attempts after a worker dies or runs out of time.
+        """
+        for name, value in (("workers", workers), ("threads", threads), ("timeout_s", timeout_s)):
+            require(value is None or value > 0, f"executor.{name} must be above 0, not {value}.")
+        require(lookahead > 0, f"executor.lookahead must be above 0, not {lookahead}.")
+        require(retries >= 0, f"executor.retries must be 0 or more, not {retries}.")
+        self.workers, self.threads, self.lookahead = workers, threads, lookahead
+        self.timeout_s, self.retries = timeout_s, retries
+        self._queue: list[_Job] = []
+        self._done: deque[tuple[int, Outcome]] = deque()
+        self._running: dict[Future[Outcome], tuple[int, _Job]] = {}
+        self._slots: dict[int, Worker] = {}
+        self._waiters: ThreadPoolExecutor | None = None
+
+    @abstractmethod
+    def _plan(self, evaluator: Evaluator) -> tuple[int, int]:
+        """The number of workers, and of threads in each."""
+
+    @abstractmethod
+    def _new_worker(self, slot: int) -> Worker: ...
+
+    def start(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
+        self._size, self._threads = self._plan(evaluator)
+        self.workers, self.threads = self._size, self._threads
+        self.window = 1 if self._size == 1 else self._size * self.lookahead
+        self._waiters = ThreadPoolExecutor(self._size)
+
+    def submit(self, number: int, candidate: Candidate) -> None:
+        if known := self._evaluator.recall(candidate, self._threads):
+            self._done.append((number, known))
+        else:
+            self._queue.append(_Job(number, candidate, self._evaluator.shared_work(candidate)))
+            self._dispatch()
+
+    def collect(self) -> tuple[int, Outcome]:
+        while not self._done:
+            future = self._next_finished()
+            slot, job = self._running.pop(future)
+            try:
+                self._done.append((job.number, future.result()))
+            except WorkerLostError as loss:
+                self._slots.pop(slot).kill()
+                job.losses += 1
+                if job.losses <= self.retries:
+                    self._queue.insert(0, job)
+                else:
+                    failure = f"{loss} (attempts: {job.losses})"
+                    self._done.append((job.number, Outcome(failure=failure)))
+            self._dispatch()
+        return self._done.popleft()
+
+    def close(self) -> None:
+        for worker in self._slots.values():
+            worker.kill()
+        if self._waiters:
+            self._waiters.shutdown()
+        for state in (self._slots, self._queue, self._done, self._running):
+            state.clear()
+
+    def _dispatch(self) -> None:
+        while len(self._running) < self._size:
+            busy = {job.shared_work for _, job in self._running.values()} - {None}
+            job = next((job for job in self._queue if job.shared_work not in busy), None)
+            if job is None:
+                return
+            self._queue.remove(job)
+            slot = min(set(range(self._size)) - {slot for slot, _ in self._running.values()})
+            self._running[self._launch(slot, job.candidate)] = slot, job
+
+    def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
+        assert self._waiters is not None
+        if slot not in self._slots:
+            self._slots[slot] = self._new_worker(slot)
+        return self._waiters.submit(self._slots[slot].evaluate, candidate)
+
+    def _next_finished(self) -> Future[Outcome]:
+        return wait(self._running, return_when=FIRST_COMPLETED).done.pop()

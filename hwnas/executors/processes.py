@@ -1,0 +1,109 @@
+"""Warm worker processes on this machine."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+import cloudpickle
+import psutil
+
+from hwnas.errors import HwnasError
+from hwnas.evaluator import Evaluator, attempt
+from hwnas.executors.base import cores
+from hwnas.executors.pool import Pool, Worker, WorkerLostError
+from hwnas.executors.worker import environment
+from hwnas.trial import Candidate, Outcome
+
+MAX_AUTO_WORKERS = 8  # more would delay feedback by a large share of a typical budget
+WORKERS_PER_GPU = 4
+WORKER_BYTES = 2 << 30
+_PACKAGE_PARENT = str(Path(__file__).parents[2])
+_PROGRAM = (
+    "import sys; sys.path.append(sys.argv[1]); from hwnas.executors.worker import main; main()"
+)
+
+
+class Processes(Pool):
+    """Worker processes that each keep the data and a share of the cores or of a GPU."""
+
+    def _plan(self, evaluator: Evaluator) -> tuple[int, int]:
+        self._inline = evaluator.instant and self.workers in (None, 1)
+        self._shipment: bytes | None = None
+        most = WORKERS_PER_GPU * evaluator.gpus or MAX_AUTO_WORKERS
+        fitting = max(1, psutil.virtual_memory().total // WORKER_BYTES)
+        workers = 1 if self._inline else self.workers or min(cores(), most, fitting)
+        return workers, self.threads or max(1, cores() // workers)
+
+    def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
+        if not self._inline:
+            return super()._launch(slot, candidate)
+        future: Future[Outcome] = Future()
+        future.set_result(attempt(self._evaluator, candidate, self._threads))
+        return future
+
+    def _new_worker(self, slot: int) -> Worker:
+        self._shipment = self._shipment or cloudpickle.dumps(self._evaluator)
+        variables = {**os.environ, **environment(self._threads)}
+        if gpus := self._evaluator.gpus:
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+            devices = visible.split(",") if visible else [str(index) for index in range(gpus)]
+            variables["CUDA_VISIBLE_DEVICES"] = devices[slot % gpus]
+        return _Process((sys.path, self._shipment, self._threads), variables, self.timeout_s)
+
+
+class _Process(Worker):
+    def __init__(self, setup: object, variables: dict[str, str], timeout_s: float | None) -> None:
+        self._setup, self._timeout_s, self._timed_out = setup, timeout_s, False
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, _PACKAGE_PARENT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=variables,
+            start_new_session=True,  # Ctrl-C is for the parent, which then stops its workers
+        )
+
+    def evaluate(self, candidate: Candidate) -> Outcome:
+        if self._setup is not None:
+            self._exchange(self._setup, timeout_s=None)
+            self._setup = None
+        return cast(Outcome, self._exchange(candidate, self._timeout_s))
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout):
+            with suppress(OSError):
+                cast(Any, pipe).close()
+
+    def _exchange(self, message: object, timeout_s: float | None) -> object:
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        alarm = threading.Timer(timeout_s or threading.TIMEOUT_MAX, self._time_out)
+        alarm.start()
+        try:
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
+            reply = pickle.load(self._process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
+            if self._timed_out:
+                raise WorkerLostError(f"it ran past the limit of {timeout_s} s") from error
+            self._process.kill()
+            status = self._process.wait()
+            raise WorkerLostError(
+                f"its worker died with status {status}, perhaps for lack of memory"
+            ) from error
+        finally:
+            alarm.cancel()
+        if isinstance(reply, HwnasError):
+            raise reply
+        return reply
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        self._process.kill()

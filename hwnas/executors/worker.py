@@ -1,0 +1,57 @@
+"""The program in each of `Processes`' workers. Its parent, and only it, sends it pickles."""
+
+import gc
+import os
+import pickle
+import queue
+import sys
+import threading
+from typing import Any
+
+from hwnas.errors import HwnasError
+from hwnas.evaluator import attempt
+
+# glibc otherwise returns each freed activation to the kernel, and faults it in again next step.
+MALLOC_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 30)}
+
+
+def environment(threads: int) -> dict[str, str]:
+    libraries = ("OMP", "MKL", "OPENBLAS")
+    return MALLOC_SETTINGS | {f"{name}_NUM_THREADS": str(threads) for name in libraries}
+
+
+def main() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever training code prints must stay out of the replies
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                inbox.put(pickle.load(requests))
+        finally:
+            os._exit(0)  # the pipe closes when the parent dies, however it dies
+
+    def reply(message: object) -> None:
+        try:
+            pickle.dump(message, replies)
+            replies.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    sys.path[:], shipment, threads = inbox.get()
+    try:
+        evaluator = pickle.loads(shipment)
+    except Exception as error:
+        reply(HwnasError(f"A worker cannot load the training code: {error!r}."))
+        return
+    del shipment
+    gc.freeze()  # the collection after each training then skips the libraries' objects
+    reply(None)
+    while True:
+        try:
+            reply(attempt(evaluator, inbox.get(), threads))
+        except HwnasError as error:
+            reply(error)

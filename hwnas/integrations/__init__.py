@@ -1,0 +1,1 @@
+"""Filters for searches that other libraries drive."""

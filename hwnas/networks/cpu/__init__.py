@@ -1,0 +1,12 @@
+"""Layers that compute what PyTorch's do, faster on a CPU at the sizes that small networks have.
+
+Each is a subclass with the same parameters, and falls back to its base anywhere else.
+"""
+
+import torch
+from torch import Tensor
+
+
+def is_plain_cpu(x: Tensor) -> bool:
+    eager = not (torch.jit.is_tracing() or torch.compiler.is_compiling())  # type: ignore[attr-defined,no-untyped-call]
+    return x.is_cpu and eager and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

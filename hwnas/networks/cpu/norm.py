@@ -1,0 +1,66 @@
+"""Batch norm that vectorizes well with few channels.
+
+PyTorch's channels-last kernel loops over one pixel's channels, which for a narrow layer is shorter
+than a vector register. Here a whole image row stands in for the channels, and the statistics of its
+pixels are merged afterwards.
+"""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+
+from hwnas.networks.cpu import is_plain_cpu
+
+MIN_ELEMENTS = 100_000  # below this the extra calls cost more than they save
+MAX_CHANNELS = 48
+
+
+class RowBatchNorm2d(nn.BatchNorm2d):
+    def forward(self, input: Tensor) -> Tensor:
+        narrow = input.numel() >= MIN_ELEMENTS and self.num_features <= MAX_CHANNELS
+        if self.training and narrow and self.momentum is not None and is_plain_cpu(input):
+            return cast(Tensor, cast(Any, _Normalize).apply(input, self.weight, self.bias, self))
+        return super().forward(input)
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).reshape(-1, x.shape[3] * x.shape[1])
+
+
+def _affine(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    width, out = x.shape[3], torch.empty_like(x, memory_format=torch.channels_last)
+    torch.addcmul(shift.repeat(width), _rows(x), scale.repeat(width), out=_rows(out))
+    return out
+
+
+class _Normalize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: Any) -> Tensor:
+        channels, count = x.shape[1], x.numel() // x.shape[1]
+        by_column = torch.batch_norm_update_stats(_rows(x), None, None, 0.0)
+        means, variances = (statistic.view(-1, channels) for statistic in by_column)
+        between, mean = torch.var_mean(means, 0, correction=0)
+        variance = variances.mean(0) + between
+        layer.running_mean.lerp_(mean, layer.momentum)
+        layer.running_var.lerp_(variance * (count / (count - 1)), layer.momentum)
+        layer.num_batches_tracked += 1
+        inverse_std = torch.rsqrt(variance + layer.eps)
+        scale = weight * inverse_std
+        ctx.save_for_backward(x, mean, inverse_std, scale)
+        return _affine(x, scale, bias - mean * scale)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        x, mean, inverse_std, scale = ctx.saved_tensors
+        width, count, gradient = x.shape[3], x.numel() // x.shape[1], _rows(gradients[0])
+        tiled_mean, tiled_inverse = mean.repeat(width), inverse_std.repeat(width)
+        _, *by_column = torch.ops.aten.native_batch_norm_backward(
+            gradient, _rows(x), tiled_inverse, None, None, tiled_mean, tiled_inverse, True, 0.0,
+            [False, True, True],
+        )  # fmt: skip
+        by_weight, by_bias = (sums.view(width, -1).sum(0) for sums in by_column)
+        slope = scale * inverse_std * by_weight / -count
+        by_input = _affine(x, slope, scale * by_bias / -count - slope * mean)
+        _rows(by_input).addcmul_(gradient, scale.repeat(width))
+        return by_input, by_weight, by_bias, None

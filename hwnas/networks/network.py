@@ -1,0 +1,107 @@
+"""Builds the PyTorch module of a graph."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from hwnas.architecture import Architecture
+from hwnas.graph import Op, lower
+from hwnas.networks.cpu.depthwise import DepthwiseConv2d
+from hwnas.networks.cpu.norm import RowBatchNorm2d
+from hwnas.networks.cpu.spectral import SpectralConv2d
+
+
+class Convolution(nn.Module):
+    """A convolution with TFLite's SAME padding, then batch norm until that is folded."""
+
+    def __init__(self, op: Op) -> None:
+        super().__init__()
+        left, right, top, bottom = op.padding
+        uneven = (left, top) != (right, bottom)
+        self.padding = op.padding if uneven else None
+        self.conv: nn.Conv2d = (DepthwiseConv2d if op.kind == "depthwise" else SpectralConv2d)(
+            op.input_shape.channels,
+            op.shape.channels,
+            op.kernel,
+            op.stride,
+            padding=0 if uneven else (top, left),
+            groups=op.shape.channels if op.kind == "depthwise" else 1,
+            bias=False,
+        )
+        self.norm: nn.BatchNorm2d | None = RowBatchNorm2d(op.shape.channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.conv(functional.pad(x, self.padding) if self.padding else x)
+        return x if self.norm is None else self.norm(x)
+
+    def fold(self) -> None:
+        if self.norm is not None:
+            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), None
+
+
+class _Add(nn.Module):
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return first + second
+
+
+class _GlobalPool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.adaptive_avg_pool2d(x, 1).flatten(1)
+
+
+def _layer(op: Op) -> nn.Module:
+    match op.kind:
+        case "conv" | "depthwise":
+            return Convolution(op)
+        case "max_pool":
+            return nn.MaxPool2d(op.kernel, op.stride, ceil_mode=True)
+        case "avg_pool":
+            return nn.AvgPool2d(op.kernel, op.stride, ceil_mode=True)
+        case "add":
+            return _Add()
+        case "global_pool":
+            return _GlobalPool()
+        case "dense":
+            return nn.Linear(op.input_shape.channels, op.shape.channels)
+
+
+class Network(nn.Module):
+    """Runs an architecture's graph, one layer an operation, on normalized NCHW images."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.graph = lower(architecture)
+        self.layers = nn.ModuleList(_layer(op) for op in self.graph)
+        self._last_reader = {t: i for i, op in enumerate(self.graph) for t in op.inputs}
+
+    def forward(self, images: Tensor) -> Tensor:
+        tensors = {0: images}
+        for index, (op, layer) in enumerate(zip(self.graph, self.layers, strict=True)):
+            # Dropping dead tensors lets the allocator reuse memory that is still in cache.
+            out = layer(
+                *(
+                    tensors.pop(t) if self._last_reader[t] == index else tensors[t]
+                    for t in op.inputs
+                )
+            )
+            tensors[index + 1] = torch.relu_(out) if op.relu else out
+        return tensors[len(self.graph)]
+
+    def folded(self) -> "Network":
+        """A copy for inference, with batch norm folded into the convolutions."""
+        network = copy.deepcopy(self).eval()
+        for layer in network.layers:
+            if isinstance(layer, Convolution):
+                layer.fold()
+        return network
+
+    def weighted_layers(self) -> list[tuple[Op, nn.Conv2d | nn.Linear]]:
+        return [
+            (op, layer.conv if isinstance(layer, Convolution) else layer)
+            for op, layer in zip(self.graph, self.layers, strict=True)
+            if isinstance(layer, Convolution | nn.Linear)
+        ]

@@ -1,0 +1,47 @@
+"""The contract of a proposer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwnas.conformal import Bound
+from hwnas.problem import Problem
+from hwnas.trial import Choices, Trial
+
+
+@dataclass(frozen=True)
+class View:
+    """What a proposer may read. `bounds` gives None during the warm-up and with no filter."""
+
+    problem: Problem
+    bounds: Callable[[Sequence[Choices]], Sequence[Bound] | None]
+    seed: int
+
+
+class Proposer(ABC):
+    """Its state must follow from `start`, `note` and `tell` alone, and its randomness from the
+    generator that `ask` is given: a resumed run replays those three and does not ask again."""
+
+    directed = False
+    """True if it already chooses by a bound, so that the gate prunes nothing of its."""
+
+    def start(self, view: View) -> None:
+        """Forgets any earlier search."""
+        self.view, self.problem, self.space = view, view.problem, view.problem.space
+
+    @property
+    def ready(self) -> bool:
+        """False asks the loop to deliver outstanding results before the next `ask`."""
+        return True
+
+    @abstractmethod
+    def ask(self, rng: np.random.Generator) -> Choices | None:
+        """The next proposal, or None when nothing is left."""
+
+    def note(self, knobs: Choices) -> None:  # noqa: B027
+        """Hears of each proposal as it is made."""
+
+    def tell(self, trial: Trial) -> None:  # noqa: B027
+        """Hears how each proposal ended. Only an evaluated one has a reward."""

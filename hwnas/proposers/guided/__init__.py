@@ -1,0 +1,3 @@
+from hwnas.proposers.guided.proposer import Guided
+
+__all__ = ["Guided"]

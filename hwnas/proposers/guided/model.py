@@ -1,0 +1,61 @@
+"""Guided's optimistic bound on the reward."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hwnas.conformal.base import Array
+from hwnas.conformal.kernel import Kernel, Posterior, RankWarp
+
+MAX_FITTED = 400
+MAX_TUNED = 150
+TUNING_STEPS = 25
+PRIOR_RESIDUALS = 10  # how many residuals the model's own width counts for
+
+
+def tuning_size(observations: int) -> int:
+    """The kernel is tuned on this many of the first observations. The steps widen as data grows,
+    and depend on the count alone, so that a resumed run tunes the same kernel."""
+    step = 1 << max(0, observations.bit_length() - 3)
+    return observations - observations % step
+
+
+def informative(accuracies: Array, most: int) -> Sequence[int]:
+    """All rows if they are few enough; otherwise the best half, and an even spread of the rest."""
+    order = np.argsort(-accuracies, kind="stable")
+    if len(order) <= most:
+        return list(range(len(order)))
+    spread = np.linspace(most // 2, len(order) - 1, most - most // 2).astype(int)
+    return [*order[: most // 2], *order[spread]]
+
+
+def tuned_kernel(prior: Kernel, x: Array, accuracies: Array) -> Kernel:
+    rows = informative(accuracies, MAX_TUNED)
+    return prior.tuned(x[rows], RankWarp(accuracies).scores(accuracies)[rows], TUNING_STEPS)
+
+
+class Optimism:
+    """The mean plus a multiple of the deviation, which leave-one-out residuals calibrate."""
+
+    def __init__(
+        self, kernel: Kernel, x: Array, accuracies: Array, pending: Array, optimism: float
+    ) -> None:
+        self._warp = RankWarp(accuracies)
+        rows = informative(accuracies, MAX_FITTED)
+        x, y = x[rows], self._warp.scores(accuracies)[rows]
+        self._posterior = Posterior(kernel, x, y)
+        means, deviations = self._posterior.leave_one_out()
+        squares = np.square((y - means) / deviations).sum()
+        self._multiplier = (
+            optimism * ((squares + PRIOR_RESIDUALS) / (len(y) + PRIOR_RESIDUALS)) ** 0.5
+        )
+        if len(pending):
+            # Expecting a little less than predicted from running trials spreads a batch out.
+            means, deviations = self._posterior.predict(pending)
+            self._posterior = Posterior(
+                kernel, np.vstack([x, pending]), np.r_[y, means - deviations / 2]
+            )
+
+    def __call__(self, x: Array, penalties: Array) -> Array:
+        means, deviations = self._posterior.predict(x)
+        return self._warp.values(means + self._multiplier * deviations) - penalties

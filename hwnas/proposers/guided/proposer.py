@@ -1,0 +1,166 @@
+"""The default proposer: Bayesian optimization inside the limits, with no repeats."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from hwnas.conformal.base import Array
+from hwnas.errors import require
+from hwnas.problem import MAX_LISTED
+from hwnas.proposers.base import Proposer, View
+from hwnas.proposers.guided.encoding import Encoding
+from hwnas.proposers.guided.model import MAX_FITTED, Optimism, tuned_kernel, tuning_size
+from hwnas.seeding import generator
+from hwnas.trial import Choices, Trial
+
+Score = Callable[[Array, Array], Array]
+"""Encoded leaves and their penalties in; higher is better."""
+
+REFERENCE_SIZE = 300
+MAX_KERNEL_ENTRIES = 1_000_000  # bounds the work of scoring a listed space
+RANDOM_STARTS, ROUNDS, PARENTS, CHILDREN = 40, 4, 6, 50
+
+
+def _key(knobs: Choices) -> tuple[object, ...]:
+    return tuple(knobs.values())
+
+
+class Guided(Proposer):
+    """Proposes the untried, feasible candidate with the highest optimistic bound on its reward.
+
+    Args:
+        initial: Results that come from a spread-out first design before the model takes over.
+        optimism: Calibrated standard deviations added to the prediction. More explores more.
+    """
+
+    directed = True
+
+    def __init__(self, initial: int = 5, optimism: float = 1.0) -> None:
+        require(initial >= 2, f"proposer.initial must be 2 or more, not {initial}.")
+        require(optimism >= 0, f"proposer.optimism must be 0 or more, not {optimism}.")
+        self.initial, self.optimism = initial, optimism
+
+    def start(self, view: View) -> None:
+        super().start(view)
+        problem, rng = self.problem, generator(view.seed, "reference")
+        self._listed = [leaf for leaf in problem.listing or () if problem.is_feasible(leaf)]
+        if self._listed:
+            reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
+        else:
+            reference = list(islice(problem.feasible_stream(rng), REFERENCE_SIZE))
+        self._encode = Encoding(problem, reference)
+        if self._listed:
+            self._listed_inputs = self._inputs(self._listed)
+        self._rows = {_key(leaf): row for row, leaf in enumerate(self._listed)}
+        self._untried = np.ones(len(self._listed), dtype=bool)
+        self._tried: set[tuple[object, ...]] = set()
+        self._pending: dict[tuple[object, ...], Array] = {}
+        self._told: list[Trial] = []
+        self._told_inputs: list[Array] = []
+        self._kernel, self._tuned_on = self._encode.prior, 0
+
+    def note(self, knobs: Choices) -> None:
+        self._tried.add(key := _key(knobs))
+        self._pending[key] = self._encode([knobs])[0]
+        if key in self._rows:
+            self._untried[self._rows[key]] = False
+
+    def tell(self, trial: Trial) -> None:
+        self._told.append(trial)
+        self._told_inputs.append(self._pending.pop(_key(trial.knobs)))
+
+    def ask(self, rng: np.random.Generator) -> Choices | None:
+        score = self._design(rng) if self._successes < self.initial else self._bound()
+        return self._best_listed(score, rng) if self._listed else self._best_found(score, rng)
+
+    @property
+    def _successes(self) -> int:
+        return sum(trial.accuracy is not None for trial in self._told)
+
+    def _design(self, rng: np.random.Generator) -> Score:
+        """Random, but leaning away from what was tried and, under limits, towards high costs: the
+        most accurate model that fits usually lies near a limit."""
+        tried = np.array([*self._told_inputs, *self._pending.values()])
+        names = self.problem.cost_names
+        limited = [names.index(name) - len(names) for name in self.problem.limits]
+
+        def score(x: Array, penalties: Array) -> Array:
+            value = rng.normal(scale=0.5, size=len(x)) - 10 * penalties
+            if limited:
+                value += x[:, limited].mean(axis=1)
+            if len(tried):
+                gaps = (x * x).sum(1)[:, None] + (tried * tried).sum(1) - 2 * x @ tried.T
+                value += np.minimum(gaps.min(axis=1) / len(self._encode.prior.parameters), 0.5) * 2
+            return value
+
+        return score
+
+    def _bound(self) -> Score:
+        x = np.array(self._told_inputs)
+        if (size := tuning_size(len(x))) != self._tuned_on:
+            self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
+            self._tuned_on = size
+        pending = np.array(list(self._pending.values()))
+        return Optimism(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
+
+    def _accuracies(self, count: int) -> Array:
+        """A failure counts as the worst result, which steers the search away from its region."""
+        values = np.array([trial.accuracy for trial in self._told[:count]], dtype=np.float64)
+        return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
+
+    def _inputs(self, leaves: Sequence[Choices]) -> tuple[Array, Array]:
+        penalty, candidate = self.problem.objective.penalty, self.problem.candidate
+        return self._encode(leaves), np.array([penalty(candidate(leaf).costs) for leaf in leaves])
+
+    def _best_listed(self, score: Score, rng: np.random.Generator) -> Choices | None:
+        rows = np.flatnonzero(self._untried)
+        if not len(rows):
+            return None
+        most = MAX_KERNEL_ENTRIES // min(max(len(self._told), 20), MAX_FITTED)
+        if len(rows) > most:
+            near = (
+                self._rows.get(_key({**leaf, name: value}), -1)
+                for leaf in self._leaders()
+                for name, value in self.space.changes(leaf)
+            )
+            rows = np.union1d(rng.permutation(rows)[:most], np.intersect1d(list(near), rows))
+        rows = rng.permutation(rows).astype(int)  # ties must not favour the top of a table
+        x, penalties = self._listed_inputs
+        return self._listed[rows[score(x[rows], penalties[rows]).argmax()]]
+
+    def _best_found(self, score: Score, rng: np.random.Generator) -> Choices | None:
+        """Climbs the score by mutation, from random leaves and from the best results so far."""
+        scored: dict[tuple[object, ...], tuple[float, Choices]] = {}
+
+        def consider(leaves: Iterable[Choices]) -> None:
+            fresh = {
+                key: leaf
+                for leaf in leaves
+                if (key := _key(leaf)) not in self._tried
+                and key not in scored
+                and self.problem.is_feasible(leaf)
+            }
+            if fresh:
+                values = score(*self._inputs(list(fresh.values())))
+                scored.update(zip(fresh, zip(values, fresh.values(), strict=True), strict=True))
+
+        consider(islice(self.problem.feasible_stream(rng), RANDOM_STARTS))
+        parents = self._leaders()
+        for _ in range(ROUNDS if self._successes >= self.initial else 0):
+            consider(self.space.mutate(parents[i % len(parents)], rng) for i in range(CHILDREN))
+            ranked = sorted(scored.values(), key=lambda pair: -pair[0])
+            parents = [leaf for _, leaf in ranked[:PARENTS]] or parents
+        if not scored:  # the feasible leaves are nearly used up: look where the last ones would be
+            consider(
+                self.space.complete({**trial.knobs, name: value}, rng)
+                for trial in self._told
+                for name, value in self.space.changes(trial.knobs)
+            )
+        if not scored:
+            consider(islice(self.space.leaves(), MAX_LISTED // 10))
+        return max(scored.values(), key=lambda pair: pair[0])[1] if scored else None
+
+    def _leaders(self) -> list[Choices]:
+        rewarded = [(trial.reward, trial.knobs) for trial in self._told if trial.reward is not None]
+        return [knobs for _, knobs in sorted(rewarded, key=lambda pair: -pair[0])[:PARENTS]]

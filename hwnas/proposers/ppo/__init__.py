@@ -1,0 +1,5 @@
+"""The reinforcement-learning controllers. Importing them imports torch."""
+
+from hwnas.proposers.ppo.single_step import PPO
+
+__all__ = ["PPO"]

@@ -1,0 +1,80 @@
+"""Makes one quiet Trainer a candidate from the `trainer` template."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+
+from hwnas.errors import HwnasError, require
+
+DEFAULTS: Mapping[str, Any] = {
+    "max_epochs": 5,
+    "devices": 1,
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "num_sanity_val_steps": 0,
+}
+
+
+class TrainerTemplate:
+    """Trainer arguments, checked once and copied for each candidate, callbacks included."""
+
+    def __init__(self, arguments: Mapping[str, Any] | None = None) -> None:
+        self.arguments = {**DEFAULTS, **(arguments or {})}
+        epochs, steps = self.arguments["max_epochs"], self.arguments.get("max_steps", -1)
+        require(
+            epochs != 0 and steps != 0 and max(epochs or 0, steps) > 0,
+            "trainer.max_epochs or trainer.max_steps must be above 0.",
+        )
+        try:
+            with quiet_lightning():
+                trainer = self.build()
+        except (MisconfigurationException, ValueError, RuntimeError, ImportError) as error:
+            raise HwnasError(f"trainer: {error}") from error
+        require(
+            trainer.world_size == 1,
+            "Each candidate trains on one device, so trainer.devices and trainer.num_nodes must "
+            "be 1. To use more, raise executor.workers.",
+        )
+        self.device_type = trainer.strategy.root_device.type
+        if self.device_type == "cuda" and self.arguments.get("precision") is None:
+            native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            self.arguments["precision"] = "bf16-mixed" if native_bf16 else "16-mixed"
+
+    def build(self, **overrides: Any) -> Trainer:
+        return Trainer(**{**copy.deepcopy(self.arguments), **overrides})
+
+    def for_fitting(self) -> Trainer:
+        """Validates between epochs only where a callback, such as early stopping, may read it."""
+        return self.build() if self.arguments.get("callbacks") else self.build(limit_val_batches=0)
+
+    def hardware(self) -> str:
+        """What decides which kernels run, and so the last digits of a result."""
+        if self.device_type == "cuda":
+            return f"{torch.cuda.get_device_name()} {self.arguments['precision']}"
+        return f"{self.device_type} {torch.backends.cpu.get_cpu_capability()}"
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=PossibleUserWarning)
+            warnings.filterwarnings("ignore", module=r"lightning\.")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

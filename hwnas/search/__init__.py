@@ -1,0 +1,1 @@
+"""The loop, its gate and its records."""

@@ -1,0 +1,71 @@
+"""Why a search ends: its budget is spent, or it has stopped getting anywhere."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hwnas.errors import HwnasError, require
+from hwnas.trial import Trial
+
+MAX_FAILURES = 8
+WARN_AFTER = 100
+STOP_AFTER = 3000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A failed evaluation counts as one. None lifts a limit."""
+
+    max_proposals: int | None = None
+    max_evaluations: int | None = None
+    max_failures: int = MAX_FAILURES
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require(value is None or value > 0, f"{name} must be above 0, not {value}.")
+
+    def reached(self, proposals: int, evaluations: int) -> str | None:
+        if self.max_proposals is not None and proposals >= self.max_proposals:
+            return "max_proposals was reached"
+        if self.max_evaluations is not None and evaluations >= self.max_evaluations:
+            return "max_evaluations was reached"
+        return None
+
+
+class Watchdog:
+    def __init__(self, notice: Callable[[str], None], max_failures: int = MAX_FAILURES) -> None:
+        self._notice, self._max_failures = notice, max_failures
+        self._rejections: Counter[str] = Counter()
+        self._failures = 0
+
+    def proposal(self, trial: Trial) -> str | None:
+        """The reason to stop, after a long stretch with nothing to evaluate."""
+        if trial.status == "pending":
+            self._rejections.clear()
+            return None
+        self._rejections[trial.status] += 1
+        stretch = self._rejections.total()
+        if stretch not in (WARN_AFTER, STOP_AFTER):
+            return None
+        if self._rejections["pruned"]:
+            cause = (
+                f"the filter put every bound below tau = {trial.tau:.4g}. Lower gate.tau or set "
+                "it to auto, set gate.audit_rate above 0, or use --filter=Recall"
+            )
+        else:
+            cause = (
+                "each broke a limit. Use --proposer=Guided, raise the limits or shrink the space"
+            )
+        message = f"{stretch} proposals in a row were not evaluated: {cause}"
+        if stretch == STOP_AFTER:
+            return message
+        self._notice(f"{message}.")
+        return None
+
+    def result(self, trial: Trial) -> None:
+        self._failures = self._failures + 1 if trial.status == "failed" else 0
+        if self._failures >= self._max_failures:
+            raise HwnasError(
+                f"{self._failures} candidates in a row failed, so the search stopped. The last was "
+                f"trial {trial.number}: {trial.failure}"
+            )

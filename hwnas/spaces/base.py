@@ -1,0 +1,123 @@
+"""A search space is a tree of decisions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import Architecture, Task
+from hwnas.errors import require
+from hwnas.trial import Choices, Costs, Value
+
+
+@dataclass(frozen=True)
+class Knob:
+    """One decision.
+
+    Attributes:
+        ordered: The values rise, so neighbours are expected to behave alike.
+        quantization: It is a bit-width, which PPO's quantization agent decides.
+    """
+
+    name: str
+    values: tuple[Value, ...]
+    ordered: bool = False
+    quantization: bool = False
+
+
+def checked_values(name: str, values: Sequence[Value]) -> tuple[Value, ...]:
+    require(len(values) > 0, f"{name} needs at least one value.")
+    require(len(set(values)) == len(values), f"{name} lists a value twice: {list(values)}.")
+    return tuple(values)
+
+
+def size_knob(name: str, key: str, values: Sequence[int], most: int) -> Knob:
+    """`key` is the config key that an error names."""
+    require(all(1 <= v <= most for v in values), f"{key} must lie in 1 to {most}: {list(values)}.")
+    return Knob(name, checked_values(key, sorted(values)), ordered=True)
+
+
+class Space(ABC):
+    """Subclasses set `knobs`, every knob that can occur, and say which one follows a prefix."""
+
+    knobs: tuple[Knob, ...]
+
+    @abstractmethod
+    def next_knob(self, prefix: Choices) -> Knob | None:
+        """The next decision with the values that are open at this prefix, or None at a leaf."""
+
+    def features(self, prefix: Choices) -> NDArray[np.float64]:
+        """The paper's encoding: one-hot knobs, then for each bit-width a flag that it is not the
+        lowest. What is undecided or absent is zero."""
+        flags = [
+            prefix.get(knob.name) == value
+            for knob in self.knobs
+            for value in (knob.values[1:] if knob.quantization else knob.values)
+        ]
+        return np.array(flags, dtype=np.float64)
+
+    def costs(self, knobs: Choices) -> Costs:
+        """Costs that the space itself knows, as a table does."""
+        return {}
+
+    def depth(self, knobs: Choices) -> int:
+        """The group that Mondrian filters and the report's coverage by depth use."""
+        return 0
+
+    def sample(self, rng: np.random.Generator) -> Choices:
+        """A random leaf, with each decision uniform."""
+        return self.complete({}, rng)
+
+    def complete(self, wanted: Choices, rng: np.random.Generator) -> Choices:
+        """The leaf that takes the wanted values where they are open, and random ones elsewhere."""
+
+        def choose(knob: Knob) -> Value:
+            value = wanted.get(knob.name)
+            if value is not None and value in knob.values:
+                return value
+            return knob.values[int(rng.random() * len(knob.values))]
+
+        return self.descend(choose)
+
+    def descend(self, choose: Callable[[Knob], Value]) -> Choices:
+        prefix: dict[str, Value] = {}
+        while knob := self.next_knob(prefix):
+            prefix[knob.name] = choose(knob)
+        return prefix
+
+    def changes(self, knobs: Choices) -> list[tuple[str, Value]]:
+        """Every way to give one knob of a leaf another value."""
+        return [
+            (knob.name, value)
+            for knob in self.knobs
+            if knob.name in knobs
+            for value in knob.values
+            if value != knobs[knob.name]
+        ]
+
+    def mutate(self, knobs: Choices, rng: np.random.Generator) -> Choices:
+        """Gives one knob another value. Decisions that this opens or rules out are redrawn."""
+        free = [knob for knob in self.knobs if knob.name in knobs and len(knob.values) > 1]
+        if not free:
+            return knobs
+        knob = free[rng.integers(len(free))]
+        others = [value for value in knob.values if value != knobs[knob.name]]
+        return self.complete({**knobs, knob.name: others[rng.integers(len(others))]}, rng)
+
+    def leaves(self, prefix: Choices | None = None) -> Iterator[Choices]:
+        prefix = prefix or {}
+        knob = self.next_knob(prefix)
+        if knob is None:
+            yield prefix
+            return
+        for value in knob.values:
+            yield from self.leaves({**prefix, knob.name: value})
+
+
+class NetworkSpace(Space):
+    """A space whose members hwnas can build, cost and train."""
+
+    @abstractmethod
+    def architecture(self, knobs: Choices, task: Task) -> Architecture: ...

@@ -1,0 +1,142 @@
+"""A space read from a CSV of architectures whose accuracies and costs are already known."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hwnas.errors import HwnasError, require
+from hwnas.evaluator import Evaluator
+from hwnas.sheets import Sheet, read_sheet
+from hwnas.spaces.base import Knob, Space
+from hwnas.trial import Candidate, Choices, Costs, Outcome, Value
+
+MAX_ROWS = 200_000
+MAX_VALUES = 2_000  # of all knobs together: each is a feature
+SCORE_PREFIX = "accuracy"
+
+
+class Table(Space):
+    """One row an architecture. The grid may be incomplete.
+
+    Args:
+        path: The CSV file.
+        knob_columns: The knobs. Null means every column left of the accuracy. The other numeric
+            columns are costs, except those named `accuracy_*`, which no searcher sees.
+        accuracy_column: The column that an evaluation reads, from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        knob_columns: Sequence[str] | None = None,
+        accuracy_column: str = "accuracy",
+    ) -> None:
+        self.path, self.knob_columns, self.accuracy_column = path, knob_columns, accuracy_column
+        sheet = read_sheet(Path(path).expanduser(), accuracy_column)
+        require(
+            len(sheet.rows) <= MAX_ROWS, f"{path} has more than the limit of {MAX_ROWS:,} rows."
+        )
+        target = sheet.index(accuracy_column)
+        scores = {target} | {i for i, name in enumerate(sheet.header) if _is_score(name)}
+        wanted = range(target) if knob_columns is None else map(sheet.index, knob_columns)
+        knobs = [column for column in dict.fromkeys(wanted) if column not in scores]
+        require(
+            knobs,
+            f"{path} has no knobs left of '{accuracy_column}'. Move them there, or name them in "
+            "space.knob_columns.",
+        )
+        self._sheet = sheet
+        self._rows: list[tuple[Value, ...]] = list(zip(*map(sheet.texts, knobs), strict=True))
+        self._index = _index_rows(sheet, self._rows)
+        self.knobs = tuple(_knob(sheet, column) for column in knobs)
+        require(
+            sum(len(knob.values) for knob in self.knobs) <= MAX_VALUES,
+            f"The knobs of {path} have more than the limit of {MAX_VALUES:,} values in all. If a "
+            "column is an identifier or a cost, leave it out of space.knob_columns.",
+        )
+        self._costs = {
+            name: sheet.numbers(column)
+            for column, name in enumerate(sheet.header)
+            if column not in scores and column not in knobs and sheet.is_numeric(column)
+        }
+        self._branches = self._grow_tree()
+        self._accuracy = self.evaluator(accuracy_column)
+
+    def _grow_tree(self) -> dict[tuple[Value, ...], Knob]:
+        branches = {}
+        for level, knob in enumerate(self.knobs):
+            open_values = defaultdict(set)
+            for row in self._rows:
+                open_values[row[:level]].add(row[level])
+            for prefix, values in open_values.items():
+                branches[prefix] = Knob(knob.name, tuple(v for v in knob.values if v in values))
+        return branches
+
+    def next_knob(self, prefix: Choices) -> Knob | None:
+        return None if len(prefix) == len(self.knobs) else self._branches[tuple(prefix.values())]
+
+    def costs(self, knobs: Choices) -> Costs:
+        row = self._index[tuple(knobs.values())]
+        return {name: values[row] for name, values in self._costs.items()}
+
+    def sample(self, rng: np.random.Generator) -> Choices:
+        return self._choices(self._rows[rng.integers(len(self._rows))])
+
+    def leaves(self, prefix: Choices | None = None) -> Iterator[Choices]:
+        return super().leaves(prefix) if prefix else map(self._choices, self._rows)
+
+    def evaluator(self, column_name: str | None = None) -> "TableLookup":
+        """The only way to the accuracies, or to another score column."""
+        if column_name is None:
+            return self._accuracy
+        column = self._sheet.index(column_name)
+        scores = self._sheet.numbers(column)
+        for row, score in enumerate(scores):
+            if not 0 <= score <= 1:
+                advice = "It must lie in 0 to 1: divide percentages by 100, or write them with %"
+                raise self._sheet.error(row, column, f"holds {score:g}. {advice}")
+        return TableLookup(dict(zip(self._rows, scores, strict=True)))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self._accuracy.scores, self._costs)).encode()).hexdigest()
+
+    def _choices(self, row: tuple[Value, ...]) -> Choices:
+        return {knob.name: value for knob, value in zip(self.knobs, row, strict=True)}
+
+
+class TableLookup(Evaluator):
+    instant = True
+
+    def __init__(self, scores: dict[tuple[Value, ...], float]) -> None:
+        self.scores = scores
+
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
+        return Outcome(self.scores[tuple(candidate.knobs.values())])
+
+
+def _is_score(name: str) -> bool:
+    return name.lower() == SCORE_PREFIX or name.lower().startswith(f"{SCORE_PREFIX}_")
+
+
+def _index_rows(sheet: Sheet, rows: list[tuple[Value, ...]]) -> dict[tuple[Value, ...], int]:
+    index: dict[tuple[Value, ...], int] = {}
+    for position, row in enumerate(rows):
+        if (first := index.setdefault(row, position)) != position:
+            raise HwnasError(
+                f"{sheet.path}: rows {sheet.lines[first]} and {sheet.lines[position]} have the same "
+                f"knobs ({', '.join(map(str, row))}). Keep one, or average them."
+            )
+    return index
+
+
+def _knob(sheet: Sheet, column: int) -> Knob:
+    """Values keep their spelling. They are sorted, by size where all are numbers."""
+    texts = sheet.texts(column)
+    try:
+        sizes = dict(zip(texts, sheet.numbers(column), strict=True))
+    except HwnasError:
+        return Knob(sheet.header[column], tuple(sorted(set(texts))))
+    return Knob(sheet.header[column], tuple(sorted(sizes, key=sizes.__getitem__)), ordered=True)

@@ -1,0 +1,19 @@
+"""A target says what an architecture costs on some hardware."""
+
+from abc import ABC, abstractmethod
+
+from hwnas.architecture import Architecture
+from hwnas.trial import Costs
+
+KB = 1024
+
+
+class Target(ABC):
+    @abstractmethod
+    def costs(self, architecture: Architecture) -> Costs:
+        """Named costs, each with its unit at the end of its name."""
+
+    @property
+    def limits(self) -> Costs:
+        """Hard limits that the hardware itself sets."""
+        return {}

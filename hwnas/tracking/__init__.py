@@ -1,0 +1,1 @@
+"""Trackers that show a search to people."""

@@ -1,0 +1,149 @@
+import gzip
+import hashlib
+import struct
+
+import numpy as np
+import pytest
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader, TensorDataset
+from torchvision import datasets
+
+from hwnas import HwnasError
+from hwnas.data import MNIST, Arrays, Digits, npz
+from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.foreign import load_dataset
+
+X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)
+Y = np.arange(60) % 3
+
+
+def load(channels="auto", **arrays):
+    np.savez("data.npz", **arrays)
+    return Arrays("data.npz", channels)
+
+
+def test_splits_are_disjoint_stratified_and_seeded():
+    data = Digits()
+    splits = data.dataset.train, data.dataset.validation, data.test_split
+    assert sorted(np.concatenate([split.rows for split in splits])) == list(range(1797))
+    assert np.ptp(np.bincount(splits[1].labels)) <= 2
+    assert data.dataset.fingerprint() == Digits().dataset.fingerprint()
+    assert data.dataset.fingerprint() != Digits(split_seed=1).dataset.fingerprint()
+
+
+def test_the_test_split_does_not_reach_a_search():
+    first = load(x_train=X, y_train=Y, x_test=X[:9], y_test=Y[:9]).dataset.fingerprint()
+    assert (
+        first == load(x_train=X, y_train=Y, x_test=255 - X[:6], y_test=Y[:6]).dataset.fingerprint()
+    )
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"X": X, "Y": Y[:, None].astype(np.float32)},
+        {"train_images": X.transpose(0, 3, 1, 2), "train_labels": np.eye(3)[Y]},
+        {"arr_0": X.astype(np.int64), "arr_1": Y * 5 + 1},
+        {"x_train": np.asfortranarray(X), "y_train": np.array(["a", "b", "é"])[Y]},
+        {"x_train": X, "y_train": np.array([b"a", b"b", b"c"])[Y], "extra": np.array([{}])},
+    ],
+)
+def test_arrays_as_people_save_them(arrays):
+    assert load(**arrays).dataset.fingerprint() == load(x_train=X, y_train=Y).dataset.fingerprint()
+
+
+def test_large_arrays_are_mapped_from_disk(monkeypatch):
+    expected = load(x_train=X, y_train=Y).dataset.fingerprint()
+    monkeypatch.setattr(npz, "IN_MEMORY_BYTES", 1000)
+    dataset = Arrays("data.npz").dataset
+    assert isinstance(dataset.train.source, np.memmap)
+    assert dataset.fingerprint() == expected
+
+
+def test_spectrograms_are_standardized():
+    dataset = load(x=np.random.default_rng(0).normal(-40, 12, (60, 49, 10)), y=Y).dataset
+    images, _ = next(iter(Batches(dataset, dataset.train, 100)))
+    assert images.shape[1:] == (1, 49, 10)
+    assert (images.mean(), images.std()) == pytest.approx((0, 1), abs=1e-3)
+
+
+def test_imbalance_changes_the_metric_and_says_so():
+    dataset = load(x=X, y=(np.arange(60) < 8).astype(int), class_names=["ok", "crack"]).dataset
+    assert dataset.balanced_metric
+    assert "'crack'" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x_train": X}, "one array of images and one of labels"),
+        ({"x": X, "y": Y[:50]}, "60 images but 'y' has 50"),
+        ({"x": X.reshape(60, -1), "y": Y}, "Reshape"),
+        ({"x": X * np.nan, "y": Y}, "NaN"),
+        ({"x": X, "y": Y + 0.5}, "whole numbers"),
+        ({"x": X, "y": Y * 0}, "two classes"),
+        ({"x": X, "y": np.r_[Y[1:], 7]}, "fewer than 2 training images: 7"),
+        ({"x": X, "y": Y.astype(object)}, "pickled"),
+        ({"x": X, "y": Y, "x_test": X[:, 1:], "y_test": Y}, "training images are"),
+        ({"x": X, "y": Y, "x_test": X, "y_test": Y + 1}, "labels that training lacks"),
+    ],
+)
+def test_bad_arrays(arrays, cause):
+    with pytest.raises(HwnasError, match=cause):
+        load(**arrays).dataset.fingerprint()
+
+
+@pytest.fixture
+def mnist_mirror(tmp_path, monkeypatch):
+    """torchvision's real download code, pointed at a folder."""
+    resources = []
+    for name, _ in datasets.MNIST.resources:
+        array = X[..., 0] if "images" in name else (np.arange(60) % 10).astype(np.uint8)
+        header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
+        (tmp_path / name).write_bytes(content := gzip.compress(header + array.tobytes()))
+        resources.append((name, hashlib.md5(content).hexdigest()))
+    monkeypatch.setattr(datasets.MNIST, "resources", resources)
+    monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{tmp_path.as_uri()}/"])
+    return tmp_path
+
+
+def test_download(mnist_mirror):
+    data = MNIST("downloads")
+    assert data.dataset.task == ((12, 10, 1), 10)
+    assert np.array_equal(data.test_split.images()[..., 0], X[..., 0])
+
+
+def test_failed_download(mnist_mirror):
+    next(mnist_mirror.glob("t10k-images*")).unlink()
+    with pytest.raises(HwnasError, match=r"MNIST could not be downloaded.*--data=Digits"):
+        MNIST("downloads").read()
+
+
+def test_any_datamodule_is_decoded_the_same_way_each_time():
+    class Mine(LightningDataModule):
+        def train_dataloader(self):
+            images = torch.from_numpy(X).permute(0, 3, 1, 2) / 255
+            return DataLoader(TensorDataset(images, torch.from_numpy(Y)), 16, shuffle=True)
+
+    dataset = load_dataset(Mine())
+    assert (dataset.task, len(dataset.train), len(dataset.validation)) == (((12, 10, 3), 3), 48, 12)
+    assert dataset.fingerprint() == load_dataset(Mine()).fingerprint()
+
+
+def test_augmented_images_are_shifted_or_mirrored_originals():
+    dataset = load(x=X[:3].repeat(40, axis=0), y=Y[:3].repeat(40)).dataset
+    used = set()
+    for images, labels in Batches(dataset, dataset.train, 16, Augmentation(0.1, flip=True)):
+        for image, label in zip(
+            (images * 128 + 128).permute(0, 2, 3, 1).numpy(), labels, strict=True
+        ):
+            padded = np.pad(X[label], ((1, 1), (1, 1), (0, 0)), mode="edge")
+            [move] = [
+                (top, left, step)
+                for top, left in np.ndindex(3, 3)
+                for step in (1, -1)
+                if np.array_equal(image, padded[top : top + 12, left : left + 10][:, ::step])
+            ]
+            used.add(move)
+    assert len(used) > 12

@@ -1,0 +1,75 @@
+import csv
+import itertools
+import json
+import math
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+KNOBS = {name: [0, 1, 2, 3] for name in "abcd"}
+SERIAL = ("--executor=Serial", "--executor.threads=1")
+
+
+def landscape(knobs):
+    """Smooth, with a little fixed noise, and highest near a=3, b=1, c=2, d=0."""
+    a, b, c, d = (int(knobs[name]) for name in "abcd")
+    noise = 0.004 * math.sin(1000 * (a + 4 * b + 16 * c + 64 * d))
+    return round(0.9 - 0.02 * ((a - 3) ** 2 + (b - 1) ** 2 + (c - 2) ** 2 + d**2) + noise, 6)
+
+
+def size(knobs):
+    return {"size_kb": 1.0 + sum(int(value) for value in knobs.values())}
+
+
+def write_table(path):
+    lines = ["a,b,c,d,accuracy,size_kb,accuracy_cheap"]
+    for values in itertools.product(*KNOBS.values()):
+        knobs = dict(zip(KNOBS, values, strict=True))
+        cheap = round(landscape(knobs) - 0.01 * values[0], 6)
+        lines.append(",".join(map(str, [*values, landscape(knobs), size(knobs)["size_kb"], cheap])))
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def trial_rows(run):
+    """trials.csv without what a resume or a cache may change."""
+    with (Path(run) / "trials.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return [{k: v for k, v in row.items() if k not in ("seconds", "cached")} for row in rows]
+
+
+def summary_of(run):
+    return json.loads((Path(run) / "summary.json").read_text())
+
+
+def events(run, kind):
+    path = Path(run) / "journal.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def start_command(*arguments):
+    command = [sys.executable, "-m", "hwnas", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_until(condition, process=None, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def all_dead(processes):
+    def dead(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(dead, processes))

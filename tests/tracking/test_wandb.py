@@ -1,0 +1,121 @@
+"""Real W&B clients, offline or against a server on the loopback interface."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import yaml
+from wandb.proto.wandb_internal_pb2 import Record
+
+from tests.helpers import ROOT, start_command, summary_of
+
+BLOCK = 32768
+
+
+def logged(folder):
+    """The config, history and summary in an offline run's LevelDB-style log."""
+    [path] = Path(folder).glob("wandb/offline-run-*/run-*.wandb")
+    data, position, payload = path.read_bytes(), 7, b""
+    config, history, summary = {}, [], {}
+
+    def values(items):
+        return {
+            item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items
+        }
+
+    while position + 7 <= len(data):
+        if (left := -position % BLOCK) and left < 7:
+            position += left
+            continue
+        _, length, part = struct.unpack_from("<IHB", data, position)
+        payload += data[position + 7 : position + 7 + length]
+        position += 7 + length
+        if part in (1, 4):  # whole, or the last piece
+            record, payload = Record.FromString(payload), b""
+            config |= {item.key: json.loads(item.value_json) for item in record.run.config.update}
+            summary |= values(record.summary.update)
+            history += [values(record.history.item)] if record.HasField("history") else []
+    return config, history, summary
+
+
+@pytest.fixture
+def sweep_server(table_csv):
+    """Hands out two members of the shipped sweep, with a table standing in for CIFAR-10."""
+    sweep = yaml.safe_load((ROOT / "configs/sweeps/delta_tau.yaml").read_text())
+    sweep["command"] += ["--space=Table", f"--space.path={table_csv}", "--objective=Accuracy"]
+    sweep["command"] += ["--max_proposals=130"]
+    members = [{k: p["values"][i] for k, p in sweep["parameters"].items()} for i in (0, -1)]
+    commands = [
+        {"type": "run", "run_id": f"member{i}", "program": "", "args": {k: {"value": v} for k, v in m.items()}}
+        for i, m in enumerate(members)
+    ]  # fmt: skip
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            query, data = request["query"], {"viewer": {"id": "1", "entity": "me"}}
+            if "agentHeartbeat" in query:
+                busy = json.loads(request["variables"]["runState"])
+                due = [] if busy else [commands.pop(0) if commands else {"type": "exit"}]
+                data = {"agentHeartbeat": {"agent": {"id": "a"}, "commands": json.dumps(due)}}
+            elif "createAgent" in query:
+                data = {"createAgent": {"agent": {"id": "a"}}}
+            elif "sweep(" in query:
+                found = {"id": "s", "name": "s", "config": yaml.dump(sweep), "runs": {"edges": []}}
+                data = {"project": {"sweep": found}}
+            body = json.dumps({"data": data}).encode()
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", members
+        server.shutdown()
+
+
+def test_a_real_agent_runs_the_shipped_sweep(sweep_server):
+    url, members = sweep_server
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    settings = {"WANDB_BASE_URL": url, "WANDB_MODE": "offline", "WANDB_API_KEY": "k" * 40}
+    agent = subprocess.run(
+        [sys.executable, "-m", "wandb", "agent", "--count", "2", "me/project/sweep"],
+        env={**os.environ, **settings, "PATH": path}, capture_output=True, text=True, timeout=300,
+    )  # fmt: skip
+    assert agent.returncode == 0, agent.stderr
+    for index, member in enumerate(members):
+        folder = f"runs/sweep/member{index}"
+        (config, history, totals), summary = logged(folder), summary_of(folder)
+        assert member.items() <= config.items()
+        assert (len(history), summary["tau"], config["filter"]) == (130, member["gate.tau"], "ACI")
+        last = history[-1]
+        assert last["coverage_target"] == 1 - member["filter.delta"]
+        assert (last["coverage"], last["prune_rate"]) == (
+            summary["coverage"],
+            summary["prune_rate"],
+        )
+        assert last["best_reward"] == last["best_accuracy"] == summary["best"]["reward"]
+        assert "offset" in last
+        assert totals["trials"]["nrows"] == 130
+
+
+@pytest.mark.parametrize("key", [None, "k" * 40], ids=["logged out", "server down"])
+def test_without_a_login_or_a_server_it_goes_offline_with_one_line(table_csv, monkeypatch, key):
+    monkeypatch.delenv("WANDB_MODE")
+    if key:
+        monkeypatch.setenv("WANDB_API_KEY", key)
+    arguments = f"--space.path={table_csv}", "--max_evaluations=5", "--run_dir=run"
+    output, errors = start_command("fit", "--config", "table", *arguments).communicate(timeout=200)
+    assert errors == ""
+    assert output.count("W&B is offline") == 1
+    assert len(logged("run")[1]) == 5
