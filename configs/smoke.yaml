@@ -13,6 +13,7 @@ filter:
     delta: 0.2
 gate:
   tau: auto
+  tau_quantile: 0.8
   warmup: 20
 proxy:
   fraction: 0.2

@@ -1,4 +1,4 @@
-"""Hardware-aware neural architecture search that skips hopeless candidates with a calibrated risk."""
+"""Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

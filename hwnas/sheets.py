@@ -23,7 +23,7 @@ _GROUPED = {
 
 @dataclass(frozen=True)
 class Sheet:
-    """Trimmed cells under a header. `lines[i]` is the row of `rows[i]` as a spreadsheet shows it."""
+    """Trimmed cells under a header. `lines` numbers the rows as a spreadsheet does."""
 
     path: Path
     header: list[str]
@@ -79,7 +79,7 @@ class Sheet:
         return marks.pop() if len(marks) == 1 else "."
 
     def _marks_shown(self, column: int) -> set[str]:
-        marks = set()
+        marks: set[str] = set()
         for cell in {row[column] for row in self.rows}:
             if ("," in cell or "." in cell) and not _AMBIGUOUS.fullmatch(cell):
                 readings = [mark for mark in ".," if _number(cell, mark) is not None]

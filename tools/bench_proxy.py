@@ -70,7 +70,9 @@ def main() -> None:
     torch.manual_seed(args.seed)
     peak, pool = matrix_gflops(), Processes()
     pool.start(evaluator)
-    warm_up = draw(LeNet(depths=[2], widths=[8]), dataset.task, pool.workers, args.seed)
+    warm_up = draw(
+        LeNet(depths=[2], widths=[48], kernels=[3]), dataset.task, pool.workers, args.seed
+    )
     pooled_accuracies(pool, warm_up)
     plain_accuracy(warm_up[0].architecture, evaluator)
 

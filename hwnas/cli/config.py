@@ -1,10 +1,7 @@
 """The keys of `hwnas fit`, parsed by LightningCLI."""
 
-import difflib
-import inspect
-import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,6 +13,7 @@ from platformdirs import user_cache_path
 
 import hwnas.data
 import hwnas.proposers.ppo  # noqa: F401  (a short class name resolves only once it is imported)
+from hwnas.cli.parse_errors import explain
 from hwnas.cli.shipped import find_config
 from hwnas.conformal import Filter
 from hwnas.data.batches import Augmentation
@@ -50,7 +48,8 @@ class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # an inner parser, trying one reading of a value
             super().error(message, ex)
-        raise HwnasError(_one_paragraph(message, self))
+        keys = [action.dest for action in self._actions]
+        raise HwnasError(explain(message, keys, {key: part[0] for key, part in PARTS.items()}))
 
 
 class FitConfig(LightningCLI):
@@ -112,7 +111,8 @@ class FitConfig(LightningCLI):
 
     def build(self, key: str) -> Any:
         try:
-            return self.parser.instantiate(Namespace({key: self.config[key]}))[key]
+            part = Namespace({key: self.config[key]})  # type: ignore[no-untyped-call]
+            return self.parser.instantiate(part)[key]
         except HwnasError:
             raise
         except (ValueError, TypeError) as error:
@@ -149,16 +149,15 @@ def _with_config_paths(arguments: Sequence[str]) -> list[str]:
             f"{first_override} comes before --config, so the file would silently undo it. Put "
             "--config first, and the overrides after it.",
         )
-        resolved += [flag, str(find_config(value))]
+        resolved += [flag, str(_checked_yaml(find_config(value)))]
     return resolved
 
 
-def _subclass_names(base: type) -> Iterator[str]:
-    for subclass in base.__subclasses__():
-        if not inspect.isabstract(subclass) and not subclass.__name__.startswith("_"):
-            yield subclass.__name__
-        yield from _subclass_names(subclass)
-
-
-def _one_paragraph(message: str, parser: LightningArgumentParser) -> str:
-    return " ".join(message.split())
+def _checked_yaml(path: Path) -> Path:
+    """The parser's own complaint about broken YAML does not name the file."""
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise HwnasError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    require(isinstance(content, dict), f"{path} must hold keys and values, such as 'data: Digits'.")
+    return path

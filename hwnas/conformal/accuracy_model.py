@@ -54,7 +54,7 @@ class AccuracyModel:
         return self._posterior.predict(self._inputs(queries))
 
     def rewards(self, queries: Sequence[Query], scores: Array) -> Array:
-        return self._warp.values(scores) - np.array([query.penalty for query in queries])
+        return np.asarray(self._warp.values(scores) - [query.penalty for query in queries])
 
     def scores(self, queries: Sequence[Query], reward: float) -> Array:
         """The score that each candidate needs, to reach a reward."""

@@ -82,7 +82,7 @@ class Filter(ABC):
         self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
     ) -> None:
         """Starts afresh from a warm-up set: `Query` objects, or a matrix of features."""
-        queries = [as_query(candidate) for candidate in candidates]  # type: ignore[union-attr,arg-type]
+        queries = [as_query(candidate) for candidate in candidates]  # type: ignore[union-attr]
         values = np.asarray(rewards, dtype=np.float64)
         if values.shape != (len(queries),) or not np.isfinite(values).all():
             raise ValueError(
@@ -113,7 +113,7 @@ class Filter(ABC):
         ]
 
     def update(self, issued: Bound, reward: float, probability: float = 1.0) -> None:
-        """Learns a reward. `probability` is the chance that the candidate had of being evaluated."""
+        """Learns a reward. `probability` is the candidate's chance of being evaluated."""
         if not (math.isfinite(reward) and 0 < probability <= 1):
             raise ValueError(
                 f"An update needs a finite reward and a probability in (0, 1], not {reward} "

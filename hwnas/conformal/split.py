@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 
 from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix
 from hwnas.conformal.mlp import fitted
@@ -19,6 +19,8 @@ class Split(Filter):
 
     def __init__(self, delta: float = 0.1, surrogate: RegressorMixin | None = None) -> None:
         super().__init__(delta)
+        if hasattr(surrogate, "_parameter_constraints"):
+            clone(surrogate)._validate_params()  # now, and not after the warm-up has been trained
         self.surrogate = surrogate
 
     def _calibrate(self) -> None:
@@ -29,7 +31,7 @@ class Split(Filter):
         features, rewards = feature_matrix(self._queries), np.array(self._rewards)
         half = len(rewards) // 2
         self._model = fitted(self.surrogate, features[:half], rewards[:half], self._seed)
-        return np.abs(rewards[half:] - self._model.predict(features[half:]))
+        return np.asarray(abs(rewards[half:] - self._model.predict(features[half:])))
 
     def _quantile(self, scores: Array) -> float:
         return float(np.quantile(scores, 1 - self.delta))

@@ -22,7 +22,7 @@ class Digits(ImageData):
 
 
 class _Torchvision(ImageData):
-    name: ClassVar[str]
+    torchvision_name: ClassVar[str]
 
     def __init__(
         self,
@@ -46,15 +46,15 @@ class _Torchvision(ImageData):
         root = Path(self.root).expanduser() if self.root else user_cache_path("hwnas") / "data"
         try:
             train, test = (
-                getattr(datasets, self.name)(root, train=part, download=True)
+                getattr(datasets, self.torchvision_name)(root, train=part, download=True)
                 for part in (True, False)
             )
         except Exception as error:  # torchvision raises many kinds for a bad link or file
             cause = " ".join(str(error).split())[:300]
             raise HwnasError(
-                f"{self.name} could not be downloaded or read in {root} ({cause}). Check the "
-                "connection, or set --data.root to a folder that holds torchvision's files, or "
-                "use --data=Digits, which needs no download."
+                f"{self.torchvision_name} could not be downloaded or read in {root} ({cause}). "
+                "Check the connection, or set --data.root to a folder that holds torchvision's "
+                "files, or use --data=Digits, which needs no download."
             ) from error
         splits = []
         for part in (train, test):
@@ -66,22 +66,22 @@ class _Torchvision(ImageData):
 class MNIST(_Torchvision):
     """70,000 handwritten digits of 28x28 pixels."""
 
-    name = "MNIST"
+    torchvision_name = "MNIST"
 
 
 class FashionMNIST(_Torchvision):
     """70,000 grey pictures of clothes of 28x28 pixels."""
 
-    name = "FashionMNIST"
+    torchvision_name = "FashionMNIST"
 
 
 class CIFAR10(_Torchvision):
     """60,000 colour photos of 32x32 pixels in 10 classes."""
 
-    name = "CIFAR10"
+    torchvision_name = "CIFAR10"
 
 
 class CIFAR100(_Torchvision):
     """60,000 colour photos of 32x32 pixels in 100 classes."""
 
-    name = "CIFAR100"
+    torchvision_name = "CIFAR100"

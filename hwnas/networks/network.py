@@ -35,7 +35,8 @@ class Convolution(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(functional.pad(x, self.padding) if self.padding else x)
-        return x if self.norm is None else self.norm(x)
+        out: Tensor = x if self.norm is None else self.norm(x)
+        return out
 
     def fold(self) -> None:
         if self.norm is not None:
@@ -44,7 +45,7 @@ class Convolution(nn.Module):
 
 class _Add(nn.Module):
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return first + second
+        return first.add_(second)  # nothing else reads the block's own branch
 
 
 class _GlobalPool(nn.Module):
@@ -77,6 +78,9 @@ class Network(nn.Module):
         self.graph = lower(architecture)
         self.layers = nn.ModuleList(_layer(op) for op in self.graph)
         self._last_reader = {t: i for i, op in enumerate(self.graph) for t in op.inputs}
+        # ReLU commutes with max pooling, and after it has a quarter of the work.
+        pools = {i for i, op in enumerate(self.graph) if op.kind == "max_pool"}
+        self._relus = {i + (i + 1 in pools) for i, op in enumerate(self.graph) if op.relu}
 
     def forward(self, images: Tensor) -> Tensor:
         tensors = {0: images}
@@ -88,7 +92,9 @@ class Network(nn.Module):
                     for t in op.inputs
                 )
             )
-            tensors[index + 1] = torch.relu_(out) if op.relu else out
+            if index in self._relus:
+                out = torch.relu_(out)
+            tensors[index + 1] = out
         return tensors[len(self.graph)]
 
     def folded(self) -> "Network":

@@ -29,6 +29,8 @@ class Classifier(LightningModule):
     """
 
     network: Network
+    accuracy: MulticlassAccuracy
+    mean_loss: MeanMetric
     class_weights: Tensor | None
 
     def __init__(
@@ -45,8 +47,9 @@ class Classifier(LightningModule):
         module = copy.deepcopy(self)
         module.network = network
         classes = len(dataset.class_names)
-        average = "macro" if dataset.balanced_metric else "micro"
-        module.accuracy = MulticlassAccuracy(classes, average=average, validate_args=False)
+        module.accuracy = MulticlassAccuracy(
+            classes, average="macro" if dataset.balanced_metric else "micro", validate_args=False
+        )
         module.mean_loss = MeanMetric(nan_strategy="disable")
         counts = np.bincount(dataset.train.labels, minlength=classes)
         weights = torch.tensor(counts.mean() / counts, dtype=torch.float32)

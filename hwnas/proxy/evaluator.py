@@ -66,7 +66,7 @@ class ProxyEvaluator(Evaluator):
         architecture = _architecture(candidate)
         seed = derive_seed(self.proxy.seed, architecture.topology)
         with _isolated(seed, threads), quiet_lightning():
-            network = Network(architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = Network(architecture).to(memory_format=torch.channels_last)
             data = ProxyData(self.dataset, self.proxy.batch_size, self.augmentation, seed)
             trained = self._obtain_weights(network, data, threads)
             accuracy = self._score(network, data)

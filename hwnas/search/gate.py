@@ -61,7 +61,7 @@ class Gate:
 
 
 class RunningGate:
-    """`decide` changes nothing. The state follows from `note` and `learn`, which a resume replays."""
+    """`decide` changes nothing. State follows from `note` and `learn`, which a resume replays."""
 
     def __init__(self, gate: Gate, filter: Filter, seed: int) -> None:
         self._gate, self.filter, self._seed = gate, filter, seed

@@ -158,7 +158,8 @@ def _differences(was: Any, now: Any, key: str = "") -> Iterator[tuple[str, Any, 
         if was != now:
             yield key, was, now
     elif was.get("class_path") != now.get("class_path"):
-        yield key, *(str(side.get("class_path")).rpartition(".")[2] for side in (was, now))
+        names = [str(side.get("class_path")).rpartition(".")[2] for side in (was, now)]
+        yield key, names[0], names[1]
     else:
         for name in {**was, **now}:
             inner = key if name == "init_args" else f"{key}.{name}".lstrip(".")

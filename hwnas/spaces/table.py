@@ -126,8 +126,8 @@ def _index_rows(sheet: Sheet, rows: list[tuple[Value, ...]]) -> dict[tuple[Value
     for position, row in enumerate(rows):
         if (first := index.setdefault(row, position)) != position:
             raise HwnasError(
-                f"{sheet.path}: rows {sheet.lines[first]} and {sheet.lines[position]} have the same "
-                f"knobs ({', '.join(map(str, row))}). Keep one, or average them."
+                f"{sheet.path}: rows {sheet.lines[first]} and {sheet.lines[position]} have the "
+                f"same knobs ({', '.join(map(str, row))}). Keep one, or average them."
             )
     return index
 

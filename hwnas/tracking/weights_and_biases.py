@@ -122,7 +122,7 @@ class WandbTracker(Tracker):
 
 
 def flat_config(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Keys as a sweep spells them: `filter` is a class's short name, `filter.delta` its argument."""
+    """Keys as a sweep spells them: `filter` is a class's name, `filter.delta` its argument."""
     for key, value in config.items():
         if key == "class_path":
             yield prefix.rstrip("."), value.rpartition(".")[2]

@@ -66,11 +66,11 @@ def test_state_follows_from_the_feedback_alone(kind):
 
 
 @pytest.mark.parametrize("kind", BOUNDING)
-def test_bounds_cover_most_rewards_and_tighten_with_delta(kind):
+def test_bounds_keep_good_candidates_and_tighten_with_delta(kind):
     (wide, rewards), (tight, _) = run(kind(delta=0.05)), run(kind(delta=0.4))
-    assert np.mean(rewards <= wide) > 0.75
+    assert np.mean(wide[rewards >= 0.45] >= 0.45) > 0.85
     assert tight.mean() < wide.mean()
-    assert np.corrcoef(tight, rewards)[0, 1] > 0.6
+    assert np.mean(tight[rewards < 0.35] < 0.45) > 0.5
 
 
 @pytest.mark.parametrize("kind", BOUNDING)

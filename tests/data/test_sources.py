@@ -1,6 +1,9 @@
 import gzip
 import hashlib
 import struct
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -96,7 +99,7 @@ def test_bad_arrays(arrays, cause):
 
 @pytest.fixture
 def mnist_mirror(tmp_path, monkeypatch):
-    """torchvision's real download code, pointed at a folder."""
+    """torchvision's real download code, pointed at a server on the loopback interface."""
     resources = []
     for name, _ in datasets.MNIST.resources:
         array = X[..., 0] if "images" in name else (np.arange(60) % 10).astype(np.uint8)
@@ -104,8 +107,12 @@ def mnist_mirror(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(content := gzip.compress(header + array.tobytes()))
         resources.append((name, hashlib.md5(content).hexdigest()))
     monkeypatch.setattr(datasets.MNIST, "resources", resources)
-    monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{tmp_path.as_uri()}/"])
-    return tmp_path
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        monkeypatch.setattr(datasets.MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield tmp_path
+        server.shutdown()
 
 
 def test_download(mnist_mirror):

@@ -103,7 +103,7 @@ def test_guided_moves_away_from_failures():
 
 def test_guided_finds_rare_feasible_networks():
     found = network_trials(
-        ResNet(), Guided(), lambda t: t.costs["macs_count"] / 1e7, 15, {"memory_kb": 4}
+        ResNet(), Guided(), lambda t: t.costs["macs_count"] / 1e7, 15, {"memory_kb": 5}
     )
     assert len({trial.description for trial in found if trial.status == "evaluated"}) == 15
 

@@ -45,7 +45,9 @@ def test_mutation_gives_another_leaf_with_other_features(space):
 def test_resnet_has_the_papers_23_features():
     knobs = {"depth": 2, "width": 8, "kernel": 5, "skip": True, "pool": "max"}
     features = ResNet().features({**knobs, "bits_0": 4, "bits_1": 8})
-    assert "".join(str(int(flag)) for flag in features) == "10000" "0100" "01" "01" "10" "01000000"  # fmt: skip
+    assert "".join(str(int(flag)) for flag in features) == "10000 0100 01 01 10 01000000".replace(
+        " ", ""
+    )
 
 
 def test_knob_values_are_configurable():

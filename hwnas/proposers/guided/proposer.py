@@ -127,7 +127,7 @@ class Guided(Proposer):
             rows = np.union1d(rng.permutation(rows)[:most], np.intersect1d(list(near), rows))
         rows = rng.permutation(rows).astype(int)  # ties must not favour the top of a table
         x, penalties = self._listed_inputs
-        return self._listed[rows[score(x[rows], penalties[rows]).argmax()]]
+        return self._listed[int(rows[score(x[rows], penalties[rows]).argmax()])]
 
     def _best_found(self, score: Score, rng: np.random.Generator) -> Choices | None:
         """Climbs the score by mutation, from random leaves and from the best results so far."""

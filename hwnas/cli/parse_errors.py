@@ -1,0 +1,72 @@
+"""Turns jsonargparse's nested complaints into one paragraph that names the key and the fix."""
+
+import difflib
+import inspect
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "dict": 'a mapping such as {"name": 1}',
+    "NoneType": "null",
+}
+
+
+def explain(message: str, keys: Sequence[str], parts: Mapping[str, type]) -> str:
+    """`keys` are the parser's own, and `parts` gives the base class of each that takes a class."""
+    text = " ".join(message.split())
+    key = ".".join(dict.fromkeys(re.findall(r"key \"([\w.]+)\"", text)))
+    owner = _first(r"class_path '(?:[\w.]+\.)?(\w+)'", text)
+    if name := _first(r"Expected a dot import path string: (\S+)", text):
+        if key not in parts:
+            return f"{key}: give the full import path of '{name}', as in package.module.{name}."
+        names = sorted(set(_class_names(parts[key])))
+        return (
+            f"{key}: there is no class '{name}'.{_suggestion(name, names)} Choose one of "
+            f"{', '.join(names)}, or give the full import path of your own."
+        )
+    if owner and (name := _first(r"arguments are required: (\w+)", text)):
+        return f"{owner} needs a value for {key}.{name}: add --{key}.{name}=..."
+    unknown = _first(
+        r"(?:unrecognized arguments: -*|Option '|does not accept option ')([\w.\-]+)", text
+    )
+    if unknown and owner and key in parts:
+        kind = next((c for c in _classes(parts[key]) if c.__name__ == owner), None)
+        known = list(inspect.signature(kind).parameters) if kind else []
+        listing = f" Its keys are: {', '.join(known)}." if known else ""
+        return f"{owner} has no key {key}.{unknown}.{_suggestion(unknown, known)}{listing}"
+    if unknown and not owner:
+        group = _first(r"Group '(\w+)'", text)
+        name = f"{group}.{unknown}" if group else unknown
+        return f"There is no key '{name}'.{_suggestion(name, keys)} See hwnas fit --help."
+    if kinds := re.findall(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", text):
+        wanted = " or ".join(_KINDS.get(kind, kind) or values for kind, values in kinds)
+        return f"{key} must be {wanted}, not {_first(r'value: (.*?)(?: - |$)', text)}."
+    text = re.sub(r"Problem with given class_path '[\w.]+': |Parser key \"[\w.]+\": ", "", text)
+    return f"{key}: {text}" if key else text
+
+
+def _first(pattern: str, text: str) -> str | None:
+    return match[1] if (match := re.search(pattern, text)) else None
+
+
+def _suggestion(word: str, known: Sequence[str]) -> str:
+    spellings = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""
+
+
+def _classes(base: type[object]) -> Iterator[type]:
+    yield base
+    for subclass in base.__subclasses__():
+        yield from _classes(subclass)
+
+
+def _class_names(base: type) -> Iterator[str]:
+    for kind in _classes(base):
+        internal = kind.__name__.startswith("_") or kind.__name__ == "ProxyData"
+        if not (internal or inspect.isabstract(kind) or kind.__module__.startswith("lightning")):
+            yield kind.__name__
