@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwnas.api import Search, fit
+    from hwnas.deploy.finalists import load_model
     from hwnas.errors import HwnasError
     from hwnas.objective import Accuracy, HardwareReward, Objective
     from hwnas.search.gate import Gate
@@ -22,6 +23,7 @@ __all__ = [
     "Summary",
     "Trial",
     "fit",
+    "load_model",
 ]
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -35,6 +37,7 @@ _HOMES = {
     "Summary": "search.summary",
     "Trial": "trial",
     "fit": "api",
+    "load_model": "deploy.finalists",
 }
 
 if not TYPE_CHECKING:

@@ -1,10 +1,16 @@
 """An architecture is data: a list of blocks, an input shape and a number of classes."""
 
+import re
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-BlockKind = Literal["plain", "residual", "separable"]
+BlockKind = Literal["plain", "residual", "separable", "inverted"]
 Pooling = Literal["max", "avg"]
+_ARCHITECTURE = re.compile(r"(\d+)x(\d+)x(\d+) > (.+) > dense(\d+)")
+_BLOCK = re.compile(
+    r"(plain|residual|separable|inverted)(\d+)(?:x(\d+))?k(\d+)(?:s(\d+))?(\+skip)?@(\d+)b"
+    r"(?: > (max|avg)pool)?"
+)
 
 
 class Shape(NamedTuple):
@@ -36,12 +42,14 @@ class Block:
     skip: bool = False
     pool: Pooling | None = None  # halves the resolution after the block
     bits: int = 8
+    expansion: int = 1  # an inverted bottleneck's inner channels, as a multiple of its input's
 
     def __str__(self) -> str:
         stride = f"s{self.stride}" if self.stride > 1 else ""
         skip = "+skip" if self.skip else ""
         pool = f" > {self.pool}pool" if self.pool else ""
-        return f"{self.kind}{self.channels}k{self.kernel}{stride}{skip}@{self.bits}b{pool}"
+        width = f"{self.channels}x{self.expansion}" if self.expansion > 1 else self.channels
+        return f"{self.kind}{width}k{self.kernel}{stride}{skip}@{self.bits}b{pool}"
 
 
 @dataclass(frozen=True)
@@ -59,3 +67,18 @@ class Architecture:
     def __str__(self) -> str:
         layers = [self.task.input_shape, *self.blocks, f"dense{self.task.classes}"]
         return " > ".join(map(str, layers))
+
+    @classmethod
+    def parse(cls, text: str) -> "Architecture | None":
+        """The inverse of `str`. None for any other text, such as the knobs of a table's row."""
+        if not (match := _ARCHITECTURE.fullmatch(text)):
+            return None
+        blocks = tuple(
+            Block(
+                kind, int(channels), int(kernel), int(stride or 1), bool(skip),
+                cast(Pooling | None, pool or None), int(bits), int(expansion or 1),
+            )
+            for kind, channels, expansion, kernel, stride, skip, bits, pool in _BLOCK.findall(text)
+        )  # fmt: skip
+        parsed = cls(blocks, Task(Shape(*map(int, match.groups()[:3])), int(match[5])))
+        return parsed if str(parsed) == text else None

@@ -94,13 +94,18 @@ def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
     elif block.kind == "residual":
         out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=True)
         out = graph.emit("conv", out, kernel=kernel, relu=relu)
-    else:
+    elif block.kind == "separable":
         out = graph.emit("depthwise", source, kernel=kernel, stride=stride, relu=True)
         out = graph.emit("conv", out, channels=channels, relu=relu)
+    else:
+        inner = block.expansion * graph.shapes[source].channels
+        out = graph.emit("conv", source, channels=inner, relu=True)
+        out = graph.emit("depthwise", out, kernel=kernel, stride=stride, relu=True)
+        out = graph.emit("conv", out, channels=channels)  # a ReLU this narrow would lose too much
     if block.skip:
         if graph.shapes[source] != graph.shapes[out]:
             source = graph.emit("conv", source, channels=channels, stride=stride)
-        out = graph.emit("add", out, source, relu=True)
+        out = graph.emit("add", out, source, relu=block.kind != "inverted")
     if block.pool:
         out = graph.emit("max_pool" if block.pool == "max" else "avg_pool", out, kernel=2, stride=2)
     return out

@@ -18,7 +18,15 @@ from hwnas.trial import Candidate, Choices, Costs, cost_text, knob_text
 MAX_LISTED = 200_000
 MAX_LISTED_NETWORKS = 2_000  # each must be lowered and costed
 DESCENTS = 8
+REJECTIONS, WALK = 100, 30
 MEMO_SIZE = 20_000
+
+
+def tightest(hardware: Costs, own: Costs) -> dict[str, float]:
+    """A user's limit can tighten the hardware's, and never loosen it."""
+    for name, limit in own.items():
+        require(not math.isnan(limit), f"limits: {name} must be a number.")
+    return {**hardware, **{n: min(limit, hardware.get(n, limit)) for n, limit in own.items()}}
 
 
 class Problem:
@@ -35,10 +43,7 @@ class Problem:
         self.space, self.objective, self.task = space, objective, task
         self.target = target if isinstance(space, NetworkSpace) else None
         self._memo: dict[tuple[object, ...], Candidate] = {}
-        self.limits = dict(self.target.limits if self.target else {})
-        for name, limit in (limits or {}).items():
-            require(not math.isnan(limit), f"limits: {name} must be a number.")
-            self.limits[name] = min(limit, self.limits.get(name, limit))
+        self.limits = tightest(self.target.limits if self.target else {}, limits or {})
         self.cost_names = tuple(self.candidate(space.sample(np.random.default_rng(0))).costs)
         for user, names in (("limits", self.limits), ("objective", objective.cost_names)):
             for name in names:
@@ -65,7 +70,14 @@ class Problem:
         assert self.target is not None
         assert self.task is not None
         architecture = self.space.architecture(knobs, self.task)
-        return Candidate(knobs, self.target.costs(architecture), architecture)
+        return Candidate(knobs, self.target.estimate(architecture), architecture)
+
+    def exact_costs(self, knobs: Choices) -> Costs:
+        """For a proposal. Everything else here may use the target's quick estimate."""
+        candidate = self.candidate(knobs)
+        if self.target and candidate.architecture:
+            return self.target.costs(candidate.architecture)
+        return candidate.costs
 
     def describe(self, knobs: Choices) -> str:
         return str(self.candidate(knobs).architecture or knob_text(knobs))
@@ -95,6 +107,14 @@ class Problem:
         most = MAX_LISTED_NETWORKS if isinstance(self.space, NetworkSpace) else MAX_LISTED
         leaves = list(islice(self.space.leaves(), most + 1))
         return leaves if len(leaves) <= most else None
+
+    def feasible_sample(self, rng: np.random.Generator) -> Choices:
+        """A uniform draw from the feasible leaves or, where those are too rare for that, the end of
+        a random walk among them."""
+        for _ in range(REJECTIONS):
+            if self.is_feasible(drawn := self.space.sample(rng)):
+                return drawn
+        return next(islice(self.feasible_stream(rng), WALK, None))
 
     def feasible_stream(self, rng: np.random.Generator) -> Iterator[Choices]:
         """Feasible leaves without end: uniform draws where those fit, and otherwise the steps of a

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hwnas.errors import HwnasError, require
@@ -37,6 +37,11 @@ class Sheet:
             f"{self.path} has no column '{name}'. Its columns are: {', '.join(self.header)}.",
         )
         return names.index(name.lower())
+
+    def filled(self, column: int) -> "Sheet":
+        """Only the rows that have something in a column."""
+        kept = [index for index, row in enumerate(self.rows) if row[column]]
+        return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
 
     def texts(self, column: int) -> list[str]:
         cells = [row[column] for row in self.rows]

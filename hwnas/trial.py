@@ -1,6 +1,6 @@
 """The records that pass between the parts of a search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -67,3 +67,21 @@ def cost_text(costs: Costs) -> str:
         f"{name} {value:,.0f}" if abs(value) >= 1000 else f"{name} {value:.4g}"
         for name, value in costs.items()
     )
+
+
+def results(trials: Iterable[Trial]) -> list[Trial]:
+    """The evaluated complete architectures, each once, highest reward first."""
+    scored = [trial for trial in trials if trial.complete and trial.reward is not None]
+    distinct: dict[str, Trial] = {}
+    for trial in sorted(scored, key=lambda trial: -(trial.reward or 0.0)):
+        distinct.setdefault(trial.description, trial)
+    return list(distinct.values())
+
+
+def pareto_front(trials: Iterable[Trial], cost: str) -> list[Trial]:
+    """The results that nothing as cheap beats in accuracy, cheapest first."""
+    front: list[Trial] = []
+    for trial in sorted(results(trials), key=lambda t: (t.costs[cost], -(t.accuracy or 0.0))):
+        if not front or (trial.accuracy or 0.0) > (front[-1].accuracy or 0.0):
+            front.append(trial)
+    return front

@@ -7,7 +7,17 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+
+from hwnas import Accuracy, Gate
+from hwnas.architecture import Shape, Task
+from hwnas.conformal import NoFilter
+from hwnas.problem import Problem
+from hwnas.search.loop import Loop, Storage
+from hwnas.spaces import Edge, Layerwise, LeNet, MobileNet, ResNet
+from hwnas.targets import Analytical
+from hwnas.trial import Outcome
 
 ROOT = Path(__file__).parents[1]
 KNOBS = {name: [0, 1, 2, 3] for name in "abcd"}
@@ -73,3 +83,36 @@ def all_dead(processes):
             return True
 
     return all(map(dead, processes))
+
+
+def random_architectures(count, seed=0):
+    """Over every space, bit-width and kind of input shape."""
+    spaces = [Edge(), Edge(bits=[4, 8]), LeNet(), ResNet(), MobileNet()]
+    spaces += [Layerwise(family) for family in ("LeNet", "ResNet", "MobileNet")]
+    shapes = [(32, 32, 3), (8, 8, 1), (49, 10, 1), (28, 28, 1), (17, 23, 4), (3, 2, 1), (40, 30, 3)]
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        task = Task(Shape(*shapes[index % len(shapes)]), int(rng.choice([2, 3, 10, 100])))
+        space = spaces[index % len(spaces)].for_task(task, resizable=True)
+        yield space.architecture(space.sample(rng), task)
+
+
+def network_loop(space, proposer, filter=None, gate=None, limits=None, folder=None):
+    problem = Problem(space, Accuracy(), limits, Analytical(), Task(Shape(32, 32, 3), 10))
+    storage = folder and Storage(folder, {})
+    loop = Loop(problem, proposer, filter or NoFilter(), gate or Gate(), storage=storage)
+    loop.open()
+    return loop
+
+
+def drive_loop(loop, accuracy, count):
+    """Gives each proposal a made-up accuracy, in place of a training."""
+    while len(loop.trials) < count:
+        for trial in loop.outstanding:
+            loop.record(trial.number, Outcome(accuracy(trial)))
+        loop.feed_finished()
+        if not loop.propose():
+            break
+    for trial in loop.outstanding:
+        loop.record(trial.number, Outcome(accuracy(trial)))
+    return loop.trials

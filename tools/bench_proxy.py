@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=1600)
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--scored", type=int, default=640)
+    parser.add_argument("--precision", help="of hwnas; the baseline has Lightning's default")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
@@ -65,7 +66,7 @@ def main() -> None:
         Proxy(fraction=1.0, max_images=args.images, max_validation=args.scored),
         Augmentation(shift=0.125, flip=True),
         Classifier(),
-        TrainerTemplate({"max_epochs": args.epochs}),
+        TrainerTemplate({"max_epochs": args.epochs, "precision": args.precision}),
     )
     torch.manual_seed(args.seed)
     peak, pool = matrix_gflops(), Processes()
@@ -99,7 +100,7 @@ def main() -> None:
     pool.close()
     header = ["Family", "Baseline an hour", "hwnas an hour", "Ratio", "GFLOP/s (of peak)"]
     print_table([*header, "Accuracy, baseline / hwnas"], rows)
-    print(f"{pool.workers} workers; matrix products run at {peak:.0f} GFLOP/s")
+    print(f"{pool.workers} workers, {evaluator.trainer.hardware()}; float32 matrix products run at {peak:.0f} GFLOP/s")
     print(f"accuracy, hwnas less baseline: {np.mean(gaps):+.1f} +- {half_width(gaps):.1f} points")
     print(f"speedup {geometric_mean(speedups):.1f}")
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from hwnas.executors.worker import environment
 from hwnas.spaces import Table
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,7 +34,7 @@ def resumable_map(
     log.parent.mkdir(parents=True, exist_ok=True)
     lines = log.read_text().splitlines() if log.exists() else []
     results = {tuple(job): result for job, result in map(json.loads, lines)}
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    os.environ.update(environment(threads=1))
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool, log.open("a") as file:
         futures = {pool.submit(function, *job): job for job in jobs if job not in results}
         for future in as_completed(futures):

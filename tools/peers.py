@@ -5,12 +5,13 @@ None is charged for a repeat or for a row over the limit, and none is told such 
 
 import warnings
 from collections import deque
+from statistics import median
 
 import numpy as np
 
 from hwnas.spaces import Table
 
-MAX_OPTUNA_TRIALS = 5  # times the budget; what is left of the budget then goes to random rows
+MAX_OPTUNA_TRIALS = 3  # times the budget; what is left of the budget then goes to random rows
 
 
 class OutOfBudgetError(Exception):
@@ -69,8 +70,8 @@ def local_search(oracle: Oracle, rng, starts=10) -> None:
 
 
 def _optuna(oracle: Oracle, rng, sampler_name: str, repair: bool) -> None:
-    """A row over the limit is told as the worst result so far, and to TPE also as a broken
-    constraint. With `repair`, it and any repeat become the nearest untried row that fits."""
+    """Each trial carries its cost as a constraint, and a row over the limit is told as the median
+    result. With `repair`, such a row and any repeat become the nearest untried row that fits."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -82,12 +83,8 @@ def _optuna(oracle: Oracle, rng, sampler_name: str, repair: bool) -> None:
     fitting = [leaf for leaf in table.leaves() if oracle.excess(leaf) <= 0]
     rng.shuffle(fitting)
     cells, taken = np.array([list(leaf.values()) for leaf in fitting]), np.zeros(len(fitting))
-    for _ in range(10):  # the samplers' own number of start-up trials, all feasible
-        accuracy, knobs = oracle.draw(rng)
-        taken[fitting.index(knobs)] = np.inf
-        study.add_trial(
-            optuna.create_trial(params=dict(knobs), distributions=space, value=accuracy)
-        )
+    for knobs in fitting[:10]:  # the samplers' own number of start-up trials, all feasible
+        study.enqueue_trial(dict(knobs))
     for _ in range(MAX_OPTUNA_TRIALS * oracle.budget):
         trial = study.ask(space)
         knobs = {name: trial.params[name] for name in space}
@@ -99,10 +96,9 @@ def _optuna(oracle: Oracle, rng, sampler_name: str, repair: bool) -> None:
                 optuna.create_trial(params=knobs, distributions=space, value=oracle(knobs))
             )
             continue
-        if sampler_name == "TPESampler":
-            trial.set_constraint("limit", oracle.excess(knobs))
+        trial.set_constraint("limit", float(np.log1p(oracle.excess(knobs))))
         accuracy = oracle(knobs)
-        study.tell(trial, min(oracle.paid.values()) if accuracy is None else accuracy)
+        study.tell(trial, median(oracle.paid.values()) if accuracy is None else accuracy)
     random_search(oracle, rng)
 
 

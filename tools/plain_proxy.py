@@ -57,7 +57,7 @@ class PlainModule(LightningModule):
 def plain_accuracy(architecture, like: ProxyEvaluator) -> float:
     """Trains and scores one architecture on the data and recipe of `like`."""
     side = architecture.task.input_shape.height
-    normalize = [transforms.ToTensor(), transforms.Normalize(128 / 255, 128 / 255)]
+    normalize = [transforms.ToTensor(), transforms.Normalize(0.0, 128 / 255)]
     augment = [transforms.RandomHorizontalFlip()] if like.augmentation.flip else []
     if reach := int(like.augmentation.shift * side):
         augment.append(transforms.RandomCrop(side, reach, padding_mode="edge"))

@@ -13,6 +13,13 @@ from hwnas.errors import HwnasError
 
 COMMANDS = {
     "fit": "Search for an architecture, or resume a search.",
+    "report": "Write an HTML page about one run, or one that compares many.",
+    "replay": "Try filters, deltas and taus on a fully evaluated run, with no training.",
+    "train": "Fully train a run's best candidates, and pick the winner.",
+    "export": "Write the winner as TFLite, C and ONNX, verified in TFLite Micro.",
+    "boards": "List the boards that --target.name knows.",
+    "calibrate": "Fit a latency model to timings from your own device.",
+    "margin": "Calibrate the margin by which a tree search prunes branches.",
 }
 
 

@@ -1,7 +1,9 @@
 """The keys of `hwnas fit`, parsed by LightningCLI."""
 
+import inspect
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,12 +19,14 @@ from hwnas.cli.parse_errors import explain
 from hwnas.cli.shipped import find_config
 from hwnas.conformal import Filter
 from hwnas.data.batches import Augmentation
+from hwnas.deploy.training import Training
 from hwnas.errors import HwnasError, require
 from hwnas.executors import Executor
 from hwnas.objective import Objective
 from hwnas.proposers import Proposer
 from hwnas.proxy import Classifier, trainers
 from hwnas.proxy.data import Proxy
+from hwnas.proxy.trainers import TrainerTemplate
 from hwnas.search.budget import MAX_FAILURES
 from hwnas.search.gate import Gate
 from hwnas.spaces import Space
@@ -39,8 +43,8 @@ PARTS: dict[str, tuple[type, str, str]] = {
     "data": (LightningDataModule, "Digits", "The images: any LightningDataModule"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
 }
-GROUPS = {"gate": Gate, "proxy": Proxy, "augmentation": Augmentation, "wandb": Wandb}
-PATH_KEYS = ("space.init_args.path", "data.init_args.path", "data.init_args.root", "cache_dir")
+GROUPS = {"gate": Gate, "proxy": Proxy, "augmentation": Augmentation, "train": Training, "wandb": Wandb}
+PATH_KEYS = ("space.init_args.path", "data.init_args.path", "data.init_args.root", "cache_dir", "target.init_args.latency_model", "proposer.init_args.margin")
 _CONFIG_FLAGS = ("--config", "-c")
 
 
@@ -119,6 +123,12 @@ class FitConfig(LightningCLI):
             cause = error.__cause__ or error
             raise HwnasError(" ".join(str(cause).split())) from error
 
+    def trainer_and_recipe(self, model: Classifier) -> tuple[TrainerTemplate, dict[str, Any]]:
+        """The recipe is what identifies the model and the trainer in a stored result."""
+        trainer, resolved = TrainerTemplate(vars(self.build("trainer"))), self.dump()
+        code = _users_code([model, *(trainer.arguments.get("callbacks") or ())])
+        return trainer, {"model": resolved["model"], "trainer": resolved["trainer"], "code": code}
+
     def dump(self) -> dict[str, Any]:
         dumped: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
         return dumped
@@ -128,6 +138,17 @@ _DESCRIPTION = (
     "Search for an architecture. Give --config a file or a shipped config's name, and then any "
     "overrides, such as --filter=ACI --filter.delta=0.2."
 )
+
+
+def _users_code(parts: Sequence[object]) -> list[str]:
+    """Editing one's own module or callback must not bring back results of the old one."""
+    sources = []
+    for part in parts:
+        for ancestor in type(part).__mro__:
+            if ancestor.__module__.split(".")[0] not in ("hwnas", "lightning", "torch"):
+                with suppress(TypeError, OSError):  # built-in and interactive classes have no file
+                    sources.append(inspect.getsource(ancestor))
+    return sources
 
 
 def _with_config_paths(arguments: Sequence[str]) -> list[str]:

@@ -1,15 +1,13 @@
 """`hwnas fit`: wires the parts that a config names into one loop, and runs it."""
 
 import gc
-import inspect
 import os
 import secrets
 import shlex
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -21,18 +19,17 @@ from hwnas.files import write_atomically
 from hwnas.problem import Problem
 from hwnas.proxy.cache import Cache
 from hwnas.proxy.evaluator import ProxyEvaluator
-from hwnas.proxy.trainers import TrainerTemplate
 from hwnas.search.budget import Budget
 from hwnas.search.loop import Loop, Storage
-from hwnas.search.run_folder import CONFIG, TRIALS
-from hwnas.search.summary import Summary
+from hwnas.search.run_folder import CONFIG
+from hwnas.search.summary import Summary, summary_rows
 from hwnas.spaces import NetworkSpace, Table
-from hwnas.tracking.terminal import Terminal, closing_lines
+from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
 
 MAY_CHANGE_ON_RESUME = (
     "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
-    "executor", "wandb",
+    "executor", "wandb", "train",
 )  # fmt: skip
 
 
@@ -48,10 +45,11 @@ def search(arguments: Sequence[str]) -> Summary:
     budget = Budget(config.max_proposals, config.max_evaluations, config.max_failures)
     proposer, filter, gate, executor = map(cli.build, ("proposer", "filter", "gate", "executor"))
     gate.start(filter, seed=0)  # refuses a bad warm-up before any download
+    cli.build("train")
     folder = _run_folder(config.run_dir)
     config.run_dir = str(folder.absolute())
     resolved, terminal = cli.dump(), Terminal(budget)
-    problem, evaluator, fingerprint = _problem(cli, resolved, terminal)
+    problem, evaluator, fingerprint = build_problem(cli, terminal.notice)
     settings = {key: value for key, value in resolved.items() if key not in MAY_CHANGE_ON_RESUME}
     storage = Storage(folder, settings, fingerprint)
     loop = Loop(problem, proposer, filter, gate, config.seed_everything, storage)
@@ -70,10 +68,12 @@ def search(arguments: Sequence[str]) -> Summary:
         raise
     summary = loop.summary()
     terminal.notice(f"\nThe search ended: {summary.stopped}.")
-    for line in closing_lines(summary, loop.history.header.delta):
-        terminal.notice(line)
+    for title, text in summary_rows(summary, loop.history.header.delta):
+        terminal.notice(f"  {title:<16}{text}")
     require(summary.best, _why_nothing_was_found(loop))
-    terminal.notice(f"\nNext:\n  Every trial:    {folder / TRIALS}")
+    terminal.notice(f"\nNext:\n  See the run:    hwnas report {shlex.quote(str(folder))}")
+    if isinstance(problem.space, NetworkSpace):
+        terminal.notice(f"  Train the best: hwnas train {shlex.quote(str(folder))}")
     if budget.reached(len(loop.trials), loop.spent):
         more = (f" --{k}={2 * v}" for k, v in vars(budget).items() if v and k != "max_failures")
         terminal.notice(f"  Search longer:  {again}{''.join(more)}")
@@ -88,9 +88,7 @@ def _run_folder(run_dir: str | None) -> Path:
     return Path(run_dir or new).expanduser()
 
 
-def _problem(
-    cli: FitConfig, resolved: dict[str, Any], terminal: Terminal
-) -> tuple[Problem, Evaluator, str]:
+def build_problem(cli: FitConfig, say: Callable[[str], None]) -> tuple[Problem, Evaluator, str]:
     """The problem, what evaluates its candidates, and a fingerprint of the data."""
     config, space, objective = cli.config, cli.build("space"), cli.build("objective")
     if isinstance(space, Table):
@@ -103,27 +101,15 @@ def _problem(
     target, proxy, augmentation, model = map(
         cli.build, ("target", "proxy", "augmentation", "model")
     )
-    trainer = TrainerTemplate(vars(cli.build("trainer")))
+    trainer, recipe = cli.trainer_and_recipe(model)
     cache = Cache(config.cache_dir, config.cache_max_mb) if config.cache_dir else None
     dataset = load_dataset(cli.build("data"))
     for note in dataset.notes:
-        terminal.notice(note)
+        say(note)
+    space = space.for_task(dataset.task, dataset.resizable)
     problem = Problem(space, objective, config.limits, target, dataset.task)
-    code = _users_code([model, *(trainer.arguments.get("callbacks") or ())])
-    recipe = {"model": resolved["model"], "trainer": resolved["trainer"], "code": code}
     evaluator = ProxyEvaluator(dataset, proxy, augmentation, model, trainer, cache, recipe)
     return problem, evaluator, evaluator.dataset.fingerprint()
-
-
-def _users_code(parts: Sequence[object]) -> list[str]:
-    """Editing one's own module or callback must not bring back results of the old one."""
-    sources = []
-    for part in parts:
-        for ancestor in type(part).__mro__:
-            if ancestor.__module__.split(".")[0] not in ("hwnas", "lightning", "torch"):
-                with suppress(TypeError, OSError):  # built-in and interactive classes have no file
-                    sources.append(inspect.getsource(ancestor))
-    return sources
 
 
 def _why_nothing_was_found(loop: Loop) -> str:

@@ -8,7 +8,7 @@ from scipy import linalg, optimize, special, stats
 
 from hwnas.conformal.base import Array
 
-SQRT5 = 5**0.5
+BLOCK_ENTRIES = 16_000
 PRIOR_SPREAD = 1.0  # of each parameter's logarithm
 MIN_NOISE = 1e-4
 
@@ -63,24 +63,38 @@ class Kernel:
         distance, linear = self.parameters[:-2].reshape(2, -1)
         return distance[self.groups], linear[self.groups]
 
-    def _terms(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        """The whole kernel, its Matérn term, and that term's slope in the squared distance."""
-        distance, linear = self._weights()
-        squares = ((a * a) @ distance)[:, None] + (b * b) @ distance - 2 * (a * distance) @ b.T
-        r = SQRT5 * np.sqrt(np.maximum(squares, 0))
-        decay = self.parameters[-2] * np.exp(-r)
-        matern = decay * (1 + r + r * r / 3)
-        return matern + (a * linear) @ b.T + 1, matern, decay * (1 + r) * (-5 / 6)
+    def _radii(self, a: Array, b: Array) -> Array:
+        """Weighted distances, times the square root of 5."""
+        weights = 5 * self._weights()[0]
+        squares = a @ (b * (-2 * weights)).T
+        squares += ((a * a) @ weights)[:, None]
+        squares += (b * b) @ weights
+        return np.asarray(np.sqrt(np.maximum(squares, 0, out=squares), out=squares))
+
+    def _matern(self, radii: Array) -> Array:
+        # In place: for thousands of candidates, temporaries would take most of the time.
+        values = radii / 3
+        values += 1
+        values *= radii
+        values += 1
+        values *= np.exp(np.log(self.parameters[-2]) - radii)
+        return values
+
+    def _linear(self, a: Array, b: Array) -> Array:
+        return np.asarray(a @ (b * self._weights()[1]).T + 1)
 
     def __call__(self, a: Array, b: Array) -> Array:
-        return self._terms(a, b)[0]
+        return self._matern(self._radii(a, b)) + self._linear(a, b)
 
     def diagonal(self, x: Array) -> Array:
         return np.asarray(self.parameters[-2] + (x * x) @ self._weights()[1] + 1)
 
     def loss(self, x: Array, y: Array) -> tuple[float, Array]:
         """The negative log marginal likelihood, and its gradient in the parameters' logarithms."""
-        gram, matern, slope = self._terms(x, x)
+        radii = self._radii(x, x)
+        matern = self._matern(radii)
+        gram = matern + self._linear(x, x)
+        slope = -5 / 6 * self.parameters[-2] * (1 + radii) * np.exp(-radii)  # in distance squared
         factor = linalg.cholesky(gram + self.noise * np.eye(len(y)), lower=True, check_finite=False)
         inverse = linalg.cho_solve((factor, True), np.eye(len(y)), check_finite=False)
         alpha = inverse @ y
@@ -124,6 +138,11 @@ class Posterior:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation of a new observation at each row."""
+        if len(x) > (step := max(64, BLOCK_ENTRIES // len(self._x))):  # blocks stay in the cache
+            means, deviations = np.hstack(
+                [self.predict(x[start : start + step]) for start in range(0, len(x), step)]
+            )
+            return means, deviations
         cross = self.kernel(x, self._x)
         explained = np.square(cross @ self._whiten.T).sum(axis=1)
         variance = np.maximum(self.kernel.diagonal(x) - explained, 0) + self.kernel.noise

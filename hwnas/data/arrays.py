@@ -10,23 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.base import ImageData, Source
-from hwnas.data.dataset import VALIDATION_FRACTION, Images, Split
+from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Images, Split
 from hwnas.data.npz import read_archive
 from hwnas.errors import HwnasError, require
 
-MAX_CLASSES = 1000
-MAX_SIDE = 1024
 USUAL_CHANNELS = 4
 
 _ROLES = {
     "x": {"x", "image", "images", "data", "features", "inputs", "spectrograms"},
     "y": {"y", "label", "labels", "target", "targets"},
 }
-_SPLITS = {
-    "train": {"", "train", "training"},
-    "validation": {"val", "valid", "validation", "dev"},
-    "test": {"test", "testing"},
-}
+_SPLITS = SPLIT_NAMES | {"train": SPLIT_NAMES["train"] | {""}}
 _NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
 
 

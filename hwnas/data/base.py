@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from lightning import LightningDataModule
 
 from hwnas.data.batches import Augmentation, Batches
-from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Split, make_dataset
+from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Split, make_dataset, require_images
 from hwnas.errors import require
 
 TEST_FRACTION = 0.15
 BATCH_SIZE = 64
+Resize = Literal["stretch", "center_crop"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Source:
 
 
 class ImageData(LightningDataModule, ABC):
+    resize: Resize = "stretch"
+    """How a picture of another shape becomes an input."""
+
     def __init__(
         self, validation_fraction: float = VALIDATION_FRACTION, split_seed: int = 0
     ) -> None:
@@ -51,6 +56,7 @@ class ImageData(LightningDataModule, ABC):
         if source.test is not None:
             return source
         count = round(TEST_FRACTION * len(source.train))
+        require_images(source.train, source.class_names, 3 if source.validation is None else 2)
         test, train = source.train.divide(count, self.split_seed, "test")
         return replace(source, train=train, test=test)
 

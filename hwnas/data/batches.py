@@ -11,6 +11,8 @@ from hwnas.data.dataset import Dataset, Split
 from hwnas.errors import require
 from hwnas.seeding import generator
 
+MAX_RESIDENT_BYTES = 2 << 30
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -58,7 +60,18 @@ class Batches:
         self.epoch = 0
         self.labels = torch.from_numpy(split.labels).to(self.device)
         on_host = self.device.type == "cpu"
-        self.resident = None if on_host else torch.from_numpy(split.images()).to(self.device)
+        large = len(split) * split.shape.elements * split.source.itemsize > MAX_RESIDENT_BYTES
+        self.resident = None if on_host or large else torch.from_numpy(split.images()).to(device)
+
+    @property
+    def sampler(self) -> "Batches":
+        """Lightning tells a loader's sampler the epoch, so a resumed training shuffles alike."""
+        return self
+
+    batch_sampler = None
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
 
     def __len__(self) -> int:
         return self.count
@@ -81,7 +94,7 @@ class Batches:
 
     def _gather(self, positions: Tensor) -> Tensor:
         if self.resident is None:
-            return torch.from_numpy(self.split.images(positions.numpy()))
+            return torch.from_numpy(self.split.images(positions.cpu().numpy())).to(self.device)
         return self.resident[positions]
 
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch.nn.functional import interpolate
 
 from hwnas.architecture import Shape, Task
+from hwnas.data.spill import gathered
 from hwnas.errors import require
 from hwnas.seeding import generator
 
@@ -17,8 +20,15 @@ Images = NDArray[Any]
 
 VALIDATION_FRACTION = 0.2
 MAX_VALIDATION = 5000
+MAX_CLASSES, MAX_SIDE = 1000, 1024
+SPLIT_NAMES = {
+    "train": {"train", "training"},
+    "validation": {"val", "valid", "validation", "dev"},
+    "test": {"test", "testing"},
+}
 IMBALANCE_RATIO = 3.0
 CHUNK_BYTES = 32 << 20
+FAR_FROM_ZERO = 5.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,17 @@ class Split:
     def in_memory(self) -> "Split":
         return Split.of(self.images(), self.labels)
 
+    def resized(self, shape: Shape) -> "Split":
+        if shape == self.shape:
+            return self
+
+        def resize(images: Images) -> Images:
+            batch = torch.from_numpy(images).permute(0, 3, 1, 2)
+            batch = interpolate(batch, shape[:2], mode="bilinear", antialias=True)
+            return batch.permute(0, 2, 3, 1).numpy()
+
+        return Split.of(gathered(map(resize, self.chunks()), shape), self.labels)
+
     def divide(self, count: int, seed: int, purpose: str) -> tuple["Split", "Split"]:
         """About `count` images with each class in proportion and present, and the rest."""
         rng = generator(seed, purpose)
@@ -63,12 +84,16 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Everything that a search may see. A network reads `(image - offset) / scale`."""
+    """Everything that a search may see. A network reads `(image - offset) / scale`.
+
+    The offset is zero wherever it can be, so that convolutions pad with the data's own zero and an
+    exported model takes the raw values.
+    """
 
     train: Split
     validation: Split
     class_names: tuple[str, ...]
-    offset: float = 128.0
+    offset: float = 0.0
     scale: float = 128.0
     balanced_metric: bool = False  # score by the mean of the classes' accuracies
     notes: tuple[str, ...] = field(default=(), compare=False)
@@ -76,6 +101,16 @@ class Dataset:
     @property
     def task(self) -> Task:
         return Task(self.train.shape, len(self.class_names))
+
+    @property
+    def resizable(self) -> bool:
+        """Pictures are, and spectrograms and other arrays of real numbers are not."""
+        return bool(self.train.source.dtype == np.uint8)
+
+    def resized(self, shape: Shape) -> "Dataset":
+        return replace(
+            self, train=self.train.resized(shape), validation=self.validation.resized(shape)
+        )
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(
@@ -88,6 +123,18 @@ class Dataset:
         return digest.hexdigest()
 
 
+def require_images(train: Split, class_names: tuple[str, ...], least: int) -> None:
+    """`least` is one for each split that is still to be carved from `train`, and one for itself."""
+    require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
+    counts = np.bincount(train.labels, minlength=len(class_names))
+    scarce = [name for name, count in zip(class_names, counts, strict=True) if count < least]
+    require(
+        not scarce,
+        f"{len(scarce)} of {len(counts)} classes have fewer than {least} training images: "
+        f"{', '.join(scarce[:10])}. Add images to them, or remove them.",
+    )
+
+
 def make_dataset(
     train: Split,
     validation: Split | None,
@@ -97,14 +144,7 @@ def make_dataset(
 ) -> Dataset:
     """Checks the classes, carves a validation split where there is none, and picks the scaling."""
     counts = np.bincount(train.labels, minlength=len(class_names))
-    require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
-    least = 2 if validation is None else 1
-    scarce = [name for name, count in zip(class_names, counts, strict=True) if count < least]
-    require(
-        not scarce,
-        f"{len(scarce)} of {len(counts)} classes have fewer than {least} training images: "
-        f"{', '.join(scarce[:10])}. Add images to them, or remove them.",
-    )
+    require_images(train, class_names, 2 if validation is None else 1)
     if validation is None:
         count = min(round(validation_fraction * len(train)), MAX_VALIDATION)
         validation, train = train.divide(count, seed, "validation")
@@ -127,4 +167,5 @@ def _standardized(dataset: Dataset) -> Dataset:
     mean = sum(float(chunk.sum(dtype=np.float64)) for chunk in train.chunks()) / size
     squares = sum(float(np.square(chunk - np.float64(mean)).sum()) for chunk in train.chunks())
     require(squares > 0, f"Every value in the training images is {mean:g}.")
-    return replace(dataset, offset=mean, scale=(squares / size) ** 0.5)
+    deviation = (squares / size) ** 0.5
+    return replace(dataset, offset=mean * (abs(mean) > FAR_FROM_ZERO * deviation), scale=deviation)

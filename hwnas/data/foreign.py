@@ -32,6 +32,20 @@ def load_dataset(data: LightningDataModule) -> Dataset:
     return make_dataset(train, validation, tuple(map(str, range(classes))))
 
 
+def load_test_split(data: LightningDataModule, dataset: Dataset) -> Split:
+    if isinstance(data, ImageData):
+        return data.test_split
+    require(
+        is_overridden("test_dataloader", data),
+        f"{type(data).__name__} has no test_dataloader, so there is nothing to score the winner "
+        "on. Add one; the search need not run again.",
+    )
+    data.setup("test")
+    test = _decode(data.test_dataloader())
+    require(test.shape == dataset.train.shape, "The test images differ in shape from the others.")
+    return test
+
+
 def _decode(loader: Iterable[Any]) -> Split:
     images, labels, size = [], [], 0
     for batch in loader:

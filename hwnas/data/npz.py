@@ -12,10 +12,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from hwnas.data.spill import IN_MEMORY_BYTES
 from hwnas.errors import require
 
 MAX_BYTES = 32 << 30
-IN_MEMORY_BYTES = 256 << 20
 
 
 def read_archive(path: Path, wanted: Callable[[str], bool]) -> dict[str, NDArray[Any] | None]:

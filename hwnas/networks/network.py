@@ -1,6 +1,7 @@
 """Builds the PyTorch module of a graph."""
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +83,8 @@ class Network(nn.Module):
         pools = {i for i, op in enumerate(self.graph) if op.kind == "max_pool"}
         self._relus = {i + (i + 1 in pools) for i, op in enumerate(self.graph) if op.relu}
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, tap: Callable[[int, Tensor], Tensor] | None = None) -> Tensor:
+        """`tap` gets each operation's index and output, and returns what to go on with."""
         tensors = {0: images}
         for index, (op, layer) in enumerate(zip(self.graph, self.layers, strict=True)):
             # Dropping dead tensors lets the allocator reuse memory that is still in cache.
@@ -94,7 +96,7 @@ class Network(nn.Module):
             )
             if index in self._relus:
                 out = torch.relu_(out)
-            tensors[index + 1] = out
+            tensors[index + 1] = tap(index, out) if tap else out
         return tensors[len(self.graph)]
 
     def folded(self) -> "Network":

@@ -36,6 +36,11 @@ class Proposer(ABC):
         """False asks the loop to deliver outstanding results before the next `ask`."""
         return True
 
+    @property
+    def ending(self) -> str:
+        """Why `ask` had nothing left."""
+        return "every feasible architecture has been tried"
+
     @abstractmethod
     def ask(self, rng: np.random.Generator) -> Choices | None:
         """The next proposal, or None when nothing is left."""

@@ -1,48 +1,50 @@
 """The LightningModule that trains one candidate."""
 
 import copy
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassAccuracy
 
 from hwnas.data.dataset import Dataset
 from hwnas.errors import require
-from hwnas.networks.network import Network
+from hwnas.proxy.muon import Muon
 
 WARMUP_SHARE = 0.25
 
 
 class Classifier(LightningModule):
-    """A template: each candidate trains a copy of it, with AdamW on a one-cycle schedule.
+    """A template: each candidate trains a copy of it, on a one-cycle schedule.
 
     Args:
         lr: The peak learning rate.
-        weight_decay: AdamW's decay of convolution and dense weights.
+        weight_decay: The decay of convolution and dense weights.
         label_smoothing: The share of each label that is spread over all classes.
+        optimizer: `muon` orthogonalizes the convolutions' steps, and learns in fewer of them.
     """
 
-    network: Network
+    network: nn.Module
     accuracy: MulticlassAccuracy
     mean_loss: MeanMetric
     class_weights: Tensor | None
 
     def __init__(
-        self, lr: float = 0.01, weight_decay: float = 0.01, label_smoothing: float = 0.0
+        self, lr: float = 0.01, weight_decay: float = 0.01, label_smoothing: float = 0.0, optimizer: Literal["adamw", "muon"] = "adamw",
     ) -> None:
         super().__init__()
         require(lr > 0, f"model.lr must be above 0, not {lr}.")
         require(weight_decay >= 0, f"model.weight_decay must be 0 or more, not {weight_decay}.")
         require(0 <= label_smoothing < 1, "model.label_smoothing must lie in [0, 1).")
         self.lr, self.weight_decay, self.label_smoothing = lr, weight_decay, label_smoothing
+        self.optimizer = optimizer
 
-    def around(self, network: Network, dataset: Dataset) -> Self:
+    def around(self, network: nn.Module, dataset: Dataset) -> Self:
         """A copy of this template that trains `network`."""
         module = copy.deepcopy(self)
         module.network = network
@@ -87,8 +89,10 @@ class Classifier(LightningModule):
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        # Lightning cannot clip the gradients of a fused optimizer under mixed precision.
-        optimizer = torch.optim.AdamW(groups, self.lr, fused=not self.trainer.gradient_clip_val)
+        # A fused optimizer unscales float16 gradients itself, too late for clipping or for Muon.
+        scaled = self.trainer.precision == "16-mixed" and self.optimizer == "muon"
+        kind = Muon if self.optimizer == "muon" else torch.optim.AdamW
+        optimizer = kind(groups, self.lr, fused=not (scaled or self.trainer.gradient_clip_val))
         steps = int(self.trainer.estimated_stepping_batches)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda s: one_cycle(s, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

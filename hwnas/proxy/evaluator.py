@@ -1,11 +1,8 @@
 """Scores a candidate by a short training, and never runs the same one twice."""
 
-import gc
 import hashlib
-import io
 import json
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,12 +12,13 @@ from hwnas.architecture import Architecture
 from hwnas.data.batches import Augmentation
 from hwnas.data.dataset import Dataset
 from hwnas.evaluator import Evaluator
+from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.proxy.cache import Cache
 from hwnas.proxy.classifier import Classifier
 from hwnas.proxy.data import Proxy, ProxyData
 from hwnas.proxy.fake_quantization import FakeQuantization
-from hwnas.proxy.trainers import TrainerTemplate, quiet_lightning
+from hwnas.proxy.trainers import TrainerTemplate, isolated
 from hwnas.seeding import derive_seed
 from hwnas.trial import Candidate, Outcome
 
@@ -45,7 +43,7 @@ class ProxyEvaluator(Evaluator):
         self.dataset = proxy.subset(dataset)
         self.proxy, self.augmentation = proxy, augmentation
         self.model, self.trainer, self.cache = model, trainer, cache
-        self.gpus = torch.cuda.device_count() if trainer.device_type == "cuda" else 0
+        self.gpus = trainer.gpus
         self._setting = json.dumps(
             [self.dataset.fingerprint(), proxy.batch_size, proxy.seed, repr(augmentation), recipe],
             sort_keys=True,
@@ -65,9 +63,10 @@ class ProxyEvaluator(Evaluator):
             return known
         architecture = _architecture(candidate)
         seed = derive_seed(self.proxy.seed, architecture.topology)
-        with _isolated(seed, threads), quiet_lightning():
+        with isolated(seed, threads):
             network = Network(architecture).to(memory_format=torch.channels_last)
-            data = ProxyData(self.dataset, self.proxy.batch_size, self.augmentation, seed)
+            dataset = self.dataset.resized(architecture.task.input_shape)
+            data = ProxyData(dataset, self.proxy.batch_size, self.augmentation, seed)
             trained = self._obtain_weights(network, data, threads)
             accuracy = self._score(network, data)
         if self.cache:
@@ -84,12 +83,9 @@ class ProxyEvaluator(Evaluator):
             stored = self.cache.get(key)
             if stored is None:
                 self._fit(network, data)
-                arrays: dict[str, Any] = {k: v.numpy() for k, v in network.state_dict().items()}
-                np.savez(buffer := io.BytesIO(), **arrays)
-                self.cache.put(key, buffer.getvalue())
+                self.cache.put(key, packed(network.state_dict()))
                 return True
-        archive = np.load(io.BytesIO(stored), allow_pickle=False)
-        network.load_state_dict({name: torch.from_numpy(archive[name]) for name in archive})
+        network.load_state_dict(unpacked(stored))
         return False
 
     def _fit(self, network: Network, data: ProxyData) -> None:
@@ -117,20 +113,3 @@ def _architecture(candidate: Candidate) -> Architecture:
 def _outcome(accuracy: float | None, trained: bool) -> Outcome:
     failure = DIVERGED if accuracy is None else None
     return Outcome(accuracy, failure, trained=trained, cached=not trained)
-
-
-@contextmanager
-def _isolated(seed: int, threads: int) -> Iterator[None]:
-    """Gives one training its own randomness and threads, and leaves nothing of it behind."""
-    previous = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.backends.cudnn.flags(True, deterministic=True),
-        ):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(previous)
-        gc.collect()  # Trainers and modules refer to each other

@@ -1,6 +1,7 @@
 """Makes one quiet Trainer a candidate from the `trainer` template."""
 
 import copy
+import gc
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
@@ -46,9 +47,9 @@ class TrainerTemplate:
             "be 1. To use more, raise executor.workers.",
         )
         self.device_type = trainer.strategy.root_device.type
-        if self.device_type == "cuda" and self.arguments.get("precision") is None:
-            native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-            self.arguments["precision"] = "bf16-mixed" if native_bf16 else "16-mixed"
+        self.gpus = torch.cuda.device_count() if self.device_type == "cuda" else 0
+        if self.arguments.get("precision") is None:
+            self.arguments["precision"] = _fastest_precision(self.device_type)
 
     def build(self, **overrides: Any) -> Trainer:
         return Trainer(**{**copy.deepcopy(self.arguments), **overrides})
@@ -59,9 +60,16 @@ class TrainerTemplate:
 
     def hardware(self) -> str:
         """What decides which kernels run, and so the last digits of a result."""
-        if self.device_type == "cuda":
-            return f"{torch.cuda.get_device_name()} {self.arguments['precision']}"
-        return f"{self.device_type} {torch.backends.cpu.get_cpu_capability()}"
+        cuda = self.device_type == "cuda"
+        name = torch.cuda.get_device_name() if cuda else torch.backends.cpu.get_cpu_capability()
+        return f"{self.device_type} {name} {self.arguments['precision']}"
+
+
+def _fastest_precision(device_type: str) -> str:
+    if device_type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if native else "16-mixed"
+    return "bf16-mixed" if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32"
 
 
 @contextmanager
@@ -78,3 +86,21 @@ def quiet_lightning() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
+
+
+@contextmanager
+def isolated(seed: int, threads: int) -> Iterator[None]:
+    """Gives one training its own randomness and threads, and leaves nothing of it behind."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.backends.cudnn.flags(True, deterministic=True),
+            quiet_lightning(),
+        ):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(previous)
+        gc.collect()  # Trainers and modules refer to each other

@@ -26,17 +26,26 @@ class Header:
     tau: float | None  # None where the warm-up sets it
     warmup: int
     audit_rate: float
+    seed: int
+    features: int  # the length of a candidate's encoding
     settings: Mapping[str, Any] = field(default_factory=dict)
     data: str = ""  # a fingerprint of the images or the table
 
 
 @dataclass
 class History:
-    """`fed[n]` lists the results that the filter and proposer got just before proposal n."""
+    """`fed[n]` lists the results that the filter and proposer got just before proposal n, and
+    `features[n]` the index and value of each entry of its encoding that is not zero."""
 
     header: Header
     trials: list[Trial] = field(default_factory=list)
     fed: list[list[int]] = field(default_factory=list)
+    features: list[list[tuple[int, float]]] = field(default_factory=list)
+
+    def append(self, trial: Trial, fed: list[int], features: list[tuple[int, float]]) -> None:
+        self.trials.append(trial)
+        self.fed.append(fed)
+        self.features.append(features)
 
 
 def read_history(path: Path) -> History | None:
@@ -74,8 +83,8 @@ def _apply(event: dict[str, Any], history: History, unfed: set[int]) -> None:
         if event["number"] != len(trials) or not unfed.issuperset(event["fed"]):
             raise ValueError("an earlier event is missing or repeated")
         unfed.difference_update(event["fed"])
-        trials.append(Trial(**{name: event[name] for name in PROPOSAL_FIELDS}))
-        history.fed.append(event["fed"])
+        trial = Trial(**{name: event[name] for name in PROPOSAL_FIELDS})
+        history.append(trial, event["fed"], event["features"])
     elif event["event"] == "result" and trials[event["number"]].status == "pending":
         unfed.add(event["number"])
         for name in RESULT_FIELDS:
@@ -93,9 +102,9 @@ class JournalWriter:
         event = {"event": "start", "format": FORMAT_VERSION, "hwnas": version, **vars(header)}
         self._append(event, durable=True)
 
-    def proposal(self, trial: Trial, fed: list[int]) -> None:
+    def proposal(self, trial: Trial, fed: list[int], features: list[tuple[int, float]]) -> None:
         values = {name: getattr(trial, name) for name in PROPOSAL_FIELDS}
-        self._append({"event": "proposal", **values, "fed": fed}, durable=False)
+        self._append({"event": "proposal", **values, "fed": fed, "features": features}, durable=False)
 
     def result(self, trial: Trial) -> None:
         values = {name: getattr(trial, name) for name in RESULT_FIELDS}

@@ -57,6 +57,8 @@ class Loop:
             tau=self.gate.tau,
             warmup=self.gate.warmup,
             audit_rate=self.gate.audit_rate,
+            seed=seed,
+            features=len(problem.space.features(problem.feasible_example)),
             settings=storage.settings if storage else {},
             data=storage.fingerprint if storage else "",
         )
@@ -118,14 +120,15 @@ class Loop:
         with self._one_thread():
             knobs = self.proposer.ask(generator(self.seed, "proposal", number))
             if knobs is None:
-                self.stopped = "every feasible architecture has been tried"
+                self.stopped = self.proposer.ending
                 return None
             trial, verdict = self._judge(number, knobs)
+            encoding = verdict.query.features.tolist() if verdict else []
+            features = [(index, value) for index, value in enumerate(encoding) if value]
             if self.folder:
                 with self.folder.writing():
-                    self.folder.journal.proposal(trial, self._fed_since_proposal)
-            self.trials.append(trial)
-            self.history.fed.append(self._fed_since_proposal)
+                    self.folder.journal.proposal(trial, self._fed_since_proposal, features)
+            self.history.append(trial, self._fed_since_proposal, features)
             self._note(trial, verdict)
         self._publish()
         self.stopped = self._watchdog.proposal(trial)
@@ -179,14 +182,14 @@ class Loop:
         trial = Trial(
             number,
             dict(knobs),
-            dict(problem.candidate(knobs).costs),
+            dict(problem.exact_costs(knobs)),
             "infeasible",
             problem.describe(knobs),
             problem.space.depth(knobs),
             complete=problem.space.next_knob(knobs) is None,
             tau=self.gate.tau,
         )
-        if not problem.is_feasible(knobs):
+        if any(trial.costs[name] > limit for name, limit in problem.limits.items()):
             return trial, None
         verdict = self.gate.decide(problem.query(knobs), number, not self.proposer.directed)
         trial.status = "pruned" if verdict.pruned else "pending"

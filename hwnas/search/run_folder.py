@@ -5,18 +5,18 @@ import io
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from hwnas import __version__
 from hwnas.errors import HwnasError, require
-from hwnas.files import write_atomically
+from hwnas.files import write_atomically, write_versioned
 from hwnas.search.journal import FORMAT_VERSION, Header, History, JournalWriter, read_history
+from hwnas.search.settings import flat_settings
 from hwnas.search.summary import Summary, Tally
 from hwnas.search.tracker import Tracker
 from hwnas.trial import Trial
@@ -76,10 +76,12 @@ class RunFolder(Tracker):
 
     def _refuse_changes(self, stored: Header, new: Header) -> None:
         advice = "Undo that to resume it, or choose another run_dir."
-        for key, was, now in _differences(stored.settings, json.loads(json.dumps(new.settings))):
-            raise HwnasError(
-                f"The run in {self.path} has {key}={json.dumps(was)}, but this one has "
-                f"{key}={json.dumps(now)}. {advice}"
+        was, now = (flat_settings(json.loads(json.dumps(h.settings))) for h in (stored, new))
+        for key in was | now:
+            require(
+                was.get(key) == now.get(key),
+                f"The run in {self.path} has {key}={json.dumps(was.get(key))}, but this one has "
+                f"{key}={json.dumps(now.get(key))}. {advice}",
             )
         require(
             (stored.data, stored.knobs) == (new.data, new.knobs),
@@ -119,9 +121,8 @@ class RunFolder(Tracker):
         self._write_summary(summary)
 
     def _write_summary(self, summary: Summary) -> None:
-        text = json.dumps({"format": FORMAT_VERSION, **asdict(summary)}, indent=2)
         with self.writing():
-            write_atomically(self.path / SUMMARY, text + "\n")
+            write_versioned(self.path / SUMMARY, FORMAT_VERSION, asdict(summary))
         self._unwritten, self._refreshed_at = [], time.monotonic()
 
     def _csv(self, trials: Sequence[Trial], titled: bool) -> str:
@@ -151,16 +152,3 @@ class RunFolder(Tracker):
 def _inert(cell: object) -> object:
     """Keeps a spreadsheet from running a user's text as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-
-def _differences(was: Any, now: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
-    if not (isinstance(was, Mapping) and isinstance(now, Mapping)):
-        if was != now:
-            yield key, was, now
-    elif was.get("class_path") != now.get("class_path"):
-        names = [str(side.get("class_path")).rpartition(".")[2] for side in (was, now)]
-        yield key, names[0], names[1]
-    else:
-        for name in {**was, **now}:
-            inner = key if name == "init_args" else f"{key}.{name}".lstrip(".")
-            yield from _differences(was.get(name), now.get(name), inner)

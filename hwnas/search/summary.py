@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from scipy.stats import nbinom
 
 from hwnas.search.journal import Header
-from hwnas.trial import Choices, Costs, Trial
+from hwnas.trial import Choices, Costs, Trial, cost_text
 
 CONFIDENCE = 0.95
 
@@ -143,3 +143,35 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     high = nbinom.ppf(1 - tail, found_by_audit + 1, audit_rate)
     counts = (min(float(lost), pruned) for lost in (estimate, low, high))
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
+
+
+def summary_rows(summary: Summary, delta: float | None) -> list[tuple[str, str]]:
+    """The summary in words, as titles and texts."""
+    counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
+    counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
+    outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+    rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
+    if summary.pruned or summary.audited:
+        audits = f", net of {summary.audited} audits" if summary.audited else ""
+        saved = f"saved {summary.pruned} evaluations ({summary.prune_rate:.0%}){audits}"
+        rows.append(("Pruning", f"{saved}, at tau {summary.tau:.4g}"))
+    if summary.cache_hits:
+        rows.append(
+            ("Cache", f"saved {summary.cache_hits} trainings; {summary.trainings} were run")
+        )
+    if summary.pruned and (lost := summary.good_lost):
+        interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
+        rows.append(("Good ones lost", f"about {lost.estimate:.0%} ({interval})"))
+    elif summary.pruned:
+        rows.append(("Good ones lost", "unknown: set gate.audit_rate above 0 to estimate it"))
+    if summary.coverage is not None and delta is not None and (summary.pruned or summary.audited):
+        overall = summary.coverage_all_proposals
+        scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
+        rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}"))
+    if best := summary.best:
+        rows += [
+            ("Best", f"trial {best.trial}: accuracy {best.accuracy:.2%}, reward {best.reward:.4f}"),
+            ("", best.description),
+        ]
+        rows += [("", cost_text(best.costs))] if best.costs else []
+    return rows

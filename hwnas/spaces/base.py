@@ -66,6 +66,22 @@ class Space(ABC):
         """The group that Mondrian filters and the report's coverage by depth use."""
         return 0
 
+    def ends_step(self, prefix: Choices) -> bool:
+        """False between decisions that belong together, such as those of one layer."""
+        return True
+
+    def children(self, prefix: Choices) -> list[Choices]:
+        """The prefixes one step further on: the edges that a tree search follows."""
+        knob = self.next_knob(prefix)
+        found: list[Choices] = []
+        for child in ({**prefix, knob.name: value} for value in knob.values) if knob else ():
+            found += [child] if self.ends_step(child) else self.children(child)
+        return found
+
+    def is_buildable(self, prefix: Choices) -> bool:
+        """Whether it has costs and can be evaluated: a leaf, or in some spaces a partial network."""
+        return self.next_knob(prefix) is None
+
     def sample(self, rng: np.random.Generator) -> Choices:
         """A random leaf, with each decision uniform."""
         return self.complete({}, rng)
@@ -118,6 +134,10 @@ class Space(ABC):
 
 class NetworkSpace(Space):
     """A space whose members hwnas can build, cost and train."""
+
+    def for_task(self, task: Task, resizable: bool) -> "NetworkSpace":
+        """The space to search on some data, for spaces whose knobs depend on it."""
+        return self
 
     @abstractmethod
     def architecture(self, knobs: Choices, task: Task) -> Architecture: ...

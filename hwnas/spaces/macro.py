@@ -12,6 +12,16 @@ Bits = Literal[4, 8]
 MAX_DEPTH, MAX_WIDTH, MAX_KERNEL = 64, 1024, 11
 
 
+def schedule(depth: int, most_stages: int) -> list[tuple[int, bool]]:
+    """Each block's stage, and whether pooling follows it. Spare blocks go to the later stages."""
+    stages = min(depth, most_stages)
+    return [
+        (stage, to_go == 1 and stage < stages - 1)
+        for stage in range(stages)
+        for to_go in range((depth + stage) // stages, 0, -1)
+    ]
+
+
 class _Family(NetworkSpace):
     block_kind: ClassVar[BlockKind]
     default_depths: ClassVar[tuple[int, ...]]
@@ -64,22 +74,17 @@ class _Family(NetworkSpace):
         return int(knobs.get("depth", 0))
 
     def architecture(self, knobs: Choices, task: Task) -> Architecture:
-        depth = self.depth(knobs)
-        stages = min(depth, self.stages)
-        blocks: list[Block] = []
-        for stage in range(stages):
-            count = (depth + stage) // stages  # spare blocks go to the later stages
-            for position in range(count):
-                pooled = position == count - 1 and stage < stages - 1
-                block = Block(
-                    self.block_kind,
-                    channels=int(knobs["width"]) * 2**stage,
-                    kernel=int(knobs["kernel"]),
-                    skip=bool(knobs["skip"]),
-                    pool=cast(Pooling, knobs["pool"]) if pooled else None,
-                    bits=int(knobs[f"bits_{len(blocks)}"]),
-                )
-                blocks.append(block)
+        blocks = (
+            Block(
+                self.block_kind,
+                channels=int(knobs["width"]) * 2**stage,
+                kernel=int(knobs["kernel"]),
+                skip=bool(knobs["skip"]),
+                pool=cast(Pooling, knobs["pool"]) if pooled else None,
+                bits=int(knobs[f"bits_{index}"]),
+            )
+            for index, (stage, pooled) in enumerate(schedule(self.depth(knobs), self.stages))
+        )
         return Architecture(tuple(blocks), task)
 
 

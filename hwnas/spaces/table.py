@@ -63,7 +63,8 @@ class Table(Space):
             if column not in scores and column not in knobs and sheet.is_numeric(column)
         }
         self._branches = self._grow_tree()
-        self._accuracy = self.evaluator(accuracy_column)
+        self._lookups: dict[str, TableLookup] = {}
+        self.evaluator()
 
     def _grow_tree(self) -> dict[tuple[Value, ...], Knob]:
         branches = {}
@@ -90,8 +91,11 @@ class Table(Space):
 
     def evaluator(self, column_name: str | None = None) -> "TableLookup":
         """The only way to the accuracies, or to another score column."""
-        if column_name is None:
-            return self._accuracy
+        if (name := column_name or self.accuracy_column) not in self._lookups:
+            self._lookups[name] = self._read_scores(name)
+        return self._lookups[name]
+
+    def _read_scores(self, column_name: str) -> "TableLookup":
         column = self._sheet.index(column_name)
         scores = self._sheet.numbers(column)
         for row, score in enumerate(scores):
@@ -101,7 +105,7 @@ class Table(Space):
         return TableLookup(dict(zip(self._rows, scores, strict=True)))
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self._accuracy.scores, self._costs)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.evaluator().scores, self._costs)).encode()).hexdigest()
 
     def _choices(self, row: tuple[Value, ...]) -> Choices:
         return {knob.name: value for knob, value in zip(self.knobs, row, strict=True)}

@@ -2,5 +2,7 @@
 
 from hwnas.targets.analytical import Analytical
 from hwnas.targets.base import Target
+from hwnas.targets.board import Board
+from hwnas.targets.vela import Vela
 
-__all__ = ["Analytical", "Target"]
+__all__ = ["Analytical", "Board", "Target", "Vela"]

@@ -13,6 +13,11 @@ class Target(ABC):
     def costs(self, architecture: Architecture) -> Costs:
         """Named costs, each with its unit at the end of its name."""
 
+    def estimate(self, architecture: Architecture) -> Costs:
+        """The same costs, quickly: a proposer screens hundreds of candidates for each that it
+        proposes. Only `costs` is recorded and decides what is trained."""
+        return self.costs(architecture)
+
     @property
     def limits(self) -> Costs:
         """Hard limits that the hardware itself sets."""

@@ -1,4 +1,4 @@
-"""Progress and the closing summary: a live line on a terminal, and plain lines in a pipe."""
+"""Progress: a live line on a terminal, and plain lines in a pipe."""
 
 import time
 from datetime import timedelta
@@ -11,7 +11,7 @@ from rich.text import Text
 from hwnas.search.budget import Budget
 from hwnas.search.summary import Summary, Tally
 from hwnas.search.tracker import Tracker
-from hwnas.trial import Trial, cost_text
+from hwnas.trial import Trial
 
 PLAIN_PERIOD_S = 10.0
 SHOWN_FAILURES = 10
@@ -86,34 +86,3 @@ class Terminal(Tracker):
 
 def _out_of(count: int, limit: int | None) -> str:
     return f"{count}/{limit}" if limit else str(count)
-
-
-def closing_lines(summary: Summary, delta: float | None) -> list[str]:
-    counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
-    counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
-    outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-    rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
-    if summary.pruned or summary.audited:
-        audits = f", net of {summary.audited} audits" if summary.audited else ""
-        saved = f"saved {summary.pruned} evaluations ({summary.prune_rate:.0%}){audits}"
-        rows.append(("Pruning", f"{saved}, at tau {summary.tau:.4g}"))
-    if summary.cache_hits:
-        rows.append(
-            ("Cache", f"saved {summary.cache_hits} trainings; {summary.trainings} were run")
-        )
-    if summary.pruned and (lost := summary.good_lost):
-        interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
-        rows.append(("Good ones lost", f"about {lost.estimate:.0%} ({interval})"))
-    elif summary.pruned:
-        rows.append(("Good ones lost", "unknown: set gate.audit_rate above 0 to estimate it"))
-    if summary.coverage is not None and delta is not None and (summary.pruned or summary.audited):
-        overall = summary.coverage_all_proposals
-        scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
-        rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}"))
-    if best := summary.best:
-        rows += [
-            ("Best", f"trial {best.trial}: accuracy {best.accuracy:.2%}, reward {best.reward:.4f}"),
-            ("", best.description),
-        ]
-        rows += [("", cost_text(best.costs))] if best.costs else []
-    return [f"  {title:<16}{text}" for title, text in rows]

@@ -1,11 +1,12 @@
 """One Weights & Biases run a search."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from hwnas.search.settings import flat_settings
 from hwnas.search.summary import Summary, Tally
 from hwnas.search.tracker import Tracker
 from hwnas.trial import Trial
@@ -72,7 +73,7 @@ class WandbTracker(Tracker):
             name=options.name or folder.name,
             id=earlier or None,
             resume="allow" if earlier and mode == "online" else None,
-            config=dict(flat_config(config)),
+            config=flat_settings(config),
             settings=self._wandb.Settings(init_timeout=CONNECT_TIMEOUT_S, console="off"),
         )
         id_file.parent.mkdir(exist_ok=True)
@@ -119,14 +120,3 @@ class WandbTracker(Tracker):
             totals["good_lost"] = summary.good_lost.estimate
         self._run.summary.update({**totals, "trials": self._wandb.Table(titles, rows)})
         self._run.finish(exit_code=0 if summary.stopped else 1)
-
-
-def flat_config(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Keys as a sweep spells them: `filter` is a class's name, `filter.delta` its argument."""
-    for key, value in config.items():
-        if key == "class_path":
-            yield prefix.rstrip("."), value.rpartition(".")[2]
-        elif isinstance(value, Mapping):
-            yield from flat_config(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -143,7 +143,7 @@ def test_augmented_images_are_shifted_or_mirrored_originals():
     used = set()
     for images, labels in Batches(dataset, dataset.train, 16, Augmentation(0.1, flip=True)):
         for image, label in zip(
-            (images * 128 + 128).permute(0, 2, 3, 1).numpy(), labels, strict=True
+            (images * 128).permute(0, 2, 3, 1).numpy(), labels, strict=True
         ):
             padded = np.pad(X[label], ((1, 1), (1, 1), (0, 0)), mode="edge")
             [move] = [

@@ -52,3 +52,28 @@ def test_depthwise_gradient(kernel, stride, padding):
 @pytest.mark.parametrize("shape", [(64, 3, 32, 32), (40, 12, 49, 10), (300, 40, 9, 1)])
 def test_row_batch_norm(shape):
     assert_matches(RowBatchNorm2d(shape[1]), nn.BatchNorm2d, shape, "Normalize")
+
+
+@pytest.mark.parametrize(
+    ("layer", "stock"),
+    [
+        (RowBatchNorm2d(8), nn.BatchNorm2d),
+        (DepthwiseConv2d(8, 8, 3, 2, groups=8, bias=False), nn.Conv2d),
+        (DepthwiseConv2d(8, 8, 5, 1, 2, groups=8, bias=False), nn.Conv2d),
+    ],
+)
+def test_in_bfloat16_they_stay_within_its_rounding(layer, stock):
+    torch.manual_seed(0)
+    reference = copy.deepcopy(layer)
+    reference.__class__ = stock
+    x = (torch.randn(32, 8, 21, 21) + 3).bfloat16().contiguous(memory_format=torch.channels_last)
+    inputs = x.clone().requires_grad_(), x.float().requires_grad_()
+    with torch.autocast("cpu"):
+        output = layer(inputs[0])
+    exact = reference(inputs[1])
+    gradient = torch.randn_like(output)
+    output.backward(gradient)
+    exact.backward(gradient.float())
+    pairs = (output, exact), [i.grad for i in inputs], (layer.weight.grad, reference.weight.grad)
+    for ours, theirs in pairs:
+        assert (ours - theirs).norm() <= 0.01 * theirs.norm()

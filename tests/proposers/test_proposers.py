@@ -13,9 +13,8 @@ from hwnas.search.loop import Loop
 from hwnas.spaces import Grid, LeNet, ResNet
 from hwnas.targets import Analytical
 from hwnas.trial import Outcome
-from tests.helpers import KNOBS, landscape, size
+from tests.helpers import KNOBS, drive_loop, landscape, network_loop, size
 
-TASK = Task(Shape(32, 32, 3), 10)
 
 
 def trials(proposer, count, space=KNOBS, train=landscape, **arguments):
@@ -25,14 +24,7 @@ def trials(proposer, count, space=KNOBS, train=landscape, **arguments):
 
 
 def network_trials(space, proposer, accuracy, count, limits=None):
-    loop = Loop(
-        Problem(space, Accuracy(), limits, Analytical(), TASK), proposer, NoFilter(), Gate()
-    )
-    while len(loop.trials) < count and (trial := loop.propose()):
-        if trial.status == "pending":
-            loop.record(trial.number, Outcome(accuracy(trial)))
-            loop.feed_finished()
-    return loop.trials
+    return drive_loop(network_loop(space, proposer, limits=limits), accuracy, count)
 
 
 def test_equation_3():

@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 
 
+def is_eager_cpu(x: Tensor) -> bool:
+    return x.is_cpu and not (torch.jit.is_tracing() or torch.compiler.is_compiling())  # type: ignore[attr-defined,no-untyped-call]
+
+
 def is_plain_cpu(x: Tensor) -> bool:
-    eager = not (torch.jit.is_tracing() or torch.compiler.is_compiling())  # type: ignore[attr-defined,no-untyped-call]
-    return x.is_cpu and eager and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    """Also in single precision."""
+    return is_eager_cpu(x) and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

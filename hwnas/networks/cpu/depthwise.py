@@ -11,17 +11,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hwnas.networks.cpu import is_plain_cpu
+from hwnas.networks.cpu import is_eager_cpu
 
 STRIP = 3
 
 
 class DepthwiseConv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        wide = self.kernel_size[1] > STRIP
-        if self.training and wide and self.bias is None and is_plain_cpu(input):
+        halved = torch.is_autocast_enabled("cpu")
+        slow = self.kernel_size[1] > STRIP or (halved and self.stride[0] > 1)
+        if self.training and slow and self.bias is None and is_eager_cpu(input):
             apply = cast(Any, _StripGradient).apply
-            return cast(Tensor, apply(input, self.weight, self.stride[0], self.padding))
+            if halved:
+                input = input.to(torch.get_autocast_dtype("cpu"))
+            weight = self.weight.to(input.dtype)
+            return cast(Tensor, apply(input, weight, self.stride[0], self.padding))
         return super().forward(input)
 
 
@@ -38,6 +42,8 @@ class _StripGradient(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None, None]:
         x, weight = ctx.saved_tensors
         gradient = gradients[0].contiguous(memory_format=torch.channels_last)
+        if ctx.stride > 1:  # oneDNN's strided routines in bfloat16 are ten times slower
+            x, weight, gradient = x.float(), weight.float(), gradient.float()
 
         def backward(x: Tensor, weight: Tensor, padding: tuple[int, int], wanted: int) -> Tensor:
             mask = [index == wanted for index in range(3)]
@@ -49,6 +55,9 @@ class _StripGradient(torch.autograd.Function):
 
         top, left = ctx.padding
         width = weight.shape[3]
+        x_gradient = backward(x, weight, ctx.padding, wanted=0) if ctx.needs_input_grad[0] else None
+        if width <= STRIP:
+            return x_gradient, backward(x, weight, ctx.padding, wanted=1), None, None
         reach = (gradient.shape[3] - 1) * ctx.stride + STRIP
         result = torch.empty_like(weight)
         for column in range(0, width, STRIP):
@@ -57,5 +66,4 @@ class _StripGradient(torch.autograd.Function):
             window = functional.pad(x, (before, reach - before - x.shape[3], top, top))
             strip = slice(start, start + STRIP)
             result[..., strip] = backward(window, weight[..., strip], (0, 0), wanted=1)
-        x_gradient = backward(x, weight, ctx.padding, wanted=0) if ctx.needs_input_grad[0] else None
         return x_gradient, result, None, None

@@ -10,7 +10,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from hwnas.networks.cpu import is_plain_cpu
+from hwnas.networks.cpu import is_eager_cpu
 
 MIN_ELEMENTS = 100_000  # below this the extra calls cost more than they save
 MAX_CHANNELS = 48
@@ -19,7 +19,7 @@ MAX_CHANNELS = 48
 class RowBatchNorm2d(nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         narrow = input.numel() >= MIN_ELEMENTS and self.num_features <= MAX_CHANNELS
-        if self.training and narrow and self.momentum is not None and is_plain_cpu(input):
+        if self.training and narrow and self.momentum is not None and is_eager_cpu(input):
             return cast(Tensor, cast(Any, _Normalize).apply(input, self.weight, self.bias, self))
         return super().forward(input)
 
@@ -29,16 +29,20 @@ def _rows(x: Tensor) -> Tensor:
 
 
 def _affine(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    width, out = x.shape[3], torch.empty_like(x, memory_format=torch.channels_last)
-    torch.addcmul(shift.repeat(width), _rows(x), scale.repeat(width), out=_rows(out))
-    return out
+    """In single precision, even where `x` is stored in half."""
+    count, channels, height, width = x.shape
+    scale, shift = scale.repeat(width), shift.repeat(width)
+    zeros, ones = torch.zeros_like(scale), torch.ones_like(scale)
+    rows = torch.native_batch_norm(_rows(x), scale, shift, zeros, ones, False, 0.0, 0.0)[0]
+    return rows.view(count, height, width, channels).permute(0, 3, 1, 2)
 
 
 class _Normalize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: Any) -> Tensor:
         channels, count = x.shape[1], x.numel() // x.shape[1]
-        by_column = torch.batch_norm_update_stats(_rows(x), None, None, 0.0)
+        unused = weight.new_zeros(2, channels * x.shape[3])  # sets the precision of the result
+        by_column = torch.batch_norm_update_stats(_rows(x), unused[0], unused[1], 0.0)
         means, variances = (statistic.view(-1, channels) for statistic in by_column)
         between, mean = torch.var_mean(means, 0, correction=0)
         variance = variances.mean(0) + between
@@ -48,7 +52,7 @@ class _Normalize(torch.autograd.Function):
         inverse_std = torch.rsqrt(variance + layer.eps)
         scale = weight * inverse_std
         ctx.save_for_backward(x, mean, inverse_std, scale)
-        return _affine(x, scale, bias - mean * scale)
+        return _affine(x, scale, bias - mean * scale).detach()  # no view, so ReLU may overwrite it
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
@@ -62,5 +66,5 @@ class _Normalize(torch.autograd.Function):
         by_weight, by_bias = (sums.view(width, -1).sum(0) for sums in by_column)
         slope = scale * inverse_std * by_weight / -count
         by_input = _affine(x, slope, scale * by_bias / -count - slope * mean)
-        _rows(by_input).addcmul_(gradient, scale.repeat(width))
+        _rows(by_input).addcmul_(gradient, scale.repeat(width).to(x.dtype))
         return by_input, by_weight, by_bias, None

@@ -1,5 +1,6 @@
 """The reinforcement-learning controllers. Importing them imports torch."""
 
+from hwnas.proposers.ppo.sequential import SequentialPPO
 from hwnas.proposers.ppo.single_step import PPO
 
-__all__ = ["PPO"]
+__all__ = ["PPO", "SequentialPPO"]

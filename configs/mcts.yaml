@@ -1,0 +1,33 @@
+# Conformal-optimistic tree search (Eq. 15) on the paper's constrained testbed (section 4.6).
+max_evaluations: 1000
+data: CIFAR10
+space:
+  class_path: Layerwise
+  init_args:
+    family: ResNet
+limits:
+  memory_kb: 256
+objective:
+  class_path: HardwareReward
+  init_args:
+    memory_budget_kb: 256
+proposer:
+  class_path: MCTS
+  init_args:
+    optimism: calibrated
+filter:
+  class_path: Normalized
+  init_args:
+    delta: 0.1
+    refit_period: 1
+gate:
+  warmup: 40
+# Each step learns from the one before, as in the paper.
+executor: Serial
+proxy:
+  fraction: 0.3
+trainer:
+  max_epochs: 15
+augmentation:
+  shift: 0.125
+  flip: true

@@ -1,0 +1,28 @@
+"""`hwnas boards`: the built-in boards, and the room that each leaves for a model."""
+
+from collections.abc import Sequence
+
+from hwnas.cli.arguments import Parser, print_table
+from hwnas.targets.board import BOARDS, Board
+
+_NOTES = """
+Sizes are in KiB. The arena and the model get what is left after these reserves:
+  target.app_ram_kb        a quarter of the RAM
+  target.scratch_kb        an eighth of the RAM, up to 16, for optimized kernels
+  target.app_flash_kb      an eighth of the flash
+  target.runtime_flash_kb  64, for TFLite Micro's code
+Latencies are rough, from published timings of other boards: hwnas calibrate fits your own.
+
+Use one:   hwnas fit --config deploy --target.name=nrf52840
+Your own:  --target.name=mine --target.core=m4 --target.mhz=80 --target.ram_kb=128 \
+--target.flash_kb=512"""
+
+
+def main(arguments: Sequence[str]) -> None:
+    Parser("boards").parse_args(arguments)
+    rows = [
+        [name, *board, *(f"{Board(name).limits[cost]:g}" for cost in ("ram_kb", "flash_kb"))]
+        for name, board in BOARDS.items()
+    ]
+    print_table(["name", "core", "MHz", "RAM", "flash", "for the arena", "for the model"], rows)
+    print(_NOTES)

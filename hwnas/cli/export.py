@@ -1,0 +1,57 @@
+"""`hwnas export`: the winner's files for a board."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hwnas.cli.arguments import Parser
+from hwnas.errors import missing_extra, require
+from hwnas.files import write_atomically
+
+_OTHER_KEYS = "Keys of hwnas fit pass through, such as --target.name to check another board."
+NOTABLE_LOSS = 0.01
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("export", _OTHER_KEYS)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--out", type=Path, help="The folder to write. Default: RUN/export.")
+    options, overrides = parser.parse_known_args(arguments)
+    # These load Lightning, which --help should not wait for.
+    from hwnas.cli.finished_run import FinishedRun
+    from hwnas.deploy.export import export
+    from hwnas.deploy.finalists import load_winner
+    from hwnas.problem import tightest
+
+    run, out = FinishedRun(options.run, overrides), options.out or options.run / "export"
+    number, trained = load_winner(options.run)
+    target = run.cli.build("target")
+    dataset, test = run.read_data(trained.network.architecture.task)
+    require(
+        dataset.class_names == trained.classes,
+        f"The data's classes have changed since the training. Run: hwnas train {run.quoted}",
+    )
+    limits = tightest(target.limits, run.cli.config.limits or {})
+    resize = getattr(run.data, "resize", "stretch")
+    with run.locked():
+        card, files = export(trained, target, limits, test, dataset.balanced_metric, resize, print)
+        out.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            write_atomically(out / name, content)
+    latency = card["estimated_latency_ms"]
+    rows = {
+        "Accuracy": f"{card['accuracy_int8']:.2%} int8, {card['accuracy_float']:.2%} float",
+        "Flash": f"{card['flash_bytes']:,} bytes",
+        "Arena": f"{card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} on the "
+        "device, with the kernels' scratch",
+        "Work": f"{card['macs_count']:,} MACs" + (f", roughly {latency:.3g} ms" if latency else ""),
+    }
+    print(f"Wrote trial {number} to {out}: {', '.join(files)}")
+    for title, text in rows.items():
+        print(f"  {title:<10}{text}")
+    if card["verified"]:
+        print(f"Verified: TFLite Micro agrees with PyTorch on {card['agreement']:.1%} of the images.")
+    else:
+        advice = missing_extra("Running it in TFLite Micro", "tflm")
+        print(f"This export is unverified: accuracy and arena are predictions. {advice}")
+    if card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS:
+        print("Rounding to integers cost more than a point of accuracy on these test images.")

@@ -1,0 +1,1 @@
+"""From a finished search to files for a board: full training, quantization and export."""

@@ -1,0 +1,114 @@
+"""Trains a run's finalists, picks the winner, and keeps the record of both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from torch import nn
+
+from hwnas.architecture import Architecture
+from hwnas.data.dataset import Split
+from hwnas.deploy.trained import Model, Trained, accuracy, predictions
+from hwnas.deploy.training import FORMAT_VERSION, MODEL, SCORES, FullTraining
+from hwnas.errors import HwnasError, require
+from hwnas.executors.base import Executor
+from hwnas.files import read_versioned, write_versioned
+from hwnas.trial import Candidate, Trial, results
+
+FOLDER, WINNER = "trained", "winner.json"
+
+
+@dataclass(frozen=True)
+class Finalist:
+    trial: int
+    folder: str
+    proxy_accuracy: float
+    validation_float: float
+    validation_int8: float
+    fine_tuned: bool
+
+
+@dataclass(frozen=True)
+class Winner:
+    trial: int
+    folder: str
+    test_float: float
+    test_int8: float
+    finalists: Sequence[Finalist]
+
+
+def architecture_of(trial: Trial) -> Architecture:
+    architecture = Architecture.parse(trial.description)
+    if architecture is None:
+        raise HwnasError(
+            "This run searched a table or your own knobs, so it has no network to train."
+        )
+    return architecture
+
+
+def choose(trials: Sequence[Trial], top: int, picked: Sequence[int] | None) -> list[Trial]:
+    """The trials that the user picked, or the best few that differ in more than their bits."""
+    for number in picked or ():
+        require(0 <= number < len(trials), f"This run has trials 0 to {len(trials) - 1}.")
+        trial = trials[number]
+        require(trial.complete, f"Trial {number} is a partial network.")
+        require(trial.status == "evaluated", f"Trial {number} was not evaluated: {trial.status}.")
+    if picked:
+        return list({architecture_of(trials[n]): trials[n] for n in picked}.values())
+    distinct: dict[Architecture, Trial] = {}
+    for trial in results(trials):
+        distinct.setdefault(architecture_of(trial).topology, trial)
+    require(distinct, "This run has not evaluated a complete architecture yet.")
+    return list(distinct.values())[:top]
+
+
+def train_all(
+    trials: Sequence[Trial], training: FullTraining, executor: Executor, say: Callable[[str], None]
+) -> list[Finalist]:
+    """Best first: by the objective on the integer model's validation accuracy, then by least work."""
+    folders = {trial.number: training.folder(architecture_of(trial)) for trial in trials}
+    waiting = [trial for trial in trials if not (folders[trial.number] / SCORES).exists()]
+    for trial in waiting:
+        candidate = Candidate({"trial": trial.number}, trial.costs, architecture_of(trial))
+        executor.submit(trial.number, candidate)
+    for _ in waiting:
+        number, outcome = executor.collect()
+        ending = f"failed: {outcome.failure}" if outcome.failure else "done"
+        say(f"  trial {number}: {ending} ({outcome.seconds:.0f} s)")
+    ranked = []
+    for trial in trials:
+        if (path := folders[trial.number] / SCORES).exists():
+            scores = read_versioned(path, FORMAT_VERSION, "hwnas train")
+            del scores["format"]
+            assert trial.accuracy is not None and trial.reward is not None
+            finalist = Finalist(trial.number, path.parent.name, trial.accuracy, **scores)
+            reward = finalist.validation_int8 - (trial.accuracy - trial.reward)
+            ranked.append(((-reward, trial.costs.get("macs_count", 0)), finalist))
+    require(ranked, "Every finalist's training failed.")
+    return [finalist for _, finalist in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def crown(run: Path, finalists: Sequence[Finalist], test: Split, balanced: bool) -> Winner:
+    """Only now, with every choice made, is the test split read."""
+    best = finalists[0]
+    trained = Trained.load(run / FOLDER / best.folder / MODEL)
+    test = test.resized(trained.network.graph[0].input_shape)
+    in_float, in_integers = (
+        accuracy(predictions(logits, test), test, balanced)
+        for logits in (trained.float_logits, trained.integer_logits)
+    )
+    winner = Winner(best.trial, best.folder, in_float, in_integers, finalists)
+    write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(winner))
+    return winner
+
+
+def load_winner(run: Path) -> tuple[int, Trained]:
+    """Its trial's number, and its model."""
+    stored = read_versioned(run / FOLDER / WINNER, FORMAT_VERSION, f"hwnas train {run}")
+    return stored["trial"], Trained.load(run / FOLDER / Path(stored["folder"]).name / MODEL)
+
+
+def load_model(run_dir: str | Path, quantized: bool = False) -> nn.Module:
+    """The winner of `hwnas train`, from NCHW images in the data's own units (0 to 255 for pictures)
+    to logits. It has `classes` and `input_shape`. The quantized one computes what the board does."""
+    return Model(load_winner(Path(run_dir).expanduser())[1], quantized).eval()

@@ -1,0 +1,117 @@
+"""A tree search over architectures, whose branches a calibrated margin can prune."""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from hwnas.errors import require
+from hwnas.frontier import UCT, Controller, Margin, TopK, Trace
+from hwnas.frontier.search import Request, scorer_name, steps
+from hwnas.proposers.architecture_tree import ArchitectureTree
+from hwnas.proposers.base import Proposer, View
+from hwnas.spaces import Table
+from hwnas.trial import Choices, Trial, Value
+
+
+class Frontier(Proposer):
+    """Scores the children of each node that the controller expands, and evaluates each leaf that it
+    reaches. In `Layerwise` a score is the reward of the partial network, so a pruned branch saves
+    every training beneath it. Nothing is proposed twice.
+
+    Args:
+        controller: UCT, PUCT, BestFirst, Levin, LATS or ToolTree. Null is UCT.
+        margin: A file from `hwnas margin`. Null prunes nothing.
+        top_k: Keeps this many of each node's children instead, with no guarantee.
+        budget: The most scores. Each is an evaluation, or a read of `score_column`.
+        repeats: Scores averaged for each child. More than 1 helps where completions are sampled.
+        score_column: A table's cheap score, such as `accuracy_12epochs`.
+        goal: A reward that ends the search. Null goes on to the end of the budget or the tree.
+    """
+
+    directed = True
+
+    def __init__(
+        self,
+        controller: Controller | None = None,
+        margin: str | None = None,
+        top_k: int | None = None,
+        budget: int = 300,
+        repeats: int = 1,
+        score_column: str | None = None,
+        goal: float | None = None,
+    ) -> None:
+        require(margin is None or top_k is None, "Set proposer.margin or proposer.top_k, not both.")
+        self.controller, self.margin, self.top_k = controller or UCT(), margin, top_k
+        self.budget, self.repeats, self.score_column, self.goal = budget, repeats, score_column, goal
+        self._pruner = Margin.load(margin) if margin else None if top_k is None else TopK(top_k)
+
+    def start(self, view: View) -> None:
+        super().start(view)
+        require(
+            self.score_column is None or isinstance(self.space, Table),
+            "proposer.score_column names a column, so it needs the Table space.",
+        )
+        self.tree = ArchitectureTree(self.problem, self.score_column)
+        self.scorer = scorer_name(self.tree, self.repeats)
+        self.trace: Trace[Choices] = Trace()
+        self._rewards: dict[tuple[Value, ...], float | None] = {}
+        self._batches = self._plan()
+        self._waiting, self._untold = next(self._batches, []), 0
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._waiting) or not self._untold
+
+    @property
+    def ending(self) -> str:
+        why = "ended" if self.trace.solution is None else "reached its goal"
+        dropped = sum(kept.count(False) for _, kept in self.trace.frontiers)
+        return (
+            f"the tree search {why} after {self.trace.calls} of {self.budget} scores, with "
+            f"{dropped} branches pruned"
+        )
+
+    def ask(self, rng: np.random.Generator) -> Choices | None:
+        require(self.ready, "Frontier needs the results that are outstanding before it can go on.")
+        return self._waiting[0] if self._waiting else None
+
+    def note(self, knobs: Choices) -> None:
+        require(
+            self._waiting and self._waiting.pop(0) == knobs,
+            "The journal does not follow this tree search. Has its margin file changed?",
+        )
+        self._untold += 1
+
+    def tell(self, trial: Trial) -> None:
+        self._rewards[tuple(trial.knobs.values())] = trial.reward
+        self._untold -= 1
+        if not self._waiting and not self._untold:
+            self._waiting = next(self._batches, [])
+
+    def _plan(self) -> Generator[list[Choices], None, None]:
+        """Yields each batch of candidates to evaluate, and goes on once all have been told."""
+        requests = steps(
+            self.tree, self.controller, self.budget, self._pruner, self.repeats, self.view.seed,
+            self.trace,
+        )  # fmt: skip
+        try:
+            request = next(requests)
+            while True:
+                request = requests.send((yield from self._answer(request)))
+        except StopIteration:
+            return
+
+    def _answer(self, request: Request[Choices]) -> Generator[list[Choices], None, Sequence[float]]:
+        if request.generators and self.score_column:
+            return list(map(self.tree.score, request.states, request.generators))
+        wanted = list(map(self.tree.stand_in, request.states, request.generators))
+        if not wanted and self.space.next_knob(request.states[0]):
+            return [False]  # a dead end: nothing below it fits
+        by_key = [(tuple(knobs.values()), knobs) for knobs in wanted or request.states]
+        if new := {key: knobs for key, knobs in by_key if key not in self._rewards}:
+            yield list(new.values())
+        rewards = [self._rewards[key] for key, _ in by_key]
+        if not wanted:
+            return [self.goal is not None and rewards[0] is not None and rewards[0] >= self.goal]
+        worst = min(0.0, *(reward or 0.0 for reward in self._rewards.values()))
+        return [worst if reward is None else reward for reward in rewards]

@@ -1,0 +1,47 @@
+"""Muon (Jordan et al., 2024) for convolutions. PyTorch's own takes only matrices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+STEP_SIZE = 0.2  # the root mean square of AdamW's usual step, so that both share one learning rate
+_QUINTIC = (3.4445, -4.7750, 2.0315)
+
+
+def orthogonalized(matrix: Tensor, steps: int = 5) -> Tensor:
+    """Newton-Schulz steps that keep the singular vectors and bring each singular value near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalized(matrix.T, steps).T
+    a, b, c = _QUINTIC
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(steps):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.AdamW):
+    """Convolutions that mix channels take orthogonalized steps, and the rest take AdamW's."""
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    if weight.ndim == 4 and weight.shape[1] > 1 and weight.grad is not None:
+                        self._step_one(weight, group["lr"], group["weight_decay"])
+        super().step()  # type: ignore[no-untyped-call]
+        return loss
+
+    def _step_one(self, weight: Tensor, lr: float, decay: float) -> None:
+        assert weight.grad is not None
+        gradient, weight.grad, state = weight.grad.flatten(1), None, self.state[weight]
+        if not state:
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(gradient))
+        state["momentum"].lerp_(gradient, 1 - MOMENTUM)
+        update = orthogonalized(gradient.lerp(state["momentum"], MOMENTUM))  # Nesterov's look-ahead
+        size = lr * STEP_SIZE * max(update.shape) ** 0.5
+        weight.mul_(1 - lr * decay).sub_(update.reshape(weight.shape), alpha=size)

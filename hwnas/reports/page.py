@@ -1,0 +1,84 @@
+"""Turns figures and tables into one HTML file that needs nothing else."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from warnings import catch_warnings
+
+import matplotlib
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hwnas import __version__
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+GREY = "#8a9199"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hwnas",
+    "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
+    "axes.formatter.use_mathtext": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceef1",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+
+@dataclass
+class Section:
+    """A cell of `rows` is text, or a number that is shown rounded and sorted exactly."""
+
+    title: str
+    note: str = ""
+    charts: list[tuple[str, Markup]] = field(default_factory=list)
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+    blocks: Sequence[dict[str, Any]] = ()
+
+    @contextmanager
+    def chart(self, caption: str, x: str, y: str) -> Iterator[Axes]:
+        # The browser draws the text, so glyphs that matplotlib's font lacks do not matter.
+        with matplotlib.rc_context(_STYLE), catch_warnings(action="ignore", category=UserWarning):
+            figure = Figure(figsize=(4.6, 3.3), layout="constrained")
+            axes = figure.add_subplot(xlabel=x, ylabel=y)
+            yield axes
+            if labels := axes.get_legend_handles_labels()[1]:
+                columns = max(1, 60 // (max(map(len, labels)) + 8))
+                figure.set_figheight(3.1 + 0.2 * -(-len(labels) // columns))
+                figure.legend(loc="outside lower center", ncols=columns)
+            no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(text := io.StringIO(), format="svg", dpi=200, metadata=no_metadata)
+        svg = text.getvalue()
+        self.charts.append((caption, Markup(svg[svg.index("<svg") :])))
+
+
+def shown(cell: object) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int | float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+    return "" if cell is None else str(cell)
+
+
+def render(title: str, facts: Sequence[tuple[str, str]], sections: Sequence[Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader("hwnas.reports", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["shown"] = shown
+    filled = [s for s in sections if s.charts or s.rows or s.blocks]
+    template = environment.get_template("page.html")
+    return template.render(title=title, facts=facts, sections=filled, version=__version__)

@@ -1,0 +1,157 @@
+"""The page about one run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
+
+from hwnas.architecture import Architecture
+from hwnas.graph import lower
+from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
+from hwnas.reports.page import COLOURS, GREY, Section, render
+from hwnas.search.journal import History
+from hwnas.search.settings import flat_settings
+from hwnas.search.summary import Tally, summary_rows
+from hwnas.trial import Trial, cost_text, pareto_front, results
+
+MAX_ROWS = 5000
+MAX_VECTOR_POINTS = 1500
+MAX_COST_CHARTS = 12
+
+
+def single_run_page(name: str, history: History) -> str:
+    header, trials = history.header, history.trials
+    settings = flat_settings(header.settings)
+    parts = ("space", "proposer", "filter", "filter.delta", "objective")
+    facts = [("Search", ", ".join(f"{key} {settings[key]}" for key in parts if key in settings))]
+    facts += [("Limits", cost_text(header.limits))] if header.limits else []
+    facts += summary_rows(Tally(header, trials).summary(), header.delta)
+    if running := sum(trial.status == "pending" for trial in trials):
+        facts.append(("Unfinished", f"{running} trials are running or were interrupted"))
+    sections = [_best(trials), _trade_offs(history), _progress(history), _table(history)]
+    return render(name, facts, sections)
+
+
+def _best(trials: Sequence[Trial]) -> Section:
+    section = Section("The best architecture")
+    for best in results(trials)[:1]:
+        if architecture := Architecture.parse(best.description):
+            section.note = "Each block's output, work and weights. Bars show its share of the work."
+            section.blocks = _blocks(architecture)
+        else:
+            section.blocks = [_box(knob, [value]) for knob, value in best.knobs.items()]
+    return section
+
+
+def _box(title: str, lines: Sequence[object], share: float = 0.0) -> dict[str, Any]:
+    return {"title": title, "lines": lines, "share": share}
+
+
+def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
+    graph, count = lower(architecture), EngFormatter(places=1, sep="")
+    boxes = [_box("input", [architecture.task.input_shape])]
+    for index, block in [*enumerate(architecture.blocks), (None, None)]:
+        ops = [op for op in graph if op.block == index]
+        macs = sum(op.macs for op in ops)
+        title, details = "classifier", ["global pooling, dense"]
+        if block:
+            title = f"{block.kind} {block.kernel}x{block.kernel}"
+            details = [f"{block.bits}-bit"] + [f"stride {block.stride}"] * (block.stride > 1)
+            details += [f"expands {block.expansion}x"] * (block.expansion > 1)
+            details += ["skip"] * block.skip + [f"{block.pool} pool"] * bool(block.pool)
+        weight_bytes = sum(op.weights * op.bits for op in ops) / 8
+        lines = [", ".join(details), ops[-1].shape, f"{count(macs)} MACs"]
+        lines.append(f"{weight_bytes / 1024:.1f} KiB of weights")
+        boxes.append(_box(title, lines, macs / sum(op.macs for op in graph)))
+    return boxes
+
+
+def _trade_offs(history: History) -> Section:
+    section, found = Section("Accuracy against cost"), results(history.trials)
+    for cost in history.header.costs[:MAX_COST_CHARTS] if found else ():
+        front, values = pareto_front(found, cost), [trial.costs[cost] for trial in found]
+        caption = f"On the front, cheapest first: trials {', '.join(str(t.number) for t in front)}."
+        with section.chart(caption, cost, "accuracy") as axes:
+            dense = len(found) > MAX_VECTOR_POINTS
+            axes.plot(*_points(found, cost), ".", color=GREY, alpha=0.5, rasterized=dense)
+            axes.step(*_points(front, cost), ".-", where="post", label="Pareto front")
+            axes.plot(*_points(found[:1], cost), "*", ms=13, color=COLOURS[1], label="best reward")
+            limit = history.header.limits.get(cost, np.inf)
+            if limit <= 2 * max(values):
+                axes.axvline(limit, color=COLOURS[1], linestyle=":", label="limit")
+            if 0 < 30 * min(values) < max(values):
+                axes.set_xscale("log")
+            plain = FuncFormatter(lambda value, _: f"{value:g}")
+            axes.xaxis.set_major_formatter(EngFormatter(sep="") if max(values) > 1e4 else plain)
+            axes.xaxis.set_minor_formatter(NullFormatter())
+    return section
+
+
+def _points(trials: Sequence[Trial], cost: str) -> tuple[list[float], list[float]]:
+    return [trial.costs[cost] for trial in trials], [trial.accuracy or 0.0 for trial in trials]
+
+
+def _progress(history: History) -> Section:
+    section, trials, delta = Section("The search"), history.trials, history.header.delta
+    if np.isfinite(best := best_so_far(trials)).any():
+        with section.chart("The best reward so far.", "evaluations", "reward") as axes:
+            axes.step(np.arange(len(best)) + 1, best, ".-", where="post", markevery=[-1])
+    if trials:
+        with section.chart("Where the evaluations went.", "proposals", "count") as axes:
+            _stack_outcomes(axes, trials)
+    if delta is None or not len(coverage := running_coverage(trials)):
+        return section
+    caption = "Running coverage: the share of trained candidates that stayed under their bound."
+    with section.chart(caption, "evaluations after the warm-up", "coverage") as axes:
+        axes.plot(np.arange(len(coverage)) + 1, coverage)
+        axes.axhline(1 - delta, color=GREY, linestyle="--", label=f"1 - δ = {1 - delta:g}")
+    if len(depths := coverage_by_depth(trials)) > 1:
+        shares, counts = np.array(list(depths.values())).T
+        caption = f"Coverage by depth, from {counts.min():.0f} to {counts.max():.0f} trials each."
+        with section.chart(caption, "depth", "coverage") as axes:
+            axes.plot(list(depths), shares, "o-")
+            axes.axhline(1 - delta, color=GREY, linestyle="--", label=f"1 - δ = {1 - delta:g}")
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return section
+
+
+def _outcome(trial: Trial) -> str:
+    if trial.status != "evaluated":
+        return {"infeasible": "over a limit", "pending": "unfinished"}.get(
+            trial.status, trial.status
+        )
+    return "audited" if trial.audited else "from the cache" if trial.cached else "evaluated"
+
+
+def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
+    names = ("evaluated", "failed", "pruned", "audited", "over a limit", "from the cache")
+    outcomes = np.array([_outcome(trial) for trial in trials])
+    steps = np.unique(np.linspace(0, len(trials), 400).astype(int))
+    present = {n: c for n, c in zip(names, COLOURS, strict=False) if n in outcomes}
+    totals = [np.r_[0, np.cumsum(outcomes == name)][steps] for name in present]
+    labels = [f"{name} {total[-1]}" for name, total in zip(present, totals, strict=True)]
+    if present:
+        axes.stackplot(steps, totals, labels=labels, colors=list(present.values()), alpha=0.85)
+
+
+def _table(history: History) -> Section:
+    trials, costs, section = history.trials, history.header.costs, Section("Trials")
+    if len(trials) > MAX_ROWS:
+        section.note = f"The {MAX_ROWS:,} with the highest reward. trials.csv has them all."
+        trials = sorted(trials, key=lambda t: (t.reward is None, -(t.reward or 0)))[:MAX_ROWS]
+    section.header = ["trial", "status", "accuracy", "reward", "bound", *costs, "architecture"]
+    section.rows = [
+        [
+            trial.number,
+            _outcome(trial) if trial.status != "failed" else f"failed: {trial.failure}",
+            trial.accuracy,
+            trial.reward,
+            trial.bound,
+            *(trial.costs[cost] for cost in costs),
+            trial.description,
+        ]
+        for trial in trials
+    ]
+    return section

@@ -1,0 +1,143 @@
+"""A space made for microcontrollers."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
+from hwnas.errors import require
+from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
+from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
+from hwnas.trial import Choices, Value
+
+RESOLUTIONS = (16, 24, 32, 48, 64, 96)
+WIDTHS = ((8, 12, 16, 24, 32), (12, 16, 24, 32, 48), (16, 24, 32, 48, 64), (24, 32, 48, 64, 96))
+MAX_STAGES, MAX_BLOCKS, MAX_EXPANSION, MAX_RESOLUTION = 6, 8, 8, 1024
+FIRST_MAP = 48  # a stage strides while its feature map is wider than this, halved for each stage
+LAST_MAP = 8  # but it need not go below this,
+MIN_MAP = 3  # and may not go below this
+
+
+class Edge(NetworkSpace):
+    """An input resolution, a 3x3 stem, and stages that each choose their depth, block type, width,
+    kernel and stride. Strides that would leave a feature map very large or tiny are not offered.
+
+    Args:
+        resolutions: The input's longer side, in pixels. Null takes those of 16, 24, 32, 48, 64 and
+            96 that are below the data's own, and that. Arrays of real numbers are never resized.
+        stem_widths: Channels of the stem.
+        blocks: Block types.
+        widths: For each stage, its channels. The list's length is the number of stages.
+        depths: Blocks in a stage. 0 leaves out any stage but the first.
+        kernels: Kernel sizes.
+        expansions: An inverted bottleneck's inner channels, as a multiple of its input's.
+        bits: Weight bit-widths that each stage chooses from. 4 saves flash only.
+    """
+
+    def __init__(
+        self,
+        resolutions: Sequence[int] | None = None,
+        stem_widths: Sequence[int] = (4, 8, 12, 16, 24),
+        blocks: Sequence[BlockKind] = ("plain", "residual", "separable", "inverted"),
+        widths: Sequence[Sequence[int]] = WIDTHS,
+        depths: Sequence[int] = (0, 1, 2, 3),
+        kernels: Sequence[int] = (3, 5),
+        expansions: Sequence[int] = (2, 3, 4),
+        bits: Sequence[Bits] = (8,),
+    ) -> None:
+        require(0 < len(widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
+        self.resolutions, self.stem_widths, self.blocks = resolutions, stem_widths, blocks
+        self.widths, self.depths, self.kernels = widths, depths, kernels
+        self.expansions, self.bits = expansions, bits
+        self._lay_out(Shape(96, 96, 3), RESOLUTIONS if resolutions is None else resolutions)
+
+    def for_task(self, task: Task, resizable: bool) -> "Edge":
+        side = max(task.input_shape[:2])
+        wanted = (*RESOLUTIONS, side) if self.resolutions is None else self.resolutions
+        require(
+            self.resolutions is None or (max(wanted) <= side and resizable) or {*wanted} == {side},
+            f"space.resolutions is {list(wanted)}, but the data is {task.input_shape}. Pictures "
+            "can only be made smaller, and arrays of real numbers keep their size.",
+        )
+        space, possible = copy.copy(self), [value for value in {*wanted} if value <= side]
+        space._lay_out(task.input_shape, possible if resizable else [side])
+        return space
+
+    def _lay_out(self, shape: Shape, resolutions: Sequence[int]) -> None:
+        self._shape = shape
+        knobs = [
+            size_knob("resolution", "space.resolutions", resolutions, MAX_RESOLUTION),
+            size_knob("stem_width", "space.stem_widths", self.stem_widths, MAX_WIDTH),
+            Knob("stem_stride", (1, 2), ordered=True),
+        ]
+        for stage, widths in enumerate(self.widths):
+            some = [depth for depth in self.depths if depth]
+            depth = size_knob(f"depth_{stage}", "space.depths", some, MAX_BLOCKS)
+            knobs += [
+                replace(depth, values=(0, *depth.values)) if stage and 0 in self.depths else depth,
+                Knob(f"block_{stage}", checked_values("space.blocks", self.blocks)),
+                size_knob(f"expansion_{stage}", "space.expansions", self.expansions, MAX_EXPANSION),
+                size_knob(f"width_{stage}", "space.widths", widths, MAX_WIDTH),
+                size_knob(f"kernel_{stage}", "space.kernels", self.kernels, MAX_KERNEL),
+                Knob(f"stride_{stage}", (1, 2), ordered=True),
+                Knob(
+                    f"bits_{stage}",
+                    checked_values("space.bits", sorted(self.bits)),
+                    quantization=True,
+                ),
+            ]
+        self.knobs = tuple(knobs)
+        self._following = {knob.name: self.knobs[i + 1 :] for i, knob in enumerate(knobs)}
+
+    def next_knob(self, prefix: Choices) -> Knob | None:
+        for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
+            role, _, stage = knob.name.partition("_")
+            if role != "depth" and prefix.get(f"depth_{stage}") == 0:
+                continue
+            if role == "expansion" and prefix[f"block_{stage}"] != "inverted":
+                continue
+            if "stride" in knob.name:
+                return Knob(knob.name, self._strides(prefix, stage), ordered=True)
+            return knob
+        return None
+
+    def _strides(self, prefix: Choices, stage: str) -> tuple[Value, ...]:
+        shape = _scaled(self._shape, int(prefix["resolution"]))
+        strides = (int(value) for name, value in prefix.items() if "stride" in name)
+        side = math.sqrt(shape.height * shape.width) / math.prod(strides)
+        if side > max(LAST_MAP, FIRST_MAP >> (int(stage) if stage.isdigit() else 0)):
+            return (2,)
+        return (1, 2) if side / 2 >= MIN_MAP else (1,)
+
+    def depth(self, knobs: Choices) -> int:
+        return sum(int(value) for name, value in knobs.items() if name.startswith("depth_"))
+
+    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+        blocks = [Block("plain", int(knobs["stem_width"]), stride=int(knobs["stem_stride"]))]
+        for stage in range(len(self.widths)):
+            for position in range(int(knobs[f"depth_{stage}"])):
+                kind, width = cast(BlockKind, knobs[f"block_{stage}"]), int(knobs[f"width_{stage}"])
+                stride = 1 if position else int(knobs[f"stride_{stage}"])
+                same_shape = stride == 1 and width == blocks[-1].channels
+                block = Block(
+                    kind,
+                    width,
+                    int(knobs[f"kernel_{stage}"]),
+                    stride,
+                    skip=kind == "residual" or (kind == "inverted" and same_shape),
+                    bits=int(knobs[f"bits_{stage}"]),
+                    expansion=int(knobs.get(f"expansion_{stage}", 1)),
+                )
+                blocks.append(block)
+        if blocks[-1].kind == "inverted":  # pooling a narrow linear map would waste the last block
+            blocks.append(Block("plain", 2 * blocks[-1].channels, kernel=1, bits=blocks[-1].bits))
+        shape = _scaled(task.input_shape, int(knobs["resolution"]))
+        return Architecture(tuple(blocks), Task(shape, task.classes))
+
+
+def _scaled(shape: Shape, longer_side: int) -> Shape:
+    factor = min(1, longer_side / max(shape.height, shape.width))
+    height, width = (max(1, round(side * factor)) for side in (shape.height, shape.width))
+    return Shape(height, width, shape.channels)

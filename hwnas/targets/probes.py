@@ -1,0 +1,46 @@
+"""A few unlike networks whose timings pin down a latency model."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import get_args
+
+import numpy as np
+
+from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
+from hwnas.errors import require
+from hwnas.graph import lower
+from hwnas.targets.latency import work_matrix
+
+POOL, MAX_DRAWS = 300, 20_000
+
+
+def choose_probes(count: int, fits: Callable[[Architecture], bool]) -> list[Architecture]:
+    """From random networks that fit, each next one has the mix of work least like those before."""
+    rng = np.random.default_rng(0)
+    pool = list(islice(filter(fits, (_draw(rng) for _ in range(MAX_DRAWS))), POOL))
+    require(len(pool) >= count, f"Only {len(pool)} probe models fit this board, not {count}.")
+    mixes = work_matrix([lower(architecture) for architecture in pool])
+    mixes /= np.maximum(mixes.mean(axis=0), 1)
+    mixes /= mixes.sum(axis=1, keepdims=True)
+    chosen: list[int] = []
+    for _ in range(count):
+        information = mixes[chosen].T @ mixes[chosen] + 0.1 * np.eye(mixes.shape[1])
+        novelty = np.sum(mixes * np.linalg.solve(information, mixes.T).T, axis=1)
+        novelty[chosen] = -1
+        chosen.append(int(novelty.argmax()))
+    return [pool[index] for index in chosen]
+
+
+def _draw(rng: np.random.Generator) -> Architecture:
+    side, width = int(rng.choice([12, 16, 24, 32, 48, 64])), int(rng.choice([4, 8, 12, 16, 24]))
+    blocks = [Block("plain", width, stride=int(rng.integers(1, 3)))]
+    kinds = rng.choice(get_args(BlockKind), 2).tolist()
+    for _ in range(rng.integers(2, 5)):
+        kind, kernel = kinds[rng.integers(2)], int(rng.choice([3, 5]))
+        width = 4 * round(width * rng.choice([1, 1.5, 2]) / 4)
+        expansion = 3 if kind == "inverted" else 1
+        for position in range(rng.integers(1, 4)):
+            skip = kind == "residual" or (kind == "inverted" and position > 0)
+            stride = 2 if position == 0 and rng.random() < 0.7 else 1
+            blocks.append(Block(kind, width, kernel, stride, skip, expansion=expansion))
+    return Architecture(tuple(blocks), Task(Shape(side, side, int(rng.choice([1, 3]))), 10))

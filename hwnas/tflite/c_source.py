@@ -1,0 +1,83 @@
+"""The model and its contract as C, with no dependency on any other header."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_HEADER = """\
+/* Written by hwnas. */
+#ifndef HWNAS_MODEL_H
+#define HWNAS_MODEL_H
+
+/* Allocate this many bytes, aligned to 16. They include the reserve for optimized kernels. */
+#define HWNAS_ARENA_BYTES {arena}
+#define HWNAS_MODEL_BYTES {size}
+
+/* The input is int8, row by row, with each pixel's channels together.
+ * {rule} */
+#define HWNAS_INPUT_HEIGHT {shape[0]}
+#define HWNAS_INPUT_WIDTH {shape[1]}
+#define HWNAS_INPUT_CHANNELS {shape[2]}
+#define HWNAS_INPUT_COLOUR {colour}
+#define HWNAS_INPUT_RESIZE {resize} /* bilinear, with antialiasing */
+#define HWNAS_INPUT_SCALE {scale!r}f
+#define HWNAS_INPUT_ZERO_POINT ({zero_point})
+
+/* The output is an int8 logit for each class, and the largest wins. */
+#define HWNAS_CLASS_COUNT {classes}
+#define HWNAS_OUTPUT_SCALE {output[scale]!r}f
+#define HWNAS_OUTPUT_ZERO_POINT ({output[zero_point]})
+
+/* For a tflite::MicroMutableOpResolver<HWNAS_OP_COUNT>. */
+#define HWNAS_OP_COUNT {op_count}
+#define HWNAS_REGISTER_OPS(resolver) do {{ \\
+{registrations}}} while (0)
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+extern const unsigned char hwnas_model[HWNAS_MODEL_BYTES];
+extern const char *const hwnas_class_names[HWNAS_CLASS_COUNT]; /* UTF-8 */
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+
+
+def literal(text: str) -> str:
+    """Octal escapes have a fixed length, so no text can end the string or form a trigraph."""
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in text.encode())
+    return f'"{"".join(plain)}"'
+
+
+def byte_array(name: str, data: bytes) -> str:
+    rows = (", ".join(f"0x{b:02x}" for b in data[i : i + 16]) for i in range(0, len(data), 16))
+    body = "".join(f"  {row},\n" for row in rows)
+    return f'extern "C" {{\nalignas(16) extern const unsigned char {name}[] = {{\n{body}}};\n}}\n'
+
+
+def header(card: Mapping[str, Any]) -> str:
+    contract, operators = card["input"], card["operators"]
+    rule = "Each entry is round(value / SCALE) + ZERO_POINT, clamped to -128 to 127."
+    if (contract["scale"], contract["zero_point"]) == (1, -128):
+        rule = "Each entry is the 8-bit pixel minus 128."
+    return _HEADER.format(
+        **contract | {key: literal(contract[key]) for key in ("colour", "resize")},
+        rule=rule,
+        arena=card["device_arena_bytes"],
+        size=card["flash_bytes"],
+        classes=len(card["classes"]),
+        output=card["output"],
+        op_count=len(operators),
+        registrations="".join(f"  (resolver).Add{name}(); \\\n" for name in operators),
+    )
+
+
+def source(classes: Sequence[str], file: bytes) -> str:
+    names = "".join(f"  {literal(name)},\n" for name in classes)
+    return (
+        '/* Written by hwnas. */\n#include "model.h"\n\n'
+        f"const char *const hwnas_class_names[] = {{\n{names}}};\n\n"
+        + byte_array("hwnas_model", file)
+    )

@@ -1,0 +1,105 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hwnas import Gate, Search
+from hwnas.conformal import ACI, Mondrian, NoFilter, Split
+from hwnas.proposers import Random
+from hwnas.proposers.ppo import SequentialPPO
+from hwnas.reports.comparison import grouped_runs
+from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
+from hwnas.search.run_folder import load_history
+from hwnas.spaces import Grid, Layerwise
+from hwnas.trial import Trial, pareto_front
+from tests.helpers import KNOBS, drive_loop, landscape, network_loop, size
+
+HOSTILE = "</td><script>window.broken=1</script>$\\x$"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("neither chromium nor google-chrome is on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        no_lookups = "--host-resolver-rules=MAP * ~NOTFOUND"
+        yield playwright.chromium.launch(executable_path=path, args=[no_lookups])
+
+
+@pytest.fixture
+def visit(browser):
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
+
+    def go(path):
+        page.goto(Path(path).absolute().as_uri())
+        return page
+
+    yield go
+    page.close()
+    assert not problems
+
+
+def test_the_curves_by_hand():
+    rows = [(1, 0.9, 0.5, 3), (2, 0.4, 0.6, 1), (2, 0.7, 0.55, 2), (2, 0.9, 0.8, 5)]
+    trials = [
+        Trial(i, {}, {"c": c}, "evaluated", str(i), d, d == 2, u, accuracy=r, reward=r)
+        for i, (d, u, r, c) in enumerate(rows)
+    ]
+    np.testing.assert_array_equal(best_so_far(trials), [np.nan, 0.6, 0.6, 0.8])
+    assert running_coverage(trials).tolist() == [1, 1 / 2, 2 / 3, 3 / 4]
+    assert coverage_by_depth(trials) == {1: (1, 1), 2: (2 / 3, 3)}
+    assert [trial.number for trial in pareto_front(trials, "c")] == [1, 3]
+
+
+def test_a_run_that_is_still_going(cli, visit):
+    loop = network_loop(Layerwise(), SequentialPPO(), Mondrian(0.2), Gate(warmup=30), folder="run")
+    drive_loop(loop, lambda trial: 0.5 + 0.4 * np.sin(trial.costs["macs_count"]), 90)
+    while loop.propose().status != "pending":
+        pass
+    assert cli("report", "run") == (0, "Wrote run/report.html\n", "")
+    page, best = visit("run/report.html"), loop.summary().best
+    assert "1 trials are running" in page.inner_text("dl")
+    assert page.locator(".blocks li").count() == best.architecture["depth"] + 2
+    assert page.locator("figure svg").count() == 4 + 4
+    assert page.locator("tbody tr").count() == len(loop.trials)
+    for sign in (1, -1):
+        page.get_by_role("button", name="macs_count").click()
+        cells = page.locator("tbody td:nth-child(8)").all_inner_texts()
+        assert [int(c.replace(",", "")) for c in cells] == sorted(t.costs["macs_count"] for t in loop.trials)[::sign]
+
+
+def test_users_text_stays_text(cli, visit):
+    space = Grid({HOSTILE: [HOSTILE, "日本語"]}, lambda knobs: {HOSTILE: 1.0})
+    Search(space, run_dir="run").run(lambda knobs: 0.5 / (knobs[HOSTILE] == HOSTILE))
+    assert cli("report", "run")[::2] == (0, "")
+    page = visit("run/report.html")
+    assert page.evaluate("window.broken") is None
+    assert HOSTILE in page.inner_text("tbody")
+    assert HOSTILE in page.text_content("figure svg")
+
+
+def test_many_runs_are_grouped_by_what_differs(cli, visit):
+    arms = [(kind, delta) for kind in (ACI, Split) for delta in (0.1, 0.3)] + [(NoFilter, 0.1)]
+    for number, (kind, delta) in enumerate(arms * 2):
+        parts = {"proposer": Random(), "filter": kind(delta), "gate": Gate(warmup=20)}
+        search = Search(Grid(KNOBS, size), **parts, seed=number, max_proposals=60, run_dir=f"all/{number}")
+        search.run(landscape)
+    runs = grouped_runs({str(n): load_history(f"all/{n}") for n in range(10)})
+    assert [run.method for run in runs[:5]] == ["ACI", "ACI", "Split", "Split", "NoFilter"]
+    assert cli("report", "all")[0] == cli("report", "all/0", "all/1")[0] == 0
+    page = visit("all/report.html")
+    assert page.locator("h2").first.inner_text() == "Realized against requested coverage"
+    assert page.locator("figure svg").count() == 1 + 2 + 1 + 2
+    assert visit("report.html").locator("tbody tr").count() == 2
+
+
+def test_a_run_with_no_trials_and_a_folder_with_no_run(cli, refusal):
+    Search(KNOBS, run_dir="run").close()
+    assert cli("report", "run")[0] == 0
+    assert "not a run folder" in refusal("report", "run", "nowhere")

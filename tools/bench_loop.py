@@ -1,0 +1,135 @@
+"""The search's own costs: time a proposal, memory and files over many trainings, and how busy
+and how well covered a search is with many workers."""
+
+import argparse
+import heapq
+import tempfile
+import time
+from concurrent.futures import Future
+from itertools import count
+
+import numpy as np
+import psutil
+from common import TABLES, half_width, print_table, shared_table
+
+import hwnas
+from hwnas import Gate, Search
+from hwnas.conformal import ACI, NoFilter
+from hwnas.evaluator import attempt
+from hwnas.executors.pool import Pool
+from hwnas.proposers import Evolution, Random
+from hwnas.proposers.ppo import PPO
+from hwnas.search import loop
+
+
+def milliseconds(search: Search, scores, marks, span: int) -> list[str]:
+    """The mean time a proposal over the `span` proposals before each mark."""
+    times = {}
+    for trial in search:
+        search.tell(trial, scores(trial.knobs))
+        times[trial.number] = time.perf_counter()
+    numbers, stamps = list(times), list(times.values())
+    spans = (np.diff(np.interp([mark - span, mark], numbers, stamps))[0] for mark in marks)
+    return [f"{1000 * seconds / span:.2f}" for seconds in spans]
+
+
+def overhead() -> None:
+    table = shared_table(TABLES[0])
+
+    def look_up(knobs):
+        return table.evaluator().scores[tuple(knobs.values())]
+
+    rows = []
+    for proposer in (Random(), PPO()):
+        with tempfile.TemporaryDirectory() as folder:
+            parts = {"proposer": proposer, "filter": ACI(), "gate": Gate(tau_quantile=0.1)}
+            with Search(table, **parts, max_proposals=10_000, run_dir=folder) as search:
+                times = milliseconds(search, look_up, (1000, 10_000), 800)
+        rows.append([f"ACI and {type(proposer).__name__}, journalled", *times])
+    print_table(["ms a proposal", "at 1,000", "at 10,000"], rows)
+
+    def bowl(knobs):
+        return 1 - np.mean([(value / 9 - 0.3) ** 2 for value in knobs.values()])
+
+    huge = {f"knob{index}": list(range(10)) for index in range(20)}
+    for name, space, scores in (("a table", table, look_up), ("10^20 leaves", huge, bowl)):
+        search = Search(space, max_evaluations=1050)
+        print(f"Guided on {name}: {milliseconds(search, scores, [1050], 100)[0]} ms a proposal")
+
+
+def leaks() -> None:
+    """Samples this process and its workers as a real search records its results."""
+    samples, record, results = [], loop.Loop.record, count(1)
+
+    def sampling(*arguments):
+        record(*arguments)
+        if (done := next(results)) % 50 == 0:
+            family = [psutil.Process(), *psutil.Process().children()]
+            memory = sum(process.memory_info().rss for process in family) >> 20
+            samples.append([done, memory, sum(process.num_fds() for process in family)])
+
+    loop.Loop.record = sampling
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"max_proposals": 300, "proposer": "Random", "filter": "NoFilter"}
+        hwnas.fit(
+            "smoke", options | {"cache_dir": None, "run_dir": folder, "wandb.mode": "disabled"}
+        )
+    loop.Loop.record = record
+    print_table(["Trainings", "MiB in all processes", "Open files"], samples)
+
+
+class SimulatedWorkers(Pool):
+    """The real scheduler on a simulated clock, with log-normal evaluation times."""
+
+    def __init__(self, workers: int, seed: int) -> None:
+        super().__init__(workers)
+        self.rng, self.now, self.busy = np.random.default_rng(seed), 0.0, 0.0
+        self.ends: list[tuple[float, Future]] = []
+
+    def _plan(self, evaluator):
+        return self.workers, 1
+
+    def _new_worker(self, slot):
+        raise NotImplementedError
+
+    def _launch(self, slot, candidate):
+        future, duration = Future(), self.rng.lognormal(sigma=0.5)
+        future.set_result(attempt(self._evaluator, candidate, 1))
+        self.busy += duration
+        heapq.heappush(self.ends, (self.now + duration, future))
+        return future
+
+    def _next_finished(self):
+        self.now, future = heapq.heappop(self.ends)
+        return future
+
+
+def workers(seeds: int = 5) -> None:
+    table, rows = shared_table(TABLES[0]), []
+    searches = {
+        "ACI, Random": lambda: (ACI(), Random()),
+        "ACI, Evolution": lambda: (ACI(), Evolution()),
+        "ACI, PPO": lambda: (ACI(), PPO()),
+        "no filter, Random": lambda: (NoFilter(), Random()),
+    }
+    for name, parts in searches.items():
+        rows.append([name])
+        for size in (1, 8, 64):
+            used, covered = [], []
+            for seed in range(seeds):
+                (filter, proposer), pool = parts(), SimulatedWorkers(size, seed)
+                summary = Search(
+                    table, filter=filter, proposer=proposer, seed=seed, max_proposals=5000
+                ).run(executor=pool)
+                used.append(pool.busy / (size * pool.now))
+                covered.append(summary.coverage)
+            rows[-1].append(f"{np.mean(used):.0%}")
+            if summary.coverage is not None:
+                rows[-1][-1] += f", {np.mean(covered):.3f} ± {half_width(covered):.3f}"
+    print_table(["Utilization, coverage (target 0.9)", "1 worker", "8", "64"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["overhead", "leaks", "workers"])
+    globals()[parser.parse_args().part]()
