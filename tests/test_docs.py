@@ -10,8 +10,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    found = ((page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES)
-    return [pytest.param(code, id=f"{page.stem}-{i}") for page, codes in found for i, code in enumerate(codes)]
+    found = (
+        (page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES
+    )
+    return [
+        pytest.param(code, id=f"{page.stem}-{i}")
+        for page, codes in found
+        for i, code in enumerate(codes)
+    ]
 
 
 @pytest.mark.parametrize("code", blocks("python"))
@@ -28,4 +34,6 @@ def test_links_lead_somewhere(page):
         assert linked.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]

@@ -154,7 +154,9 @@ def compare(args) -> None:
     for title, names, column in cells:
         ours = np.mean([base[name][:, column] for name in names], axis=0)
         solved, calls, nodes = ours.mean(axis=0)
-        rows.append([title, BUDGETS[column], "native", f"{solved:.1%}", f"{calls:.0f}", f"{nodes:.0f}"])
+        rows.append(
+            [title, BUDGETS[column], "native", f"{solved:.1%}", f"{calls:.0f}", f"{nodes:.0f}"]
+        )
         for pruner in ("top-K", "0.95", "0.9") if len(names) > 1 else ("0.95",):
             theirs = [[run[f"{name} {pruner}"]["rows"][column] for run in others] for name in names]
             label = f"top-{TOP_K}" if pruner == "top-K" else f"PAC-CF {pruner}"
@@ -175,7 +177,9 @@ def arms(runs: int = 100, count: int = 10, gap: float = 1.0, sigma: float = 1.0)
 
             survivors.append(eliminate(score, count, 5000, bias=ratio * gap, sigma=sigma))
         eliminated = np.mean([1 - len({*kept} - {0}) / (count - 1) for kept in survivors])
-        rows.append([ratio, f"{eliminated:.1%}", f"{np.mean([0 in kept for kept in survivors]):.2f}"])
+        rows.append(
+            [ratio, f"{eliminated:.1%}", f"{np.mean([0 in kept for kept in survivors]):.2f}"]
+        )
     print(f"{count} arms, gap {gap}, noise {sigma}, delta 0.05, epsilon 0, {runs} runs")
     print_table(["L / gap", "Suboptimal arms eliminated", "Best arm survives"], rows)
 

@@ -100,7 +100,8 @@ def main() -> None:
     pool.close()
     header = ["Family", "Baseline an hour", "hwnas an hour", "Ratio", "GFLOP/s (of peak)"]
     print_table([*header, "Accuracy, baseline / hwnas"], rows)
-    print(f"{pool.workers} workers, {evaluator.trainer.hardware()}; float32 matrix products run at {peak:.0f} GFLOP/s")
+    print(f"{pool.workers} workers on {evaluator.trainer.hardware()}")
+    print(f"the peak is that of float32 matrix products, {peak:.0f} GFLOP/s")
     print(f"accuracy, hwnas less baseline: {np.mean(gaps):+.1f} +- {half_width(gaps):.1f} points")
     print(f"speedup {geometric_mean(speedups):.1f}")
 

@@ -40,18 +40,18 @@ def slashed(values) -> str:
 def probe(lab: Lab, family: str, seeds: int):
     """Unfiltered runs, and the rewards of their warm-ups, among which tau is placed."""
     arms = {"NoFilter": {"filter": "NoFilter"}}
-    runs = lab.run(f"E1-{family}", lab.macro(family), arms, seeds)["NoFilter"]
+    runs = lab.run(f"probe-{family}", lab.macro(family), arms, seeds)["NoFilter"]
     return runs, [trial.reward for run in runs for trial in run.trials[:WARMUP]]
 
 
 def sweep(lab: Lab, family: str, seeds: int):
     unfiltered, rewards = probe(lab, family, seeds)
-    tau = round(float(np.median(rewards)), 4)
+    tau = round(float(np.quantile(rewards, lab.tau_quantile)), 4)
     arms = {
         f"{name}-{delta}": {"filter": name, "filter.delta": delta, "gate.tau": tau}
         for name, delta in product(FILTERS, DELTAS)
     }
-    runs = lab.run(f"E1-{family}", lab.macro(family), arms, seeds)
+    runs = lab.run(f"E1-{family}-tau{tau}", lab.macro(family), arms, seeds)
     print(f"{FAMILIES[family]}, tau {tau}; each cell lists delta {DELTAS}")
     return unfiltered, tau, {f: [summaries(runs[f"{f}-{d}"]) for d in DELTAS] for f in FILTERS}
 
@@ -193,6 +193,9 @@ def main() -> None:
     parser.add_argument("--scale", choices=["small", "paper"], default="small")
     parser.add_argument("--data", help="an .npz file or a folder, in place of the download")
     parser.add_argument("--seeds", type=int, help="default: 3, and 8 for E3")
+    parser.add_argument(
+        "--tau_quantile", type=float, default=0.35, help="of the probe runs' warm-up rewards"
+    )
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--cache_dir", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/reproduce"))
@@ -200,7 +203,9 @@ def main() -> None:
     if args.family == "table" and args.experiment not in ("E4", "E5"):
         parser.error("only E4 and E5 run on the table")
     data = {args.family: args.data} if args.data else {}
-    lab = Lab(args.out, args.scale == "small", data, args.workers, args.cache_dir)
+    lab = Lab(
+        args.out, args.scale == "small", data, args.workers, args.cache_dir, args.tau_quantile
+    )
     seeds = args.seeds or (8 if args.experiment == "E3" else 3)
     EXPERIMENTS[args.experiment](lab, args.family, seeds)
 

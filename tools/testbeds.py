@@ -44,7 +44,8 @@ class Lab:
     small: bool
     data: dict[str, str]
     workers: int
-    cache: Path | None = None
+    cache: Path | None
+    tau_quantile: float
 
     def images(self, family: str) -> tuple[str, dict]:
         if family not in self.data:
@@ -75,7 +76,12 @@ class Lab:
         shared = shared | {"executor": "Serial", "executor.threads": 1, "wandb.mode": "disabled"}
         shared |= {"cache_dir": str(self.cache)} if self.cache else {}
         jobs = {
-            (arm, seed): (config, str(folder / f"{arm}-seed{seed}"), json.dumps(shared | keys), seed)
+            (arm, seed): (
+                config,
+                str(folder / f"{arm}-seed{seed}"),
+                json.dumps(shared | keys),
+                seed,
+            )
             for arm, keys in arms.items()
             for seed in range(seeds)
         }

@@ -43,8 +43,21 @@ PARTS: dict[str, tuple[type, str, str]] = {
     "data": (LightningDataModule, "Digits", "The images: any LightningDataModule"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
 }
-GROUPS = {"gate": Gate, "proxy": Proxy, "augmentation": Augmentation, "train": Training, "wandb": Wandb}
-PATH_KEYS = ("space.init_args.path", "data.init_args.path", "data.init_args.root", "cache_dir", "target.init_args.latency_model", "proposer.init_args.margin")
+GROUPS = {
+    "gate": Gate,
+    "proxy": Proxy,
+    "augmentation": Augmentation,
+    "train": Training,
+    "wandb": Wandb,
+}
+PATH_KEYS = (
+    "space.init_args.path",
+    "data.init_args.path",
+    "data.init_args.root",
+    "cache_dir",
+    "target.init_args.latency_model",
+    "proposer.init_args.margin",
+)
 _CONFIG_FLAGS = ("--config", "-c")
 
 
@@ -130,7 +143,7 @@ class FitConfig(LightningCLI):
         return trainer, {"model": resolved["model"], "trainer": resolved["trainer"], "code": code}
 
     def dump(self) -> dict[str, Any]:
-        dumped: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        dumped: dict[str, Any] = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
         return dumped
 
 

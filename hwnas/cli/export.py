@@ -18,6 +18,7 @@ def main(arguments: Sequence[str]) -> None:
     options, overrides = parser.parse_known_args(arguments)
     # These load Lightning, which --help should not wait for.
     from hwnas.cli.finished_run import FinishedRun
+    from hwnas.data.base import ImageData
     from hwnas.deploy.export import export
     from hwnas.deploy.finalists import load_winner
     from hwnas.problem import tightest
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str]) -> None:
         f"The data's classes have changed since the training. Run: hwnas train {run.quoted}",
     )
     limits = tightest(target.limits, run.cli.config.limits or {})
-    resize = getattr(run.data, "resize", "stretch")
+    resize = run.data.resize if isinstance(run.data, ImageData) else "stretch"
     with run.locked():
         card, files = export(trained, target, limits, test, dataset.balanced_metric, resize, print)
         out.mkdir(parents=True, exist_ok=True)
@@ -49,7 +50,9 @@ def main(arguments: Sequence[str]) -> None:
     for title, text in rows.items():
         print(f"  {title:<10}{text}")
     if card["verified"]:
-        print(f"Verified: TFLite Micro agrees with PyTorch on {card['agreement']:.1%} of the images.")
+        print(
+            f"Verified: TFLite Micro agrees with PyTorch on {card['agreement']:.1%} of the images."
+        )
     else:
         advice = missing_extra("Running it in TFLite Micro", "tflm")
         print(f"This export is unverified: accuracy and arena are predictions. {advice}")

@@ -37,8 +37,8 @@ def main(arguments: Sequence[str]) -> None:
         "--tolerance",
         type=float,
         default=0.01,
-        help="A solution's reward is within this of the best: a table's best that fits, or else the "
-        "best that the task found. Default: 0.01.",
+        help="A solution's reward is within this of the best: a table's best that fits, or else "
+        "the best that the task found. Default: 0.01.",
     )
     parser.add_argument("--cost", help="The cost whose limit varies. Default: the first.")
     parser.add_argument(
@@ -67,7 +67,11 @@ def main(arguments: Sequence[str]) -> None:
     if "Frontier" not in cli.config.proposer.class_path:
         raise HwnasError("A margin belongs to the Frontier proposer: add --proposer=Frontier.")
     cli.config.proposer.init_args.margin = cli.config.proposer.init_args.top_k = None
-    proposer, executor, seed = cli.build("proposer"), cli.build("executor"), cli.config.seed_everything
+    proposer, executor, seed = (
+        cli.build("proposer"),
+        cli.build("executor"),
+        cli.config.seed_everything,
+    )
     base, evaluator, _ = build_problem(cli, print)
     cost = options.cost or next(iter(base.cost_names), None)
     require(

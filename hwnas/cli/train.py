@@ -82,11 +82,15 @@ def _print_result(winner: "Winner", history: History, validation: int, test: int
     print(f"\nAccuracy on {validation:,} validation images:")
     costs, rows = _shown_costs(history), []
     for one in winner.finalists:
-        scores = (f"{s:.2%}" for s in (one.proxy_accuracy, one.validation_float, one.validation_int8))
+        scores = (
+            f"{s:.2%}" for s in (one.proxy_accuracy, one.validation_float, one.validation_int8)
+        )
         spent = (f"{history.trials[one.trial].costs[name]:.4g}" for name in costs)
         rows.append([one.trial, *scores, "yes" if one.fine_tuned else "no", *spent])
     print_table(["trial", "proxy", "float", "int8", "fine-tuned", *costs], rows)
-    proxy, full = zip(*((f.proxy_accuracy, f.validation_int8) for f in winner.finalists), strict=True)
+    proxy, full = zip(
+        *((f.proxy_accuracy, f.validation_int8) for f in winner.finalists), strict=True
+    )
     if len(proxy) > 1:
         place = 1 + sum(score > proxy[0] for score in proxy)
         varied = len(proxy) > 2 and len({*proxy}) > 1 and len({*full}) > 1
@@ -103,7 +107,9 @@ def _print_result(winner: "Winner", history: History, validation: int, test: int
 def _shown_costs(history: History) -> list[str]:
     """Those that an engineer trades against accuracy."""
     costs = history.header.costs
-    wanted = ("latency_ms", "flash_kb", "ram_kb") if "ram_kb" in costs else ("latency_ms", "memory_kb")
+    wanted = (
+        ("latency_ms", "flash_kb", "ram_kb") if "ram_kb" in costs else ("latency_ms", "memory_kb")
+    )
     return [name for name in wanted if name in costs] or costs
 
 

@@ -10,18 +10,20 @@ from scipy.special import expit
 from hwnas.conformal.accuracy_model import AuditedFilter, identity
 from hwnas.conformal.base import Array, Bound, Query
 
-CREDIT = 2.0  # good candidates that may be lost before any has been found
-AIM = 0.6  # the share of delta that the model may plan to spend
-EVIDENCE = 20  # observations at which the model gets half of that
-RECENT = 200
-MARGINS = (0.5, 6.0)  # the floor protects new candidates where repeats supply most good proposals
+CREDIT = 10.0  # good candidates that may be lost before any is found: one audited find's worth
+EVIDENCE = 5  # observations at which the model may plan to spend half of delta
+RECENT = 50
+MARGINS = (0.0, 6.0)  # a new candidate that is predicted to be good is never pruned
+# The log-odds of being good, as an intercept and a slope in the shortfall. Before any evidence they
+# give a logistic tail of unit variance: heavier than the model's own, which is never exact.
+PRIOR_ODDS, PRIOR_SPREAD = np.array([0.0, -math.pi / math.sqrt(3)]), 1.0
 TINY = 1e-9
 
 
 class Recall(AuditedFilter):
     """In the long run, prunes at most `delta` of the proposals that would have reached tau.
 
-    A model picks the margin at which it expects to lose well under `delta`. A ledger of the losses
+    A cautious model picks the margin at which it expects to lose under `delta`. A ledger of the losses
     that audits reveal suspends pruning whenever they exceed the allowance. The guarantee rests on
     the ledger alone; the savings rest on the model.
 
@@ -35,6 +37,7 @@ class Recall(AuditedFilter):
         super()._calibrate()
         self.found = 0.0
         self.lost = 0.0
+        self._odds, self._odds_precision = PRIOR_ODDS, np.eye(2) / PRIOR_SPREAD**2
         self._forecasts = deque(self._model.held_out_forecasts(), maxlen=RECENT)
         self._seen: dict[object, float] = {}
         for query, reward in zip(self._queries, self._rewards, strict=True):
@@ -67,10 +70,10 @@ class Recall(AuditedFilter):
         have pruned hold no more than the planned share of their total chance of being good."""
         predictions, scales = np.array(self._forecasts).T
         shortfalls = -np.sort((predictions - tau) / scales)
-        chances = np.cumsum(_tail(shortfalls))
+        chances = np.cumsum(expit(self._odds[0] + min(self._odds[1], -1) * shortfalls))
         evidence = len(self._rewards) / (len(self._rewards) + EVIDENCE)
-        caution = math.exp(-2 * max(0.0, self.lost / self.allowance - AIM))
-        planned = self.delta * AIM * evidence * caution * chances[-1]
+        caution = math.exp(-3 * max(0.0, self.lost / self.allowance - 0.5))
+        planned = self.delta * evidence * caution * chances[-1]
         first_kept = shortfalls[np.searchsorted(chances, planned)]
         return float(np.clip(first_kept, *MARGINS))
 
@@ -78,9 +81,19 @@ class Recall(AuditedFilter):
         if issued.tau is not None and reward >= issued.tau:
             self.found += 1
             self.lost += weight - 1  # each audited find stands for this many that were pruned
+        if issued.tau is not None and issued.scale > TINY:
+            self._learn_odds((issued.tau - issued.prediction) / issued.scale, reward >= issued.tau)
         self._forecasts.append((issued.prediction, issued.scale))
         self._remember(issued.query, reward)
         self._refit_if_stale()
+
+    def _learn_odds(self, shortfall: float, good: bool) -> None:
+        """One step of Bayesian logistic regression. Given the shortfall, whether a candidate is
+        trained says nothing of its reward, so audits need no weight here."""
+        x = np.array([1.0, np.clip(shortfall, -MARGINS[1], MARGINS[1])])
+        chance = expit(self._odds @ x)
+        self._odds_precision = self._odds_precision + chance * (1 - chance) * np.outer(x, x)
+        self._odds = self._odds + np.linalg.solve(self._odds_precision, (good - chance) * x)
 
     def skip(self, issued: Bound) -> None:
         self._forecasts.append((issued.prediction, issued.scale))
@@ -88,8 +101,3 @@ class Recall(AuditedFilter):
     def _remember(self, query: Query, reward: float) -> None:
         key = identity(query)
         self._seen[key] = max(reward, self._seen.get(key, reward))
-
-
-def _tail(shortfalls: Array) -> Array:
-    """A logistic tail of unit variance: heavier than the model's own, which is never exact."""
-    return np.asarray(expit(-shortfalls * math.pi / math.sqrt(3)))

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.base import ImageData, Source
-from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Images, Split
+from hwnas.data.dataset import (
+    MAX_CLASSES,
+    MAX_SIDE,
+    SPLIT_NAMES,
+    VALIDATION_FRACTION,
+    Images,
+    Split,
+)
 from hwnas.data.npz import read_archive
 from hwnas.errors import HwnasError, require
 

@@ -73,7 +73,9 @@ class ImageFolder(ImageData):
                 name: self._decode(files, shape, large, skipped) for name, files in found.items()
             }
         names = sorted(set(decoded["train"][1]))
-        skipped += [(name, "a class with no images") for name in found["train"] if name not in names]
+        skipped += [
+            (name, "a class with no images") for name in found["train"] if name not in names
+        ]
         # A class that is spelled in another letter case in val or test is the same class.
         index = {name.casefold(): i for i, name in enumerate(names)}
         index |= {name: i for i, name in enumerate(names)}
@@ -87,7 +89,9 @@ class ImageFolder(ImageData):
             )
             if labels:
                 splits[split] = Split.of(images, np.array(labels))
-        notes = [f"Read {sum(map(len, splits.values())):,} images in {len(names)} classes as {shape}."]
+        notes = [
+            f"Read {sum(map(len, splits.values())):,} images in {len(names)} classes as {shape}."
+        ]
         notes += _skip_notes(root, skipped)
         require(len(names) > 1, f"{root} needs two classes or more. {' '.join(notes[:12])}")
         return Source(
@@ -156,7 +160,9 @@ def _splits(root: Path, skipped: list[tuple[str, str]]) -> list[tuple[str, Path]
     """A folder of pictures named `train`, beside `bus` and `car`, is a class and not a split."""
     entries = _entries(root)
     folders = [entry for entry in entries if entry.is_dir()]
-    roles = [(role, e) for role, names in SPLIT_NAMES.items() for e in folders if e.name.lower() in names]
+    roles = [
+        (role, e) for role, names in SPLIT_NAMES.items() for e in folders if e.name.lower() in names
+    ]
     nested = [role for role, entry in roles if any(e.is_dir() for e in _entries(entry.path))]
     if "train" in nested:
         require(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from hwnas.architecture import Shape
 from hwnas.data.base import Resize
@@ -27,7 +27,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=FORMATS) as image:
             yield image
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         heic = path.suffix.lower() in (".heic", ".heif")
         raise UnreadableError("HEIC: save it as JPEG" if heic else "not an image") from error
     except Exception as error:  # each of Pillow's decoders has errors of its own

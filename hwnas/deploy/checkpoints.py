@@ -30,7 +30,9 @@ class ArchiveCheckpoints(CheckpointIO):
         try:
             return unpacked(Path(path).read_bytes())
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise HwnasError(f"{path} is damaged. Remove it to start that training again.") from error
+            raise HwnasError(
+                f"{path} is damaged. Remove it to start that training again."
+            ) from error
 
     def remove_checkpoint(self, path: str | Path) -> None:
         Path(path).unlink(missing_ok=True)
@@ -60,6 +62,8 @@ class Progress(Callback):
         if now - self._reported >= REPORT_PERIOD_S and done < epochs:
             minutes = (now - self._started) / (done - self._first_epoch) * (epochs - done) / 60
             loss = float(self._total) / self._steps
-            line = f"  {self._title}: epoch {done}/{epochs}, loss {loss:.3f}, {minutes:.1f} min left"
+            line = (
+                f"  {self._title}: epoch {done}/{epochs}, loss {loss:.3f}, {minutes:.1f} min left"
+            )
             print(line, file=sys.stderr, flush=True)
             self._reported = now

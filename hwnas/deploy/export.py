@@ -85,7 +85,12 @@ def export(
 
 
 def _measure(
-    trained: Trained, file: bytes, arena: int, test: Split, balanced: bool, say: Callable[[str], None]
+    trained: Trained,
+    file: bytes,
+    arena: int,
+    test: Split,
+    balanced: bool,
+    say: Callable[[str], None],
 ) -> dict[str, Any]:
     """In TFLite Micro, in exactly the predicted arena. Without it, PyTorch's figures stand."""
     predicted, agreement, used = predictions(trained.integer_logits, test), None, None

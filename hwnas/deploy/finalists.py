@@ -65,7 +65,7 @@ def choose(trials: Sequence[Trial], top: int, picked: Sequence[int] | None) -> l
 def train_all(
     trials: Sequence[Trial], training: FullTraining, executor: Executor, say: Callable[[str], None]
 ) -> list[Finalist]:
-    """Best first: by the objective on the integer model's validation accuracy, then by least work."""
+    """Best first: by the integer model's reward on validation data, then by least work."""
     folders = {trial.number: training.folder(architecture_of(trial)) for trial in trials}
     waiting = [trial for trial in trials if not (folders[trial.number] / SCORES).exists()]
     for trial in waiting:
@@ -110,5 +110,5 @@ def load_winner(run: Path) -> tuple[int, Trained]:
 
 def load_model(run_dir: str | Path, quantized: bool = False) -> nn.Module:
     """The winner of `hwnas train`, from NCHW images in the data's own units (0 to 255 for pictures)
-    to logits. It has `classes` and `input_shape`. The quantized one computes what the board does."""
+    to logits. It has `classes` and `input_shape`. The quantized one computes as the board does."""
     return Model(load_winner(Path(run_dir).expanduser())[1], quantized).eval()

@@ -40,7 +40,9 @@ class Trained:
         return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
 
     def quantized(self, images: Tensor) -> Tensor:
-        return ((images.double() / self.input.scale).round() + self.input.zero_point).clamp(-128, 127)
+        return ((images.double() / self.input.scale).round() + self.input.zero_point).clamp(
+            -128, 127
+        )
 
     def float_logits(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network((images.float() - self.offset) / self.scale)

@@ -87,12 +87,18 @@ class FullTraining(Evaluator):
         self.model, self.trainer, self.root = model, trainer, root.absolute()
         self.gpus = trainer.gpus
         fewest, most = DEFAULT_EPOCHS
-        self.epochs = training.epochs or min(max(DEFAULT_IMAGES // len(dataset.train), fewest), most)
+        self.epochs = training.epochs or min(
+            max(DEFAULT_IMAGES // len(dataset.train), fewest), most
+        )
         settings = asdict(replace(training, top=1, epochs=self.epochs))
-        self._setting = f"{dataset.fingerprint()} {dataset.class_names} {settings} {augmentation} {recipe}"
+        self._setting = (
+            f"{dataset.fingerprint()} {dataset.class_names} {settings} {augmentation} {recipe}"
+        )
 
     def folder(self, architecture: Architecture) -> Path:
-        return self.root / hashlib.sha256(f"{architecture} {self._setting}".encode()).hexdigest()[:12]
+        return (
+            self.root / hashlib.sha256(f"{architecture} {self._setting}".encode()).hexdigest()[:12]
+        )
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
         architecture = candidate.architecture

@@ -44,8 +44,8 @@ def calibrate_margin(deficits: Iterable[float | None], coverage: float) -> float
     require(all(value >= 0 for value in ranked), "A deficit is a number that is 0 or more.")
     if len(ranked) < needed:
         warnings.warn(
-            f"A coverage of {coverage} needs at least {needed} tasks with a protected frontier, and "
-            f"there are {len(ranked)}. The margin is infinite, so nothing will be pruned.",
+            f"A coverage of {coverage} needs at least {needed} tasks with a protected frontier, "
+            f"and there are {len(ranked)}. The margin is infinite, so nothing will be pruned.",
             stacklevel=2,
         )
         return math.inf

@@ -44,5 +44,7 @@ def eliminate(
         totals[alive] += [score(arm) for arm in alive.tolist()]
         means = totals[alive] / count
         require(np.isfinite(means).all(), "The scorer returned something that is not finite.")
-        alive = alive[means.max() - means <= 2 * (radius(count, arms, delta, sigma) + bias) + epsilon]
+        alive = alive[
+            means.max() - means <= 2 * (radius(count, arms, delta, sigma) + bias) + epsilon
+        ]
     return [int(arm) for arm in alive]

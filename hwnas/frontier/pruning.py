@@ -53,7 +53,9 @@ class Margin:
                 "controller": str(controller),
                 "scorer": str(scorer),
             } if (value or 0) >= 0:
-                return cls(math.inf if value is None else value, coverage, tasks, controller, scorer)
+                return cls(
+                    math.inf if value is None else value, coverage, tasks, controller, scorer
+                )
         raise HwnasError(f"{path} is not a margin. hwnas margin writes one.")
 
 

@@ -29,7 +29,9 @@ def unpacked(data: bytes) -> dict[str, Any]:
     archive = np.load(io.BytesIO(data), allow_pickle=False)
 
     def decode(node: dict[str, Any]) -> Any:
-        return torch.from_numpy(archive[node["tensor"]]) if "tensor" in node else dict(node["pairs"])
+        return (
+            torch.from_numpy(archive[node["tensor"]]) if "tensor" in node else dict(node["pairs"])
+        )
 
     state: dict[str, Any] = json.loads(archive["layout"].tobytes(), object_hook=decode)
     return state

@@ -72,7 +72,9 @@ class ArchitectureTree(TreeProblem[Choices]):
         if (key := tuple(state.values())) not in self._members:
             if state:
                 *earlier, (name, value) = state.items()
-                found = [leaf for leaf in self._feasible_below(dict(earlier)) if leaf[name] == value]
+                found = [
+                    leaf for leaf in self._feasible_below(dict(earlier)) if leaf[name] == value
+                ]
             else:
                 found = list(filter(self.problem.is_feasible, self.problem.listing or ()))
             self._members[key] = found

@@ -42,7 +42,12 @@ class Frontier(Proposer):
     ) -> None:
         require(margin is None or top_k is None, "Set proposer.margin or proposer.top_k, not both.")
         self.controller, self.margin, self.top_k = controller or UCT(), margin, top_k
-        self.budget, self.repeats, self.score_column, self.goal = budget, repeats, score_column, goal
+        self.budget, self.repeats, self.score_column, self.goal = (
+            budget,
+            repeats,
+            score_column,
+            goal,
+        )
         self._pruner = Margin.load(margin) if margin else None if top_k is None else TopK(top_k)
 
     def start(self, view: View) -> None:

@@ -35,7 +35,11 @@ class Classifier(LightningModule):
     class_weights: Tensor | None
 
     def __init__(
-        self, lr: float = 0.01, weight_decay: float = 0.01, label_smoothing: float = 0.0, optimizer: Literal["adamw", "muon"] = "adamw",
+        self,
+        lr: float = 0.01,
+        weight_decay: float = 0.01,
+        label_smoothing: float = 0.0,
+        optimizer: Literal["adamw", "muon"] = "adamw",
     ) -> None:
         super().__init__()
         require(lr > 0, f"model.lr must be above 0, not {lr}.")

@@ -16,7 +16,7 @@ def orthogonalized(matrix: Tensor, steps: int = 5) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalized(matrix.T, steps).T
     a, b, c = _QUINTIC
-    x = matrix / (matrix.norm() + 1e-12)
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(steps):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
                 for weight in group["params"]:
                     if weight.ndim == 4 and weight.shape[1] > 1 and weight.grad is not None:
                         self._step_one(weight, group["lr"], group["weight_decay"])
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()
         return loss
 
     def _step_one(self, weight: Tensor, lr: float, decay: float) -> None:

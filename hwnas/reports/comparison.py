@@ -134,8 +134,8 @@ def comparison_page(histories: Mapping[str, History]) -> str:
                 plot.bands(axes, bounded, at_target("prune_rate"))
         unfiltered = [run for run in members if run.target is None]
         targets = _by(lambda run: run.target, (run for run in members if run.target))
-        for target, same in sorted(targets.items(), reverse=True) or [(None, [])]:
-            caption = ", ".join(filter(None, [problem, target and f"δ = {1 - target:g}"]))
+        for target, same in sorted(targets.items(), reverse=True) or [(0, [])]:
+            caption = ", ".join(filter(None, [problem, f"δ = {1 - target:g}" if target else ""]))
             with quality.chart(caption, "evaluations", "reward") as axes:
                 plot.bands(
                     axes, same + unfiltered, lambda r: _sampled(best_so_far(r.history.trials), step)

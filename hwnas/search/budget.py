@@ -49,8 +49,8 @@ class Watchdog:
             return None
         if self._rejections["pruned"]:
             cause = (
-                f"the filter put every bound below tau = {trial.tau:.4g}. Lower gate.tau or set "
-                "it to auto, set gate.audit_rate above 0, or use --filter=Recall"
+                f"the filter put every bound below tau = {trial.tau:.4g}. Lower gate.tau or "
+                "gate.tau_quantile, set gate.audit_rate above 0, or use --filter=Recall"
             )
         else:
             cause = (

@@ -104,7 +104,9 @@ class JournalWriter:
 
     def proposal(self, trial: Trial, fed: list[int], features: list[tuple[int, float]]) -> None:
         values = {name: getattr(trial, name) for name in PROPOSAL_FIELDS}
-        self._append({"event": "proposal", **values, "fed": fed, "features": features}, durable=False)
+        self._append(
+            {"event": "proposal", **values, "fed": fed, "features": features}, durable=False
+        )
 
     def result(self, trial: Trial) -> None:
         values = {name: getattr(trial, name) for name in RESULT_FIELDS}

@@ -79,7 +79,7 @@ class Space(ABC):
         return found
 
     def is_buildable(self, prefix: Choices) -> bool:
-        """Whether it has costs and can be evaluated: a leaf, or in some spaces a partial network."""
+        """Whether it has costs and can be evaluated: a leaf, or a partial network."""
         return self.next_knob(prefix) is None
 
     def sample(self, rng: np.random.Generator) -> Choices:
@@ -116,11 +116,13 @@ class Space(ABC):
     def mutate(self, knobs: Choices, rng: np.random.Generator) -> Choices:
         """Gives one knob another value. Decisions that this opens or rules out are redrawn."""
         free = [knob for knob in self.knobs if knob.name in knobs and len(knob.values) > 1]
-        if not free:
-            return knobs
-        knob = free[rng.integers(len(free))]
-        others = [value for value in knob.values if value != knobs[knob.name]]
-        return self.complete({**knobs, knob.name: others[rng.integers(len(others))]}, rng)
+        while free:
+            knob = free.pop(rng.integers(len(free)))
+            others = [value for value in knob.values if value != knobs[knob.name]]
+            child = self.complete({**knobs, knob.name: others[rng.integers(len(others))]}, rng)
+            if child != knobs:  # the other value may be closed at this place in the tree
+                return child
+        return knobs
 
     def leaves(self, prefix: Choices | None = None) -> Iterator[Choices]:
         prefix = prefix or {}

@@ -106,6 +106,11 @@ class Layerwise(NetworkSpace):
         """The stage, pooling, kernel, width and bits of each layer that is fully decided."""
         places = schedule(int(prefix.get("depth", 0)), self.stages)[: self.depth(prefix)]
         return [
-            (*place, int(prefix[f"kernel_{i}"]), int(prefix[f"width_{i}"]), int(prefix[f"bits_{i}"]))
+            (
+                *place,
+                int(prefix[f"kernel_{i}"]),
+                int(prefix[f"width_{i}"]),
+                int(prefix[f"bits_{i}"]),
+            )
             for i, place in enumerate(places)
         ]

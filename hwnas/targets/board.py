@@ -76,12 +76,12 @@ class Board(Target):
         close = difflib.get_close_matches(name.lower(), BOARDS, n=1)
         require(
             len(values) == len(given),
-            f"There is no board '{name}'.{f' Did you mean {close[0]}?' if close else ''} The boards "
-            f"are: {', '.join(BOARDS)}. For your own, also set "
+            f"There is no board '{name}'.{f' Did you mean {close[0]}?' if close else ''} The "
+            f"boards are: {', '.join(BOARDS)}. For your own, also set "
             f"{', '.join(f'target.{key}' for key in given if key not in values)}.",
         )
         self.name, self.specification = name, (board := Specification(**values))
-        require(min(board[1:]) > 0, "target.mhz, .ram_kb and .flash_kb must be above 0.")  # type: ignore[operator]
+        require(min(board[1:]) > 0, "target.mhz, .ram_kb and .flash_kb must be above 0.")
         app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
         app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
         self.scratch_kb = min(board.ram_kb / 8, 16) if scratch_kb is None else scratch_kb

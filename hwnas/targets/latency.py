@@ -39,7 +39,9 @@ def work(graph: Graph) -> dict[str, int]:
             totals["padded_depthwise_macs"] += padded_outputs * op.kernel**2
         elif op.weights:
             totals["conv_macs" if op.kernel > 1 else "pointwise_macs"] += op.macs
-            totals["padded_macs"] += padded_outputs * _padded(op.input_shape.channels) * op.kernel**2
+            totals["padded_macs"] += (
+                padded_outputs * _padded(op.input_shape.channels) * op.kernel**2
+            )
         else:
             totals["pooled_or_added"] += op.input_shape.elements
     return totals

@@ -28,9 +28,9 @@ def buffers(graph: Graph) -> list[Buffer]:
 
 
 def head_bytes(graph: Graph) -> int:
-    """As TFLM's greedy planner: the largest first, each in the lowest gap that stays free."""
+    """As TFLM's greedy planner: the largest (and latest) first, each in the lowest free gap."""
     placed: list[tuple[int, Buffer]] = []
-    for buffer in sorted(reversed(buffers(graph)), key=lambda buffer: -buffer.size):
+    for buffer in sorted(buffers(graph), key=lambda buffer: buffer.size)[::-1]:
         offset = 0
         rivals = (p for p in placed if p[1].first <= buffer.last and buffer.first <= p[1].last)
         for start, rival in sorted(rivals):

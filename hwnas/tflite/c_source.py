@@ -47,7 +47,9 @@ extern const char *const hwnas_class_names[HWNAS_CLASS_COUNT]; /* UTF-8 */
 
 def literal(text: str) -> str:
     """Octal escapes have a fixed length, so no text can end the string or form a trigraph."""
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in text.encode())
+    plain = (
+        chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in text.encode()
+    )
     return f'"{"".join(plain)}"'
 
 

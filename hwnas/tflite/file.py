@@ -47,7 +47,9 @@ def estimated_bytes(graph: Graph) -> int:
     widths = [op.shape.channels for op in weighted[:-1]]  # the dense layer has one scale
     weights = sum(-(-op.weights * op.bits // 8) for op in weighted)
     structure = 700 + 150 * len(graph) + 165 * len(weighted)
-    return structure + weights + 4 * graph[-1].shape.channels + 12 * sum(widths) + 8 * sum(set(widths))
+    return (
+        structure + weights + 4 * graph[-1].shape.channels + 12 * sum(widths) + 8 * sum(set(widths))
+    )
 
 
 def serialize(model: IntegerModel) -> bytes:
@@ -125,7 +127,9 @@ class _Writer:
 
     def activation(self, shape: Sequence[int], affine: Affine, name: str | None) -> None:
         scale = self.vector(np.array([affine.scale], np.float32))
-        quantization = self.table(None, None, scale, self.vector(np.array([affine.zero_point], "i8")))
+        quantization = self.table(
+            None, None, scale, self.vector(np.array([affine.zero_point], "i8"))
+        )
         label = self._builder.CreateString(name) if name else None
         tensor = self.table(self.integers(shape), ("Int8", _INT8), None, label, quantization)
         self._tensors.append(tensor)

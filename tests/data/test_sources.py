@@ -64,11 +64,12 @@ def test_large_arrays_are_mapped_from_disk(monkeypatch):
     assert dataset.fingerprint() == expected
 
 
-def test_spectrograms_are_standardized():
-    dataset = load(x=np.random.default_rng(0).normal(-40, 12, (60, 49, 10)), y=Y).dataset
+@pytest.mark.parametrize(("mean", "as_read"), [(-36, -3), (-240, 0)])
+def test_spectrograms_are_scaled_and_centred_only_if_far_from_zero(mean, as_read):
+    dataset = load(x=np.random.default_rng(0).normal(mean, 12, (60, 49, 10)), y=Y).dataset
     images, _ = next(iter(Batches(dataset, dataset.train, 100)))
     assert images.shape[1:] == (1, 49, 10)
-    assert (images.mean(), images.std()) == pytest.approx((0, 1), abs=1e-3)
+    assert (images.mean(), images.std()) == pytest.approx((as_read, 1), abs=0.03)
 
 
 def test_imbalance_changes_the_metric_and_says_so():
@@ -86,7 +87,7 @@ def test_imbalance_changes_the_metric_and_says_so():
         ({"x": X * np.nan, "y": Y}, "NaN"),
         ({"x": X, "y": Y + 0.5}, "whole numbers"),
         ({"x": X, "y": Y * 0}, "two classes"),
-        ({"x": X, "y": np.r_[Y[1:], 7]}, "fewer than 2 training images: 7"),
+        ({"x": X, "y": np.r_[Y[1:], 7]}, "fewer than 3 training images: 7"),
         ({"x": X, "y": Y.astype(object)}, "pickled"),
         ({"x": X, "y": Y, "x_test": X[:, 1:], "y_test": Y}, "training images are"),
         ({"x": X, "y": Y, "x_test": X, "y_test": Y + 1}, "labels that training lacks"),
@@ -142,9 +143,7 @@ def test_augmented_images_are_shifted_or_mirrored_originals():
     dataset = load(x=X[:3].repeat(40, axis=0), y=Y[:3].repeat(40)).dataset
     used = set()
     for images, labels in Batches(dataset, dataset.train, 16, Augmentation(0.1, flip=True)):
-        for image, label in zip(
-            (images * 128).permute(0, 2, 3, 1).numpy(), labels, strict=True
-        ):
+        for image, label in zip((images * 128).permute(0, 2, 3, 1).numpy(), labels, strict=True):
             padded = np.pad(X[label], ((1, 1), (1, 1), (0, 0)), mode="edge")
             [move] = [
                 (top, left, step)

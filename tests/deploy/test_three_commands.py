@@ -50,7 +50,9 @@ def on_device(values):
 
 
 def test_from_photos_to_a_board(cli, refusal, monkeypatch):
-    assert cli("fit", "--config", "deploy", *photos(), "--target.name=nrf52840", SMALL, *QUICK)[0] == 0
+    assert (
+        cli("fit", "--config", "deploy", *photos(), "--target.name=nrf52840", SMALL, *QUICK)[0] == 0
+    )
     assert "hwnas train run" in refusal("export", "run")
     assert "trials 0 to 2" in refusal("train", "run", "--trial=9")
     assert "proxy accuracy" in cli("train", "run", "--front")[1]
@@ -75,7 +77,9 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert card()["arena_used_bytes"] <= card()["arena_bytes"] <= 24 * 1024
     assert card()["flash_bytes"] == Path("run/export/model.tflite").stat().st_size
     pictures = (Image.open(Path("photos", name, "0.JPG")) for name in NAMES)
-    pixels = np.array([picture.resize(contract["shape"][1::-1], Image.BILINEAR) for picture in pictures])
+    pixels = np.array(
+        [picture.resize(contract["shape"][1::-1], Image.BILINEAR) for picture in pictures]
+    )
     assert on_device(pixels).tolist() == [0, 1, 2]
     for quantized in (False, True):
         model = hwnas.load_model("run", quantized)
@@ -90,7 +94,10 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     if shutil.which("gcc") and shutil.which("g++"):
         subprocess.run(["gcc", *strict, "main.c", "run/export/model.cc", "-o", "main"], check=True)
         expected = "".join(f"{name}\n" for name in NAMES).encode()
-        assert subprocess.check_output(["./main"]) == expected + Path("run/export/model.tflite").read_bytes()
+        assert (
+            subprocess.check_output(["./main"])
+            == expected + Path("run/export/model.tflite").read_bytes()
+        )
     if not shutil.which("arm-none-eabi-g++"):
         pytest.skip("all else passed, but arm-none-eabi-g++ is not on the PATH")
     cortex = "arm-none-eabi-g++", "-mcpu=cortex-m4", "-mthumb", "-c"
@@ -99,18 +106,34 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
 
 @pytest.mark.parametrize(("mean", "bits"), [(-8, 8), (1000, 4)])
 def test_from_spectrograms_to_a_board(cli, mean, bits):
-    assert cli("fit", "--config", "deploy", *spectrograms(mean), f"--space.bits=[{bits}]", SMALL, *QUICK)[0] == 0
+    assert (
+        cli(
+            "fit",
+            "--config",
+            "deploy",
+            *spectrograms(mean),
+            f"--space.bits=[{bits}]",
+            SMALL,
+            *QUICK,
+        )[0]
+        == 0
+    )
     always_tune = ["--train.tolerance=-1"] * (bits == 4)
     assert cli("train", "run", "--trial=1", "--epochs=8", *always_tune)[0] == 0
     assert cli("export", "run")[0] == 0
     assert card()["input"]["shape"] == [49, 10, 1]
-    assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0]["fine_tuned"] == (bits == 4)
+    assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0][
+        "fine_tuned"
+    ] == (bits == 4)
     sound = np.load("sound.npz")
     assert np.mean(on_device(sound["x"][..., None]) == sound["y"]) > 0.95
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(cli, monkeypatch):
-    assert cli("fit", "--config", "deploy", *spectrograms(0), SMALL, *QUICK, "--max_evaluations=1")[0] == 0
+    assert (
+        cli("fit", "--config", "deploy", *spectrograms(0), SMALL, *QUICK, "--max_evaluations=1")[0]
+        == 0
+    )
     shutil.copytree("run", "whole")
     assert cli("train", "whole", "--epochs=4")[0] == 0
     save, epochs = checkpoints.ArchiveCheckpoints.save_checkpoint, []
@@ -130,7 +153,14 @@ def test_an_interrupted_training_resumes_to_the_same_model(cli, monkeypatch):
 
 
 def test_a_table_has_nothing_to_train(cli, refusal, table_csv):
-    cli("fit", "--config", "table", f"--space.path={table_csv}", "--max_evaluations=2", "--run_dir=run")
+    cli(
+        "fit",
+        "--config",
+        "table",
+        f"--space.path={table_csv}",
+        "--max_evaluations=2",
+        "--run_dir=run",
+    )
     assert "no network to train" in refusal("train", "run")
 
 

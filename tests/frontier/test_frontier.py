@@ -51,7 +51,17 @@ class Words(TreeProblem):
         return state == self.solution
 
 
-SCORES = {"a": 0.875, "b": 0.625, "c": 0.5, "aa": 0.5, "ab": 0.25, "ba": 0.875, "bb": 0.75, "ca": 0.5, "cb": 0.5}
+SCORES = {
+    "a": 0.875,
+    "b": 0.625,
+    "c": 0.5,
+    "aa": 0.5,
+    "ab": 0.25,
+    "ba": 0.875,
+    "bb": 0.75,
+    "ca": 0.5,
+    "cb": 0.5,
+}
 
 
 def test_it_needs_no_torch_and_knows_no_networks():
@@ -73,7 +83,9 @@ def test_the_rank():
 
 @given(st.lists(st.floats(0, 1), min_size=11, max_size=40), st.sampled_from([0.5, 0.8, 0.9]))
 def test_any_one_task_left_out_is_covered_with_chance_q(deficits, q):
-    covered = [d <= calibrate_margin(deficits[:i] + deficits[i + 1 :], q) for i, d in enumerate(deficits)]
+    covered = [
+        d <= calibrate_margin(deficits[:i] + deficits[i + 1 :], q) for i, d in enumerate(deficits)
+    ]
     assert np.mean(covered) >= q
 
 
@@ -85,7 +97,11 @@ def test_a_deficit_and_its_margin_by_hand():
     assert deficit(search(problem, BestFirst(), 5), problem.verify) is None
     margin = calibrate([problem] * 9, BestFirst(), 100, coverage=0.9)
     pruned = search(problem, BestFirst(), 100, margin)
-    assert [kept for _, kept in pruned.frontiers] == [[True, True, False], [True, True], [True, True]]
+    assert [kept for _, kept in pruned.frontiers] == [
+        [True, True, False],
+        [True, True],
+        [True, True],
+    ]
     assert pruned.solution == "bb"  # its gap equals the margin
     assert search(problem, BestFirst(), 100, TopK(1)).solution is None
     assert TopK(2).keep([0.5, 0.9, 0.5, 0.1]) == [True, True, True, False]
@@ -120,26 +136,42 @@ def test_the_game_of_24():
 def test_a_margin_saves_nodes_and_keeps_solutions(controller):
     games = [game24.Game24(hand, game24.biased_scorer) for hand in game24.puzzles()[::17]]
     margin = calibrate(games[::2], controller, 300, coverage=0.9)
-    native, pruned = ([search(g, controller, 300, p, seed=i) for i, g in enumerate(games[1::2])] for p in (None, margin))
+    native, pruned = (
+        [search(g, controller, 300, p, seed=i) for i, g in enumerate(games[1::2])]
+        for p in (None, margin)
+    )
     assert max(trace.calls for trace in native) <= 300
     assert sum(t.nodes for t in pruned) < 0.9 * sum(t.nodes for t in native)
-    assert sum(t.solution is not None for t in pruned) >= 0.8 * sum(t.solution is not None for t in native) > 15
+    assert (
+        sum(t.solution is not None for t in pruned)
+        >= 0.8 * sum(t.solution is not None for t in native)
+        > 15
+    )
 
 
 def test_the_radius_by_hand():
     assert radius(5000, 10, 0.05, 1) == pytest.approx(0.0970, abs=1e-4)
 
 
-@pytest.mark.parametrize(("bias", "epsilon", "left"), [(0.05, 0, 1), (0.15, 0, 1), (0.25, 0, 4), (0.4, 0, 4), (0.15, 0.4, 4)])
+@pytest.mark.parametrize(
+    ("bias", "epsilon", "left"),
+    [(0.05, 0, 1), (0.15, 0, 1), (0.25, 0, 4), (0.4, 0, 4), (0.15, 0.4, 4)],
+)
 def test_elimination_needs_a_gap_above_4l_plus_epsilon(bias, epsilon, left):
     rng, means = np.random.default_rng(0), [1 - bias, bias, bias, bias]
-    kept = eliminate(lambda arm: rng.normal(means[arm]), 4, 5000, bias=bias, sigma=1, epsilon=epsilon)
+    kept = eliminate(
+        lambda arm: rng.normal(means[arm]), 4, 5000, bias=bias, sigma=1, epsilon=epsilon
+    )
     assert (kept[0], len(kept)) == (0, left)
 
 
 def test_calibration_and_use_on_a_table(cli, refusal, table_csv):
     keys = "--config", "table", f"--space.path={table_csv}", "--proposer=Frontier"
-    keys += "--proposer.score_column=accuracy_cheap", "--proposer.budget=120", "--proposer.repeats=2"
+    keys += (
+        "--proposer.score_column=accuracy_cheap",
+        "--proposer.budget=120",
+        "--proposer.repeats=2",
+    )
     assert "needs 19 tasks" in refusal("margin", *keys, "--tasks=10")
     status, output, _ = cli("margin", *keys, "--tasks=25", "--coverage=0.9")
     assert status == 0
@@ -154,9 +186,18 @@ def test_calibration_and_use_on_a_table(cli, refusal, table_csv):
 
 
 def test_a_margin_saves_trainings_of_partial_networks(cli):
-    keys = "--config", "frontier", *SERIAL, "--space.depths=[2]", "--space.kernels=[3]", "--trainer.max_epochs=1"
+    keys = (
+        "--config",
+        "frontier",
+        *SERIAL,
+        "--space.depths=[2]",
+        "--space.kernels=[3]",
+        "--trainer.max_epochs=1",
+    )
     assert cli("margin", *keys, "--tasks=4", "--coverage=0.5")[0] == 0
-    assert json.loads(Path("margin.json").read_text())["scorer"] == "evaluations in Layerwise (R = 1)"
+    assert (
+        json.loads(Path("margin.json").read_text())["scorer"] == "evaluations in Layerwise (R = 1)"
+    )
     assert cli("fit", *keys, "--run_dir=native")[0] == 0
     assert cli("fit", *keys, "--run_dir=pruned", "--proposer.margin=margin.json")[0] == 0
     assert summary_of("pruned")["evaluated"] < summary_of("native")["evaluated"] == 3 + 9

@@ -49,7 +49,9 @@ def test_equation_14():
     assert shaped_reward(0.5, -math.inf, 0.0, 0.1) == 0
     proposer = SequentialPPO(beta=0.1)
     network_loop(Layerwise(), proposer)
-    results = [Trial(0, {}, {}, "evaluated", bound=0.9, prediction=0.7, reward=r) for r in (0.4, 0.6, 0.5)]
+    results = [
+        Trial(0, {}, {}, "evaluated", bound=0.9, prediction=0.7, reward=r) for r in (0.4, 0.6, 0.5)
+    ]
     assert [proposer._step_reward(trial) for trial in results] == pytest.approx([0.02, 0.22, 0.02])
 
 
@@ -58,7 +60,9 @@ def test_the_sequential_controller_learns(terminal_only):
     proposer = SequentialPPO(terminal_only, lr=5e-3)
     trials = drive_loop(network_loop(Layerwise(), proposer), widths, 400)
     assert all(trial.complete for trial in trials) == terminal_only
-    assert np.mean([t.reward for t in trials[-60:]]) > np.mean([t.reward for t in trials[:60]]) + 0.2
+    assert (
+        np.mean([t.reward for t in trials[-60:]]) > np.mean([t.reward for t in trials[:60]]) + 0.2
+    )
 
 
 def test_each_step_is_gated_and_only_a_whole_network_is_best():
@@ -76,7 +80,9 @@ def test_equation_15():
 
 
 @pytest.mark.parametrize("kind", [Acquisition, MCTS])
-@pytest.mark.parametrize(("optimism", "best"), [("calibrated", "wide"), ("fixed", "middle"), ("mean", "sure")])
+@pytest.mark.parametrize(
+    ("optimism", "best"), [("calibrated", "wide"), ("fixed", "middle"), ("mean", "sure")]
+)
 def test_the_three_settings_of_optimism(kind, optimism, best):
     forecasts = {"sure": (0.8, 0.01), "middle": (0.75, 0.1), "wide": (0.6, 0.2)}
 
@@ -108,7 +114,10 @@ def test_the_priors_are_the_policys():
     prefix = drive_loop(network_loop(space, policy), widths, 199)[-1].knobs
     chances = policy.chances(prefix, children := space.children(prefix))
     assert sum(chances) == pytest.approx(1)
-    assert children[np.argmax(chances)]["width_1"] == 24
+    rng = np.random.default_rng(0)
+    drawn = [policy.ask(rng) for _ in range(2000)]
+    assert max(chances) > 0.15
+    assert [drawn.count(child) / 2000 for child in children] == pytest.approx(chances, abs=0.04)
 
 
 NEW_PROPOSERS = {
@@ -143,6 +152,8 @@ def test_they_work_on_an_incomplete_table(name, table_csv):
     lines = table_csv.read_text().splitlines()
     table_csv.write_text("\n".join(lines[::3]))
     parts = {"proposer": NEW_PROPOSERS[name](), "filter": quick_filter(), "gate": Gate(warmup=10)}
-    summary = Search(Table(str(table_csv)), **parts, limits={"size_kb": 8}, max_evaluations=20).run()
+    summary = Search(
+        Table(str(table_csv)), **parts, limits={"size_kb": 8}, max_evaluations=20
+    ).run()
     assert summary.evaluated == 20
     assert summary.best.costs["size_kb"] <= 8

@@ -2,19 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from hwnas import Accuracy, Gate, Search, problem
-from hwnas.architecture import Shape, Task
+from hwnas import Search, problem
 from hwnas.conformal import NoFilter
-from hwnas.problem import Problem
 from hwnas.proposers import Evolution, Guided, Random
 from hwnas.proposers.ppo import PPO
 from hwnas.proposers.ppo.learning import clipped_loss, normalized
-from hwnas.search.loop import Loop
 from hwnas.spaces import Grid, LeNet, ResNet
-from hwnas.targets import Analytical
-from hwnas.trial import Outcome
 from tests.helpers import KNOBS, drive_loop, landscape, network_loop, size
-
 
 
 def trials(proposer, count, space=KNOBS, train=landscape, **arguments):

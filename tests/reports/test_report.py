@@ -71,7 +71,9 @@ def test_a_run_that_is_still_going(cli, visit):
     for sign in (1, -1):
         page.get_by_role("button", name="macs_count").click()
         cells = page.locator("tbody td:nth-child(8)").all_inner_texts()
-        assert [int(c.replace(",", "")) for c in cells] == sorted(t.costs["macs_count"] for t in loop.trials)[::sign]
+        assert [int(c.replace(",", "")) for c in cells] == sorted(
+            t.costs["macs_count"] for t in loop.trials
+        )[::sign]
 
 
 def test_users_text_stays_text(cli, visit):
@@ -88,7 +90,9 @@ def test_many_runs_are_grouped_by_what_differs(cli, visit):
     arms = [(kind, delta) for kind in (ACI, Split) for delta in (0.1, 0.3)] + [(NoFilter, 0.1)]
     for number, (kind, delta) in enumerate(arms * 2):
         parts = {"proposer": Random(), "filter": kind(delta), "gate": Gate(warmup=20)}
-        search = Search(Grid(KNOBS, size), **parts, seed=number, max_proposals=60, run_dir=f"all/{number}")
+        search = Search(
+            Grid(KNOBS, size), **parts, seed=number, max_proposals=60, run_dir=f"all/{number}"
+        )
         search.run(landscape)
     runs = grouped_runs({str(n): load_history(f"all/{n}") for n in range(10)})
     assert [run.method for run in runs[:5]] == ["ACI", "ACI", "Split", "Split", "NoFilter"]

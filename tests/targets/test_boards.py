@@ -51,7 +51,9 @@ def test_the_list_of_boards(cli):
 
 
 def device_ms(architecture):
-    return sum(0.01 + 1e-5 * op.macs * (3 if op.kind == "depthwise" else 1) for op in lower(architecture))
+    return sum(
+        0.01 + 1e-5 * op.macs * (3 if op.kind == "depthwise" else 1) for op in lower(architecture)
+    )
 
 
 def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
@@ -59,7 +61,12 @@ def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
     assert len(list(Path("probes").glob("*.tflite"))) == 16
     assert "has timings for 0 probes" in refusal("calibrate", "probes")
     probes = json.loads(Path("probes/probes.json").read_text())["probes"]
-    rows = [f"{n.upper()}.tflite;{device_ms(Architecture.parse(a)):.5f}".replace("tflite;", "|").replace(".", ",").replace(",|", ".tflite;") for n, a in probes.items()]
+    rows = [
+        f"{n.upper()}.tflite;{device_ms(Architecture.parse(a)):.5f}".replace("tflite;", "|")
+        .replace(".", ",")
+        .replace(",|", ".tflite;")
+        for n, a in probes.items()
+    ]
     sheet = Path("probes/timings.csv")
     sheet.write_text("\n".join(["Bench notes", "", "Probe;Latency_ms", *rows[1:], "", "probe_00;"]))
     status, output, _ = cli("calibrate", "probes")
@@ -67,7 +74,9 @@ def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
     assert "15 of 16 probes. Held-out error: 0.0%" in output
     board = Board(latency_model="probes/latency.json")
     for architecture in random_architectures(10):
-        assert board.estimate(architecture)["latency_ms"] == pytest.approx(device_ms(architecture), rel=0.01)
+        assert board.estimate(architecture)["latency_ms"] == pytest.approx(
+            device_ms(architecture), rel=0.01
+        )
     sheet.write_text("probe,latency_ms\nprobe_00,1\nprobe_77,2\n")
     assert "row 3" in refusal("calibrate", "probes")
     with pytest.raises(HwnasError, match="not a latency model"):

@@ -19,8 +19,16 @@ from hwnas.tflite.file import serialize
 from hwnas.tflite.model import untrained
 from tests.helpers import random_architectures
 
-schema = pytest.importorskip("tflite_micro.tensorflow.lite.python.schema_py_generated")
-OPERATORS = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MAX_POOL_2D", "MEAN"}
+schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
+OPERATORS = {
+    "ADD",
+    "AVERAGE_POOL_2D",
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    "FULLY_CONNECTED",
+    "MAX_POOL_2D",
+    "MEAN",
+}
 
 
 def test_200_architectures_run_in_exactly_the_predicted_arena_and_flash():
@@ -35,9 +43,13 @@ def test_200_architectures_run_in_exactly_the_predicted_arena_and_flash():
         if predicted - interpreter.used_bytes > slack:  # then loading needs more than running
             with pytest.raises(HwnasError, match="cannot load"):
                 micro.Interpreter(file, predicted - slack)
-        assert costs["flash_kb"] * 1024 == len(file) <= board.estimate(architecture)["flash_kb"] * 1024
+        assert (
+            costs["flash_kb"] * 1024 == len(file) <= board.estimate(architecture)["flash_kb"] * 1024
+        )
         model = schema.Model.GetRootAs(file)
-        assert {model.OperatorCodes(i).BuiltinCode() for i in range(model.OperatorCodesLength())} <= allowed
+        assert {
+            model.OperatorCodes(i).BuiltinCode() for i in range(model.OperatorCodesLength())
+        } <= allowed
         assert model.Subgraphs(0).OperatorsLength() == len(graph)
 
 
@@ -47,7 +59,9 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
 
     torch.manual_seed(0)
     shape, classes = architecture.task
-    pixels = torch.randint(256, (8, *shape), dtype=torch.uint8) // torch.arange(1, 9).view(-1, 1, 1, 1)
+    pixels = torch.randint(256, (8, *shape), dtype=torch.uint8) // torch.arange(1, 9).view(
+        -1, 1, 1, 1
+    )
     images, network = pixels.permute(0, 3, 1, 2).float(), Network(architecture)
     with torch.no_grad():
         for layer in network.modules():
@@ -61,7 +75,9 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     trained = Trained(folded, model, dataset.class_names, 0, 128)
     file = serialize(model)
     assert len(file) == len(serialize(untrained(model.graph)))
-    logits = micro.Interpreter(file, arena_bytes(model.graph))((pixels.int() - 128).to(torch.int8).numpy())
+    logits = micro.Interpreter(file, arena_bytes(model.graph))(
+        (pixels.int() - 128).to(torch.int8).numpy()
+    )
     np.testing.assert_array_equal(logits, run_integers(model, trained.quantized(images)))
     assert len(np.unique(logits)) > 2
     session = onnxruntime.InferenceSession(serialize_onnx(trained))

@@ -50,11 +50,10 @@ class Optimism:
             optimism * ((squares + PRIOR_RESIDUALS) / (len(y) + PRIOR_RESIDUALS)) ** 0.5
         )
         if len(pending):
-            # Expecting a little less than predicted from running trials spreads a batch out.
+            # Expecting running trials to disappoint spreads a batch out.
             means, deviations = self._posterior.predict(pending)
-            self._posterior = Posterior(
-                kernel, np.vstack([x, pending]), np.r_[y, means - deviations / 2]
-            )
+            expected = np.minimum(means - deviations / 2, np.quantile(y, 0.75))
+            self._posterior = Posterior(kernel, np.vstack([x, pending]), np.r_[y, expected])
 
     def __call__(self, x: Array, penalties: Array) -> Array:
         means, deviations = self._posterior.predict(x)

@@ -155,7 +155,9 @@ class SequentialPPO(TwoActors):
 
     def _learn(self, episodes: Sequence[_Episode]) -> None:
         decisions: list[Decision] = []
-        states, rewards, ends = [], [], []
+        states: list[NDArray[np.float64]] = []
+        rewards: list[float] = []
+        ends = []
         for episode in episodes:
             prefix: dict[str, Value] = {}
             while knob := self.space.next_knob(prefix):
@@ -173,4 +175,6 @@ class SequentialPPO(TwoActors):
         with torch.no_grad():
             values = self._critic(inputs).squeeze(1)
         gains = torch.tensor(rewards, dtype=torch.float32)
-        self._improve(decisions, inputs, td_targets(gains, values, torch.tensor(ends), self.discount))
+        self._improve(
+            decisions, inputs, td_targets(gains, values, torch.tensor(ends), self.discount)
+        )
