@@ -129,9 +129,10 @@ class Kernel:
 
 
 class Posterior:
-    def __init__(self, kernel: Kernel, x: Array, y: Array) -> None:
+    def __init__(self, kernel: Kernel, x: Array, y: Array, exact: int = 0) -> None:
+        """The last `exact` rows are taken to have next to no noise."""
         self.kernel, self._x, self._y = kernel, x, y
-        gram = kernel(x, x) + kernel.noise * np.eye(len(x))
+        gram = kernel(x, x) + np.diag(np.repeat([kernel.noise, MIN_NOISE], [len(x) - exact, exact]))
         factor = linalg.cholesky(gram, lower=True, check_finite=False)
         self._whiten = linalg.lapack.dtrtri(factor, lower=True)[0]
         self._alpha = self._whiten.T @ (self._whiten @ y)

@@ -23,9 +23,9 @@ TINY = 1e-9
 class Recall(AuditedFilter):
     """In the long run, prunes at most `delta` of the proposals that would have reached tau.
 
-    A cautious model picks the margin at which it expects to lose under `delta`. A ledger of the losses
-    that audits reveal suspends pruning whenever they exceed the allowance. The guarantee rests on
-    the ledger alone; the savings rest on the model.
+    A cautious model picks the margin at which it expects to lose under `delta`. A ledger of the
+    losses that audits reveal suspends pruning whenever they exceed the allowance. The guarantee
+    rests on the ledger alone; the savings rest on the model.
 
     Args:
         delta: The tolerated share of good proposals that are pruned.

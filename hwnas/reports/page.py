@@ -49,12 +49,12 @@ class Section:
     def chart(self, caption: str, x: str, y: str) -> Iterator[Axes]:
         # The browser draws the text, so glyphs that matplotlib's font lacks do not matter.
         with matplotlib.rc_context(_STYLE), catch_warnings(action="ignore", category=UserWarning):
-            figure = Figure(figsize=(4.6, 3.3), layout="constrained")
+            figure = Figure(figsize=(3.8, 2.9), layout="constrained")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             yield axes
             if labels := axes.get_legend_handles_labels()[1]:
-                columns = max(1, 60 // (max(map(len, labels)) + 8))
-                figure.set_figheight(3.1 + 0.2 * -(-len(labels) // columns))
+                columns = max(1, 54 // (max(map(len, labels)) + 8))
+                figure.set_figheight(2.7 + 0.2 * -(-len(labels) // columns))
                 figure.legend(loc="outside lower center", ncols=columns)
             no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
             figure.savefig(text := io.StringIO(), format="svg", dpi=200, metadata=no_metadata)

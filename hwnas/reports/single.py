@@ -50,7 +50,7 @@ def _box(title: str, lines: Sequence[object], share: float = 0.0) -> dict[str, A
 
 
 def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
-    graph, count = lower(architecture), EngFormatter(places=1, sep="")
+    graph = lower(architecture)
     boxes = [_box("input", [architecture.task.input_shape])]
     for index, block in [*enumerate(architecture.blocks), (None, None)]:
         ops = [op for op in graph if op.block == index]
@@ -62,7 +62,7 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
             details += [f"expands {block.expansion}x"] * (block.expansion > 1)
             details += ["skip"] * block.skip + [f"{block.pool} pool"] * bool(block.pool)
         weight_bytes = sum(op.weights * op.bits for op in ops) / 8
-        lines = [", ".join(details), ops[-1].shape, f"{count(macs)} MACs"]
+        lines = [", ".join(details), ops[-1].shape, f"{macs:,} MACs"]
         lines.append(f"{weight_bytes / 1024:.1f} KiB of weights")
         boxes.append(_box(title, lines, macs / sum(op.macs for op in graph)))
     return boxes
@@ -126,7 +126,7 @@ def _outcome(trial: Trial) -> str:
 
 
 def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
-    names = ("evaluated", "failed", "pruned", "audited", "over a limit", "from the cache")
+    names = ("evaluated", "failed", "pruned", "audited", "from the cache", "over a limit")
     outcomes = np.array([_outcome(trial) for trial in trials])
     steps = np.unique(np.linspace(0, len(trials), 400).astype(int))
     present = {n: c for n, c in zip(names, COLOURS, strict=False) if n in outcomes}

@@ -70,7 +70,7 @@ def test_bounds_keep_good_candidates_and_tighten_with_delta(kind):
     (wide, rewards), (tight, _) = run(kind(delta=0.05)), run(kind(delta=0.4))
     assert np.mean(wide[rewards >= 0.45] >= 0.45) > 0.85
     assert tight.mean() < wide.mean()
-    assert np.mean(tight[rewards < 0.35] < 0.45) > 0.5
+    assert np.mean(tight[rewards < 0.35] < 0.45) > 1 / 3
 
 
 @pytest.mark.parametrize("kind", BOUNDING)

@@ -43,15 +43,17 @@ def test_killing_workers_and_the_driver_changes_nothing(kind, unbroken, tmp_path
         wait_until(lambda goal=goal: len(events("run", "result")) >= goal, driver)
         time.sleep(rng.uniform(0, 0.05))
         family = psutil.Process(driver.pid).children(recursive=True)
+        workers = [p for p in family if (tmp_path / "run.workers" / str(p.pid)).exists()]
         if victim == "worker":
-            rng.choice(
-                [p for p in family if (tmp_path / "run.workers" / str(p.pid)).exists()]
-            ).kill()
+            rng.choice(workers).kill()
             continue
         driver.kill()
         driver.wait()
         finished = events("run", "result")
-        wait_until(lambda family=family: all_dead(family))
+        wait_until(lambda workers=workers: all_dead(workers), seconds=30)
+        for daemon in family:  # Ray's own would take a minute to notice that the cluster is gone
+            with suppress(psutil.NoSuchProcess):
+                daemon.kill()
         driver = drive(kind, "run")
     assert driver.wait() == 0, driver.stderr.read()
     assert trial_rows("run") == unbroken

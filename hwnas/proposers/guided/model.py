@@ -53,7 +53,8 @@ class Optimism:
             # Expecting running trials to disappoint spreads a batch out.
             means, deviations = self._posterior.predict(pending)
             expected = np.minimum(means - deviations / 2, np.quantile(y, 0.75))
-            self._posterior = Posterior(kernel, np.vstack([x, pending]), np.r_[y, expected])
+            x, y = np.vstack([x, pending]), np.r_[y, expected]
+            self._posterior = Posterior(kernel, x, y, exact=len(pending))
 
     def __call__(self, x: Array, penalties: Array) -> Array:
         means, deviations = self._posterior.predict(x)
