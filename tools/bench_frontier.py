@@ -22,7 +22,6 @@ CONTROLLERS = ("UCT", "PUCT", "BestFirst", "Levin", "LATS", "ToolTree")
 BUDGETS = (100, 200, 300, 500)
 COVERAGES = (0.9, 0.95)
 COSTS = {"nb201_cifar10": "latency_raspi4_ms", "nb201_cifar100": "latency_pi5_litert_ms"}
-TOLERANCE = 0.01
 TOP_K = 3
 
 
@@ -33,16 +32,16 @@ def table_problem(name: str):
     return problem, costs
 
 
-@cache
-def task(domain: str, index: int):
+def task(domain: str, tolerance: float, index: int):
     """The problem, and an oracle that says whether a solution lies below a state."""
     rng = np.random.default_rng([24, index])
     if domain in COSTS:
         problem, costs = table_problem(domain)
         limit = np.quantile(costs, rng.uniform(0.3, 0.9))
         tree = ArchitectureTree(problem, "accuracy_12epochs")
-        tree._members[()] = fitting = [problem.listing[i] for i in np.flatnonzero(costs <= limit)]
-        tree.goal = tree.best_reward() - TOLERANCE
+        fitting = [problem.listing[i] for i in np.flatnonzero(costs <= limit)]
+        tree._members[()] = fitting  # the task's limit, without costing every row again
+        tree.goal = tree.best_reward() - tolerance
         rows = [tuple(leaf.values()) for leaf in fitting if tree.verify(leaf)]
         prefixes = {row[:length] for row in rows for length in range(len(row) + 1)}
         return tree, lambda state: tuple(state.values()) in prefixes
@@ -69,17 +68,16 @@ def outcomes(problem, controller, pruner, repeats, index):
     return trace, rows
 
 
-def native(domain, repeats, index):
-    problem, results = task(domain, index)[0], {}
+def native(domain, tolerance, repeats, index):
+    problem, results = task(domain, tolerance, index)[0], {}
     for name in CONTROLLERS:
         trace, rows = outcomes(problem, getattr(frontier, name)(), None, repeats, index)
         results[name] = {"deficit": deficit(trace, problem.verify), "rows": rows}
-    task.cache_clear()
     return results
 
 
-def pruned(domain, repeats, index, *margins):
-    (problem, solvable), results = task(domain, index), {}
+def pruned(domain, tolerance, repeats, index, *margins):
+    (problem, solvable), results = task(domain, tolerance, index), {}
     for name, values in zip(CONTROLLERS, np.reshape(margins, (len(CONTROLLERS), -1)), strict=True):
         controller, scorer = getattr(frontier, name)(), scorer_name(problem, repeats)
         pruners = {"top-K": TopK(TOP_K)} | {
@@ -93,7 +91,6 @@ def pruned(domain, repeats, index, *margins):
                 for pair in trace.frontiers
             ]
             results[f"{name} {title}"] = {"survived": all(any(f) for f in fates if f), "rows": rows}
-    task.cache_clear()
     return results
 
 
@@ -121,7 +118,7 @@ def versus(base: np.ndarray, other: np.ndarray) -> list[str]:
 
 def compare(args) -> None:
     log = args.out / f"{args.domain}.jsonl"
-    jobs = [(args.domain, args.repeats, index) for index in range(args.pool + args.tests)]
+    jobs = [(args.domain, args.tolerance, args.repeats, index) for index in range(args.pool + args.tests)]
     natives = list(resumable_map(native, jobs, log, args.workers).values())
     margins, costs = {}, {}
     for name in CONTROLLERS:
@@ -187,10 +184,11 @@ def arms(runs: int = 100, count: int = 10, gap: float = 1.0, sigma: float = 1.0)
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("domain", choices=[*COSTS, "game24", "game24-llm", "arms"])
+    parser.add_argument("--tolerance", type=float, default=0.01, help="of a table's solutions")
     parser.add_argument("--repeats", type=int, default=2, help="R: scores averaged a candidate")
     parser.add_argument("--calibration", type=int, default=60, help="tasks with a solution")
-    parser.add_argument("--pool", type=int, default=200, help="tasks to take those from")
-    parser.add_argument("--tests", type=int, default=200)
+    parser.add_argument("--pool", type=int, default=100, help="tasks to take those from")
+    parser.add_argument("--tests", type=int, default=150)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/bench_frontier"))
     arguments = parser.parse_args()

@@ -19,7 +19,7 @@ Images = NDArray[Any]
 """NHWC, either uint8 or float32."""
 
 VALIDATION_FRACTION = 0.2
-MAX_VALIDATION = 5000
+FEW_VALIDATION, MAX_VALIDATION = 100, 5000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
 SPLIT_NAMES = {
     "train": {"train", "training"},
@@ -158,6 +158,12 @@ def make_dataset(
             "mean of the classes' accuracies, and training weights the classes equally."
         )
         dataset = replace(dataset, balanced_metric=True, notes=(note,))
+    if len(validation) < FEW_VALIDATION:
+        note = (
+            f"With only {len(validation)} validation images, differences between candidates are "
+            "partly chance. More images would help more than a longer search."
+        )
+        dataset = replace(dataset, notes=(*dataset.notes, note))
     return dataset
 
 

@@ -13,6 +13,7 @@ from hwnas.deploy.training import FORMAT_VERSION, MODEL, SCORES, FullTraining
 from hwnas.errors import HwnasError, require
 from hwnas.executors.base import Executor
 from hwnas.files import read_versioned, write_versioned
+from hwnas.graph import lower
 from hwnas.trial import Candidate, Trial, results
 
 FOLDER, WINNER = "trained", "winner.json"
@@ -46,6 +47,11 @@ def architecture_of(trial: Trial) -> Architecture:
     return architecture
 
 
+def _work(trial: Trial) -> int:
+    """Breaks ties, which a small validation set makes common."""
+    return sum(op.macs for op in lower(architecture_of(trial)))
+
+
 def choose(trials: Sequence[Trial], top: int, picked: Sequence[int] | None) -> list[Trial]:
     """The trials that the user picked, or the best few that differ in more than their bits."""
     for number in picked or ():
@@ -56,7 +62,7 @@ def choose(trials: Sequence[Trial], top: int, picked: Sequence[int] | None) -> l
     if picked:
         return list({architecture_of(trials[n]): trials[n] for n in picked}.values())
     distinct: dict[Architecture, Trial] = {}
-    for trial in results(trials):
+    for trial in sorted(results(trials), key=lambda t: (-(t.reward or 0), _work(t))):
         distinct.setdefault(architecture_of(trial).topology, trial)
     require(distinct, "This run has not evaluated a complete architecture yet.")
     return list(distinct.values())[:top]
@@ -83,7 +89,7 @@ def train_all(
             assert trial.accuracy is not None and trial.reward is not None
             finalist = Finalist(trial.number, path.parent.name, trial.accuracy, **scores)
             reward = finalist.validation_int8 - (trial.accuracy - trial.reward)
-            ranked.append(((-reward, trial.costs.get("macs_count", 0)), finalist))
+            ranked.append(((-reward, _work(trial)), finalist))
     require(ranked, "Every finalist's training failed.")
     return [finalist for _, finalist in sorted(ranked, key=lambda pair: pair[0])]
 

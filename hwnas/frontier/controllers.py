@@ -1,6 +1,6 @@
 """Which node to expand next. Each renders one agent's selection rule, and not the whole agent.
 
-Scores are taken to lie between 0 and 1, and a prior is a softmax of the siblings' scores.
+Scores are taken to lie between 0 and 1, and a prior falls with the square of a sibling's rank.
 """
 
 from abc import ABC, abstractmethod

@@ -13,7 +13,6 @@ from hwnas.frontier.controllers import Controller
 from hwnas.frontier.pruning import Margin, TopK
 from hwnas.frontier.tree import Node, State
 
-PRIOR_TEMPERATURE = 0.1
 
 
 class TreeProblem(ABC, Generic[State]):
@@ -128,7 +127,7 @@ def steps(
 def _scored(parent: Node[State], states: Sequence[State], rounds: np.ndarray) -> list[Node[State]]:
     require(np.isfinite(rounds).all(), "The scorer returned something that is not a finite number.")
     means = rounds.mean(axis=0)
-    priors = np.exp((means - means.max()) / PRIOR_TEMPERATURE)
+    priors = 1 / (1 + (means > means[:, None]).sum(axis=1)) ** 2  # by rank, to suit any scale
     leads = (rounds == rounds.max(axis=1, keepdims=True)).mean(axis=0)
     columns = (priors / priors.sum()).tolist(), means.tolist(), leads.tolist()
     return [Node(state, parent, *values) for state, *values in zip(states, *columns, strict=True)]

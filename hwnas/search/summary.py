@@ -153,11 +153,11 @@ def summary_rows(summary: Summary, delta: float | None) -> list[tuple[str, str]]
     rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
     if summary.pruned or summary.audited:
         audits = f", net of {summary.audited} audits" if summary.audited else ""
-        saved = f"saved {summary.pruned} evaluations ({summary.prune_rate:.0%}){audits}"
+        saved = f"saved {summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%}){audits}"
         rows.append(("Pruning", f"{saved}, at tau {summary.tau:.4g}"))
     if summary.cache_hits:
         rows.append(
-            ("Cache", f"saved {summary.cache_hits} trainings; {summary.trainings} were run")
+            ("Cache", f"saved {summary.cache_hits} of {summary.cache_hits + summary.trainings} trainings")
         )
     if summary.pruned and (lost := summary.good_lost):
         interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"

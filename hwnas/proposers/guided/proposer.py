@@ -44,7 +44,8 @@ class Guided(Proposer):
     def start(self, view: View) -> None:
         super().start(view)
         problem, rng = self.problem, generator(view.seed, "reference")
-        self._listed = [leaf for leaf in problem.listing or () if problem.is_feasible(leaf)]
+        feasible = filter(problem.is_feasible, problem.listing or ())
+        self._listed = list({self._identity(leaf): leaf for leaf in feasible}.values())
         if self._listed:
             reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
         else:
@@ -54,17 +55,21 @@ class Guided(Proposer):
             self._listed_inputs = self._inputs(self._listed)
         self._rows = {_key(leaf): row for row, leaf in enumerate(self._listed)}
         self._untried = np.ones(len(self._listed), dtype=bool)
-        self._tried: set[tuple[object, ...]] = set()
+        self._tried: set[object] = set()
         self._pending: dict[tuple[object, ...], Array] = {}
         self._told: list[Trial] = []
         self._told_inputs: list[Array] = []
         self._kernel, self._tuned_on = self._encode.prior, 0
 
     def note(self, knobs: Choices) -> None:
-        self._tried.add(key := _key(knobs))
-        self._pending[key] = self._encode([knobs])[0]
+        self._tried.add(self._identity(knobs))
+        self._pending[key := _key(knobs)] = self._encode([knobs])[0]
         if key in self._rows:
             self._untried[self._rows[key]] = False
+
+    def _identity(self, knobs: Choices) -> object:
+        """Different knobs can describe one network, as when a stage is left out."""
+        return self.problem.candidate(knobs).architecture or _key(knobs)
 
     def tell(self, trial: Trial) -> None:
         self._told.append(trial)
@@ -137,8 +142,8 @@ class Guided(Proposer):
             fresh = {
                 key: leaf
                 for leaf in leaves
-                if (key := _key(leaf)) not in self._tried
-                and key not in scored
+                if (key := _key(leaf)) not in scored
+                and self._identity(leaf) not in self._tried
                 and self.problem.is_feasible(leaf)
             }
             if fresh:
