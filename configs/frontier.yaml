@@ -1,6 +1,7 @@
 # A layer-by-layer tree search on Digits, small enough to calibrate in minutes:
 #   hwnas margin --config frontier --tasks=20 --coverage=0.9 --out=margin.json
 #   hwnas fit --config frontier --proposer.margin=margin.json --limits='{"latency_ms": 0.001}'
+max_proposals: 1000
 data: Digits
 space:
   class_path: Layerwise

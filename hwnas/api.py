@@ -1,11 +1,14 @@
 """The Python API: whole searches from a config, and ask-and-tell with one's own training."""
 
+import copy
 import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from hwnas.conformal import Filter, Recall
 from hwnas.errors import require
@@ -28,7 +31,7 @@ def fit(config: str | Path, overrides: Mapping[str, Any] | None = None) -> Summa
 
     arguments = ["--config", str(config)]
     for key, value in (overrides or {}).items():
-        text = value if isinstance(value, str | Path) else json.dumps(value)
+        text = value if isinstance(value, str | Path) else json.dumps(value, default=_plain)
         arguments.append(f"--{key}={text}")
     return search(arguments)
 
@@ -68,6 +71,9 @@ class Search:
             f"{type(space).__name__} needs images and a target: search it with hwnas.fit.",
         )
         proposer, filter, gate = proposer or Guided(), filter or Recall(), gate or Gate()
+        for part in (proposer, filter, gate, objective):
+            require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
+        seed = int(seed)
         problem = Problem(space, objective or Accuracy(), limits)
         self._budget, storage = Budget(max_proposals, max_evaluations), None
         if run_dir is not None:
@@ -85,12 +91,12 @@ class Search:
         loop = self._open_loop()
         while self._unanswered:  # asked for before a restart, and never told
             if (earlier := self._unanswered.pop(0)).status == "pending":
-                return earlier
+                return copy.deepcopy(earlier)
         loop.feed_finished()
         while not loop.stopped:
             loop.stopped = self._budget.reached(len(loop.trials), loop.spent)
             if not loop.stopped and (trial := loop.propose()) and trial.status == "pending":
-                return trial
+                return copy.deepcopy(trial)  # training code may well take its knobs apart
         return None
 
     def __iter__(self) -> Iterator[Trial]:
@@ -100,8 +106,9 @@ class Search:
         """Reports a result, in any order. None or NaN marks the trial as failed."""
         loop = self._open_loop()
         require(
-            trial.number < len(loop.trials) and loop.trials[trial.number].knobs == trial.knobs,
-            f"Trial {trial.number} is not as this search proposed it.",
+            trial.number < len(loop.trials)
+            and loop.trials[trial.number].description == trial.description,
+            f"Trial {trial.number} is not one that this search proposed.",
         )
         if accuracy is None:
             loop.record(trial.number, Outcome(failure="reported as failed"))
@@ -153,8 +160,14 @@ class Search:
         return self._loop
 
 
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
 def _settings(part: object) -> Any:
     """A part as plain data, read from the attributes that bear its constructor's names."""
+    if isinstance(part, np.generic | np.ndarray):
+        return _plain(part)
     if isinstance(part, Value | None):
         return part
     if isinstance(part, Mapping):

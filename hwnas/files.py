@@ -18,8 +18,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_versioned(path: Path, version: int, writer: str) -> dict[str, Any]:
-    """A JSON file with a `format` number, which the command `writer` makes."""
+def read_versioned(path: Path, version: int, writer: str, *keys: str) -> dict[str, Any]:
+    """A JSON file with a `format` number and `keys`, which the command `writer` makes."""
     require(path.is_file(), f"There is no file {path}. It is written by: {writer}")
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
@@ -27,6 +27,7 @@ def read_versioned(path: Path, version: int, writer: str) -> dict[str, Any]:
     except (ValueError, TypeError, KeyError) as error:
         raise HwnasError(f"{path} is damaged, or was not written by {writer}.") from error
     require(not later, f"{path} is from a later hwnas than this one. Upgrade hwnas.")
+    require(stored.keys() >= {*keys}, f"{path} is damaged, or was not written by {writer}.")
     return stored
 
 

@@ -1,7 +1,7 @@
 """A space with its costs, limits and objective: all that is known without training."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -25,8 +25,19 @@ MEMO_SIZE = 20_000
 def tightest(hardware: Costs, own: Costs) -> dict[str, float]:
     """A user's limit can tighten the hardware's, and never loosen it."""
     for name, limit in own.items():
-        require(not math.isnan(limit), f"limits: {name} must be a number.")
-    return {**hardware, **{n: min(limit, hardware.get(n, limit)) for n, limit in own.items()}}
+        require(not (isinstance(limit, str) or math.isnan(limit)), f"limits: {name} is no number.")
+    return {**hardware, **{n: min(float(v), hardware.get(n, math.inf)) for n, v in own.items()}}
+
+
+def require_costs(
+    user: str, names: Iterable[str], known: Collection[str], advice: str = ""
+) -> None:
+    for name in names:
+        require(
+            name in known,
+            f"{user}: there is no cost named '{name}'. This search's costs are: "
+            f"{', '.join(known) or 'none'}.{advice}",
+        )
 
 
 class Problem:
@@ -45,15 +56,8 @@ class Problem:
         self._memo: dict[tuple[object, ...], Candidate] = {}
         self.limits = tightest(self.target.limits if self.target else {}, limits or {})
         self.cost_names = tuple(self.candidate(space.sample(np.random.default_rng(0))).costs)
-        for user, names in (("limits", self.limits), ("objective", objective.cost_names)):
-            for name in names:
-                require(
-                    name in self.cost_names,
-                    f"{user}: there is no cost named '{name}'. This search's costs are: "
-                    f"{', '.join(self.cost_names) or 'none'}."
-                    + _OBJECTIVE_ADVICE
-                    * (user == "objective"),
-                )
+        require_costs("limits", self.limits, self.cost_names)
+        require_costs("objective", objective.cost_names, self.cost_names, _OBJECTIVE_ADVICE)
         self.feasible_example = self._find_feasible()
 
     def candidate(self, knobs: Choices) -> Candidate:

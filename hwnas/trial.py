@@ -57,6 +57,20 @@ class Trial:
     trained: bool = False
     cached: bool = False
 
+    @property
+    def covered(self) -> bool | None:
+        """Whether the reward stayed under the bound, where both are known."""
+        return None if self.reward is None or self.bound is None else self.reward <= self.bound
+
+    @property
+    def good(self) -> bool:
+        return self.reward is not None and self.tau is not None and self.reward >= self.tau
+
+
+def key_of(knobs: Choices) -> tuple[Value, ...]:
+    """Identifies a prefix within its space."""
+    return tuple(knobs.values())
+
 
 def knob_text(knobs: Choices) -> str:
     return ", ".join(f"{name}={value}" for name, value in knobs.items())

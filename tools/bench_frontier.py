@@ -118,7 +118,10 @@ def versus(base: np.ndarray, other: np.ndarray) -> list[str]:
 
 def compare(args) -> None:
     log = args.out / f"{args.domain}.jsonl"
-    jobs = [(args.domain, args.tolerance, args.repeats, index) for index in range(args.pool + args.tests)]
+    jobs = [
+        (args.domain, args.tolerance, args.repeats, index)
+        for index in range(args.pool + args.tests)
+    ]
     natives = list(resumable_map(native, jobs, log, args.workers).values())
     margins, costs = {}, {}
     for name in CONTROLLERS:

@@ -59,7 +59,7 @@ def plain_accuracy(architecture, like: ProxyEvaluator) -> float:
     side = architecture.task.input_shape.height
     normalize = [transforms.ToTensor(), transforms.Normalize(0.0, 128 / 255)]
     augment = [transforms.RandomHorizontalFlip()] if like.augmentation.flip else []
-    if reach := int(like.augmentation.shift * side):
+    if reach := int(like.augmentation.share(pictures=True) * side):
         augment.append(transforms.RandomCrop(side, reach, padding_mode="edge"))
     train = Pictures(like.dataset.train, transforms.Compose(augment + normalize))
     validation = Pictures(like.dataset.validation, transforms.Compose(normalize))

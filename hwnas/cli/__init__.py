@@ -1,5 +1,6 @@
 """The `hwnas` command. It imports only the subcommand that is asked for, so help is instant."""
 
+import io
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"hwnas: there is no command '{command}'. The commands are: {known}.", file=sys.stderr
         )
         return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name must not crash a plain terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     received: list[int] = []
 
     def interrupt(number: int, frame: FrameType | None) -> None:
@@ -68,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 1
         if not isinstance(error, HwnasError | OSError):
             raise
-        print(f"hwnas: {error}", file=sys.stderr)
+        print(f"hwnas: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 1
     finally:
         for number, handler in previous.items():

@@ -17,6 +17,13 @@ class Parser(argparse.ArgumentParser):
             f"hwnas {command}", description=COMMANDS[command], epilog=epilog, allow_abbrev=False
         )
 
+    def parse_run_and_keys(self, arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+        """Unknown options are keys of `hwnas fit`. Their values could pass for the run."""
+        options, keys = self.parse_known_args(arguments)
+        if keys and arguments[0].startswith("-"):
+            self.error("Put the run's folder before the options")
+        return options, keys
+
     def error(self, message: str) -> NoReturn:
         raise HwnasError(f"{message}. See {self.prog} --help.")
 

@@ -17,8 +17,9 @@ from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
 from hwnas.targets.probes import choose_probes
 from hwnas.tflite.arena import arena_bytes
 from hwnas.tflite.c_source import byte_array
-from hwnas.tflite.file import serialize
+from hwnas.tflite.file import OPERATORS, serialize
 from hwnas.tflite.model import untrained
+from hwnas.trial import Costs
 
 FORMAT_VERSION = 1
 MANIFEST, TIMINGS, MODEL = "probes.json", "timings.csv", "latency.json"
@@ -30,23 +31,26 @@ POOR_FIT = 0.25
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("calibrate", f"Run it once to get the probes, and again with {TIMINGS} filled.")
     parser.add_argument("folder", nargs="?", type=Path, default=Path("probes"))
-    parser.add_argument(
-        "--board", "--target.name", default="stm32f401re", help="Every probe will fit this board."
-    )
-    parser.add_argument("--ram_kb", type=float, help="RAM, if your board has less than that one.")
-    parser.add_argument("--flash_kb", type=float, help="Flash, likewise.")
-    parser.add_argument("--probes", type=int, default=30, help="How many. Default: 30.")
+    parser.add_argument("--board", "--target.name", help="The probes fit it. Default: stm32f401re.")
+    parser.add_argument("--ram_kb", type=float, help="For another board: the arena that it allows.")
+    parser.add_argument("--flash_kb", type=float, help="And the size of model that it allows.")
+    parser.add_argument("--probes", type=int, help="How many. Default: 30.")
     parser.add_argument("--timings", type=Path, help=f"Default: {TIMINGS} in the folder.")
     options = parser.parse_args(arguments)
-    folder = options.folder
+    folder, own = options.folder, {"ram_kb": options.ram_kb, "flash_kb": options.flash_kb}
     if options.timings or (folder / MANIFEST).exists():
+        require(
+            options.probes is None and {*own.values()} == {None},
+            f"The probes in {folder} are already chosen. For others, name a new folder.",
+        )
         _fit(folder, options.timings or folder / TIMINGS)
-    else:
-        board = Board(options.board, ram_kb=options.ram_kb, flash_kb=options.flash_kb)
-        _write_probes(folder, board, options.probes)
+        return
+    board = Board(options.board) if options.board else Board()
+    limits = {**board.limits, **{name: kb for name, kb in own.items() if kb is not None}}
+    _write_probes(folder, board, limits, 30 if options.probes is None else options.probes)
 
 
-def _write_probes(folder: Path, board: Board, count: int) -> None:
+def _write_probes(folder: Path, board: Board, limits: Costs, count: int) -> None:
     require(
         MIN_PROBES <= count <= MAX_PROBES, f"--probes must lie in {MIN_PROBES} to {MAX_PROBES}."
     )
@@ -54,7 +58,7 @@ def _write_probes(folder: Path, board: Board, count: int) -> None:
         not (folder / TIMINGS).exists(),
         f"{folder} holds a {TIMINGS} but no {MANIFEST}. Choose another folder.",
     )
-    limits = {**board.limits, "latency_ms": MAX_PROBE_MS}
+    limits = {**limits, "latency_ms": MAX_PROBE_MS}
 
     def fits(probe: Architecture) -> bool:
         costs = board.estimate(probe)
@@ -69,16 +73,20 @@ def _write_probes(folder: Path, board: Board, count: int) -> None:
     manifest = {"probes": {name: str(probe) for name, probe in probes.items()}}
     write_versioned(folder / MANIFEST, FORMAT_VERSION, manifest)
     arena_kb = max(arena_bytes(lower(probe)) for probe in probes.values()) / 1024 + board.scratch_kb
+    used = sorted({OPERATORS[op.kind].name for probe in probes.values() for op in lower(probe)})
     print(
         f"Wrote {count} probe models to {folder}, as .tflite and as C arrays. An arena of "
-        f"{arena_kb + 0.5:.0f} KiB holds any of them.\n\nNext:\n"
+        f"{arena_kb + 0.5:.0f} KiB holds any of them.\nRegister these operators: {', '.join(used)}."
+        "\n\nNext:\n"
         f"  Time one Invoke() of each on the device, and enter the milliseconds in "
         f"{folder / TIMINGS}\n  Then run: hwnas calibrate {shlex.quote(str(folder))}"
     )
 
 
 def _fit(folder: Path, path: Path) -> None:
-    stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate").get("probes", {})
+    stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")[
+        "probes"
+    ]
     probes = {name: lower(a) for name, text in stored.items() if (a := Architecture.parse(text))}
     timings = _read_timings(path, probes)
     require(

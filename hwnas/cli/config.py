@@ -29,6 +29,7 @@ from hwnas.proxy.data import Proxy
 from hwnas.proxy.trainers import TrainerTemplate
 from hwnas.search.budget import MAX_FAILURES
 from hwnas.search.gate import Gate
+from hwnas.search.run_folder import CONFIG, JOURNAL
 from hwnas.spaces import Space
 from hwnas.targets import Target
 from hwnas.tracking.weights_and_biases import Wandb
@@ -183,7 +184,9 @@ def _with_config_paths(arguments: Sequence[str]) -> list[str]:
             f"{first_override} comes before --config, so the file would silently undo it. Put "
             "--config first, and the overrides after it.",
         )
-        resolved += [flag, str(_checked_yaml(find_config(value)))]
+        resolved += [flag, str(path := _checked_yaml(find_config(value)))]
+        if path.name == CONFIG and path.with_name(JOURNAL).exists():
+            resolved.append(f"--run_dir={path.parent}")  # the folder may have been copied or moved
     return resolved
 
 

@@ -15,30 +15,31 @@ def main(arguments: Sequence[str]) -> None:
     parser = Parser("export", _OTHER_KEYS)
     parser.add_argument("run", type=Path)
     parser.add_argument("--out", type=Path, help="The folder to write. Default: RUN/export.")
-    options, overrides = parser.parse_known_args(arguments)
+    options, overrides = parser.parse_run_and_keys(arguments)
     # These load Lightning, which --help should not wait for.
     from hwnas.cli.finished_run import FinishedRun
     from hwnas.data.base import ImageData
-    from hwnas.deploy.export import export
+    from hwnas.deploy.export import VELA_FILE, export
     from hwnas.deploy.finalists import load_winner
-    from hwnas.problem import tightest
+    from hwnas.targets import Analytical
 
     run, out = FinishedRun(options.run, overrides), options.out or options.run / "export"
-    number, trained = load_winner(options.run)
-    target = run.cli.build("target")
+    winner, trained = load_winner(options.run)
+    target, limits = run.target_and_limits()
     dataset, test = run.read_data(trained.network.architecture.task)
     require(
-        dataset.class_names == trained.classes,
-        f"The data's classes have changed since the training. Run: hwnas train {run.quoted}",
+        (dataset.fingerprint(), dataset.class_names) == (winner["data"], trained.classes),
+        "The data has changed since the training, so its test split may now hold images that the "
+        f"model has seen. Restore it, or run: hwnas train {run.quoted}",
     )
-    limits = tightest(target.limits, run.cli.config.limits or {})
     resize = run.data.resize if isinstance(run.data, ImageData) else "stretch"
     with run.locked():
         card, files = export(trained, target, limits, test, dataset.balanced_metric, resize, print)
         out.mkdir(parents=True, exist_ok=True)
+        (out / VELA_FILE).unlink(missing_ok=True)  # an earlier export's would be stale
         for name, content in files.items():
             write_atomically(out / name, content)
-    latency = card["estimated_latency_ms"]
+    latency = None if isinstance(target, Analytical) else card["costs"].get("latency_ms")
     rows = {
         "Accuracy": f"{card['accuracy_int8']:.2%} int8, {card['accuracy_float']:.2%} float",
         "Flash": f"{card['flash_bytes']:,} bytes",
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
         "device, with the kernels' scratch",
         "Work": f"{card['macs_count']:,} MACs" + (f", roughly {latency:.3g} ms" if latency else ""),
     }
-    print(f"Wrote trial {number} to {out}: {', '.join(files)}")
+    print(f"Wrote trial {winner['trial']} to {out}: {', '.join(files)}")
     for title, text in rows.items():
         print(f"  {title:<10}{text}")
     if card["verified"]:

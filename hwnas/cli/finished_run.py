@@ -13,7 +13,12 @@ from hwnas.data.dataset import Dataset, Split
 from hwnas.data.foreign import load_dataset, load_test_split
 from hwnas.deploy.finalists import FOLDER, architecture_of
 from hwnas.errors import HwnasError, require
+from hwnas.problem import require_costs, tightest
 from hwnas.search.run_folder import CONFIG, load_history
+from hwnas.targets import Target
+from hwnas.trial import Costs
+
+_OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model")
 
 
 class FinishedRun:
@@ -23,8 +28,17 @@ class FinishedRun:
         self.folder, self.history = folder, load_history(folder)
         self.quoted = shlex.quote(str(folder))
         require(self.history.trials, f"{folder} has no trials yet.")
-        architecture_of(self.history.trials[0])
+        self._example = architecture_of(self.history.trials[0])
+        if any(word.partition("=")[0] == "--target.name" for word in overrides):
+            resets = [f"--target.{key}=null" for key in _OF_ONE_BOARD]
+            overrides = ["--target=Board", *resets, *overrides]
         self.cli = FitConfig(["--config", str(folder / CONFIG), *overrides])
+
+    def target_and_limits(self) -> tuple[Target, Costs]:
+        target = self.cli.build("target")
+        limits = tightest(target.limits, self.cli.config.limits or {})
+        require_costs("limits", limits, target.costs(self._example))
+        return target, limits
 
     def read_data(self, task: Task) -> tuple[Dataset, Split]:
         """All that training may see, and the test split."""

@@ -12,11 +12,13 @@ from pathlib import Path
 import yaml
 
 from hwnas.cli.config import FitConfig
+from hwnas.conformal import Normalized
 from hwnas.data.foreign import load_dataset
 from hwnas.errors import HwnasError, require
 from hwnas.evaluator import Evaluator
 from hwnas.files import write_atomically
 from hwnas.problem import Problem
+from hwnas.proposers.acquisition import BoundSeeker
 from hwnas.proxy.cache import Cache
 from hwnas.proxy.evaluator import ProxyEvaluator
 from hwnas.search.budget import Budget
@@ -31,6 +33,10 @@ MAY_CHANGE_ON_RESUME = (
     "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
     "executor", "wandb", "train",
 )  # fmt: skip
+_NO_WIDTH = (
+    "{} follows the bound of {}, and is random without one. The paper's method has "
+    "--filter=Normalized --filter.refit_period=1."
+)
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -44,7 +50,7 @@ def search(arguments: Sequence[str]) -> Summary:
     config = cli.config
     budget = Budget(config.max_proposals, config.max_evaluations, config.max_failures)
     proposer, filter, gate, executor = map(cli.build, ("proposer", "filter", "gate", "executor"))
-    gate.start(filter, seed=0)  # refuses a bad warm-up before any download
+    gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
     cli.build("train")
     folder = _run_folder(config.run_dir)
     config.run_dir = str(folder.absolute())
@@ -61,6 +67,8 @@ def search(arguments: Sequence[str]) -> Summary:
                 resolved["executor"]["init_args"]["workers"] = executor.workers
             write_atomically(folder / CONFIG, yaml.safe_dump(resolved, sort_keys=False))
             terminal.notice(f"Run folder: {folder}")
+            if isinstance(proposer, BoundSeeker) and not isinstance(filter, Normalized):
+                terminal.notice(_NO_WIDTH.format(type(proposer).__name__, type(filter).__name__))
             loop.open(terminal, WandbTracker(cli.build("wandb"), folder, resolved, terminal.notice))
             loop.run(executor, budget)
     except BaseException as error:
@@ -68,7 +76,7 @@ def search(arguments: Sequence[str]) -> Summary:
         raise
     summary = loop.summary()
     terminal.notice(f"\nThe search ended: {summary.stopped}.")
-    for title, text in summary_rows(summary, loop.history.header.delta):
+    for title, text in summary_rows(summary, loop.history.header):
         terminal.notice(f"  {title:<16}{text}")
     require(summary.best, _why_nothing_was_found(loop))
     terminal.notice(f"\nNext:\n  See the run:    hwnas report {shlex.quote(str(folder))}")

@@ -58,7 +58,8 @@ def main(arguments: Sequence[str]) -> None:
     )
     require(0 <= low <= high <= 1, "--quantiles must be two rising numbers from 0 to 1.")
     require(options.tolerance >= 0, "--tolerance must be 0 or more.")
-    require(options.out.parent.is_dir(), f"--out: there is no folder {options.out.parent}.")
+    writable = options.out.parent.is_dir() and not options.out.is_dir()
+    require(writable, f"--out must name a file in a folder that exists, not {options.out}.")
     require(keys, "Name a config, as in: hwnas margin --config frontier")
     from hwnas.cli.config import FitConfig  # loads Lightning, which --help should not wait for
     from hwnas.cli.fit import build_problem

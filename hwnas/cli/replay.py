@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from itertools import product
+from math import inf
 from typing import Any
 
 import jsonargparse
@@ -15,6 +16,7 @@ from hwnas.search.gate import Gate
 from hwnas.search.replay import replay
 from hwnas.search.run_folder import load_history
 
+DELTAS = (0.05, 0.1, 0.2, 0.3)
 MEASURES = {
     "prune_rate": "pruned",
     "false_discard_rate": "false discard",
@@ -40,7 +42,7 @@ def main(arguments: Sequence[str]) -> None:
         "Default: ACI Recall.",
     )
     parser.add_argument(
-        "--delta", "--filter.delta", nargs="+", type=float, default=[0.05, 0.1, 0.2, 0.3]
+        "--delta", "--filter.delta", nargs="+", type=float, help="Default: 0.05 0.1 0.2 0.3."
     )
     parser.add_argument(
         "--tau", "--gate.tau", nargs="+", type=tau, help="Rewards, auto or top. Default: the run's."
@@ -59,8 +61,15 @@ def main(arguments: Sequence[str]) -> None:
         gate["warmup"] = options.warmup
     rows: list[dict[str, Any]] = []
     taus = options.tau or [gate.get("tau", "auto")]
-    for name, threshold, delta in product(options.filter, taus, options.delta):
-        result = replay(history, _filter(name, delta), Gate(**{**gate, "tau": threshold}))
+    for name, threshold, delta in product(options.filter, taus, options.delta or DELTAS):
+        filter = _filter(name, delta)
+        if (
+            not options.delta
+            and delta < DELTAS[-1]
+            and filter.min_warmup > (gate.get("warmup") or inf)
+        ):
+            continue  # the run's warm-up is too short for this default
+        result = replay(history, filter, Gate(**{**gate, "tau": threshold}))
         measures = {key: getattr(result, key) for key in (*MEASURES, "best_kept")}
         rows.append({"filter": name, "delta": delta, "tau": result.tau, **measures})
     if options.json:

@@ -1,10 +1,12 @@
 """`hwnas train`: fully trains a run's best candidates."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hwnas.architecture import Architecture
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.search.journal import History
 from hwnas.trial import pareto_front
@@ -28,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument(
         "--front", action="store_true", help="Only list the Pareto front, to pick a --trial from."
     )
-    options, overrides = parser.parse_known_args(arguments)
+    options, overrides = parser.parse_run_and_keys(arguments)
     if options.front:
         from hwnas.search.run_folder import load_history
 
@@ -45,39 +47,50 @@ def _train(folder: Path, overrides: Sequence[str], picked: Sequence[int] | None)
     from hwnas.deploy import finalists
     from hwnas.deploy.training import FullTraining
     from hwnas.executors import Processes, Serial
+    from hwnas.executors.pool import Pool
 
     run = FinishedRun(folder, overrides)
     recipe, augmentation, model = map(run.cli.build, ("train", "augmentation", "model"))
-    trials = finalists.choose(run.history.trials, recipe.top, picked)
+    target, limits = run.target_and_limits()
+
+    def fits(architecture: Architecture) -> bool:
+        costs = target.costs(architecture)
+        return all(costs[name] <= limit for name, limit in limits.items())
+
+    trials = finalists.choose(run.history.trials, recipe.top, picked, fits)
     dataset, test = run.read_data(finalists.architecture_of(trials[0]).task)
     for note in dataset.notes:
         print(note)
     trainer, identity = run.cli.trainer_and_recipe(model)
     root = folder / finalists.FOLDER
     training = FullTraining(dataset, recipe, augmentation, model, trainer, root, identity["code"])
-    workers = min(len(trials), Processes.default_workers(training))
-    if asked := [word for word in overrides if word.startswith("--executor")]:
-        workers = run.cli.build("executor").workers or workers
-    inline = workers == 1 or (dataset.train.source.nbytes > MAX_SHIPPED_BYTES and not asked)
+    executor = run.cli.build("executor")
+    if isinstance(executor, Pool) and not any(key.startswith("--executor") for key in overrides):
+        # The search's settings were for many short trainings.
+        executor.workers, executor.timeout_s = min(len(trials), executor.workers or 1), None
+        local = isinstance(executor, Processes)
+        if local and (executor.workers == 1 or dataset.train.source.nbytes > MAX_SHIPPED_BYTES):
+            executor = Serial(threads=executor.threads)
     print(
         f"Training trials {', '.join(str(trial.number) for trial in trials)} for {training.epochs} "
         f"epochs on {len(dataset.train):,} images.",
         flush=True,
     )
     try:
-        with run.locked(), closing(Serial() if inline else Processes(workers)) as executor:
+        with run.locked(), closing(executor):
             executor.start(training)
             ranked = finalists.train_all(trials, training, executor, lambda t: print(t, flush=True))
-            winner = finalists.crown(folder, ranked, test, dataset.balanced_metric)
+            winner = finalists.crown(folder, ranked, dataset, test)
     except BaseException as error:
         error.add_note("The same command resumes from the last checkpoint.")
         raise
-    _print_result(winner, run.history, len(dataset.validation), len(test))
+    _print_finalists(winner, run.history, len(dataset.validation))
+    _print_test_scores(winner, test.labels, dataset.balanced_metric)
     print(f"\nNext:  hwnas export {run.quoted}")
 
 
-def _print_result(winner: "Winner", history: History, validation: int, test: int) -> None:
-    from scipy.stats import binomtest, spearmanr
+def _print_finalists(winner: "Winner", history: History, validation: int) -> None:
+    from scipy.stats import spearmanr
 
     print(f"\nAccuracy on {validation:,} validation images:")
     costs, rows = _shown_costs(history), []
@@ -96,11 +109,19 @@ def _print_result(winner: "Winner", history: History, validation: int, test: int
         varied = len(proxy) > 2 and len({*proxy}) > 1 and len({*full}) > 1
         agreement = f"; rank correlation {spearmanr(proxy, full).statistic:.2f}" if varied else ""
         print(f"The proxy ranked the winner {place} of {len(proxy)}{agreement}.")
-    low, high = binomtest(round(winner.test_int8 * test), test).proportion_ci(method="wilson")
+    print(f"\nWinner: trial {winner.trial}, {history.trials[winner.trial].description}")
+
+
+def _print_test_scores(winner: "Winner", labels: Iterable[int], balanced: bool) -> None:
+    from scipy.stats import binomtest
+
+    counts = Counter(labels).values()
+    # A mean of the classes' accuracies is only as sure as its rare classes allow.
+    worth = round(len(counts) ** 2 / sum(1 / n for n in counts)) if balanced else sum(counts)
+    low, high = binomtest(round(winner.test_int8 * worth), worth).proportion_ci(method="wilson")
     print(
-        f"\nWinner: trial {winner.trial}, {history.trials[winner.trial].description}\n"
-        f"On {test:,} test images: {winner.test_float:.2%} float, {winner.test_int8:.2%} int8 "
-        f"(95% interval {low:.1%} to {high:.1%})."
+        f"On {sum(counts):,} test images: {winner.test_float:.2%} float, {winner.test_int8:.2%} "
+        f"int8 (95% interval {low:.1%} to {high:.1%})."
     )
 
 

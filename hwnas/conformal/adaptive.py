@@ -31,7 +31,7 @@ class ACI(Split):
         self, delta: float = 0.1, gamma: float = 0.05, surrogate: RegressorMixin | None = None
     ) -> None:
         super().__init__(delta, surrogate)
-        if gamma <= 0:
+        if not 0 < gamma < math.inf:
             raise ValueError(f"filter.gamma must be above 0, not {gamma}.")
         self.gamma = gamma
 
@@ -58,7 +58,7 @@ class AgACI(Split):
         surrogate: RegressorMixin | None = None,
     ) -> None:
         super().__init__(delta, surrogate)
-        if not gammas or min(gammas) <= 0:
+        if not gammas or not all(0 < gamma < math.inf for gamma in gammas):
             raise ValueError(f"filter.gammas must be one or more numbers above 0, not {gammas}.")
         self.gammas = gammas
 

@@ -21,7 +21,7 @@ class AuditedACI(AuditedFilter):
 
     def __init__(self, delta: float = 0.1, step: float = 0.05) -> None:
         super().__init__(delta)
-        if step <= 0:
+        if not 0 < step < np.inf:
             raise ValueError(f"filter.step must be above 0, not {step}.")
         self.step = step
 

@@ -66,6 +66,7 @@ class Filter(ABC):
     default_warmup = 100
     default_audit_rate = 0.0
     needs_audits = False
+    delta_is_coverage = True
 
     def __init__(self, delta: float = 0.1) -> None:
         if not 0 < delta < 1:
@@ -76,7 +77,7 @@ class Filter(ABC):
     @property
     def min_warmup(self) -> int:
         """The held-out half must be long enough to have a 1 - delta quantile."""
-        return 2 * max(2, math.ceil(1 / self.delta - 1e-9) - 1)
+        return 2 * max(2, math.ceil(1 / max(self.delta, 1e-9) - 1e-9) - 1)
 
     def calibrate(
         self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
@@ -119,9 +120,13 @@ class Filter(ABC):
                 f"An update needs a finite reward and a probability in (0, 1], not {reward} "
                 f"and {probability}."
             )
-        self._queries.append(issued.query)
-        self._rewards.append(reward)
+        self.observe(issued.query, reward)
         self._update(issued, reward, 1 / probability)
+
+    def observe(self, query: Query, reward: float) -> None:
+        """Keeps a result for later refits. On its own, it is for one that had no bound."""
+        self._queries.append(query)
+        self._rewards.append(reward)
 
     def skip(self, issued: Bound) -> None:  # noqa: B027
         """Notes a candidate that was pruned."""

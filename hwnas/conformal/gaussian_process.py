@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -37,19 +38,35 @@ class GaussianProcess(Filter):
         self._tune()
 
     def _tune(self) -> None:
-        self._model = self._fit(optimizer="fmin_l_bfgs_b")
-        self._kernel, self._tuned_at = self._model.kernel_, len(self._rewards)
-
-    def _fit(self, optimizer: str | None) -> GaussianProcessRegressor:
-        model = GaussianProcessRegressor(self._kernel, optimizer=optimizer, normalize_y=True)
+        model = GaussianProcessRegressor(self._kernel, normalize_y=True)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return model.fit(feature_matrix(self._queries), self._rewards)
+            model.fit(feature_matrix(self._queries), self._rewards)
+        self._kernel, self._tuned_at = model.kernel_, len(self._rewards)
+        self._x = model.X_train_
+        self._whiten = solve_triangular(model.L_, np.eye(len(self._x)), lower=True)
+
+    def _condition_on(self, row: Array) -> None:
+        """Grows the inverse Cholesky factor by a row, which is far cheaper than factoring again."""
+        [cross], [variance] = self._explain(row[None])
+        self._whiten = np.pad(self._whiten, (0, 1))
+        self._whiten[-1] = np.r_[-cross @ self._whiten[:-1, :-1], 1] / variance**0.5
+        self._x = np.vstack([self._x, row])
+
+    def _explain(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's whitened covariances with the data, and the variance that is left."""
+        cross = self._kernel(rows, self._x) @ self._whiten.T
+        return cross, np.maximum(self._kernel.diag(rows) - np.square(cross).sum(axis=1), 1e-10)
 
     def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
-        if len(self._model.X_train_) < len(self._rewards):
-            self._model = self._fit(optimizer=None)
-        means, deviations = self._model.predict(feature_matrix(queries), return_std=True)
-        return means + ndtri(1 - self.delta) * deviations, np.asarray(means), deviations
+        for query in self._queries[len(self._x) :]:
+            self._condition_on(query.features)
+        rewards, (cross, variances) = (
+            np.array(self._rewards),
+            self._explain(feature_matrix(queries)),
+        )
+        means = rewards.mean() + cross @ (self._whiten @ (rewards - rewards.mean()))
+        deviations = np.sqrt(variances) * (rewards.std() or 1)
+        return means + ndtri(1 - self.delta) * deviations, means, deviations
 
     def _update(self, issued: Bound, reward: float, weight: float) -> None:
         if len(self._rewards) - self._tuned_at >= self.period:

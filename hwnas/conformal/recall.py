@@ -32,6 +32,7 @@ class Recall(AuditedFilter):
     """
 
     default_audit_rate = 0.1
+    delta_is_coverage = False
 
     def _calibrate(self) -> None:
         super()._calibrate()

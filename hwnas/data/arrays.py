@@ -19,6 +19,7 @@ from hwnas.data.dataset import (
     Split,
 )
 from hwnas.data.npz import read_archive
+from hwnas.data.spill import gathered
 from hwnas.errors import HwnasError, require
 
 USUAL_CHANNELS = 4
@@ -39,6 +40,7 @@ class Arrays(ImageData):
         self,
         path: str,
         channels: Literal["auto", "first", "last"] = "auto",
+        kind: Literal["auto", "pictures", "values"] = "auto",
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
     ) -> None:
@@ -47,12 +49,14 @@ class Arrays(ImageData):
             path: The archive.
             channels: Where the channel axis is. `auto` means last, unless only the first axis of
                 an image is as short as 4.
+            kind: Pictures may be resized and shifted, and become 8-bit. Values, such as
+                spectrograms, stay as they are. `auto` takes integers from 0 to 255 for pictures.
             validation_fraction: The share of the training images, up to 5,000 of them, that is
                 held out for validation where the file has no such split.
             split_seed: Seeds the carving of splits.
         """
         super().__init__(validation_fraction, split_seed)
-        self.path, self.channels = path, channels
+        self.path, self.channels, self.kind = path, channels, kind
 
     def read(self) -> Source:
         path = Path(self.path).expanduser()
@@ -70,7 +74,7 @@ class Arrays(ImageData):
     def _interpret(self, arrays: dict[str, NDArray[Any] | None]) -> Source:
         keys = _assign_keys(list(arrays))
         found = {key: array for key, array in arrays.items() if array is not None}
-        images = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
+        images = self._converted({s: self._images(x, found[x]) for s, (x, _) in keys.items()})
         labels = {split: _labels(y, found[y]) for split, (_, y) in keys.items()}
         for split, (x, y) in keys.items():
             count, first = len(images[split]), images["train"]
@@ -79,9 +83,9 @@ class Arrays(ImageData):
                 f"'{x}' has {count} images but '{y}' has {len(labels[split])} labels.",
             )
             require(
-                (images[split].shape[1:], images[split].dtype) == (first.shape[1:], first.dtype),
-                f"'{x}' holds {images[split].shape[1:]} {images[split].dtype} images, but the "
-                f"training images are {first.shape[1:]} {first.dtype}.",
+                images[split].shape[1:] == first.shape[1:],
+                f"'{x}' holds images of shape {images[split].shape[1:]}, but the training images "
+                f"are {first.shape[1:]}.",
             )
         values = np.unique(labels["train"])
         require(
@@ -118,11 +122,34 @@ class Arrays(ImageData):
             max(array.shape[1:]) <= MAX_SIDE,
             f"'{key}' holds images of shape {array.shape[1:]}; the limit is {MAX_SIDE} a side.",
         )
-        low, high = array.min(), array.max()
-        require(np.isfinite([low, high]).all(), f"'{key}' holds NaN or infinite values.")
-        if array.dtype.kind in "ui" and low >= 0 and 1 < high <= 255:
-            return array.astype(np.uint8, copy=False)
-        return array if array.dtype == np.uint8 else array.astype(np.float32, copy=False)
+        return array
+
+    def _converted(self, splits: dict[str, Images]) -> dict[str, Images]:
+        """All as uint8 or all as float32."""
+        extremes = np.array([[array.min(), array.max()] for array in splits.values()], np.float64)
+        require(np.isfinite(extremes).all(), "its images hold NaN or infinite values.")
+        low, high, dtypes = extremes.min(), extremes.max(), {a.dtype for a in splits.values()}
+        require(low < high, f"every value in its images is {low:g}.")
+        require(
+            len({dtype.kind == "f" for dtype in dtypes}) == 1,
+            f"its splits hold {' and '.join(sorted(map(str, dtypes)))}, so their units may differ.",
+        )
+        in_range, whole = low >= 0 and high <= 255, dtypes.pop().kind in "ui"
+        pictures = self.kind == "pictures" or (
+            self.kind == "auto" and whole and in_range and high > 1
+        )
+        require(in_range or not pictures, "pictures must lie in 0 to 1, or in 0 to 255.")
+        dtype, gain = np.uint8 if pictures else np.float32, 255 if high <= 1 else 1
+
+        def convert(array: Images) -> Images:
+            whole_split = Split.of(array, np.zeros(len(array)))
+            chunks = (
+                np.round(c * np.float32(gain)) if pictures else c for c in whole_split.chunks()
+            )
+            return gathered(chunks, whole_split.shape, dtype)
+
+        ready = not (pictures and gain > 1)
+        return {s: a if ready and a.dtype == dtype else convert(a) for s, a in splits.items()}
 
 
 def _meaning(key: str) -> tuple[str, str] | None:

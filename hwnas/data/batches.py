@@ -20,21 +20,28 @@ class Augmentation:
 
     Args:
         shift: The largest shift along each axis, as a share of that side, rounded down to whole
-            pixels. The edge is repeated.
+            pixels. The edge is repeated. Null is 0.08 for pictures and 0 for other values.
         flip: Mirror half of the images left to right. Right for photos, wrong for text and sound.
     """
 
-    shift: float = 0.08
+    shift: float | None = None
     flip: bool = False
 
     def __post_init__(self) -> None:
-        require(0 <= self.shift < 0.5, f"augmentation.shift must lie in [0, 0.5): {self.shift}.")
+        require(
+            0 <= (self.shift or 0) < 0.5, f"augmentation.shift must lie in [0, 0.5): {self.shift}."
+        )
 
-    def draw(self, count: int, height: int, width: int, rng: np.random.Generator) -> Tensor:
+    def share(self, pictures: bool) -> float:
+        return 0.08 * pictures if self.shift is None else self.shift
+
+    def draw(
+        self, count: int, height: int, width: int, pictures: bool, rng: np.random.Generator
+    ) -> Tensor:
         """For each image, the source row of each row, then the source column of each column."""
         axes = []
         for side in (height, width):
-            reach = int(self.shift * side)
+            reach = int(self.share(pictures) * side)
             shifts = rng.integers(-reach, reach + 1, size=(count, 1))
             axes.append(np.clip(np.arange(side) + shifts, 0, side - 1).astype(np.int16))
         if self.flip:
@@ -82,7 +89,8 @@ class Batches:
         if self.augmentation:
             rng = generator(self.seed, "epoch", self.epoch)
             order = torch.from_numpy(rng.permutation(len(self.split)))
-            moves = self.augmentation.draw(len(order), height, width, rng).to(self.device)
+            moves = self.augmentation.draw(len(order), height, width, self.dataset.resizable, rng)
+            moves = moves.to(self.device)
         self.epoch += 1
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
         for positions in order.to(self.device).tensor_split(self.count):

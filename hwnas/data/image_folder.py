@@ -1,6 +1,7 @@
 """Pictures in a folder for each class."""
 
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -89,9 +90,11 @@ class ImageFolder(ImageData):
             )
             if labels:
                 splits[split] = Split.of(images, np.array(labels))
-        notes = [
-            f"Read {sum(map(len, splits.values())):,} images in {len(names)} classes as {shape}."
-        ]
+        count, shown = (
+            sum(map(len, splits.values())),
+            ", ".join(names[:5]) + ", ..." * (len(names) > 5),
+        )
+        notes = [f"Read {count:,} images as {shape}, in {len(names)} classes: {shown}"]
         notes += _skip_notes(root, skipped)
         require(len(names) > 1, f"{root} needs two classes or more. {' '.join(notes[:12])}")
         return Source(
@@ -156,24 +159,35 @@ def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     return sorted(shown, key=lambda entry: entry.name)
 
 
+def _split_named(folder: str) -> str | None:
+    """The split that a name such as `Train`, `training_set` or `seg-test` stands for."""
+    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder).lower()))
+    return next((role for role, names in SPLIT_NAMES.items() if names & words), None)
+
+
 def _splits(root: Path, skipped: list[tuple[str, str]]) -> list[tuple[str, Path]]:
     """A folder of pictures named `train`, beside `bus` and `car`, is a class and not a split."""
     entries = _entries(root)
     folders = [entry for entry in entries if entry.is_dir()]
-    roles = [
-        (role, e) for role, names in SPLIT_NAMES.items() for e in folders if e.name.lower() in names
-    ]
+    roles = [(role, entry) for entry in folders if (role := _split_named(entry.name))]
     nested = [role for role, entry in roles if any(e.is_dir() for e in _entries(entry.path))]
     if "train" in nested:
         require(
             len(dict(roles)) == len(roles),
             f"{root} has two folders for one split: {', '.join(e.name for _, e in roles)}.",
         )
+        inner = {e.name for _, entry in roles for e in _entries(entry.path) if e.is_dir()}
+        alike = [f.name for f in folders if inner & {e.name for e in _entries(f.path)}]
+        require(
+            len(alike) <= len(roles),
+            f"{root}: {', '.join(alike)} hold the same subfolders, so they could be classes or "
+            "splits. Name splits train, val and test, or give the class 'train' another name.",
+        )
         used = [entry for _, entry in roles]
         skipped += [(e.path, "outside train, val and test") for e in entries if e not in used]
         return [(role, Path(entry.path)) for role, entry in roles]
     require(
-        not nested and not 0 < len(roles) == len(folders),
+        not (len(dict(roles)) > 1 and len(roles) == len(folders)),
         f"{root} has folders named as splits, but no train folder with a folder for each class.",
     )
     if len(folders) == 1 and any(entry.is_dir() for entry in _entries(folders[0].path)):

@@ -69,5 +69,8 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    full = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-    return Image.fromarray(np.round(np.clip(values / full, 0, 1) * 255).astype(np.uint8))
+    scales = (1, 255) if image.mode == "F" else (255, 65535) if image.mode == "I" else (65535,)
+    full = next((scale for scale in scales if 0 <= values.min() <= values.max() <= scale), None)
+    if full is None:
+        raise ValueError("its values are measurements, not brightness: use --data=Arrays")
+    return Image.fromarray(np.round(values / full * 255).astype(np.uint8))

@@ -12,12 +12,12 @@ from hwnas.architecture import Shape
 IN_MEMORY_BYTES = 256 << 20
 
 
-def gathered(pictures: Iterable[NDArray[np.uint8]], shape: Shape) -> NDArray[Any]:
-    """One NHWC array from single pictures or batches of them."""
+def gathered(images: Iterable[NDArray[Any]], shape: Shape, dtype: type = np.uint8) -> NDArray[Any]:
+    """One NHWC array from single images or batches of them."""
     with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
-        for picture in pictures:
-            file.write(picture.tobytes())
+        for image in images:
+            file.write(image.astype(dtype, copy=False).tobytes())
         if file.tell() > IN_MEMORY_BYTES:
-            return np.memmap(file, np.uint8, "r").reshape(-1, *shape)
+            return np.memmap(file, dtype, "r").reshape(-1, *shape)
         file.seek(0)
-        return np.frombuffer(file.read(), np.uint8).reshape(-1, *shape)
+        return np.frombuffer(file.read(), dtype).reshape(-1, *shape)

@@ -23,6 +23,7 @@ from hwnas.tflite.file import OPERATORS, kinds_used, serialize
 from hwnas.trial import Costs, cost_text
 
 FORMAT_VERSION = 1
+VELA_FILE = "model_vela.tflite"
 MIN_AGREEMENT = 0.99
 MAX_TEST_IMAGES = 10_000
 
@@ -41,8 +42,8 @@ def export(
     costs, files = target.costs(trained.network.architecture), dict[str, str | bytes]()
     if isinstance(target, Vela):  # how well the weights compress is known only now
         compiled = target.compile(trained.integers)
-        costs, files["model_vela.tflite"] = target.costs_of(graph, compiled), compiled.file
-    broken = {name: limit for name, limit in limits.items() if costs.get(name, 0) > limit}
+        costs, files[VELA_FILE] = target.costs_of(graph, compiled), compiled.file
+    broken = {name: limit for name, limit in limits.items() if costs[name] > limit}
     require(
         not broken,
         f"The model needs {cost_text({name: costs[name] for name in broken})}, past the limit of "
@@ -72,7 +73,7 @@ def export(
         "flash_bytes": len(file),
         "macs_count": sum(op.macs for op in graph),
         "board": target.name if isinstance(target, Board) else None,
-        "estimated_latency_ms": costs["latency_ms"] if isinstance(target, Board | Vela) else None,
+        "costs": costs,
         "limits": {name: limit for name, limit in limits.items() if np.isfinite(limit)},
     }
     return card, files | {

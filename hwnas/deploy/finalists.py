@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
 from hwnas.architecture import Architecture
-from hwnas.data.dataset import Split
+from hwnas.data.dataset import Dataset, Split
 from hwnas.deploy.trained import Model, Trained, accuracy, predictions
 from hwnas.deploy.training import FORMAT_VERSION, MODEL, SCORES, FullTraining
 from hwnas.errors import HwnasError, require
@@ -17,6 +18,7 @@ from hwnas.graph import lower
 from hwnas.trial import Candidate, Trial, results
 
 FOLDER, WINNER = "trained", "winner.json"
+SCORE_KEYS = ("validation_float", "validation_int8", "fine_tuned")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Finalist:
 class Winner:
     trial: int
     folder: str
+    data: str  # a fingerprint of the images that it was trained and chosen on
     test_float: float
     test_int8: float
     finalists: Sequence[Finalist]
@@ -52,20 +55,27 @@ def _work(trial: Trial) -> int:
     return sum(op.macs for op in lower(architecture_of(trial)))
 
 
-def choose(trials: Sequence[Trial], top: int, picked: Sequence[int] | None) -> list[Trial]:
+def choose(
+    trials: Sequence[Trial],
+    top: int,
+    picked: Sequence[int] | None,
+    fits: Callable[[Architecture], bool],
+) -> list[Trial]:
     """The trials that the user picked, or the best few that differ in more than their bits."""
     for number in picked or ():
         require(0 <= number < len(trials), f"This run has trials 0 to {len(trials) - 1}.")
         trial = trials[number]
         require(trial.complete, f"Trial {number} is a partial network.")
         require(trial.status == "evaluated", f"Trial {number} was not evaluated: {trial.status}.")
+        require(fits(architecture_of(trial)), f"Trial {number} breaks a limit.")
     if picked:
         return list({architecture_of(trials[n]): trials[n] for n in picked}.values())
     distinct: dict[Architecture, Trial] = {}
     for trial in sorted(results(trials), key=lambda t: (-(t.reward or 0), _work(t))):
-        distinct.setdefault(architecture_of(trial).topology, trial)
-    require(distinct, "This run has not evaluated a complete architecture yet.")
-    return list(distinct.values())[:top]
+        if len(distinct) < top and fits(architecture := architecture_of(trial)):
+            distinct.setdefault(architecture.topology, trial)
+    require(distinct, "This run has evaluated no complete architecture within the limits.")
+    return list(distinct.values())
 
 
 def train_all(
@@ -84,8 +94,8 @@ def train_all(
     ranked = []
     for trial in trials:
         if (path := folders[trial.number] / SCORES).exists():
-            scores = read_versioned(path, FORMAT_VERSION, "hwnas train")
-            del scores["format"]
+            stored = read_versioned(path, FORMAT_VERSION, "hwnas train", *SCORE_KEYS)
+            scores = {key: stored[key] for key in SCORE_KEYS}
             assert trial.accuracy is not None and trial.reward is not None
             finalist = Finalist(trial.number, path.parent.name, trial.accuracy, **scores)
             reward = finalist.validation_int8 - (trial.accuracy - trial.reward)
@@ -94,24 +104,27 @@ def train_all(
     return [finalist for _, finalist in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def crown(run: Path, finalists: Sequence[Finalist], test: Split, balanced: bool) -> Winner:
-    """Only now, with every choice made, is the test split read."""
+def crown(run: Path, finalists: Sequence[Finalist], dataset: Dataset, test: Split) -> Winner:
+    """Only now, with every choice made, is the test split scored."""
     best = finalists[0]
     trained = Trained.load(run / FOLDER / best.folder / MODEL)
     test = test.resized(trained.network.graph[0].input_shape)
     in_float, in_integers = (
-        accuracy(predictions(logits, test), test, balanced)
+        accuracy(predictions(logits, test), test, dataset.balanced_metric)
         for logits in (trained.float_logits, trained.integer_logits)
     )
-    winner = Winner(best.trial, best.folder, in_float, in_integers, finalists)
+    winner = Winner(
+        best.trial, best.folder, dataset.fingerprint(), in_float, in_integers, finalists
+    )
     write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(winner))
     return winner
 
 
-def load_winner(run: Path) -> tuple[int, Trained]:
-    """Its trial's number, and its model."""
-    stored = read_versioned(run / FOLDER / WINNER, FORMAT_VERSION, f"hwnas train {run}")
-    return stored["trial"], Trained.load(run / FOLDER / Path(stored["folder"]).name / MODEL)
+def load_winner(run: Path) -> tuple[dict[str, Any], Trained]:
+    """Its record, and its model."""
+    path, keys = run / FOLDER / WINNER, ("trial", "folder", "data")
+    stored = read_versioned(path, FORMAT_VERSION, f"hwnas train {run}", *keys)
+    return stored, Trained.load(run / FOLDER / Path(str(stored["folder"])).name / MODEL)
 
 
 def load_model(run_dir: str | Path, quantized: bool = False) -> nn.Module:

@@ -32,15 +32,12 @@ _PROGRAM = (
 class Processes(Pool):
     """Worker processes that each keep the data and a share of the cores or of a GPU."""
 
-    @staticmethod
-    def default_workers(evaluator: Evaluator) -> int:
-        most = WORKERS_PER_GPU * evaluator.gpus or MAX_AUTO_WORKERS
-        return min(cores(), most, max(1, psutil.virtual_memory().total // WORKER_BYTES))
-
     def _plan(self, evaluator: Evaluator) -> tuple[int, int]:
         self._inline = evaluator.instant and self.workers in (None, 1)
         self._shipment: bytes | None = None
-        workers = 1 if self._inline else self.workers or self.default_workers(evaluator)
+        most = WORKERS_PER_GPU * evaluator.gpus or MAX_AUTO_WORKERS
+        fitting = max(1, psutil.virtual_memory().total // WORKER_BYTES)
+        workers = 1 if self._inline else self.workers or min(cores(), most, fitting)
         return workers, self.threads or max(1, cores() // workers)
 
     def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:

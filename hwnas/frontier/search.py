@@ -14,7 +14,6 @@ from hwnas.frontier.pruning import Margin, TopK
 from hwnas.frontier.tree import Node, State
 
 
-
 class TreeProblem(ABC, Generic[State]):
     """Subclasses set `root`, and `scorer` to a name that changes whenever the scorer does."""
 

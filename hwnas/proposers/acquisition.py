@@ -16,6 +16,7 @@ class BoundSeeker(Proposer):
     """Values candidates by the bound g + q u, under one of the paper's three settings of q."""
 
     directed = True
+    default_warmup = 40
 
     def __init__(self, optimism: Optimism) -> None:
         require(

@@ -9,7 +9,7 @@ import numpy as np
 from hwnas.frontier import TreeProblem
 from hwnas.problem import REJECTIONS, Problem
 from hwnas.spaces import Table
-from hwnas.trial import Choices, Value
+from hwnas.trial import Choices, Value, key_of
 
 
 class ArchitectureTree(TreeProblem[Choices]):
@@ -42,7 +42,7 @@ class ArchitectureTree(TreeProblem[Choices]):
 
     def score(self, state: Choices, rng: np.random.Generator) -> float:
         leaf = self.stand_in(state, rng)
-        return self._reward(self._cheap_scores[tuple(leaf.values())], leaf)
+        return self._reward(self._cheap_scores[key_of(leaf)], leaf)
 
     def verify(self, state: Choices) -> bool:
         return len(state) == len(self.space.knobs) and self._true_reward(state) >= self.goal
@@ -58,7 +58,7 @@ class ArchitectureTree(TreeProblem[Choices]):
 
     def _true_reward(self, leaf: Choices) -> float:
         assert isinstance(self.space, Table)
-        return self._reward(self.space.evaluator().scores[tuple(leaf.values())], leaf)
+        return self._reward(self.space.evaluator().scores[key_of(leaf)], leaf)
 
     def _reward(self, accuracy: float, leaf: Choices) -> float:
         return self.problem.objective.reward(accuracy, self.problem.candidate(leaf).costs)
@@ -69,7 +69,7 @@ class ArchitectureTree(TreeProblem[Choices]):
         return not self.space.is_buildable(state) or self.problem.is_feasible(state)
 
     def _feasible_below(self, state: Choices) -> list[Choices]:
-        if (key := tuple(state.values())) not in self._members:
+        if (key := key_of(state)) not in self._members:
             if state:
                 *earlier, (name, value) = state.items()
                 found = [

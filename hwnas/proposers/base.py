@@ -27,6 +27,9 @@ class Proposer(ABC):
     directed = False
     """True if it already chooses by a bound, so that the gate prunes nothing of its."""
 
+    default_warmup: int | None = None
+    """Shortens the filter's own warm-up, where the gate sets none."""
+
     def start(self, view: View) -> None:
         """Forgets any earlier search."""
         self.view, self.problem, self.space = view, view.problem, view.problem.space
@@ -35,6 +38,11 @@ class Proposer(ABC):
     def ready(self) -> bool:
         """False asks the loop to deliver outstanding results before the next `ask`."""
         return True
+
+    @property
+    def ends_by_itself(self) -> bool:
+        """True if `ask` runs out, so that the search needs no budget."""
+        return False
 
     @property
     def ending(self) -> str:

@@ -10,7 +10,7 @@ from hwnas.frontier.search import Request, scorer_name, steps
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.base import Proposer, View
 from hwnas.spaces import Table
-from hwnas.trial import Choices, Trial, Value
+from hwnas.trial import Choices, Trial, Value, key_of
 
 
 class Frontier(Proposer):
@@ -68,6 +68,10 @@ class Frontier(Proposer):
         return bool(self._waiting) or not self._untold
 
     @property
+    def ends_by_itself(self) -> bool:
+        return True
+
+    @property
     def ending(self) -> str:
         why = "ended" if self.trace.solution is None else "reached its goal"
         dropped = sum(kept.count(False) for _, kept in self.trace.frontiers)
@@ -88,7 +92,7 @@ class Frontier(Proposer):
         self._untold += 1
 
     def tell(self, trial: Trial) -> None:
-        self._rewards[tuple(trial.knobs.values())] = trial.reward
+        self._rewards[key_of(trial.knobs)] = trial.reward
         self._untold -= 1
         if not self._waiting and not self._untold:
             self._waiting = next(self._batches, [])
@@ -112,7 +116,7 @@ class Frontier(Proposer):
         wanted = list(map(self.tree.stand_in, request.states, request.generators))
         if not wanted and self.space.next_knob(request.states[0]):
             return [False]  # a dead end: nothing below it fits
-        by_key = [(tuple(knobs.values()), knobs) for knobs in wanted or request.states]
+        by_key = [(key_of(knobs), knobs) for knobs in wanted or request.states]
         if new := {key: knobs for key, knobs in by_key if key not in self._rewards}:
             yield list(new.values())
         rewards = [self._rewards[key] for key, _ in by_key]

@@ -8,7 +8,7 @@ from hwnas.errors import require
 from hwnas.frontier.tree import Node, puct
 from hwnas.proposers.acquisition import BoundSeeker, Optimism
 from hwnas.proposers.base import View
-from hwnas.trial import Choices, Trial
+from hwnas.trial import Choices, Trial, key_of
 
 
 class MCTS(BoundSeeker):
@@ -69,7 +69,7 @@ class MCTS(BoundSeeker):
             if not self.problem.is_feasible(leaf):
                 reached.back_up(self._worst)
                 continue
-            if (key := tuple(leaf.values())) not in known:
+            if (key := key_of(leaf)) not in known:
                 [known[key]] = self._values([leaf]) or []
             reached.back_up(known[key])
             for ancestor in reached.lineage():

@@ -2,6 +2,7 @@
 seeds."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,10 @@ class Run:
         delta = self.history.header.delta
         return None if delta is None else round(1 - delta, 9)
 
+    @property
+    def aims_at_coverage(self) -> bool:
+        return bool(self.history.header.coverage_target) and self.summary.coverage is not None
+
 
 def _labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     """Names each run by the values in which the runs differ. A class's own keys count only against
@@ -49,7 +54,8 @@ def _labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 
     def shown(key: str, value: object) -> str:
         if key.endswith("path"):
-            value = str(value).rpartition("/")[2]
+            paths = {str(other[key]) for other in settings if other.get(key)}
+            value = str(value).removeprefix(os.path.commonprefix([*paths]).rpartition("/")[0] + "/")
         return f"{key}={value}" if "." in key or not isinstance(value, str) else value
 
     return [", ".join(shown(k, v) for k, v in own.items() if differs(k, own)) for own in settings]
@@ -124,14 +130,14 @@ def comparison_page(histories: Mapping[str, History]) -> str:
         return lambda run: {run.target or 0: getattr(run.summary, measure)}
 
     for problem, members in problems.items():
-        if bounded := [r for r in members if r.target and r.summary.coverage is not None]:
+        if bounded := [run for run in members if run.aims_at_coverage]:
             with steering.chart(problem, "requested coverage, 1 - δ", "coverage") as axes:
                 ends = [f(run.target or 0 for run in bounded) for f in (min, max)]
                 axes.plot(diagonal := [ends[0] - 0.02, ends[1] + 0.02], diagonal, color=GREY)
                 plot.bands(axes, bounded, at_target("coverage"))
-        if any(run.summary.pruned for run in bounded):
-            with savings.chart(problem, "requested coverage, 1 - δ", "share pruned") as axes:
-                plot.bands(axes, bounded, at_target("prune_rate"))
+        if any(run.summary.pruned for run in members):
+            with savings.chart(problem, "1 - δ", "share pruned") as axes:
+                plot.bands(axes, (run for run in members if run.target), at_target("prune_rate"))
         unfiltered = [run for run in members if run.target is None]
         targets = _by(lambda run: run.target, (run for run in members if run.target))
         for target, same in sorted(targets.items(), reverse=True) or [(0, [])]:
@@ -140,7 +146,7 @@ def comparison_page(histories: Mapping[str, History]) -> str:
                 plot.bands(
                     axes, same + unfiltered, lambda r: _sampled(best_so_far(r.history.trials), step)
                 )
-            if not (same := [run for run in same if run.summary.coverage is not None]):
+            if not (same := [run for run in same if run.aims_at_coverage]):
                 continue
             with running.chart(caption, "evaluations after the warm-up", "coverage") as axes:
                 axes.axhline(target, color=GREY)

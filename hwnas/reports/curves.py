@@ -19,11 +19,7 @@ def best_so_far(trials: Sequence[Trial]) -> Array:
 
 
 def _hits(trials: Sequence[Trial]) -> list[tuple[int, bool]]:
-    return [
-        (trial.depth, trial.reward <= trial.bound)
-        for trial in trials
-        if trial.reward is not None and trial.bound is not None
-    ]
+    return [(trial.depth, trial.covered) for trial in trials if trial.covered is not None]
 
 
 def running_coverage(trials: Sequence[Trial]) -> Array:

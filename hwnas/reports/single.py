@@ -27,7 +27,7 @@ def single_run_page(name: str, history: History) -> str:
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
     facts = [("Search", ", ".join(f"{key} {settings[key]}" for key in parts if key in settings))]
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
-    facts += summary_rows(Tally(header, trials).summary(), header.delta)
+    facts += summary_rows(Tally(header, trials).summary(), header)
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{running} trials are running or were interrupted"))
     sections = [_best(trials), _trade_offs(history), _progress(history), _table(history)]
@@ -94,27 +94,32 @@ def _points(trials: Sequence[Trial], cost: str) -> tuple[list[float], list[float
 
 
 def _progress(history: History) -> Section:
-    section, trials, delta = Section("The search"), history.trials, history.header.delta
+    section, trials = Section("The search"), history.trials
     if np.isfinite(best := best_so_far(trials)).any():
         with section.chart("The best reward so far.", "evaluations", "reward") as axes:
             axes.step(np.arange(len(best)) + 1, best, ".-", where="post", markevery=[-1])
     if trials:
         with section.chart("Where the evaluations went.", "proposals", "count") as axes:
             _stack_outcomes(axes, trials)
-    if delta is None or not len(coverage := running_coverage(trials)):
+    if not len(coverage := running_coverage(trials)):
         return section
     caption = "Running coverage: the share of trained candidates that stayed under their bound."
     with section.chart(caption, "evaluations after the warm-up", "coverage") as axes:
         axes.plot(np.arange(len(coverage)) + 1, coverage)
-        axes.axhline(1 - delta, color=GREY, linestyle="--", label=f"1 - δ = {1 - delta:g}")
+        _mark_target(axes, history.header.coverage_target)
     if len(depths := coverage_by_depth(trials)) > 1:
         shares, counts = np.array(list(depths.values())).T
         caption = f"Coverage by depth, from {counts.min():.0f} to {counts.max():.0f} trials each."
         with section.chart(caption, "depth", "coverage") as axes:
             axes.plot(list(depths), shares, "o-")
-            axes.axhline(1 - delta, color=GREY, linestyle="--", label=f"1 - δ = {1 - delta:g}")
+            _mark_target(axes, history.header.coverage_target)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return section
+
+
+def _mark_target(axes: Axes, target: float | None) -> None:
+    if target:
+        axes.axhline(target, color=GREY, linestyle="--", label=f"1 - δ = {target:g}")
 
 
 def _outcome(trial: Trial) -> str:

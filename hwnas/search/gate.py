@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from hwnas.conformal import Bound, Filter, Query
-from hwnas.errors import require
+from hwnas.errors import HwnasError, require
 from hwnas.seeding import derive_seed, generator
 
 
@@ -32,7 +32,7 @@ class Gate:
         tau_quantile: That quantile.
         top_k: The rank that `top` follows.
         warmup: Evaluations before anything is pruned. Null takes the filter's own: 100 for the
-            paper's filters, 15 for `Recall` and `AuditedACI`.
+            paper's filters (40 in a directed search), 15 for `Recall` and `AuditedACI`.
         audit_rate: The chance of training a candidate that would have been pruned. 1 prunes
             nothing and records every bound. Null takes the filter's own: 0 for the paper's
             filters, 0.1 for `Recall`, 0.2 for `AuditedACI`.
@@ -56,16 +56,18 @@ class Gate:
         self.tau, self.tau_quantile, self.top_k = tau, tau_quantile, top_k
         self.warmup, self.audit_rate = warmup, audit_rate
 
-    def start(self, filter: Filter, seed: int) -> "RunningGate":
-        return RunningGate(self, filter, seed)
+    def start(self, filter: Filter, seed: int, usual_warmup: int | None = None) -> "RunningGate":
+        warmup = filter.default_warmup
+        if usual_warmup is not None:
+            warmup = max(min(warmup, usual_warmup), filter.min_warmup)
+        return RunningGate(self, filter, seed, warmup if self.warmup is None else self.warmup)
 
 
 class RunningGate:
     """`decide` changes nothing. State follows from `note` and `learn`, which a resume replays."""
 
-    def __init__(self, gate: Gate, filter: Filter, seed: int) -> None:
-        self._gate, self.filter, self._seed = gate, filter, seed
-        self.warmup = filter.default_warmup if gate.warmup is None else gate.warmup
+    def __init__(self, gate: Gate, filter: Filter, seed: int, warmup: int) -> None:
+        self._gate, self.filter, self._seed, self.warmup = gate, filter, seed, warmup
         self.audit_rate = filter.default_audit_rate if gate.audit_rate is None else gate.audit_rate
         name = type(filter).__name__
         require(
@@ -120,7 +122,9 @@ class RunningGate:
         self._top = sorted({*self._top, reward})[-self._gate.top_k :]
         if verdict.bound:
             self.filter.update(verdict.bound, reward, verdict.probability)
-        elif not self._calibrated:
+        elif self._calibrated:
+            self.filter.observe(verdict.query, reward)
+        else:
             self._warmup_outcomes.append((verdict.query, reward))
             if len(self._warmup_outcomes) == self.warmup:
                 self._calibrate()
@@ -129,7 +133,13 @@ class RunningGate:
 
     def _calibrate(self) -> None:
         queries, rewards = zip(*self._warmup_outcomes, strict=True)
-        self.filter.calibrate(queries, rewards, derive_seed(self._seed, "surrogate"))
+        try:
+            self.filter.calibrate(queries, rewards, derive_seed(self._seed, "surrogate"))
+            self.filter.bounds(queries[:1], rewards[0])
+        except ValueError as error:
+            raise HwnasError(
+                f"The filter cannot learn from a warm-up of {self.warmup}: {error}"
+            ) from error
         if self.tau is None:
             self.tau = float(np.quantile(rewards, self._gate.tau_quantile))
         self._calibrated = True

@@ -30,6 +30,11 @@ class Header:
     features: int  # the length of a candidate's encoding
     settings: Mapping[str, Any] = field(default_factory=dict)
     data: str = ""  # a fingerprint of the images or the table
+    delta_is_coverage: bool = True  # Recall's delta limits something else
+
+    @property
+    def coverage_target(self) -> float | None:
+        return round(1 - self.delta, 9) if self.delta and self.delta_is_coverage else None
 
 
 @dataclass
@@ -74,7 +79,7 @@ def _header(event: dict[str, Any], path: Path) -> Header:
         event["format"] <= FORMAT_VERSION,
         f"{path} has format {event['format']}, from a later hwnas than this one. Upgrade hwnas.",
     )
-    return Header(**{f.name: event[f.name] for f in fields(Header)})
+    return Header(**{f.name: event[f.name] for f in fields(Header) if f.name in event})
 
 
 def _apply(event: dict[str, Any], history: History, unfed: set[int]) -> None:

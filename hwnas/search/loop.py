@@ -47,7 +47,7 @@ class Loop:
         storage: Storage | None = None,
     ) -> None:
         self.problem, self.proposer, self.seed = problem, proposer, seed
-        self.gate = gate.start(filter, seed)
+        self.gate = gate.start(filter, seed, proposer.default_warmup)
         proposer.start(View(problem, self._bounds, seed))
         header = Header(
             knobs=[knob.name for knob in problem.space.knobs],
@@ -61,6 +61,7 @@ class Loop:
             features=len(problem.space.features(problem.feasible_example)),
             settings=storage.settings if storage else {},
             data=storage.fingerprint if storage else "",
+            delta_is_coverage=filter.delta_is_coverage,
         )
         self.folder = RunFolder(storage.folder, header) if storage else None
         self.history = self.folder.history if self.folder else History(header)
@@ -87,6 +88,10 @@ class Loop:
 
     def run(self, executor: Executor, budget: Budget) -> None:
         """`executor` must have been started. This leaves nothing outstanding."""
+        require(
+            budget.max_proposals or budget.max_evaluations or self.proposer.ends_by_itself,
+            "This search would never end. Set max_proposals or max_evaluations.",
+        )
         self.stopped, self._watchdog = None, Watchdog(self.notice, budget.max_failures)
         for trial in self.outstanding:
             executor.submit(trial.number, self.problem.candidate(trial.knobs))

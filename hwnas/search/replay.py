@@ -32,21 +32,21 @@ class Replay:
     @property
     def false_discard_rate(self) -> float | None:
         """Table 4's: the share of pruned candidates whose reward reached tau."""
-        return _share([_is_good(trial) for trial in self._gated if trial.status == "pruned"])
+        return _share([trial.good for trial in self._gated if trial.status == "pruned"])
 
     @property
     def good_lost(self) -> float | None:
         """The share of good candidates after the warm-up that were pruned."""
-        return _share([trial.status == "pruned" for trial in self._gated if _is_good(trial)])
+        return _share([trial.status == "pruned" for trial in self._gated if trial.good])
 
     @property
     def coverage(self) -> float | None:
         """On the candidates that the filter accepted, as the paper measures it."""
-        return _share([_is_covered(trial) for trial in self._gated if trial.status != "pruned"])
+        return _share([trial.covered for trial in self._gated if trial.status != "pruned"])
 
     @property
     def coverage_all_proposals(self) -> float | None:
-        return _share([_is_covered(trial) for trial in self._gated])
+        return _share([trial.covered for trial in self._gated])
 
     @property
     def best_kept(self) -> bool:
@@ -56,19 +56,11 @@ class Replay:
 
     @property
     def _gated(self) -> list[Trial]:
-        return [t for t in self.trials if t.bound is not None and t.reward is not None]
+        return [t for t in self.trials if t.covered is not None]
 
 
-def _share(flags: Sequence[bool]) -> float | None:
-    return sum(flags) / len(flags) if flags else None
-
-
-def _is_good(trial: Trial) -> bool:
-    return trial.reward is not None and trial.tau is not None and trial.reward >= trial.tau
-
-
-def _is_covered(trial: Trial) -> bool:
-    return trial.reward is not None and trial.bound is not None and trial.reward <= trial.bound
+def _share(flags: Sequence[bool | None]) -> float | None:
+    return sum(map(bool, flags)) / len(flags) if flags else None
 
 
 def replay(history: History, filter: Filter, gate: Gate) -> Replay:

@@ -95,7 +95,7 @@ class RunFolder(Tracker):
         except OSError as error:
             raise HwnasError(
                 f"The run folder {self.path} cannot be written ({error.strerror}). What it holds "
-                "is safe: once there is room and permission, the same command resumes it."
+                "is safe: once there is room and permission, it can be resumed."
             ) from error
 
     def trial(self, trial: Trial, tally: Tally) -> None:

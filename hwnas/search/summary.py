@@ -82,12 +82,11 @@ class Tally:
                 self.best_accuracy = trial.accuracy
             if self.best is None or self.best.reward is None or trial.reward > self.best.reward:
                 self.best = trial
-        if trial.bound is not None and trial.tau is not None:
-            covered, good = trial.reward <= trial.bound, trial.reward >= trial.tau
+        if (covered := trial.covered) is not None:
             counts["bounded"] += 1
             counts["covered"] += covered
-            counts["good"] += good
-            counts["good_audited"] += good and trial.audited
+            counts["good"] += trial.good
+            counts["good_audited"] += trial.good and trial.audited
             self._weight += 1 / trial.probability
             self._covered_weight += covered / trial.probability
 
@@ -145,7 +144,7 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
 
 
-def summary_rows(summary: Summary, delta: float | None) -> list[tuple[str, str]]:
+def summary_rows(summary: Summary, header: Header) -> list[tuple[str, str]]:
     """The summary in words, as titles and texts."""
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
     counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
@@ -153,21 +152,20 @@ def summary_rows(summary: Summary, delta: float | None) -> list[tuple[str, str]]
     rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
     if summary.pruned or summary.audited:
         audits = f", net of {summary.audited} audits" if summary.audited else ""
-        saved = f"saved {summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%}){audits}"
-        rows.append(("Pruning", f"{saved}, at tau {summary.tau:.4g}"))
-    if summary.cache_hits:
-        rows.append(
-            ("Cache", f"saved {summary.cache_hits} of {summary.cache_hits + summary.trainings} trainings")
-        )
+        saved = f"{summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%})"
+        rows.append(("Pruning", f"saved {saved}{audits}, at tau {summary.tau:.4g}"))
+    if hits := summary.cache_hits:
+        rows.append(("Cache", f"saved {hits} of {hits + summary.trainings} trainings"))
     if summary.pruned and (lost := summary.good_lost):
         interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
         rows.append(("Good ones lost", f"about {lost.estimate:.0%} ({interval})"))
     elif summary.pruned:
         rows.append(("Good ones lost", "unknown: set gate.audit_rate above 0 to estimate it"))
-    if summary.coverage is not None and delta is not None and (summary.pruned or summary.audited):
+    if summary.coverage is not None and (summary.pruned or summary.audited):
         overall = summary.coverage_all_proposals
         scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
-        rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}"))
+        aim = f"; the target is {header.coverage_target:g}" if header.coverage_target else ""
+        rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}{aim}"))
     if best := summary.best:
         rows += [
             ("Best", f"trial {best.trial}: accuracy {best.accuracy:.2%}, reward {best.reward:.4f}"),

@@ -29,11 +29,11 @@ class Edge(NetworkSpace):
             96 that are below the data's own, and that. Arrays of real numbers are never resized.
         stem_widths: Channels of the stem.
         blocks: Block types.
-        widths: For each stage, its channels. The list's length is the number of stages.
-        depths: Blocks in a stage. 0 leaves out any stage but the first.
+        widths: For each stage, a list of its channels. Null is four stages of five each.
+        depths: Blocks in a stage. 0 leaves out any stage but the first. Null is 0 to 3.
         kernels: Kernel sizes.
         expansions: An inverted bottleneck's inner channels, as a multiple of its input's.
-        bits: Weight bit-widths that each stage chooses from. 4 saves flash only.
+        bits: Weight bit-widths that each stage chooses from. Null is 8. 4 saves flash only.
     """
 
     def __init__(
@@ -41,16 +41,18 @@ class Edge(NetworkSpace):
         resolutions: Sequence[int] | None = None,
         stem_widths: Sequence[int] = (4, 8, 12, 16, 24),
         blocks: Sequence[BlockKind] = ("plain", "residual", "separable", "inverted"),
-        widths: Sequence[Sequence[int]] = WIDTHS,
-        depths: Sequence[int] = (0, 1, 2, 3),
+        widths: Sequence[Sequence[int]] | None = None,
+        depths: Sequence[int] | None = None,
         kernels: Sequence[int] = (3, 5),
         expansions: Sequence[int] = (2, 3, 4),
-        bits: Sequence[Bits] = (8,),
+        bits: Sequence[Bits] | None = None,
     ) -> None:
-        require(0 < len(widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
         self.resolutions, self.stem_widths, self.blocks = resolutions, stem_widths, blocks
-        self.widths, self.depths, self.kernels = widths, depths, kernels
-        self.expansions, self.bits = expansions, bits
+        self.widths = WIDTHS if widths is None else widths
+        self.depths = (0, 1, 2, 3) if depths is None else depths
+        self.kernels, self.expansions = kernels, expansions
+        self.bits = (8,) if bits is None else bits
+        require(0 < len(self.widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
         self._lay_out(Shape(96, 96, 3), RESOLUTIONS if resolutions is None else resolutions)
 
     def for_task(self, task: Task, resizable: bool) -> "Edge":

@@ -1,6 +1,7 @@
 """A space of the user's own knobs, for the Python API."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -32,13 +33,18 @@ class Grid(Space):
 
     def costs(self, knobs: Choices) -> Costs:
         costs = self.cost_function(dict(knobs)) if self.cost_function else {}
+        require(
+            not any(math.isnan(value) for value in costs.values()),
+            f"Costs must be numbers, but the cost function gave {costs} for {dict(knobs)}.",
+        )
         return {name: float(value) for name, value in costs.items()}
 
 
 def _plain_values(name: str, values: Sequence[Value]) -> tuple[Value, ...]:
-    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    listed = isinstance(values, Iterable) and not isinstance(values, str)
+    plain = [v.item() if isinstance(v, np.generic) else v for v in values] if listed else []
     require(
-        not isinstance(values, str) and all(isinstance(value, Value) for value in plain),
+        listed and all(isinstance(value, Value) for value in plain),
         f"Knob '{name}' must be a list of strings, numbers or booleans, not {values!r}.",
     )
     return checked_values(f"Knob '{name}'", plain)

@@ -31,7 +31,7 @@ class Layerwise(NetworkSpace):
         kernels: Kernel sizes.
         skips: Whether blocks have skip connections.
         pools: The pooling between stages.
-        bits: Weight bit-widths that each layer chooses from.
+        bits: Weight bit-widths that each layer chooses from. Null is 4 and 8.
         stages: The most stages. Each halves the resolution and doubles the channels.
     """
 
@@ -43,7 +43,7 @@ class Layerwise(NetworkSpace):
         kernels: Sequence[int] = (3, 5),
         skips: Sequence[bool] = (False, True),
         pools: Sequence[Pooling] = ("max", "avg"),
-        bits: Sequence[Bits] = (4, 8),
+        bits: Sequence[Bits] | None = None,
         stages: int = 4,
     ) -> None:
         require(family in _FAMILIES, f"space.family must be one of {', '.join(_FAMILIES)}.")
@@ -52,7 +52,7 @@ class Layerwise(NetworkSpace):
         self.depths = default_depths if depths is None else depths
         self.widths = default_widths if widths is None else widths
         self.family, self.kernels, self.skips, self.pools = family, kernels, skips, pools
-        self.bits, self.stages = bits, stages
+        self.bits, self.stages = (4, 8) if bits is None else bits, stages
         knobs = [
             size_knob("depth", "space.depths", self.depths, MAX_DEPTH),
             Knob("skip", checked_values("space.skips", skips)),
@@ -63,7 +63,9 @@ class Layerwise(NetworkSpace):
                 size_knob(f"kernel_{layer}", "space.kernels", kernels, MAX_KERNEL),
                 size_knob(f"width_{layer}", "space.widths", self.widths, MAX_WIDTH),
                 Knob(
-                    f"bits_{layer}", checked_values("space.bits", sorted(bits)), quantization=True
+                    f"bits_{layer}",
+                    checked_values("space.bits", sorted(self.bits)),
+                    quantization=True,
                 ),
             ]
         self.knobs = tuple(knobs)

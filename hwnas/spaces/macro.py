@@ -27,6 +27,7 @@ class _Family(NetworkSpace):
     default_depths: ClassVar[tuple[int, ...]]
     default_widths: ClassVar[tuple[int, ...]]
 
+    # A change of class keeps shared keys, so defaults that differ between spaces are null.
     def __init__(
         self,
         depths: Sequence[int] | None = None,
@@ -34,7 +35,7 @@ class _Family(NetworkSpace):
         kernels: Sequence[int] = (3, 5),
         skips: Sequence[bool] = (False, True),
         pools: Sequence[Pooling] = ("max", "avg"),
-        bits: Sequence[Bits] = (4, 8),
+        bits: Sequence[Bits] | None = None,
         stages: int = 4,
     ) -> None:
         """
@@ -44,14 +45,14 @@ class _Family(NetworkSpace):
             kernels: Kernel sizes.
             skips: Whether blocks have skip connections.
             pools: The pooling between stages.
-            bits: Weight bit-widths that each block chooses from.
+            bits: Weight bit-widths that each block chooses from. Null is 4 and 8.
             stages: The most stages. Each halves the resolution and doubles the channels.
         """
         require(1 <= stages <= 8, f"space.stages must lie in 1 to 8, not {stages}.")
         self.depths = self.default_depths if depths is None else depths
         self.widths = self.default_widths if widths is None else widths
         self.kernels, self.skips, self.pools = kernels, skips, pools
-        self.bits, self.stages = bits, stages
+        self.bits, self.stages = (4, 8) if bits is None else bits, stages
         self._macro = (
             size_knob("depth", "space.depths", self.depths, MAX_DEPTH),
             size_knob("width", "space.widths", self.widths, MAX_WIDTH),
@@ -59,7 +60,7 @@ class _Family(NetworkSpace):
             Knob("skip", checked_values("space.skips", skips)),
             Knob("pool", checked_values("space.pools", pools)),
         )
-        bit_values = checked_values("space.bits", sorted(bits))
+        bit_values = checked_values("space.bits", sorted(self.bits))
         self.knobs = self._macro + tuple(
             Knob(f"bits_{index}", bit_values, quantization=True)
             for index in range(max(self.depths))

@@ -1,7 +1,7 @@
 """A space read from a CSV of architectures whose accuracies and costs are already known."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from hwnas.errors import HwnasError, require
 from hwnas.evaluator import Evaluator
 from hwnas.sheets import Sheet, read_sheet
 from hwnas.spaces.base import Knob, Space
-from hwnas.trial import Candidate, Choices, Costs, Outcome, Value
+from hwnas.trial import Candidate, Choices, Costs, Outcome, Value, key_of, knob_text
 
 MAX_ROWS = 200_000
 MAX_VALUES = 2_000  # of all knobs together: each is a feature
@@ -49,9 +49,12 @@ class Table(Space):
             "space.knob_columns.",
         )
         self._sheet = sheet
-        self._rows: list[tuple[Value, ...]] = list(zip(*map(sheet.texts, knobs), strict=True))
-        self._index = _index_rows(sheet, self._rows)
-        self.knobs = tuple(_knob(sheet, column) for column in knobs)
+        columns = [_in_one_case(sheet.texts(column)) for column in knobs]
+        if len(set(zip(*columns, strict=True))) < len(sheet.rows):  # then the case is meant
+            columns = list(map(sheet.texts, knobs))
+        self._rows: list[tuple[Value, ...]] = list(zip(*columns, strict=True))
+        self.knobs = tuple(_knob(sheet, *pair) for pair in zip(knobs, columns, strict=True))
+        self._index = _index_rows(sheet, self._rows, self.knobs)
         require(
             sum(len(knob.values) for knob in self.knobs) <= MAX_VALUES,
             f"The knobs of {path} have more than the limit of {MAX_VALUES:,} values in all. If a "
@@ -77,10 +80,10 @@ class Table(Space):
         return branches
 
     def next_knob(self, prefix: Choices) -> Knob | None:
-        return None if len(prefix) == len(self.knobs) else self._branches[tuple(prefix.values())]
+        return None if len(prefix) == len(self.knobs) else self._branches[key_of(prefix)]
 
     def costs(self, knobs: Choices) -> Costs:
-        row = self._index[tuple(knobs.values())]
+        row = self._index[key_of(knobs)]
         return {name: values[row] for name, values in self._costs.items()}
 
     def sample(self, rng: np.random.Generator) -> Choices:
@@ -118,27 +121,36 @@ class TableLookup(Evaluator):
         self.scores = scores
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
-        return Outcome(self.scores[tuple(candidate.knobs.values())])
+        return Outcome(self.scores[key_of(candidate.knobs)])
 
 
 def _is_score(name: str) -> bool:
     return name.lower() == SCORE_PREFIX or name.lower().startswith(f"{SCORE_PREFIX}_")
 
 
-def _index_rows(sheet: Sheet, rows: list[tuple[Value, ...]]) -> dict[tuple[Value, ...], int]:
+def _index_rows(
+    sheet: Sheet, rows: list[tuple[Value, ...]], knobs: Sequence[Knob]
+) -> dict[tuple[Value, ...], int]:
     index: dict[tuple[Value, ...], int] = {}
     for position, row in enumerate(rows):
         if (first := index.setdefault(row, position)) != position:
+            values = knob_text({knob.name: value for knob, value in zip(knobs, row, strict=True)})
             raise HwnasError(
                 f"{sheet.path}: rows {sheet.lines[first]} and {sheet.lines[position]} have the "
-                f"same knobs ({', '.join(map(str, row))}). Keep one, or average them."
+                f"same knobs ({values}). Keep one or average them, or, if these are the wrong "
+                "columns, name the knobs in space.knob_columns."
             )
     return index
 
 
-def _knob(sheet: Sheet, column: int) -> Knob:
+def _in_one_case(texts: list[str]) -> list[str]:
+    """Values that differ only in letter case all take their commonest spelling."""
+    spellings = {text.casefold(): text for text, _ in Counter(texts).most_common()[::-1]}
+    return [spellings[text.casefold()] for text in texts]
+
+
+def _knob(sheet: Sheet, column: int, texts: list[str]) -> Knob:
     """Values keep their spelling. They are sorted, by size where all are numbers."""
-    texts = sheet.texts(column)
     try:
         sizes = dict(zip(texts, sheet.numbers(column), strict=True))
     except HwnasError:

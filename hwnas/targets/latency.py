@@ -15,35 +15,40 @@ from hwnas.graph import Graph
 
 FORMAT_VERSION = 1
 TERMS = (
-    "conv_macs", "pointwise_macs", "depthwise_macs", "padded_macs", "padded_depthwise_macs",
-    "outputs", "padded_outputs", "pooled_or_added", "weights", "operations",
+    "operations", "outputs", "conv_macs", "pointwise_macs", "depthwise_macs", "padded_conv_macs",
+    "padded_pointwise_macs", "padded_depthwise_macs", "padded_outputs", "padded_inputs",
+    "padded_additions", "padded_pooling", "weights", "little_used_weights",
 )  # fmt: skip
-LANES = 8  # vector units and accelerators work on this many channels, however few there are
+# Vector units and accelerators work on whole groups of channels and on 2x2 tiles of pixels.
+LANES, DEPTHWISE_LANES = 8, 16
+SMALL_MAP = 64  # pixels; with fewer, fetching a weight takes longer than using it
 
 
-def _padded(channels: int) -> int:
-    return -(-channels // LANES) * LANES
+def _up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
 
 
-def work(graph: Graph) -> dict[str, int]:
+def work(graph: Graph) -> dict[str, float]:
     """How much a graph has of each term."""
-    totals = dict.fromkeys(TERMS, 0)
+    totals = dict.fromkeys(TERMS, 0.0)
     for op in graph:
-        padded_outputs = op.shape.height * op.shape.width * _padded(op.shape.channels)
+        (height, width, channels), source = op.shape, op.input_shape
+        tiles, lanes_in = _up(height, 2) * _up(width, 2), _up(source.channels, LANES)
+        inputs, outputs = source.height * source.width * lanes_in, tiles * _up(channels, LANES)
         totals["operations"] += 1
         totals["outputs"] += op.shape.elements
-        totals["padded_outputs"] += padded_outputs
-        totals["weights"] += op.weights
+        if not op.weights:
+            totals["padded_additions" if op.kind == "add" else "padded_pooling"] += inputs
+            continue
+        kind, products = "conv" if op.kernel > 1 else "pointwise", outputs * lanes_in
         if op.kind == "depthwise":
-            totals["depthwise_macs"] += op.macs
-            totals["padded_depthwise_macs"] += padded_outputs * op.kernel**2
-        elif op.weights:
-            totals["conv_macs" if op.kernel > 1 else "pointwise_macs"] += op.macs
-            totals["padded_macs"] += (
-                padded_outputs * _padded(op.input_shape.channels) * op.kernel**2
-            )
-        else:
-            totals["pooled_or_added"] += op.input_shape.elements
+            kind, products = "depthwise", tiles * _up(channels, DEPTHWISE_LANES)
+        totals[f"{kind}_macs"] += op.macs
+        totals[f"padded_{kind}_macs"] += products * op.kernel**2
+        totals["padded_inputs"] += inputs
+        totals["padded_outputs"] += outputs
+        totals["weights"] += op.weights
+        totals["little_used_weights"] += op.weights * max(0, 1 - height * width / SMALL_MAP)
     return totals
 
 

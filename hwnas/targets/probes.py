@@ -1,12 +1,13 @@
 """A few unlike networks whose timings pin down a latency model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import get_args
 
 import numpy as np
 
-from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
+from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Shape, Task
 from hwnas.errors import require
 from hwnas.graph import lower
 from hwnas.targets.latency import work_matrix
@@ -34,13 +35,12 @@ def choose_probes(count: int, fits: Callable[[Architecture], bool]) -> list[Arch
 def _draw(rng: np.random.Generator) -> Architecture:
     side, width = int(rng.choice([12, 16, 24, 32, 48, 64])), int(rng.choice([4, 8, 12, 16, 24]))
     blocks = [Block("plain", width, stride=int(rng.integers(1, 3)))]
-    kinds = rng.choice(get_args(BlockKind), 2).tolist()
-    for _ in range(rng.integers(2, 5)):
+    kinds, skips = rng.choice(get_args(BlockKind), 2).tolist(), rng.random() < 0.5
+    pool: Pooling | None = [None, None, "max", "avg"][rng.integers(4)]
+    for _ in range(rng.integers(1, 5)):
         kind, kernel = kinds[rng.integers(2)], int(rng.choice([3, 5]))
         width = 4 * round(width * rng.choice([1, 1.5, 2]) / 4)
-        expansion = 3 if kind == "inverted" else 1
-        for position in range(rng.integers(1, 4)):
-            skip = kind == "residual" or (kind == "inverted" and position > 0)
-            stride = 2 if position == 0 and rng.random() < 0.7 else 1
-            blocks.append(Block(kind, width, kernel, stride, skip, expansion=expansion))
+        block = Block(kind, width, kernel, skip=skips, expansion=3 if kind == "inverted" else 1)
+        blocks += [block] * int(rng.integers(3))
+        blocks.append(replace(block, pool=pool, stride=1 if pool else 2))
     return Architecture(tuple(blocks), Task(Shape(side, side, int(rng.choice([1, 3]))), 10))

@@ -23,7 +23,7 @@ from hwnas.tflite.file import serialize
 from hwnas.tflite.model import IntegerModel, untrained
 from hwnas.trial import Costs
 
-PROBES = 16
+PROBES = 24
 Accelerator = Literal[
     "ethos-u55-32", "ethos-u55-64", "ethos-u55-128", "ethos-u55-256", "ethos-u65-256",
     "ethos-u65-512",
@@ -37,19 +37,24 @@ class Compiled(NamedTuple):
 
 
 class Vela(Target):
-    """Compiles each proposal, for the least SRAM, under Vela's default memory system. It sets no
-    limits of its own.
+    """Compiles each proposal under Vela's default memory system. It sets no limits of its own.
 
     Args:
         accelerator: The Ethos-U and its number of multipliers.
         mhz: Its clock.
+        optimise: What Vela aims for: the fewest cycles, or the least SRAM.
     """
 
-    def __init__(self, accelerator: Accelerator = "ethos-u55-128", mhz: float = 500.0) -> None:
+    def __init__(
+        self,
+        accelerator: Accelerator = "ethos-u55-128",
+        mhz: float = 500.0,
+        optimise: Literal["Performance", "Size"] = "Performance",
+    ) -> None:
         if find_spec("ethosu") is None:
             raise missing_extra("The Vela target", "vela")
         require(mhz > 0, f"target.mhz must be above 0, not {mhz}.")
-        self.accelerator, self.mhz = accelerator, mhz
+        self.accelerator, self.mhz, self.optimise = accelerator, mhz, optimise
         self._known: dict[Architecture, Costs] = {}
 
     def costs(self, architecture: Architecture) -> Costs:
@@ -80,7 +85,7 @@ class Vela(Target):
         with tempfile.TemporaryDirectory() as name:
             (folder := Path(name)).joinpath("model.tflite").write_bytes(serialize(unpacked))
             command = [sys.executable, "-m", "ethosu.vela", "model.tflite", "--output-dir=."]
-            command += [f"--accelerator-config={self.accelerator}", "--optimise=Size"]
+            command += [f"--accelerator-config={self.accelerator}", f"--optimise={self.optimise}"]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
                 last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]

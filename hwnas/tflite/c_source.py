@@ -18,7 +18,7 @@ _HEADER = """\
 #define HWNAS_INPUT_WIDTH {shape[1]}
 #define HWNAS_INPUT_CHANNELS {shape[2]}
 #define HWNAS_INPUT_COLOUR {colour}
-#define HWNAS_INPUT_RESIZE {resize} /* bilinear, with antialiasing */
+#define HWNAS_INPUT_RESIZE {resize}
 #define HWNAS_INPUT_SCALE {scale!r}f
 #define HWNAS_INPUT_ZERO_POINT ({zero_point})
 
@@ -63,7 +63,10 @@ def header(card: Mapping[str, Any]) -> str:
     contract, operators = card["input"], card["operators"]
     rule = "Each entry is round(value / SCALE) + ZERO_POINT, clamped to -128 to 127."
     if (contract["scale"], contract["zero_point"]) == (1, -128):
-        rule = "Each entry is the 8-bit pixel minus 128."
+        rule = (
+            "Each entry is the 8-bit pixel minus 128. Resize with an antialiased bilinear filter.\n"
+            " * Grey is 0.299 R + 0.587 G + 0.114 B."
+        )
     return _HEADER.format(
         **contract | {key: literal(contract[key]) for key in ("colour", "resize")},
         rule=rule,

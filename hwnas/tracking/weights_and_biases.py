@@ -87,13 +87,13 @@ class WandbTracker(Tracker):
         self._trials.append(trial)
         if trial.number < self._first_step:
             return
-        delta, bounded = tally.header.delta, trial.bound is not None
+        bounded = trial.bound is not None
         metrics = {
             "evaluated": tally.counts["evaluated"],
             "prune_rate": tally.prune_rate,
             "coverage": tally.coverage,
             "coverage_all_proposals": tally.coverage_all_proposals,
-            "coverage_target": None if delta is None else 1 - delta,
+            "coverage_target": tally.header.coverage_target,
             "offset": (trial.bound or 0) - (trial.prediction or 0) if bounded else None,
             "tau": trial.tau,
             "reward": trial.reward,

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -201,3 +202,17 @@ def test_signals_stop_cleanly_and_a_resumed_run_equals_an_unbroken_one(cli, exec
     assert cli(*arguments, "--run_dir=whole")[0] == 0
     assert cli(*arguments, "--run_dir=run")[0] == 0
     assert trial_rows("run") == trial_rows("whole")
+
+
+def test_a_copied_run_resumes_in_its_own_folder(cli, table):
+    cli(*table, "--run_dir=first")
+    shutil.copytree("first", "copy")
+    assert cli("fit", "--config", "copy/config.yaml", "--max_evaluations=32")[0] == 0
+    assert [summary_of(run)["evaluated"] for run in ("first", "copy")] == [30, 32]
+
+
+@pytest.mark.parametrize(
+    ("config", "space", "bits"), [("deploy", "LeNet", (4, 8)), ("sequential", "Edge", (8,))]
+)
+def test_another_space_keeps_its_own_defaults(config, space, bits):
+    assert FitConfig(["--config", config, f"--space={space}"]).build("space").bits == bits

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LinearRegression
 
 from hwnas.conformal import (
@@ -125,3 +126,17 @@ def test_equation_7_on_any_bounded_sequence(rewards, gamma):
     gap = abs(misses / len(rewards) - 0.25)
     assert gap == pytest.approx(abs(filter.offset - first) / (gamma * len(rewards)), abs=1e-9)
     assert gap <= (1 + gamma) / (gamma * len(rewards))
+
+
+def test_the_gaussian_process_conditions_as_a_fresh_fit_would():
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(60, 5)).astype(float)
+    y, filter = np.sin(x @ [1, 2, 0.5, 0, 1]) + rng.normal(scale=0.1, size=60), GaussianProcess(0.1)
+    filter.calibrate(x[:30], y[:30])
+    for row, reward in zip(x[30:59], y[30:59], strict=True):
+        filter.update(filter.bound(row), reward)
+    fresh = GaussianProcessRegressor(filter._kernel, optimizer=None, normalize_y=True).fit(
+        x[:59], y[:59]
+    )
+    [mean], [deviation] = fresh.predict(x[59:], return_std=True)
+    assert filter.bound(x[59]).value == pytest.approx(mean + 1.28155157 * deviation)

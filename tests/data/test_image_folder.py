@@ -104,3 +104,21 @@ def test_layouts_that_cannot_work(layout, complaint):
         fill("photos", [name], count)
     with pytest.raises(HwnasError, match=complaint):
         _ = ImageFolder("photos").dataset
+
+
+def test_splits_under_other_names_and_a_layout_that_reads_two_ways():
+    fill("photos/training_set")
+    fill("photos/SegTest", count=1)
+    assert ImageFolder("photos").read().test.labels.tolist() == [0, 1]
+    for vehicle in ("bus", "train"):
+        fill(f"vehicles/{vehicle}", ["day", "night"])
+    with pytest.raises(HwnasError, match="could be classes or splits"):
+        ImageFolder("vehicles").read()
+
+
+def test_measurements_in_a_tiff_are_not_taken_for_brightness():
+    fill("photos")
+    put("photos/a/heat.tif", Image.fromarray(np.full((4, 4), 300, np.float32)))
+    assert "heat.tif: its values are measurements" in "".join(ImageFolder("photos").read().notes)
+    put("whole.tif", Image.fromarray(np.full((4, 4), 200, np.int32)))
+    assert (decode(Path("whole.tif"), Shape(4, 4, 1), "stretch") == 200).all()

@@ -153,3 +153,21 @@ def test_augmented_images_are_shifted_or_mirrored_originals():
             ]
             used.add(move)
     assert len(used) > 12
+
+
+def test_pictures_or_values_is_decided_once_for_all_splits():
+    x = np.arange(60 * 16, dtype=np.int16).reshape(60, 4, 4)
+    data = load(x_train=x, y_train=Y, x_test=x % 200, y_test=Y)
+    assert data.dataset.train.source.dtype == data.test_split.source.dtype == np.float32
+    np.savez("unit.npz", x=x % 256 / 255, y=Y)
+    np.testing.assert_array_equal(
+        Arrays("unit.npz", kind="pictures").read().train.source[..., 0], x % 256
+    )
+    np.savez("bytes.npz", x=x.astype(np.uint8), y=Y)
+    assert not Arrays("bytes.npz", kind="values").dataset.resizable
+
+
+def test_by_default_a_spectrogram_is_never_shifted():
+    dataset = load(x=np.broadcast_to(np.arange(40.0), (60, 49, 40)), y=Y).dataset
+    images, _ = next(iter(Batches(dataset, dataset.train, 100, Augmentation())))
+    assert (images == images[0]).all()

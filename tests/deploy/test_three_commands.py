@@ -61,6 +61,9 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert "The proxy ranked the winner" in output
     assert "done" not in cli("train", "run", "--top=2", "--epochs=8", *SERIAL)[1]
     assert "ram_kb" in refusal("export", "run", '--limits={"ram_kb": 1}')
+    assert "no cost named 'ram'" in refusal("export", "run", "--limits.ram=1")
+    assert "data has changed" in refusal("export", "run", "--data.split_seed=1")
+    assert "within the limits" in refusal("train", "run", "--limits.ram_kb=1")
     with monkeypatch.context() as patch:
         patch.setattr(export.micro.Interpreter, "__call__", lambda _, x: np.zeros((len(x), 3)))
         assert "agrees with the quantized PyTorch model on only 33" in refusal("export", "run")
@@ -71,6 +74,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
         assert not card()["verified"]
     assert cli("export", "run")[0] == 0
 
+    assert "@4b" not in Path("run/journal.jsonl").read_text()
     contract = card()["input"]
     assert (card()["classes"], card()["agreement"], card()["accuracy_int8"]) == (NAMES, 1, 1)
     assert (contract["scale"], contract["zero_point"], contract["colour"]) == (1, -128, "rgb")
@@ -113,6 +117,7 @@ def test_from_spectrograms_to_a_board(cli, mean, bits):
             "deploy",
             *spectrograms(mean),
             f"--space.bits=[{bits}]",
+            "--target.flash_kb=300",
             SMALL,
             *QUICK,
         )[0]
@@ -122,6 +127,8 @@ def test_from_spectrograms_to_a_board(cli, mean, bits):
     assert cli("train", "run", "--trial=1", "--epochs=8", *always_tune)[0] == 0
     assert cli("export", "run")[0] == 0
     assert card()["input"]["shape"] == [49, 10, 1]
+    assert cli("export", "run", "--target.name=rp2040")[0] == 0
+    assert (card()["board"], card()["limits"]["flash_kb"]) == ("rp2040", 1728)
     assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0][
         "fine_tuned"
     ] == (bits == 4)

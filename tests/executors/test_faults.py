@@ -112,7 +112,7 @@ def test_a_fatal_error_in_a_worker_stops_the_run_and_its_workers():
 
     before = set(psutil.Process().children())
     with pytest.raises(HwnasError, match="cache is full"):
-        Search({"x": [1, 2]}, proposer=Random()).run(train, Processes(workers=2))
+        Search({"x": [1, 2]}, proposer=Random(), max_proposals=9).run(train, Processes(workers=2))
     with suppress(psutil.NoSuchProcess):
         assert all_dead(set(psutil.Process().children()) - before)
 

@@ -10,6 +10,7 @@ from hwnas.conformal import ACI, NoFilter, Recall
 from hwnas.proposers import Evolution, Guided, Random
 from hwnas.proposers.ppo import PPO
 from hwnas.search.journal import JournalWriter
+from hwnas.search.run_folder import load_history
 from hwnas.search.summary import lost_share
 from hwnas.spaces import Grid
 from tests.helpers import KNOBS, events, landscape, size, summary_of, trial_rows
@@ -188,3 +189,20 @@ def test_the_interval_of_lost_candidates():
             (lost_share(200 + k, k, 900, 0.1), (hidden - k) / (200 + hidden)) for k in caught
         ]
         assert np.mean([i.low <= truth <= i.high for i, truth in intervals]) >= 0.93
+
+
+def test_trials_asked_ahead_may_be_taken_apart_and_all_teach_the_filter():
+    filter = Recall()
+    search = Search(KNOBS, proposer=Random(), filter=filter, seed=np.int64(1), run_dir="run")
+    for trial in [search.ask() for _ in range(40)]:
+        search.tell(trial, landscape({name: trial.knobs.pop(name) for name in "abcd"}))
+    assert search.ask().knobs.keys() == search.trials[0].knobs.keys() == KNOBS.keys()
+    assert len(filter._rewards) == 40
+    assert load_history("run").header.coverage_target is None
+
+
+def test_an_endless_search_and_a_cost_that_is_no_number_are_refused():
+    with pytest.raises(HwnasError, match="never end"):
+        Search(KNOBS, proposer=Random()).run(landscape)
+    with pytest.raises(HwnasError, match="must be numbers"):
+        Search(Grid(KNOBS, lambda knobs: {"size": float("nan")}))

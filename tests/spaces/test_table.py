@@ -86,3 +86,11 @@ def test_a_real_table(shared_data):
     space = Table(str(shared_data / "tables" / "nas_bench_macro_cifar10.csv"))
     assert len(space.evaluator().scores) == 6561
     assert max(space.evaluator().scores.values()) == pytest.approx(0.9313, abs=1e-4)
+
+
+def test_letter_case_is_a_slip_unless_it_tells_rows_apart(tmp_path):
+    path = tmp_path / "cases.csv"
+    path.write_text("op,n,accuracy\nconv,1,0.1\nConv,2,0.2\nconv,3,0.3\n")
+    assert Table(str(path)).knobs[0].values == ("conv",)
+    path.write_text("op,accuracy\nb,0.1\nB,0.2\n")
+    assert Table(str(path)).knobs[0].values == ("B", "b")

@@ -12,7 +12,7 @@ from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.guided.encoding import Encoding
 from hwnas.proposers.guided.model import MAX_FITTED, Optimism, tuned_kernel, tuning_size
 from hwnas.seeding import generator
-from hwnas.trial import Choices, Trial
+from hwnas.trial import Choices, Trial, key_of
 
 Score = Callable[[Array, Array], Array]
 """Encoded leaves and their penalties in; higher is better."""
@@ -20,10 +20,6 @@ Score = Callable[[Array, Array], Array]
 REFERENCE_SIZE = 300
 MAX_KERNEL_ENTRIES = 1_000_000  # bounds the work of scoring a listed space
 RANDOM_STARTS, ROUNDS, PARENTS, CHILDREN = 40, 4, 6, 50
-
-
-def _key(knobs: Choices) -> tuple[object, ...]:
-    return tuple(knobs.values())
 
 
 class Guided(Proposer):
@@ -53,7 +49,7 @@ class Guided(Proposer):
         self._encode = Encoding(problem, reference)
         if self._listed:
             self._listed_inputs = self._inputs(self._listed)
-        self._rows = {_key(leaf): row for row, leaf in enumerate(self._listed)}
+        self._rows = {key_of(leaf): row for row, leaf in enumerate(self._listed)}
         self._untried = np.ones(len(self._listed), dtype=bool)
         self._tried: set[object] = set()
         self._pending: dict[tuple[object, ...], Array] = {}
@@ -61,19 +57,23 @@ class Guided(Proposer):
         self._told_inputs: list[Array] = []
         self._kernel, self._tuned_on = self._encode.prior, 0
 
+    @property
+    def ends_by_itself(self) -> bool:
+        return bool(self._listed)
+
     def note(self, knobs: Choices) -> None:
         self._tried.add(self._identity(knobs))
-        self._pending[key := _key(knobs)] = self._encode([knobs])[0]
+        self._pending[key := key_of(knobs)] = self._encode([knobs])[0]
         if key in self._rows:
             self._untried[self._rows[key]] = False
 
     def _identity(self, knobs: Choices) -> object:
         """Different knobs can describe one network, as when a stage is left out."""
-        return self.problem.candidate(knobs).architecture or _key(knobs)
+        return self.problem.candidate(knobs).architecture or key_of(knobs)
 
     def tell(self, trial: Trial) -> None:
         self._told.append(trial)
-        self._told_inputs.append(self._pending.pop(_key(trial.knobs)))
+        self._told_inputs.append(self._pending.pop(key_of(trial.knobs)))
 
     def ask(self, rng: np.random.Generator) -> Choices | None:
         score = self._design(rng) if self._successes < self.initial else self._bound()
@@ -125,7 +125,7 @@ class Guided(Proposer):
         most = MAX_KERNEL_ENTRIES // min(max(len(self._told), 20), MAX_FITTED)
         if len(rows) > most:
             near = (
-                self._rows.get(_key({**leaf, name: value}), -1)
+                self._rows.get(key_of({**leaf, name: value}), -1)
                 for leaf in self._leaders()
                 for name, value in self.space.changes(leaf)
             )
@@ -142,7 +142,7 @@ class Guided(Proposer):
             fresh = {
                 key: leaf
                 for leaf in leaves
-                if (key := _key(leaf)) not in scored
+                if (key := key_of(leaf)) not in scored
                 and self._identity(leaf) not in self._tried
                 and self.problem.is_feasible(leaf)
             }

@@ -19,7 +19,7 @@ from hwnas.proposers.ppo.learning import (
     training_reward,
 )
 from hwnas.spaces import Knob, Layerwise
-from hwnas.trial import Choices, Trial, Value
+from hwnas.trial import Choices, Trial, Value, key_of
 
 
 def td_targets(rewards: Tensor, values: Tensor, ends: Tensor, discount: float) -> Tensor:
@@ -111,7 +111,7 @@ class SequentialPPO(TwoActors):
         for child in children:
             partial, chance = dict(prefix), 1.0
             while len(partial) < len(child) and (knob := self.space.next_knob(partial)):
-                if (key := tuple(partial.values())) not in known:
+                if (key := key_of(partial)) not in known:
                     actor = self._actors[knob.quantization]
                     logits = actor.logits(self.space.features(partial))
                     known[key] = actor.probabilities(logits * (not self._is_sampled(knob)), knob)
