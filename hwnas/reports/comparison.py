@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,9 @@ def _labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
         return len({json.dumps(peer.get(key)) for peer in peers}) > 1
 
     def shown(key: str, value: object) -> str:
-        if key.endswith("path"):
-            paths = {str(other[key]) for other in settings if other.get(key)}
-            value = str(value).removeprefix(os.path.commonprefix([*paths]).rpartition("/")[0] + "/")
+        if key.endswith("path") and value:
+            folders = [Path(other[key]).absolute().parent for other in settings if other.get(key)]
+            value = os.path.relpath(str(value), os.path.commonpath(folders))
         return f"{key}={value}" if "." in key or not isinstance(value, str) else value
 
     return [", ".join(shown(k, v) for k, v in own.items() if differs(k, own)) for own in settings]

@@ -13,6 +13,7 @@ from hwnas.graph import lower
 from hwnas.targets.latency import work_matrix
 
 POOL, MAX_DRAWS = 300, 20_000
+POOLINGS: tuple[Pooling | None, ...] = (None, None, "max", "avg")
 
 
 def choose_probes(count: int, fits: Callable[[Architecture], bool]) -> list[Architecture]:
@@ -36,7 +37,7 @@ def _draw(rng: np.random.Generator) -> Architecture:
     side, width = int(rng.choice([12, 16, 24, 32, 48, 64])), int(rng.choice([4, 8, 12, 16, 24]))
     blocks = [Block("plain", width, stride=int(rng.integers(1, 3)))]
     kinds, skips = rng.choice(get_args(BlockKind), 2).tolist(), rng.random() < 0.5
-    pool: Pooling | None = [None, None, "max", "avg"][rng.integers(4)]
+    pool = POOLINGS[rng.integers(len(POOLINGS))]
     for _ in range(rng.integers(1, 5)):
         kind, kernel = kinds[rng.integers(2)], int(rng.choice([3, 5]))
         width = 4 * round(width * rng.choice([1, 1.5, 2]) / 4)

@@ -66,7 +66,9 @@ def test_what_breaks_a_limit_is_never_trained_or_best():
 
 
 def test_a_search_that_prunes_everything_ends_and_says_what_to_change():
-    summary = search(gate=Gate(5.0, warmup=20), max_proposals=None).run(landscape)
+    summary = search(gate=Gate(5.0, warmup=20), max_proposals=None, max_evaluations=99).run(
+        landscape
+    )
     assert "Lower gate.tau" in summary.stopped
 
 
