@@ -22,7 +22,7 @@ from hwnas.search.summary import Summary, Tally
 
 SEED_KEYS = ("seed_everything", "seed", "proxy.seed")
 METHOD_PARTS = ("filter", "proposer", "gate")
-MAX_POINTS = 400
+FEW_POINTS, MAX_POINTS = 25, 400
 Curve = Mapping[float, float]
 
 
@@ -106,11 +106,13 @@ class _Plotter:
             points = defaultdict(list)
             for x, y in (point for run in seeds for point in curve(run).items()):
                 points[x].append(y)
-            if not (xs := sorted(points)):
+            # Runs end at different counts, and the mean would jump as each dropped out.
+            needed = len(seeds) if len(points) >= FEW_POINTS else 1
+            if not (xs := sorted(x for x, ys in points.items() if len(ys) >= needed)):
                 continue
             line, colour = self._styles[method]
             low, mean, high = ([f(points[x]) for x in xs] for f in (np.min, np.mean, np.max))
-            marker = "o" if len(xs) < 25 else None
+            marker = "o" if len(xs) < FEW_POINTS else None
             axes.plot(xs, mean, line, color=colour, marker=marker, markersize=4, label=method)
             if len(xs) > 1:
                 axes.fill_between(xs, low, high, color=colour, alpha=0.15, linewidth=0)
@@ -147,6 +149,7 @@ def comparison_page(histories: Mapping[str, History]) -> str:
                 plot.bands(
                     axes, same + unfiltered, lambda r: _sampled(best_so_far(r.history.trials), step)
                 )
+                _zoom_past_the_start(axes)
             if not (same := [run for run in same if run.aims_at_coverage]):
                 continue
             with running.chart(caption, "evaluations after the warm-up", "coverage") as axes:
@@ -162,16 +165,25 @@ def comparison_page(histories: Mapping[str, History]) -> str:
     return render(f"{len(runs)} runs", facts, sections)
 
 
+def _zoom_past_the_start(axes: Axes) -> None:
+    """The first few rewards would flatten the differences between the later ones."""
+    if means := [np.asarray(line.get_ydata()) for line in axes.lines]:
+        low, high = min(mean[len(mean) // 25] for mean in means), max(map(max, means))
+        if high > low:
+            axes.set_ylim(low - 0.3 * (high - low), high + 0.3 * (high - low))
+
+
 def _depth_curve(run: Run) -> Curve:
     return {depth: share for depth, (share, _) in coverage_by_depth(run.history.trials).items()}
 
 
 def _table(runs: Sequence[Run]) -> Section:
+    parent = os.path.commonpath([Path(run.name).absolute() for run in runs])
     measures = ("proposed", "evaluated", "prune_rate", "coverage")
     header = ["run", "method", "δ", "seed", *measures, "best accuracy", "best reward", "problem"]
     rows = [
         [
-            run.name,
+            os.path.relpath(run.name, parent),
             run.method,
             run.history.header.delta,
             run.history.header.seed,
