@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 TERMS = (
     "operations", "outputs", "conv_macs", "pointwise_macs", "depthwise_macs", "padded_conv_macs",
     "padded_pointwise_macs", "padded_depthwise_macs", "padded_outputs", "padded_inputs",
-    "padded_additions", "padded_pooling", "weights", "little_used_weights",
+    "padded_additions", "padded_pooling", "weights", "packed_weights", "little_used_weight_bytes",
 )  # fmt: skip
 # Vector units and accelerators work on whole groups of channels and on 2x2 tiles of pixels.
 LANES, DEPTHWISE_LANES = 8, 16
@@ -47,8 +47,10 @@ def work(graph: Graph) -> dict[str, float]:
         totals[f"padded_{kind}_macs"] += products * op.kernel**2
         totals["padded_inputs"] += inputs
         totals["padded_outputs"] += outputs
-        totals["weights"] += op.weights
-        totals["little_used_weights"] += op.weights * max(0, 1 - height * width / SMALL_MAP)
+        # An accelerator fetches 4-bit weights sooner, and a CPU must first unpack them.
+        totals["weights" if op.bits == 8 else "packed_weights"] += op.weights
+        little_used = max(0, 1 - height * width / SMALL_MAP)
+        totals["little_used_weight_bytes"] += little_used * op.weights * op.bits / 8
     return totals
 
 

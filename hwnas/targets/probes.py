@@ -37,11 +37,12 @@ def _draw(rng: np.random.Generator) -> Architecture:
     side, width = int(rng.choice([12, 16, 24, 32, 48, 64])), int(rng.choice([4, 8, 12, 16, 24]))
     blocks = [Block("plain", width, stride=int(rng.integers(1, 3)))]
     kinds, skips = rng.choice(get_args(BlockKind), 2).tolist(), rng.random() < 0.5
-    pool = POOLINGS[rng.integers(len(POOLINGS))]
+    pool, bits = POOLINGS[rng.integers(len(POOLINGS))], int(rng.choice([4, 8, 8]))
     for _ in range(rng.integers(1, 5)):
         kind, kernel = kinds[rng.integers(2)], int(rng.choice([3, 5]))
         width = 4 * round(width * rng.choice([1, 1.5, 2]) / 4)
-        block = Block(kind, width, kernel, skip=skips, expansion=3 if kind == "inverted" else 1)
+        expansion = 3 if kind == "inverted" else 1
+        block = Block(kind, width, kernel, skip=skips, bits=bits, expansion=expansion)
         blocks += [block] * int(rng.integers(3))
         blocks.append(replace(block, pool=pool, stride=1 if pool else 2))
     return Architecture(tuple(blocks), Task(Shape(side, side, int(rng.choice([1, 3]))), 10))

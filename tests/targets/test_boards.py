@@ -9,6 +9,8 @@ from hwnas import HwnasError
 from hwnas.architecture import Architecture
 from hwnas.graph import lower
 from hwnas.targets import Board, Vela
+from hwnas.targets.latency import LatencyModel
+from hwnas.targets.probes import choose_probes
 from hwnas.tflite.arena import head_bytes
 from tests.helpers import random_architectures
 
@@ -81,6 +83,17 @@ def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
     assert "row 3" in refusal("calibrate", "probes")
     with pytest.raises(HwnasError, match="not a latency model"):
         Board(latency_model="probes/probes.json")
+
+
+def test_calibration_tells_the_bit_widths_apart():
+    def unpacking_ms(architecture):
+        packed = sum(op.weights for op in lower(architecture) if op.bits == 4)
+        return device_ms(architecture) + 1e-3 * packed
+
+    probes = choose_probes(30, lambda _: True)
+    model = LatencyModel.fit([lower(p) for p in probes], [unpacking_ms(p) for p in probes])
+    for architecture in random_architectures(10):
+        assert model(lower(architecture)) == pytest.approx(unpacking_ms(architecture), rel=0.01)
 
 
 @pytest.mark.skipif(not find_spec("ethosu"), reason="Vela is not installed")
