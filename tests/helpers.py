@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from PIL import Image
 
 from hwnas import Accuracy, Gate
 from hwnas.architecture import Shape, Task
@@ -21,6 +22,7 @@ from hwnas.trial import Outcome
 
 ROOT = Path(__file__).parents[1]
 KNOBS = {name: [0, 1, 2, 3] for name in "abcd"}
+NAMES = ['a "b" ??= \\', "grün*", "猫"]
 SERIAL = ("--executor=Serial", "--executor.threads=1")
 
 
@@ -43,6 +45,17 @@ def write_table(path):
         lines.append(",".join(map(str, [*values, landscape(knobs), size(knobs)["size_kb"], cheap])))
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def photos():
+    rng = np.random.default_rng(0)
+    for label, name in enumerate(NAMES):
+        Path("photos", name).mkdir(parents=True)
+        for index in range(20):
+            pixels = rng.integers(120, size=(*rng.integers(24, 50, 2), 3), dtype=np.uint8)
+            pixels[..., label] += 100
+            Image.fromarray(pixels).save(Path("photos", name, f"{index}.JPG"))
+    return "--data=ImageFolder", "--data.path=photos"
 
 
 def trial_rows(run):

@@ -1,12 +1,27 @@
 """The manual's snippets run, and its links lead somewhere."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from hwnas.cli.config import FitConfig
+from tests.helpers import ROOT, SERIAL, photos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ONE_WORKER = (*SERIAL, "--executor.workers=1")
+TINY_PROXY = ("--trainer.max_epochs=1", "--proxy.max_images=64", "--proxy.max_validation=32")
+# What to add to a command that contains each text.
+SCALED_DOWN = {
+    "fit": (*ONE_WORKER, *TINY_PROXY),
+    "quickstart": ("--max_proposals=3",),
+    "--config deploy": ("--max_proposals=2",),
+    "aci_": ("--max_proposals=2", "--data=Digits"),
+    "--config frontier": ("--proposer.budget=30",),
+    "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),
+    "train run": (*ONE_WORKER, "--top=1", "--epochs=1", "--train.tolerance=1"),
+}
 
 
 def blocks(language):
@@ -25,6 +40,19 @@ def test_a_python_snippet_runs(code):
     names = {"__name__": "snippet"}
     exec(code, names)
     assert len(names) > 2
+
+
+@pytest.mark.parametrize("code", [block for block in blocks("sh") if "hwnas " in block.values[0]])
+def test_the_commands_run_at_a_small_scale(code, cli):
+    photos()
+    Path("configs").symlink_to(ROOT / "configs")
+    for line in re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M):
+        command, *words = shlex.split(line, comments=True)
+        if command == "fit":
+            FitConfig(words)  # as written, before an override hides a wrong key
+        smaller = (key for text, keys in SCALED_DOWN.items() if text in line for key in keys)
+        status, _, errors = cli(command, *words, *smaller)
+        assert status == 0, errors
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

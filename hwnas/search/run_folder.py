@@ -24,6 +24,7 @@ from hwnas.trial import Trial
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
 RESULT_COLUMNS = ("accuracy", "reward", "bound", "audited", "cached", "seconds", "failure")
 REFRESH_S = 5.0
+_FREE_FORM = re.compile(r"^limits\.|\.dict_kwargs\.")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*([eE][+-]?\d+)?$)")
 
 
@@ -77,7 +78,8 @@ class RunFolder(Tracker):
     def _refuse_changes(self, stored: Header, new: Header) -> None:
         advice = "Undo that to resume it, or choose another run_dir."
         was, now = (flat_settings(json.loads(json.dumps(h.settings))) for h in (stored, new))
-        for key in was | now:
+        # A key that a later hwnas or Lightning added is no change, but a new limit is.
+        for key in [*was, *filter(_FREE_FORM.search, now)]:
             require(
                 was.get(key) == now.get(key),
                 f"The run in {self.path} has {key}={json.dumps(was.get(key))}, but this one has "

@@ -11,23 +11,11 @@ from PIL import Image
 import hwnas
 from hwnas.deploy import checkpoints, export
 from hwnas.tflite import c_source, micro
-from tests.helpers import SERIAL
+from tests.helpers import NAMES, SERIAL, photos
 
 pytest.importorskip("tflite_micro")
-NAMES = ['a "b" ??= \\', "grün*", "猫"]
 QUICK = *SERIAL, "--max_evaluations=3", "--trainer.max_epochs=1", "--run_dir=run"
 SMALL = '--limits={"macs_count": 400000, "ram_kb": 24}'
-
-
-def photos():
-    rng = np.random.default_rng(0)
-    for label, name in enumerate(NAMES):
-        Path("photos", name).mkdir(parents=True)
-        for index in range(20):
-            pixels = rng.integers(120, size=(*rng.integers(24, 50, 2), 3), dtype=np.uint8)
-            pixels[..., label] += 100
-            Image.fromarray(pixels).save(Path("photos", name, f"{index}.JPG"))
-    return "--data=ImageFolder", "--data.path=photos"
 
 
 def spectrograms(mean):

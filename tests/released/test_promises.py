@@ -1,0 +1,62 @@
+"""Programs and files from the first release keep working. Add to these records; never edit them."""
+
+import inspect
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import pytest
+
+import hwnas
+from hwnas.architecture import Architecture
+from hwnas.frontier import Margin
+from hwnas.targets import Board
+from tests.helpers import summary_of, trial_rows
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def run():
+    return shutil.copytree(HERE / "format-1", Path("run"))
+
+
+def test_public_names_keep_their_arguments_in_order():
+    for name, *arguments in map(str.split, (HERE / "names.txt").read_text().splitlines()):
+        found = pkgutil.resolve_name(name)
+        if arguments:
+            today = [key for key in inspect.signature(found).parameters if key != "self"]
+            assert today[: len(arguments)] == arguments, name
+
+
+def test_a_stored_search_goes_on(cli, run):
+    stored = trial_rows(run)
+    assert cli("report", run)[0] == 0
+    assert cli("fit", "--config", run / "config.yaml", "--max_proposals=14")[0] == 0
+    assert trial_rows(run)[:12] == stored
+    assert summary_of(run)["proposed"] == 14
+
+
+def test_a_key_that_the_stored_run_lacks_is_no_change_but_a_new_limit_is(cli, refusal, run):
+    start, *rest = (run / "journal.jsonl").read_text().splitlines(keepends=True)
+    event = json.loads(start)
+    del event["settings"]["gate"]["top_k"]
+    (run / "journal.jsonl").write_text(json.dumps(event) + "\n" + "".join(rest))
+    again = "fit", "--config", run / "config.yaml"
+    assert cli(*again)[0] == 0
+    assert "limits.ram_kb" in refusal(*again, "--limits.ram_kb=50")
+
+
+def test_a_stored_winner_loads_and_exports(cli, run):
+    assert hwnas.load_model(run).classes == tuple("0123456789")
+    assert cli("export", run)[0] == 0
+    card = json.loads((run / "export/card.json").read_text())
+    assert card["accuracy_int8"] == pytest.approx(245 / 269, abs=1e-4)
+
+
+def test_a_stored_margin_and_latency_model_load(run):
+    assert Margin.load(run / "margin.json").keep([0.5, 0.46, 0.44]) == [True, True, False]
+    three_operations = Architecture.parse("8x8x1 > plain4k3@8b > dense10")
+    board = Board(latency_model=str(run / "latency.json"))
+    assert board.costs(three_operations)["latency_ms"] == 1.5
