@@ -52,14 +52,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--filters", nargs="+", default=FILTERS, choices=FILTERS)
-    parser.add_argument("--deltas", nargs="+", default=DELTAS, type=float)
+    parser.add_argument("--deltas", nargs="+", default=DELTAS, type=float, help="of Recall")
+    parser.add_argument("--aci_deltas", nargs="+", default=[0.1], type=float, help="of both ACIs")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/bench_filters.jsonl"))
     args = parser.parse_args()
 
-    axes = args.tables, PROPOSERS, PERCENTILES, args.deltas
-    jobs = list(product(args.filters, *axes, range(args.seeds)))
+    cells = list(product(args.tables, PROPOSERS, PERCENTILES))
+    deltas = {f: args.deltas if f == "Recall" else args.aci_deltas for f in args.filters}
+    jobs = [
+        (name, *cell, delta, seed)
+        for name in args.filters
+        for cell, delta, seed in product(cells, deltas[name], range(args.seeds))
+    ]
     results = resumable_map(measure, jobs, args.out, args.workers)
 
     def runs(key, *cell):
@@ -69,23 +75,23 @@ def main() -> None:
             if all(part in (None, have) for part, have in zip(cell, job, strict=False))
         ])  # fmt: skip
 
-    def by_delta(key, *cell):
-        return " / ".join(f"{100 * runs(key, *cell, delta).mean():.1f}" for delta in args.deltas)
+    def by_delta(key, name, *cell):
+        return " / ".join(f"{100 * runs(key, name, *cell, d).mean():.1f}" for d in deltas[name])
 
     shown = [name for name in args.filters if name != "AuditedACI"]
-    print(f"Mean percent of good proposals lost and of others skipped, at delta {args.deltas}")
+    print(f"Mean percent of good proposals lost and of others skipped, at delta {deltas}")
     print_table(
         ["Table", "Proposer", "τ", *(f"{f} {key}" for f in shown for key in ("lost", "skipped"))],
         [
             [*cell, *(by_delta(key, f, *cell) for f in shown for key in ("lost", "skipped"))]
-            for cell in product(*axes[:3])
+            for cell in cells
         ],
     )
     if "Recall" in args.filters:
-        worst = max(runs("lost", "Recall", *cell).mean() / cell[-1] for cell in product(*axes))
+        worst = max(runs("lost", "Recall", *c, d).mean() / d for c in cells for d in args.deltas)
         print(f"Recall's worst cell loses {worst:.2f} of delta")
     rows = []
-    for name, delta in product(args.filters, args.deltas):
+    for name, delta in [(f, d) for f in args.filters for d in deltas[f]]:
         cell = name, None, None, None, delta
         error = np.abs(runs("coverage", *cell) - (1 - delta)).mean()
         row = [name, delta, "" if name == "Recall" else f"{error:.3f}", "", ""]

@@ -6,7 +6,7 @@ import heapq
 import tempfile
 import time
 from concurrent.futures import Future
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 import psutil
@@ -14,10 +14,10 @@ from common import TABLES, half_width, print_table, shared_table
 
 import hwnas
 from hwnas import Gate, Search
-from hwnas.conformal import ACI, NoFilter
+from hwnas.conformal import ACI, AuditedACI, NoFilter
 from hwnas.evaluator import attempt
 from hwnas.executors.pool import Pool
-from hwnas.proposers import Evolution, Random
+from hwnas.proposers import Random
 from hwnas.proposers.ppo import PPO
 from hwnas.search import loop
 
@@ -106,27 +106,27 @@ class SimulatedWorkers(Pool):
 
 def workers(seeds: int = 5) -> None:
     table, rows = shared_table(TABLES[0]), []
-    searches = {
-        "ACI, Random": lambda: (ACI(), Random()),
-        "ACI, Evolution": lambda: (ACI(), Evolution()),
-        "ACI, PPO": lambda: (ACI(), PPO()),
-        "no filter, Random": lambda: (NoFilter(), Random()),
-    }
-    for name, parts in searches.items():
-        rows.append([name])
-        for size in (1, 8, 64):
-            used, covered = [], []
-            for seed in range(seeds):
-                (filter, proposer), pool = parts(), SimulatedWorkers(size, seed)
-                summary = Search(
-                    table, filter=filter, proposer=proposer, seed=seed, max_proposals=5000
-                ).run(executor=pool)
-                used.append(pool.busy / (size * pool.now))
-                covered.append(summary.coverage)
-            rows[-1].append(f"{np.mean(used):.0%}")
-            if summary.coverage is not None:
-                rows[-1][-1] += f", {np.mean(covered):.3f} ± {half_width(covered):.3f}"
-    print_table(["Utilization, coverage (target 0.9)", "1 worker", "8", "64"], rows)
+    truth = table.evaluator().scores
+
+    def simulate(filter, proposer, size, seed):
+        pool = SimulatedWorkers(size, seed)
+        search = Search(table, filter=filter(), proposer=proposer(), seed=seed, max_proposals=5000)
+        summary = search.run(executor=pool)
+        hits = [
+            truth[tuple(t.knobs.values())] <= t.bound for t in search.trials if t.bound is not None
+        ]
+        coverages = (summary.coverage, np.mean(hits)) if hits else (np.nan, np.nan)
+        return pool.busy / (size * pool.now), summary.evaluated, *coverages
+
+    pairs = (NoFilter, Random), (AuditedACI, Random), (ACI, Random), (ACI, PPO)
+    for (filter, proposer), size in product(pairs, (1, 8, 64)):
+        runs = [simulate(filter, proposer, size, seed) for seed in range(seeds)]
+        used, evaluated, *coverages = np.transpose(runs)
+        name = f"{filter.__name__}, {proposer.__name__}"
+        shares = (f"{values.mean():.3f} ± {half_width(values):.3f}" for values in coverages)
+        rows.append([name, size, f"{used.mean():.0%}", f"{evaluated.mean():.0f}", *shares])
+    header = ["Search", "Workers", "Utilization", "Evaluated", "Coverage of those", "Of all"]
+    print_table(header, rows)
 
 
 if __name__ == "__main__":
