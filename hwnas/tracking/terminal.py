@@ -75,8 +75,10 @@ class Terminal(Tracker):
         ]
         if tally.coverage is not None:
             parts.append(f"coverage {tally.coverage:.2f}")
-        if tally.best:
-            parts.append(f"best {tally.best.accuracy:.1%}")
+        if best := tally.best:
+            # With a cost penalty the best's accuracy can fall, so the reward leads.
+            reward = "" if best.reward == best.accuracy else f"reward {best.reward:.3f} at "
+            parts.append(f"best {reward}{best.accuracy:.1%}")
         share = self._share(tally)
         if self._started and share > self._initial_share:
             pace = (time.monotonic() - self._started) / (share - self._initial_share)
