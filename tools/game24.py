@@ -10,7 +10,7 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 from hwnas.errors import missing_extra
-from hwnas.frontier import TreeProblem
+from hwnas.frontier import UCT, TreeProblem, search
 
 Numbers = tuple[Fraction, ...]
 Scorer = Callable[[Numbers, np.random.Generator], float]
@@ -73,7 +73,8 @@ class LanguageModelScorer:
             raise missing_extra("The language-model scorer", "llm") from error
         self.__name__, self._known = name, {}
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self._model = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
+        # Most CPUs are many times slower in the bfloat16 that such models are stored in.
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(name).float().eval()
         self._answers = [
             self._tokenizer.encode(word, add_special_tokens=False)[0] for word in ("Yes", "No")
         ]
@@ -96,3 +97,22 @@ class LanguageModelScorer:
         with torch.no_grad():
             yes, no = self._model(**prompt).logits[0, -1, self._answers].tolist()
         return 1 / (1 + math.exp(no - yes))
+
+
+def main(count: int = 100) -> None:
+    """How well each scorer tells the states after one move apart, and how a search fares on it."""
+    from sklearn.metrics import roc_auc_score
+
+    rng, hands = np.random.default_rng(0), puzzles()
+    reached = sorted({state for hand in hands for state in moves(hand)})
+    groups = [[state for state in reached if solvable(state) == truth] for truth in (False, True)]
+    states = [group[i] for group in groups for i in rng.choice(len(group), count, replace=False)]
+    for scorer in (biased_scorer, LanguageModelScorer()):
+        area = roc_auc_score([*map(solvable, states)], [scorer(state, rng) for state in states])
+        trace = search(Game24(tuple(map(Fraction, (4, 9, 10, 13))), scorer), UCT(), budget=200)
+        ending = "unsolved" if trace.solution is None else "solved"
+        print(f"{scorer.__name__}: AUC {area:.2f}; 4 9 10 13 is {ending} after {trace.calls} calls")
+
+
+if __name__ == "__main__":
+    main()
