@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from hwnas.executors.worker import environment
+from hwnas.environment import environment
 from hwnas.spaces import Table
 
 ROOT = Path(__file__).resolve().parents[1]

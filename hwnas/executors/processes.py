@@ -13,11 +13,11 @@ from typing import Any, cast
 import cloudpickle
 import psutil
 
+from hwnas.environment import environment
 from hwnas.errors import HwnasError
 from hwnas.evaluator import Evaluator, attempt
 from hwnas.executors.base import cores
 from hwnas.executors.pool import Pool, Worker, WorkerLostError
-from hwnas.executors.worker import environment
 from hwnas.trial import Candidate, Outcome
 
 MAX_AUTO_WORKERS = 8  # more would delay feedback by a large share of a typical budget

@@ -9,11 +9,11 @@ import warnings
 from typing import Any, cast
 from unittest import mock
 
+from hwnas.environment import environment
 from hwnas.errors import HwnasError, missing_extra, require
 from hwnas.evaluator import Evaluator, attempt
 from hwnas.executors.base import cores
 from hwnas.executors.pool import LOOKAHEAD, Pool, Worker, WorkerLostError
-from hwnas.executors.worker import environment
 from hwnas.trial import Candidate, Outcome
 
 

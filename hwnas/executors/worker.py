@@ -11,18 +11,6 @@ from typing import Any
 from hwnas.errors import HwnasError
 from hwnas.evaluator import attempt
 
-# glibc otherwise returns each freed activation to the kernel, and faults it in again next step.
-MALLOC_SETTINGS = {
-    "MALLOC_TRIM_THRESHOLD_": str(2 << 30),
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
-
-
-def environment(threads: int) -> dict[str, str]:
-    libraries = ("OMP", "MKL", "OPENBLAS")
-    return MALLOC_SETTINGS | {f"{name}_NUM_THREADS": str(threads) for name in libraries}
-
 
 def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -33,6 +33,14 @@ def table(table_csv):
     return ("fit", "--config", "table", f"--space.path={table_csv}", "--max_evaluations=30")
 
 
+def test_the_command_shortens_openmps_spin_before_torch_reads_it():
+    code = "from hwnas.cli import main; main(['boards']); import torch"
+    variables = {k: v for k, v in os.environ.items() if k != "GOMP_SPINCOUNT"}
+    variables["OMP_DISPLAY_ENV"] = "verbose"
+    shown = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True)
+    assert b"GOMP_SPINCOUNT = '10000'" in shown.stderr
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys; from hwnas.cli import main; main(['--help']); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], text=True)

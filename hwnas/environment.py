@@ -1,0 +1,15 @@
+"""Variables that native libraries read once, as a process starts."""
+
+# glibc otherwise returns each freed activation to the kernel, and faults it in again next step.
+MALLOC_SETTINGS = {
+    "MALLOC_TRIM_THRESHOLD_": str(2 << 30),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+# With OpenMP's own long spin, one core that is busy elsewhere makes a training ten times slower.
+SPIN_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
+
+
+def environment(threads: int) -> dict[str, str]:
+    counts = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
+    return MALLOC_SETTINGS | SPIN_SETTINGS | counts
