@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from hwnas.conformal import Filter, Recall
+from hwnas.environment import shorten_spin
 from hwnas.errors import require
 from hwnas.evaluator import Evaluator, FunctionEvaluator, checked
 from hwnas.executors import Executor, Serial
@@ -27,6 +28,7 @@ from hwnas.trial import Choices, Costs, Outcome, Trial, Value
 
 def fit(config: str | Path, overrides: Mapping[str, Any] | None = None) -> Summary:
     """Runs `hwnas fit`. `overrides` maps the command's keys, such as `filter.delta`, to values."""
+    shorten_spin()
     from hwnas.cli.fit import search  # imports Lightning
 
     arguments = ["--config", str(config)]

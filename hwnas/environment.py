@@ -1,5 +1,7 @@
 """Variables that native libraries read once, as a process starts."""
 
+import os
+
 # glibc otherwise returns each freed activation to the kernel, and faults it in again next step.
 MALLOC_SETTINGS = {
     "MALLOC_TRIM_THRESHOLD_": str(2 << 30),
@@ -11,5 +13,12 @@ SPIN_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
 
 
 def environment(threads: int) -> dict[str, str]:
-    counts = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
-    return MALLOC_SETTINGS | SPIN_SETTINGS | counts
+    """For a worker. The user's own tuning is kept, but the thread counts are the executor's."""
+    tuning = {k: os.environ.get(k, v) for k, v in (MALLOC_SETTINGS | SPIN_SETTINGS).items()}
+    return tuning | {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
+
+
+def shorten_spin() -> None:
+    """For this process. It takes effect only before torch is imported."""
+    for name, value in SPIN_SETTINGS.items():
+        os.environ.setdefault(name, value)

@@ -123,7 +123,10 @@ def workers(seeds: int = 5) -> None:
         runs = [simulate(filter, proposer, size, seed) for seed in range(seeds)]
         used, evaluated, *coverages = np.transpose(runs)
         name = f"{filter.__name__}, {proposer.__name__}"
-        shares = (f"{values.mean():.3f} ± {half_width(values):.3f}" for values in coverages)
+        shares = (
+            "" if np.isnan(values).all() else f"{values.mean():.3f} ± {half_width(values):.3f}"
+            for values in coverages
+        )
         rows.append([name, size, f"{used.mean():.0%}", f"{evaluated.mean():.0f}", *shares])
     header = ["Search", "Workers", "Utilization", "Evaluated", "Coverage of those", "Of all"]
     print_table(header, rows)

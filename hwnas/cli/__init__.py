@@ -10,7 +10,7 @@ from types import FrameType
 
 from hwnas import __version__
 from hwnas.cli.shipped import config_names
-from hwnas.environment import SPIN_SETTINGS
+from hwnas.environment import shorten_spin
 from hwnas.errors import HwnasError
 
 COMMANDS = {
@@ -61,8 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         raise Interrupted
 
     previous = {s: signal.signal(s, interrupt) for s in (signal.SIGINT, signal.SIGTERM)}
-    for name, value in SPIN_SETTINGS.items():
-        os.environ.setdefault(name, value)
+    shorten_spin()
     try:
         import_module(f"hwnas.cli.{command}").main(rest)
     except BaseException as error:

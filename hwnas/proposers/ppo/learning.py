@@ -13,7 +13,7 @@ from hwnas.errors import require
 from hwnas.proposers.base import Proposer
 from hwnas.seeding import derive_seed
 from hwnas.spaces.base import Knob
-from hwnas.trial import Trial, Value
+from hwnas.trial import Choices, Trial, Value
 
 HIDDEN = 64
 REJECTION_REWARD = -1.0
@@ -134,6 +134,13 @@ class TwoActors(Proposer):
             nn.init.zeros_(self._critic.weight)
         parameters = nn.ModuleList([*self._actors, self._critic]).parameters()
         self._optimizer = torch.optim.Adam(parameters, self.lr, fused=True)
+
+    def _path_to(self, leaf: Choices) -> Iterator[tuple[Choices, Knob]]:
+        """Each decision on the way to a leaf, after the prefix at which it was made."""
+        prefix: Choices = {}
+        while knob := self.space.next_knob(prefix):
+            yield prefix, knob
+            prefix = {**prefix, knob.name: leaf[knob.name]}
 
     def _improve(self, decisions: Sequence[Decision], states: Tensor, targets: Tensor) -> None:
         """Fits the critic at `states` to `targets`, and the actors to the difference."""

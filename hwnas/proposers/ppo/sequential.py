@@ -159,13 +159,12 @@ class SequentialPPO(TwoActors):
         rewards: list[float] = []
         ends = []
         for episode in episodes:
-            prefix: dict[str, Value] = {}
-            while knob := self.space.next_knob(prefix):
-                state = self.space.features(prefix)
-                prefix[knob.name] = episode.knobs[knob.name]
+            for before, knob in self._path_to(episode.knobs):
                 if self._is_sampled(knob):
                     continue
-                decisions.append(Decision(len(rewards), state, knob, prefix[knob.name]))
+                state, value = self.space.features(before), episode.knobs[knob.name]
+                prefix = {**before, knob.name: value}
+                decisions.append(Decision(len(rewards), state, knob, value))
                 if len(states) == len(rewards):  # the first decision of a step
                     states.append(state)
                 if not self._layered or self.space.is_buildable(prefix):

@@ -71,11 +71,9 @@ class PPO(TwoActors):
     def _learn(self, trials: list[Trial]) -> None:
         decisions = []
         for sample, trial in enumerate(trials):
-            prefix: dict[str, Value] = {}
-            while knob := self.space.next_knob(prefix):
+            for prefix, knob in self._path_to(trial.knobs):
                 state = self.space.features(prefix) if knob.quantization else _CONSTANT
-                prefix[knob.name] = trial.knobs[knob.name]
-                decisions.append(Decision(sample, state, knob, prefix[knob.name]))
+                decisions.append(Decision(sample, state, knob, trial.knobs[knob.name]))
         rewards = torch.tensor([training_reward(trial) for trial in trials])
         self._improve(decisions, torch.ones(len(trials), 1), rewards)
         self._configuration_logits = self._actors[0].logits(_CONSTANT)
