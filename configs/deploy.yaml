@@ -4,7 +4,17 @@
 #   hwnas export run
 max_evaluations: 60
 data: Digits
-space: Edge
+space:
+  class_path: Edge
+  init_args:
+    pyramid: true
+    stem_widths: [4, 8, 12, 16, 24, 32]
+    # Close steps let a model use nearly all of a limit.
+    widths:
+      - [8, 12, 16, 20, 24, 28, 32, 40]
+      - [12, 16, 20, 24, 32, 40, 48, 56, 64]
+      - [16, 24, 32, 40, 48, 56, 64, 80, 96]
+      - [24, 32, 40, 48, 56, 64, 80, 96, 128]
 target:
   class_path: Board
   init_args:
@@ -30,3 +40,6 @@ proxy:
   max_validation: 3000
 trainer:
   max_epochs: 4
+train:
+  top: 2
+  images: 2500000

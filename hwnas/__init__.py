@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hwnas.search.summary import Summary
     from hwnas.trial import Trial
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Accuracy",
     "Gate",

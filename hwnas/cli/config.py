@@ -15,8 +15,9 @@ from platformdirs import user_cache_path
 
 import hwnas.data
 import hwnas.proposers.ppo  # noqa: F401  (a short class name resolves only once it is imported)
+from hwnas import __version__
 from hwnas.cli.parse_errors import explain
-from hwnas.cli.shipped import find_config
+from hwnas.cli.shipped import as_released, find_config
 from hwnas.conformal import Filter
 from hwnas.data.batches import Augmentation
 from hwnas.deploy.training import Training
@@ -71,10 +72,11 @@ class _Parser(LightningArgumentParser):
 
 
 class FitConfig(LightningCLI):
-    """Parses, and instantiates nothing until `build` asks: a table's search loads no images."""
+    """Parses, and instantiates nothing until `build` asks: a table's search loads no images.
+    Shipped configs are read as the given version of hwnas had them."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self._arguments = _with_config_paths(arguments)
+    def __init__(self, arguments: Sequence[str], version: str = __version__) -> None:
+        self._arguments = _with_config_paths(arguments, version)
         with warnings.catch_warnings():
             # Keeping shared arguments such as delta across a change of class is what users want.
             warnings.filterwarnings(
@@ -165,7 +167,7 @@ def _users_code(parts: Sequence[object]) -> list[str]:
     return sources
 
 
-def _with_config_paths(arguments: Sequence[str]) -> list[str]:
+def _with_config_paths(arguments: Sequence[str], version: str) -> list[str]:
     """Resolves shipped configs' names, and refuses an override that a later file would undo."""
     resolved: list[str] = []
     words, first_override = iter(arguments), None
@@ -184,7 +186,7 @@ def _with_config_paths(arguments: Sequence[str]) -> list[str]:
             f"{first_override} comes before --config, so the file would silently undo it. Put "
             "--config first, and the overrides after it.",
         )
-        resolved += [flag, str(path := _checked_yaml(find_config(value)))]
+        resolved += [flag, str(path := _checked_yaml(as_released(find_config(value), version)))]
         if path.name == CONFIG and path.with_name(JOURNAL).exists():
             resolved.append(f"--run_dir={path.parent}")  # the folder may have been copied or moved
     return resolved

@@ -12,6 +12,7 @@ from hwnas.cli.config import FitConfig
 from hwnas.data.dataset import Dataset, Split
 from hwnas.data.foreign import load_dataset, load_test_split
 from hwnas.deploy.finalists import FOLDER, architecture_of
+from hwnas.deploy.training import FullTraining
 from hwnas.errors import HwnasError, require
 from hwnas.problem import require_costs, tightest
 from hwnas.search.run_folder import CONFIG, load_history
@@ -52,6 +53,12 @@ class FinishedRun:
             "again.",
         )
         return dataset, load_test_split(self.data, dataset)
+
+    def full_training(self, dataset: Dataset) -> FullTraining:
+        recipe, augmentation, model = map(self.cli.build, ("train", "augmentation", "model"))
+        trainer, identity = self.cli.trainer_and_recipe(model)
+        root = self.folder / FOLDER
+        return FullTraining(dataset, recipe, augmentation, model, trainer, root, identity["code"])
 
     @contextmanager
     def locked(self) -> Iterator[None]:

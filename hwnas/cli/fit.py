@@ -11,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+from hwnas import __version__
 from hwnas.cli.config import FitConfig
 from hwnas.conformal import Normalized
 from hwnas.data.foreign import load_dataset
@@ -23,7 +24,7 @@ from hwnas.proxy.cache import Cache
 from hwnas.proxy.evaluator import ProxyEvaluator
 from hwnas.search.budget import Budget
 from hwnas.search.loop import Loop, Storage
-from hwnas.search.run_folder import CONFIG
+from hwnas.search.run_folder import CONFIG, version_that_began
 from hwnas.search.summary import Summary, summary_rows
 from hwnas.spaces import NetworkSpace, Table
 from hwnas.tracking.terminal import Terminal
@@ -47,12 +48,14 @@ def main(arguments: Sequence[str]) -> None:
 def search(arguments: Sequence[str]) -> Summary:
     require(arguments, "Name a config, as in: hwnas fit --config quickstart")
     cli = FitConfig(arguments)
+    folder = _run_folder(cli.config.run_dir)
+    if (version := version_that_began(folder)) != __version__:
+        cli = FitConfig(arguments, version)  # so that the same command still resumes it
     config = cli.config
     budget = Budget(config.max_proposals, config.max_evaluations, config.max_failures)
     proposer, filter, gate, executor = map(cli.build, ("proposer", "filter", "gate", "executor"))
     gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
     cli.build("train")
-    folder = _run_folder(config.run_dir)
     config.run_dir = str(folder.absolute())
     resolved, terminal = cli.dump(), Terminal(budget)
     problem, evaluator, fingerprint = build_problem(cli, terminal.notice)

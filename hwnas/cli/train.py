@@ -24,7 +24,7 @@ _OTHER_KEYS = (
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("train", _OTHER_KEYS)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--top", type=int, help="How many of the best to train. Default: 3.")
+    parser.add_argument("--top", type=int, help="How many of the best to train: train.top.")
     parser.add_argument("--trial", type=int, nargs="+", help="Train these trials instead.")
     parser.add_argument("--epochs", type=int, help="Default: 30 to 100, by the size of the data.")
     parser.add_argument(
@@ -45,26 +45,22 @@ def _train(folder: Path, overrides: Sequence[str], picked: Sequence[int] | None)
     # These load Lightning, which --help and --front should not wait for.
     from hwnas.cli.finished_run import FinishedRun
     from hwnas.deploy import finalists
-    from hwnas.deploy.training import FullTraining
     from hwnas.executors import Processes, Serial
     from hwnas.executors.pool import Pool
 
     run = FinishedRun(folder, overrides)
-    recipe, augmentation, model = map(run.cli.build, ("train", "augmentation", "model"))
+    top = run.cli.build("train").top
     target, limits = run.target_and_limits()
 
     def fits(architecture: Architecture) -> bool:
         costs = target.costs(architecture)
         return all(costs[name] <= limit for name, limit in limits.items())
 
-    trials = finalists.choose(run.history.trials, recipe.top, picked, fits)
+    trials = finalists.choose(run.history.trials, top, picked, fits)
     dataset, test = run.read_data(finalists.architecture_of(trials[0]).task)
     for note in dataset.notes:
         print(note)
-    trainer, identity = run.cli.trainer_and_recipe(model)
-    root = folder / finalists.FOLDER
-    training = FullTraining(dataset, recipe, augmentation, model, trainer, root, identity["code"])
-    executor = run.cli.build("executor")
+    training, executor = run.full_training(dataset), run.cli.build("executor")
     if isinstance(executor, Pool) and not any(key.startswith("--executor") for key in overrides):
         # The search's settings were for many short trainings.
         executor.workers, executor.timeout_s = min(len(trials), executor.workers or 1), None

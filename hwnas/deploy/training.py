@@ -31,7 +31,7 @@ from hwnas.trial import Candidate, Outcome
 
 FORMAT_VERSION = 1
 MODEL, SCORES = "model.npz", "scores.json"
-DEFAULT_IMAGES, DEFAULT_EPOCHS = 500_000, (30, 100)
+DEFAULT_EPOCHS = 30, 100
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
 TUNING_SHARE, TUNING_LR = 0.1, 5e-4
 
@@ -42,7 +42,7 @@ class Training:
 
     Args:
         top: How many of the best candidates are trained.
-        epochs: Null takes those that show about 500,000 images, from 30 to 100.
+        epochs: Null takes those that show about `images` images, from 30 to 100.
         lr: The peak learning rate.
         weight_decay: The decay of convolution and dense weights.
         label_smoothing: The share of each label that is spread over all classes.
@@ -50,6 +50,7 @@ class Training:
         tolerance: Quantization-aware fine-tuning follows if rounding costs more validation
             accuracy than this.
         seed: Seeds the weights and the batches.
+        images: Sets the epochs where they are null.
     """
 
     top: int = 3
@@ -60,10 +61,12 @@ class Training:
     batch_size: int = 128
     tolerance: float = 0.004
     seed: int = 0
+    images: int = 500_000
 
     def __post_init__(self) -> None:
         require(self.top > 0, f"train.top must be above 0, not {self.top}.")
         require(self.epochs is None or self.epochs > 0, "train.epochs must be above 0.")
+        require(self.images > 0, f"train.images must be above 0, not {self.images}.")
         require(self.lr > 0 and self.weight_decay >= 0, "train.lr or .weight_decay is too low.")
         require(0 <= self.label_smoothing < 1, "train.label_smoothing must lie in [0, 1).")
         require(self.batch_size >= 4, f"train.batch_size must be 4 or more: {self.batch_size}.")
@@ -88,9 +91,10 @@ class FullTraining(Evaluator):
         self.gpus = trainer.gpus
         fewest, most = DEFAULT_EPOCHS
         self.epochs = training.epochs or min(
-            max(DEFAULT_IMAGES // len(dataset.train), fewest), most
+            max(training.images // len(dataset.train), fewest), most
         )
         settings = asdict(replace(training, top=1, epochs=self.epochs))
+        del settings["images"]  # it acts only through the epochs
         self._setting = (
             f"{dataset.fingerprint()} {dataset.class_names} {settings} {augmentation} {recipe}"
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from hwnas import __version__
 from hwnas.errors import HwnasError, require
 from hwnas.trial import Trial
 
@@ -31,6 +32,7 @@ class Header:
     settings: Mapping[str, Any] = field(default_factory=dict)
     data: str = ""  # a fingerprint of the images or the table
     delta_is_coverage: bool = True  # Recall's delta limits something else
+    hwnas: str = __version__  # the one that began the run
 
     @property
     def coverage_target(self) -> float | None:
@@ -103,8 +105,8 @@ class JournalWriter:
         self._file = path.open("a+b", buffering=0)
         self._file.truncate(path.read_bytes().rfind(b"\n") + 1)  # drops a torn last line
 
-    def header(self, header: Header, version: str) -> None:
-        event = {"event": "start", "format": FORMAT_VERSION, "hwnas": version, **vars(header)}
+    def header(self, header: Header) -> None:
+        event = {"event": "start", "format": FORMAT_VERSION, **vars(header)}
         self._append(event, durable=True)
 
     def proposal(self, trial: Trial, fed: list[int], features: list[tuple[int, float]]) -> None:

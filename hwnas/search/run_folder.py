@@ -37,6 +37,12 @@ def load_history(folder: str | Path) -> History:
     return history
 
 
+def version_that_began(folder: Path) -> str:
+    """This version, where the folder holds no run yet."""
+    history = read_history(folder / JOURNAL) if (folder / JOURNAL).is_file() else None
+    return history.header.hwnas if history else __version__
+
+
 class RunFolder(Tracker):
     def __init__(self, path: str | Path, header: Header) -> None:
         self.path = Path(path).expanduser()
@@ -73,7 +79,7 @@ class RunFolder(Tracker):
         self.history = history or History(header)
         self.journal = JournalWriter(path)
         if history is None:
-            self.journal.header(header, __version__)
+            self.journal.header(header)
 
     def _refuse_changes(self, stored: Header, new: Header) -> None:
         advice = "Undo that to resume it, or choose another run_dir."

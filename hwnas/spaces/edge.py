@@ -18,6 +18,7 @@ MAX_STAGES, MAX_BLOCKS, MAX_EXPANSION, MAX_RESOLUTION = 6, 8, 8, 1024
 FIRST_MAP = 48  # a stage strides while its feature map is wider than this, halved for each stage
 LAST_MAP = 8  # but it need not go below this,
 MIN_MAP = 3  # and may not go below this
+MAX_GROWTH = 3  # of the width from one stage of a pyramid to the next
 
 
 class Edge(NetworkSpace):
@@ -34,6 +35,9 @@ class Edge(NetworkSpace):
         kernels: Kernel sizes.
         expansions: An inverted bottleneck's inner channels, as a multiple of its input's.
         bits: Weight bit-widths that each stage chooses from. Null is 8. 4 saves flash only.
+        pyramid: Leave out shapes that waste their budget. A stage is one to three times as wide as
+            the last, none is left out while the map is wider than 8, and only depthwise
+            convolutions take the larger kernels, on maps that are as wide as those.
     """
 
     def __init__(
@@ -46,11 +50,12 @@ class Edge(NetworkSpace):
         kernels: Sequence[int] = (3, 5),
         expansions: Sequence[int] = (2, 3, 4),
         bits: Sequence[Bits] | None = None,
+        pyramid: bool = False,
     ) -> None:
         self.resolutions, self.stem_widths, self.blocks = resolutions, stem_widths, blocks
         self.widths = WIDTHS if widths is None else widths
         self.depths = (0, 1, 2, 3) if depths is None else depths
-        self.kernels, self.expansions = kernels, expansions
+        self.kernels, self.expansions, self.pyramid = kernels, expansions, pyramid
         self.bits = (8,) if bits is None else bits
         require(0 < len(self.widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
         self._lay_out(Shape(96, 96, 3), RESOLUTIONS if resolutions is None else resolutions)
@@ -102,13 +107,32 @@ class Edge(NetworkSpace):
                 continue
             if "stride" in knob.name:
                 return Knob(knob.name, self._strides(prefix, stage), ordered=True)
-            return knob
+            return self._in_pyramid(knob, prefix) if self.pyramid else knob
         return None
 
-    def _strides(self, prefix: Choices, stage: str) -> tuple[Value, ...]:
+    def _in_pyramid(self, knob: Knob, prefix: Choices) -> Knob:
+        role, _, stage = knob.name.partition("_")
+        values = cast(tuple[int, ...], knob.values)
+        if role == "depth" and self._side(prefix) > LAST_MAP:
+            return replace(knob, values=tuple(depth for depth in values if depth))
+        if role == "kernel":
+            depthwise = prefix[f"block_{stage}"] in ("separable", "inverted")
+            largest = max(values[0], self._side(prefix) if depthwise else 0)
+            return replace(knob, values=tuple(kernel for kernel in values if kernel <= largest))
+        if role == "width":
+            last = next(int(prefix[name]) for name in reversed([*prefix]) if "width" in name)
+            wider = tuple(width for width in values if last <= width <= MAX_GROWTH * last)
+            return replace(knob, values=wider or (min(values, key=lambda w: abs(w - last)),))
+        return knob
+
+    def _side(self, prefix: Choices) -> float:
+        """Of a square as large as the feature map that the strides so far leave."""
         shape = _scaled(self._shape, int(prefix["resolution"]))
         strides = (int(value) for name, value in prefix.items() if "stride" in name)
-        side = math.sqrt(shape.height * shape.width) / math.prod(strides)
+        return math.sqrt(shape.height * shape.width) / math.prod(strides)
+
+    def _strides(self, prefix: Choices, stage: str) -> tuple[Value, ...]:
+        side = self._side(prefix)
         if side > max(LAST_MAP, FIRST_MAP >> (int(stage) if stage.isdigit() else 0)):
             return (2,)
         return (1, 2) if side / 2 >= MIN_MAP else (1,)

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 import hwnas
+from hwnas import spaces
 from hwnas.cli.config import PARTS, FitConfig
 from hwnas.cli.shipped import config_names
 from tests.helpers import (
@@ -102,6 +103,12 @@ def test_any_class_can_be_switched_in_without_warnings(name, capfd):
         assert {key: type(config.build(key)).__name__ for key in switches} == switches
     assert config.build("filter").delta == 0.3
     assert (caught, capfd.readouterr().err) == ([], "")
+
+
+@pytest.mark.parametrize("space", ["LeNet", "ResNet", "MobileNet", "Layerwise"])
+def test_another_space_does_not_inherit_the_widths_of_deploy(space):
+    switched = FitConfig(["--config", "deploy", f"--space={space}"]).build("space")
+    assert switched.knobs == getattr(spaces, space)().knobs
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 import hwnas
 from hwnas.architecture import Architecture
 from hwnas.frontier import Margin
 from hwnas.targets import Board
-from tests.helpers import summary_of, trial_rows
+from tests.helpers import SERIAL, summary_of, trial_rows
 
 HERE = Path(__file__).parent
 
@@ -60,3 +61,19 @@ def test_a_stored_margin_and_latency_model_load(run):
     three_operations = Architecture.parse("8x8x1 > plain4k3@8b > dense10")
     board = Board(latency_model=str(run / "latency.json"))
     assert board.costs(three_operations)["latency_ms"] == 1.5
+
+
+def test_the_command_that_began_a_run_resumes_it_after_its_shipped_config_has_changed(cli):
+    shutil.copytree(HERE / "deploy-0.1.0", "run")
+    keys = "--trainer.max_epochs=1", "--limits.macs_count=100000", "--max_evaluations=3", *SERIAL
+    for name, pyramid in (("run", False), ("new", True)):
+        assert cli("fit", "--config", "deploy", *keys, f"--run_dir={name}")[0] == 0
+        config = yaml.safe_load(Path(name, "config.yaml").read_text())
+        assert config["space"]["init_args"]["pyramid"] is pyramid
+        assert summary_of(name)["evaluated"] == 3
+    assert trial_rows("run")[0]["macs_count"] == "95488"
+
+
+def test_a_stored_training_is_not_repeated(cli, run):
+    assert cli("train", run, "--top=1", "--epochs=10", *SERIAL)[0] == 0
+    assert [path.parent.name for path in run.glob("trained/*/model.npz")] == ["fb4a9088c3bc"]

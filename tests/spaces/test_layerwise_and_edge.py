@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
 
 from hwnas import Accuracy, HwnasError
 from hwnas.architecture import Architecture, Shape, Task
+from hwnas.graph import lower
 from hwnas.networks.network import Network
 from hwnas.problem import Problem
 from hwnas.spaces import Edge, Layerwise
@@ -57,3 +60,26 @@ def test_edge_has_many_members_in_16_kib_of_ram():
     assert len({costs["macs_count"] for costs in found}) > 15
     assert max(costs["ram_kb"] for costs in found) <= 16
     assert max(costs["macs_count"] for costs in found) > 500_000
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (96, 96, 3), (49, 10, 1), (8, 8, 1), (3, 2, 1)])
+def test_a_pyramid_widens_to_a_small_map_and_has_no_large_dense_kernel(shape):
+    task, rng = Task(Shape(*shape), 10), np.random.default_rng(0)
+    space = Edge(pyramid=True).for_task(task, resizable=True)
+    leaf, kernels = space.sample(rng), set()
+    for step in range(200):
+        leaf = space.mutate(leaf, rng) if step % 4 else space.sample(rng)
+        widths = [value for name, value in leaf.items() if "width" in name]
+        assert all(last <= width <= 3 * last for last, width in pairwise(widths))
+        graph = lower(space.architecture(leaf, task))
+        last_map = graph[-2].input_shape
+        assert last_map.height * last_map.width <= 9 * 9  # strides round up
+        kernels |= {(op.kind, op.kernel) for op in graph}
+    assert ("conv", 5) not in kernels
+    assert (("depthwise", 5) in kernels) == (shape != (3, 2, 1))
+
+
+def test_a_pyramid_takes_the_nearest_width_where_none_is_in_range():
+    space = Edge(stem_widths=[16], widths=[[4, 8], [64, 128]], depths=[1], pyramid=True)
+    leaf = space.sample(np.random.default_rng(0))
+    assert (leaf["width_0"], leaf["width_1"]) == (8, 64)
