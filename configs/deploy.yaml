@@ -42,4 +42,4 @@ trainer:
   max_epochs: 4
 train:
   top: 2
-  images: 2500000
+  images: 2000000
