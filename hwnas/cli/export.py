@@ -28,7 +28,7 @@ def main(arguments: Sequence[str]) -> None:
     target, limits = run.target_and_limits()
     dataset, test = run.read_data(trained.network.architecture.task)
     require(
-        (dataset.fingerprint(), dataset.class_names) == (winner["data"], trained.classes),
+        (dataset.fingerprint(), dataset.class_names) == (winner.data, trained.classes),
         "The data has changed since the training, so its test split may now hold images that the "
         f"model has seen. Restore it, or run: hwnas train {run.quoted}",
     )
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
         "device, with the kernels' scratch",
         "Work": f"{card['macs_count']:,} MACs" + (f", roughly {latency:.3g} ms" if latency else ""),
     }
-    print(f"Wrote trial {winner['trial']} to {out}: {', '.join(files)}")
+    print(f"Wrote trial {winner.trial} to {out}: {', '.join(files)}")
     for title, text in rows.items():
         print(f"  {title:<10}{text}")
     if card["verified"]:

@@ -11,11 +11,12 @@ from hwnas.architecture import Task
 from hwnas.cli.config import FitConfig
 from hwnas.data.dataset import Dataset, Split
 from hwnas.data.foreign import load_dataset, load_test_split
-from hwnas.deploy.finalists import FOLDER, architecture_of
+from hwnas.deploy.finalists import architecture_of
 from hwnas.deploy.training import FullTraining
 from hwnas.errors import HwnasError, require
 from hwnas.problem import require_costs, tightest
 from hwnas.search.run_folder import CONFIG, load_history
+from hwnas.search.winner import FOLDER
 from hwnas.targets import Target
 from hwnas.trial import Costs
 

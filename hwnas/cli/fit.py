@@ -82,6 +82,8 @@ def search(arguments: Sequence[str]) -> Summary:
     for title, text in summary_rows(summary, loop.history.header):
         terminal.notice(f"  {title:<16}{text}")
     require(summary.best, _why_nothing_was_found(loop))
+    if isinstance(problem.space, NetworkSpace):
+        terminal.notice("These accuracies are from short trainings, which only rank candidates.")
     terminal.notice(f"\nNext:\n  See the run:    hwnas report {shlex.quote(str(folder))}")
     if isinstance(problem.space, NetworkSpace):
         terminal.notice(f"  Train the best: hwnas train {shlex.quote(str(folder))}")

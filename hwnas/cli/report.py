@@ -9,6 +9,7 @@ from hwnas.files import write_atomically
 from hwnas.reports.comparison import comparison_page
 from hwnas.reports.single import single_run_page
 from hwnas.search.run_folder import JOURNAL, load_history
+from hwnas.search.winner import Winner
 
 PAGE = "report.html"
 MAX_RUNS = 1000
@@ -29,7 +30,9 @@ def main(arguments: Sequence[str]) -> None:
     require(len(folders) <= MAX_RUNS, f"A page holds at most {MAX_RUNS} runs, not {len(folders)}.")
     histories = {str(folder): load_history(folder) for folder in folders.values()}
     if len(histories) == 1:
-        page = single_run_page(next(iter(folders)).name, *histories.values())
+        [folder], [history] = folders, histories.values()
+        winner = Winner.read(folder) if Winner.exists(folder) else None
+        page = single_run_page(folder.name, history, winner)
     else:
         page = comparison_page(histories)
     out = options.out or (options.runs[0] if len(options.runs) == 1 else Path())

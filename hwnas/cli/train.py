@@ -4,15 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hwnas.architecture import Architecture
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.search.journal import History
+from hwnas.search.winner import Winner
 from hwnas.trial import pareto_front
-
-if TYPE_CHECKING:
-    from hwnas.deploy.finalists import Winner
 
 MAX_SHIPPED_BYTES = 512 << 20  # larger data stays in this process, and is not copied to workers
 _OTHER_KEYS = (
@@ -85,7 +82,7 @@ def _train(folder: Path, overrides: Sequence[str], picked: Sequence[int] | None)
     print(f"\nNext:  hwnas export {run.quoted}")
 
 
-def _print_finalists(winner: "Winner", history: History, validation: int) -> None:
+def _print_finalists(winner: Winner, history: History, validation: int) -> None:
     from scipy.stats import spearmanr
 
     print(f"\nAccuracy on {validation:,} validation images:")
@@ -108,7 +105,7 @@ def _print_finalists(winner: "Winner", history: History, validation: int) -> Non
     print(f"\nWinner: trial {winner.trial}, {history.trials[winner.trial].description}")
 
 
-def _print_test_scores(winner: "Winner", labels: Iterable[int], balanced: bool) -> None:
+def _print_test_scores(winner: Winner, labels: Iterable[int], balanced: bool) -> None:
     from scipy.stats import binomtest
 
     counts = Counter(labels).values()

@@ -1,9 +1,7 @@
-"""Trains a run's finalists, picks the winner, and keeps the record of both."""
+"""Trains a run's finalists, and picks the winner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
@@ -13,32 +11,12 @@ from hwnas.deploy.trained import Model, Trained, accuracy, predictions
 from hwnas.deploy.training import FORMAT_VERSION, MODEL, SCORES, FullTraining
 from hwnas.errors import HwnasError, require
 from hwnas.executors.base import Executor
-from hwnas.files import read_versioned, write_versioned
+from hwnas.files import read_versioned
 from hwnas.graph import lower
+from hwnas.search.winner import FOLDER, Finalist, Winner
 from hwnas.trial import Candidate, Trial, results
 
-FOLDER, WINNER = "trained", "winner.json"
 SCORE_KEYS = ("validation_float", "validation_int8", "fine_tuned")
-
-
-@dataclass(frozen=True)
-class Finalist:
-    trial: int
-    folder: str
-    proxy_accuracy: float
-    validation_float: float
-    validation_int8: float
-    fine_tuned: bool
-
-
-@dataclass(frozen=True)
-class Winner:
-    trial: int
-    folder: str
-    data: str  # a fingerprint of the images that it was trained and chosen on
-    test_float: float
-    test_int8: float
-    finalists: Sequence[Finalist]
 
 
 def architecture_of(trial: Trial) -> Architecture:
@@ -116,15 +94,14 @@ def crown(run: Path, finalists: Sequence[Finalist], dataset: Dataset, test: Spli
     winner = Winner(
         best.trial, best.folder, dataset.fingerprint(), in_float, in_integers, finalists
     )
-    write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(winner))
+    winner.write(run)
     return winner
 
 
-def load_winner(run: Path) -> tuple[dict[str, Any], Trained]:
+def load_winner(run: Path) -> tuple[Winner, Trained]:
     """Its record, and its model."""
-    path, keys = run / FOLDER / WINNER, ("trial", "folder", "data")
-    stored = read_versioned(path, FORMAT_VERSION, f"hwnas train {run}", *keys)
-    return stored, Trained.load(run / FOLDER / Path(str(stored["folder"])).name / MODEL)
+    winner = Winner.read(run)
+    return winner, Trained.load(run / FOLDER / Path(str(winner.folder)).name / MODEL)
 
 
 def load_model(run_dir: str | Path, quantized: bool = False) -> nn.Module:

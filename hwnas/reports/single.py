@@ -14,6 +14,7 @@ from hwnas.reports.page import COLOURS, GREY, Section, render
 from hwnas.search.journal import History
 from hwnas.search.settings import flat_settings
 from hwnas.search.summary import Tally, summary_rows
+from hwnas.search.winner import Winner
 from hwnas.trial import Trial, cost_text, pareto_front, results
 
 MAX_ROWS = 5000
@@ -21,7 +22,7 @@ MAX_VECTOR_POINTS = 1500
 MAX_COST_CHARTS = 12
 
 
-def single_run_page(name: str, history: History) -> str:
+def single_run_page(name: str, history: History, winner: Winner | None = None) -> str:
     header, trials = history.header, history.trials
     settings = flat_settings(header.settings)
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
@@ -30,8 +31,27 @@ def single_run_page(name: str, history: History) -> str:
     facts += summary_rows(Tally(header, trials).summary(), header)
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{running} trials are running or were interrupted"))
-    sections = [_best(trials), _trade_offs(history), _progress(history), _table(history)]
-    return render(name, facts, sections)
+    best = _best(trials)
+    if winner and all(one.trial < len(trials) for one in winner.finalists):  # a journal can be cut
+        scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
+        facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test images"))
+        best = _winner(winner, trials)
+    return render(name, facts, [best, _trade_offs(history), _progress(history), _table(history)])
+
+
+def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
+    section = _best([trials[winner.trial]])
+    section.title = "The winner of the full training"
+    section.note += " The table has each finalist's validation accuracy."
+    section.header = ["trial", "proxy", "float", "int8", "fine-tuned", "architecture"]
+    section.rows = [
+        [
+            *(one.trial, one.proxy_accuracy, one.validation_float, one.validation_int8),
+            *(one.fine_tuned, trials[one.trial].description),
+        ]
+        for one in winner.finalists
+    ]
+    return section
 
 
 def _best(trials: Sequence[Trial]) -> Section:

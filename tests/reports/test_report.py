@@ -13,7 +13,7 @@ from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverag
 from hwnas.search.run_folder import load_history
 from hwnas.spaces import Grid, Layerwise
 from hwnas.trial import Trial, pareto_front
-from tests.helpers import KNOBS, drive_loop, landscape, network_loop, size
+from tests.helpers import KNOBS, ROOT, drive_loop, landscape, network_loop, size
 
 HOSTILE = "</td><script>window.broken=1</script>$\\x$"
 
@@ -74,6 +74,17 @@ def test_a_run_that_is_still_going(cli, visit):
         assert [int(c.replace(",", "")) for c in cells] == sorted(
             t.costs["macs_count"] for t in loop.trials
         )[::sign]
+
+
+def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
+    shutil.copytree(ROOT / "tests/released/format-1", "run")
+    assert cli("report", "run")[0] == 0
+    page = visit("run/report.html")
+    assert "trial 2: 91.08% int8 and 91.82% float" in page.inner_text("dl")
+    cells = page.locator("section").first.locator("td").all_inner_texts()
+    assert cells[:5] == ["2", "0.3986", "0.9281", "0.9248", "yes"]
+    Path("run/trained/winner.json").write_text('{"format": 1, "finalists": [3]}')
+    assert "winner.json is damaged" in refusal("report", "run")
 
 
 def test_users_text_stays_text(cli, visit):
