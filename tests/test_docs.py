@@ -17,6 +17,7 @@ SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2",),
+    "cifar10/config": ("--max_proposals=2", "--data=ImageFolder", "--data.path=photos"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
     "--config frontier": ("--proposer.budget=30",),
     "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),
@@ -45,7 +46,8 @@ def test_a_python_snippet_runs(code):
 @pytest.mark.parametrize("code", [block for block in blocks("sh") if "hwnas " in block.values[0]])
 def test_the_commands_run_at_a_small_scale(code, cli):
     photos()
-    Path("configs").symlink_to(ROOT / "configs")
+    for folder in ("configs", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
     for line in re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M):
         command, *words = shlex.split(line, comments=True)
         if command == "fit":
