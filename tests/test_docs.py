@@ -12,12 +12,13 @@ from tests.helpers import ROOT, SERIAL, photos
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONE_WORKER = (*SERIAL, "--executor.workers=1")
 TINY_PROXY = ("--trainer.max_epochs=1", "--proxy.max_images=64", "--proxy.max_validation=32")
+PHOTOS = ("--data=ImageFolder", "--data.path=photos")
 # What to add to a command that contains each text.
 SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2",),
-    "cifar10/config": ("--max_proposals=2", "--data=ImageFolder", "--data.path=photos"),
+    "cifar10/config": ("--max_proposals=2", *PHOTOS, "--data.size=32"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
     "--config frontier": ("--proposer.budget=30",),
     "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),
