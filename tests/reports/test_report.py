@@ -81,6 +81,7 @@ def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
     assert cli("report", "run")[0] == 0
     page = visit("run/report.html")
     assert "trial 2: 91.08% int8 and 91.82% float" in page.inner_text("dl")
+    assert "Best by proxy" in page.locator("dt").all_inner_texts()
     cells = page.locator("section").first.locator("td").all_inner_texts()
     assert cells[:5] == ["2", "0.3986", "0.9281", "0.9248", "yes"]
     Path("run/trained/winner.json").write_text('{"format": 1, "finalists": [3]}')
