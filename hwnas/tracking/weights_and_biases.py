@@ -45,6 +45,8 @@ class WandbTracker(Tracker):
             return
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
+        if "HOME" not in os.environ:  # with no folder for its own log, W&B prints it
+            os.environ.setdefault("WANDB_CACHE_DIR", str(folder.absolute() / "wandb" / "cache"))
         import wandb
 
         self._wandb: Any = wandb

@@ -119,3 +119,13 @@ def test_without_a_login_or_a_server_it_goes_offline_with_one_line(table_csv, mo
     assert errors == ""
     assert output.count("W&B is offline") == 1
     assert len(logged("run")[1]) == 5
+
+
+def test_it_is_quiet_without_a_home_folder(table_csv, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for name in ("HOME", "XDG_CACHE_HOME", "WANDB_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    arguments = f"--space.path={table_csv}", "--max_evaluations=5", "--run_dir=run"
+    _, errors = start_command("fit", "--config", "table", *arguments).communicate(timeout=200)
+    assert errors == ""
+    assert len(logged("run")[1]) == 5
