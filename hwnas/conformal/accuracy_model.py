@@ -26,7 +26,7 @@ class AccuracyModel:
 
     def refit(self, queries: Sequence[Query], rewards: Sequence[float]) -> None:
         self._fitted_at = len(queries)
-        latest = {identity(query): index for index, query in enumerate(queries)}
+        latest = {query_key(query): index for index, query in enumerate(queries)}
         rows = np.array(list(latest.values()))
         # Past the cap, the newest half keeps up with drift and a random half covers the rest.
         older = self._rng.permutation(rows[: -MAX_FITTED // 2])[: MAX_FITTED // 2]
@@ -76,7 +76,7 @@ class AccuracyModel:
         return Kernel.prior(groups, np.array([0.25, 0.1]) / variance, 0.2 / variance)
 
 
-def identity(query: Query) -> tuple[bytes, tuple[float, ...], float]:
+def query_key(query: Query) -> tuple[bytes, tuple[float, ...], float]:
     return query.features.tobytes(), query.costs, query.penalty
 
 
@@ -90,9 +90,9 @@ class AuditedFilter(Filter):
     def min_warmup(self) -> int:
         return 5
 
-    def _calibrate(self) -> None:
-        self._model = AccuracyModel(self._queries, self._rewards, self._seed)
+    def on_calibrate(self) -> None:
+        self._model = AccuracyModel(self.seen_queries, self.seen_rewards, self.calibration_seed)
 
     def _refit_if_stale(self) -> None:
-        if self._model.is_stale(len(self._rewards)):
-            self._model.refit(self._queries, self._rewards)
+        if self._model.is_stale(len(self.seen_rewards)):
+            self._model.refit(self.seen_queries, self.seen_rewards)

@@ -38,7 +38,7 @@ class ACI(Split):
     def _step(self, issued: Bound, reward: float, weight: float) -> float:
         return self.gamma * weight * ((reward > issued.value) - self.delta)
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         self.offset += self._step(issued, reward, weight)
 
 
@@ -62,13 +62,13 @@ class AgACI(Split):
             raise ValueError(f"filter.gammas must be one or more numbers above 0, not {gammas}.")
         self.gammas = gammas
 
-    def _calibrate(self) -> None:
-        super()._calibrate()
+    def on_calibrate(self) -> None:
+        super().on_calibrate()
         self._experts = np.full(len(self.gammas), self.offset)
         self._log_weights = np.zeros(len(self.gammas))
         self._steps = 0
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         self._steps += 1
         excess = reward - issued.prediction - self._experts
         losses = np.where(excess >= 0, (1 - self.delta) * excess, -self.delta * excess)
@@ -92,6 +92,8 @@ class Normalized(ACI):
             paper's MLP.
     """
 
+    learns_widths = True
+
     def __init__(
         self,
         delta: float = 0.1,
@@ -104,26 +106,30 @@ class Normalized(ACI):
             raise ValueError(f"filter.refit_period must be 1 or more, not {refit_period}.")
         self.refit_period = refit_period
 
-    def _calibrate(self) -> None:
+    def on_calibrate(self) -> None:
         residuals = self._fit_first_half()
-        features, half = feature_matrix(self._queries), len(self._rewards) // 2
-        errors = np.abs(np.array(self._rewards[:half]) - self._model.predict(features[:half]))
-        self._scale_model = fitted(self.surrogate, features[:half], errors, self._seed + 1)
+        features, half = feature_matrix(self.seen_queries), len(self.seen_rewards) // 2
+        errors = np.abs(np.array(self.seen_rewards[:half]) - self._model.predict(features[:half]))
+        self._scale_model = fitted(
+            self.surrogate, features[:half], errors, self.calibration_seed + 1
+        )
         self.offset = self._quantile(residuals / self._scales(features[half:]))
-        self._calibrated_at = len(self._rewards)
+        self._calibrated_at = len(self.seen_rewards)
 
     def _scales(self, features: Array) -> Array:
         return np.maximum(self._scale_model.predict(features), MIN_SCALE)
 
-    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array]:
         features = feature_matrix(queries)
         predictions, scales = self._model.predict(features), self._scales(features)
         return predictions + self.offset * scales, predictions, scales
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
-        if self.refit_period and len(self._rewards) - self._calibrated_at >= self.refit_period:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
+        if self.refit_period and len(self.seen_rewards) - self._calibrated_at >= self.refit_period:
             self._calibrate()
-        super()._update(issued, reward, weight)
+        super().on_update(issued, reward, weight)
 
 
 class Mondrian(ACI):
@@ -153,9 +159,9 @@ class Mondrian(ACI):
     def _group(self, query: Query) -> int:
         return bisect_right(self.bins, query.group) if self.bins else query.group
 
-    def _calibrate(self) -> None:
+    def on_calibrate(self) -> None:
         residuals = self._fit_first_half()
-        groups = np.array([self._group(query) for query in self._queries[-len(residuals) :]])
+        groups = np.array([self._group(query) for query in self.seen_queries[-len(residuals) :]])
         self.offset = self._quantile(residuals)
         self._group_offsets = {
             int(group): self._quantile(residuals[groups == group])
@@ -166,7 +172,7 @@ class Mondrian(ACI):
     def _offsets(self, queries: Sequence[Query]) -> Array:
         return np.array([self._group_offsets.get(self._group(q), self.offset) for q in queries])
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         group = self._group(issued.query)
         offset = self._group_offsets.get(group, self.offset)
         self._group_offsets[group] = offset + self._step(issued, reward, weight)

@@ -25,16 +25,18 @@ class AuditedACI(AuditedFilter):
             raise ValueError(f"filter.step must be above 0, not {step}.")
         self.step = step
 
-    def _calibrate(self) -> None:
-        super()._calibrate()
+    def on_calibrate(self) -> None:
+        super().on_calibrate()
         self.multiplier = float(ndtri(1 - self.delta))
 
-    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array]:
         means, deviations = self._model.predict(queries)
         scores = means + np.array([[self.multiplier], [0], [1]]) * deviations
         values, predictions, one_above = self._model.rewards(queries, scores)
         return values, predictions, one_above - predictions
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         self.multiplier += self.step * weight * ((reward > issued.value) - self.delta)
         self._refit_if_stale()

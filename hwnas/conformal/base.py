@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,11 +54,19 @@ def feature_matrix(queries: Sequence[Query]) -> Array:
     return np.array([query.features for query in queries])
 
 
-class Filter(ABC):
+class _KeepsArguments:
+    """As `hwnas.support.parts.Part` does, which this package may not import."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        vars(self := super().__new__(cls))["_given"] = args, kwargs
+        return self
+
+
+class Filter(_KeepsArguments, ABC):
     """Bounds rewards from above, and learns from the candidates that are evaluated.
 
-    Subclasses write `_calibrate`, `_bounds` and, if they learn, `_update`. Their state must follow
-    from the calls to `calibrate`, `update` and `skip` alone: a resumed run replays only those.
+    Subclasses write `compute_bounds`, and learn in `on_calibrate`, `on_update` and `skip`. Their
+    state must follow from those three alone: a resumed run replays only them.
 
     Args:
         delta: The tolerated failure rate of the bound.
@@ -67,6 +76,8 @@ class Filter(ABC):
     default_audit_rate = 0.0
     needs_audits = False
     delta_is_coverage = True
+    gives_bounds = True
+    learns_widths = False  # its bound is the paper's g + q u, with a width for each candidate
 
     def __init__(self, delta: float = 0.1) -> None:
         if not 0 < delta < 1:
@@ -78,6 +89,19 @@ class Filter(ABC):
     def min_warmup(self) -> int:
         """The held-out half must be long enough to have a 1 - delta quantile."""
         return 2 * max(2, math.ceil(1 / max(self.delta, 1e-9) - 1e-9) - 1)
+
+    @property
+    def seen_queries(self) -> Sequence[Query]:
+        """Every evaluated candidate, the warm-up first."""
+        return self._queries
+
+    @property
+    def seen_rewards(self) -> Sequence[float]:
+        return self._rewards
+
+    @property
+    def calibration_seed(self) -> int:
+        return self._seed
 
     def calibrate(
         self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
@@ -94,7 +118,8 @@ class Filter(ABC):
                 f"{type(self).__name__} at delta {self.delta} needs {self.min_warmup} warm-up "
                 f"outcomes or more, not {len(queries)}."
             )
-        self._seed, self._queries, self._rewards = seed, queries, values.tolist()
+        self._seed, self._queries = seed, queries
+        self._rewards: list[float] = values.tolist()
         self._calibrate()
         self._calibrated = True
 
@@ -128,32 +153,50 @@ class Filter(ABC):
         self._queries.append(query)
         self._rewards.append(reward)
 
-    def skip(self, issued: Bound) -> None:  # noqa: B027
+    def skip(self, issued: Bound) -> None:
         """Notes a candidate that was pruned."""
 
-    @abstractmethod
-    def _calibrate(self) -> None:
-        """Fits to `self._queries` and `self._rewards`, which `update` keeps extending."""
+    def on_calibrate(self) -> None:
+        """Starts afresh from `seen_queries` and `seen_rewards`."""
 
     @abstractmethod
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array | float]:
+        """The bounds, the predictions and the scales. It must change no state."""
+
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
+        """`weight` is the inverse of the chance of evaluation."""
+
+    # Subclasses written for 0.2.0 override these three, so the hooks are reached through them.
+
+    def _calibrate(self) -> None:
+        self.on_calibrate()
+
     def _bounds(
         self, queries: Sequence[Query], tau: float | None
     ) -> tuple[Array, Array, Array | float]:
-        """The bounds, the predictions and the scales."""
+        return self.compute_bounds(queries, tau)
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:  # noqa: B027
-        """`weight` is the inverse of the chance of evaluation."""
+    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+        self.on_update(issued, reward, weight)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls._bounds is not Filter._bounds and cls.compute_bounds is Filter.compute_bounds:
+            cls.compute_bounds = cls._bounds  # type: ignore[method-assign]
 
 
 class NoFilter(Filter):
     """Every bound is infinite, so nothing is pruned."""
 
+    gives_bounds = False
+
     @property
     def min_warmup(self) -> int:
         return 1
 
-    def _calibrate(self) -> None:
-        """There is nothing to fit."""
-
-    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, float]:
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, float]:
         return np.full(len(queries), np.inf), np.zeros(len(queries)), 1.0

@@ -33,15 +33,15 @@ class GaussianProcess(Filter):
     def min_warmup(self) -> int:
         return 2
 
-    def _calibrate(self) -> None:
+    def on_calibrate(self) -> None:
         self._kernel = RBF() + WhiteKernel()
         self._tune()
 
     def _tune(self) -> None:
         model = GaussianProcessRegressor(self._kernel, normalize_y=True)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(feature_matrix(self._queries), self._rewards)
-        self._kernel, self._tuned_at = model.kernel_, len(self._rewards)
+            model.fit(feature_matrix(self.seen_queries), self.seen_rewards)
+        self._kernel, self._tuned_at = model.kernel_, len(self.seen_rewards)
         self._x = model.X_train_
         self._whiten = solve_triangular(model.L_, np.eye(len(self._x)), lower=True)
 
@@ -57,17 +57,19 @@ class GaussianProcess(Filter):
         cross = self._kernel(rows, self._x) @ self._whiten.T
         return cross, np.maximum(self._kernel.diag(rows) - np.square(cross).sum(axis=1), 1e-10)
 
-    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
-        for query in self._queries[len(self._x) :]:
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array]:
+        for query in self.seen_queries[len(self._x) :]:
             self._condition_on(query.features)
         rewards, (cross, variances) = (
-            np.array(self._rewards),
+            np.array(self.seen_rewards),
             self._explain(feature_matrix(queries)),
         )
         means = rewards.mean() + cross @ (self._whiten @ (rewards - rewards.mean()))
         deviations = np.sqrt(variances) * (rewards.std() or 1)
         return means + ndtri(1 - self.delta) * deviations, means, deviations
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
-        if len(self._rewards) - self._tuned_at >= self.period:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
+        if len(self.seen_rewards) - self._tuned_at >= self.period:
             self._tune()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from hwnas.conformal.accuracy_model import AuditedFilter, identity
+from hwnas.conformal.accuracy_model import AuditedFilter, query_key
 from hwnas.conformal.base import Array, Bound, Query
 
 CREDIT = 10.0  # good candidates that may be lost before any is found: one audited find's worth
@@ -34,14 +34,14 @@ class Recall(AuditedFilter):
     default_audit_rate = 0.1
     delta_is_coverage = False
 
-    def _calibrate(self) -> None:
-        super()._calibrate()
+    def on_calibrate(self) -> None:
+        super().on_calibrate()
         self.found = 0.0
         self.lost = 0.0
         self._odds, self._odds_precision = PRIOR_ODDS, np.eye(2) / PRIOR_SPREAD**2
         self._forecasts = deque(self._model.held_out_forecasts(), maxlen=RECENT)
         self._seen: dict[object, float] = {}
-        for query, reward in zip(self._queries, self._rewards, strict=True):
+        for query, reward in zip(self.seen_queries, self.seen_rewards, strict=True):
             self._remember(query, reward)
 
     @property
@@ -49,7 +49,9 @@ class Recall(AuditedFilter):
         """Losses that keep lost / (lost + found) at delta, plus the opening credit."""
         return self.delta / (1 - self.delta) * self.found + CREDIT
 
-    def _bounds(self, queries: Sequence[Query], tau: float | None) -> tuple[Array, Array, Array]:
+    def compute_bounds(
+        self, queries: Sequence[Query], tau: float | None
+    ) -> tuple[Array, Array, Array]:
         if tau is None:
             raise ValueError("Recall needs the threshold: call bound(features, tau=...).")
         means, deviations = self._model.predict(queries)
@@ -60,7 +62,7 @@ class Recall(AuditedFilter):
         # Measured towards tau, so that (tau - prediction) / scale gives the shortfall back.
         scales = np.maximum((reached - predictions) / steps, TINY)
         for index, query in enumerate(queries):
-            if (known := self._seen.get(identity(query))) is not None:
+            if (known := self._seen.get(query_key(query))) is not None:
                 values[index], predictions[index], scales[index] = known, known, TINY
         if self.lost > self.allowance:
             values = np.maximum(values, tau)
@@ -72,13 +74,13 @@ class Recall(AuditedFilter):
         predictions, scales = np.array(self._forecasts).T
         shortfalls = -np.sort((predictions - tau) / scales)
         chances = np.cumsum(expit(self._odds[0] + min(self._odds[1], -1) * shortfalls))
-        evidence = len(self._rewards) / (len(self._rewards) + EVIDENCE)
+        evidence = len(self.seen_rewards) / (len(self.seen_rewards) + EVIDENCE)
         caution = math.exp(-3 * max(0.0, self.lost / self.allowance - 0.5))
         planned = self.delta * evidence * caution * chances[-1]
         first_kept = shortfalls[np.searchsorted(chances, planned)]
         return float(np.clip(first_kept, *MARGINS))
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         if issued.tau is not None and reward >= issued.tau:
             self.found += 1
             self.lost += weight - 1  # each audited find stands for this many that were pruned
@@ -100,5 +102,5 @@ class Recall(AuditedFilter):
         self._forecasts.append((issued.prediction, issued.scale))
 
     def _remember(self, query: Query, reward: float) -> None:
-        key = identity(query)
+        key = query_key(query)
         self._seen[key] = max(reward, self._seen.get(key, reward))

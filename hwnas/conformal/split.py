@@ -23,20 +23,20 @@ class Split(Filter):
             clone(surrogate)._validate_params()  # now, and not after the warm-up has been trained
         self.surrogate = surrogate
 
-    def _calibrate(self) -> None:
+    def on_calibrate(self) -> None:
         self.offset = self._quantile(self._fit_first_half())
 
     def _fit_first_half(self) -> Array:
         """Fits the surrogate, and returns its absolute residuals on the second half."""
-        features, rewards = feature_matrix(self._queries), np.array(self._rewards)
+        features, rewards = feature_matrix(self.seen_queries), np.array(self.seen_rewards)
         half = len(rewards) // 2
-        self._model = fitted(self.surrogate, features[:half], rewards[:half], self._seed)
+        self._model = fitted(self.surrogate, features[:half], rewards[:half], self.calibration_seed)
         return np.asarray(abs(rewards[half:] - self._model.predict(features[half:])))
 
     def _quantile(self, scores: Array) -> float:
         return float(np.quantile(scores, 1 - self.delta))
 
-    def _bounds(
+    def compute_bounds(
         self, queries: Sequence[Query], tau: float | None
     ) -> tuple[Array, Array, Array | float]:
         predictions = self._model.predict(feature_matrix(queries))
@@ -63,10 +63,10 @@ class SplitRecal(Split):
             raise ValueError(f"filter.period must be 1 or more, not {period}.")
         self.period = period
 
-    def _calibrate(self) -> None:
-        super()._calibrate()
-        self._calibrated_at = len(self._rewards)
+    def on_calibrate(self) -> None:
+        super().on_calibrate()
+        self._calibrated_at = len(self.seen_rewards)
 
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
-        if len(self._rewards) - self._calibrated_at >= self.period:
+    def on_update(self, issued: Bound, reward: float, weight: float) -> None:
+        if len(self.seen_rewards) - self._calibrated_at >= self.period:
             self._calibrate()
