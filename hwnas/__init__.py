@@ -1,16 +1,19 @@
 """Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."""
 
+import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwnas.api import Search, fit
-    from hwnas.deploy.finalists import load_model
-    from hwnas.errors import HwnasError
-    from hwnas.objective import Accuracy, HardwareReward, Objective
+    from hwnas.api.finalists import load_model
+    from hwnas.objectives import Accuracy, HardwareReward, Objective
+    from hwnas.runs.summary import Summary
     from hwnas.search.gate import Gate
-    from hwnas.search.summary import Summary
-    from hwnas.trial import Trial
+    from hwnas.support.errors import HwnasError
+    from hwnas.trials.trial import Trial
 
 __version__ = "0.2.0"
 __all__ = [
@@ -28,16 +31,16 @@ __all__ = [
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
 _HOMES = {
-    "Accuracy": "objective",
+    "Accuracy": "objectives",
     "Gate": "search.gate",
-    "HardwareReward": "objective",
-    "HwnasError": "errors",
-    "Objective": "objective",
+    "HardwareReward": "objectives",
+    "HwnasError": "support.errors",
+    "Objective": "objectives",
     "Search": "api",
-    "Summary": "search.summary",
-    "Trial": "trial",
+    "Summary": "runs.summary",
+    "Trial": "trials.trial",
     "fit": "api",
-    "load_model": "deploy.finalists",
+    "load_model": "api.finalists",
 }
 
 if not TYPE_CHECKING:
@@ -46,3 +49,36 @@ if not TYPE_CHECKING:
         if name not in _HOMES:
             raise AttributeError(f"module 'hwnas' has no attribute '{name}'")
         return getattr(import_module(f"hwnas.{_HOMES[name]}"), name)
+
+
+# Where release 0.2.0 defined public names. Programs and stored configs may still say so.
+_MOVED = {
+    "hwnas.deploy": "hwnas.api",
+    "hwnas.deploy.finalists": "hwnas",
+    "hwnas.errors": "hwnas.support.errors",
+    "hwnas.evaluator": "hwnas.trials.evaluator",
+    "hwnas.graph": "hwnas.architecture.graph",
+    "hwnas.objective": "hwnas.objectives",
+    "hwnas.problem": "hwnas.proposers.problem",
+    "hwnas.proxy": "hwnas.training",
+    "hwnas.proxy.classifier": "hwnas.training",
+    "hwnas.search.summary": "hwnas.runs.summary",
+    "hwnas.trial": "hwnas.trials.trial",
+}
+
+
+class _MovedModules:
+    """Imports each of `_MOVED` as an empty package that looks names up in their new home."""
+
+    def find_spec(self, name: str, *where: object) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in _MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        home = import_module(_MOVED[module.__name__])
+        vars(module)["__getattr__"] = lambda name: getattr(home, name)
+
+
+sys.meta_path.insert(0, _MovedModules())

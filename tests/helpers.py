@@ -14,11 +14,11 @@ from PIL import Image
 from hwnas import Accuracy, Gate
 from hwnas.architecture import Shape, Task
 from hwnas.conformal import NoFilter
-from hwnas.problem import Problem
+from hwnas.proposers.problem import Problem
 from hwnas.search.loop import Loop, Storage
 from hwnas.spaces import Edge, Layerwise, LeNet, MobileNet, ResNet
 from hwnas.targets import Analytical
-from hwnas.trial import Outcome
+from hwnas.trials.trial import Outcome
 
 ROOT = Path(__file__).parents[1]
 KNOBS = {name: [0, 1, 2, 3] for name in "abcd"}

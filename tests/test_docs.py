@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hwnas.cli.config import FitConfig
+from hwnas.config.parser import FitConfig
 from tests.helpers import ROOT, SERIAL, photos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,4 +1,4 @@
-from hwnas.environment import environment
+from hwnas.support.environment import environment
 
 
 def test_a_worker_keeps_the_users_tuning_but_not_their_thread_count(monkeypatch):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from hwnas.architecture import Architecture
-from hwnas.cli.config import FitConfig
-from hwnas.graph import lower
-from hwnas.search.settings import flat_settings
-from hwnas.tflite import micro
-from hwnas.tflite.file import serialize
-from hwnas.tflite.model import untrained
+from hwnas.architecture.graph import lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm import micro
+from hwnas.backends.tflm.file import serialize
+from hwnas.config.parser import FitConfig
+from hwnas.runs.settings import flat_settings
 from tests.helpers import ROOT
 
 EXAMPLE = ROOT / "examples/cifar10"

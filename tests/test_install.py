@@ -31,7 +31,7 @@ def test_an_installed_copy_searches_from_an_empty_folder(tmp_path, source):
     shutil.rmtree(copy)
     (empty := tmp_path / "empty").mkdir()
     options = {"cwd": empty, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}
-    code = "from hwnas.cli.shipped import FOLDER; print(FOLDER)"
+    code = "from hwnas.config.shipped import FOLDER; print(FOLDER)"
     assert str(tmp_path) in subprocess.check_output(
         [sys.executable, "-c", code], text=True, **options
     )

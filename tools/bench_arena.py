@@ -8,12 +8,12 @@ from multiprocessing import get_context
 import numpy as np
 from common import ROOT, print_table
 
-from hwnas.errors import HwnasError
-from hwnas.graph import lower
-from hwnas.tflite import micro
-from hwnas.tflite.arena import arena_bytes
-from hwnas.tflite.file import serialize
-from hwnas.tflite.model import untrained
+from hwnas.architecture.graph import lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm import micro
+from hwnas.backends.tflm.arena import arena_bytes
+from hwnas.backends.tflm.file import serialize
+from hwnas.support.errors import HwnasError
 
 MAX_SLACK = 2048
 

@@ -12,14 +12,14 @@ import numpy as np
 from common import print_table
 from scipy import stats
 
+from hwnas.api.exporting import export
+from hwnas.api.finalists import architecture_of, train_all
 from hwnas.architecture import Architecture
 from hwnas.cli.finished_run import FinishedRun
-from hwnas.deploy.export import export
-from hwnas.deploy.finalists import architecture_of, train_all
-from hwnas.deploy.trained import Trained
-from hwnas.deploy.training import MODEL, SCORES
 from hwnas.executors import Processes, Serial
-from hwnas.trial import Candidate, results
+from hwnas.training.full import MODEL, SCORES
+from hwnas.training.trained import Trained
+from hwnas.trials.trial import Candidate, results
 
 RESNET_8 = (
     "32x32x3 > plain16k3@8b > residual16k3+skip@8b > residual32k3s2+skip@8b > "

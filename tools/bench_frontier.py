@@ -15,8 +15,8 @@ from scipy import stats
 from hwnas import Accuracy, frontier
 from hwnas.frontier import Margin, TopK, calibrate_margin, deficit, eliminate, search
 from hwnas.frontier.search import scorer_name
-from hwnas.problem import Problem
 from hwnas.proposers.architecture_tree import ArchitectureTree
+from hwnas.proposers.problem import Problem
 
 CONTROLLERS = ("UCT", "PUCT", "BestFirst", "Levin", "LATS", "ToolTree")
 BUDGETS = (100, 200, 300, 500)

@@ -10,8 +10,8 @@ import numpy as np
 from common import half_width, print_table
 
 from hwnas.architecture import Architecture, Shape, Task
+from hwnas.architecture.graph import lower
 from hwnas.cli import main as hwnas
-from hwnas.graph import lower
 from hwnas.spaces import Edge, LeNet, MobileNet, ResNet
 from hwnas.targets import Vela
 from hwnas.targets.latency import LatencyModel, fit_rates

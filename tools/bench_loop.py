@@ -15,11 +15,11 @@ from common import TABLES, half_width, print_table, shared_table
 import hwnas
 from hwnas import Gate, Search
 from hwnas.conformal import ACI, AuditedACI, NoFilter
-from hwnas.evaluator import attempt
 from hwnas.executors.pool import Pool
 from hwnas.proposers import Random
 from hwnas.proposers.ppo import PPO
 from hwnas.search import loop
+from hwnas.trials.evaluator import attempt
 
 
 def milliseconds(search: Search, scores, marks, span: int) -> list[str]:

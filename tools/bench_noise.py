@@ -8,11 +8,11 @@ from common import data_file, print_table
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
 from hwnas.data.batches import Augmentation
-from hwnas.proxy import Classifier
-from hwnas.proxy.data import Proxy
-from hwnas.proxy.evaluator import ProxyEvaluator
-from hwnas.proxy.trainers import TrainerTemplate
-from hwnas.trial import Candidate
+from hwnas.training import Classifier
+from hwnas.training.data import Proxy
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.trainers import TrainerTemplate
+from hwnas.trials.trial import Candidate
 
 RESNET = "residual8k3+skip@8b > maxpool > residual16k3+skip@8b > maxpool > residual32k3+skip@8b"
 

@@ -17,13 +17,13 @@ from plain_proxy import plain_accuracy
 from hwnas.data.arrays import Arrays
 from hwnas.data.batches import Augmentation
 from hwnas.executors.processes import Processes
-from hwnas.proxy.classifier import Classifier
-from hwnas.proxy.data import Proxy
-from hwnas.proxy.evaluator import ProxyEvaluator
-from hwnas.proxy.trainers import TrainerTemplate
 from hwnas.spaces.macro import LeNet, MobileNet, ResNet
 from hwnas.targets.analytical import Analytical
-from hwnas.trial import Candidate
+from hwnas.training.classifier import Classifier
+from hwnas.training.data import Proxy
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.trainers import TrainerTemplate
+from hwnas.trials.trial import Candidate
 
 
 def matrix_gflops() -> float:

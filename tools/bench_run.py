@@ -16,12 +16,12 @@ from plain_proxy import plain_accuracy
 
 from hwnas.data import Arrays
 from hwnas.data.batches import Augmentation
-from hwnas.proxy import Classifier
-from hwnas.proxy.data import Proxy
-from hwnas.proxy.evaluator import ProxyEvaluator
-from hwnas.proxy.trainers import TrainerTemplate
-from hwnas.search.run_folder import load_history
+from hwnas.runs.folder import load_history
 from hwnas.spaces import LeNet
+from hwnas.training import Classifier
+from hwnas.training.data import Proxy
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.trainers import TrainerTemplate
 
 
 def main() -> None:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from hwnas.environment import environment
 from hwnas.spaces import Table
+from hwnas.support.environment import environment
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("nas_bench_macro_cifar10", "nb201_cifar10", "nb201_cifar100")

@@ -9,8 +9,8 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from hwnas.errors import missing_extra
 from hwnas.frontier import UCT, TreeProblem, search
+from hwnas.support.errors import missing_extra
 
 Numbers = tuple[Fraction, ...]
 Scorer = Callable[[Numbers, np.random.Generator], float]

@@ -10,9 +10,9 @@ from torchvision import transforms
 
 from hwnas.networks.network import Network
 from hwnas.networks.quantization import fake_quantize_weight
-from hwnas.proxy.classifier import one_cycle
-from hwnas.proxy.evaluator import ProxyEvaluator
-from hwnas.proxy.trainers import quiet_lightning
+from hwnas.training.classifier import one_cycle
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.trainers import quiet_lightning
 
 
 class Pictures(Dataset):

@@ -16,8 +16,8 @@ from testbeds import FAMILIES, Lab
 
 from hwnas import Gate, conformal
 from hwnas.reports.curves import best_so_far, coverage_by_depth
+from hwnas.runs.summary import Tally
 from hwnas.search.replay import replay
-from hwnas.search.summary import Tally
 
 FILTERS = ("ACI", "AgACI", "Split", "SplitRecal", "GaussianProcess")
 DELTAS = (0.05, 0.1, 0.2, 0.3)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import data_file, resumable_map, shared_table
 
-from hwnas.search.run_folder import load_history
+from hwnas.runs.folder import load_history
 
 FAMILIES = {"lenet": "LeNet", "resnet": "ResNet", "mobilenet": "MobileNet"}
 WEAK = {"proxy.fraction": 0.1, "trainer.max_epochs": 5}

@@ -9,9 +9,9 @@ from importlib import import_module
 from types import FrameType
 
 from hwnas import __version__
-from hwnas.cli.shipped import config_names
-from hwnas.environment import shorten_spin
-from hwnas.errors import HwnasError
+from hwnas.config.shipped import config_names
+from hwnas.support.environment import shorten_spin
+from hwnas.support.errors import HwnasError
 
 COMMANDS = {
     "fit": "Search for an architecture, or resume a search.",

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hwnas.cli import COMMANDS
-from hwnas.errors import HwnasError
+from hwnas.support.errors import HwnasError
 
 
 class Parser(argparse.ArgumentParser):

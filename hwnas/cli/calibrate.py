@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from hwnas.architecture import Architecture
+from hwnas.architecture.graph import Graph, lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm.arena import arena_bytes
+from hwnas.backends.tflm.c_source import byte_array
+from hwnas.backends.tflm.file import OPERATORS, serialize
 from hwnas.cli.arguments import Parser
-from hwnas.errors import require
-from hwnas.files import read_versioned, write_atomically, write_versioned
-from hwnas.graph import Graph, lower
-from hwnas.sheets import read_sheet
+from hwnas.support.errors import require
+from hwnas.support.files import read_versioned, write_atomically, write_versioned
+from hwnas.support.sheets import read_sheet
 from hwnas.targets.board import Board
 from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
 from hwnas.targets.probes import choose_probes
-from hwnas.tflite.arena import arena_bytes
-from hwnas.tflite.c_source import byte_array
-from hwnas.tflite.file import OPERATORS, serialize
-from hwnas.tflite.model import untrained
-from hwnas.trial import Costs
+from hwnas.trials.trial import Costs
 
 FORMAT_VERSION = 1
 MANIFEST, TIMINGS, MODEL = "probes.json", "timings.csv", "latency.json"

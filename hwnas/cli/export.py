@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hwnas.cli.arguments import Parser
-from hwnas.errors import missing_extra, require
-from hwnas.files import write_atomically
+from hwnas.support.errors import missing_extra, require
+from hwnas.support.files import write_atomically
 
 _OTHER_KEYS = "Keys of hwnas fit pass through, such as --target.name to check another board."
 NOTABLE_LOSS = 0.01
@@ -17,10 +17,10 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--out", type=Path, help="The folder to write. Default: RUN/export.")
     options, overrides = parser.parse_run_and_keys(arguments)
     # These load Lightning, which --help should not wait for.
+    from hwnas.api.exporting import VELA_FILE, export
+    from hwnas.api.finalists import load_winner
     from hwnas.cli.finished_run import FinishedRun
     from hwnas.data.base import ImageData
-    from hwnas.deploy.export import VELA_FILE, export
-    from hwnas.deploy.finalists import load_winner
     from hwnas.targets import Analytical
 
     run, out = FinishedRun(options.run, overrides), options.out or options.run / "export"

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hwnas.api.finalists import architecture_of
 from hwnas.architecture import Task
-from hwnas.cli.config import FitConfig
+from hwnas.config.parser import FitConfig
 from hwnas.data.dataset import Dataset, Split
 from hwnas.data.foreign import load_dataset, load_test_split
-from hwnas.deploy.finalists import architecture_of
-from hwnas.deploy.training import FullTraining
-from hwnas.errors import HwnasError, require
-from hwnas.problem import require_costs, tightest
-from hwnas.search.run_folder import CONFIG, load_history
-from hwnas.search.winner import FOLDER
+from hwnas.proposers.problem import require_costs, tightest
+from hwnas.runs.folder import CONFIG, load_history
+from hwnas.runs.winner import FOLDER
+from hwnas.support.errors import HwnasError, require
 from hwnas.targets import Target
-from hwnas.trial import Costs
+from hwnas.training.full import FullTraining
+from hwnas.trials.trial import Costs
 
 _OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model")
 

@@ -12,23 +12,23 @@ from pathlib import Path
 import yaml
 
 from hwnas import __version__
-from hwnas.cli.config import FitConfig
+from hwnas.config.parser import FitConfig
 from hwnas.conformal import Normalized
 from hwnas.data.foreign import load_dataset
-from hwnas.errors import HwnasError, require
-from hwnas.evaluator import Evaluator
-from hwnas.files import write_atomically
-from hwnas.problem import Problem
 from hwnas.proposers.acquisition import BoundSeeker
-from hwnas.proxy.cache import Cache
-from hwnas.proxy.evaluator import ProxyEvaluator
+from hwnas.proposers.problem import Problem
+from hwnas.runs.folder import CONFIG, version_that_began
+from hwnas.runs.summary import Summary, summary_rows
 from hwnas.search.budget import Budget
 from hwnas.search.loop import Loop, Storage
-from hwnas.search.run_folder import CONFIG, version_that_began
-from hwnas.search.summary import Summary, summary_rows
 from hwnas.spaces import NetworkSpace, Table
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import write_atomically
 from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
+from hwnas.training.cache import Cache
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.trials.evaluator import Evaluator
 
 MAY_CHANGE_ON_RESUME = (
     "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",

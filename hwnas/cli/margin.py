@@ -11,16 +11,16 @@ import numpy as np
 
 from hwnas.cli.arguments import Parser
 from hwnas.conformal import NoFilter
-from hwnas.errors import HwnasError, require
 from hwnas.frontier.calibration import deficit, frozen_margin, tasks_needed
-from hwnas.problem import Problem
 from hwnas.proposers import Frontier
+from hwnas.proposers.problem import Problem
 from hwnas.search.budget import Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
-from hwnas.seeding import derive_seed, generator
 from hwnas.spaces import Table
-from hwnas.trial import results
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.seeding import derive_seed, generator
+from hwnas.trials.trial import results
 
 COST_SAMPLE = 500
 _OTHER_KEYS = (
@@ -61,8 +61,8 @@ def main(arguments: Sequence[str]) -> None:
     writable = options.out.parent.is_dir() and not options.out.is_dir()
     require(writable, f"--out must name a file in a folder that exists, not {options.out}.")
     require(keys, "Name a config, as in: hwnas margin --config frontier")
-    from hwnas.cli.config import FitConfig  # loads Lightning, which --help should not wait for
     from hwnas.cli.fit import build_problem
+    from hwnas.config.parser import FitConfig  # loads Lightning, which --help should not wait for
 
     cli = FitConfig(keys)
     if "Frontier" not in cli.config.proposer.class_path:

@@ -10,11 +10,11 @@ import jsonargparse
 
 from hwnas import conformal
 from hwnas.cli.arguments import Parser, print_table
-from hwnas.cli.parse_errors import explain
-from hwnas.errors import HwnasError
+from hwnas.config.parse_errors import explain
+from hwnas.runs.folder import load_history
 from hwnas.search.gate import Gate
 from hwnas.search.replay import replay
-from hwnas.search.run_folder import load_history
+from hwnas.support.errors import HwnasError
 
 DELTAS = (0.05, 0.1, 0.2, 0.3)
 MEASURES = {

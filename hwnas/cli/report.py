@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hwnas.cli.arguments import Parser
-from hwnas.errors import require
-from hwnas.files import write_atomically
 from hwnas.reports.comparison import comparison_page
 from hwnas.reports.single import single_run_page
-from hwnas.search.run_folder import JOURNAL, load_history
-from hwnas.search.winner import Winner
+from hwnas.runs.folder import JOURNAL, load_history
+from hwnas.runs.winner import Winner
+from hwnas.support.errors import require
+from hwnas.support.files import write_atomically
 
 PAGE = "report.html"
 MAX_RUNS = 1000

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from hwnas.architecture import Architecture
 from hwnas.cli.arguments import Parser, print_table
-from hwnas.search.journal import History
-from hwnas.search.winner import Winner
-from hwnas.trial import pareto_front
+from hwnas.runs.journal import History
+from hwnas.runs.winner import Winner
+from hwnas.trials.trial import pareto_front
 
 MAX_SHIPPED_BYTES = 512 << 20  # larger data stays in this process, and is not copied to workers
 _OTHER_KEYS = (
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
     )
     options, overrides = parser.parse_run_and_keys(arguments)
     if options.front:
-        from hwnas.search.run_folder import load_history
+        from hwnas.runs.folder import load_history
 
         _print_front(load_history(options.run))
         return
@@ -40,8 +40,8 @@ def main(arguments: Sequence[str]) -> None:
 
 def _train(folder: Path, overrides: Sequence[str], picked: Sequence[int] | None) -> None:
     # These load Lightning, which --help and --front should not wait for.
+    from hwnas.api import finalists
     from hwnas.cli.finished_run import FinishedRun
-    from hwnas.deploy import finalists
     from hwnas.executors import Processes, Serial
     from hwnas.executors.pool import Pool
 

@@ -20,7 +20,7 @@ from hwnas.data.dataset import (
 )
 from hwnas.data.npz import read_archive
 from hwnas.data.spill import gathered
-from hwnas.errors import HwnasError, require
+from hwnas.support.errors import HwnasError, require
 
 USUAL_CHANNELS = 4
 

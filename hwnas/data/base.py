@@ -9,7 +9,7 @@ from lightning import LightningDataModule
 
 from hwnas.data.batches import Augmentation, Batches
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Split, make_dataset, require_images
-from hwnas.errors import require
+from hwnas.support.errors import require
 
 TEST_FRACTION = 0.15
 BATCH_SIZE = 64

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from hwnas.data.dataset import Dataset, Split
-from hwnas.errors import require
-from hwnas.seeding import generator
+from hwnas.support.errors import require
+from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
 

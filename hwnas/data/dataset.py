@@ -12,8 +12,8 @@ from torch.nn.functional import interpolate
 
 from hwnas.architecture import Shape, Task
 from hwnas.data.spill import gathered
-from hwnas.errors import require
-from hwnas.seeding import generator
+from hwnas.support.errors import require
+from hwnas.support.seeding import generator
 
 Images = NDArray[Any]
 """NHWC, either uint8 or float32."""

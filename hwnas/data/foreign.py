@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import Dataset, Split, make_dataset
-from hwnas.errors import HwnasError, require
+from hwnas.support.errors import HwnasError, require
 
 MAX_BYTES = 8 << 30
 

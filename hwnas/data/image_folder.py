@@ -19,7 +19,7 @@ from hwnas.data.base import ImageData, Resize, Source
 from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Split
 from hwnas.data.pictures import UnreadableError, decode, native_shape, quiet_pillow
 from hwnas.data.spill import gathered
-from hwnas.errors import require
+from hwnas.support.errors import require
 
 MAX_FILES = 2_000_000
 MAX_DEFAULT_SIDE = 96

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from hwnas.data.spill import IN_MEMORY_BYTES
-from hwnas.errors import require
+from hwnas.support.errors import require
 
 MAX_BYTES = 32 << 30
 

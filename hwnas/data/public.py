@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from hwnas.data.base import ImageData, Source
 from hwnas.data.dataset import VALIDATION_FRACTION, Split
-from hwnas.errors import HwnasError
+from hwnas.support.errors import HwnasError
 
 
 class Digits(ImageData):

@@ -5,9 +5,9 @@ from collections import deque
 
 import joblib
 
-from hwnas.errors import require
-from hwnas.evaluator import Evaluator, attempt
-from hwnas.trial import Candidate, Outcome
+from hwnas.support.errors import require
+from hwnas.trials.evaluator import Evaluator, attempt
+from hwnas.trials.trial import Candidate, Outcome
 
 
 def cores() -> int:

@@ -6,10 +6,10 @@ from collections.abc import Hashable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from hwnas.errors import require
-from hwnas.evaluator import Evaluator
 from hwnas.executors.base import Executor
-from hwnas.trial import Candidate, Outcome
+from hwnas.support.errors import require
+from hwnas.trials.evaluator import Evaluator
+from hwnas.trials.trial import Candidate, Outcome
 
 LOOKAHEAD = 4
 

@@ -13,12 +13,12 @@ from typing import Any, cast
 import cloudpickle
 import psutil
 
-from hwnas.environment import environment
-from hwnas.errors import HwnasError
-from hwnas.evaluator import Evaluator, attempt
 from hwnas.executors.base import cores
 from hwnas.executors.pool import Pool, Worker, WorkerLostError
-from hwnas.trial import Candidate, Outcome
+from hwnas.support.environment import environment
+from hwnas.support.errors import HwnasError
+from hwnas.trials.evaluator import Evaluator, attempt
+from hwnas.trials.trial import Candidate, Outcome
 
 MAX_AUTO_WORKERS = 8  # more would delay feedback by a large share of a typical budget
 WORKERS_PER_GPU = 4

@@ -9,12 +9,12 @@ import warnings
 from typing import Any, cast
 from unittest import mock
 
-from hwnas.environment import environment
-from hwnas.errors import HwnasError, missing_extra, require
-from hwnas.evaluator import Evaluator, attempt
 from hwnas.executors.base import cores
 from hwnas.executors.pool import LOOKAHEAD, Pool, Worker, WorkerLostError
-from hwnas.trial import Candidate, Outcome
+from hwnas.support.environment import environment
+from hwnas.support.errors import HwnasError, missing_extra, require
+from hwnas.trials.evaluator import Evaluator, attempt
+from hwnas.trials.trial import Candidate, Outcome
 
 
 class Ray(Pool):

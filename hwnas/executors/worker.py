@@ -8,8 +8,8 @@ import sys
 import threading
 from typing import Any
 
-from hwnas.errors import HwnasError
-from hwnas.evaluator import attempt
+from hwnas.support.errors import HwnasError
+from hwnas.trials.evaluator import attempt
 
 
 def main() -> None:

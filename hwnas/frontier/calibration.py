@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 
-from hwnas.errors import require
 from hwnas.frontier.controllers import Controller
 from hwnas.frontier.pruning import Margin
 from hwnas.frontier.search import Trace, TreeProblem, scorer_name, search
 from hwnas.frontier.tree import State
+from hwnas.support.errors import require
 
 
 def deficit(trace: Trace[State], verify: Callable[[State], bool]) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hwnas.errors import require
+from hwnas.support.errors import require
 
 
 def radius(samples: int, arms: int, delta: float, sigma: float) -> float:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from hwnas.errors import HwnasError, require
-from hwnas.files import read_versioned, write_versioned
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 

@@ -8,10 +8,10 @@ from typing import Generic
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.frontier.controllers import Controller
 from hwnas.frontier.pruning import Margin, TopK
 from hwnas.frontier.tree import Node, State
+from hwnas.support.errors import require
 
 
 class TreeProblem(ABC, Generic[State]):

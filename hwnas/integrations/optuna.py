@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from hwnas.conformal import Filter, Query, Recall
-from hwnas.errors import missing_extra, require
 from hwnas.search.gate import Gate
+from hwnas.support.errors import missing_extra, require
 
 try:
     import optuna

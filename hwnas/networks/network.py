@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from hwnas.architecture import Architecture
-from hwnas.graph import Op, lower
+from hwnas.architecture.graph import Op, lower
 from hwnas.networks.cpu.depthwise import DepthwiseConv2d
 from hwnas.networks.cpu.norm import RowBatchNorm2d
 from hwnas.networks.cpu.spectral import SpectralConv2d

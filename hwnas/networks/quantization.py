@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hwnas.graph import Op
+from hwnas.architecture.graph import Op
 
 
 def largest_level(bits: int) -> int:

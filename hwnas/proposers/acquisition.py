@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.proposers.base import Proposer, View
-from hwnas.trial import Choices, Trial
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial
 
 Optimism = Literal["calibrated", "fixed", "mean"]
 

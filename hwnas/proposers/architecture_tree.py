@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from hwnas.frontier import TreeProblem
-from hwnas.problem import REJECTIONS, Problem
+from hwnas.proposers.problem import REJECTIONS, Problem
 from hwnas.spaces import Table
-from hwnas.trial import Choices, Value, key_of
+from hwnas.trials.trial import Choices, Value, key_of
 
 
 class ArchitectureTree(TreeProblem[Choices]):

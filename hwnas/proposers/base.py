@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hwnas.conformal import Bound
-from hwnas.problem import Problem
-from hwnas.trial import Choices, Trial
+from hwnas.proposers.problem import Problem
+from hwnas.trials.trial import Choices, Trial
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections import deque
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.proposers.base import Proposer, View
-from hwnas.trial import Choices, Trial
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial
 
 
 class Random(Proposer):

@@ -4,13 +4,13 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.frontier import UCT, Controller, Margin, TopK, Trace
 from hwnas.frontier.search import Request, scorer_name, steps
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.base import Proposer, View
 from hwnas.spaces import Table
-from hwnas.trial import Choices, Trial, Value, key_of
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial, Value, key_of
 
 
 class Frontier(Proposer):

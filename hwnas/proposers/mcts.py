@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.frontier.tree import Node, puct
 from hwnas.proposers.acquisition import BoundSeeker, Optimism
 from hwnas.proposers.base import View
-from hwnas.trial import Choices, Trial, key_of
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial, key_of
 
 
 class MCTS(BoundSeeker):

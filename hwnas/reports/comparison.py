@@ -16,9 +16,9 @@ from matplotlib.ticker import MaxNLocator
 
 from hwnas.reports.curves import Array, best_so_far, coverage_by_depth, running_coverage
 from hwnas.reports.page import COLOURS, GREY, Section, render
-from hwnas.search.journal import History
-from hwnas.search.settings import flat_settings
-from hwnas.search.summary import Summary, Tally
+from hwnas.runs.journal import History
+from hwnas.runs.settings import flat_settings
+from hwnas.runs.summary import Summary, Tally
 
 SEED_KEYS = ("seed_everything", "seed", "proxy.seed")
 METHOD_PARTS = ("filter", "proposer", "gate")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.trial import Trial
+from hwnas.trials.trial import Trial
 
 Array = NDArray[np.float64]
 

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from hwnas.architecture import Architecture
-from hwnas.graph import lower
+from hwnas.architecture.graph import lower
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
 from hwnas.reports.page import COLOURS, GREY, Section, render
-from hwnas.search.journal import History
-from hwnas.search.settings import flat_settings
-from hwnas.search.summary import Tally, summary_rows
-from hwnas.search.winner import Winner
-from hwnas.trial import Trial, cost_text, pareto_front, results
+from hwnas.runs.journal import History
+from hwnas.runs.settings import flat_settings
+from hwnas.runs.summary import Tally, summary_rows
+from hwnas.runs.winner import Winner
+from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 
 MAX_ROWS = 5000
 MAX_VECTOR_POINTS = 1500

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hwnas.errors import HwnasError, require
-from hwnas.trial import Trial
+from hwnas.support.errors import HwnasError, require
+from hwnas.trials.trial import Trial
 
 MAX_FAILURES = 8
 WARN_AFTER = 100

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from hwnas.conformal import Bound, Filter, Query
-from hwnas.errors import HwnasError, require
-from hwnas.seeding import derive_seed, generator
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.seeding import derive_seed, generator
 
 
 @dataclass(frozen=True)

@@ -13,18 +13,18 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from hwnas.conformal import Bound, Filter, NoFilter
-from hwnas.errors import HwnasError, require
 from hwnas.executors.base import Executor
-from hwnas.problem import Problem
 from hwnas.proposers.base import Proposer, View
+from hwnas.proposers.problem import Problem
+from hwnas.runs.folder import RunFolder
+from hwnas.runs.journal import Header, History
+from hwnas.runs.summary import Summary, Tally
+from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget, Watchdog
 from hwnas.search.gate import Gate, Verdict
-from hwnas.search.journal import Header, History
-from hwnas.search.run_folder import RunFolder
-from hwnas.search.summary import Summary, Tally
-from hwnas.search.tracker import Tracker
-from hwnas.seeding import generator
-from hwnas.trial import Choices, Outcome, Trial
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.seeding import generator
+from hwnas.trials.trial import Choices, Outcome, Trial
 
 
 @dataclass(frozen=True)

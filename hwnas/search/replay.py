@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.conformal import Filter
-from hwnas.errors import require
-from hwnas.objective import Objective
-from hwnas.problem import Problem
+from hwnas.objectives import Objective
 from hwnas.proposers.base import Proposer
+from hwnas.proposers.problem import Problem
+from hwnas.runs.journal import History
 from hwnas.search.gate import Gate
-from hwnas.search.journal import History
 from hwnas.search.loop import Loop
 from hwnas.spaces.base import Knob, Space
-from hwnas.trial import Choices, Costs, Outcome, Trial
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Costs, Outcome, Trial
 
 
 @dataclass(frozen=True)

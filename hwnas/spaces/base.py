@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Architecture, Task
-from hwnas.errors import require
-from hwnas.trial import Choices, Costs, Value
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Costs, Value
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
-from hwnas.errors import require
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
-from hwnas.trial import Choices, Value
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Value
 
 RESOLUTIONS = (16, 24, 32, 48, 64, 96)
 WIDTHS = ((8, 12, 16, 24, 32), (12, 16, 24, 32, 48), (16, 24, 32, 48, 64), (24, 32, 48, 64, 96))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from hwnas.errors import require
 from hwnas.spaces.base import Knob, Space, checked_values
-from hwnas.trial import Choices, Costs, Value
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Costs, Value
 
 
 class Grid(Space):

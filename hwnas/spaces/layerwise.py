@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Task
-from hwnas.errors import require
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.spaces.macro import MAX_DEPTH, MAX_KERNEL, MAX_WIDTH, Bits, schedule
-from hwnas.trial import Choices
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices
 
 GLOBAL_KNOBS = LAYER_KNOBS = 3
 _FAMILIES: dict[str, tuple[BlockKind, Sequence[int], Sequence[int]]] = {

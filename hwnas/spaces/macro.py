@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal, cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Task
-from hwnas.errors import require
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
-from hwnas.trial import Choices
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices
 
 Bits = Literal[4, 8]
 MAX_DEPTH, MAX_WIDTH, MAX_KERNEL = 64, 1024, 11

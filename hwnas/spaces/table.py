@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hwnas.errors import HwnasError, require
-from hwnas.evaluator import Evaluator
-from hwnas.sheets import Sheet, read_sheet
 from hwnas.spaces.base import Knob, Space
-from hwnas.trial import Candidate, Choices, Costs, Outcome, Value, key_of, knob_text
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.sheets import Sheet, read_sheet
+from hwnas.trials.evaluator import Evaluator
+from hwnas.trials.trial import Candidate, Choices, Costs, Outcome, Value, key_of, knob_text
 
 MAX_ROWS = 200_000
 MAX_VALUES = 2_000  # of all knobs together: each is a feature

@@ -1,10 +1,10 @@
 """The paper's cost model."""
 
 from hwnas.architecture import Architecture
-from hwnas.errors import require
-from hwnas.graph import lower
+from hwnas.architecture.graph import lower
+from hwnas.support.errors import require
 from hwnas.targets.base import KB, Target
-from hwnas.trial import Costs
+from hwnas.trials.trial import Costs
 
 
 class Analytical(Target):

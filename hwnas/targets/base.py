@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from hwnas.architecture import Architecture
-from hwnas.trial import Costs
+from hwnas.trials.trial import Costs
 
 KB = 1024
 

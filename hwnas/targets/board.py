@@ -4,14 +4,14 @@ import difflib
 from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
-from hwnas.errors import require
-from hwnas.graph import Graph, lower
+from hwnas.architecture.graph import Graph, lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm.arena import arena_bytes, kernel_scratch_bytes
+from hwnas.backends.tflm.file import estimated_bytes, serialize
+from hwnas.support.errors import require
 from hwnas.targets.base import KB, Target
 from hwnas.targets.latency import LatencyModel
-from hwnas.tflite.arena import arena_bytes, kernel_scratch_bytes
-from hwnas.tflite.file import estimated_bytes, serialize
-from hwnas.tflite.model import untrained
-from hwnas.trial import Costs
+from hwnas.trials.trial import Costs
 
 Core = Literal["m0plus", "m4", "m7", "m33", "lx7"]
 

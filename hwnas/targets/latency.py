@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from hwnas.errors import require
-from hwnas.files import read_versioned, write_versioned
-from hwnas.graph import Graph
+from hwnas.architecture.graph import Graph
+from hwnas.support.errors import require
+from hwnas.support.files import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 TERMS = (

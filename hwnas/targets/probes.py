@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 
 from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Shape, Task
-from hwnas.errors import require
-from hwnas.graph import lower
+from hwnas.architecture.graph import lower
+from hwnas.support.errors import require
 from hwnas.targets.latency import work_matrix
 
 POOL, MAX_DRAWS = 300, 20_000

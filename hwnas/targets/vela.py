@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
-from hwnas.errors import HwnasError, missing_extra, require
-from hwnas.graph import Graph, lower
+from hwnas.architecture.graph import Graph, lower
+from hwnas.backends.integer_model import IntegerModel, untrained
+from hwnas.backends.tflm.arena import head_bytes
+from hwnas.backends.tflm.file import serialize
+from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.targets.base import KB, Target
 from hwnas.targets.board import device_costs
 from hwnas.targets.latency import LatencyModel
 from hwnas.targets.probes import choose_probes
-from hwnas.tflite.arena import head_bytes
-from hwnas.tflite.file import serialize
-from hwnas.tflite.model import IntegerModel, untrained
-from hwnas.trial import Costs
+from hwnas.trials.trial import Costs
 
 PROBES = 24
 Accelerator = Literal[

@@ -8,10 +8,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from hwnas.runs.summary import Summary, Tally
+from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget
-from hwnas.search.summary import Summary, Tally
-from hwnas.search.tracker import Tracker
-from hwnas.trial import Trial
+from hwnas.trials.trial import Trial
 
 PLAIN_PERIOD_S = 10.0
 SHOWN_FAILURES = 10

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hwnas.search.settings import flat_settings
-from hwnas.search.summary import Summary, Tally
-from hwnas.search.tracker import Tracker
-from hwnas.trial import Trial
+from hwnas.runs.settings import flat_settings
+from hwnas.runs.summary import Summary, Tally
+from hwnas.runs.tracker import Tracker
+from hwnas.trials.trial import Trial
 
 CONNECT_TIMEOUT_S = 20
 MAX_TABLE_ROWS = 10_000

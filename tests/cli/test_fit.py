@@ -14,8 +14,8 @@ import yaml
 
 import hwnas
 from hwnas import spaces
-from hwnas.cli.config import PARTS, FitConfig
-from hwnas.cli.shipped import config_names
+from hwnas.config.parser import PARTS, FitConfig
+from hwnas.config.shipped import config_names
 from tests.helpers import (
     SERIAL,
     all_dead,

@@ -9,12 +9,12 @@ import torch
 from hwnas import Accuracy, Gate, Search
 from hwnas.conformal import ACI, MLP, Bound, Normalized, Query
 from hwnas.frontier.tree import Node, puct
-from hwnas.problem import Problem
 from hwnas.proposers import MCTS, Acquisition, Frontier, View
 from hwnas.proposers.ppo import SequentialPPO
 from hwnas.proposers.ppo.sequential import shaped_reward, td_targets
+from hwnas.proposers.problem import Problem
 from hwnas.spaces import Grid, Layerwise, Table
-from hwnas.trial import Trial
+from hwnas.trials.trial import Trial
 from tests.helpers import KNOBS, drive_loop, events, landscape, network_loop, size, trial_rows
 
 

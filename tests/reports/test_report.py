@@ -10,9 +10,9 @@ from hwnas.proposers import Random
 from hwnas.proposers.ppo import SequentialPPO
 from hwnas.reports.comparison import grouped_runs
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
-from hwnas.search.run_folder import load_history
+from hwnas.runs.folder import load_history
 from hwnas.spaces import Grid, Layerwise
-from hwnas.trial import Trial, pareto_front
+from hwnas.trials.trial import Trial, pareto_front
 from tests.helpers import KNOBS, ROOT, drive_loop, landscape, network_loop, size
 
 HOSTILE = "</td><script>window.broken=1</script>$\\x$"

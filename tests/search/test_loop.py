@@ -9,9 +9,9 @@ from hwnas import Gate, HwnasError, Search, conformal
 from hwnas.conformal import ACI, NoFilter, Recall
 from hwnas.proposers import Evolution, Guided, Random
 from hwnas.proposers.ppo import PPO
-from hwnas.search.journal import JournalWriter
-from hwnas.search.run_folder import load_history
-from hwnas.search.summary import lost_share
+from hwnas.runs.folder import load_history
+from hwnas.runs.journal import JournalWriter
+from hwnas.runs.summary import lost_share
 from hwnas.spaces import Grid
 from tests.helpers import KNOBS, events, landscape, size, summary_of, trial_rows
 

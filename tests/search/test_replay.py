@@ -5,10 +5,10 @@ import pytest
 from hwnas import Gate, HardwareReward, Search
 from hwnas.conformal import ACI, NoFilter, Recall
 from hwnas.proposers import Random
+from hwnas.runs.folder import load_history
 from hwnas.search.replay import Replay, replay
-from hwnas.search.run_folder import load_history
 from hwnas.spaces import Grid
-from hwnas.trial import Trial
+from hwnas.trials.trial import Trial
 from tests.helpers import KNOBS, landscape, size
 
 

@@ -6,9 +6,9 @@ import torch
 
 from hwnas import Accuracy, HwnasError
 from hwnas.architecture import Architecture, Shape, Task
-from hwnas.graph import lower
+from hwnas.architecture.graph import lower
 from hwnas.networks.network import Network
-from hwnas.problem import Problem
+from hwnas.proposers.problem import Problem
 from hwnas.spaces import Edge, Layerwise
 from hwnas.targets import Analytical, Board
 from tests.helpers import random_architectures

@@ -7,11 +7,11 @@ import pytest
 
 from hwnas import HwnasError
 from hwnas.architecture import Architecture
-from hwnas.graph import lower
+from hwnas.architecture.graph import lower
+from hwnas.backends.tflm.arena import head_bytes
 from hwnas.targets import Board, Vela
 from hwnas.targets.latency import LatencyModel
 from hwnas.targets.probes import choose_probes
-from hwnas.tflite.arena import head_bytes
 from tests.helpers import random_architectures
 
 RESNET_8 = Architecture.parse(

@@ -7,9 +7,9 @@ import numpy as np
 
 from hwnas.conformal.base import Array
 from hwnas.conformal.kernel import CostScale, Kernel
-from hwnas.problem import Problem
+from hwnas.proposers.problem import Problem
 from hwnas.spaces.base import Knob
-from hwnas.trial import Choices
+from hwnas.trials.trial import Choices
 
 # Prior weights of (distance, linear), for each kind of input as a whole.
 KNOB_PRIOR = (0.25, 0.2)

@@ -6,13 +6,13 @@ from itertools import islice
 import numpy as np
 
 from hwnas.conformal.base import Array
-from hwnas.errors import require
-from hwnas.problem import MAX_LISTED
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.guided.encoding import Encoding
 from hwnas.proposers.guided.model import MAX_FITTED, Optimism, tuned_kernel, tuning_size
-from hwnas.seeding import generator
-from hwnas.trial import Choices, Trial, key_of
+from hwnas.proposers.problem import MAX_LISTED
+from hwnas.support.errors import require
+from hwnas.support.seeding import generator
+from hwnas.trials.trial import Choices, Trial, key_of
 
 Score = Callable[[Array, Array], Array]
 """Encoded leaves and their penalties in; higher is better."""

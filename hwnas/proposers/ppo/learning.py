@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hwnas.errors import require
 from hwnas.proposers.base import Proposer
-from hwnas.seeding import derive_seed
 from hwnas.spaces.base import Knob
-from hwnas.trial import Choices, Trial, Value
+from hwnas.support.errors import require
+from hwnas.support.seeding import derive_seed
+from hwnas.trials.trial import Choices, Trial, Value
 
 HIDDEN = 64
 REJECTION_REWARD = -1.0

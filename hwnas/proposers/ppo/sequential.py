@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hwnas.errors import require
 from hwnas.proposers.base import View
 from hwnas.proposers.ppo.learning import (
     REJECTION_REWARD,
@@ -19,7 +18,8 @@ from hwnas.proposers.ppo.learning import (
     training_reward,
 )
 from hwnas.spaces import Knob, Layerwise
-from hwnas.trial import Choices, Trial, Value, key_of
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial, Value, key_of
 
 
 def td_targets(rewards: Tensor, values: Tensor, ends: Tensor, discount: float) -> Tensor:

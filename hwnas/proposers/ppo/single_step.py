@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from hwnas.errors import require
 from hwnas.proposers.base import View
 from hwnas.proposers.ppo.learning import Decision, TwoActors, one_thread, training_reward
-from hwnas.trial import Choices, Trial, Value
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Trial, Value
 
 _CONSTANT = np.ones(1)
 

@@ -1,0 +1,111 @@
+"""Lowers an architecture to the flat list of operations that builders and cost models read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hwnas.architecture.blocks import Architecture, Block, Shape
+
+OpKind = Literal["conv", "depthwise", "add", "max_pool", "avg_pool", "global_pool", "dense"]
+HEAD_BITS = 8
+
+
+@dataclass(frozen=True)
+class Op:
+    """One operation. Tensor 0 is the image, and the operation at index i writes tensor i + 1."""
+
+    kind: OpKind
+    inputs: tuple[int, ...]
+    input_shape: Shape
+    shape: Shape
+    kernel: int
+    stride: int
+    relu: bool
+    block: int | None  # None in the classifier head
+    bits: int
+
+    @property
+    def weights(self) -> int:
+        if self.kind == "depthwise":
+            return self.shape.channels * self.kernel**2
+        if self.kind in ("conv", "dense"):
+            return self.input_shape.channels * self.shape.channels * self.kernel**2
+        return 0
+
+    @property
+    def macs(self) -> int:
+        return self.weights * self.shape.height * self.shape.width
+
+    @property
+    def padding(self) -> tuple[int, int, int, int]:
+        """Left, right, top and bottom, as TFLite's SAME pads: an odd pixel goes at the end."""
+        across = max((self.shape.width - 1) * self.stride + self.kernel - self.input_shape.width, 0)
+        down = max((self.shape.height - 1) * self.stride + self.kernel - self.input_shape.height, 0)
+        return across // 2, across - across // 2, down // 2, down - down // 2
+
+
+Graph = tuple[Op, ...]
+
+
+def lower(architecture: Architecture) -> Graph:
+    graph = _GraphWriter(architecture.task.input_shape)
+    tensor = 0
+    for index, block in enumerate(architecture.blocks):
+        graph.block, graph.bits = index, block.bits
+        tensor = _lower_block(graph, block, tensor)
+    graph.block, graph.bits = None, HEAD_BITS
+    graph.emit("dense", graph.emit("global_pool", tensor), channels=architecture.task.classes)
+    return tuple(graph.ops)
+
+
+class _GraphWriter:
+    def __init__(self, input_shape: Shape) -> None:
+        self.ops: list[Op] = []
+        self.shapes = [input_shape]
+        self.block: int | None = None
+        self.bits = HEAD_BITS
+
+    def emit(
+        self,
+        kind: OpKind,
+        *inputs: int,
+        channels: int | None = None,
+        kernel: int = 1,
+        stride: int = 1,
+        relu: bool = False,
+    ) -> int:
+        """Appends an operation and returns the tensor that it writes."""
+        source = self.shapes[inputs[0]]
+        height, width = -(-source.height // stride), -(-source.width // stride)
+        if kind == "global_pool":
+            height = width = 1
+        shape = Shape(height, width, channels or source.channels)
+        self.ops.append(
+            Op(kind, inputs, source, shape, kernel, stride, relu, self.block, self.bits)
+        )
+        self.shapes.append(shape)
+        return len(self.ops)
+
+
+def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
+    channels, kernel, stride = block.channels, block.kernel, block.stride
+    relu = not block.skip  # with a skip, the block's last ReLU follows the addition
+    if block.kind == "plain":
+        out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=relu)
+    elif block.kind == "residual":
+        out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=True)
+        out = graph.emit("conv", out, kernel=kernel, relu=relu)
+    elif block.kind == "separable":
+        out = graph.emit("depthwise", source, kernel=kernel, stride=stride, relu=True)
+        out = graph.emit("conv", out, channels=channels, relu=relu)
+    else:
+        inner = block.expansion * graph.shapes[source].channels
+        out = graph.emit("conv", source, channels=inner, relu=True)
+        out = graph.emit("depthwise", out, kernel=kernel, stride=stride, relu=True)
+        out = graph.emit("conv", out, channels=channels)  # a ReLU this narrow would lose too much
+    if block.skip:
+        if graph.shapes[source] != graph.shapes[out]:
+            source = graph.emit("conv", source, channels=channels, stride=stride)
+        out = graph.emit("add", out, source, relu=block.kind != "inverted")
+    if block.pool:
+        out = graph.emit("max_pool" if block.pool == "max" else "avg_pool", out, kernel=2, stride=2)
+    return out

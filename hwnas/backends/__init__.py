@@ -1,0 +1,1 @@
+"""Back ends: each prices a graph, writes its files and verifies them."""

@@ -1,0 +1,58 @@
+"""A fully integer network, as numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture.graph import Graph, Op
+
+
+@dataclass(frozen=True)
+class Affine:
+    """An int8 tensor's meaning: real value = scale * (integer - zero_point)."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    """`values` is laid out as in PyTorch, and `scales` has an entry for each output channel."""
+
+    values: NDArray[np.int8]
+    scales: NDArray[np.float32]
+    bias: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class IntegerModel:
+    """`tensors` follows the graph's numbering, and `weights` is keyed by an operation's index."""
+
+    graph: Graph
+    tensors: Sequence[Affine]
+    weights: Mapping[int, Weights]
+
+
+def weight_shape(op: Op) -> tuple[int, ...]:
+    if op.kind == "dense":
+        return op.shape.channels, op.input_shape.channels
+    inputs = 1 if op.kind == "depthwise" else op.input_shape.channels
+    return op.shape.channels, inputs, op.kernel, op.kernel
+
+
+def untrained(graph: Graph) -> IntegerModel:
+    """Bell-shaped random weights, which take the room and time that trained ones would."""
+    rng, weights = np.random.default_rng(0), {}
+    for index, op in enumerate(graph):
+        if op.weights:
+            limit, channels = 2 ** (op.bits - 1) - 1, op.shape.channels
+            values = rng.normal(scale=limit / 3, size=weight_shape(op)).round().clip(-limit, limit)
+            scale = 3 / limit / (op.weights / channels) ** 0.5
+            weights[index] = Weights(
+                values.astype(np.int8),
+                np.full(channels, scale, np.float32),
+                rng.integers(-100, 100, channels, dtype=np.int32),
+            )
+    return IntegerModel(graph, [Affine(1 / 32, 0)] * (len(graph) + 1), weights)

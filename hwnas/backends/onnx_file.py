@@ -1,0 +1,62 @@
+"""The float network as ONNX."""
+
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from hwnas.training.trained import Trained
+
+OPSET, IR_VERSION = 13, 7
+
+
+def serialize_onnx(trained: Trained) -> bytes:
+    """From float32 NCHW images in the data's own units to logits, for any batch size."""
+    graph, layers = trained.network.graph, iter(trained.network.weighted_layers())
+    constants: dict[str, Any] = {
+        "offset": np.float32(trained.offset),
+        "scale": np.float32(trained.scale),
+    }
+    nodes = [
+        helper.make_node("Sub", ["images", "offset"], ["centred"]),
+        helper.make_node("Div", ["centred", "scale"], ["t0"]),
+    ]
+    for index, op in enumerate(graph, start=1):
+        inputs, output = [f"t{t}" for t in op.inputs], f"t{index}"
+        left, right, top, bottom = op.padding
+        window = {"kernel_shape": [op.kernel] * 2, "strides": [op.stride] * 2}
+        window["pads"] = [top, left, bottom, right]
+        translations: dict[str, tuple[str, dict[str, Any]]] = {
+            "conv": ("Conv", window),
+            "depthwise": ("Conv", {**window, "group": op.shape.channels}),
+            "max_pool": ("MaxPool", window),
+            "avg_pool": ("AveragePool", window),
+            "add": ("Add", {}),
+            "global_pool": ("ReduceMean", {"axes": [2, 3], "keepdims": 0}),
+            "dense": ("Gemm", {"transB": 1}),
+        }
+        kind, attributes = translations[op.kind]
+        if op.weights:
+            for name, parameter in next(layers)[1].named_parameters():
+                inputs.append(f"{name}{index}")
+                constants[inputs[-1]] = parameter.detach().numpy()
+        linear = "logits" if index == len(graph) else f"linear{index}" if op.relu else output
+        nodes.append(helper.make_node(kind, inputs, [linear], **attributes))
+        nodes += [helper.make_node("Relu", [linear], [output])] if op.relu else []
+    height, width, channels = graph[0].input_shape
+    body = helper.make_graph(
+        nodes,
+        "hwnas",
+        [
+            helper.make_tensor_value_info(
+                "images", TensorProto.FLOAT, ["N", channels, height, width]
+            )
+        ],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["N", len(trained.classes)])],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(
+        body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="hwnas"
+    )
+    return bytes(model.SerializeToString())

@@ -1,0 +1,64 @@
+"""Runs a file in the real TFLite Micro interpreter."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.support.errors import HwnasError
+
+
+def is_installed() -> bool:
+    return find_spec("tflite_micro") is not None
+
+
+@contextmanager
+def _captured() -> Iterator[IO[bytes]]:
+    """The interpreter writes straight to file descriptor 2."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield file
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+
+
+class Interpreter:
+    def __init__(self, file: bytes, arena_bytes: int) -> None:
+        from tflite_micro.python.tflite_micro import runtime
+
+        with _captured() as log:
+            try:
+                self._runtime: Any = runtime.Interpreter.from_bytes(file, arena_size=arena_bytes)
+            except RuntimeError as error:
+                log.seek(0)
+                cause = " ".join(log.read().decode(errors="replace").split())[:200]
+                raise HwnasError(
+                    f"TFLite Micro cannot load the model in an arena of {arena_bytes:,} bytes: "
+                    f"{cause or error}"
+                ) from error
+
+    @property
+    def used_bytes(self) -> int:
+        """The arena's head and tail, as the interpreter reports them."""
+        with _captured() as log:
+            self._runtime.print_allocations()
+            log.seek(0)
+            return int(re.findall(rb"Arena allocation total (\d+)", log.read())[0])
+
+    def __call__(self, images: NDArray[np.int8]) -> NDArray[np.int8]:
+        """From quantized NHWC images to quantized logits."""
+        logits = []
+        for image in np.ascontiguousarray(images):
+            self._runtime.set_input(image[None], 0)
+            self._runtime.invoke()
+            logits.append(self._runtime.get_output(0)[0].copy())
+        return np.array(logits)

@@ -1,0 +1,1 @@
+"""Turns configs and overrides into parts."""

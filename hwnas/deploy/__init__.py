@@ -1,1 +1,0 @@
-"""From a finished search to files for a board: full training, quantization and export."""

@@ -1,0 +1,177 @@
+"""A space with its costs, limits and objective: all that is known without training."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from hwnas.architecture import Task
+from hwnas.conformal import Query
+from hwnas.objectives import Objective
+from hwnas.spaces.base import NetworkSpace, Space
+from hwnas.support.errors import HwnasError, require
+from hwnas.targets.base import Target
+from hwnas.trials.trial import Candidate, Choices, Costs, cost_text, knob_text
+
+MAX_LISTED = 200_000
+MAX_LISTED_NETWORKS = 2_000  # each must be lowered and costed
+DESCENTS = 8
+REJECTIONS, WALK = 100, 30
+MEMO_SIZE = 20_000
+
+
+def tightest(hardware: Costs, own: Costs) -> dict[str, float]:
+    """A user's limit can tighten the hardware's, and never loosen it."""
+    for name, limit in own.items():
+        require(not (isinstance(limit, str) or math.isnan(limit)), f"limits: {name} is no number.")
+    return {**hardware, **{n: min(float(v), hardware.get(n, math.inf)) for n, v in own.items()}}
+
+
+def require_costs(
+    user: str, names: Iterable[str], known: Collection[str], advice: str = ""
+) -> None:
+    for name in names:
+        require(
+            name in known,
+            f"{user}: there is no cost named '{name}'. This search's costs are: "
+            f"{', '.join(known) or 'none'}.{advice}",
+        )
+
+
+class Problem:
+    """`target` and `task` are needed for a `NetworkSpace`, and unused otherwise."""
+
+    def __init__(
+        self,
+        space: Space,
+        objective: Objective,
+        limits: Costs | None = None,
+        target: Target | None = None,
+        task: Task | None = None,
+    ) -> None:
+        self.space, self.objective, self.task = space, objective, task
+        self.target = target if isinstance(space, NetworkSpace) else None
+        self._memo: dict[tuple[object, ...], Candidate] = {}
+        self.limits = tightest(self.target.limits if self.target else {}, limits or {})
+        self.cost_names = tuple(self.candidate(space.sample(np.random.default_rng(0))).costs)
+        require_costs("limits", self.limits, self.cost_names)
+        require_costs("objective", objective.cost_names, self.cost_names, _OBJECTIVE_ADVICE)
+        self.feasible_example = self._find_feasible()
+
+    def candidate(self, knobs: Choices) -> Candidate:
+        key = tuple(knobs.items())
+        if key not in self._memo:
+            if len(self._memo) >= MEMO_SIZE:
+                self._memo.clear()
+            self._memo[key] = self._build(knobs)
+        return self._memo[key]
+
+    def _build(self, knobs: Choices) -> Candidate:
+        if not isinstance(self.space, NetworkSpace):
+            return Candidate(knobs, self.space.costs(knobs))
+        assert self.target is not None
+        assert self.task is not None
+        architecture = self.space.architecture(knobs, self.task)
+        return Candidate(knobs, self.target.estimate(architecture), architecture)
+
+    def exact_costs(self, knobs: Choices) -> Costs:
+        """For a proposal. Everything else here may use the target's quick estimate."""
+        candidate = self.candidate(knobs)
+        if self.target and candidate.architecture:
+            return self.target.costs(candidate.architecture)
+        return candidate.costs
+
+    def describe(self, knobs: Choices) -> str:
+        return str(self.candidate(knobs).architecture or knob_text(knobs))
+
+    def query(self, knobs: Choices) -> Query:
+        costs = self.candidate(knobs).costs
+        return Query(
+            self.space.features(knobs),
+            tuple(costs[name] for name in self.cost_names),
+            self.objective.penalty(costs),
+            self.space.depth(knobs),
+        )
+
+    def excess(self, knobs: Choices) -> float:
+        """How far past the limits the costs lie, as a sum of shares. Zero is feasible."""
+        costs = self.candidate(knobs).costs
+        return sum(
+            max(0.0, costs[name] - limit) / (abs(limit) or 1) for name, limit in self.limits.items()
+        )
+
+    def is_feasible(self, knobs: Choices) -> bool:
+        return not self.limits or self.excess(knobs) == 0
+
+    @cached_property
+    def listing(self) -> Sequence[Choices] | None:
+        """Every leaf, where there are few enough to go through."""
+        most = MAX_LISTED_NETWORKS if isinstance(self.space, NetworkSpace) else MAX_LISTED
+        leaves = list(islice(self.space.leaves(), most + 1))
+        return leaves if len(leaves) <= most else None
+
+    def feasible_sample(self, rng: np.random.Generator) -> Choices:
+        """A uniform draw from the feasible leaves or, where those are too rare for that, the end of
+        a random walk among them."""
+        for _ in range(REJECTIONS):
+            if self.is_feasible(drawn := self.space.sample(rng)):
+                return drawn
+        return next(islice(self.feasible_stream(rng), WALK, None))
+
+    def feasible_stream(self, rng: np.random.Generator) -> Iterator[Choices]:
+        """Feasible leaves without end: uniform draws where those fit, and otherwise the steps of a
+        random walk inside the limits, so that even rare feasible leaves come quickly."""
+        walker = self.feasible_example
+        while True:
+            if self.is_feasible(drawn := self.space.sample(rng)):
+                walker = drawn
+            else:
+                for _ in range(3):
+                    if self.is_feasible(step := self.space.mutate(walker, rng)):
+                        walker = step
+            yield walker
+
+    def _find_feasible(self) -> Choices:
+        rng = np.random.default_rng(0)
+        ends = []
+        for _ in range(DESCENTS):
+            ends.append(self._descend(self.space.sample(rng), rng))
+            if self.is_feasible(ends[-1]):
+                return ends[-1]
+        nearest = min(self.listing or ends, key=self.excess)
+        if self.is_feasible(nearest):
+            return nearest
+        costs = self.candidate(nearest).costs
+        broken = {name: limit for name, limit in self.limits.items() if costs[name] > limit}
+        raise HwnasError(
+            f"No architecture in this space {'meets' if self.listing else 'was found to meet'} the "
+            f"limit of {cost_text(broken)}. The nearest is {self.describe(nearest)}, with "
+            f"{cost_text({name: costs[name] for name in broken})}. Raise the limit, or give the "
+            "space smaller members."
+        )
+
+    def _descend(self, knobs: Choices, rng: np.random.Generator) -> Choices:
+        """Changes one knob at a time while that helps. Ties go to the cheaper leaf, because a peak
+        such as RAM often falls only after several changes."""
+
+        def badness(leaf: Choices) -> tuple[float, float]:
+            return self.excess(leaf), sum(self.candidate(leaf).costs.values())
+
+        while not self.is_feasible(knobs):
+            changed = (
+                self.space.complete({**knobs, name: value}, rng)
+                for name, value in self.space.changes(knobs)
+            )
+            best = min(changed, key=badness, default=knobs)
+            if badness(best) >= badness(knobs):
+                break
+            knobs = best
+        return knobs
+
+
+_OBJECTIVE_ADVICE = (
+    " Set objective.latency_cost and objective.memory_cost to one of them or to null, or use "
+    "--objective=Accuracy."
+)

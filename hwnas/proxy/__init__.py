@@ -1,5 +1,0 @@
-"""The short training that scores a candidate."""
-
-from hwnas.proxy.classifier import Classifier
-
-__all__ = ["Classifier"]

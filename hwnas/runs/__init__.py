@@ -1,0 +1,1 @@
+"""What a run stores: its events, its identity and its folder."""

@@ -1,0 +1,21 @@
+"""The contract of whatever watches a search."""
+
+from hwnas.runs.summary import Summary, Tally
+from hwnas.trials.trial import Trial
+
+
+class Tracker:
+    """Hears of each trial once it and all before it have ended. A resumed run first replays its
+    earlier trials, and then calls `live`."""
+
+    def trial(self, trial: Trial, tally: Tally) -> None:
+        """`tally` includes this trial."""
+
+    def live(self, tally: Tally) -> None:
+        """New trials follow."""
+
+    def notice(self, message: str) -> None:
+        """Something that the user should know now."""
+
+    def close(self, summary: Summary) -> None:
+        """The search ended or was interrupted."""

@@ -1,0 +1,39 @@
+"""The files that hwnas writes: never left half done, and each with the number of its format."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hwnas.support.errors import HwnasError, require
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_versioned(path: Path, version: int, writer: str, *keys: str) -> dict[str, Any]:
+    """A JSON file with a `format` number and `keys`, which the command `writer` makes."""
+    require(path.is_file(), f"There is no file {path}. It is written by: {writer}")
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+        later = stored["format"] > version
+    except (ValueError, TypeError, KeyError) as error:
+        raise HwnasError(f"{path} is damaged, or was not written by {writer}.") from error
+    require(not later, f"{path} is from a later hwnas than this one. Upgrade hwnas.")
+    require(stored.keys() >= {*keys}, f"{path} is damaged, or was not written by {writer}.")
+    return stored
+
+
+def versioned(version: int, content: Mapping[str, Any]) -> str:
+    return json.dumps({"format": version, **content}, indent=2) + "\n"
+
+
+def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> None:
+    write_atomically(path, versioned(version, content))

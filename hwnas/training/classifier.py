@@ -1,0 +1,108 @@
+"""The LightningModule that trains one candidate."""
+
+import copy
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional
+from torchmetrics import MeanMetric
+from torchmetrics.classification import MulticlassAccuracy
+
+from hwnas.data.dataset import Dataset
+from hwnas.support.errors import require
+from hwnas.training.muon import Muon
+
+WARMUP_SHARE = 0.25
+
+
+class Classifier(LightningModule):
+    """A template: each candidate trains a copy of it, on a one-cycle schedule.
+
+    Args:
+        lr: The peak learning rate.
+        weight_decay: The decay of convolution and dense weights.
+        label_smoothing: The share of each label that is spread over all classes.
+        optimizer: `muon` orthogonalizes the convolutions' steps, and learns in fewer of them.
+    """
+
+    network: nn.Module
+    accuracy: MulticlassAccuracy
+    mean_loss: MeanMetric
+    class_weights: Tensor | None
+
+    def __init__(
+        self,
+        lr: float = 0.01,
+        weight_decay: float = 0.01,
+        label_smoothing: float = 0.0,
+        optimizer: Literal["adamw", "muon"] = "adamw",
+    ) -> None:
+        super().__init__()
+        require(lr > 0, f"model.lr must be above 0, not {lr}.")
+        require(weight_decay >= 0, f"model.weight_decay must be 0 or more, not {weight_decay}.")
+        require(0 <= label_smoothing < 1, "model.label_smoothing must lie in [0, 1).")
+        self.lr, self.weight_decay, self.label_smoothing = lr, weight_decay, label_smoothing
+        self.optimizer = optimizer
+
+    def around(self, network: nn.Module, dataset: Dataset) -> Self:
+        """A copy of this template that trains `network`."""
+        module = copy.deepcopy(self)
+        module.network = network
+        classes = len(dataset.class_names)
+        module.accuracy = MulticlassAccuracy(
+            classes, average="macro" if dataset.balanced_metric else "micro", validate_args=False
+        )
+        module.mean_loss = MeanMetric(nan_strategy="disable")
+        counts = np.bincount(dataset.train.labels, minlength=classes)
+        weights = torch.tensor(counts.mean() / counts, dtype=torch.float32)
+        module.register_buffer("class_weights", weights if dataset.balanced_metric else None)
+        return module
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(images)
+        return logits
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return functional.cross_entropy(
+            logits, labels, self.class_weights, label_smoothing=self.label_smoothing
+        )
+
+    def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
+        images, labels = batch
+        return self.loss(self(images), labels)
+
+    def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
+        images, labels = batch
+        logits = self(images)
+        self.accuracy.update(logits.argmax(1), labels)
+        self.mean_loss.update(self.loss(logits, labels), len(labels))
+
+    def on_validation_epoch_end(self) -> None:
+        self.log("val_accuracy", self.accuracy.compute())
+        self.log("val_loss", self.mean_loss.compute())
+        self.accuracy.reset()
+        self.mean_loss.reset()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        parameters = list(self.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        # A fused optimizer unscales float16 gradients itself, too late for clipping or for Muon.
+        scaled = self.trainer.precision == "16-mixed" and self.optimizer == "muon"
+        kind = Muon if self.optimizer == "muon" else torch.optim.AdamW
+        optimizer = kind(groups, self.lr, fused=not (scaled or self.trainer.gradient_clip_val))
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda s: one_cycle(s, steps))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def one_cycle(step: int, steps: int) -> float:
+    """The share of the peak rate: up in a line over the first quarter, then down to zero."""
+    progress = (step + 0.5) / steps
+    return max(0.0, min(progress / WARMUP_SHARE, (1 - progress) / (1 - WARMUP_SHARE)))

@@ -1,0 +1,78 @@
+"""The share of the data that the proxy uses, as a DataModule."""
+
+from dataclasses import dataclass, replace
+
+from lightning import LightningDataModule
+
+from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.dataset import MAX_VALIDATION, Dataset
+from hwnas.support.errors import require
+
+MAX_BYTES = 2 << 30
+MIN_BATCHES = 8
+SCORING_BATCH_ELEMENTS = 200_000  # activations of this many input values stay in a CPU's cache
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """The short training that scores each candidate. Its epochs are `trainer.max_epochs`.
+
+    Args:
+        fraction: The share of the training images that every candidate trains on: the paper's rho.
+        min_images: Train on at least this many, where the data has them.
+        max_images: Train on at most this many. Null lifts the limit.
+        max_validation: Score on at most this many validation images.
+        batch_size: Images a step. Small data gets smaller batches, for eight steps an epoch.
+        seed: Seeds the subset and, with the topology, each training. The search seed does not.
+    """
+
+    fraction: float = 0.1
+    min_images: int = 500
+    max_images: int | None = None
+    max_validation: int = MAX_VALIDATION
+    batch_size: int = 64
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(0 < self.fraction <= 1, f"proxy.fraction must lie in (0, 1], not {self.fraction}.")
+        require(self.batch_size >= 4, f"proxy.batch_size must be 4 or more: {self.batch_size}.")
+        require(self.max_validation > 0, "proxy.max_validation must be above 0.")
+        require(self.max_images is None or self.max_images > 0, "proxy.max_images must be above 0.")
+
+    def subset(self, dataset: Dataset) -> Dataset:
+        count = max(round(self.fraction * len(dataset.train)), self.min_images)
+        train, _ = dataset.train.divide(min(count, self.max_images or count), self.seed, "proxy")
+        validation, _ = dataset.validation.divide(self.max_validation, self.seed, "scoring")
+        size = (len(train) + len(validation)) * train.shape.elements * train.source.itemsize
+        require(
+            size <= MAX_BYTES,
+            f"The proxy's {len(train) + len(validation):,} images take {size / (1 << 30):.1f} GiB "
+            "in each worker; the limit is 2 GiB. Lower proxy.max_images or proxy.max_validation.",
+        )
+        return replace(dataset, train=train.in_memory(), validation=validation.in_memory())
+
+
+class ProxyData(LightningDataModule):
+    """One training's view of a data set, on the device that its Trainer uses."""
+
+    def __init__(
+        self, dataset: Dataset, batch_size: int, augmentation: Augmentation, seed: int
+    ) -> None:
+        super().__init__()
+        self.dataset, self.augmentation, self.seed = dataset, augmentation, seed
+        self.batch_size = max(4, min(batch_size, len(dataset.train) // MIN_BATCHES))
+
+    def train_dataloader(self) -> Batches:
+        assert self.trainer is not None
+        device = self.trainer.strategy.root_device
+        return Batches(
+            self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device
+        )
+
+    def val_dataloader(self) -> Batches:
+        assert self.trainer is not None
+        device, split = self.trainer.strategy.root_device, self.dataset.validation
+        size = max(16, SCORING_BATCH_ELEMENTS // split.shape.elements)
+        return Batches(
+            self.dataset, split, size if device.type == "cpu" else 8 * size, device=device
+        )

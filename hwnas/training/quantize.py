@@ -1,0 +1,109 @@
+"""Chooses every tensor's integer range, and rounds a network to it."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from hwnas.architecture.graph import Op
+from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.data.dataset import Dataset
+from hwnas.networks.network import Network
+from hwnas.networks.quantization import fake_quantize_weight, largest_level, weight_scales
+
+MAX_BIAS = 1 << 23  # leaves an accumulator room, and a constant channel a usable multiplier
+
+
+def _affine(low: float, high: float) -> Affine:
+    """Zero must be exact, because convolutions pad with it."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    scale = max(high - low, 1e-4) / 255
+    return Affine(scale, -128 - round(low / scale))
+
+
+@torch.no_grad()
+def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> list[Affine]:
+    """A feature map gets the mean of the batches' extremes, which sheds rare outliers."""
+    graph = folded.graph
+    seen: list[list[Tensor]] = [[] for _ in range(len(graph) + 1)]
+
+    def record(index: int, tensor: Tensor) -> Tensor:
+        seen[index + 1].append(torch.stack([tensor.amin(), tensor.amax()]))
+        return tensor
+
+    for images in batches:
+        folded(record(-1, images), record)
+    ranges = [torch.stack(extremes) for extremes in seen]
+    tensors = [_affine(float(ranges[0].min()), float(ranges[0].max()))]
+    if dataset.resizable:
+        tensors = [Affine(1 / dataset.scale, -128)]
+    for op, extremes in zip(graph, ranges[1:], strict=True):
+        low, high = extremes.mean(0) if op.block is not None else (extremes.min(), extremes.max())
+        own = _affine(0.0 if op.relu else float(low), float(high))
+        tensors.append(tensors[op.inputs[0]] if op.kind in ("max_pool", "avg_pool") else own)
+    return tensors
+
+
+@torch.no_grad()
+def to_integers(folded: Network, tensors: Sequence[Affine], input_unit: float) -> IntegerModel:
+    """The network reads values divided by `input_unit`. Multiplying every scale but the logits' by
+    it leaves all integers as they are, and makes the input's scale that of the raw data."""
+    indices = [index for index, op in enumerate(folded.graph) if op.weights]
+    weights = {}
+    for index, (op, layer) in zip(indices, folded.weighted_layers(), strict=True):
+        assert layer.bias is not None
+        input_scale, limit = tensors[op.inputs[0]].scale, largest_level(op.bits)
+        scales = weight_scales(op, layer.weight).maximum(layer.bias.abs() / input_scale / MAX_BIAS)
+        scales = scales.max().expand_as(scales) if op.kind == "dense" else scales
+        values = (layer.weight.flatten(1) / scales[:, None]).round().clamp(-limit, limit)
+        weights[index] = Weights(
+            values.reshape(layer.weight.shape).numpy().astype(np.int8),
+            (scales / (input_unit if op.kind == "dense" else 1)).numpy(),
+            (layer.bias / scales / input_scale).round().numpy().astype(np.int32),
+        )
+    units = [input_unit] * len(folded.graph) + [1.0]
+    stored = [
+        replace(affine, scale=float(np.float32(affine.scale * unit)))
+        for affine, unit in zip(tensors, units, strict=True)
+    ]
+    return IntegerModel(folded.graph, stored, weights)
+
+
+class _Rounded(nn.Module):
+    def __init__(self, op: Op) -> None:
+        super().__init__()
+        self.op = op
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return fake_quantize_weight(self.op, weight)
+
+
+class QuantizationAware(nn.Module):
+    """A folded network that rounds its weights and activations, and passes gradients through."""
+
+    def __init__(self, folded: Network, tensors: Sequence[Affine]) -> None:
+        super().__init__()
+        self.network, self.tensors = copy.deepcopy(folded).requires_grad_(), tensors
+        for op, layer in self.network.weighted_layers():
+            parametrize.register_parametrization(layer, "weight", _Rounded(op))
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(self._round(-1, images), self._round)
+        return logits
+
+    def _round(self, index: int, tensor: Tensor) -> Tensor:
+        if index + 2 == len(self.tensors):  # the logits' range is chosen again afterwards
+            return tensor
+        affine = self.tensors[index + 1]
+        return torch.fake_quantize_per_tensor_affine(
+            tensor, affine.scale, affine.zero_point, -128, 127
+        )
+
+    def finished(self) -> Network:
+        for _, layer in self.network.weighted_layers():
+            parametrize.remove_parametrizations(layer, "weight")
+        return self.network.eval()

@@ -1,0 +1,122 @@
+"""A fully trained candidate: its float and integer forms, and the file that holds both."""
+
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from hwnas.architecture import Architecture
+from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.data.dataset import Split
+from hwnas.networks.archive import packed, unpacked
+from hwnas.networks.network import Network
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import write_atomically
+from hwnas.training.integer import run_integers
+
+FORMAT_VERSION = 1
+BATCH_ELEMENTS = 50_000
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Both forms take NCHW images in the data's own units, such as pixels from 0 to 255."""
+
+    network: Network  # with batch norm folded; it reads (image - offset) / scale
+    integers: IntegerModel
+    classes: tuple[str, ...]
+    offset: float
+    scale: float
+
+    @property
+    def input(self) -> Affine:
+        """From the data's own units. It is the input tensor's too, unless the offset is not 0."""
+        own = self.integers.tensors[0]
+        return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
+
+    def quantized(self, images: Tensor) -> Tensor:
+        return ((images.double() / self.input.scale).round() + self.input.zero_point).clamp(
+            -128, 127
+        )
+
+    def float_logits(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network((images.float() - self.offset) / self.scale)
+        return logits
+
+    def integer_logits(self, images: Tensor) -> Tensor:
+        output = self.integers.tensors[-1]
+        logits = run_integers(self.integers, self.quantized(images))
+        return (logits - output.zero_point) * output.scale
+
+    def save(self, path: Path) -> None:
+        weights = {
+            index: [torch.tensor(array) for array in (w.values, w.scales, w.bias)]
+            for index, w in self.integers.weights.items()
+        }
+        state = {
+            "format": FORMAT_VERSION,
+            "architecture": str(self.network.architecture),
+            "classes": self.classes,
+            "offset": self.offset,
+            "scale": self.scale,
+            "float": self.network.state_dict(),
+            "tensors": [[affine.scale, affine.zero_point] for affine in self.integers.tensors],
+            "weights": weights,
+        }
+        write_atomically(path, packed(state))
+
+    @classmethod
+    def load(cls, path: Path) -> "Trained":
+        try:
+            state = unpacked(path.read_bytes())
+            require(state["format"] <= FORMAT_VERSION, f"{path} is from a later hwnas. Upgrade.")
+            architecture = Architecture.parse(state["architecture"])
+            assert architecture is not None
+            with torch.random.fork_rng(devices=[]):
+                network = Network(architecture).folded()
+            network.load_state_dict(state["float"])
+        except HwnasError:
+            raise
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise HwnasError(
+                f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
+            ) from error
+        weights = {i: Weights(*(t.numpy() for t in parts)) for i, parts in state["weights"].items()}
+        integers = IntegerModel(network.graph, [Affine(*t) for t in state["tensors"]], weights)
+        return cls(network, integers, tuple(state["classes"]), state["offset"], state["scale"])
+
+
+class Model(nn.Module):
+    """NCHW images in the data's own units in, and a logit for each of `classes` out."""
+
+    def __init__(self, trained: Trained, quantized: bool) -> None:
+        super().__init__()
+        self.classes, self.input_shape = trained.classes, trained.network.graph[0].input_shape
+        self.network, self._trained, self._quantized = trained.network, trained, quantized
+
+    def forward(self, images: Tensor) -> Tensor:
+        trained = self._trained
+        return trained.integer_logits(images) if self._quantized else trained.float_logits(images)
+
+
+def raw_batches(split: Split) -> Iterator[Tensor]:
+    step = max(1, BATCH_ELEMENTS // split.shape.elements)
+    for start in range(0, len(split), step):
+        yield torch.from_numpy(split.images(slice(start, start + step))).permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def predictions(logits: Callable[[Tensor], Tensor], split: Split) -> NDArray[np.int64]:
+    return np.concatenate([logits(images).numpy().argmax(1) for images in raw_batches(split)])
+
+
+def accuracy(predicted: NDArray[np.int64], split: Split, balanced: bool) -> float:
+    hits = predicted == split.labels
+    if balanced:
+        hits = np.array([hits[split.labels == label].mean() for label in np.unique(split.labels)])
+    return round(float(hits.mean()), 6)

@@ -1,0 +1,1 @@
+"""The records that pass between the parts of a search, and their limits."""

@@ -1,0 +1,60 @@
+"""The contract between the loop and whatever measures accuracy."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+from hwnas.support.errors import HwnasError
+from hwnas.trials.trial import Candidate, Choices, Outcome
+
+
+class Evaluator(ABC):
+    """Candidate in, accuracy out. It is pickled and sent to each worker once."""
+
+    instant = False
+    """True where a look-up stands in for training, so that workers would only add delay."""
+
+    gpus = 0
+    """How many CUDA devices it would use on this machine."""
+
+    @abstractmethod
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome: ...
+
+    def recall(self, candidate: Candidate, threads: int) -> Outcome | None:
+        """The outcome that `evaluate` would give, if it is known without any work."""
+        return None
+
+    def shared_work(self, candidate: Candidate) -> Hashable | None:
+        """Candidates with the same key reuse each other's work, so they never run at once."""
+        return None
+
+
+class FunctionEvaluator(Evaluator):
+    """A user's own training function, from knobs to accuracy."""
+
+    def __init__(self, train: Callable[[Choices], float]) -> None:
+        self.train = train
+
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
+        return Outcome(float(self.train(dict(candidate.knobs))), trained=True)
+
+
+def attempt(evaluator: Evaluator, candidate: Candidate, threads: int) -> Outcome:
+    """Evaluates and times one candidate. What goes wrong with that candidate alone is a failure."""
+    started = time.perf_counter()
+    try:
+        outcome = evaluator.evaluate(candidate, threads)
+    except HwnasError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        outcome = Outcome(failure=f"{type(error).__name__}: {reason}")
+    return replace(checked(outcome), seconds=time.perf_counter() - started)
+
+
+def checked(outcome: Outcome) -> Outcome:
+    if outcome.accuracy is None or math.isfinite(outcome.accuracy):
+        return outcome
+    return replace(outcome, accuracy=None, failure=f"the accuracy is {outcome.accuracy}")

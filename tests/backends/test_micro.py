@@ -1,0 +1,85 @@
+"""Files, arenas and arithmetic against the real interpreter."""
+
+import numpy as np
+import pytest
+import torch
+
+from hwnas.architecture.graph import lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.onnx_file import serialize_onnx
+from hwnas.backends.tflm import micro
+from hwnas.backends.tflm.arena import arena_bytes
+from hwnas.backends.tflm.file import serialize
+from hwnas.data.dataset import Dataset, Split
+from hwnas.networks.network import Network
+from hwnas.support.errors import HwnasError
+from hwnas.targets import Board
+from hwnas.training.integer import run_integers
+from hwnas.training.quantize import observe, to_integers
+from hwnas.training.trained import Trained
+from tests.helpers import random_architectures
+
+schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
+OPERATORS = {
+    "ADD",
+    "AVERAGE_POOL_2D",
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    "FULLY_CONNECTED",
+    "MAX_POOL_2D",
+    "MEAN",
+}
+
+
+def test_200_architectures_run_in_exactly_the_predicted_arena_and_flash():
+    board, allowed = Board(), {getattr(schema.BuiltinOperator, name) for name in OPERATORS}
+    for architecture in random_architectures(200):
+        graph, costs = lower(architecture), board.costs(architecture)
+        file, predicted = serialize(untrained(graph)), round(costs["ram_kb"] * 1024)
+        interpreter = micro.Interpreter(file, predicted)
+        logits = interpreter(np.zeros((1, *architecture.task.input_shape), np.int8))
+        assert logits.shape == (1, architecture.task.classes)
+        slack = max(1024, predicted // 21)
+        if predicted - interpreter.used_bytes > slack:  # then loading needs more than running
+            with pytest.raises(HwnasError, match="cannot load"):
+                micro.Interpreter(file, predicted - slack)
+        assert (
+            costs["flash_kb"] * 1024 == len(file) <= board.estimate(architecture)["flash_kb"] * 1024
+        )
+        model = schema.Model.GetRootAs(file)
+        assert {
+            model.OperatorCodes(i).BuiltinCode() for i in range(model.OperatorCodesLength())
+        } <= allowed
+        assert model.Subgraphs(0).OperatorsLength() == len(graph)
+
+
+@pytest.mark.parametrize("architecture", list(random_architectures(16, seed=1)), ids=range(16))
+def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
+    import onnxruntime
+
+    torch.manual_seed(0)
+    shape, classes = architecture.task
+    pixels = torch.randint(256, (8, *shape), dtype=torch.uint8) // torch.arange(1, 9).view(
+        -1, 1, 1, 1
+    )
+    images, network = pixels.permute(0, 3, 1, 2).float(), Network(architecture)
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+                layer.bias.normal_(std=0.3)
+        network(images / 128)
+    split = Split.of(pixels.numpy().astype(np.uint8), np.zeros(8))
+    folded, dataset = network.folded(), Dataset(split, split, ("",) * classes)
+    model = to_integers(folded, observe(folded, [images / 128], dataset), 128)
+    trained = Trained(folded, model, dataset.class_names, 0, 128)
+    file = serialize(model)
+    assert len(file) == len(serialize(untrained(model.graph)))
+    logits = micro.Interpreter(file, arena_bytes(model.graph))(
+        (pixels.int() - 128).to(torch.int8).numpy()
+    )
+    np.testing.assert_array_equal(logits, run_integers(model, trained.quantized(images)))
+    assert len(np.unique(logits)) > 2
+    session = onnxruntime.InferenceSession(serialize_onnx(trained))
+    [from_onnx] = session.run(None, {"images": images.numpy()})
+    np.testing.assert_allclose(from_onnx, trained.float_logits(images).detach(), atol=5e-3)
