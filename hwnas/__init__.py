@@ -7,27 +7,23 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hwnas.api import Search, fit
-    from hwnas.api.finalists import load_model
+    from hwnas.api.ask_and_tell import Search
+    from hwnas.api.exporting import export
+    from hwnas.api.fitting import fit
+    from hwnas.api.reporting import report
+    from hwnas.api.run import Run
+    from hwnas.api.training import load_model, train
     from hwnas.objectives import Accuracy, HardwareReward, Objective
     from hwnas.runs.summary import Summary
     from hwnas.search.gate import Gate
     from hwnas.support.errors import HwnasError
     from hwnas.trials.trial import Trial
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
-    "Accuracy",
-    "Gate",
-    "HardwareReward",
-    "HwnasError",
-    "Objective",
-    "Search",
-    "Summary",
-    "Trial",
-    "fit",
-    "load_model",
-]
+    "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
+    "Trial", "export", "fit", "load_model", "report", "train",
+]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
 _HOMES = {
@@ -36,11 +32,15 @@ _HOMES = {
     "HardwareReward": "objectives",
     "HwnasError": "support.errors",
     "Objective": "objectives",
-    "Search": "api",
+    "Run": "api.run",
+    "Search": "api.ask_and_tell",
     "Summary": "runs.summary",
     "Trial": "trials.trial",
-    "fit": "api",
-    "load_model": "api.finalists",
+    "export": "api.exporting",
+    "fit": "api.fitting",
+    "load_model": "api.training",
+    "report": "api.reporting",
+    "train": "api.training",
 }
 
 if not TYPE_CHECKING:
@@ -48,7 +48,15 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'hwnas' has no attribute '{name}'")
-        return getattr(import_module(f"hwnas.{_HOMES[name]}"), name)
+        from hwnas.support.environment import SPIN_SETTINGS
+        from hwnas.support.process import settings_kept
+
+        with settings_kept(SPIN_SETTINGS):  # torch reads them as it is imported
+            globals()[name] = getattr(import_module(f"hwnas.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 # Where release 0.2.0 defined public names. Programs and stored configs may still say so.

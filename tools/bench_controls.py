@@ -5,20 +5,19 @@ from the whole range of proxy scores for longer. Other keys, such as --train.epo
 """
 
 import argparse
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from common import print_table
 from scipy import stats
 
-from hwnas.api.exporting import export
-from hwnas.api.finalists import architecture_of, train_all
+from hwnas.api.exporting import described, measured
+from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.api.training import USED, stored_model, train_all
 from hwnas.architecture import Architecture
-from hwnas.cli.finished_run import FinishedRun
+from hwnas.cli.arguments import key_values
 from hwnas.executors import Processes, Serial
-from hwnas.training.full import MODEL, SCORES
-from hwnas.training.trained import Trained
+from hwnas.trials.limits import Limits
 from hwnas.trials.trial import Candidate, results
 
 RESNET_8 = (
@@ -30,33 +29,29 @@ CARD_KEYS = ("accuracy_float", "accuracy_int8", "macs_count", "flash_bytes", "ar
 
 def reference(run: FinishedRun, args: argparse.Namespace) -> None:
     architecture = Architecture.parse(args.architecture)
-    dataset, test = run.read_data(architecture.task)
-    training = run.full_training(dataset)
-    folder = training.folder(architecture)
-    if not (folder / SCORES).exists():
+    training = run.evaluator(data := run.read_data(architecture))
+    if not training.scores(architecture):
         training.evaluate(Candidate({"trial": "reference"}, {}, architecture), args.cores)
-    trained, (target, _) = Trained.load(folder / MODEL), run.target_and_limits()
-    card, _ = export(trained, target, {}, test, dataset.balanced_metric, "stretch", print)
-    print((folder / SCORES).read_text())
+    trained = stored_model(run.folder, training.folder(architecture).name)
+    card = described(trained, run.target, Limits(), data.dataset, data.resize)
+    card |= measured(trained, run.target.back_end(), data.test_split, data.dataset.balanced_metric)
+    print(training.scores(architecture))
     print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
 
 
 def ranks(run: FinishedRun, args: argparse.Namespace) -> None:
     found = results(run.history.trials)
     chosen = [found[i] for i in np.linspace(0, len(found) - 1, args.count).round().astype(int)]
-    dataset, _ = run.read_data(architecture_of(chosen[0]).task)
-    training = run.full_training(dataset)
+    training = run.evaluator(run.read_data(architecture_of(chosen[0])))
     executor = Processes(args.cores, threads=1) if args.cores > 1 else Serial(threads=1)
-    with closing(executor):
-        executor.start(training)
-        finalists = train_all(chosen, training, executor, print)
+    finalists = train_all(chosen, training, executor)
     finalists.sort(key=lambda one: -one.proxy_accuracy)
     proxy, longer = 100 * np.transpose([(f.proxy_accuracy, f.validation_int8) for f in finalists])
     print_table(
         ["Trial", *(one.trial for one in finalists)],
         [
             ["Proxy", *(f"{score:.1f}" for score in proxy)],
-            [f"{training.epochs} epochs", *(f"{score:.1f}" for score in longer)],
+            [f"{training.plan.epochs} epochs", *(f"{score:.1f}" for score in longer)],
         ],
     )
     for name, statistic in (("Spearman", stats.spearmanr), ("Kendall", stats.kendalltau)):
@@ -72,7 +67,8 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=10, help="architectures to rank")
     parser.add_argument("--cores", type=int, default=2)
     args, overrides = parser.parse_known_args()
-    {"reference": reference, "ranks": ranks}[args.control](FinishedRun(args.run, overrides), args)
+    run = FinishedRun(args.run, key_values(overrides), USED)
+    {"reference": reference, "ranks": ranks}[args.control](run, args)
 
 
 if __name__ == "__main__":

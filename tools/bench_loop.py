@@ -25,7 +25,7 @@ from hwnas.trials.evaluator import attempt
 def milliseconds(search: Search, scores, marks, span: int) -> list[str]:
     """The mean time a proposal over the `span` proposals before each mark."""
     times = {}
-    for trial in search:
+    for trial in iter(search.ask, None):
         search.tell(trial, scores(trial.knobs))
         times[trial.number] = time.perf_counter()
     numbers, stamps = list(times), list(times.values())
@@ -59,22 +59,28 @@ def overhead() -> None:
 
 def leaks() -> None:
     """Samples this process and its workers as a real search records its results."""
-    samples, record, results = [], loop.Loop.record, count(1)
+    samples, record, results = [], loop.Loop.tell, count(1)
 
     def sampling(*arguments):
         record(*arguments)
-        if (done := next(results)) % 50 == 0:
+        if arguments[-1].trained and (done := next(results)) % 50 == 0:
             family = [psutil.Process(), *psutil.Process().children()]
             memory = sum(process.memory_info().rss for process in family) >> 20
             samples.append([done, memory, sum(process.num_fds() for process in family)])
 
-    loop.Loop.record = sampling
+    loop.Loop.tell = sampling
     with tempfile.TemporaryDirectory() as folder:
-        options = {"max_proposals": 300, "proposer": "Random", "filter": "NoFilter"}
+        options = {
+            "max_proposals": 360,
+            "space.depths": [2, 3, 4, 5, 6],
+            "space.widths": [4, 6, 8],
+            "proposer": "Random",
+            "filter": "NoFilter",
+        }
         hwnas.fit(
             "smoke", options | {"cache_dir": None, "run_dir": folder, "wandb.mode": "disabled"}
         )
-    loop.Loop.record = record
+    loop.Loop.tell = record
     print_table(["Trainings", "MiB in all processes", "Open files"], samples)
 
 

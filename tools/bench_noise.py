@@ -11,6 +11,7 @@ from hwnas.data.batches import Augmentation
 from hwnas.training import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
@@ -29,7 +30,7 @@ def main() -> None:
         scores = []
         for seed in range(args.seeds):  # it changes the subset too
             proxy = Proxy(fraction=1.0, max_images=5000, seed=seed)
-            parts = dataset, proxy, Augmentation(0.125, flip=True), model, TrainerTemplate()
+            parts = dataset, proxy, Recipe(model, TrainerTemplate(), Augmentation(0.125, flip=True))
             scores.append(100 * ProxyEvaluator(*parts).evaluate(candidate, threads=1).accuracy)
         rows.append([model.optimizer, f"{np.mean(scores):.1f}", f"{np.std(scores, ddof=1):.1f}"])
     print_table(["Optimizer", "Mean accuracy", "Standard deviation"], rows)

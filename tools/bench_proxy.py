@@ -22,6 +22,7 @@ from hwnas.targets.analytical import Analytical
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
@@ -64,9 +65,11 @@ def main() -> None:
     evaluator = ProxyEvaluator(
         dataset,
         Proxy(fraction=1.0, max_images=args.images, max_validation=args.scored),
-        Augmentation(shift=0.125, flip=True),
-        Classifier(),
-        TrainerTemplate({"max_epochs": args.epochs, "precision": args.precision}),
+        Recipe(
+            Classifier(),
+            TrainerTemplate({"max_epochs": args.epochs, "precision": args.precision}),
+            Augmentation(shift=0.125, flip=True),
+        ),
     )
     torch.manual_seed(args.seed)
     peak, pool = matrix_gflops(), Processes()
@@ -100,7 +103,7 @@ def main() -> None:
     pool.close()
     header = ["Family", "Baseline an hour", "hwnas an hour", "Ratio", "GFLOP/s (of peak)"]
     print_table([*header, "Accuracy, baseline / hwnas"], rows)
-    print(f"{pool.workers} workers on {evaluator.trainer.hardware()}")
+    print(f"{pool.workers} workers on {evaluator.recipe.trainer.hardware()}")
     print(f"the peak is that of float32 matrix products, {peak:.0f} GFLOP/s")
     print(f"accuracy, hwnas less baseline: {np.mean(gaps):+.1f} +- {half_width(gaps):.1f} points")
     print(f"speedup {geometric_mean(speedups):.1f}")

@@ -21,6 +21,7 @@ from hwnas.spaces import LeNet
 from hwnas.training import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 
 
@@ -45,7 +46,9 @@ def main() -> None:
 
     (first_s, evaluated), (second_s, _) = search(0.1), search(0.2)
     dataset, seconds = Arrays(str(mnist)).dataset, []
-    recipe = ProxyEvaluator(dataset, Proxy(), Augmentation(), Classifier(), TrainerTemplate())
+    recipe = ProxyEvaluator(
+        dataset, Proxy(), Recipe(Classifier(), TrainerTemplate(), Augmentation())
+    )
     for index in np.random.default_rng(0).permutation(len(evaluated))[: args.sample]:
         started = time.perf_counter()
         plain_accuracy(LeNet().architecture(evaluated[index].knobs, dataset.task), recipe)

@@ -58,14 +58,14 @@ def plain_accuracy(architecture, like: ProxyEvaluator) -> float:
     """Trains and scores one architecture on the data and recipe of `like`."""
     side = architecture.task.input_shape.height
     normalize = [transforms.ToTensor(), transforms.Normalize(0.0, 128 / 255)]
-    augment = [transforms.RandomHorizontalFlip()] if like.augmentation.flip else []
-    if reach := int(like.augmentation.share(pictures=True) * side):
+    augment = [transforms.RandomHorizontalFlip()] if like.recipe.augmentation.flip else []
+    if reach := int(like.recipe.augmentation.share(pictures=True) * side):
         augment.append(transforms.RandomCrop(side, reach, padding_mode="edge"))
     train = Pictures(like.dataset.train, transforms.Compose(augment + normalize))
     validation = Pictures(like.dataset.validation, transforms.Compose(normalize))
-    module = PlainModule(architecture, like.model.lr, like.model.weight_decay)
+    module = PlainModule(architecture, like.recipe.model.lr, like.recipe.model.weight_decay)
     with quiet_lightning():
-        trainer = Trainer(max_epochs=like.trainer.arguments["max_epochs"], logger=False,
+        trainer = Trainer(max_epochs=like.recipe.trainer.arguments["max_epochs"], logger=False,
                           enable_checkpointing=False, enable_progress_bar=False,
                           enable_model_summary=False, devices=1)  # fmt: skip
         trainer.fit(module, DataLoader(train, like.proxy.batch_size, shuffle=True))

@@ -1,119 +1,227 @@
-"""Checks the winner against its limits and against TFLite Micro, and only then makes its files."""
+"""`export`: checks a trained model against its limits and its runtime, and only then writes it."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from hwnas import __version__
+from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.api.run import CARD, CARD_FORMAT, EXPORT
+from hwnas.api.training import stored_model
+from hwnas.architecture.graph import macs
+from hwnas.backends.base import Backend
 from hwnas.backends.onnx_file import serialize_onnx
-from hwnas.backends.tflm import c_source, micro
-from hwnas.backends.tflm.arena import arena_bytes, kernel_scratch_bytes
-from hwnas.backends.tflm.file import OPERATORS, kinds_used, serialize
+from hwnas.config import Overrides
 from hwnas.data.base import Resize
-from hwnas.data.dataset import Split
-from hwnas.support.errors import require
-from hwnas.support.files import versioned
-from hwnas.targets import Board, Target, Vela
-from hwnas.targets.base import KB
-from hwnas.training.trained import Trained, accuracy, predictions
-from hwnas.trials.trial import Costs, cost_text
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.runs.folder import Location
+from hwnas.runs.upgrades import EXPORTED_FILES
+from hwnas.runs.winner import Finalist, Winner
+from hwnas.support.errors import HwnasError, missing_extra, require
+from hwnas.support.files import read_versioned, versioned
+from hwnas.support.process import library_call
+from hwnas.support.publishing import publish
+from hwnas.targets import Target
+from hwnas.training.trained import TrainedModel, accuracy, predictions, raw_batches
+from hwnas.trials.limits import Limits
+from hwnas.trials.trial import cost_text
 
-FORMAT_VERSION = 1
-VELA_FILE = "model_vela.tflite"
 MIN_AGREEMENT = 0.99
 MAX_TEST_IMAGES = 10_000
+NOTABLE_LOSS = 0.01
 
 
+@dataclass(frozen=True)
+class Export:
+    """`card` is the content of `card.json`. The latency is None unless the target is a device."""
+
+    trial: int
+    folder: Path
+    files: Sequence[str]
+    card: Mapping[str, Any]
+    latency_ms: float | None
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        card, time = self.card, f", roughly {self.latency_ms:.3g} ms" if self.latency_ms else ""
+        lines = [
+            f"Wrote trial {self.trial} to {self.folder}: {', '.join(self.files)}",
+            f"  Accuracy  {card['accuracy_int8']:.2%} int8, {card['accuracy_float']:.2%} float",
+            f"  Flash     {card['flash_bytes']:,} bytes",
+            f"  Arena     {card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} "
+            "on the device, with the kernels' scratch",
+            f"  Work      {card['macs_count']:,} MACs{time}",
+            f"Verified: TFLite Micro agrees with PyTorch on {card['agreement']:.1%} of the images."
+            if card["verified"]
+            else "This export is unverified: accuracy and arena are predictions. "
+            f"{missing_extra('Running it in TFLite Micro', 'tflm')}",
+        ]
+        if card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS:
+            lines += [
+                "Rounding to integers cost more than a point of accuracy on these test images."
+            ]
+        return "\n".join(lines)
+
+
+@library_call()
 def export(
-    trained: Trained,
-    target: Target,
-    limits: Costs,
-    test: Split,
-    balanced: bool,
-    resize: Resize,
-    say: Callable[[str], None],
-) -> tuple[dict[str, Any], dict[str, str | bytes]]:
-    """The card, and the contents of each file by name."""
-    graph, file = trained.network.graph, serialize(trained.integers)
-    costs, files = target.costs(trained.network.architecture), dict[str, str | bytes]()
-    if isinstance(target, Vela):  # how well the weights compress is known only now
-        compiled = target.compile(trained.integers)
-        costs, files[VELA_FILE] = target.costs_of(graph, compiled), compiled.file
-    broken = {name: limit for name, limit in limits.items() if costs[name] > limit}
+    run: Location,
+    overrides: Overrides = None,
+    *,
+    out: Location | None = None,
+    trial: int | None = None,
+) -> Export:
+    """Writes a trained model's files for a board, all of them or none. It only reads the run.
+
+    Args:
+        run: The run's folder, or a `Run` or `Summary` of it.
+        overrides: Keys of the run's config, such as `target.name` to check another board.
+        out: The folder to write. None is `export` in the run's.
+        trial: Export the best model of this trained trial, in place of the winner.
+    """
+    finished = FinishedRun(run, overrides, ("data", "target", "limits"))
+    architecture_of(finished.history.trials[0])
+    folder = Path(out).expanduser() if out else finished.folder / EXPORT
+    require(folder.is_dir() or not folder.exists(), f"{folder} is a file. --out names a folder.")
+    winner = Winner.read(finished.folder)
+    chosen = _chosen(winner, trial, finished.quoted)
+    trained, target = stored_model(finished.folder, chosen.folder), finished.target
+    data = finished.read_data(trained.network.architecture)
+    dataset, test = data.dataset, data.test_split
     require(
-        not broken,
-        f"The model needs {cost_text({name: costs[name] for name in broken})}, past the limit of "
-        f"{cost_text(broken)}. Nothing was written. Pick a smaller trial with hwnas train --trial.",
+        (dataset.digest(), dataset.class_names) == (chosen.data, trained.classes),
+        "The data has changed since the training, so its test split may now hold images that the "
+        f"model has seen. Restore it, or run: hwnas train {finished.quoted}",
     )
-    pictures, shape = test.source.dtype == np.uint8, graph[0].input_shape
-    test = test.divide(MAX_TEST_IMAGES, 0, "export")[0].resized(shape)
-    arena = arena_bytes(graph)
-    scratch = target.scratch_kb * KB if isinstance(target, Board) else kernel_scratch_bytes(graph)
-    card = {
+    require(
+        _has_the_same_test_split(winner, finished.folder, dataset, test),
+        "The test split has changed since the training, so it may now hold images that the model "
+        f"has seen. Restore it, or to accept it, run: hwnas train {finished.quoted}",
+    )
+    card = described(trained, target, finished.limits, dataset, data.resize)
+    files = {"model.onnx": as_onnx(trained)} | target.back_end().files(trained.integers, card)
+    earlier = _own_files(folder, files)
+    card |= measured(trained, target.back_end(), test, dataset.balanced_metric)
+    card |= {"trial": chosen.trial, "files": {name: _sha256(file) for name, file in files.items()}}
+    publish(folder, {CARD: versioned(CARD_FORMAT, card).encode()} | files, earlier)
+    latency = card["costs"].get("latency_ms") if target.is_device else None
+    return Export(
+        chosen.trial, folder, (*sorted(files), CARD), {"format": CARD_FORMAT} | card, latency
+    )
+
+
+def described(
+    trained: TrainedModel, target: Target, limits: Limits, dataset: Dataset, resize: Resize
+) -> dict[str, Any]:
+    """The card's entries that need no test image."""
+    architecture = trained.network.architecture
+    costs, shape = target.trained_costs(architecture, trained.integers), architecture.task[0]
+    if broken := limits.broken_by(costs):
+        raise HwnasError(
+            f"The model needs {cost_text({name: costs[name] for name in broken})}, past the limit "
+            f"of {cost_text(broken)}. Nothing was written. Give hwnas train the same limits, or "
+            "pick a smaller trained model with --trial."
+        )
+    return {
         "hwnas": __version__,
-        "architecture": str(trained.network.architecture),
-        "classes": trained.classes,
+        "architecture": str(architecture),
+        "classes": list(trained.classes),
         "input": {
             "shape": list(shape),
-            "colour": {1: "grey", 3: "rgb"}.get(shape.channels if pictures else 0, "none"),
+            "colour": {1: "grey", 3: "rgb"}.get(shape.channels if dataset.resizable else 0, "none"),
             "resize": resize,
             **asdict(trained.input),
         },
         "output": asdict(trained.integers.tensors[-1]),
-        "operators": [OPERATORS[kind].name for kind in kinds_used(graph)],
+        **target.back_end().describe(trained.integers),
+        "macs_count": macs(architecture),
+        "board": target.board_name,
+        "costs": dict(costs),
+        "limits": {name: limit for name, limit in limits.items() if np.isfinite(limit)},
+    }
+
+
+def measured(
+    trained: TrainedModel, backend: Backend, test: Examples, balanced: bool
+) -> dict[str, Any]:
+    """The card's entries from the real runtime. Without one, PyTorch's figures stand."""
+    test = test.divide(MAX_TEST_IMAGES, 0, "export")[0]
+    test = test.resized(trained.network.architecture.task.input_shape)
+    print(f"Scoring {len(test):,} test images.", flush=True)
+    predicted, agreement = predictions(trained.integer_logits, test), None
+    inputs = (trained.quantized(images).permute(0, 2, 3, 1) for images in raw_batches(test))
+    if verified := backend.verify(trained.integers, (x.numpy().astype(np.int8) for x in inputs)):
+        expected, predicted = predicted, verified.logits.argmax(1)
+        agreement = float(np.mean(predicted == expected))
+        require(
+            agreement >= MIN_AGREEMENT,
+            f"{backend.runtime} agrees with the quantized PyTorch model on only {agreement:.1%} of "
+            f"the test images, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
+        )
+    return {
         "metric": "balanced accuracy" if balanced else "accuracy",
         "test_images": len(test),
         "accuracy_float": accuracy(predictions(trained.float_logits, test), test, balanced),
-        **_measure(trained, file, arena, test, balanced, say),
-        "device_arena_bytes": arena + int(scratch),
-        "flash_bytes": len(file),
-        "macs_count": sum(op.macs for op in graph),
-        "board": target.name if isinstance(target, Board) else None,
-        "costs": costs,
-        "limits": {name: limit for name, limit in limits.items() if np.isfinite(limit)},
-    }
-    return card, files | {
-        "model.tflite": file,
-        "model.h": c_source.header(card),
-        "model.cc": c_source.source(trained.classes, file),
-        "model.onnx": serialize_onnx(trained),
-        "card.json": versioned(FORMAT_VERSION, card),
-    }
-
-
-def _measure(
-    trained: Trained,
-    file: bytes,
-    arena: int,
-    test: Split,
-    balanced: bool,
-    say: Callable[[str], None],
-) -> dict[str, Any]:
-    """In TFLite Micro, in exactly the predicted arena. Without it, PyTorch's figures stand."""
-    predicted, agreement, used = predictions(trained.integer_logits, test), None, None
-    if verified := micro.is_installed():
-        say(f"Running {len(test):,} test images in TFLite Micro.")
-        interpreter = micro.Interpreter(file, arena)
-
-        def logits(images: Tensor) -> Tensor:
-            quantized = trained.quantized(images).permute(0, 2, 3, 1).to(torch.int8)
-            return torch.from_numpy(interpreter(quantized.numpy()))
-
-        expected, predicted = predicted, predictions(logits, test)
-        agreement, used = float(np.mean(predicted == expected)), interpreter.used_bytes
-        require(
-            agreement >= MIN_AGREEMENT,
-            f"TFLite Micro agrees with the quantized PyTorch model on only {agreement:.1%} of the "
-            f"test images, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
-        )
-    return {
         "accuracy_int8": accuracy(predicted, test, balanced),
-        "verified": verified,
+        "verified": bool(verified),
         "agreement": agreement,
-        "arena_bytes": arena,
-        "arena_used_bytes": used,
+        "arena_used_bytes": verified and verified.arena_used_bytes,
     }
+
+
+def _chosen(winner: Winner, trial: int | None, run: str) -> Finalist:
+    for one in winner.finalists:
+        if one.folder == winner.folder if trial is None else one.trial == trial:
+            return one
+    trained = ", ".join(map(str, sorted({one.trial for one in winner.finalists})))
+    raise HwnasError(
+        f"Trial {trial} has not been trained; trials {trained} have. To train it, run: "
+        f"hwnas train {run} --trial {trial}"
+    )
+
+
+def _has_the_same_test_split(winner: Winner, run: Path, dataset: Dataset, test: Examples) -> bool:
+    if winner.test_data:
+        return winner.test_data == dataset.digest(test)
+    # Format 1 kept only the scores. Integer arithmetic gives the same one on any machine.
+    scores = stored_model(run, winner.folder).test_scores(test, dataset.balanced_metric)
+    return abs(scores[1] - winner.test_int8) < 1e-5
+
+
+def as_onnx(trained: TrainedModel) -> bytes:
+    parameters = (
+        {name: parameter.detach().numpy() for name, parameter in layer.named_parameters()}
+        for _, layer in trained.network.weighted_layers()
+    )
+    return serialize_onnx(trained.network.graph, parameters, trained.offset, trained.scale)
+
+
+def _own_files(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """Those of an earlier export, as its card lists them. Any other in the way is refused."""
+    own = []
+    with suppress(HwnasError):
+        card = read_versioned(folder / CARD, CARD_FORMAT, "hwnas export", "hwnas", "operators")
+        listed = card.get("files") or dict.fromkeys(EXPORTED_FILES)
+        own = [CARD] + [
+            path.name
+            for path in folder.iterdir()
+            if path.name in listed and listed[path.name] in (None, _sha256(path.read_bytes()))
+        ]
+    foreign = [name for name in (CARD, *files) if (folder / name).exists() and name not in own]
+    require(
+        not foreign,
+        f"{folder} holds {', '.join(foreign)}, which hwnas did not write or which has been edited. "
+        "Nothing was written. Move that away, or choose another --out.",
+    )
+    return own
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,11 +1,15 @@
 """An architecture is data: a list of blocks, an input shape and a number of classes."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, cast
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+from hwnas.support.errors import HwnasError
 
 BlockKind = Literal["plain", "residual", "separable", "inverted"]
 Pooling = Literal["max", "avg"]
+_KINDS, _POOLINGS = get_args(BlockKind), get_args(Pooling)
 _ARCHITECTURE = re.compile(r"(\d+)x(\d+)x(\d+) > (.+) > dense(\d+)")
 _BLOCK = re.compile(
     r"(plain|residual|separable|inverted)(\d+)(?:x(\d+))?k(\d+)(?:s(\d+))?(\+skip)?@(\d+)b"
@@ -44,12 +48,23 @@ class Block:
     bits: int = 8
     expansion: int = 1  # an inverted bottleneck's inner channels, as a multiple of its input's
 
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise HwnasError(f"A block's kind is one of {', '.join(_KINDS)}, not {self.kind!r}.")
+        if self.pool and self.pool not in _POOLINGS:
+            raise HwnasError(f"A block's pool is max, avg or None, not {self.pool!r}.")
+        if min(self.channels, self.kernel, self.stride, self.expansion, self.bits) < 1:
+            raise HwnasError(f"A block's sizes and bits must be 1 or more: {self!r}.")
+
     def __str__(self) -> str:
         stride = f"s{self.stride}" if self.stride > 1 else ""
         skip = "+skip" if self.skip else ""
         pool = f" > {self.pool}pool" if self.pool else ""
         width = f"{self.channels}x{self.expansion}" if self.expansion > 1 else self.channels
         return f"{self.kind}{width}k{self.kernel}{stride}{skip}@{self.bits}b{pool}"
+
+
+_USUAL = {field.name: field.default for field in fields(Block)}
 
 
 @dataclass(frozen=True)
@@ -67,6 +82,20 @@ class Architecture:
     def __str__(self) -> str:
         layers = [self.task.input_shape, *self.blocks, f"dense{self.task.classes}"]
         return " > ".join(map(str, layers))
+
+    def as_data(self) -> dict[str, Any]:
+        """For storing; the string is for people. Defaults are left out, so a new field of `Block`
+        changes nothing that is stored."""
+        blocks = [
+            {name: value for name, value in vars(block).items() if value != _USUAL.get(name)}
+            for block in self.blocks
+        ]
+        return {"input": [*self.task.input_shape], "classes": self.task.classes, "blocks": blocks}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> "Architecture":
+        blocks = tuple(Block(**block) for block in data["blocks"])
+        return cls(blocks, Task(Shape(*data["input"]), data["classes"]))
 
     @classmethod
     def parse(cls, text: str) -> "Architecture | None":

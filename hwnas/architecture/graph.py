@@ -1,6 +1,7 @@
 """Lowers an architecture to the flat list of operations that builders and cost models read."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from hwnas.architecture.blocks import Architecture, Block, Shape
@@ -55,6 +56,11 @@ def lower(architecture: Architecture) -> Graph:
     graph.block, graph.bits = None, HEAD_BITS
     graph.emit("dense", graph.emit("global_pool", tensor), channels=architecture.task.classes)
     return tuple(graph.ops)
+
+
+@lru_cache(maxsize=4096)
+def macs(architecture: Architecture) -> int:
+    return sum(op.macs for op in lower(architecture))
 
 
 class _GraphWriter:

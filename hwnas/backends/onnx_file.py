@@ -1,22 +1,23 @@
 """The float network as ONNX."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from hwnas.training.trained import Trained
+from hwnas.architecture.graph import Graph
 
 OPSET, IR_VERSION = 13, 7
 
 
-def serialize_onnx(trained: Trained) -> bytes:
-    """From float32 NCHW images in the data's own units to logits, for any batch size."""
-    graph, layers = trained.network.graph, iter(trained.network.weighted_layers())
-    constants: dict[str, Any] = {
-        "offset": np.float32(trained.offset),
-        "scale": np.float32(trained.scale),
-    }
+def serialize_onnx(
+    graph: Graph, parameters: Iterable[Mapping[str, Any]], offset: float, scale: float
+) -> bytes:
+    """From float32 NCHW images in the data's own units to logits, for any batch size.
+    `parameters` has the weight and bias of each operation that has them."""
+    layers = iter(parameters)
+    constants: dict[str, Any] = {"offset": np.float32(offset), "scale": np.float32(scale)}
     nodes = [
         helper.make_node("Sub", ["images", "offset"], ["centred"]),
         helper.make_node("Div", ["centred", "scale"], ["t0"]),
@@ -37,9 +38,9 @@ def serialize_onnx(trained: Trained) -> bytes:
         }
         kind, attributes = translations[op.kind]
         if op.weights:
-            for name, parameter in next(layers)[1].named_parameters():
+            for name, parameter in next(layers).items():
                 inputs.append(f"{name}{index}")
-                constants[inputs[-1]] = parameter.detach().numpy()
+                constants[inputs[-1]] = parameter
         linear = "logits" if index == len(graph) else f"linear{index}" if op.relu else output
         nodes.append(helper.make_node(kind, inputs, [linear], **attributes))
         nodes += [helper.make_node("Relu", [linear], [output])] if op.relu else []
@@ -52,7 +53,11 @@ def serialize_onnx(trained: Trained) -> bytes:
                 "images", TensorProto.FLOAT, ["N", channels, height, width]
             )
         ],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["N", len(trained.classes)])],
+        [
+            helper.make_tensor_value_info(
+                "logits", TensorProto.FLOAT, ["N", graph[-1].shape.channels]
+            )
+        ],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
     opsets = [helper.make_opsetid("", OPSET)]

@@ -1,22 +1,11 @@
-"""`hwnas replay`: what other filters, deltas and taus would have done on a run's proposals."""
+"""`hwnas replay`."""
 
 import json
 from collections.abc import Sequence
-from itertools import product
-from math import inf
-from typing import Any
 
-import jsonargparse
-
-from hwnas import conformal
+from hwnas.api.replaying import replay
 from hwnas.cli.arguments import Parser, print_table
-from hwnas.config.parse_errors import explain
-from hwnas.runs.folder import load_history
-from hwnas.search.gate import Gate
-from hwnas.search.replay import replay
-from hwnas.support.errors import HwnasError
 
-DELTAS = (0.05, 0.1, 0.2, 0.3)
 MEASURES = {
     "prune_rate": "pruned",
     "false_discard_rate": "false discard",
@@ -52,27 +41,14 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--audit_rate", "--gate.audit_rate", type=float)
     parser.add_argument("--json", action="store_true", help="Print JSON in place of a table.")
-    options = parser.parse_args(arguments)
-
-    history = load_history(options.run)
-    stored = history.header.settings.get("gate", {})
-    gate = {**stored.get("init_args", stored), "audit_rate": options.audit_rate}
-    if options.warmup is not None:
-        gate["warmup"] = options.warmup
-    rows: list[dict[str, Any]] = []
-    taus = options.tau or [gate.get("tau", "auto")]
-    for name, threshold, delta in product(options.filter, taus, options.delta or DELTAS):
-        filter = _filter(name, delta)
-        if (
-            not options.delta
-            and delta < DELTAS[-1]
-            and filter.min_warmup > (gate.get("warmup") or inf)
-        ):
-            continue  # the run's warm-up is too short for this default
-        result = replay(history, filter, Gate(**{**gate, "tau": threshold}))
-        measures = {key: getattr(result, key) for key in (*MEASURES, "best_kept")}
-        rows.append({"filter": name, "delta": delta, "tau": result.tau, **measures})
-    if options.json:
+    options = vars(parser.parse_args(arguments))
+    as_json = options.pop("json")
+    rows = [
+        {"filter": name, "delta": delta}
+        | {key: getattr(result, key) for key in ("tau", *MEASURES, "best_kept")}
+        for name, delta, result in replay(**options)
+    ]
+    if as_json:
         print(json.dumps(rows, indent=2))
         return
     print_table(
@@ -92,14 +68,3 @@ def main(arguments: Sequence[str]) -> None:
 
 def tau(text: str) -> float | str:
     return text if text in ("auto", "top") else float(text)
-
-
-def _filter(name: str, delta: float) -> conformal.Filter:
-    parser = jsonargparse.ArgumentParser(exit_on_error=False)
-    parser.add_argument("--filter", type=conformal.Filter)
-    try:
-        parsed = parser.parse_args([f"--filter={name}", f"--filter.delta={delta}"])
-        built: conformal.Filter = parser.instantiate(parsed).filter
-    except (jsonargparse.ArgumentError, ValueError) as error:
-        raise HwnasError(explain(str(error), [], {"filter": conformal.Filter})) from error
-    return built

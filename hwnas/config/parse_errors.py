@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+_INTERNAL = ("TrainingData", "Numbered", "InOrder")
 _KINDS = {
     "int": "a whole number",
     "float": "a number",
@@ -23,7 +24,7 @@ def explain(message: str, keys: Sequence[str], parts: Mapping[str, type]) -> str
     if name := _first(r"Expected a dot import path string: (\S+)", text):
         if key not in parts:
             return f"{key}: give the full import path of '{name}', as in package.module.{name}."
-        names = sorted(set(_class_names(parts[key])))
+        names = sorted(set(class_names(parts[key])))
         return (
             f"{key}: there is no class '{name}'.{_suggestion(name, names)} Choose one of "
             f"{', '.join(names)}, or give the full import path of your own."
@@ -65,8 +66,10 @@ def _classes(base: type[object]) -> Iterator[type]:
         yield from _classes(subclass)
 
 
-def _class_names(base: type) -> Iterator[str]:
+def class_names(base: type, within: str = "") -> Iterator[str]:
+    """Those that a config can name, in modules that start with `within`."""
     for kind in _classes(base):
-        internal = kind.__name__.startswith("_") or kind.__name__ == "ProxyData"
-        if not (internal or inspect.isabstract(kind) or kind.__module__.startswith("lightning")):
+        internal = kind.__name__.startswith("_") or kind.__name__ in _INTERNAL
+        hidden = internal or inspect.isabstract(kind) or kind.__module__.startswith("lightning")
+        if not hidden and kind.__module__.startswith(within):
             yield kind.__name__

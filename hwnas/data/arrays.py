@@ -15,8 +15,8 @@ from hwnas.data.dataset import (
     MAX_SIDE,
     SPLIT_NAMES,
     VALIDATION_FRACTION,
+    Examples,
     Images,
-    Split,
 )
 from hwnas.data.npz import read_archive
 from hwnas.data.spill import gathered
@@ -96,7 +96,7 @@ class Arrays(ImageData):
         for split, (_, y) in keys.items():
             unknown = np.setdiff1d(labels[split], values)
             require(not unknown.size, f"'{y}' has labels that training lacks: {unknown[:5]}.")
-            splits[split] = Split.of(images[split], np.searchsorted(values, labels[split]))
+            splits[split] = Examples.of(images[split], np.searchsorted(values, labels[split]))
         names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
         return Source(
             _class_names(values, names),
@@ -142,7 +142,7 @@ class Arrays(ImageData):
         dtype, gain = np.uint8 if pictures else np.float32, 255 if high <= 1 else 1
 
         def convert(array: Images) -> Images:
-            whole_split = Split.of(array, np.zeros(len(array)))
+            whole_split = Examples.of(array, np.zeros(len(array)))
             chunks = (
                 np.round(c * np.float32(gain)) if pictures else c for c in whole_split.chunks()
             )

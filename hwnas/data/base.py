@@ -8,8 +8,9 @@ from typing import Literal
 from lightning import LightningDataModule
 
 from hwnas.data.batches import Augmentation, Batches
-from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Split, make_dataset, require_images
+from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, make_dataset, require_images
 from hwnas.support.errors import require
+from hwnas.support.parts import Part, arguments_of
 
 TEST_FRACTION = 0.15
 BATCH_SIZE = 64
@@ -21,13 +22,13 @@ class Source:
     """A data set as it is stored. Splits that it lacks are carved from `train`."""
 
     class_names: tuple[str, ...]
-    train: Split
-    validation: Split | None = None
-    test: Split | None = None
+    train: Examples
+    validation: Examples | None = None
+    test: Examples | None = None
     notes: tuple[str, ...] = ()
 
 
-class ImageData(LightningDataModule, ABC):
+class ImageData(Part, LightningDataModule, ABC):
     resize: Resize = "stretch"
     """How a picture of another shape becomes an input."""
 
@@ -46,6 +47,11 @@ class ImageData(LightningDataModule, ABC):
             f"data.validation_fraction must lie in (0, 0.5], not {validation_fraction}.",
         )
         self.validation_fraction, self.split_seed = validation_fraction, split_seed
+
+    def __str__(self) -> str:
+        """Lightning's own would read all the data, and takes `Batches` for a list of loaders."""
+        arguments = (f"{name}={value!r}" for name, value in (arguments_of(self) or {}).items())
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     @abstractmethod
     def read(self) -> Source: ...
@@ -74,7 +80,7 @@ class ImageData(LightningDataModule, ABC):
         return replace(dataset, notes=source.notes + dataset.notes)
 
     @property
-    def test_split(self) -> Split:
+    def test_split(self) -> Examples:
         assert self._source.test is not None
         return self._source.test
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hwnas.data.dataset import Dataset, Split
+from hwnas.data.dataset import Dataset, Examples
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
 
@@ -49,13 +49,35 @@ class Augmentation:
         return torch.from_numpy(np.concatenate(axes, axis=1))
 
 
+@dataclass
+class Batch:
+    """It unpacks as `images, labels`. `indices` are the examples' places in the data as it was
+    read, such as their rows in `x_train`, whatever the subset and the shuffling."""
+
+    images: Tensor
+    labels: Tensor
+    indices: Tensor
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
+        return Batch(*(t.to(device, non_blocking=non_blocking) for t in vars(self).values()))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.images, self.labels))
+
+    def __getitem__(self, index: int) -> Tensor:
+        return (self.images, self.labels)[index]
+
+    def __len__(self) -> int:
+        return 2
+
+
 class Batches:
     """Normalized channels-last batches of a split. With an augmentation they are also shuffled."""
 
     def __init__(
         self,
         dataset: Dataset,
-        split: Split,
+        split: Examples,
         batch_size: int,
         augmentation: Augmentation | None = None,
         seed: int = 0,
@@ -66,6 +88,7 @@ class Batches:
         self.count = -(-len(split) // batch_size)
         self.epoch = 0
         self.labels = torch.from_numpy(split.labels).to(self.device)
+        self.indices = torch.from_numpy(split.indices).to(self.device)
         on_host = self.device.type == "cpu"
         large = len(split) * split.shape.elements * split.source.itemsize > MAX_RESIDENT_BYTES
         self.resident = None if on_host or large else torch.from_numpy(split.images()).to(device)
@@ -83,7 +106,7 @@ class Batches:
     def __len__(self) -> int:
         return self.count
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[Batch]:
         height, width, _ = self.split.shape
         order, moves = torch.arange(len(self.split)), None
         if self.augmentation:
@@ -98,7 +121,7 @@ class Batches:
             if moves is not None:
                 images = _moved(images, moves[positions].long())
             images = images.float().sub_(self.dataset.offset).div_(self.dataset.scale)
-            yield images.permute(0, 3, 1, 2), self.labels[positions]
+            yield Batch(images.permute(0, 3, 1, 2), self.labels[positions], self.indices[positions])
 
     def _gather(self, positions: Tensor) -> Tensor:
         if self.resident is None:

@@ -1,6 +1,5 @@
 """Decoded images in memory, and how they are split."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +11,7 @@ from torch.nn.functional import interpolate
 
 from hwnas.architecture import Shape, Task
 from hwnas.data.spill import gathered
+from hwnas.runs.identity import images_digest
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
 
@@ -32,16 +32,19 @@ FAR_FROM_ZERO = 5.0  # standard deviations
 
 
 @dataclass(frozen=True)
-class Split:
-    """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing."""
+class Examples:
+    """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing.
+    `indices` says where each lay in the data as it was read, and outlasts copies and resizing."""
 
     source: Images
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
+    indices: NDArray[np.int64]
 
     @classmethod
-    def of(cls, images: Images, labels: NDArray[Any]) -> "Split":
-        return cls(images, np.arange(len(images)), np.asarray(labels, dtype=np.int64))
+    def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
+        rows = np.arange(len(images))
+        return cls(images, rows, np.asarray(labels, dtype=np.int64), rows)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -57,10 +60,10 @@ class Split:
         step = max(1, CHUNK_BYTES // (self.shape.elements * 4))
         return (self.images(slice(start, start + step)) for start in range(0, len(self), step))
 
-    def in_memory(self) -> "Split":
-        return Split.of(self.images(), self.labels)
+    def in_memory(self) -> "Examples":
+        return self._holding(self.images())
 
-    def resized(self, shape: Shape) -> "Split":
+    def resized(self, shape: Shape) -> "Examples":
         if shape == self.shape:
             return self
 
@@ -69,16 +72,26 @@ class Split:
             batch = interpolate(batch, shape[:2], mode="bilinear", antialias=True)
             return batch.permute(0, 2, 3, 1).numpy()
 
-        return Split.of(gathered(map(resize, self.chunks()), shape), self.labels)
+        return self._holding(gathered(map(resize, self.chunks()), shape))
 
-    def divide(self, count: int, seed: int, purpose: str) -> tuple["Split", "Split"]:
+    def _holding(self, images: Images) -> "Examples":
+        return replace(self, source=images, rows=np.arange(len(self)))
+
+    def contents(self) -> Iterator[bytes]:
+        yield self.labels.tobytes()
+        yield from (chunk.tobytes() for chunk in self.chunks())
+
+    def divide(self, count: int, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
         """About `count` images with each class in proportion and present, and the rest."""
         rng = generator(seed, purpose)
         chosen = np.zeros(len(self), dtype=bool)
         for label in np.unique(self.labels):
             members = rng.permutation(np.flatnonzero(self.labels == label))
             chosen[members[: max(1, round(len(members) * count / len(self)))]] = True
-        first, rest = (Split(self.source, self.rows[m], self.labels[m]) for m in (chosen, ~chosen))
+        first, rest = (
+            Examples(self.source, self.rows[m], self.labels[m], self.indices[m])
+            for m in (chosen, ~chosen)
+        )
         return first, rest
 
 
@@ -90,8 +103,8 @@ class Dataset:
     exported model takes the raw values.
     """
 
-    train: Split
-    validation: Split
+    train: Examples
+    validation: Examples
     class_names: tuple[str, ...]
     offset: float = 0.0
     scale: float = 128.0
@@ -112,18 +125,13 @@ class Dataset:
             self, train=self.train.resized(shape), validation=self.validation.resized(shape)
         )
 
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256(
-            repr((self.task, self.offset, self.scale, self.balanced_metric)).encode()
-        )
-        for split in (self.train, self.validation):
-            digest.update(split.labels.tobytes())
-            for chunk in split.chunks():
-                digest.update(chunk.tobytes())
-        return digest.hexdigest()
+    def digest(self, *splits: Examples) -> str:
+        """Of the given splits, or else of the training and validation splits."""
+        pieces = (p for split in splits or (self.train, self.validation) for p in split.contents())
+        return images_digest(self.task, self.offset, self.scale, self.balanced_metric, pieces)
 
 
-def require_images(train: Split, class_names: tuple[str, ...], least: int) -> None:
+def require_images(train: Examples, class_names: tuple[str, ...], least: int) -> None:
     """`least` is one for each split that is still to be carved from `train`, and one for itself."""
     require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
     counts = np.bincount(train.labels, minlength=len(class_names))
@@ -136,8 +144,8 @@ def require_images(train: Split, class_names: tuple[str, ...], least: int) -> No
 
 
 def make_dataset(
-    train: Split,
-    validation: Split | None,
+    train: Examples,
+    validation: Examples | None,
     class_names: tuple[str, ...],
     validation_fraction: float = VALIDATION_FRACTION,
     seed: int = 0,

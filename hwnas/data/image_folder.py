@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.base import ImageData, Resize, Source
-from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Split
+from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Examples
 from hwnas.data.pictures import UnreadableError, decode, native_shape, quiet_pillow
 from hwnas.data.spill import gathered
 from hwnas.support.errors import require
@@ -89,7 +89,7 @@ class ImageFolder(ImageData):
                 f"{root}: the {split} split has classes that training lacks: {', '.join(unknown)}.",
             )
             if labels:
-                splits[split] = Split.of(images, np.array(labels))
+                splits[split] = Examples.of(images, np.array(labels))
         count, shown = (
             sum(map(len, splits.values())),
             ", ".join(names[:5]) + ", ..." * (len(names) > 5),

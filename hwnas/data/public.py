@@ -8,7 +8,7 @@ from platformdirs import user_cache_path
 from sklearn.datasets import load_digits
 
 from hwnas.data.base import ImageData, Source
-from hwnas.data.dataset import VALIDATION_FRACTION, Split
+from hwnas.data.dataset import VALIDATION_FRACTION, Examples
 from hwnas.support.errors import HwnasError
 
 
@@ -18,7 +18,7 @@ class Digits(ImageData):
     def read(self) -> Source:
         digits = load_digits()
         images = np.round(digits.images * 255 / 16).astype(np.uint8)[..., None]
-        return Source(tuple(map(str, digits.target_names)), Split.of(images, digits.target))
+        return Source(tuple(map(str, digits.target_names)), Examples.of(images, digits.target))
 
 
 class _Torchvision(ImageData):
@@ -59,7 +59,9 @@ class _Torchvision(ImageData):
         splits = []
         for part in (train, test):
             images = np.asarray(part.data)
-            splits.append(Split.of(images.reshape(*images.shape[:3], -1), np.asarray(part.targets)))
+            splits.append(
+                Examples.of(images.reshape(*images.shape[:3], -1), np.asarray(part.targets))
+            )
         return Source(tuple(train.classes), splits[0], test=splits[1])
 
 

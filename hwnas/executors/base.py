@@ -6,6 +6,7 @@ from collections import deque
 import joblib
 
 from hwnas.support.errors import require
+from hwnas.support.parts import Part
 from hwnas.trials.evaluator import Evaluator, attempt
 from hwnas.trials.trial import Candidate, Outcome
 
@@ -15,7 +16,7 @@ def cores() -> int:
     return int(joblib.cpu_count(only_physical_cores=True))
 
 
-class Executor(ABC):
+class Executor(Part, ABC):
     window = 1
     """How many candidates the loop sends out before it needs the oldest one's result."""
 
@@ -32,6 +33,10 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None:
         """Abandons whatever is still running."""
+
+    def for_full_training(self, trainings: int, data_bytes: int) -> "Executor":
+        """What to use for a few long trainings, where the settings were for many short ones."""
+        return self
 
 
 class Serial(Executor):

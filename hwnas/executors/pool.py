@@ -75,6 +75,10 @@ class Pool(Executor):
     @abstractmethod
     def _new_worker(self, slot: int) -> Worker: ...
 
+    def for_full_training(self, trainings: int, data_bytes: int) -> Executor:
+        self.workers, self.timeout_s = min(trainings, self.workers or 1), None
+        return self
+
     def start(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
         self._size, self._threads = self._plan(evaluator)
@@ -83,7 +87,7 @@ class Pool(Executor):
         self._waiters = ThreadPoolExecutor(self._size)
 
     def submit(self, number: int, candidate: Candidate) -> None:
-        if known := self._evaluator.recall(candidate, self._threads):
+        if known := self._evaluator.known_outcome(candidate, self._threads):
             self._done.append((number, known))
         else:
             self._queue.append(_Job(number, candidate, self._evaluator.shared_work(candidate)))

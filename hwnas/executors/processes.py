@@ -13,7 +13,7 @@ from typing import Any, cast
 import cloudpickle
 import psutil
 
-from hwnas.executors.base import cores
+from hwnas.executors.base import Executor, Serial, cores
 from hwnas.executors.pool import Pool, Worker, WorkerLostError
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError
@@ -23,6 +23,7 @@ from hwnas.trials.trial import Candidate, Outcome
 MAX_AUTO_WORKERS = 8  # more would delay feedback by a large share of a typical budget
 WORKERS_PER_GPU = 4
 WORKER_BYTES = 2 << 30
+MAX_SHIPPED_BYTES = 512 << 20  # larger data stays in this process, and is not copied to workers
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); from hwnas.executors.worker import main; main()"
@@ -31,6 +32,11 @@ _PROGRAM = (
 
 class Processes(Pool):
     """Worker processes that each keep the data and a share of the cores or of a GPU."""
+
+    def for_full_training(self, trainings: int, data_bytes: int) -> Executor:
+        super().for_full_training(trainings, data_bytes)
+        in_process = self.workers == 1 or data_bytes > MAX_SHIPPED_BYTES
+        return Serial(threads=self.threads) if in_process else self
 
     def _plan(self, evaluator: Evaluator) -> tuple[int, int]:
         self._inline = evaluator.instant and self.workers in (None, 1)

@@ -2,17 +2,15 @@
 
 import gc
 import logging
-import os
-import signal
-import threading
 import warnings
+from importlib import import_module
 from typing import Any, cast
-from unittest import mock
 
 from hwnas.executors.base import cores
 from hwnas.executors.pool import LOOKAHEAD, Pool, Worker, WorkerLostError
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError, missing_extra, require
+from hwnas.support.process import replaced, settings_kept
 from hwnas.trials.evaluator import Evaluator, attempt
 from hwnas.trials.trial import Candidate, Outcome
 
@@ -83,12 +81,16 @@ class Ray(Pool):
             self._owns_connection = False
 
 
+def _variables(local: bool) -> dict[str, str]:
+    """Ray reads them on import and as it starts. The second keeps every service on loopback."""
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if local else {}
+    return {"RAY_USAGE_STATS_ENABLED": "0", **loopback}
+
+
 def import_ray(local: bool) -> Any:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if local:  # Ray reads this on import; it keeps every service on the loopback interface
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     try:
-        import ray
+        with settings_kept(_variables(local)):
+            import ray
     except ImportError as error:
         raise missing_extra("The Ray executor", "ray") from error
     return ray
@@ -97,18 +99,22 @@ def import_ray(local: bool) -> Any:
 def connect(address: str | None, cpus: int) -> None:
     ray = import_ray(local=address is None)
     private = {"address": "local", "num_cpus": cpus, "include_dashboard": False}
-    on_sigterm = signal.getsignal(signal.SIGTERM)
-    # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata
-    # services where it runs. Actors do not need that server.
-    no_api_server = mock.patch("ray._private.node.Node.start_api_server")
     try:
-        with no_api_server, warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with (
+            settings_kept(_variables(local=address is None)),
+            # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata
+            # services where it runs. Actors do not need that server, and no option turns it off.
+            replaced(import_module("ray._private.node").Node, "start_api_server", _do_nothing),
+            warnings.catch_warnings(action="ignore", category=FutureWarning),
+        ):
             options = {"address": address} if address else private
             ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise HwnasError(f"No Ray cluster answers at '{address}': {error}") from error
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _do_nothing(*args: object, **kwargs: object) -> None:
+    pass
 
 
 class _Actor:

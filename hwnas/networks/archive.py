@@ -18,6 +18,8 @@ def packed(state: Mapping[str, Any]) -> bytes:
             return {"tensor": name}
         if isinstance(value, Mapping):  # as pairs, because an optimizer's keys are numbers
             return {"pairs": [[key, encode(item)] for key, item in value.items()]}
+        if isinstance(value, np.generic):
+            return value.item()
         return [encode(item) for item in value] if isinstance(value, list | tuple) else value
 
     layout = json.dumps(encode(state)).encode()

@@ -1,12 +1,13 @@
-"""Objectives turn accuracy and costs into the reward that a search maximizes."""
+"""The contract of an objective, and the built-in ones."""
 
 from abc import ABC, abstractmethod
 
 from hwnas.support.errors import require
+from hwnas.support.parts import Part
 from hwnas.trials.trial import Costs
 
 
-class Objective(ABC):
+class Objective(Part, ABC):
     """Reward is accuracy less a penalty, and the penalty is known before training."""
 
     @property
@@ -18,7 +19,13 @@ class Objective(ABC):
     def penalty(self, costs: Costs) -> float: ...
 
     def reward(self, accuracy: float, costs: Costs) -> float:
+        """Override it where accuracy and costs combine in another way."""
         return accuracy - self.penalty(costs)
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether `penalty` tells all that `reward` does."""
+        return getattr(self.reward, "__func__", None) is Objective.reward
 
 
 class Accuracy(Objective):

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from hwnas.frontier import TreeProblem
 from hwnas.proposers.problem import REJECTIONS, Problem
-from hwnas.spaces import Table
 from hwnas.trials.trial import Choices, Value, key_of
 
 
@@ -41,26 +39,17 @@ class ArchitectureTree(TreeProblem[Choices]):
         return leaf
 
     def score(self, state: Choices, rng: np.random.Generator) -> float:
-        leaf = self.stand_in(state, rng)
-        return self._reward(self._cheap_scores[key_of(leaf)], leaf)
+        return self._reward(self.stand_in(state, rng), self.score_column)
 
     def verify(self, state: Choices) -> bool:
-        return len(state) == len(self.space.knobs) and self._true_reward(state) >= self.goal
+        return len(state) == len(self.space.knobs) and self._reward(state) >= self.goal
 
     def best_reward(self) -> float:
         """In a table, of all that fits. No search may ask: it labels finished ones."""
-        return max(map(self._true_reward, self._feasible_below({})))
+        return max(map(self._reward, self._feasible_below({})))
 
-    @cached_property
-    def _cheap_scores(self) -> dict[tuple[Value, ...], float]:
-        assert isinstance(self.space, Table)
-        return self.space.evaluator(self.score_column).scores
-
-    def _true_reward(self, leaf: Choices) -> float:
-        assert isinstance(self.space, Table)
-        return self._reward(self.space.evaluator().scores[key_of(leaf)], leaf)
-
-    def _reward(self, accuracy: float, leaf: Choices) -> float:
+    def _reward(self, leaf: Choices, column: str | None = None) -> float:
+        accuracy = (self.space.known_scores(column) or {})[key_of(leaf)]
         return self.problem.objective.reward(accuracy, self.problem.candidate(leaf).costs)
 
     def _may_fit(self, state: Choices) -> bool:

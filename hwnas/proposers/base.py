@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hwnas.conformal import Bound
+from hwnas.conformal import Bound, Filter
 from hwnas.proposers.problem import Problem
+from hwnas.support.parts import Part
 from hwnas.trials.trial import Choices, Trial
 
 
@@ -20,7 +21,7 @@ class View:
     seed: int
 
 
-class Proposer(ABC):
+class Proposer(Part, ABC):
     """Its state must follow from `start`, `note` and `tell` alone, and its randomness from the
     generator that `ask` is given: a resumed run replays those three and does not ask again."""
 
@@ -29,6 +30,13 @@ class Proposer(ABC):
 
     default_warmup: int | None = None
     """Shortens the filter's own warm-up, where the gate sets none."""
+
+    must_wait = False
+    """True if it cannot be asked while it is not `ready`, even by a caller who asks ahead."""
+
+    def advice(self, filter: Filter) -> str | None:
+        """What a user should know about running it with this filter."""
+        return None
 
     def start(self, view: View) -> None:
         """Forgets any earlier search."""
@@ -53,8 +61,8 @@ class Proposer(ABC):
     def ask(self, rng: np.random.Generator) -> Choices | None:
         """The next proposal, or None when nothing is left."""
 
-    def note(self, knobs: Choices) -> None:  # noqa: B027
+    def note(self, knobs: Choices) -> None:
         """Hears of each proposal as it is made."""
 
-    def tell(self, trial: Trial) -> None:  # noqa: B027
+    def tell(self, trial: Trial) -> None:
         """Hears how each proposal ended. Only an evaluated one has a reward."""

@@ -1,6 +1,6 @@
 """A tree search over architectures, whose branches a calibrated margin can prune."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from hwnas.frontier import UCT, Controller, Margin, TopK, Trace
 from hwnas.frontier.search import Request, scorer_name, steps
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.base import Proposer, View
-from hwnas.spaces import Table
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Trial, Value, key_of
 
@@ -28,7 +27,7 @@ class Frontier(Proposer):
         goal: A reward that ends the search. Null goes on to the end of the budget or the tree.
     """
 
-    directed = True
+    directed = must_wait = True
 
     def __init__(
         self,
@@ -50,10 +49,13 @@ class Frontier(Proposer):
         )
         self._pruner = Margin.load(margin) if margin else None if top_k is None else TopK(top_k)
 
+    def file_contents(self) -> Mapping[str, object]:
+        return {"margin": self._pruner} if self.margin else {}
+
     def start(self, view: View) -> None:
         super().start(view)
         require(
-            self.score_column is None or isinstance(self.space, Table),
+            self.score_column is None or self.space.known_scores(self.score_column),
             "proposer.score_column names a column, so it needs the Table space.",
         )
         self.tree = ArchitectureTree(self.problem, self.score_column)
@@ -81,7 +83,6 @@ class Frontier(Proposer):
         )
 
     def ask(self, rng: np.random.Generator) -> Choices | None:
-        require(self.ready, "Frontier needs the results that are outstanding before it can go on.")
         return self._waiting[0] if self._waiting else None
 
     def note(self, knobs: Choices) -> None:

@@ -1,9 +1,9 @@
 """A space with its costs, limits and objective: all that is known without training."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from hwnas.architecture import Task
 from hwnas.conformal import Query
 from hwnas.objectives import Objective
 from hwnas.spaces.base import NetworkSpace, Space
-from hwnas.support.errors import HwnasError, require
+from hwnas.support.errors import HwnasError
 from hwnas.targets.base import Target
+from hwnas.trials.limits import Limits, require_costs
 from hwnas.trials.trial import Candidate, Choices, Costs, cost_text, knob_text
 
 MAX_LISTED = 200_000
@@ -20,24 +21,6 @@ MAX_LISTED_NETWORKS = 2_000  # each must be lowered and costed
 DESCENTS = 8
 REJECTIONS, WALK = 100, 30
 MEMO_SIZE = 20_000
-
-
-def tightest(hardware: Costs, own: Costs) -> dict[str, float]:
-    """A user's limit can tighten the hardware's, and never loosen it."""
-    for name, limit in own.items():
-        require(not (isinstance(limit, str) or math.isnan(limit)), f"limits: {name} is no number.")
-    return {**hardware, **{n: min(float(v), hardware.get(n, math.inf)) for n, v in own.items()}}
-
-
-def require_costs(
-    user: str, names: Iterable[str], known: Collection[str], advice: str = ""
-) -> None:
-    for name in names:
-        require(
-            name in known,
-            f"{user}: there is no cost named '{name}'. This search's costs are: "
-            f"{', '.join(known) or 'none'}.{advice}",
-        )
 
 
 class Problem:
@@ -52,9 +35,9 @@ class Problem:
         task: Task | None = None,
     ) -> None:
         self.space, self.objective, self.task = space, objective, task
-        self.target = target if isinstance(space, NetworkSpace) else None
+        self.target = target if space.builds_networks else None
         self._memo: dict[tuple[object, ...], Candidate] = {}
-        self.limits = tightest(self.target.limits if self.target else {}, limits or {})
+        self.limits = Limits(self.target.limits if self.target else {}).tightened(limits)
         self.cost_names = tuple(self.candidate(space.sample(np.random.default_rng(0))).costs)
         require_costs("limits", self.limits, self.cost_names)
         require_costs("objective", objective.cost_names, self.cost_names, _OBJECTIVE_ADVICE)
@@ -69,19 +52,19 @@ class Problem:
         return self._memo[key]
 
     def _build(self, knobs: Choices) -> Candidate:
-        if not isinstance(self.space, NetworkSpace):
+        if not self.space.builds_networks:
             return Candidate(knobs, self.space.costs(knobs))
         assert self.target is not None
         assert self.task is not None
-        architecture = self.space.architecture(knobs, self.task)
+        architecture = cast(NetworkSpace, self.space).architecture(knobs, self.task)
         return Candidate(knobs, self.target.estimate(architecture), architecture)
 
-    def exact_costs(self, knobs: Choices) -> Costs:
+    def exact_costs(self, knobs: Choices, remembered: bool = True) -> Costs:
         """For a proposal. Everything else here may use the target's quick estimate."""
         candidate = self.candidate(knobs)
         if self.target and candidate.architecture:
             return self.target.costs(candidate.architecture)
-        return candidate.costs
+        return candidate.costs if remembered else self.space.costs(knobs)
 
     def describe(self, knobs: Choices) -> str:
         return str(self.candidate(knobs).architecture or knob_text(knobs))
@@ -96,19 +79,15 @@ class Problem:
         )
 
     def excess(self, knobs: Choices) -> float:
-        """How far past the limits the costs lie, as a sum of shares. Zero is feasible."""
-        costs = self.candidate(knobs).costs
-        return sum(
-            max(0.0, costs[name] - limit) / (abs(limit) or 1) for name, limit in self.limits.items()
-        )
+        return self.limits.excess(self.candidate(knobs).costs)
 
     def is_feasible(self, knobs: Choices) -> bool:
-        return not self.limits or self.excess(knobs) == 0
+        return not self.limits or self.limits.admit(self.candidate(knobs).costs)
 
     @cached_property
     def listing(self) -> Sequence[Choices] | None:
         """Every leaf, where there are few enough to go through."""
-        most = MAX_LISTED_NETWORKS if isinstance(self.space, NetworkSpace) else MAX_LISTED
+        most = MAX_LISTED_NETWORKS if self.space.builds_networks else MAX_LISTED
         leaves = list(islice(self.space.leaves(), most + 1))
         return leaves if len(leaves) <= most else None
 
@@ -144,7 +123,7 @@ class Problem:
         if self.is_feasible(nearest):
             return nearest
         costs = self.candidate(nearest).costs
-        broken = {name: limit for name, limit in self.limits.items() if costs[name] > limit}
+        broken = self.limits.broken_by(costs)
         raise HwnasError(
             f"No architecture in this space {'meets' if self.listing else 'was found to meet'} the "
             f"limit of {cost_text(broken)}. The nearest is {self.describe(nearest)}, with "

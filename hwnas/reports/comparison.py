@@ -14,7 +14,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from hwnas.reports.curves import Array, best_so_far, coverage_by_depth, running_coverage
+from hwnas.conformal.base import Array
+from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
 from hwnas.reports.page import COLOURS, GREY, Section, render
 from hwnas.runs.journal import History
 from hwnas.runs.settings import flat_settings
@@ -27,7 +28,9 @@ Curve = Mapping[float, float]
 
 
 @dataclass(frozen=True)
-class Run:
+class Entry:
+    """One run of the comparison."""
+
     name: str
     history: History
     summary: Summary
@@ -62,7 +65,7 @@ def _labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     return [", ".join(shown(k, v) for k, v in own.items() if differs(k, own)) for own in settings]
 
 
-def grouped_runs(histories: Mapping[str, History]) -> list[Run]:
+def grouped_runs(histories: Mapping[str, History]) -> list[Entry]:
     problems, methods = [], []
     for history in histories.values():
         settings = flat_settings(history.header.settings)
@@ -75,12 +78,12 @@ def grouped_runs(histories: Mapping[str, History]) -> list[Run]:
         for index, text in zip(members, _labels([methods[i] for i in members]), strict=True):
             method_labels[index] = text or str(methods[index].get("filter", "all runs"))
     return [
-        Run(name, h, Tally(h.header, h.trials).summary(), problem_labels[i], method_labels[i])
+        Entry(name, h, Tally(h.header, h.trials).summary(), problem_labels[i], method_labels[i])
         for i, (name, h) in enumerate(histories.items())
     ]
 
 
-def _by(key: Callable[[Run], Any], runs: Iterable[Run]) -> dict[Any, list[Run]]:
+def _by(key: Callable[[Entry], Any], runs: Iterable[Entry]) -> dict[Any, list[Entry]]:
     groups = defaultdict(list)
     for run in runs:
         groups[key(run)].append(run)
@@ -95,12 +98,12 @@ def _sampled(values: Array, step: int) -> Curve:
 class _Plotter:
     """Keeps each method's colour the same in every chart."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Entry]) -> None:
         styles = list(product(("-", "--", ":", "-."), COLOURS))
         methods = dict.fromkeys(run.method for run in runs)
         self._styles = {method: styles[i % len(styles)] for i, method in enumerate(methods)}
 
-    def bands(self, axes: Axes, runs: Iterable[Run], curve: Callable[[Run], Curve]) -> None:
+    def bands(self, axes: Axes, runs: Iterable[Entry], curve: Callable[[Entry], Curve]) -> None:
         """The mean over seeds, in a band from their lowest to their highest."""
         for method, seeds in _by(lambda run: run.method, runs).items():
             points = defaultdict(list)
@@ -129,7 +132,7 @@ def comparison_page(histories: Mapping[str, History]) -> str:
     savings, quality = Section("Savings"), Section("Best reward so far")
     step = 1 + max(run.summary.evaluated for run in runs) // MAX_POINTS
 
-    def at_target(measure: str) -> Callable[[Run], Curve]:
+    def at_target(measure: str) -> Callable[[Entry], Curve]:
         return lambda run: {run.target or 0: getattr(run.summary, measure)}
 
     for problem, members in problems.items():
@@ -173,11 +176,11 @@ def _zoom_past_the_start(axes: Axes) -> None:
             axes.set_ylim(low - 0.3 * (high - low), high + 0.3 * (high - low))
 
 
-def _depth_curve(run: Run) -> Curve:
+def _depth_curve(run: Entry) -> Curve:
     return {depth: share for depth, (share, _) in coverage_by_depth(run.history.trials).items()}
 
 
-def _table(runs: Sequence[Run]) -> Section:
+def _table(runs: Sequence[Entry]) -> Section:
     parent = os.path.commonpath([Path(run.name).absolute() for run in runs])
     measures = ("proposed", "evaluated", "prune_rate", "coverage")
     header = ["run", "method", "δ", "seed", *measures, "best accuracy", "best reward", "problem"]

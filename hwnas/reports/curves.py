@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hwnas.conformal.base import Array
 from hwnas.trials.trial import Trial
-
-Array = NDArray[np.float64]
 
 
 def best_so_far(trials: Sequence[Trial]) -> Array:

@@ -28,11 +28,13 @@ def single_run_page(name: str, history: History, winner: Winner | None = None) -
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
     facts = [("Search", ", ".join(f"{key} {settings[key]}" for key in parts if key in settings))]
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
-    facts += summary_rows(Tally(header, trials).summary(), header)
+    facts += summary_rows(Tally(header, trials).summary(), header.coverage_target)
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{running} trials are running or were interrupted"))
     best = _best(trials)
-    if winner and all(one.trial < len(trials) for one in winner.finalists):  # a journal can be cut
+    if winner and all(
+        one.trial < len(trials) or one.set_aside for one in winner.finalists
+    ):  # a journal can be cut
         scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
         facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test images"))
@@ -43,14 +45,15 @@ def single_run_page(name: str, history: History, winner: Winner | None = None) -
 def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
     section = _best([trials[winner.trial]])
     section.title = "The winner of the full training"
-    section.note += " The table has each finalist's validation accuracy."
-    section.header = ["trial", "proxy", "float", "int8", "fine-tuned", "architecture"]
+    section.note += " The table has each trained model's validation accuracy."
+    section.header = ["trial", "proxy", "float", "int8", "fine-tuned", "epochs", "architecture"]
     section.rows = [
         [
             *(one.trial, one.proxy_accuracy, one.validation_float, one.validation_int8),
-            *(one.fine_tuned, trials[one.trial].description),
+            *(one.fine_tuned, one.epochs, trials[one.trial].description),
         ]
         for one in winner.finalists
+        if not one.set_aside
     ]
     return section
 
@@ -58,7 +61,7 @@ def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
 def _best(trials: Sequence[Trial]) -> Section:
     section = Section("The best architecture")
     for best in results(trials)[:1]:
-        if architecture := Architecture.parse(best.description):
+        if architecture := best.architecture:
             section.note = "Each block's output, work and weights. Bars show its share of the work."
             section.blocks = _blocks(architecture)
         else:

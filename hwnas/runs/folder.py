@@ -1,20 +1,21 @@
-"""A run's folder: one writer at a time, a config that may not change, and the derived files."""
+"""A run's folder: one writer at a time, an identity that may not change, and the derived files."""
 
-import csv
-import io
 import json
-import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field, replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hwnas import __version__
-from hwnas.runs.journal import FORMAT_VERSION, Header, History, JournalWriter, read_history
-from hwnas.runs.settings import flat_settings
+from hwnas.runs import upgrades
+from hwnas.runs.events import FORMAT, Event, Header, Upgrade
+from hwnas.runs.identity import CONTENTS, Describer, RunIdentity
+from hwnas.runs.journal import History, JournalWriter, read_history
+from hwnas.runs.spreadsheet import trials_csv
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.support.errors import HwnasError, require
@@ -22,32 +23,53 @@ from hwnas.support.files import write_atomically, write_versioned
 from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
-RESULT_COLUMNS = ("accuracy", "reward", "bound", "audited", "cached", "seconds", "failure")
+SUMMARY_FORMAT = 1
 REFRESH_S = 5.0
-_FREE_FORM = re.compile(r"^limits\.|\.dict_kwargs\.")
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*([eE][+-]?\d+)?$)")
+UNDO = "Undo that to resume it, or choose another run_dir."
+Location = str | PathLike[str]
 
 
-def load_history(folder: str | Path) -> History:
+def load_history(folder: Location) -> History:
     """Reads a run, finished or not, and takes no lock."""
-    path = Path(folder) / JOURNAL
-    history = read_history(path) if path.is_file() else None
+    history = read_history(Path(folder) / JOURNAL)
     if history is None:
-        raise HwnasError(f"{folder} is not a run folder: it has no {JOURNAL} with events.")
+        raise HwnasError(f"{Path(folder)} is not a run folder: it has no {JOURNAL} with events.")
     return history
 
 
-def version_that_began(folder: Path) -> str:
-    """This version, where the folder holds no run yet."""
-    history = read_history(folder / JOURNAL) if (folder / JOURNAL).is_file() else None
-    return history.header.hwnas if history else __version__
+def stored_header(folder: Path) -> Header | None:
+    history = read_history(folder / JOURNAL, header_only=True)
+    return history.header if history else None
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where a run is kept, and what identifies it besides the parts of its search.
+
+    Attributes:
+        config: The keys that it was started with, where it has a config.
+        training: The parts that decide its trainings' results.
+        data: A digest of the images.
+    """
+
+    folder: Path
+    config: Mapping[str, Any] | None = None
+    training: Mapping[str, object] = field(default_factory=dict)
+    data: str = ""
 
 
 class RunFolder(Tracker):
-    def __init__(self, path: str | Path, header: Header) -> None:
-        self.path = Path(path).expanduser()
+    """Begins a run, or resumes it if `parts` and `storage` have the identity that it had."""
+
+    def __init__(self, storage: Storage, header: Header, parts: Mapping[str, object]) -> None:
+        self.path = storage.folder
+        identity = RunIdentity.of(parts, storage.training, header.data)
+        settings = storage.config or Describer()(parts)
+        header = replace(header, identity=identity.fields, settings=settings)
         self._lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
-        with self.writing():
+        self._unwritten: list[Trial] = []
+        self._refreshed_at: float | None = None
+        with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 self._lock.acquire()
@@ -57,60 +79,64 @@ class RunFolder(Tracker):
                     "another run_dir."
                 ) from None
             try:
-                self._open(header)
+                history = read_history(self.path / JOURNAL)
+                if history is None:
+                    self._refuse_other_files()
+                elif (was := history.header.identity) is None:
+                    former = history.header.settings, identity, parts, storage.config
+                    self._refuse_changes(history.header, header, *upgrades.comparable(*former))
+                else:
+                    self._refuse_changes(history.header, header, was, identity)
+                self._journal = JournalWriter(self.path / JOURNAL)
+                if history is None:
+                    self._journal.append(header, durable=True)
             except BaseException:
                 self._lock.release()
                 raise
-        self._unwritten: list[Trial] = []
-        self._refreshed_at: float | None = None
-
-    def _open(self, header: Header) -> None:
-        path = self.path / JOURNAL
-        history = read_history(path) if path.exists() else None
-        if history is None:
-            for name in (CONFIG, TRIALS, SUMMARY):
-                require(
-                    not (self.path / name).exists(),
-                    f"{self.path} holds a {name} but no journal, so it is not a run that can be "
-                    "resumed. Choose another run_dir; nothing was overwritten.",
-                )
-        else:
-            self._refuse_changes(history.header, header)
         self.history = history or History(header)
-        self.journal = JournalWriter(path)
-        if history is None:
-            self.journal.header(header)
+        self._upgrade = None if self.history.header.identity else Upgrade(FORMAT, identity.fields)
 
-    def _refuse_changes(self, stored: Header, new: Header) -> None:
-        advice = "Undo that to resume it, or choose another run_dir."
-        was, now = (flat_settings(json.loads(json.dumps(h.settings))) for h in (stored, new))
-        # A key that a later hwnas or Lightning added is no change, but a new limit is.
-        for key in [*was, *filter(_FREE_FORM.search, now)]:
+    def _refuse_other_files(self) -> None:
+        for name in (CONFIG, TRIALS, SUMMARY):
             require(
-                was.get(key) == now.get(key),
-                f"The run in {self.path} has {key}={json.dumps(was.get(key))}, but this one has "
-                f"{key}={json.dumps(now.get(key))}. {advice}",
+                not (self.path / name).exists(),
+                f"{self.path} holds a {name} but no journal, so it is not a run that can be "
+                "resumed. Choose another run_dir; nothing was overwritten.",
             )
-        require(
-            (stored.data, stored.knobs) == (new.data, new.knobs),
-            f"The data or table has changed since the run in {self.path} began. {advice}",
-        )
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
+    def _refuse_changes(
+        self, stored: Header, new: Header, was: Mapping[str, Any], now: RunIdentity
+    ) -> None:
+        since = f"has changed since the run in {self.path} began. {UNDO}"
+        if key := now.change_from(was):
+            old, value = was.get(key), now.fields.get(key)
+            is_file = all(str(one).startswith(CONTENTS) for one in (old, value))
+            require(not is_file, f"{key}: that file or table {since}")
+            require(not key.endswith(".code"), f"The code of {key.removesuffix('.code')} {since}")
             raise HwnasError(
-                f"The run folder {self.path} cannot be written ({error.strerror}). What it holds "
-                "is safe: once there is room and permission, it can be resumed."
-            ) from error
+                f"The run in {self.path} has {key}={json.dumps(old)}, but this one has "
+                f"{key}={json.dumps(value)}. {UNDO}"
+            )
+        require(stored.data == new.data, f"The data or table {since}")
+        for name in ("knobs", "delta", "tau"):
+            require(getattr(stored, name) == getattr(new, name), f"The search's {name} {since}")
+
+    def append(self, event: Event, durable: bool) -> None:
+        with self._writing():
+            if self._upgrade:
+                self._journal.append(self._upgrade, durable=False)
+                self._upgrade = None
+            self._journal.append(event, durable)
+
+    def release(self) -> None:
+        self._journal.close()
+        self._lock.release()
 
     def trial(self, trial: Trial, tally: Tally) -> None:
         self._unwritten.append(trial)
         if self._refreshed_at and time.monotonic() - self._refreshed_at > REFRESH_S:
-            with self.writing(), (self.path / TRIALS).open("ab") as file:
-                file.write(self._csv(self._unwritten, titled=False).encode())
+            with self._writing(), (self.path / TRIALS).open("ab") as file:
+                file.write(trials_csv(self.history.header, self._unwritten, titled=False).encode())
             self._write_summary(tally.summary())
 
     def live(self, tally: Tally) -> None:
@@ -120,43 +146,24 @@ class RunFolder(Tracker):
         try:
             self._rewrite([t for t in self.history.trials if t.status != "pending"], summary)
         finally:
-            self.journal.close()
-            self._lock.release()
+            self.release()
 
     def _rewrite(self, trials: Sequence[Trial], summary: Summary) -> None:
-        with self.writing():
-            write_atomically(self.path / TRIALS, self._csv(trials, titled=True))
+        with self._writing():
+            write_atomically(self.path / TRIALS, trials_csv(self.history.header, trials, True))
         self._write_summary(summary)
 
     def _write_summary(self, summary: Summary) -> None:
-        with self.writing():
-            write_versioned(self.path / SUMMARY, FORMAT_VERSION, asdict(summary))
+        with self._writing():
+            write_versioned(self.path / SUMMARY, SUMMARY_FORMAT, asdict(summary))
         self._unwritten, self._refreshed_at = [], time.monotonic()
 
-    def _csv(self, trials: Sequence[Trial], titled: bool) -> str:
-        knobs, costs = self.history.header.knobs, self.history.header.costs
-        rows: list[list[object]] = []
-        if titled:
-            taken = {"trial", "status", *RESULT_COLUMNS}
-            rows.append([
-                "trial",
-                "status",
-                *(f"knob.{name}" if name in taken or name in costs else name for name in knobs),
-                *(f"cost.{name}" if name in taken else name for name in costs),
-                *RESULT_COLUMNS,
-            ])  # fmt: skip
-        for trial in trials:
-            rows.append([
-                trial.number,
-                trial.status,
-                *(trial.knobs.get(name) for name in knobs),
-                *(trial.costs[name] for name in costs),
-                *(getattr(trial, name) for name in RESULT_COLUMNS),
-            ])  # fmt: skip
-        csv.writer(text := io.StringIO()).writerows([map(_inert, row) for row in rows])
-        return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """Keeps a spreadsheet from running a user's text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HwnasError(
+                f"The run folder {self.path} cannot be written ({error.strerror}). What it holds "
+                "is safe: once there is room and permission, it can be resumed."
+            ) from error

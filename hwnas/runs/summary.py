@@ -1,13 +1,17 @@
 """Running totals over a search's trials, and what may honestly be concluded from them."""
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 from scipy.stats import nbinom
 
-from hwnas.runs.journal import Header
-from hwnas.trials.trial import Choices, Costs, Trial, cost_text
+from hwnas.runs.events import Header
+from hwnas.support.errors import require
+from hwnas.trials.trial import Choices, Costs, Trial, cost_text, rank
 
 CONFIDENCE = 0.95
 
@@ -33,8 +37,19 @@ class LostShare:
 
 
 @dataclass(frozen=True)
+class SurrogateError:
+    """Mean absolute errors on `count` candidates, each predicted before it was first evaluated: the
+    filter's, and that of a constant, the median of the rewards so far."""
+
+    error: float
+    constant: float
+    count: int
+
+
+@dataclass(frozen=True, repr=False)
 class Summary:
-    """The contents of `summary.json`. docs/configuration.md defines each field."""
+    """The contents of `summary.json`, whose fields docs/configuration.md defines. That of a stored
+    run also stands for its folder wherever a path is taken."""
 
     proposed: int
     evaluated: int
@@ -51,17 +66,34 @@ class Summary:
     tau: float | None
     best: Best | None
     stopped: str | None = None
+    surrogate: SurrogateError | None = None
+
+    def about(self, header: Header, folder: Path | None) -> Self:
+        vars(self).update(_coverage_target=header.coverage_target, _folder=folder)
+        return self
+
+    def __fspath__(self) -> str:
+        require(
+            folder := vars(self).get("_folder"), "This search has no folder: give it a run_dir."
+        )
+        return str(folder)
+
+    def __repr__(self) -> str:
+        rows = summary_rows(self, vars(self).get("_coverage_target"))
+        return "\n".join(f"{title:<16}{text}" for title, text in rows)
 
 
 class Tally:
-    """Takes finished trials in any order."""
+    """Takes finished trials in the order of their proposals."""
 
     def __init__(self, header: Header, trials: Iterable[Trial] = ()) -> None:
         self.header, self.tau = header, header.tau
         self.counts: Counter[str] = Counter()
         self.best: Trial | None = None
         self.best_accuracy: float | None = None
-        self._weight = self._covered_weight = 0.0
+        self._weight = self._covered_weight = self._error = self._constant_error = 0.0
+        self._seen: set[str] = set()
+        self._rewards: list[float] = []
         for trial in trials:
             if trial.status != "pending":
                 self.add(trial)
@@ -80,8 +112,11 @@ class Tally:
         if trial.complete:
             if self.best_accuracy is None or trial.accuracy > self.best_accuracy:
                 self.best_accuracy = trial.accuracy
-            if self.best is None or self.best.reward is None or trial.reward > self.best.reward:
+            if self.best is None or rank(trial) < rank(self.best):
                 self.best = trial
+        if trial.description not in self._seen:  # a repeat is not held out
+            self._seen.add(trial.description)
+            self._score_prediction(trial.prediction, trial.reward)
         if (covered := trial.covered) is not None:
             counts["bounded"] += 1
             counts["covered"] += covered
@@ -89,6 +124,14 @@ class Tally:
             counts["good_audited"] += trial.good and trial.audited
             self._weight += 1 / trial.probability
             self._covered_weight += covered / trial.probability
+
+    def _score_prediction(self, prediction: float | None, reward: float) -> None:
+        if prediction is not None and (earlier := self._rewards):
+            median = (earlier[len(earlier) // 2] + earlier[(len(earlier) - 1) // 2]) / 2
+            self.counts["predicted"] += 1
+            self._error += abs(reward - prediction)
+            self._constant_error += abs(reward - median)
+        insort(self._rewards, reward)
 
     @property
     def prune_rate(self) -> float:
@@ -104,7 +147,9 @@ class Tally:
         return self._covered_weight / self._weight if measurable else None
 
     def summary(self, stopped: str | None = None) -> Summary:
-        counts, best, good_lost = self.counts, None, None
+        counts, best, good_lost, surrogate = self.counts, None, None, None
+        if count := counts["predicted"]:
+            surrogate = SurrogateError(self._error / count, self._constant_error / count, count)
         if (trial := self.best) and trial.accuracy is not None and trial.reward is not None:
             best = Best(
                 trial.number, trial.knobs, trial.description, trial.accuracy, trial.reward,
@@ -130,6 +175,7 @@ class Tally:
             tau=self.tau,
             best=best,
             stopped=stopped,
+            surrogate=surrogate,
         )
 
 
@@ -144,7 +190,7 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
 
 
-def summary_rows(summary: Summary, header: Header) -> list[tuple[str, str]]:
+def summary_rows(summary: Summary, coverage_target: float | None) -> list[tuple[str, str]]:
     """The summary in words, as titles and texts."""
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
     counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
@@ -164,8 +210,12 @@ def summary_rows(summary: Summary, header: Header) -> list[tuple[str, str]]:
     if summary.coverage is not None and (summary.pruned or summary.audited):
         overall = summary.coverage_all_proposals
         scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
-        aim = f"; the target is {header.coverage_target:g}" if header.coverage_target else ""
+        aim = f"; the target is {coverage_target:g}" if coverage_target else ""
         rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}{aim}"))
+    if fit := summary.surrogate:
+        errors = f"off by {fit.error:.3g} on {fit.count} new candidates, and a constant by"
+        verdict = "" if fit.error < fit.constant else ", so it predicts no better"
+        rows.append(("Surrogate", f"{errors} {fit.constant:.3g}{verdict}"))
     if best := summary.best:
         rows += [
             ("Best", f"trial {best.trial}: accuracy {best.accuracy:.2%}, reward {best.reward:.4f}"),

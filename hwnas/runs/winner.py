@@ -1,34 +1,61 @@
-"""The record that `hwnas train` leaves in a run's folder."""
+"""The record that `hwnas train` keeps in a run's folder: every trained model, and the best."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FOLDER, WINNER = "trained", "winner.json"
 
 
 @dataclass(frozen=True)
 class Finalist:
+    """One trial, trained by one recipe. `data` is a digest of the images that it saw."""
+
     trial: int
     folder: str
     proxy_accuracy: float
     validation_float: float
     validation_int8: float
     fine_tuned: bool
+    data: str
+    epochs: int | None = None
+    costs: Mapping[str, float] = field(default_factory=dict)  # on the last training's target
+    set_aside: str | None = None  # why it could not win that training
+
+    def __repr__(self) -> str:
+        length = f" after {self.epochs} epochs" if self.epochs else ""
+        return f"<Trial {self.trial}{length}: {self.validation_int8:.2%} int8 on validation>"
 
 
 @dataclass(frozen=True)
 class Winner:
+    """`finalists` has the winner first. Format 1 did not record the fields that may be None."""
+
     trial: int
     folder: str
-    data: str  # a fingerprint of the images that it was trained and chosen on
+    data: str
     test_float: float
     test_int8: float
     finalists: Sequence[Finalist]
+    description: str | None = None
+    test_data: str | None = None  # a digest of the test images
+    test_images: int | None = None
+    interval: Sequence[float] | None = None  # of test_int8, at 95%
+    validation_images: int | None = None
+
+    def __repr__(self) -> str:
+        name = ", ".join(filter(None, [f"Winner: trial {self.trial}", self.description]))
+        count = f"{self.test_images:,}" if self.test_images else "the"
+        interval = (
+            " (95% interval {:.1%} to {:.1%})".format(*self.interval) if self.interval else ""
+        )
+        scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8{interval}"
+        return f"{name}\nOn {count} test images: {scores}."
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(self))
@@ -41,9 +68,10 @@ class Winner:
     def read(cls, run: Path) -> "Winner":
         path, writer = run / FOLDER / WINNER, f"hwnas train {run}"
         stored = read_versioned(path, FORMAT_VERSION, writer, "finalists")
-        del stored["format"]
         try:
+            stored = upgrades.winner_record(stored)
+            del stored["format"]
             stored["finalists"] = [Finalist(**one) for one in stored["finalists"]]
             return cls(**stored)
-        except TypeError as error:
-            raise HwnasError(f"{path} is damaged. It is written by: {writer}") from error
+        except (TypeError, KeyError) as error:
+            raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error

@@ -14,15 +14,21 @@ STOP_AFTER = 3000
 
 @dataclass(frozen=True)
 class Budget:
-    """A failed evaluation counts as one. None lifts a limit."""
+    """A failed evaluation counts as one. None lifts a limit. `max_idle` is of proposals in a row
+    that are not evaluated."""
 
     max_proposals: int | None = None
     max_evaluations: int | None = None
-    max_failures: int = MAX_FAILURES
+    max_failures: int | None = MAX_FAILURES
+    max_idle: int | None = STOP_AFTER
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             require(value is None or value > 0, f"{name} must be above 0, not {value}.")
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(self.max_proposals or self.max_evaluations)
 
     def reached(self, proposals: int, evaluations: int) -> str | None:
         if self.max_proposals is not None and proposals >= self.max_proposals:
@@ -33,8 +39,8 @@ class Budget:
 
 
 class Watchdog:
-    def __init__(self, notice: Callable[[str], None], max_failures: int = MAX_FAILURES) -> None:
-        self._notice, self._max_failures = notice, max_failures
+    def __init__(self, notice: Callable[[str], None], budget: Budget) -> None:
+        self._notice, self._budget = notice, budget
         self._rejections: Counter[str] = Counter()
         self._failures = 0
 
@@ -45,7 +51,7 @@ class Watchdog:
             return None
         self._rejections[trial.status] += 1
         stretch = self._rejections.total()
-        if stretch not in (WARN_AFTER, STOP_AFTER):
+        if stretch not in (WARN_AFTER, self._budget.max_idle):
             return None
         if self._rejections["pruned"]:
             cause = (
@@ -57,14 +63,14 @@ class Watchdog:
                 "each broke a limit. Use --proposer=Guided, raise the limits or shrink the space"
             )
         message = f"{stretch} proposals in a row were not evaluated: {cause}"
-        if stretch == STOP_AFTER:
+        if stretch == self._budget.max_idle:
             return message
         self._notice(f"{message}.")
         return None
 
     def result(self, trial: Trial) -> None:
         self._failures = self._failures + 1 if trial.status == "failed" else 0
-        if self._failures >= self._max_failures:
+        if self._failures == self._budget.max_failures:
             raise HwnasError(
                 f"{self._failures} candidates in a row failed, so the search stopped. The last was "
                 f"trial {trial.number}: {trial.failure}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from hwnas.conformal import Bound, Filter, Query
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.parts import Part
 from hwnas.support.seeding import derive_seed, generator
 
 
@@ -23,7 +24,7 @@ class Verdict:
     pruned: bool = False
 
 
-class Gate:
+class Gate(Part):
     """Evaluates a candidate if the filter's bound on its reward reaches tau.
 
     Args:

@@ -1,42 +1,39 @@
-"""The one loop: propose, check limits, gate, evaluate, record, feed back.
+"""The one state machine of a search: propose, check limits, gate, record, feed back.
 
-A result is journalled when it arrives, but fed back in the order of proposal and only when the loop
-needs it. The history therefore depends on the seed and the executor's window, and never on timing.
+`ask` moves it on and `tell` gives it a result. `fit`, ask and tell, replay and the Optuna gate
+differ only in where those results come from. A result is journalled when it arrives. With an
+executor it is fed back in the order of proposal and only when it is needed, so the history depends
+on the seed and the executor's window, and never on timing.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
 from threadpoolctl import ThreadpoolController
 
-from hwnas.conformal import Bound, Filter, NoFilter
+from hwnas.conformal import Bound, Filter
 from hwnas.executors.base import Executor
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.problem import Problem
-from hwnas.runs.folder import RunFolder
-from hwnas.runs.journal import Header, History
+from hwnas.runs import upgrades
+from hwnas.runs.events import Header, Proposal, Result
+from hwnas.runs.folder import RunFolder, Storage, stored_header
+from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget, Watchdog
 from hwnas.search.gate import Gate, Verdict
-from hwnas.support.errors import HwnasError, require
+from hwnas.search.resume import require_same_problem, stored_verdict
+from hwnas.support.errors import require
 from hwnas.support.seeding import generator
 from hwnas.trials.trial import Choices, Outcome, Trial
 
 
-@dataclass(frozen=True)
-class Storage:
-    """Where a run is kept, and what must stay the same for it to resume."""
-
-    folder: str | Path
-    settings: Mapping[str, Any]
-    fingerprint: str = ""
-
-
 class Loop:
+    """Making one with a `storage` that holds a run brings every part up to date with it."""
+
     def __init__(
         self,
         problem: Problem,
@@ -44,121 +41,127 @@ class Loop:
         filter: Filter,
         gate: Gate,
         seed: int = 0,
+        budget: Budget | None = None,
         storage: Storage | None = None,
     ) -> None:
         self.problem, self.proposer, self.seed = problem, proposer, seed
+        self.budget = budget or Budget()
+        parts: dict[str, object] = {"seed": seed, "proposer": proposer, "filter": filter}
+        parts |= {"gate": gate, "space": problem.space, "objective": problem.objective}
+        parts |= ({"target": problem.target} if problem.target else {}) | {"limits": problem.limits}
+        if storage and (stored := stored_header(storage.folder)):
+            upgrades.restore_defaults(parts.values(), stored.format)
         self.gate = gate.start(filter, seed, proposer.default_warmup)
         proposer.start(View(problem, self._bounds, seed))
-        header = Header(
-            knobs=[knob.name for knob in problem.space.knobs],
-            costs=list(problem.cost_names),
-            limits=problem.limits,
-            delta=None if isinstance(filter, NoFilter) else filter.delta,
-            tau=self.gate.tau,
-            warmup=self.gate.warmup,
-            audit_rate=self.gate.audit_rate,
-            seed=seed,
-            features=len(problem.space.features(problem.feasible_example)),
-            settings=storage.settings if storage else {},
-            data=storage.fingerprint if storage else "",
-            delta_is_coverage=filter.delta_is_coverage,
-        )
-        self.folder = RunFolder(storage.folder, header) if storage else None
+        header = self._header(filter, storage.data if storage else "")
+        self.folder = RunFolder(storage, header, parts) if storage else None
         self.history = self.folder.history if self.folder else History(header)
         self.trials, self.tally = self.history.trials, Tally(header)
         self.spent = 0  # evaluations sent out, whatever became of them
         self.stopped: str | None = None
         self._unfed: dict[int, Verdict] = {}
         self._fed_since_proposal: list[int] = []
-        self._trackers: list[Tracker] = []
-        self._watchdog = Watchdog(self.notice)
+        self._known: dict[Hashable, Outcome] = {}
+        self._trackers: list[Tracker] = [self.folder] if self.folder else []
+        self._watchdog = Watchdog(self.notice, self.budget)
+        # The models are small: more threads would take the workers' cores and vary the digits.
         self._blas = ThreadpoolController().select(user_api="blas")
+        if self.folder:
+            self._restore(self.folder)
+        self._interrupted = self.outstanding
 
     def open(self, *trackers: Tracker) -> None:
-        """Brings every part and tracker up to date with the journal."""
-        self._trackers = [*filter(None, [self.folder]), *trackers]
+        """Brings the folder's files and these trackers up to date."""
+        self._trackers += trackers
         self._publish()
-        with self._one_thread():
-            for trial, fed in zip(self.trials, self.history.fed, strict=True):
-                for number in fed:
-                    self._feed(number)
-                self._note(trial, self._stored_verdict(trial))
         for tracker in self._trackers:
             tracker.live(self.tally)
 
-    def run(self, executor: Executor, budget: Budget) -> None:
-        """`executor` must have been started. This leaves nothing outstanding."""
+    def ask(self, window: int | None = None) -> Trial | None:
+        """The next trial to evaluate. None if the search has stopped, or needs a result first.
+
+        With a `window`, it waits for the oldest result whenever that many are unfed or a part is
+        not ready. Without one, it feeds back whatever has arrived, and waits only if it must."""
+        while self._interrupted:
+            if (trial := self._interrupted.pop(0)).status == "pending":
+                return trial
+        with self._blas.limit(limits=1):
+            if window is None:
+                for number in [n for n in self._unfed if self.trials[n].status != "pending"]:
+                    self._feed(number)
+            while not self.stopped:
+                if reason := self.budget.reached(len(self.trials), self.spent):
+                    self.stopped = reason  # nothing more is fed, so a larger budget goes on alike
+                elif self._unfed and self._must_wait(window):
+                    if (oldest := self.trials[next(iter(self._unfed))]).status == "pending":
+                        return None
+                    self._feed(oldest.number)
+                    self._watchdog.result(oldest)
+                elif (proposed := self._propose()) and proposed.status == "pending":
+                    return proposed
+        return None
+
+    def tell(self, number: int, outcome: Outcome) -> None:
+        trial, accuracy = self.trials[number], outcome.accuracy
+        require(trial.status == "pending", f"Trial {number} is {trial.status} already.")
+        result = Result(
+            number,
+            "failed" if accuracy is None else "evaluated",
+            accuracy,
+            None if accuracy is None else self.problem.objective.reward(accuracy, trial.costs),
+            outcome.failure,
+            round(outcome.seconds, 3),
+            outcome.trained,
+            outcome.cached,
+        )
+        self._record(result, durable=outcome.trained)
+        self._remember(trial)
+        self._publish()
+
+    def adopt(self, knobs: Choices, outcome: Outcome, probability: float = 1.0) -> None:
+        """Takes in a candidate that was evaluated elsewhere, with the chance that it had."""
+        with self._blas.limit(limits=1):
+            trial = self._admit(knobs, may_prune=False, probability=probability)
+            self.tell(trial.number, outcome)
+            self._feed(trial.number)
+
+    def known_outcome(self, trial: Trial) -> Outcome | None:
+        """What an earlier training of the same candidate gave."""
+        return self._known.get(trial.candidate.key) if self._known else None
+
+    def run(self, executor: Executor, reuse: bool = True) -> None:
+        """Asks and tells to the end, with a started executor. With `reuse`, a repeat takes the
+        outcome of the same candidate, and waits for it if that is still running."""
         require(
-            budget.max_proposals or budget.max_evaluations or self.proposer.ends_by_itself,
+            self.budget.is_finite or self.proposer.ends_by_itself,
             "This search would never end. Set max_proposals or max_evaluations.",
         )
-        self.stopped, self._watchdog = None, Watchdog(self.notice, budget.max_failures)
-        for trial in self.outstanding:
-            executor.submit(trial.number, self.problem.candidate(trial.knobs))
-        while not self.stopped:
-            if reason := budget.reached(len(self.trials), self.spent):
-                self.stopped = reason
-            elif self._unfed and (len(self._unfed) >= executor.window or not self._ready):
-                oldest = self.trials[next(iter(self._unfed))]
-                while oldest.status == "pending":
-                    self.record(*executor.collect())
-                with self._one_thread():
-                    self._feed(oldest.number)
-                self._watchdog.result(oldest)
-            elif (proposal := self.propose()) and proposal.status == "pending":
-                executor.submit(proposal.number, self.problem.candidate(proposal.knobs))
-        # These are not fed back, so that a larger budget goes on exactly as one long run would.
-        for _ in self.outstanding:
-            self.record(*executor.collect())
+        repeats: dict[Hashable, list[Trial]] = defaultdict(list)
+        running: dict[int, Hashable] = {}
+
+        def send(trial: Trial) -> None:
+            key = trial.candidate.key if reuse else trial.number
+            if reuse and (known := self.known_outcome(trial)):
+                self.tell(trial.number, known)
+            elif key in running.values():
+                repeats[key].append(trial)
+            else:
+                running[trial.number] = key
+                executor.submit(trial.number, trial.candidate)
+
+        self.stopped, self._interrupted = None, self.outstanding
+        while (trial := self.ask(executor.window)) or running:
+            if trial:
+                send(trial)
+                continue
+            number, outcome = executor.collect()
+            self.tell(number, outcome)
+            for repeat in repeats.pop(running.pop(number), ()):
+                send(repeat)
 
     @property
     def outstanding(self) -> list[Trial]:
         return [self.trials[n] for n in self._unfed if self.trials[n].status == "pending"]
-
-    def feed_finished(self) -> None:
-        with self._one_thread():
-            for number in [n for n in self._unfed if self.trials[n].status != "pending"]:
-                self._feed(number)
-
-    def propose(self) -> Trial | None:
-        number = len(self.trials)
-        with self._one_thread():
-            knobs = self.proposer.ask(generator(self.seed, "proposal", number))
-            if knobs is None:
-                self.stopped = self.proposer.ending
-                return None
-            trial, verdict = self._judge(number, knobs)
-            encoding = verdict.query.features.tolist() if verdict else []
-            features = [(index, value) for index, value in enumerate(encoding) if value]
-            if self.folder:
-                with self.folder.writing():
-                    self.folder.journal.proposal(trial, self._fed_since_proposal, features)
-            self.history.append(trial, self._fed_since_proposal, features)
-            self._note(trial, verdict)
-        self._publish()
-        self.stopped = self._watchdog.proposal(trial)
-        return trial
-
-    def record(self, number: int, outcome: Outcome) -> None:
-        trial, accuracy = self.trials[number], outcome.accuracy
-        require(trial.status == "pending", f"Trial {number} is {trial.status} already.")
-        finished = replace(
-            trial,
-            status="failed" if accuracy is None else "evaluated",
-            accuracy=accuracy,
-            reward=None
-            if accuracy is None
-            else self.problem.objective.reward(accuracy, trial.costs),
-            failure=outcome.failure,
-            seconds=round(outcome.seconds, 3),
-            trained=outcome.trained,
-            cached=outcome.cached,
-        )
-        if self.folder:
-            with self.folder.writing():
-                self.folder.journal.result(finished)
-        vars(trial).update(vars(finished))
-        self._publish()
 
     def notice(self, message: str) -> None:
         for tracker in self._trackers:
@@ -166,55 +169,101 @@ class Loop:
 
     def summary(self) -> Summary:
         summary = Tally(self.history.header, self.trials).summary(self.stopped)
-        return replace(summary, tau=self.gate.tau) if summary.tau is None else summary
+        summary = replace(summary, tau=self.gate.tau) if summary.tau is None else summary
+        return summary.about(self.history.header, self.folder.path if self.folder else None)
 
-    def close(self) -> Summary:
+    def close(self) -> None:
         summary = self.summary()
         with ExitStack() as stack:  # each tracker closes, even if another cannot
-            for tracker in self._trackers or filter(None, [self.folder]):
+            for tracker in self._trackers:
                 stack.callback(tracker.close, summary)
-        return summary
 
-    @property
-    def _ready(self) -> bool:
-        return self.gate.ready and self.proposer.ready
+    def _header(self, filter: Filter, data: str) -> Header:
+        space = self.problem.space
+        return Header(
+            knobs=[knob.name for knob in space.knobs],
+            costs=list(self.problem.cost_names),
+            limits=self.problem.limits,
+            delta=filter.delta if filter.gives_bounds else None,
+            tau=self.gate.tau,
+            warmup=self.gate.warmup,
+            audit_rate=self.gate.audit_rate,
+            seed=self.seed,
+            features=len(space.features(self.problem.feasible_example)),
+            data=data or "".join(map(str, space.file_contents().values())),
+            delta_is_coverage=filter.delta_is_coverage,
+        )
+
+    def _restore(self, folder: RunFolder) -> None:
+        try:
+            require_same_problem(self.problem, self.trials, folder.path)
+            with self._blas.limit(limits=1):
+                for trial, proposal in zip(self.trials, self.history.proposals, strict=True):
+                    for number in proposal.fed:
+                        self._feed(number)
+                    self._note(trial, stored_verdict(self.problem, trial))
+                    self._remember(trial)
+        except BaseException:
+            folder.release()
+            raise
+
+    def _must_wait(self, window: int | None) -> bool:
+        if window is None:
+            return self.proposer.must_wait and not self.proposer.ready
+        return len(self._unfed) >= window or not (self.gate.ready and self.proposer.ready)
 
     def _bounds(self, proposals: Sequence[Choices]) -> list[Bound] | None:
         return self.gate.bounds([self.problem.query(knobs) for knobs in proposals])
 
-    def _judge(self, number: int, knobs: Choices) -> tuple[Trial, Verdict | None]:
-        problem = self.problem
-        trial = Trial(
-            number,
-            dict(knobs),
-            dict(problem.exact_costs(knobs)),
-            "infeasible",
-            problem.describe(knobs),
-            problem.space.depth(knobs),
-            complete=problem.space.next_knob(knobs) is None,
-            tau=self.gate.tau,
-        )
-        if any(trial.costs[name] > limit for name, limit in problem.limits.items()):
-            return trial, None
-        verdict = self.gate.decide(problem.query(knobs), number, not self.proposer.directed)
-        trial.status = "pruned" if verdict.pruned else "pending"
-        trial.probability, trial.audited = verdict.probability, verdict.audited
-        if bound := verdict.bound:
-            trial.bound, trial.prediction, trial.scale = bound.value, bound.prediction, bound.scale
-        return trial, verdict
-
-    def _stored_verdict(self, trial: Trial) -> Verdict | None:
-        if trial.status == "infeasible":
+    def _propose(self) -> Trial | None:
+        knobs = self.proposer.ask(generator(self.seed, "proposal", len(self.trials)))
+        if knobs is None:
+            self.stopped = self.proposer.ending
             return None
-        try:
-            query, bound = self.problem.query(trial.knobs), None
-        except (KeyError, ValueError, TypeError) as error:
-            raise HwnasError(
-                f"Trial {trial.number} of the journal is not in this space."
-            ) from error
-        if trial.bound is not None and trial.prediction is not None and trial.scale is not None:
-            bound = Bound(query, trial.bound, trial.prediction, trial.tau, trial.scale)
-        return Verdict(query, bound, trial.probability, trial.audited, trial.status == "pruned")
+        trial = self._admit(knobs, may_prune=not self.proposer.directed)
+        self.stopped = self._watchdog.proposal(trial)
+        return trial
+
+    def _admit(self, knobs: Choices, may_prune: bool, probability: float | None = None) -> Trial:
+        problem, number, verdict = self.problem, len(self.trials), None
+        costs, architecture = problem.exact_costs(knobs), problem.candidate(knobs).architecture
+        if problem.limits.admit(costs):
+            verdict = self.gate.decide(problem.query(knobs), number, may_prune)
+            verdict = replace(verdict, probability=probability) if probability else verdict
+        bound = verdict.bound if verdict else None
+        encoding = verdict.query.features.tolist() if verdict else []
+        proposal = Proposal(
+            number=number,
+            knobs=dict(knobs),
+            costs=dict(costs),
+            status=("pruned" if verdict.pruned else "pending") if verdict else "infeasible",
+            description=problem.describe(knobs),
+            architecture=architecture.as_data() if architecture else None,
+            depth=problem.space.depth(knobs),
+            complete=problem.space.next_knob(knobs) is None,
+            bound=bound.value if bound else None,
+            prediction=bound.prediction if bound else None,
+            scale=bound.scale if bound else None,
+            tau=self.gate.tau,
+            probability=verdict.probability if verdict else 1.0,
+            audited=bool(verdict and verdict.audited),
+            fed=self._fed_since_proposal,
+            features=[(index, value) for index, value in enumerate(encoding) if value],
+        )
+        self._record(proposal, durable=False)
+        self._note(self.trials[number], verdict)
+        self._publish()
+        return self.trials[number]
+
+    def _record(self, event: Proposal | Result, durable: bool) -> None:
+        if self.folder:
+            self.folder.append(event, durable)
+        self.history.apply(event)
+
+    def _remember(self, trial: Trial) -> None:
+        """A look-up is not worth it, and a crash may not happen again."""
+        if trial.trained or trial.cached:
+            self._known[trial.candidate.key] = Outcome(trial.accuracy, trial.failure, cached=True)
 
     def _note(self, trial: Trial, verdict: Verdict | None) -> None:
         self._fed_since_proposal = []
@@ -239,9 +288,3 @@ class Loop:
             self.tally.add(self.trials[number])
             for tracker in self._trackers:
                 tracker.trial(self.trials[number], self.tally)
-
-    @contextmanager
-    def _one_thread(self) -> Iterator[None]:
-        """The models are small: more threads would take the workers' cores and vary the digits."""
-        with self._blas.limit(limits=1):
-            yield

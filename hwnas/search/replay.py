@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hwnas.conformal import Filter
+from hwnas.conformal import Filter, Query
 from hwnas.objectives import Objective
-from hwnas.proposers.base import Proposer
 from hwnas.proposers.problem import Problem
 from hwnas.runs.journal import History
+from hwnas.search.budget import Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
-from hwnas.spaces.base import Knob, Space
+from hwnas.search.sequence import InOrder, Numbered
 from hwnas.support.errors import require
-from hwnas.trials.trial import Choices, Costs, Outcome, Trial
+from hwnas.trials.trial import Costs, Outcome, Trial
 
 
 @dataclass(frozen=True)
@@ -71,71 +72,42 @@ def replay(history: History, filter: Filter, gate: Gate) -> Replay:
         f"This run pruned {pruned} proposals, so their rewards are unknown. Replay needs a run "
         "made with --filter=NoFilter or --gate.audit_rate=1.",
     )
-    record = _Record(history)
-    problem = Problem(record, _RecordedObjective(record.trials))
-    loop = Loop(problem, _InOrder(), filter, gate, history.header.seed)
-    evaluated = sum(trial.reward is not None for trial in record.trials)
+    recorded = [t for t in history.trials if t.status in ("evaluated", "failed")]
+    require(recorded, "This run has no finished evaluation to replay.")
+
+    @lru_cache(maxsize=1)
+    def describe(index: int) -> Query:
+        features, trial = np.zeros(history.header.features), recorded[index]
+        for position, value in history.proposals[trial.number].features:
+            features[position] = value
+        return Query(features, tuple(trial.costs.values()), group=trial.depth)
+
+    problem = Problem(Numbered(describe), _RecordedObjective(recorded))
+    budget = Budget(len(recorded), max_idle=None)
+    loop = Loop(problem, InOrder(), filter, gate, history.header.seed, budget)
+    evaluated = sum(trial.reward is not None for trial in recorded)
     require(
         evaluated > loop.gate.warmup,
         f"This run has {evaluated} evaluations, and a warm-up of {loop.gate.warmup} leaves none "
         f"for {type(filter).__name__} to judge. Pass a lower --warmup, or search for longer.",
     )
-    trials = []
-    for original in record.trials:
-        trial = loop.propose()
-        assert trial is not None
-        if trial.status == "pending":
-            loop.record(trial.number, Outcome(original.accuracy))
-            loop.feed_finished()
-        trials.append(replace(trial, complete=original.complete, reward=original.reward))
+    for trial in iter(loop.ask, None):
+        loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))
+    trials = [
+        replace(trial, costs=original.costs, complete=original.complete, reward=original.reward)
+        for trial, original in zip(loop.trials, recorded, strict=True)
+    ]
     return Replay(trials, loop.gate.tau)
-
-
-class _Record(Space):
-    """A leaf for each finished proposal, with the features, costs and depth that it had."""
-
-    def __init__(self, history: History) -> None:
-        self.trials = [t for t in history.trials if t.status in ("evaluated", "failed")]
-        require(self.trials, "This run has no finished evaluation to replay.")
-        self._history = history
-        self.knobs = (Knob("index", tuple(range(len(self.trials)))),)
-
-    def next_knob(self, prefix: Choices) -> Knob | None:
-        return None if prefix else self.knobs[0]
-
-    def features(self, prefix: Choices) -> NDArray[np.float64]:
-        features = np.zeros(self._history.header.features)
-        for index, value in self._history.features[self._trial(prefix).number]:
-            features[index] = value
-        return features
-
-    def costs(self, knobs: Choices) -> Costs:
-        return self._trial(knobs).costs
-
-    def depth(self, knobs: Choices) -> int:
-        return self._trial(knobs).depth
-
-    def _trial(self, knobs: Choices) -> Trial:
-        return self.trials[int(knobs["index"])]
 
 
 class _RecordedObjective(Objective):
     def __init__(self, trials: Sequence[Trial]) -> None:
-        self._penalties = {
-            tuple(trial.costs.values()): trial.accuracy - trial.reward
-            for trial in trials
-            if trial.accuracy is not None and trial.reward is not None
-        }
+        scored = [(*t.costs.values(), t.accuracy, t.reward) for t in trials if t.reward is not None]
+        self._rewards: dict[object, Any] = {row[:-1]: row[-1] for row in scored}
+        self._penalties = {row[:-2]: (row[-2] or 0.0) - (row[-1] or 0.0) for row in scored}
 
     def penalty(self, costs: Costs) -> float:
         return self._penalties.get(tuple(costs.values()), 0.0)
 
-
-class _InOrder(Proposer):
-    _count = 0
-
-    def ask(self, rng: np.random.Generator) -> Choices:
-        return {"index": self._count}
-
-    def note(self, knobs: Choices) -> None:
-        self._count += 1
+    def reward(self, accuracy: float, costs: Costs) -> float:
+        return float(self._rewards[*costs.values(), accuracy])

@@ -1,7 +1,7 @@
 """A search space is a tree of decisions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Architecture, Task
 from hwnas.support.errors import require
+from hwnas.support.parts import Part
 from hwnas.trials.trial import Choices, Costs, Value
 
 
@@ -39,10 +40,16 @@ def size_knob(name: str, key: str, values: Sequence[int], most: int) -> Knob:
     return Knob(name, checked_values(key, sorted(values)), ordered=True)
 
 
-class Space(ABC):
+class Space(Part, ABC):
     """Subclasses set `knobs`, every knob that can occur, and say which one follows a prefix."""
 
     knobs: tuple[Knob, ...]
+
+    builds_networks = False
+    """True where hwnas can build, cost and train the members."""
+
+    grows_by_layers = False
+    """True where a `depth` knob comes first, and each prefix of layers is then a network."""
 
     @abstractmethod
     def next_knob(self, prefix: Choices) -> Knob | None:
@@ -61,6 +68,10 @@ class Space(ABC):
     def costs(self, knobs: Choices) -> Costs:
         """Costs that the space itself knows, as a table does."""
         return {}
+
+    def known_scores(self, column: str | None = None) -> Mapping[tuple[Value, ...], float] | None:
+        """By each leaf's values, where a look-up stands in for training. No proposer may ask."""
+        return None
 
     def depth(self, knobs: Choices) -> int:
         """The group that Mondrian filters and the report's coverage by depth use."""
@@ -136,6 +147,8 @@ class Space(ABC):
 
 class NetworkSpace(Space):
     """A space whose members hwnas can build, cost and train."""
+
+    builds_networks = True
 
     def for_task(self, task: Task, resizable: bool) -> "NetworkSpace":
         """The space to search on some data, for spaces whose knobs depend on it."""

@@ -35,6 +35,8 @@ class Layerwise(NetworkSpace):
         stages: The most stages. Each halves the resolution and doubles the channels.
     """
 
+    grows_by_layers = True
+
     def __init__(
         self,
         family: Literal["LeNet", "ResNet", "MobileNet"] = "LeNet",

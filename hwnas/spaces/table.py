@@ -1,17 +1,17 @@
 """A space read from a CSV of architectures whose accuracies and costs are already known."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from hwnas.runs.identity import table_digest
 from hwnas.spaces.base import Knob, Space
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.sheets import Sheet, read_sheet
-from hwnas.trials.evaluator import Evaluator
-from hwnas.trials.trial import Candidate, Choices, Costs, Outcome, Value, key_of, knob_text
+from hwnas.trials.evaluator import Lookup
+from hwnas.trials.trial import Choices, Costs, Value, key_of, knob_text
 
 MAX_ROWS = 200_000
 MAX_VALUES = 2_000  # of all knobs together: each is a feature
@@ -66,8 +66,8 @@ class Table(Space):
             if column not in scores and column not in knobs and sheet.is_numeric(column)
         }
         self._branches = self._grow_tree()
-        self._lookups: dict[str, TableLookup] = {}
-        self.evaluator()
+        self._scores: dict[str, dict[tuple[Value, ...], float]] = {}
+        self.known_scores()
 
     def _grow_tree(self) -> dict[tuple[Value, ...], Knob]:
         branches = {}
@@ -92,36 +92,28 @@ class Table(Space):
     def leaves(self, prefix: Choices | None = None) -> Iterator[Choices]:
         return super().leaves(prefix) if prefix else map(self._choices, self._rows)
 
-    def evaluator(self, column_name: str | None = None) -> "TableLookup":
-        """The only way to the accuracies, or to another score column."""
-        if (name := column_name or self.accuracy_column) not in self._lookups:
-            self._lookups[name] = self._read_scores(name)
-        return self._lookups[name]
+    def known_scores(self, column: str | None = None) -> Mapping[tuple[Value, ...], float]:
+        if (name := column or self.accuracy_column) not in self._scores:
+            self._scores[name] = self._read_scores(name)
+        return self._scores[name]
 
-    def _read_scores(self, column_name: str) -> "TableLookup":
+    def evaluator(self, column_name: str | None = None) -> Lookup:
+        return Lookup(self.known_scores(column_name))
+
+    def _read_scores(self, column_name: str) -> dict[tuple[Value, ...], float]:
         column = self._sheet.index(column_name)
         scores = self._sheet.numbers(column)
         for row, score in enumerate(scores):
             if not 0 <= score <= 1:
                 advice = "It must lie in 0 to 1: divide percentages by 100, or write them with %"
                 raise self._sheet.error(row, column, f"holds {score:g}. {advice}")
-        return TableLookup(dict(zip(self._rows, scores, strict=True)))
+        return dict(zip(self._rows, scores, strict=True))
 
-    def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self.evaluator().scores, self._costs)).encode()).hexdigest()
+    def file_contents(self) -> Mapping[str, str]:
+        return {"path": table_digest(self.known_scores(), self._costs)}
 
     def _choices(self, row: tuple[Value, ...]) -> Choices:
         return {knob.name: value for knob, value in zip(self.knobs, row, strict=True)}
-
-
-class TableLookup(Evaluator):
-    instant = True
-
-    def __init__(self, scores: dict[tuple[Value, ...], float]) -> None:
-        self.scores = scores
-
-    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
-        return Outcome(self.scores[key_of(candidate.knobs)])
 
 
 def _is_score(name: str) -> bool:

@@ -15,6 +15,8 @@ class Analytical(Target):
             0.3 ms budget at 30 million of them, in the upper part of each family.
     """
 
+    is_device = False
+
     def __init__(self, ms_per_mac: float = 1e-8) -> None:
         require(ms_per_mac > 0, f"target.ms_per_mac must be above 0, not {ms_per_mac}.")
         self.ms_per_mac = ms_per_mac

@@ -3,12 +3,19 @@
 from abc import ABC, abstractmethod
 
 from hwnas.architecture import Architecture
+from hwnas.backends.base import Backend
+from hwnas.backends.integer_model import IntegerModel
+from hwnas.backends.tflm.backend import Tflm
+from hwnas.support.parts import Part
 from hwnas.trials.trial import Costs
 
 KB = 1024
 
 
-class Target(ABC):
+class Target(Part, ABC):
+    board_name: str | None = None
+    is_device = True  # False where the costs only rank architectures
+
     @abstractmethod
     def costs(self, architecture: Architecture) -> Costs:
         """Named costs, each with its unit at the end of its name."""
@@ -17,6 +24,14 @@ class Target(ABC):
         """The same costs, quickly: a proposer screens hundreds of candidates for each that it
         proposes. Only `costs` is recorded and decides what is trained."""
         return self.costs(architecture)
+
+    def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
+        """The same costs at export, for hardware on which they depend on the weights."""
+        return self.costs(architecture)
+
+    def back_end(self) -> Backend:
+        """What runs a model on this hardware."""
+        return Tflm()
 
     @property
     def limits(self) -> Costs:

@@ -1,13 +1,15 @@
 """Microcontroller boards that run TFLite Micro."""
 
 import difflib
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import Graph, lower
+from hwnas.backends.base import Backend, Price
 from hwnas.backends.integer_model import untrained
-from hwnas.backends.tflm.arena import arena_bytes, kernel_scratch_bytes
-from hwnas.backends.tflm.file import estimated_bytes, serialize
+from hwnas.backends.tflm.arena import kernel_scratch_bytes
+from hwnas.backends.tflm.backend import Tflm
 from hwnas.support.errors import require
 from hwnas.targets.base import KB, Target
 from hwnas.targets.latency import LatencyModel
@@ -80,7 +82,8 @@ class Board(Target):
             f"boards are: {', '.join(BOARDS)}. For your own, also set "
             f"{', '.join(f'target.{key}' for key in given if key not in values)}.",
         )
-        self.name, self.specification = name, (board := Specification(**values))
+        self.name = self.board_name = name
+        self.specification = board = Specification(**values)
         require(min(board[1:]) > 0, "target.mhz, .ram_kb and .flash_kb must be above 0.")
         app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
         app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
@@ -103,6 +106,13 @@ class Board(Target):
         ms_per_cycle = CYCLES_AGAINST_M4[board.core] / (1000 * board.mhz)
         built_in = LatencyModel({term: n * ms_per_cycle for term, n in M4_CYCLES.items()})
         self._latency = LatencyModel.load(latency_model) if latency_model else built_in
+        self._is_calibrated = bool(latency_model)
+
+    def file_contents(self) -> Mapping[str, object]:
+        return {"latency_model": self._latency.ms_per_unit} if self._is_calibrated else {}
+
+    def back_end(self) -> Backend:
+        return Tflm(int(self.scratch_kb * KB))
 
     @property
     def limits(self) -> Costs:
@@ -110,22 +120,22 @@ class Board(Target):
 
     def costs(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
-        return self._costs(graph, len(serialize(untrained(graph))))
+        return self._costs(graph, self.back_end().price(untrained(graph)))
 
     def estimate(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
-        return self._costs(graph, estimated_bytes(graph))
+        return self._costs(graph, self.back_end().estimate(graph))
 
-    def _costs(self, graph: Graph, file_bytes: int) -> Costs:
-        costs = device_costs(graph, self._latency(graph), file_bytes, arena_bytes(graph))
+    def _costs(self, graph: Graph, price: Price) -> Costs:
+        costs = device_costs(graph, self._latency(graph), price)
         return {**costs, "scratch_kb": kernel_scratch_bytes(graph) / KB}
 
 
-def device_costs(graph: Graph, latency_ms: float, flash_bytes: float, ram_bytes: float) -> Costs:
+def device_costs(graph: Graph, latency_ms: float, price: Price) -> Costs:
     return {
         "latency_ms": latency_ms,
-        "flash_kb": flash_bytes / KB,
-        "ram_kb": ram_bytes / KB,
-        "memory_kb": (flash_bytes + ram_bytes) / KB,  # what Eq. 1's memory term reads
+        "flash_kb": price.flash_bytes / KB,
+        "ram_kb": price.ram_bytes / KB,
+        "memory_kb": (price.flash_bytes + price.ram_bytes) / KB,  # what Eq. 1's memory term reads
         "macs_count": sum(op.macs for op in graph),
     }

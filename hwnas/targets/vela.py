@@ -1,23 +1,17 @@
 """Arm's Ethos-U accelerators, as Arm's compiler estimates them."""
 
-import csv
-import subprocess
-import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from hwnas.architecture import Architecture
-from hwnas.architecture.graph import Graph, lower
+from hwnas.architecture.graph import lower
+from hwnas.backends.base import Backend
 from hwnas.backends.integer_model import IntegerModel, untrained
-from hwnas.backends.tflm.arena import head_bytes
-from hwnas.backends.tflm.file import serialize
-from hwnas.support.errors import HwnasError, missing_extra, require
-from hwnas.targets.base import KB, Target
+from hwnas.backends.vela import VelaCompiler
+from hwnas.support.errors import missing_extra, require
+from hwnas.targets.base import Target
 from hwnas.targets.board import device_costs
 from hwnas.targets.latency import LatencyModel
 from hwnas.targets.probes import choose_probes
@@ -28,12 +22,6 @@ Accelerator = Literal[
     "ethos-u55-32", "ethos-u55-64", "ethos-u55-128", "ethos-u55-256", "ethos-u65-256",
     "ethos-u65-512",
 ]  # fmt: skip
-
-
-class Compiled(NamedTuple):
-    file: bytes
-    cycles: float
-    sram_bytes: float
 
 
 class Vela(Target):
@@ -59,18 +47,20 @@ class Vela(Target):
 
     def costs(self, architecture: Architecture) -> Costs:
         if architecture not in self._known:
-            graph = lower(architecture)
-            self._known[architecture] = self.costs_of(graph, self.compile(untrained(graph)))
+            model = untrained(lower(architecture))
+            self._known[architecture] = self.trained_costs(architecture, model)
         return self._known[architecture]
 
-    def costs_of(self, graph: Graph, compiled: Compiled) -> Costs:
-        latency_ms = compiled.cycles / (1000 * self.mhz)
-        return device_costs(graph, latency_ms, len(compiled.file), compiled.sram_bytes)
+    def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
+        price = self.back_end().price(model)
+        return device_costs(model.graph, price.cycles / (1000 * self.mhz), price)
 
     def estimate(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
-        weights = sum(op.weights * op.bits / 8 + 16 * op.shape.channels + 300 for op in graph)
-        return device_costs(graph, self._latency(graph), weights, head_bytes(graph))
+        return device_costs(graph, self._latency(graph), self.back_end().estimate(graph))
+
+    def back_end(self) -> Backend:
+        return VelaCompiler(self.accelerator, self.optimise)
 
     @cached_property
     def _latency(self) -> LatencyModel:
@@ -78,19 +68,3 @@ class Vela(Target):
         with ThreadPoolExecutor(4) as pool:
             times = [costs["latency_ms"] for costs in pool.map(self.costs, probes)]
         return LatencyModel.fit([lower(probe) for probe in probes], times)
-
-    def compile(self, model: IntegerModel) -> Compiled:
-        # Vela cannot read packed 4-bit weights, and compresses the same values in bytes as well.
-        unpacked = replace(model, graph=tuple(replace(op, bits=8) for op in model.graph))
-        with tempfile.TemporaryDirectory() as name:
-            (folder := Path(name)).joinpath("model.tflite").write_bytes(serialize(unpacked))
-            command = [sys.executable, "-m", "ethosu.vela", "model.tflite", "--output-dir=."]
-            command += [f"--accelerator-config={self.accelerator}", f"--optimise={self.optimise}"]
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            if done.returncode:
-                last_line = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-                raise HwnasError(f"Vela could not compile a model: {last_line}")
-            summary = next(folder.glob("model_summary*.csv")).read_text().splitlines()
-            [row] = csv.DictReader(summary)
-            file = (folder / "model_vela.tflite").read_bytes()
-        return Compiled(file, float(row["cycles_total"]), float(row["sram_memory_used"]) * KB)

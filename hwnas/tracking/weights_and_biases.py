@@ -1,8 +1,10 @@
 """One Weights & Biases run a search."""
 
 import os
+import secrets
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,13 +42,20 @@ class WandbTracker(Tracker):
     ) -> None:
         self._trials: list[Trial] = []
         self._run: Any = None
+        self._member: Any = None
         mode: str = os.environ.get("WANDB_MODE", "auto") if options.mode == "auto" else options.mode
         if mode == "disabled":
             return
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        os.environ.setdefault("WANDB_SILENT", "true")
-        if "HOME" not in os.environ:  # with no folder for its own log, W&B prints it
-            os.environ.setdefault("WANDB_CACHE_DIR", str(folder.absolute() / "wandb" / "cache"))
+        if _callers_run() and _callers_run().sweep_id:
+            self._member = _callers_run()  # W&B allows a sweep's member no second run
+            return
+        # W&B's service and settings are the process's. If the caller has them, they are left alone.
+        self._owns_service = "WANDB_SERVICE" not in os.environ and not _callers_run()
+        if self._owns_service:
+            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+            os.environ.setdefault("WANDB_SILENT", "true")
+            if "HOME" not in os.environ:  # with no folder for its own log, W&B prints it
+                os.environ.setdefault("WANDB_CACHE_DIR", str(folder.absolute() / "wandb" / "cache"))
         import wandb
 
         self._wandb: Any = wandb
@@ -60,7 +69,7 @@ class WandbTracker(Tracker):
                 why = " (not logged in)"
             except (wandb.Error, TimeoutError, ValueError) as error:
                 why = f" ({' '.join(str(error).split())[:100]})"
-                wandb.teardown()  # ends the retries that would otherwise go on in the background
+                self._release()  # ends the retries that would otherwise go on in the background
         self._run = self._start(options, folder, config, "offline")
         say(f"W&B is offline{why}. To upload later: wandb sync {Path(self._run.dir).parent}")
 
@@ -68,15 +77,18 @@ class WandbTracker(Tracker):
         id_file = folder / "wandb" / _ID_FILE
         earlier = id_file.read_text() if id_file.exists() else None
         run = self._wandb.init(
+            reinit="create_new",
             mode=mode,
             dir=folder,
             project=options.project or os.environ.get("WANDB_PROJECT", "hwnas"),
             entity=options.entity,
             name=options.name or folder.name,
-            id=earlier or None,
+            id=earlier or (secrets.token_hex(4) if _callers_run() else None),
             resume="allow" if earlier and mode == "online" else None,
             config=flat_settings(config),
-            settings=self._wandb.Settings(init_timeout=CONNECT_TIMEOUT_S, console="off"),
+            settings=self._wandb.Settings(
+                init_timeout=CONNECT_TIMEOUT_S, console="off", silent=True
+            ),
         )
         id_file.parent.mkdir(exist_ok=True)
         id_file.write_text(run.id)
@@ -106,6 +118,11 @@ class WandbTracker(Tracker):
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 
     def close(self, summary: Summary) -> None:
+        if self._member:
+            present = self._member.summary.keys()
+            self._member.summary.update(
+                {k: v for k, v in _totals(summary).items() if k not in present}
+            )
         if self._run is None:
             return
         columns = ["number", "status", "description", "accuracy", "reward", "bound", "audited"]
@@ -115,10 +132,27 @@ class WandbTracker(Tracker):
             for trial in self._trials[:MAX_TABLE_ROWS]
         ]
         titles = ["trial", "status", "architecture", *columns[3:], *(f"cost.{c}" for c in costs)]
-        totals = {k: v for k, v in vars(summary).items() if isinstance(v, int | float)}
-        if summary.best:
-            totals["best_architecture"] = summary.best.description  # type: ignore[assignment]
-        if summary.good_lost:
-            totals["good_lost"] = summary.good_lost.estimate
-        self._run.summary.update({**totals, "trials": self._wandb.Table(titles, rows)})
+        self._run.summary.update({**_totals(summary), "trials": self._wandb.Table(titles, rows)})
         self._run.finish(exit_code=0 if summary.stopped else 1)
+        self._release()
+
+    def _release(self) -> None:
+        if self._owns_service:
+            self._wandb.teardown()
+
+
+def _totals(summary: Summary) -> dict[str, Any]:
+    totals: dict[str, Any] = {
+        k: v for k, v in asdict(summary).items() if isinstance(v, int | float)
+    }
+    if best := summary.best:
+        totals |= {"best_architecture": best.description, "best_reward": best.reward}
+    if summary.good_lost:
+        totals["good_lost"] = summary.good_lost.estimate
+    if fit := summary.surrogate:
+        totals |= {"surrogate_error": fit.error, "constant_error": fit.constant}
+    return totals
+
+
+def _callers_run() -> Any:
+    return getattr(sys.modules.get("wandb"), "run", None)

@@ -1,4 +1,4 @@
-"""Lets a long training resume, without pickles."""
+"""Lets a training stop and go on, exactly and without pickles."""
 
 import sys
 import time
@@ -6,8 +6,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from hwnas.networks.archive import packed, unpacked
 from hwnas.support.errors import HwnasError
@@ -17,12 +18,88 @@ SAVE_PERIOD_S = 10.0
 REPORT_PERIOD_S = 30.0
 
 
-class ArchiveCheckpoints(CheckpointIO):
+class Checkpoints(Callback):
+    """Saves between epochs, and now and then says how far a training with a `title` is.
+
+    `rung` is the number of epochs after which to stop. The schedule stays that of the whole
+    training, so going on gives exactly what one unbroken training would have."""
+
+    def __init__(self, path: Path, rung: int | None = None, title: str | None = None) -> None:
+        self.path, self._rung, self._title = path, rung, title
+        self._random_state: torch.Tensor | None = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"random": torch.get_rng_state()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._random_state = state_dict["random"]
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._started = self._saved = self._reported = time.monotonic()
+        self._first_step = trainer.global_step
+        if self._random_state is not None:
+            torch.set_rng_state(self._random_state)
+        for optimizer in trainer.optimizers:
+            _match_strides(optimizer)
+        self._stop_at_rung(trainer, trainer.current_epoch)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._total, self._steps = 0.0, 0
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *batch: Any) -> None:
+        if outputs:  # a user's training step may skip a batch
+            self._total, self._steps = self._total + outputs["loss"].detach(), self._steps + 1
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        now, done = time.monotonic(), trainer.current_epoch + 1
+        steps_left = trainer.estimated_stepping_batches - trainer.global_step
+        if (
+            self._stop_at_rung(trainer, done)
+            or now - self._saved >= SAVE_PERIOD_S
+            or not steps_left
+        ):
+            trainer.save_checkpoint(self.path)
+            self._saved = now
+        if self._title and now - self._reported >= REPORT_PERIOD_S and steps_left and self._steps:
+            pace = (now - self._started) / (trainer.global_step - self._first_step)
+            print(
+                f"  {self._title}: epoch {done}/{trainer.max_epochs}, loss "
+                f"{float(self._total) / self._steps:.3f}, {pace * steps_left / 60:.1f} min left",
+                file=sys.stderr,
+                flush=True,
+            )
+            self._reported = now
+
+    def _stop_at_rung(self, trainer: Trainer, done: int) -> bool:
+        if reached := self._rung is not None and done >= self._rung:
+            trainer.should_stop = True
+        return reached
+
+
+def _match_strides(optimizer: torch.optim.Optimizer) -> None:
+    """Fused Adam walks a weight and its moments in the order of their memory, and a loaded moment's
+    order need not be its channels-last weight's."""
+    for weight, state in optimizer.state.items():
+        for name, value in state.items():
+            if isinstance(value, torch.Tensor) and value.shape == weight.shape:
+                state[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
+
+
+class ArchiveCheckpoints(TorchCheckpointIO):
+    """Stores the checkpoint at `own` as an archive. A user's ModelCheckpoint keeps its format."""
+
+    def __init__(self, own: Path) -> None:
+        self._own = own
+
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
+        if Path(path) != self._own:
+            super().save_checkpoint(checkpoint, path, storage_options)
+            return
+        states = {k: v for k, v in checkpoint.get("callbacks", {}).items() if _is_plain(v)}
         try:
-            write_atomically(Path(path), packed(checkpoint))
+            write_atomically(self._own, packed(checkpoint | {"callbacks": states}))
         except OSError as error:
             raise HwnasError(f"{path} cannot be written ({error.strerror}).") from error
 
@@ -34,36 +111,11 @@ class ArchiveCheckpoints(CheckpointIO):
                 f"{path} is damaged. Remove it to start that training again."
             ) from error
 
-    def remove_checkpoint(self, path: str | Path) -> None:
-        Path(path).unlink(missing_ok=True)
 
-
-class Progress(Callback):
-    """Saves a checkpoint between epochs, and now and then says how far the training is."""
-
-    def __init__(self, path: Path, title: str) -> None:
-        self._path, self._title = path, title
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._started = self._saved = self._reported = time.monotonic()
-        self._first_epoch = trainer.current_epoch
-
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._total, self._steps = 0.0, 0
-
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *batch: Any) -> None:
-        self._total, self._steps = self._total + outputs["loss"].detach(), self._steps + 1
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        now, done, epochs = time.monotonic(), trainer.current_epoch + 1, trainer.max_epochs or 0
-        if now - self._saved >= SAVE_PERIOD_S or done == epochs:
-            trainer.save_checkpoint(self._path)
-            self._saved = now
-        if now - self._reported >= REPORT_PERIOD_S and done < epochs:
-            minutes = (now - self._started) / (done - self._first_epoch) * (epochs - done) / 60
-            loss = float(self._total) / self._steps
-            line = (
-                f"  {self._title}: epoch {done}/{epochs}, loss {loss:.3f}, {minutes:.1f} min left"
-            )
-            print(line, file=sys.stderr, flush=True)
-            self._reported = now
+def _is_plain(state: dict[str, Any]) -> bool:
+    """A callback whose state only a pickle could hold starts afresh on a resume."""
+    try:
+        packed(state)
+    except TypeError:
+        return False
+    return True

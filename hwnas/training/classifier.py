@@ -12,14 +12,17 @@ from torch.nn import functional
 from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassAccuracy
 
+from hwnas.data.batches import Batch
 from hwnas.data.dataset import Dataset
 from hwnas.support.errors import require
+from hwnas.support.parts import Part
+from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.muon import Muon
 
 WARMUP_SHARE = 0.25
 
 
-class Classifier(LightningModule):
+class Classifier(Part, LightningModule):
     """A template: each candidate trains a copy of it, on a one-cycle schedule.
 
     Args:
@@ -47,6 +50,7 @@ class Classifier(LightningModule):
         require(0 <= label_smoothing < 1, "model.label_smoothing must lie in [0, 1).")
         self.lr, self.weight_decay, self.label_smoothing = lr, weight_decay, label_smoothing
         self.optimizer = optimizer
+        self.training_loss: Loss = CrossEntropy()
 
     def around(self, network: nn.Module, dataset: Dataset) -> Self:
         """A copy of this template that trains `network`."""
@@ -71,11 +75,13 @@ class Classifier(LightningModule):
             logits, labels, self.class_weights, label_smoothing=self.label_smoothing
         )
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
-        images, labels = batch
-        return self.loss(self(images), labels)
+    def training_step(self, batch: Batch | tuple[Tensor, Tensor], batch_index: int) -> Tensor:
+        if not isinstance(batch, Batch):  # from a subclass that made examples of its own
+            batch = Batch(*batch, indices=torch.empty(0, dtype=torch.int64))
+        loss: Tensor = self.training_loss(self, self(batch.images), batch)
+        return loss
 
-    def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
         images, labels = batch
         logits = self(images)
         self.accuracy.update(logits.argmax(1), labels)

@@ -1,4 +1,4 @@
-"""The share of the data that the proxy uses, as a DataModule."""
+"""The DataModule of every training, and the share of the data that the proxy uses."""
 
 from dataclasses import dataclass, replace
 
@@ -52,7 +52,7 @@ class Proxy:
         return replace(dataset, train=train.in_memory(), validation=validation.in_memory())
 
 
-class ProxyData(LightningDataModule):
+class TrainingData(LightningDataModule):
     """One training's view of a data set, on the device that its Trainer uses."""
 
     def __init__(

@@ -1,158 +1,182 @@
 """The full training of one candidate, down to integers."""
 
-import copy
-import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import nn
+from typing import Any, Literal
 
 from hwnas.architecture import Architecture
 from hwnas.backends.integer_model import Affine
 from hwnas.data.batches import Augmentation, Batches
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
+from hwnas.runs.identity import digest
+from hwnas.runs.upgrades import FormerNames
 from hwnas.support.errors import require
-from hwnas.support.files import write_versioned
+from hwnas.support.files import read_versioned, write_versioned
+from hwnas.support.parts import defaults_of
 from hwnas.support.seeding import derive_seed
-from hwnas.training.checkpoints import ArchiveCheckpoints, Progress
+from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
-from hwnas.training.data import ProxyData
-from hwnas.training.proxy import DIVERGED
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
-from hwnas.training.trained import Trained, accuracy, predictions
-from hwnas.training.trainers import TrainerTemplate, isolated
+from hwnas.training.recipe import DIVERGED, Recipe, has_diverged, new_network
+from hwnas.training.trained import MODEL, TrainedModel, accuracy, predictions
+from hwnas.training.trainers import isolated
 from hwnas.trials.evaluator import Evaluator
 from hwnas.trials.trial import Candidate, Outcome
 
-FORMAT_VERSION = 1
-MODEL, SCORES = "model.npz", "scores.json"
+SCORES, SCORES_FORMAT = "scores.json", 1
+SCORE_KEYS = ("validation_float", "validation_int8", "fine_tuned")
 DEFAULT_EPOCHS = 30, 100
+LONG_TRAINING = {"lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.05}
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
-TUNING_SHARE, TUNING_LR = 0.1, 5e-4
+TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
+# What the search's trainer does to shorten a proxy must not shorten the real training.
+NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
 
 
 @dataclass(frozen=True)
-class Training:
-    """The recipe of `hwnas train`: Muon on a one-cycle schedule, with the search's augmentation.
+class FullTraining:
+    """What `hwnas train` changes in the search's `model` and `trainer`, for a longer schedule.
 
     Args:
         top: How many of the best candidates are trained.
         epochs: Null takes those that show about `images` images, from 30 to 100.
-        lr: The peak learning rate.
-        weight_decay: The decay of convolution and dense weights.
-        label_smoothing: The share of each label that is spread over all classes.
+        lr: The peak learning rate. Null is `model.lr` if that is not at its default, or else 0.02.
+        weight_decay: Likewise `model.weight_decay`, or else 0.05.
+        label_smoothing: Likewise `model.label_smoothing`, or else 0.05.
         batch_size: Images a step. Small data gets smaller batches, for eight steps an epoch.
         tolerance: Quantization-aware fine-tuning follows if rounding costs more validation
             accuracy than this.
         seed: Seeds the weights and the batches.
         images: Sets the epochs where they are null.
+        optimizer: In place of `model.optimizer`.
     """
 
     top: int = 3
     epochs: int | None = None
-    lr: float = 0.02
-    weight_decay: float = 0.05
-    label_smoothing: float = 0.05
+    lr: float | None = None
+    weight_decay: float | None = None
+    label_smoothing: float | None = None
     batch_size: int = 128
     tolerance: float = 0.004
     seed: int = 0
     images: int = 500_000
+    optimizer: Literal["adamw", "muon"] = "muon"
 
     def __post_init__(self) -> None:
         require(self.top > 0, f"train.top must be above 0, not {self.top}.")
         require(self.epochs is None or self.epochs > 0, "train.epochs must be above 0.")
         require(self.images > 0, f"train.images must be above 0, not {self.images}.")
-        require(self.lr > 0 and self.weight_decay >= 0, "train.lr or .weight_decay is too low.")
-        require(0 <= self.label_smoothing < 1, "train.label_smoothing must lie in [0, 1).")
+        require(self.lr is None or self.lr > 0, f"train.lr must be above 0, not {self.lr}.")
+        require((self.weight_decay or 0) >= 0, "train.weight_decay must be 0 or more.")
+        require(0 <= (self.label_smoothing or 0) < 1, "train.label_smoothing must lie in [0, 1).")
         require(self.batch_size >= 4, f"train.batch_size must be 4 or more: {self.batch_size}.")
 
+    def resolved(self, recipe: Recipe, examples: int, changed: Collection[str]) -> "FullTraining":
+        """With no null left. `changed` names the keys that were given for this training itself.
+        Those of `train` come first, then those of `model` and `trainer`, and then the config."""
+        fewest, most = DEFAULT_EPOCHS
+        values: dict[str, Any] = {"epochs": min(max(self.images // examples, fewest), most)}
+        for name, value in LONG_TRAINING.items():
+            is_usual = getattr(recipe.model, name) == defaults_of(Classifier)[name]
+            values[name] = value if is_usual else getattr(recipe.model, name)
+        for name, (key, value) in _rivals(recipe).items():
+            own = getattr(self, name)
+            if (
+                key in changed
+                and value is not None
+                and (own is None or f"train.{name}" not in changed)
+            ):
+                values[name] = value
+            elif own is not None:
+                values[name] = own
+        return replace(self, **values)
 
-class FullTraining(Evaluator):
+
+def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
+    """For each key of `train` that stands in for one of the search's, that key and its value."""
+    rivals = {k: (f"model.{k}", getattr(recipe.model, k)) for k in defaults_of(Classifier)}
+    epochs = recipe.trainer.arguments["max_epochs"]
+    return rivals | {"epochs": ("trainer.max_epochs", epochs if (epochs or 0) > 0 else None)}
+
+
+class FullEvaluator(Evaluator):
     """Keeps each training in a folder named after all that decides it, so that the same command
     resumes it and another recipe leaves it alone. The accuracy is the integer model's."""
 
     def __init__(
         self,
         dataset: Dataset,
-        training: Training,
-        augmentation: Augmentation,
-        model: Classifier,
-        trainer: TrainerTemplate,
+        plan: FullTraining,
+        recipe: Recipe,
         root: Path,
-        recipe: Mapping[str, Any] | None = None,
+        changed: Collection[str] = (),
+        former: FormerNames | None = None,
     ) -> None:
-        self.dataset, self.training, self.augmentation = dataset, training, augmentation
-        self.model, self.trainer, self.root = model, trainer, root.absolute()
-        self.gpus = trainer.gpus
-        fewest, most = DEFAULT_EPOCHS
-        self.epochs = training.epochs or min(
-            max(training.images // len(dataset.train), fewest), most
+        self.dataset, self.root, self._former = dataset, root.absolute(), former
+        self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
+        self.notes = [
+            f"{key} has no effect here: the training takes train.{name}={getattr(plan, name)}."
+            for name, (key, value) in _rivals(recipe).items()
+            if key in changed and value != getattr(plan, name)
+        ]
+        trainer = {k: v for k, v in NO_SHORTCUTS.items() if f"trainer.{k}" not in changed}
+        self.recipe = recipe.changed(
+            {name: getattr(plan, name) for name in defaults_of(Classifier)},
+            trainer | {"max_epochs": plan.epochs},
         )
-        settings = asdict(replace(training, top=1, epochs=self.epochs))
-        del settings["images"]  # it acts only through the epochs
-        self._setting = (
-            f"{dataset.fingerprint()} {dataset.class_names} {settings} {augmentation} {recipe}"
-        )
+        self.gpus, self.data_digest = recipe.trainer.gpus, dataset.digest()
+        settings = plan.batch_size, plan.tolerance, plan.seed
+        self._digest = digest(self.data_digest, dataset.class_names, self.recipe.parts, settings)
 
     def folder(self, architecture: Architecture) -> Path:
-        return (
-            self.root / hashlib.sha256(f"{architecture} {self._setting}".encode()).hexdigest()[:12]
-        )
+        if self._former and self.plan.optimizer == "muon":
+            data = self.data_digest, self.dataset.class_names
+            name = self._former.folder(architecture, *data, asdict(self.plan))
+            if (self.root / name).exists():
+                return self.root / name
+        return self.root / digest(architecture.as_data(), self._digest)[:12]
+
+    def scores(self, architecture: Architecture) -> dict[str, Any] | None:
+        """Those of a finished training."""
+        if not (path := self.folder(architecture) / SCORES).exists():
+            return None
+        stored = read_versioned(path, SCORES_FORMAT, "hwnas train", *SCORE_KEYS)
+        return {key: stored[key] for key in SCORE_KEYS}
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
         architecture = candidate.architecture
         assert architecture is not None
         (folder := self.folder(architecture)).mkdir(parents=True, exist_ok=True)
         dataset = self.dataset.resized(architecture.task.input_shape)
-        seed = derive_seed(self.training.seed, architecture.topology)
+        seed = derive_seed(self.plan.seed, architecture.topology)
         title = f"trial {candidate.knobs['trial']}"
         with isolated(seed, threads):
-            network = Network(architecture).to(memory_format=torch.channels_last)
-            self._fit(network, dataset, seed, folder / "float.checkpoint", title)
-            if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
-                return Outcome(failure=DIVERGED.replace("model.lr", "train.lr"))
-            trained, scores = self._quantize(network.folded(), dataset, seed, folder, title)
+            network = new_network(architecture)
+            data = self.recipe.data(dataset, self.plan.batch_size, seed)
+            self.recipe.fit(network, data, Checkpoints(folder / "float.checkpoint", title=title))
+            if has_diverged(network):
+                return Outcome(failure=DIVERGED.format("train"))
+            tuning = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
+            trained, scores = self._quantize(network.folded(), dataset, seed, tuning)
         trained.save(folder / MODEL)
-        write_versioned(folder / SCORES, FORMAT_VERSION, scores)
+        write_versioned(folder / SCORES, SCORES_FORMAT, scores)
         for checkpoint in folder.glob("*.checkpoint"):
             checkpoint.unlink()
         return Outcome(scores["validation_int8"], trained=True)
 
-    def _fit(self, network: nn.Module, dataset: Dataset, seed: int, path: Path, title: str) -> None:
-        training, template = self.training, copy.deepcopy(self.model)
-        template.label_smoothing = training.label_smoothing
-        options: dict[str, Any] = {"max_epochs": self.epochs}
-        if isinstance(network, QuantizationAware):
-            template.lr, template.weight_decay, template.optimizer = TUNING_LR, 0.0, "adamw"
-            options = {"max_epochs": max(2, round(TUNING_SHARE * self.epochs)), "precision": "32"}
-        else:
-            template.lr, template.weight_decay = training.lr, training.weight_decay
-            template.optimizer = "muon"
-        trainer = self.trainer.build(
-            **options,
-            **_NO_SHORTCUTS,
-            callbacks=[Progress(path, title)],
-            plugins=[ArchiveCheckpoints()],
-        )
-        data = ProxyData(dataset, training.batch_size, self.augmentation, seed)
-        module = template.around(network, dataset)
-        trainer.fit(module, datamodule=data, ckpt_path=path if path.exists() else None)
-
     def _quantize(
-        self, folded: Network, dataset: Dataset, seed: int, folder: Path, title: str
-    ) -> tuple[Trained, dict[str, Any]]:
+        self, folded: Network, dataset: Dataset, seed: int, checkpoints: Checkpoints
+    ) -> tuple[TrainedModel, dict[str, Any]]:
         def ranges(network: Network) -> list[Affine]:
             batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, Augmentation(0), seed)
-            return observe(network, (x for x, _ in islice(batches, RANGE_BATCHES)), dataset)
+            return observe(network, (b.images for b in islice(batches, RANGE_BATCHES)), dataset)
 
-        def rounded(network: Network, tensors: list[Affine]) -> Trained:
-            integers = to_integers(network, tensors, dataset.scale)
-            return Trained(folded, integers, dataset.class_names, dataset.offset, dataset.scale)
+        def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:
+            integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
+            return TrainedModel(folded, integers, classes, dataset.offset, dataset.scale)
 
         def score(logits: Any) -> float:
             split = dataset.validation
@@ -161,21 +185,13 @@ class FullTraining(Evaluator):
         trained = rounded(folded, tensors := ranges(folded))
         in_float, in_integers = score(trained.float_logits), score(trained.integer_logits)
         scores = {"validation_float": in_float, "validation_int8": in_integers, "fine_tuned": False}
-        if in_float - in_integers > self.training.tolerance:
+        if in_float - in_integers > self.plan.tolerance:
+            epochs = max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
+            recipe = self.recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
             aware = QuantizationAware(folded, tensors).train()
-            self._fit(aware, dataset, seed + 1, folder / "tuning.checkpoint", f"{title}, quantized")
+            recipe.fit(aware, recipe.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
             network = aware.finished()
             tuned = rounded(network, [*tensors[:-1], ranges(network)[-1]])
             if (after := score(tuned.integer_logits)) >= in_integers:
                 return tuned, scores | {"validation_int8": after, "fine_tuned": True}
         return trained, scores
-
-
-# What the config's trainer does to shorten a proxy must not shorten the real training.
-_NO_SHORTCUTS = {
-    "max_steps": -1,
-    "max_time": None,
-    "min_epochs": None,
-    "limit_train_batches": None,
-    "limit_val_batches": 0,
-}

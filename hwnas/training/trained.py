@@ -10,21 +10,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hwnas.architecture import Architecture
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
-from hwnas.data.dataset import Split
+from hwnas.data.dataset import Examples
 from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
+from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 from hwnas.training.integer import run_integers
 
-FORMAT_VERSION = 1
+MODEL, FORMAT_VERSION = "model.npz", 2
 BATCH_ELEMENTS = 50_000
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     """Both forms take NCHW images in the data's own units, such as pixels from 0 to 255."""
 
     network: Network  # with batch norm folded; it reads (image - offset) / scale
@@ -53,6 +53,15 @@ class Trained:
         logits = run_integers(self.integers, self.quantized(images))
         return (logits - output.zero_point) * output.scale
 
+    def test_scores(self, test: Examples, balanced: bool) -> tuple[float, float]:
+        """Its accuracy in floats and in integers."""
+        test = test.resized(self.network.graph[0].input_shape)
+        in_float, in_integers = (
+            accuracy(predictions(logits, test), test, balanced)
+            for logits in (self.float_logits, self.integer_logits)
+        )
+        return in_float, in_integers
+
     def save(self, path: Path) -> None:
         weights = {
             index: [torch.tensor(array) for array in (w.values, w.scales, w.bias)]
@@ -60,7 +69,7 @@ class Trained:
         }
         state = {
             "format": FORMAT_VERSION,
-            "architecture": str(self.network.architecture),
+            "architecture": self.network.architecture.as_data(),
             "classes": self.classes,
             "offset": self.offset,
             "scale": self.scale,
@@ -71,18 +80,17 @@ class Trained:
         write_atomically(path, packed(state))
 
     @classmethod
-    def load(cls, path: Path) -> "Trained":
+    def load(cls, path: Path) -> "TrainedModel":
         try:
             state = unpacked(path.read_bytes())
             require(state["format"] <= FORMAT_VERSION, f"{path} is from a later hwnas. Upgrade.")
-            architecture = Architecture.parse(state["architecture"])
-            assert architecture is not None
+            architecture = upgrades.architecture(state["architecture"])
             with torch.random.fork_rng(devices=[]):
                 network = Network(architecture).folded()
             network.load_state_dict(state["float"])
         except HwnasError:
             raise
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise HwnasError(
                 f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
             ) from error
@@ -91,10 +99,10 @@ class Trained:
         return cls(network, integers, tuple(state["classes"]), state["offset"], state["scale"])
 
 
-class Model(nn.Module):
+class LoadedModel(nn.Module):
     """NCHW images in the data's own units in, and a logit for each of `classes` out."""
 
-    def __init__(self, trained: Trained, quantized: bool) -> None:
+    def __init__(self, trained: TrainedModel, quantized: bool) -> None:
         super().__init__()
         self.classes, self.input_shape = trained.classes, trained.network.graph[0].input_shape
         self.network, self._trained, self._quantized = trained.network, trained, quantized
@@ -104,18 +112,18 @@ class Model(nn.Module):
         return trained.integer_logits(images) if self._quantized else trained.float_logits(images)
 
 
-def raw_batches(split: Split) -> Iterator[Tensor]:
+def raw_batches(split: Examples) -> Iterator[Tensor]:
     step = max(1, BATCH_ELEMENTS // split.shape.elements)
     for start in range(0, len(split), step):
         yield torch.from_numpy(split.images(slice(start, start + step))).permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
-def predictions(logits: Callable[[Tensor], Tensor], split: Split) -> NDArray[np.int64]:
+def predictions(logits: Callable[[Tensor], Tensor], split: Examples) -> NDArray[np.int64]:
     return np.concatenate([logits(images).numpy().argmax(1) for images in raw_batches(split)])
 
 
-def accuracy(predicted: NDArray[np.int64], split: Split, balanced: bool) -> float:
+def accuracy(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> float:
     hits = predicted == split.labels
     if balanced:
         hits = np.array([hits[split.labels == label].mean() for label in np.unique(split.labels)])

@@ -4,16 +4,17 @@ import copy
 import gc
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.parts import defaults_of
 
 DEFAULTS: Mapping[str, Any] = {
     "max_epochs": 5,
@@ -31,13 +32,18 @@ class TrainerTemplate:
 
     def __init__(self, arguments: Mapping[str, Any] | None = None) -> None:
         self.arguments = {**DEFAULTS, **(arguments or {})}
+        for key in ("callbacks", "plugins"):  # Lightning also takes one on its own
+            given = self.arguments.get(key) or None
+            self.arguments[key] = [*given] if isinstance(given, Sequence) else given and [given]
+        usual = defaults_of(Trainer)
+        self.settings = {k: v for k, v in self.arguments.items() if v != usual.get(k)}
         epochs, steps = self.arguments["max_epochs"], self.arguments.get("max_steps", -1)
         require(
             epochs != 0 and steps != 0 and max(epochs or 0, steps) > 0,
             "trainer.max_epochs or trainer.max_steps must be above 0.",
         )
         try:
-            with quiet_lightning():
+            with quiet_lightning(), _torch_flags_kept():
                 trainer = self.build()
         except (MisconfigurationException, ValueError, RuntimeError, ImportError) as error:
             raise HwnasError(f"trainer: {error}") from error
@@ -54,9 +60,18 @@ class TrainerTemplate:
     def build(self, **overrides: Any) -> Trainer:
         return Trainer(**{**copy.deepcopy(self.arguments), **overrides})
 
-    def for_fitting(self) -> Trainer:
-        """Validates between epochs only where a callback, such as early stopping, may read it."""
-        return self.build() if self.arguments.get("callbacks") else self.build(limit_val_batches=0)
+    def changed(self, arguments: Mapping[str, Any]) -> "TrainerTemplate":
+        return TrainerTemplate(defaults_of(Trainer) | self.settings | {**arguments})
+
+    def for_fitting(self, callbacks: Sequence[Callback], plugins: Sequence[Any]) -> Trainer:
+        """Validates between epochs only where a user's callback, such as early stopping, may read
+        it. `callbacks` and `plugins` join the user's."""
+        arguments = copy.deepcopy(self.arguments)
+        if not arguments["callbacks"]:
+            arguments["limit_val_batches"] = 0
+        for key, more in (("callbacks", callbacks), ("plugins", plugins)):
+            arguments[key] = [*(arguments[key] or ()), *more]
+        return Trainer(**arguments)
 
     def hardware(self) -> str:
         """What decides which kernels run, and so the last digits of a result."""
@@ -89,18 +104,32 @@ def quiet_lightning() -> Iterator[None]:
 
 
 @contextmanager
+def _torch_flags_kept() -> Iterator[None]:
+    """Making a Trainer can set them for the whole process."""
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    try:
+        with torch.backends.cudnn.flags(True, deterministic=True):
+            yield
+    finally:
+        if deterministic != torch.are_deterministic_algorithms_enabled():
+            torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
+
+
+@contextmanager
 def isolated(seed: int, threads: int) -> Iterator[None]:
     """Gives one training its own randomness and threads, and leaves nothing of it behind."""
     previous = torch.get_num_threads()
     torch.set_num_threads(threads)
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     try:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.backends.cudnn.flags(True, deterministic=True),
-            quiet_lightning(),
-        ):
+        with torch.random.fork_rng(devices=gpus), _torch_flags_kept(), quiet_lightning():
             torch.manual_seed(seed)
             yield
+    except SystemExit as error:
+        if isinstance(error.__context__, KeyboardInterrupt):  # Lightning would end the process
+            raise error.__context__ from None
+        raise
     finally:
         torch.set_num_threads(previous)
         gc.collect()  # Trainers and modules refer to each other

@@ -3,11 +3,11 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 
 from hwnas.support.errors import HwnasError
-from hwnas.trials.trial import Candidate, Choices, Outcome
+from hwnas.trials.trial import Candidate, Choices, Outcome, Value, key_of
 
 
 class Evaluator(ABC):
@@ -22,7 +22,7 @@ class Evaluator(ABC):
     @abstractmethod
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome: ...
 
-    def recall(self, candidate: Candidate, threads: int) -> Outcome | None:
+    def known_outcome(self, candidate: Candidate, threads: int) -> Outcome | None:
         """The outcome that `evaluate` would give, if it is known without any work."""
         return None
 
@@ -39,6 +39,18 @@ class FunctionEvaluator(Evaluator):
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
         return Outcome(float(self.train(dict(candidate.knobs))), trained=True)
+
+
+class Lookup(Evaluator):
+    """Reads the scores that a space already knows."""
+
+    instant = True
+
+    def __init__(self, scores: Mapping[tuple[Value, ...], float]) -> None:
+        self.scores = scores
+
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
+        return Outcome(self.scores[key_of(candidate.knobs)])
 
 
 def attempt(evaluator: Evaluator, candidate: Candidate, threads: int) -> Outcome:

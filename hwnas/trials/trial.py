@@ -1,10 +1,11 @@
 """The records that pass between the parts of a search."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from hwnas.architecture import Architecture
+from hwnas.architecture.graph import macs
 
 Value = str | int | float | bool
 Choices = Mapping[str, Value]
@@ -21,6 +22,11 @@ class Candidate:
     costs: Costs
     architecture: Architecture | None = None  # None in tables and in users' own spaces
 
+    @property
+    def key(self) -> Hashable:
+        """Equal for candidates that train alike, as when knobs differ in a stage left out."""
+        return self.architecture or frozenset(self.knobs.items())
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -30,7 +36,7 @@ class Outcome:
     failure: str | None = None
     seconds: float = 0.0
     trained: bool = False  # a float training really ran
-    cached: bool = False  # the float training came from the cache
+    cached: bool = False  # it came from the cache, or from an earlier trial
 
 
 @dataclass
@@ -56,6 +62,16 @@ class Trial:
     seconds: float = 0.0
     trained: bool = False
     cached: bool = False
+    architecture: Architecture | None = None
+
+    def __repr__(self) -> str:
+        scores = f", accuracy {self.accuracy:.4g}" if self.accuracy is not None else ""
+        costs = f"; {cost_text(self.costs)}" if self.costs else ""
+        return f"<Trial {self.number}, {self.status}{scores}: {self.description}{costs}>"
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.knobs, self.costs, self.architecture)
 
     @property
     def covered(self) -> bool | None:
@@ -83,11 +99,17 @@ def cost_text(costs: Costs) -> str:
     )
 
 
+def rank(trial: Trial) -> tuple[float, int, int]:
+    """Lower is better. Equal rewards, which few validation images make common, go by least work."""
+    work = macs(trial.architecture) if trial.architecture else 0
+    return -(trial.reward or 0.0), work, trial.number
+
+
 def results(trials: Iterable[Trial]) -> list[Trial]:
-    """The evaluated complete architectures, each once, highest reward first."""
+    """The evaluated complete architectures, each once, best first."""
     scored = [trial for trial in trials if trial.complete and trial.reward is not None]
     distinct: dict[str, Trial] = {}
-    for trial in sorted(scored, key=lambda trial: -(trial.reward or 0.0)):
+    for trial in sorted(scored, key=rank):
         distinct.setdefault(trial.description, trial)
     return list(distinct.values())
 
@@ -99,3 +121,16 @@ def pareto_front(trials: Iterable[Trial], cost: str) -> list[Trial]:
         if not front or (trial.accuracy or 0.0) > (front[-1].accuracy or 0.0):
             front.append(trial)
     return front
+
+
+def main_costs(names: Collection[str]) -> list[str]:
+    """Those that an engineer trades against accuracy."""
+    memory = ("flash_kb", "ram_kb") if "ram_kb" in names else ("memory_kb",)
+    return [name for name in ("latency_ms", *memory) if name in names] or list(names)
+
+
+def combined_front(trials: Sequence[Trial]) -> list[Trial]:
+    """The fronts of all the main costs together, most accurate first."""
+    costs = main_costs(trials[0].costs) if trials else []
+    front = {trial.number: trial for cost in costs for trial in pareto_front(trials, cost)}
+    return sorted(front.values(), key=lambda t: -(t.accuracy or 0)) or results(trials)[:1]

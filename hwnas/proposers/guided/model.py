@@ -1,16 +1,38 @@
 """Guided's optimistic bound on the reward."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas.conformal.base import Array
 from hwnas.conformal.kernel import Kernel, Posterior, RankWarp
+from hwnas.objectives import Objective
+from hwnas.trials.trial import Costs
 
 MAX_FITTED = 400
 MAX_TUNED = 150
 TUNING_STEPS = 25
 PRIOR_RESIDUALS = 10  # how many residuals the model's own width counts for
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """Candidates to score: their encodings, and what is known of their rewards before training."""
+
+    x: Array
+    penalties: Array
+    costs: Sequence[Costs]  # empty where the penalties tell all
+    objective: Objective
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> "Leaves":
+        costs = [self.costs[row] for row in rows] if self.costs else []
+        return Leaves(self.x[rows], self.penalties[rows], costs, self.objective)
+
+    def rewards(self, accuracies: Array) -> Array:
+        pairs = zip(accuracies.tolist(), self.costs, strict=True)
+        return np.array([self.objective.reward(*pair) for pair in pairs])
 
 
 def tuning_size(observations: int) -> int:
@@ -34,13 +56,15 @@ def tuned_kernel(prior: Kernel, x: Array, accuracies: Array) -> Kernel:
     return prior.tuned(x[rows], RankWarp(accuracies).scores(accuracies)[rows], TUNING_STEPS)
 
 
-class Optimism:
+class OptimisticBound:
     """The mean plus a multiple of the deviation, which leave-one-out residuals calibrate."""
 
     def __init__(
         self, kernel: Kernel, x: Array, accuracies: Array, pending: Array, optimism: float
     ) -> None:
         self._warp = RankWarp(accuracies)
+        are_shares = accuracies.min() >= 0 and accuracies.max() <= 1
+        self._range = (1e-9, 1 - 1e-9) if are_shares else (-np.inf, np.inf)
         rows = informative(accuracies, MAX_FITTED)
         x, y = x[rows], self._warp.scores(accuracies)[rows]
         self._posterior = Posterior(kernel, x, y)
@@ -56,6 +80,11 @@ class Optimism:
             x, y = np.vstack([x, pending]), np.r_[y, expected]
             self._posterior = Posterior(kernel, x, y, exact=len(pending))
 
-    def __call__(self, x: Array, penalties: Array) -> Array:
-        means, deviations = self._posterior.predict(x)
-        return self._warp.values(means + self._multiplier * deviations) - penalties
+    def __call__(self, leaves: Leaves) -> Array:
+        means, deviations = self._posterior.predict(leaves.x)
+        reach = self._multiplier * deviations
+        if not leaves.costs:
+            return self._warp.values(means + reach) - leaves.penalties
+        # A user's reward may fall as accuracy rises, or be undefined outside 0 to 1.
+        ends = (self._warp.values(means + sign * reach).clip(*self._range) for sign in (1, -1))
+        return np.asarray(np.maximum(*map(leaves.rewards, ends)))

@@ -8,14 +8,20 @@ import numpy as np
 from hwnas.conformal.base import Array
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.guided.encoding import Encoding
-from hwnas.proposers.guided.model import MAX_FITTED, Optimism, tuned_kernel, tuning_size
+from hwnas.proposers.guided.model import (
+    MAX_FITTED,
+    Leaves,
+    OptimisticBound,
+    tuned_kernel,
+    tuning_size,
+)
 from hwnas.proposers.problem import MAX_LISTED
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
 from hwnas.trials.trial import Choices, Trial, key_of
 
-Score = Callable[[Array, Array], Array]
-"""Encoded leaves and their penalties in; higher is better."""
+Score = Callable[[Leaves], Array]
+"""Higher is better."""
 
 REFERENCE_SIZE = 300
 MAX_KERNEL_ENTRIES = 1_000_000  # bounds the work of scoring a listed space
@@ -41,7 +47,7 @@ class Guided(Proposer):
         super().start(view)
         problem, rng = self.problem, generator(view.seed, "reference")
         feasible = filter(problem.is_feasible, problem.listing or ())
-        self._listed = list({self._identity(leaf): leaf for leaf in feasible}.values())
+        self._listed = list({self._network(leaf): leaf for leaf in feasible}.values())
         if self._listed:
             reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
         else:
@@ -62,12 +68,12 @@ class Guided(Proposer):
         return bool(self._listed)
 
     def note(self, knobs: Choices) -> None:
-        self._tried.add(self._identity(knobs))
+        self._tried.add(self._network(knobs))
         self._pending[key := key_of(knobs)] = self._encode([knobs])[0]
         if key in self._rows:
             self._untried[self._rows[key]] = False
 
-    def _identity(self, knobs: Choices) -> object:
+    def _network(self, knobs: Choices) -> object:
         """Different knobs can describe one network, as when a stage is left out."""
         return self.problem.candidate(knobs).architecture or key_of(knobs)
 
@@ -90,8 +96,9 @@ class Guided(Proposer):
         names = self.problem.cost_names
         limited = [names.index(name) - len(names) for name in self.problem.limits]
 
-        def score(x: Array, penalties: Array) -> Array:
-            value = rng.normal(scale=0.5, size=len(x)) - 10 * penalties
+        def score(leaves: Leaves) -> Array:
+            x = leaves.x
+            value = rng.normal(scale=0.5, size=len(x)) - 10 * leaves.penalties
             if limited:
                 value += x[:, limited].mean(axis=1)
             if len(tried):
@@ -107,16 +114,20 @@ class Guided(Proposer):
             self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
             self._tuned_on = size
         pending = np.array(list(self._pending.values()))
-        return Optimism(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
+        return OptimisticBound(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
 
     def _accuracies(self, count: int) -> Array:
         """A failure counts as the worst result, which steers the search away from its region."""
         values = np.array([trial.accuracy for trial in self._told[:count]], dtype=np.float64)
         return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
 
-    def _inputs(self, leaves: Sequence[Choices]) -> tuple[Array, Array]:
-        penalty, candidate = self.problem.objective.penalty, self.problem.candidate
-        return self._encode(leaves), np.array([penalty(candidate(leaf).costs) for leaf in leaves])
+    def _inputs(self, leaves: Sequence[Choices]) -> Leaves:
+        objective, x = self.problem.objective, self._encode(leaves)
+        costs = [self.problem.candidate(leaf).costs for leaf in leaves]
+        if objective.is_additive:
+            return Leaves(x, np.array([*map(objective.penalty, costs)]), [], objective)
+        losses = np.array([0.5 - objective.reward(0.5, one) for one in costs])  # for the design
+        return Leaves(x, losses, costs, objective)
 
     def _best_listed(self, score: Score, rng: np.random.Generator) -> Choices | None:
         rows = np.flatnonzero(self._untried)
@@ -131,8 +142,7 @@ class Guided(Proposer):
             )
             rows = np.union1d(rng.permutation(rows)[:most], np.intersect1d(list(near), rows))
         rows = rng.permutation(rows).astype(int)  # ties must not favour the top of a table
-        x, penalties = self._listed_inputs
-        return self._listed[int(rows[score(x[rows], penalties[rows]).argmax()])]
+        return self._listed[int(rows[score(self._listed_inputs[rows]).argmax()])]
 
     def _best_found(self, score: Score, rng: np.random.Generator) -> Choices | None:
         """Climbs the score by mutation, from random leaves and from the best results so far."""
@@ -143,11 +153,11 @@ class Guided(Proposer):
                 key: leaf
                 for leaf in leaves
                 if (key := key_of(leaf)) not in scored
-                and self._identity(leaf) not in self._tried
+                and self._network(leaf) not in self._tried
                 and self.problem.is_feasible(leaf)
             }
             if fresh:
-                values = score(*self._inputs(list(fresh.values())))
+                values = score(self._inputs(list(fresh.values())))
                 scored.update(zip(fresh, zip(values, fresh.values(), strict=True), strict=True))
 
         consider(islice(self.problem.feasible_stream(rng), RANDOM_STARTS))

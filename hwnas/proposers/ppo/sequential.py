@@ -17,7 +17,7 @@ from hwnas.proposers.ppo.learning import (
     one_thread,
     training_reward,
 )
-from hwnas.spaces import Knob, Layerwise
+from hwnas.spaces import Knob
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Trial, Value, key_of
 
@@ -80,7 +80,7 @@ class SequentialPPO(TwoActors):
 
     def start(self, view: View) -> None:
         super().start(view)
-        self._layered = isinstance(self.space, Layerwise)
+        self._layered = self.space.grows_by_layers
         size = len(self.space.features({}))
         self._build(size, size, scalar_critic=False)
         self._batch: list[_Episode] = []

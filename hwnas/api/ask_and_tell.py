@@ -1,0 +1,159 @@
+"""`Search`: ask and tell, with one's own training."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from hwnas.conformal import Filter, Recall
+from hwnas.executors import Executor, Serial
+from hwnas.objectives import Accuracy, Objective
+from hwnas.proposers import Guided, Proposer
+from hwnas.proposers.problem import Problem
+from hwnas.runs.folder import Location, Storage
+from hwnas.runs.summary import Summary
+from hwnas.search.budget import STOP_AFTER, Budget
+from hwnas.search.gate import Gate
+from hwnas.search.loop import Loop
+from hwnas.spaces import Grid, Space
+from hwnas.support.errors import require
+from hwnas.trials.evaluator import Evaluator, FunctionEvaluator, Lookup, checked
+from hwnas.trials.trial import Choices, Costs, Outcome, Trial, Value
+
+
+class Search:
+    """A search over your own knobs, or over a `Table`.
+
+    Args:
+        space: A `Space`, or the values of each knob, as for a `Grid`.
+        proposer: `Guided` by default. It chooses by its own bound, so nothing of its is pruned.
+        filter: `Recall` by default.
+        gate: The warm-up, the threshold and the audits.
+        objective: `Accuracy` by default.
+        limits: Hard upper limits by cost name.
+        seed: Seeds proposals, audits and surrogates.
+        max_proposals: Ends the search. So does `max_evaluations`, whichever comes first.
+        run_dir: A folder to keep the run in. Naming an existing one resumes it.
+        noisy: The same knobs can give another accuracy, so a repeat is trained again. Otherwise it
+            takes the known result, and still counts as a proposal and an evaluation.
+    """
+
+    def __init__(
+        self,
+        space: Space | Mapping[str, Sequence[Value]],
+        *,
+        proposer: Proposer | None = None,
+        filter: Filter | None = None,
+        gate: Gate | None = None,
+        objective: Objective | None = None,
+        limits: Costs | None = None,
+        seed: int = 0,
+        max_proposals: int | None = None,
+        max_evaluations: int | None = None,
+        run_dir: Location | None = None,
+        noisy: bool = False,
+    ) -> None:
+        self._space = space = space if isinstance(space, Space) else Grid(space)
+        require(
+            not space.builds_networks,
+            f"{type(space).__name__} needs images and a target: search it with hwnas.fit.",
+        )
+        proposer, filter, gate = proposer or Guided(), filter or Recall(), gate or Gate()
+        for part in (proposer, filter, gate, objective):
+            require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
+        problem = Problem(space, objective or Accuracy(), limits)
+        storage = None if run_dir is None else Storage(Path(run_dir).expanduser())
+        budget = Budget(max_proposals, max_evaluations)
+        self._loop = Loop(problem, proposer, filter, gate, int(seed), budget, storage)
+        self._loop.open()
+        self._noisy, self._closed = noisy, False
+
+    def ask(self) -> Trial | None:
+        """The next candidate that is worth training. A repeat already has its `accuracy`.
+
+        None means that the search is `finished`, or that the proposer first needs a result that is
+        outstanding, as `Frontier` can."""
+        trial = self._open_loop().ask()
+        if trial and (known := self._known(trial)):
+            trial = replace(trial, accuracy=known.accuracy)
+        return copy.deepcopy(trial)  # training code may well take its knobs apart
+
+    def __iter__(self) -> Iterator[Trial]:
+        """Asks again and again, and answers repeats itself."""
+        repeats = 0
+        for trial in iter(self.ask, None):
+            repeats = repeats + 1 if (known := self._known(trial)) else 0
+            if known is None:
+                yield trial
+                continue
+            self._loop.tell(trial.number, known)
+            if repeats == STOP_AFTER and not self._loop.budget.is_finite:
+                self._loop.stopped = f"{repeats} proposals in a row were repeats"
+
+    def tell(self, trial: Trial, accuracy: float | None) -> None:
+        """Reports a result, in any order. None or NaN marks the trial as failed."""
+        loop = self._open_loop()
+        require(
+            trial.number < len(loop.trials)
+            and loop.trials[trial.number].description == trial.description,
+            f"Trial {trial.number} is not one that this search proposed.",
+        )
+        if accuracy is None:
+            loop.tell(trial.number, Outcome(failure="reported as failed"))
+        else:
+            loop.tell(trial.number, checked(Outcome(float(accuracy), trained=True)))
+
+    def run(
+        self, train: Callable[[Choices], float] | None = None, executor: Executor | None = None
+    ) -> Summary:
+        """Asks and tells to the end, then closes. `train` maps knobs to accuracy, and an exception
+        in it fails that trial only. A `Table` needs none."""
+        evaluator: Evaluator
+        if train is None and (scores := self._space.known_scores()) is not None:
+            evaluator = Lookup(scores)
+        else:
+            require(callable(train), "run needs a function from knobs to accuracy.")
+            assert train is not None
+            evaluator = FunctionEvaluator(train)
+        with self, closing(executor or Serial()) as running:
+            running.start(evaluator)
+            self._open_loop().run(running, reuse=not self._noisy)
+        return self.summary
+
+    @property
+    def finished(self) -> bool:
+        """Whether `ask` has found that nothing more will be proposed."""
+        return self._loop.stopped is not None
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        """Every proposal, pruned ones included."""
+        return tuple(self._loop.trials)
+
+    @property
+    def summary(self) -> Summary:
+        return self._loop.summary()
+
+    def close(self) -> None:
+        """Writes the run folder's summary and table, and frees it for another writer."""
+        if not self._closed:
+            self._closed = True
+            self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _known(self, trial: Trial) -> Outcome | None:
+        return None if self._noisy else self._loop.known_outcome(trial)
+
+    def _open_loop(self) -> Loop:
+        require(
+            not self._closed, "This search is closed. To go on, make one with the same run_dir."
+        )
+        return self._loop

@@ -1,0 +1,149 @@
+"""`calibrate`: writes probe models, and later fits a latency model to their timings."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hwnas.architecture.graph import Graph, lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm.arena import arena_bytes
+from hwnas.backends.tflm.c_source import byte_array
+from hwnas.backends.tflm.file import OPERATORS, serialize
+from hwnas.runs import upgrades
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import read_versioned, write_atomically, write_versioned
+from hwnas.support.sheets import read_sheet
+from hwnas.targets.board import Board
+from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
+from hwnas.targets.probes import choose_probes
+from hwnas.trials.limits import Limits
+
+FORMAT_VERSION = 2
+MANIFEST, TIMINGS, MODEL = "probes.json", "timings.csv", "latency.json"
+MIN_PROBES, MAX_PROBES = 12, 100
+MAX_PROBE_MS = 5000
+POOR_FIT = 0.25
+
+
+@dataclass(frozen=True)
+class Probes:
+    folder: Path
+    count: int
+    arena_kb: float
+    operators: Sequence[str]
+
+    def __repr__(self) -> str:
+        return (
+            f"Wrote {self.count} probe models to {self.folder}, as .tflite and as C arrays. An "
+            f"arena of {self.arena_kb + 0.5:.0f} KiB holds any of them.\nRegister these operators: "
+            f"{', '.join(self.operators)}.\n\nNext:\n  Time one Invoke() of each on the device, "
+            f"and enter the milliseconds in {self.folder / TIMINGS}\n"
+            f"  Then run: hwnas calibrate {shlex.quote(str(self.folder))}"
+        )
+
+
+@dataclass(frozen=True)
+class LatencyFit:
+    """The errors are relative, and on held-out probes."""
+
+    path: Path
+    timed: int
+    probes: int
+    error: float
+    error_from_macs: float
+    worst_probe: str
+
+    def __repr__(self) -> str:
+        doubt = (
+            f"That is poor. Check that every timing is in ms, starting with {self.worst_probe}.\n"
+        )
+        return (
+            f"Fitted to {self.timed} of {self.probes} probes. Held-out error: {self.error:.1%} on "
+            f"average (MACs alone: {self.error_from_macs:.1%}).\n{doubt * (self.error > POOR_FIT)}"
+            f"Use it with: --target.latency_model={shlex.quote(str(self.path))}"
+        )
+
+
+def calibrate(
+    folder: Path,
+    board: str | None = None,
+    ram_kb: float | None = None,
+    flash_kb: float | None = None,
+    probes: int | None = None,
+    timings: Path | None = None,
+) -> Probes | LatencyFit:
+    own = {name: kb for name, kb in (("ram_kb", ram_kb), ("flash_kb", flash_kb)) if kb is not None}
+    if timings or (folder / MANIFEST).exists():
+        require(
+            probes is None and not own,
+            f"The probes in {folder} are already chosen. For others, name a new folder.",
+        )
+        return _fit(folder, timings or folder / TIMINGS)
+    for name, kb in own.items():
+        require(kb > 0, f"--{name} must be above 0, not {kb:g}.")
+    target = Board(board) if board else Board()
+    limits = Limits({**target.limits, **own, "latency_ms": MAX_PROBE_MS})
+    return _write_probes(folder, target, limits, 30 if probes is None else probes)
+
+
+def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Probes:
+    require(
+        MIN_PROBES <= count <= MAX_PROBES, f"--probes must lie in {MIN_PROBES} to {MAX_PROBES}."
+    )
+    require(
+        not (folder / TIMINGS).exists(),
+        f"{folder} holds a {TIMINGS} but no {MANIFEST}. Choose another folder.",
+    )
+    chosen = choose_probes(count, lambda probe: limits.admit(board.estimate(probe)))
+    probes = {f"probe_{i:02}": probe for i, probe in enumerate(chosen)}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, probe in probes.items():
+        write_atomically(folder / f"{name}.tflite", file := serialize(untrained(lower(probe))))
+        write_atomically(folder / f"{name}.cc", byte_array("hwnas_model", file))
+    write_atomically(folder / TIMINGS, "probe,latency_ms\n" + "".join(f"{n},\n" for n in probes))
+    manifest = {"probes": {name: probe.as_data() for name, probe in probes.items()}}
+    write_versioned(folder / MANIFEST, FORMAT_VERSION, manifest)
+    arena_kb = max(arena_bytes(lower(probe)) for probe in probes.values()) / 1024 + board.scratch_kb
+    used = sorted({OPERATORS[op.kind].name for probe in probes.values() for op in lower(probe)})
+    return Probes(folder, count, arena_kb, used)
+
+
+def _fit(folder: Path, path: Path) -> LatencyFit:
+    stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")
+    try:
+        probes = {name: lower(upgrades.architecture(one)) for name, one in stored["probes"].items()}
+    except (ValueError, TypeError, KeyError, AttributeError) as damage:
+        raise HwnasError(f"{folder / MANIFEST} is damaged.") from damage
+    timings = _read_timings(path, probes)
+    require(
+        len(timings) >= MIN_PROBES,
+        f"{path} has timings for {len(timings)} probes, and the fit needs {MIN_PROBES} or more. "
+        "Enter each probe's milliseconds under latency_ms.",
+    )
+    graphs, times = [probes[name] for name in timings], np.array(list(timings.values()))
+    error = held_out_error(work_matrix(graphs), times)
+    macs = np.array([[sum(op.macs for op in graph)] for graph in graphs], dtype=np.float64)
+    model = LatencyModel.fit(graphs, times.tolist())
+    model.save(folder / MODEL)
+    worst = max(timings, key=lambda name: abs(np.log(model(probes[name]) / timings[name])))
+    from_macs = held_out_error(macs, times)
+    return LatencyFit(folder / MODEL, len(timings), len(probes), error, from_macs, worst)
+
+
+def _read_timings(path: Path, probes: Mapping[str, Graph]) -> dict[str, float]:
+    """Rows with no timing are left out. A probe that was timed more than once gets the median."""
+    sheet = read_sheet(path, "latency_ms")
+    name_column, time_column = sheet.index("probe"), sheet.index("latency_ms")
+    sheet = sheet.filled(time_column)
+    timings: dict[str, list[float]] = {}
+    rows = zip(sheet.texts(name_column), sheet.numbers(time_column), strict=True)
+    for row, (cell, milliseconds) in enumerate(rows):
+        if (name := Path(cell).stem.lower()) not in probes:
+            raise sheet.error(row, name_column, f"holds '{cell}', which is none of these probes")
+        if milliseconds <= 0:
+            raise sheet.error(row, time_column, "must be above 0")
+        timings.setdefault(name, []).append(milliseconds)
+    return {name: float(np.median(values)) for name, values in timings.items()}

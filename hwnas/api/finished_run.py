@@ -1,0 +1,102 @@
+"""What `train` and `export` read from a run's folder."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from hwnas.architecture import Architecture
+from hwnas.config import Overrides, as_pairs
+from hwnas.config.resolved import Config
+from hwnas.data.base import ImageData
+from hwnas.data.foreign import Decoded, as_image_data
+from hwnas.runs.folder import CONFIG, Location, load_history
+from hwnas.runs.winner import FOLDER
+from hwnas.search.resume import same_costs
+from hwnas.support.errors import HwnasError, require
+from hwnas.targets import Target
+from hwnas.training.full import FullEvaluator
+from hwnas.trials.limits import Limits, require_costs
+from hwnas.trials.trial import Trial
+
+_OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model")
+
+
+class FinishedRun:
+    """`overrides` are keys of `hwnas fit`, such as a `data.path` that has moved. `used` names the
+    parts that the caller reads, so that no other key is ignored in silence."""
+
+    def __init__(self, folder: Location, overrides: Overrides, used: Sequence[str]) -> None:
+        self.folder = Path(folder).expanduser()
+        self.history, self.quoted = load_history(self.folder), shlex.quote(str(self.folder))
+        require(self.history.trials, f"{self.folder} has no trials yet.")
+        pairs = as_pairs(overrides)
+        if "target.name" in dict(pairs) and not isinstance(dict(pairs).get("target"), Target):
+            start = next(i for i, (key, _) in enumerate(pairs) if key.startswith("target"))
+            pairs[start:start] = [
+                ("target", "Board"),
+                *((f"target.{k}", None) for k in _OF_ONE_BOARD),
+            ]
+        saved = self.folder / CONFIG  # a run of `Search` has none
+        has_config = saved.exists() or self.history.trials[0].architecture
+        self.config = Config(saved if has_config else None, pairs, self.history.header)
+        if unused := self.config.unused(used):
+            print(f"These keys have no effect here: {', '.join(unused)}.")
+
+    @cached_property
+    def target(self) -> Target:
+        target: Target = self.config.build("target")
+        return target
+
+    @cached_property
+    def limits(self) -> Limits:
+        example = self.priced(self.history.trials[0])
+        hardware = self.target.limits if example.architecture else self.history.header.limits
+        limits = Limits(hardware).tightened(self.config.values.limits)
+        require_costs("limits", limits, example.costs)
+        return limits
+
+    def priced(self, trial: Trial) -> Trial:
+        """With its costs on today's target, which may be another board than the search's."""
+        if trial.architecture is None or self._has_the_same_target:
+            return trial
+        return replace(trial, costs=self.target.costs(trial.architecture))
+
+    @cached_property
+    def _has_the_same_target(self) -> bool:
+        first = self.history.trials[0]
+        if any(key.partition(".")[0] == "target" for key in self.config.named):
+            return False
+        return same_costs(self.target.costs(architecture_of(first)), first.costs)
+
+    def read_data(self, architecture: Architecture) -> ImageData | Decoded:
+        data, task = as_image_data(self.config.build("data")), architecture.task
+        dataset = data.dataset
+        found, wanted = ((t.classes, t.input_shape.channels) for t in (dataset.task, task))
+        require(
+            found == wanted and (dataset.resizable or dataset.task == task),
+            f"The data now has {found[0]} classes of {dataset.task.input_shape} images, but the "
+            f"search was for {task.classes} classes of {task.input_shape}. Restore it, or search "
+            "again.",
+        )
+        require(len(data.test_split), "The data has no test images.")
+        return data
+
+    def evaluator(self, data: ImageData | Decoded) -> FullEvaluator:
+        (recipe, former), plan = self.config.recipe(), self.config.build("train")
+        changed = self.config.changed_from(self.history.header.settings)
+        # Format 1 ignored these and the callbacks, so its models are not such a training's.
+        if "callbacks" in recipe.trainer.settings or any(
+            key.startswith(("model", "trainer")) for key in changed
+        ):
+            former = None
+        return FullEvaluator(data.dataset, plan, recipe, self.folder / FOLDER, changed, former)
+
+
+def architecture_of(trial: Trial) -> Architecture:
+    if trial.architecture is None:
+        raise HwnasError(
+            "This run searched a table or your own knobs, so it has no network to train."
+        )
+    return trial.architecture

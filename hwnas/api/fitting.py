@@ -1,0 +1,120 @@
+"""`fit`: wires the parts that a config names into one loop, and runs it."""
+
+import os
+import secrets
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hwnas import __version__
+from hwnas.config import Overrides
+from hwnas.config.resolved import Config
+from hwnas.data.foreign import as_image_data
+from hwnas.proposers.problem import Problem
+from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
+from hwnas.runs.summary import Summary
+from hwnas.search.budget import Budget
+from hwnas.search.loop import Loop
+from hwnas.support.errors import require
+from hwnas.support.files import write_atomically
+from hwnas.support.process import library_call
+from hwnas.tracking.terminal import Terminal
+from hwnas.tracking.weights_and_biases import WandbTracker
+from hwnas.training.cache import Cache
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.trials.evaluator import Evaluator, Lookup
+
+NOT_OF_THE_SEARCH = (
+    "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
+    "executor", "wandb", "train",
+)  # fmt: skip
+
+
+@library_call()
+def fit(config: Location | None, overrides: Overrides = None) -> Summary:
+    """Searches for an architecture, or resumes the search in `run_dir`.
+
+    Args:
+        config: A file, or a shipped config's name.
+        overrides: Keys of the config, such as `filter.delta`, with values or objects.
+    """
+    resolved = Config(config, overrides)
+    folder = _run_folder(resolved.values.run_dir)
+    if (header := stored_header(folder)) and header.hwnas != __version__:
+        resolved = Config(config, overrides, header)  # so that the same call still resumes it
+    values = resolved.values
+    budget = Budget(values.max_proposals, values.max_evaluations, values.max_failures)
+    proposer, filter, gate, executor, wandb = map(
+        resolved.build, ("proposer", "filter", "gate", "executor", "wandb")
+    )
+    gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
+    resolved.build("train")
+    terminal = Terminal(budget)
+    problem, evaluator, training, data = build_problem(resolved, terminal.notice)
+    dumped = resolved.dump()
+    dumped["run_dir"] = str(folder.absolute())
+    settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
+    storage = Storage(folder, settings, training, data)
+    loop = Loop(problem, proposer, filter, gate, values.seed_everything, budget, storage)
+    try:
+        with closing(loop), closing(executor):
+            executor.start(evaluator)
+            if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
+                dumped["executor"]["init_args"]["workers"] = getattr(executor, "workers", None)
+            write_atomically(folder / CONFIG, resolved.as_yaml(dumped))
+            terminal.notice(f"Run folder: {folder}")
+            if advice := proposer.advice(filter):
+                terminal.notice(advice)
+            loop.open(terminal, WandbTracker(wandb, folder, dumped, terminal.notice))
+            loop.run(executor)
+    except BaseException as error:
+        error.add_note(f"To resume: hwnas fit --config {shlex.quote(str(folder / CONFIG))}")
+        raise
+    summary = loop.summary()
+    require(summary.best, _why_nothing_was_found(loop))
+    return summary
+
+
+def build_problem(
+    config: Config, say: Callable[[str], None]
+) -> tuple[Problem, Evaluator, dict[str, Any], str]:
+    """Also what evaluates its candidates, the parts that decide their results, and a digest of the
+    images."""
+    values, space, objective = config.values, config.build("space"), config.build("objective")
+    if (scores := space.known_scores()) is not None:
+        return Problem(space, objective, values.limits), Lookup(scores), {}, ""
+    require(
+        space.builds_networks,
+        f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
+        "your own training function.",
+    )
+    target, proxy, (recipe, former) = config.build("target"), config.build("proxy"), config.recipe()
+    cache = Cache(values.cache_dir, values.cache_max_mb) if values.cache_dir else None
+    dataset = as_image_data(config.build("data")).dataset
+    for note in dataset.notes:
+        say(note)
+    space = space.for_task(dataset.task, dataset.resizable)
+    problem = Problem(space, objective, values.limits, target, dataset.task)
+    evaluator = ProxyEvaluator(dataset, proxy, recipe, cache, former)
+    return problem, evaluator, recipe.parts | {"proxy": proxy}, evaluator.data_digest
+
+
+def _run_folder(run_dir: str | None) -> Path:
+    if "WANDB_SWEEP_ID" in os.environ and (member := os.environ.get("WANDB_RUN_ID")):
+        parent = Path(run_dir or f"runs/{os.environ['WANDB_SWEEP_ID']}").expanduser()
+        return parent if parent.name == member else parent / member
+    new = f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    return Path(run_dir or new).expanduser()
+
+
+def _why_nothing_was_found(loop: Loop) -> str:
+    failures = [trial.failure for trial in loop.trials if trial.status == "failed"]
+    if failures:
+        return f"No architecture was evaluated. The last failure: {failures[-1]}"
+    return (
+        f"No complete architecture within the limits was evaluated before {loop.stopped}. Raise "
+        "the budget, or use --proposer=Guided, which proposes only what fits."
+    )

@@ -1,0 +1,66 @@
+"""A read-only view of a run's folder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hwnas.runs.folder import JOURNAL, SUMMARY, SUMMARY_FORMAT, Location, load_history
+from hwnas.runs.journal import History
+from hwnas.runs.summary import Summary, Tally
+from hwnas.runs.winner import Winner
+from hwnas.support.files import read_versioned
+from hwnas.trials.trial import Trial, combined_front
+
+EXPORT, CARD, CARD_FORMAT = "export", "card.json", 1
+
+
+class Run:
+    """It takes no lock, and shows the folder as it is at each access, even while a search goes on.
+    It stands for its folder wherever a path is taken."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = Path(folder).expanduser()
+        self._history, self._size = load_history(self.folder), -1
+
+    @property
+    def summary(self) -> Summary:
+        history = self._current()
+        summary = Tally(history.header, history.trials).summary()
+        if (path := self.folder / SUMMARY).exists():  # the journal does not say why it ended
+            stored = read_versioned(path, SUMMARY_FORMAT, "hwnas fit", "proposed", "tau", "stopped")
+            if stored["proposed"] == summary.proposed:
+                summary = replace(summary, tau=stored["tau"], stopped=stored["stopped"])
+        return summary.about(history.header, self.folder)
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        """Every proposal, pruned ones included."""
+        return tuple(map(replace, self._current().trials))
+
+    @property
+    def front(self) -> Sequence[Trial]:
+        """The trials that nothing as cheap beats, in latency or in memory. Most accurate first."""
+        return tuple(combined_front(self.trials))
+
+    @property
+    def winner(self) -> Winner | None:
+        """None before `train`."""
+        return Winner.read(self.folder) if Winner.exists(self.folder) else None
+
+    @property
+    def card(self) -> dict[str, Any] | None:
+        """That of the export in the run's own folder, or None."""
+        path = self.folder / EXPORT / CARD
+        return read_versioned(path, CARD_FORMAT, "hwnas export") if path.exists() else None
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, filter(None, [f"Run {self.folder}", self.summary, self.winner])))
+
+    def _current(self) -> History:
+        if (size := (self.folder / JOURNAL).stat().st_size) != self._size:
+            self._history, self._size = load_history(self.folder), size
+        return self._history

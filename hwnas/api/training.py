@@ -1,0 +1,214 @@
+"""`train`: fully trains a run's best candidates, and picks a winner among all its models."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from scipy.stats import binomtest
+from torch import nn
+
+from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.architecture import Architecture
+from hwnas.config import Overrides, as_pairs
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.executors import Executor
+from hwnas.objectives import Objective
+from hwnas.runs.folder import Location
+from hwnas.runs.winner import FOLDER, Finalist, Winner
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.process import library_call
+from hwnas.training.full import FullEvaluator
+from hwnas.training.trained import MODEL, LoadedModel, TrainedModel
+from hwnas.trials.limits import require_costs
+from hwnas.trials.trial import Candidate, Trial, combined_front, rank, results
+
+USED = (
+    "train", "model", "loss", "trainer", "augmentation", "data", "executor", "objective", "target",
+    "limits",
+)  # fmt: skip
+
+
+@library_call()
+def train(
+    run: Location,
+    overrides: Overrides = None,
+    *,
+    top: int | None = None,
+    trial: int | Sequence[int] | None = None,
+    epochs: int | None = None,
+) -> Winner:
+    """Fully trains a run's best candidates. The same call resumes an interrupted training.
+
+    Args:
+        run: The run's folder, or a `Run` or `Summary` of it.
+        overrides: Keys of the run's config, such as `model.lr` or `limits.ram_kb`.
+        top: How many of the best to train: `train.top`.
+        trial: Train these trials instead.
+        epochs: `train.epochs`.
+    """
+    given = [(f"train.{k}", v) for k, v in (("top", top), ("epochs", epochs)) if v is not None]
+    finished = FinishedRun(run, as_pairs(overrides) + given, USED)
+    architecture_of(finished.history.trials[0])
+    objective, executor = finished.config.build("objective"), finished.config.build("executor")
+    picked = [] if trial is None else np.ravel(trial).tolist()
+    trials = _picked(finished, picked) if picked else _best(finished, objective)
+    data = finished.read_data(architecture_of(trials[0]))
+    evaluator = finished.evaluator(data)
+    for note in (*data.dataset.notes, *evaluator.notes):
+        print(note)
+    if not any(key.startswith("executor") for key in finished.config.named):
+        executor = executor.for_full_training(len(trials), data.dataset.train.source.nbytes)
+    with _locked(finished.folder):
+        earlier = Winner.read(finished.folder).finalists if Winner.exists(finished.folder) else ()
+        new = train_all(trials, evaluator, executor)
+        kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
+        ranked = _ranked([*new, *kept], finished, objective, evaluator)
+        winner = _crowned(ranked, finished, data.dataset, data.test_split)
+        winner.write(finished.folder)
+    return winner
+
+
+@library_call()
+def front(run: Location, overrides: Overrides = None) -> list[Trial]:
+    """The Pareto front of the trials that fit, with their costs on the given target."""
+    finished = FinishedRun(run, overrides, ("target", "limits"))
+    trials = map(finished.priced, results(finished.history.trials))
+    fitting = [trial for trial in trials if finished.limits.admit(trial.costs)]
+    require(fitting, "This run has evaluated no complete architecture within the limits.")
+    return combined_front(fitting)
+
+
+def load_model(run_dir: Location, quantized: bool = False) -> nn.Module:
+    """The winner of `train`, from NCHW images in the data's own units (0 to 255 for pictures) to
+    logits. It has `classes` and `input_shape`. The quantized one computes as the board does."""
+    run = Path(run_dir).expanduser()
+    return LoadedModel(stored_model(run, Winner.read(run).folder), quantized).eval()
+
+
+def stored_model(run: Path, folder: str) -> TrainedModel:
+    return TrainedModel.load(run / FOLDER / Path(str(folder)).name / MODEL)
+
+
+def train_all(
+    trials: Sequence[Trial], evaluator: FullEvaluator, executor: Executor
+) -> list[Finalist]:
+    waiting = [trial for trial in trials if not evaluator.scores(architecture_of(trial))]
+    if reused := [trial for trial in trials if trial not in waiting]:
+        print(f"Already trained in this way: {_listed(reused)}.")
+    if waiting:
+        length = f"{evaluator.plan.epochs} epochs on {len(evaluator.dataset.train):,} images"
+        print(f"Training {_listed(waiting)} for {length}.", flush=True)
+        _execute(waiting, evaluator, executor)
+    finalists = [
+        Finalist(
+            trial.number,
+            evaluator.folder(architecture).name,
+            trial.accuracy or 0.0,
+            **scores,
+            data=evaluator.data_digest,
+            epochs=evaluator.plan.epochs,
+        )
+        for trial in trials
+        if (scores := evaluator.scores(architecture := architecture_of(trial)))
+    ]
+    require(finalists, "Every finalist's training failed.")
+    return finalists
+
+
+def _execute(trials: Sequence[Trial], evaluator: FullEvaluator, executor: Executor) -> None:
+    try:
+        with closing(executor):
+            executor.start(evaluator)
+            for trial in trials:
+                candidate = Candidate({"trial": trial.number}, trial.costs, trial.architecture)
+                executor.submit(trial.number, candidate)
+            for _ in trials:
+                number, outcome = executor.collect()
+                ending = f"failed: {outcome.failure}" if outcome.failure else "done"
+                print(f"  trial {number}: {ending} ({outcome.seconds:.0f} s)", flush=True)
+    except BaseException as error:
+        error.add_note("The same command resumes from the last checkpoint.")
+        raise
+
+
+def _listed(trials: Sequence[Trial]) -> str:
+    return f"trials {', '.join(str(trial.number) for trial in trials)}"
+
+
+def _picked(run: FinishedRun, numbers: Sequence[int]) -> list[Trial]:
+    trials = run.history.trials
+    for number in numbers:
+        require(number in range(len(trials)), f"This run has trials 0 to {len(trials) - 1}.")
+        trial = trials[number]
+        require(trial.complete, f"Trial {number} is a partial network.")
+        require(trial.status == "evaluated", f"Trial {number} was not evaluated: {trial.status}.")
+        require(run.limits.admit(run.priced(trial).costs), f"Trial {number} breaks a limit.")
+    return list({trials[number].architecture: trials[number] for number in numbers}.values())
+
+
+def _best(run: FinishedRun, objective: Objective) -> list[Trial]:
+    """The best few that fit, and that differ in more than their bits."""
+    top, distinct = run.config.build("train").top, dict[Architecture, Trial]()
+    rewarded = (_rewarded(t, t.accuracy or 0.0, objective) for t in results(run.history.trials))
+    for trial in sorted(rewarded, key=rank):
+        if len(distinct) < top and run.limits.admit(run.priced(trial).costs):
+            distinct.setdefault(architecture_of(trial).topology, trial)
+    require(distinct, "This run has evaluated no complete architecture within the limits.")
+    return list(distinct.values())
+
+
+def _rewarded(trial: Trial, accuracy: float, objective: Objective) -> Trial:
+    require_costs("objective", objective.cost_names, trial.costs)
+    return replace(trial, reward=objective.reward(accuracy, trial.costs))
+
+
+def _ranked(
+    finalists: Sequence[Finalist], run: FinishedRun, objective: Objective, evaluator: FullEvaluator
+) -> list[Finalist]:
+    """Best first, by the integer model's reward on validation data. The set-aside come last."""
+    trials = run.history.trials
+
+    def judged(one: Finalist) -> Finalist:
+        with suppress(HwnasError, IndexError):  # a journal can be cut, and a folder removed
+            model, trial = stored_model(run.folder, one.folder), run.priced(trials[one.trial])
+            now = evaluator.data_digest, evaluator.dataset.class_names, trial.architecture
+            same = (one.data, model.classes, model.network.architecture) == now
+            fault = None if run.limits.admit(trial.costs) else "over a limit"
+            return replace(one, costs=trial.costs, set_aside=fault if same else "other data")
+        return replace(one, set_aside="missing")
+
+    def place(one: Finalist) -> tuple[float, ...]:
+        if one.set_aside:
+            return np.inf, -one.validation_int8
+        return rank(_rewarded(trials[one.trial], one.validation_int8, objective))[:2]
+
+    return sorted(map(judged, finalists), key=place)
+
+
+def _crowned(
+    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, test: Examples
+) -> Winner:
+    """Only now, with every choice made, is the test split scored."""
+    best, balanced = ranked[0], dataset.balanced_metric
+    in_float, in_integers = stored_model(run.folder, best.folder).test_scores(test, balanced)
+    counts = np.unique(test.labels, return_counts=True)[1]
+    # A mean of the classes' accuracies is only as sure as its rare classes allow.
+    worth = round(len(counts) ** 2 / (1 / counts).sum()) if balanced else len(test)
+    interval = binomtest(round(in_integers * worth), worth).proportion_ci(method="wilson")
+    return Winner(
+        best.trial, best.folder, best.data, in_float, in_integers, ranked,
+        run.history.trials[best.trial].description, dataset.digest(test), len(test),
+        [*map(float, interval)], len(dataset.validation),
+    )  # fmt: skip
+
+
+@contextmanager
+def _locked(run: Path) -> Iterator[None]:
+    try:
+        with FileLock(run / FOLDER / ".lock", timeout=0):
+            yield
+    except Timeout:
+        raise HwnasError(f"Another train is at work in {run}.") from None

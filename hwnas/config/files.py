@@ -1,0 +1,38 @@
+"""Reads config files, a run's own among them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hwnas.runs.folder import CONFIG, JOURNAL
+from hwnas.runs.settings import flat_settings
+from hwnas.support.errors import HwnasError, require
+
+PATH_KEYS = (
+    "space.path", "data.path", "data.root", "cache_dir", "target.latency_model", "proposer.margin",
+)  # fmt: skip
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The parser's own complaint about broken YAML does not name the file."""
+    try:
+        content: dict[str, Any] = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise HwnasError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    require(isinstance(content, dict), f"{path} must hold keys and values, such as 'data: Digits'.")
+    return content
+
+
+def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
+    """For a run's config: where the run is now, and each file that has moved along with it."""
+    if path.name != CONFIG or not path.with_name(JOURNAL).exists():
+        return {}
+    keys, found = flat_settings(content), {"run_dir": str(path.parent)}
+    for key in PATH_KEYS if keys.get("run_dir") else ():
+        if isinstance(old := keys.get(key), str) and not Path(old).exists():
+            moved = os.path.normpath(path.parent.absolute() / os.path.relpath(old, keys["run_dir"]))
+            found |= {key: moved} if Path(moved).exists() else {}
+    return found

@@ -1,0 +1,61 @@
+"""Python objects among a config's overrides: how they are written down, and made again."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+from hwnas.support.parts import arguments_of
+
+
+def written(value: Any) -> Any:
+    """Plain data. An object is its `class_path`, with `init_args` where those are known."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, Mapping):
+        return {str(key): written(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [written(item) for item in value]
+    is_code = inspect.isroutine(value) or inspect.isclass(value)
+    kind = value if is_code else type(value)
+    spec: dict[str, Any] = {"class_path": f"{kind.__module__}.{kind.__qualname__}"}
+    if is_code:
+        return spec
+    arguments = {} if getattr(value, "__dict__", None) == {} else arguments_of(value)
+    return spec if arguments is None else spec | {"init_args": written(arguments)}
+
+
+def is_plain(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(is_plain, value.values()))
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return all(map(is_plain, value))
+    return isinstance(value, str | int | float | None | PathLike | np.generic)
+
+
+def is_parsable(spec: Any) -> bool:
+    """Whether a config can name it as it names any part. A user's class may be in a script that
+    no other program can import."""
+    if isinstance(spec, dict) and "class_path" in spec:
+        known = spec["class_path"].startswith(("hwnas.", "sklearn.")) and "init_args" in spec
+        return known and is_parsable(spec["init_args"])
+    items = spec.values() if isinstance(spec, dict) else spec if isinstance(spec, list) else ()
+    return all(map(is_parsable, items))
+
+
+def made_again(spec: Any) -> Any:
+    """Raises whatever importing or constructing raises, and KeyError without `init_args`."""
+    if isinstance(spec, list):
+        return [made_again(item) for item in spec]
+    if not isinstance(spec, dict):
+        return spec
+    if "class_path" in spec:
+        return pkgutil.resolve_name(spec["class_path"])(**made_again(spec["init_args"]))
+    return {key: made_again(item) for key, item in spec.items()}

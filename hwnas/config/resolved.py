@@ -1,0 +1,209 @@
+"""A config with its overrides, from which the library takes its parts."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from os import fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from hwnas import __version__
+from hwnas.config import Overrides, as_pairs
+from hwnas.config.files import PATH_KEYS, read_config, whereabouts
+from hwnas.config.lightning_cli import GROUPS, OBJECTS, PARTS, Parsed
+from hwnas.config.objects import is_parsable, is_plain, made_again, written
+from hwnas.config.shipped import as_released, find_config
+from hwnas.runs.events import Header
+from hwnas.runs.folder import Location
+from hwnas.runs.settings import flat_settings
+from hwnas.runs.upgrades import FormerNames, restore_defaults
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.parts import record_arguments
+from hwnas.training.recipe import Recipe
+from hwnas.training.trainers import TrainerTemplate
+
+
+class Config:
+    """It makes nothing until `build` asks, so a table's search loads no images. For a run that has
+    `begun`, shipped configs and defaults are those of the release that began it. `named` holds the
+    keys that the overrides gave."""
+
+    def __init__(
+        self, source: Location | None, overrides: Overrides = None, begun: Header | None = None
+    ) -> None:
+        self._begun, version = begun, begun.hwnas if begun else __version__
+        self.named: set[str] = set()
+        self._objects: dict[str, Any] = {}
+        self._settings: list[tuple[str, str]] = []
+        self._first_override: str | None = None
+        if source is not None:
+            self._add_config(fspath(source), version)
+            self.named.clear()
+        for key, value in as_pairs(overrides):
+            if key == "config":
+                self._add_config(fspath(value), version)
+            else:
+                self._add_override(key, value)
+        for key in self._objects:
+            self._refuse_keys_inside(key)
+        self._parsed = Parsed(self._settings)
+        self.values = self._parsed.config
+        stored = self.values.pop(OBJECTS, None) or {}
+        replaced = {key for key in stored if {key, key.partition(".")[0]} & self.named}
+        self._absent = {key: spec for key, spec in stored.items() if key not in replaced}
+        for key in self._absent:
+            self._refuse_keys_inside(key)
+        for key in self._objects:
+            self._check_place(key)
+
+    def build(self, key: str) -> Any:
+        part = self._make(key)
+        if self._begun:
+            restore_defaults([part], self._begun.format)
+        return part
+
+    def recipe(self) -> tuple[Recipe, FormerNames | None]:
+        """And what format 1 would have called its trainings."""
+        arguments, dumped = self.build("trainer"), self.dump()
+        for key, built in arguments.items():
+            if f"trainer.{key}" not in self._objects:
+                _record_specs(built, dumped["trainer"].get(key))
+        model, augmentation, loss = map(self.build, ("model", "augmentation", "loss"))
+        recipe = Recipe(model, TrainerTemplate(arguments), augmentation, loss)
+        return recipe, FormerNames.of(dumped, recipe.parts)
+
+    def dump(self) -> dict[str, Any]:
+        """Every key as plain data, with paths that work from any folder."""
+        dumped = self._parsed.dump()
+        for key, spec in self._specs().items():
+            holder, name = _slot(dumped, key)
+            holder[name] = spec["init_args"] if key in GROUPS else spec
+        for key in PATH_KEYS:
+            holder, name = _slot(dumped, key)
+            if isinstance(holder.get(name), str):
+                holder[name] = str(Path(holder[name]).expanduser().absolute())
+        return dumped
+
+    def as_yaml(self, dumped: Mapping[str, Any]) -> str:
+        """A file that runs again as it is. Objects that no config can name stand apart in it."""
+        content = yaml.safe_load(yaml.safe_dump(dumped, sort_keys=False))
+        for key, spec in self._specs().items():
+            if not is_parsable(spec):
+                holder, name = _slot(content, key)
+                found = holder.pop(name)
+                content.setdefault(OBJECTS, {})[key] = spec if key in GROUPS else found
+        return yaml.safe_dump(content, sort_keys=False)
+
+    def changed_from(self, earlier: Mapping[str, Any]) -> set[str]:
+        """The keys that were named, or whose values are not those of an earlier dump."""
+        was, now = flat_settings(earlier), flat_settings(self.dump())
+        return self.named | {key for key in was.keys() & now.keys() if was[key] != now[key]}
+
+    def unused(self, used: Iterable[str]) -> list[str]:
+        """The named keys outside these parts."""
+        return sorted(key for key in self.named if key.partition(".")[0] not in {*used})
+
+    def _make(self, key: str) -> Any:
+        for place in [place for place in self._absent if place.partition(".")[0] == key]:
+            self._objects[place] = self._make_again(place)
+        if key in self._objects:
+            return self._objects[key]
+        inner = {
+            place.partition(".")[2]: value
+            for place, value in self._objects.items()
+            if place.partition(".")[0] == key
+        }
+        return self._parsed.instantiate(key, inner)
+
+    def _add_config(self, name: str, version: str) -> None:
+        if name.lstrip().startswith("{"):  # a sweep's ${args_json} is itself an override
+            self._settings.append(("config", name))
+            self._name(_mapping_in(name))
+            return
+        require(
+            self._first_override is None,
+            f"--{self._first_override} comes before --config, so the file would silently undo it. "
+            "Put --config first, and the overrides after it.",
+        )
+        content = read_config(path := as_released(find_config(name), version))
+        self._settings += [("config", str(path)), *whereabouts(path, content).items()]
+        self._name(content)
+
+    def _add_override(self, key: str, value: Any) -> None:
+        self._first_override = self._first_override or key
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        plain_key = re.sub(r"\.init_args\b|\+$", "", key)
+        self.named.add(plain_key)
+        if is_plain(value):
+            value = written(value)
+            self._settings.append((key, value if isinstance(value, str) else json.dumps(value)))
+            self._name({plain_key: _mapping_in(value)})
+            return
+        require(not key.endswith("+"), f"{key} cannot add an object. Give the whole list.")
+        self._objects[plain_key] = value
+        if key in PARTS:  # the file's own choice may lack a key that it needs, such as a path
+            self._settings.append((key, PARTS[key][1] or "null"))
+
+    def _name(self, content: Mapping[str, Any]) -> None:
+        self.named |= {key for key in flat_settings(content) if not key.startswith(OBJECTS)}
+
+    def _check_place(self, key: str) -> None:
+        part, _, name = key.partition(".")
+        if name:
+            holder = self.values.get(part if part == "trainer" else f"{part}.init_args") or {}
+            require(name in holder, f"There is no key '{key}' that takes an object.")
+            return
+        base = PARTS[key][0] if key in PARTS else GROUPS.get(key)
+        if base is None:
+            advice = " Give its arguments as keys, such as trainer.max_epochs." * (key == "trainer")
+            raise HwnasError(f"There is no key '{key}' that takes an object.{advice}")
+        is_right = isinstance(given := self._objects[key], base)
+        found = f"the class {given.__name__}" if isinstance(given, type) else type(given).__name__
+        require(is_right, f"{key} must be an instance of {base.__name__}, not {found}.")
+
+    def _refuse_keys_inside(self, key: str) -> None:
+        inner = sorted(named for named in self.named if named.startswith(f"{key}."))
+        require(
+            not inner,
+            f"{key} is a Python object, so {', '.join(inner)} cannot apply. Pass an object that "
+            "was made with that value.",
+        )
+
+    def _specs(self) -> dict[str, Any]:
+        return {key: written(value) for key, value in self._objects.items()} | self._absent
+
+    def _make_again(self, key: str) -> Any:
+        try:
+            return made_again(self._absent[key])
+        except (ImportError, AttributeError, KeyError, ValueError, TypeError) as error:
+            raise HwnasError(
+                f"This run was given {key} as a Python object that cannot be made again from its "
+                f'config. From Python, pass it again in the overrides: {{"{key}": ...}}.'
+            ) from error
+
+
+def _mapping_in(value: Any) -> Mapping[str, Any]:
+    try:
+        value = yaml.safe_load(value) if isinstance(value, str) and "{" in value else value
+    except yaml.YAMLError:  # the parser will say so
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _slot(dumped: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+    """The mapping that holds a key, and its name there."""
+    part, _, name = key.partition(".")
+    holder = dumped.get(part) or {}
+    return (holder.get("init_args", holder), name) if name else (dumped, part)
+
+
+def _record_specs(built: Any, spec: Any) -> None:
+    """A callback from a config is known by its arguments there, and not by its state."""
+    if isinstance(built, list) and isinstance(spec, list):
+        for pair in zip(built, spec, strict=True):
+            _record_specs(*pair)
+    elif isinstance(spec, dict) and "class_path" in spec:
+        record_arguments(built, spec.get("init_args", {}) | spec.get("dict_kwargs", {}))

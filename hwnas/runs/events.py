@@ -1,0 +1,90 @@
+"""The journal's schema: one typed record for each kind of line. They hold plain data only."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from hwnas import __version__
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Header:
+    """The first line: what holds for the whole run."""
+
+    knobs: Sequence[str]
+    costs: Sequence[str]
+    limits: Mapping[str, float]
+    delta: float | None  # None with no filter
+    tau: float | None  # None where the warm-up sets it
+    warmup: int
+    audit_rate: float
+    seed: int
+    features: int  # the length of a candidate's encoding
+    settings: Mapping[str, Any] = field(default_factory=dict)  # for people and reports
+    identity: Mapping[str, Any] | None = None  # for resumes. Format 1 has none
+    data: str = ""  # a digest of the images or the table
+    delta_is_coverage: bool = True  # Recall's delta limits something else
+    hwnas: str = __version__  # the release that began the run,
+    format: int = FORMAT  # and its format
+
+    @property
+    def coverage_target(self) -> float | None:
+        return round(1 - self.delta, 9) if self.delta and self.delta_is_coverage else None
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """A later release resumed the run, and the lines from here on have its format."""
+
+    format: int
+    identity: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    number: int
+    knobs: Mapping[str, str | int | float | bool]
+    costs: Mapping[str, float]
+    status: Literal["pending", "pruned", "infeasible"]
+    description: str
+    architecture: Mapping[str, Any] | None
+    depth: int
+    complete: bool
+    bound: float | None
+    prediction: float | None
+    scale: float | None
+    tau: float | None
+    probability: float
+    audited: bool
+    fed: Sequence[int]  # the results that the filter and the proposer got just before it
+    features: Sequence[tuple[int, float]]  # its encoding's entries that are not zero
+
+
+@dataclass(frozen=True)
+class Result:
+    number: int
+    status: Literal["evaluated", "failed"]
+    accuracy: float | None
+    reward: float | None
+    failure: str | None
+    seconds: float
+    trained: bool
+    cached: bool
+
+
+Event = Header | Upgrade | Proposal | Result
+_KINDS: dict[str, type[Event]] = {
+    "start": Header, "upgrade": Upgrade, "proposal": Proposal, "result": Result,
+}  # fmt: skip
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+def as_line(event: Event) -> dict[str, Any]:
+    return {"event": _NAMES[type(event)], **vars(event)}
+
+
+def from_line(line: Mapping[str, Any]) -> Event:
+    kind = _KINDS[line["event"]]
+    return kind(**{f.name: line[f.name] for f in fields(kind) if f.name in line})

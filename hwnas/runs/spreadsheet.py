@@ -1,0 +1,41 @@
+"""`trials.csv`: a row a proposal."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+from hwnas.runs.events import Header
+from hwnas.trials.trial import Trial
+
+RESULT_COLUMNS = ("accuracy", "reward", "bound", "audited", "cached", "seconds", "failure")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*([eE][+-]?\d+)?$)")
+
+
+def trials_csv(header: Header, trials: Sequence[Trial], titled: bool) -> str:
+    knobs, costs, taken = header.knobs, header.costs, {"trial", "status", *RESULT_COLUMNS}
+    titles = [
+        "trial",
+        "status",
+        *(f"knob.{name}" if name in taken or name in costs else name for name in knobs),
+        *(f"cost.{name}" if name in taken else name for name in costs),
+        *RESULT_COLUMNS,
+    ]
+    rows = [
+        [
+            trial.number,
+            trial.status,
+            *(trial.knobs.get(name) for name in knobs),
+            *(trial.costs[name] for name in costs),
+            *(getattr(trial, name) for name in RESULT_COLUMNS),
+        ]
+        for trial in trials
+    ]
+    lines: list[Sequence[object]] = [*[titles] * titled, *rows]
+    csv.writer(text := io.StringIO()).writerows([map(_inert, line) for line in lines])
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """Keeps a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,66 @@
+"""Holds a stored history against the problem that is to go on with it.
+
+Functions and files can change under the same name, so they are judged by what they now give.
+"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from hwnas.conformal import Bound
+from hwnas.proposers.problem import Problem
+from hwnas.runs.folder import UNDO
+from hwnas.search.gate import Verdict
+from hwnas.support.errors import HwnasError, require
+from hwnas.trials.trial import Costs, Trial, cost_text, results
+
+MOST_PRICED = 12  # a target may run a compiler for each
+
+
+def require_same_problem(problem: Problem, trials: Sequence[Trial], folder: Path) -> None:
+    distinct = list({trial.description: trial for trial in trials}.values())
+    if problem.target:
+        distinct = distinct[:: 1 + len(distinct) // MOST_PRICED] + results(trials)[:1]
+    for trial in distinct:
+        name = f"Trial {trial.number} of the run in {folder}"
+        try:
+            architecture = problem.candidate(trial.knobs).architecture
+            costs = problem.exact_costs(trial.knobs)
+        except (KeyError, ValueError, TypeError) as error:
+            raise HwnasError(f"{name} is not in this space. {UNDO}") from error
+        require(
+            trial.architecture in (architecture, None),
+            f"{name} was {trial.description}, but the space now builds {architecture}. {UNDO}",
+        )
+        # Costs that are measured differ from one call to the next, and prove nothing.
+        if not same_costs(costs, trial.costs) and costs == problem.exact_costs(trial.knobs, False):
+            raise HwnasError(
+                f"{name} had the costs {cost_text(trial.costs) or 'none'}, but now has "
+                f"{cost_text(costs) or 'none'}: the cost function, the target or its latency "
+                f"model has changed. {UNDO}"
+            )
+    for trial in trials:
+        if trial.accuracy is not None and trial.reward is not None:
+            reward = problem.objective.reward(trial.accuracy, trial.costs)
+            if not _close(reward, trial.reward):
+                raise HwnasError(
+                    f"Trial {trial.number} of the run in {folder} had the reward "
+                    f"{trial.reward:.6g}, but the objective now gives {reward:.6g}. {UNDO}"
+                )
+
+
+def same_costs(first: Costs, second: Costs) -> bool:
+    return first.keys() == second.keys() and all(_close(first[k], second[k]) for k in first)
+
+
+def _close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)
+
+
+def stored_verdict(problem: Problem, trial: Trial) -> Verdict | None:
+    if trial.status == "infeasible":
+        return None
+    query, bound = problem.query(trial.knobs), None
+    if trial.bound is not None and trial.prediction is not None and trial.scale is not None:
+        bound = Bound(query, trial.bound, trial.prediction, trial.tau, trial.scale)
+    return Verdict(query, bound, trial.probability, trial.audited, trial.status == "pruned")

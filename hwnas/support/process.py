@@ -1,0 +1,59 @@
+"""Keeps a library call from changing its caller's process."""
+
+import logging
+import os
+import random
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+
+@contextmanager
+def settings_kept(defaults: Mapping[str, str]) -> Iterator[None]:
+    """Sets the variables that the user has not. Afterwards the environment, the signal handlers,
+    the exception hook and the logging are as they were, whatever libraries did to them."""
+    with ExitStack() as stack:
+        stack.callback(_restore_environment, dict(os.environ))
+        stack.callback(setattr, sys, "excepthook", sys.excepthook)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if (handler := signal.getsignal(number)) is not None:
+                    stack.callback(signal.signal, number, handler)
+        stack.callback(logging.root.setLevel, logging.root.level)
+        stack.callback(setattr, logging.root, "handlers", logging.root.handlers[:])
+        os.environ.update({k: v for k, v in defaults.items() if k not in os.environ})
+        yield
+
+
+@contextmanager
+def library_call() -> Iterator[None]:
+    """Also keeps the global seeds, which a DataModule or a callback may set."""
+    with settings_kept({}), ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: Callable[..., Any]) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _restore_environment(earlier: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - earlier.keys():
+        # On macOS, scikit-learn's and torch's OpenMP runtimes need these to share a process.
+        if not (name.startswith("KMP_") and sys.platform == "darwin"):
+            del os.environ[name]
+    os.environ.update({k: v for k, v in earlier.items() if os.environ.get(k) != v})

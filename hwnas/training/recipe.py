@@ -1,0 +1,76 @@
+"""The one function that trains a network, and all that decides how."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from lightning import Callback
+from torch import nn
+
+from hwnas.architecture import Architecture
+from hwnas.data.batches import Augmentation
+from hwnas.data.dataset import Dataset
+from hwnas.networks.network import Network
+from hwnas.support.parts import amend
+from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
+from hwnas.training.classifier import Classifier
+from hwnas.training.data import TrainingData
+from hwnas.training.fake_quantization import FakeQuantization
+from hwnas.training.loss import Loss
+from hwnas.training.trainers import TrainerTemplate
+
+DIVERGED = "training diverged: the weights are no longer finite. Try a lower {}.lr."
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Classifier
+    trainer: TrainerTemplate
+    augmentation: Augmentation
+    loss: Loss | None = None
+
+    @property
+    def parts(self) -> dict[str, object]:
+        """What identifies it, by config key."""
+        parts = vars(self) | {"trainer": self.trainer.settings}
+        return {key: part for key, part in parts.items() if part is not None}
+
+    def changed(self, model: Mapping[str, Any], trainer: Mapping[str, Any]) -> "Recipe":
+        amend(template := copy.deepcopy(self.model), **model)
+        return replace(self, model=template, trainer=self.trainer.changed(trainer))
+
+    def data(self, dataset: Dataset, batch_size: int, seed: int) -> TrainingData:
+        return TrainingData(dataset, batch_size, self.augmentation, seed)
+
+    def fit(
+        self, network: nn.Module, data: TrainingData, checkpoints: Checkpoints | None = None
+    ) -> None:
+        """With `checkpoints`, it goes on from where an earlier call stopped or was killed."""
+        module = self.model.around(network, data.dataset)
+        if self.loss is not None:
+            module.training_loss = copy.deepcopy(self.loss)
+        own: list[Callback] = [checkpoints] if checkpoints else []
+        plugins = [ArchiveCheckpoints(checkpoints.path)] if checkpoints else []
+        start = checkpoints.path if checkpoints and checkpoints.path.exists() else None
+        self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)
+        network.zero_grad()
+
+    def score(self, network: Network, data: TrainingData) -> float | None:
+        """Validation accuracy with each block's weights rounded to its bits; None if diverged."""
+        if has_diverged(network):
+            return None
+        trainer = self.trainer.build(callbacks=[FakeQuantization()], precision="32-true")
+        module = self.model.around(network, data.dataset)
+        metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
+        finite = torch.tensor(metrics["val_loss"]).isfinite()
+        return round(metrics["val_accuracy"], 6) if finite else None
+
+
+def new_network(architecture: Architecture) -> Network:
+    return Network(architecture).to(memory_format=torch.channels_last)
+
+
+def has_diverged(network: nn.Module) -> bool:
+    return not all(tensor.isfinite().all() for tensor in network.state_dict().values())
