@@ -15,7 +15,9 @@ from hwnas import Accuracy, Gate
 from hwnas.architecture import Shape, Task
 from hwnas.conformal import NoFilter
 from hwnas.proposers.problem import Problem
-from hwnas.search.loop import Loop, Storage
+from hwnas.runs.folder import Storage
+from hwnas.search.budget import Budget
+from hwnas.search.loop import Loop
 from hwnas.spaces import Edge, Layerwise, LeNet, MobileNet, ResNet
 from hwnas.targets import Analytical
 from hwnas.trials.trial import Outcome
@@ -47,6 +49,13 @@ def write_table(path):
     return path
 
 
+def spectrograms(mean, path="sound.npz"):
+    rng, labels = np.random.default_rng(0), np.arange(150) % 3
+    stripes = np.sin(np.arange(49)[:, None] * (0.4 + labels[:, None, None]))
+    np.savez(path, x=mean + 4 * stripes + rng.normal(size=(150, 49, 10)), y=labels)
+    return "--data=Arrays", f"--data.path={path}"
+
+
 def photos():
     rng = np.random.default_rng(0)
     for label, name in enumerate(NAMES):
@@ -73,6 +82,13 @@ def events(run, kind):
     path = Path(run) / "journal.jsonl"
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def parsed(words):
+    from hwnas.cli.arguments import config_and_overrides
+    from hwnas.config.resolved import Config
+
+    return Config(*config_and_overrides(words))
 
 
 def start_command(*arguments):
@@ -112,7 +128,7 @@ def random_architectures(count, seed=0):
 
 def network_loop(space, proposer, filter=None, gate=None, limits=None, folder=None):
     problem = Problem(space, Accuracy(), limits, Analytical(), Task(Shape(32, 32, 3), 10))
-    storage = folder and Storage(folder, {})
+    storage = folder and Storage(Path(folder))
     loop = Loop(problem, proposer, filter or NoFilter(), gate or Gate(), storage=storage)
     loop.open()
     return loop
@@ -120,12 +136,7 @@ def network_loop(space, proposer, filter=None, gate=None, limits=None, folder=No
 
 def drive_loop(loop, accuracy, count):
     """Gives each proposal a made-up accuracy, in place of a training."""
-    while len(loop.trials) < count:
-        for trial in loop.outstanding:
-            loop.record(trial.number, Outcome(accuracy(trial)))
-        loop.feed_finished()
-        if not loop.propose():
-            break
-    for trial in loop.outstanding:
-        loop.record(trial.number, Outcome(accuracy(trial)))
+    loop.budget, loop.stopped = Budget(count), None
+    for trial in iter(loop.ask, None):
+        loop.tell(trial.number, Outcome(accuracy(trial)))
     return loop.trials

@@ -1,13 +1,13 @@
 """The manual's snippets run, and its links lead somewhere."""
 
+import ast
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
-from hwnas.config.parser import FitConfig
-from tests.helpers import ROOT, SERIAL, photos
+from tests.helpers import ROOT, SERIAL, parsed, photos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONE_WORKER = (*SERIAL, "--executor.workers=1")
@@ -38,10 +38,16 @@ def blocks(language):
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_a_python_snippet_runs(code):
-    names = {"__name__": "snippet"}
-    exec(code, names)
-    assert len(names) > 2
+def test_a_python_snippet_runs_with_every_method_that_it_defines(code):
+    photos()
+    tree, names = ast.parse(code), {"__name__": "snippet", "ran": (ran := set())}
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+    methods = [node for kind in classes for node in kind.body if isinstance(node, ast.FunctionDef)]
+    for method in methods:
+        method.body[:0] = ast.parse(f"ran.add({method.lineno})").body
+    exec(compile(tree, "snippet", "exec"), names)
+    assert len(names) > 3
+    assert ran == {method.lineno for method in methods}
 
 
 @pytest.mark.parametrize("code", [block for block in blocks("sh") if "hwnas " in block.values[0]])
@@ -52,7 +58,7 @@ def test_the_commands_run_at_a_small_scale(code, cli):
     for line in re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M):
         command, *words = shlex.split(line, comments=True)
         if command == "fit":
-            FitConfig(words)  # as written, before an override hides a wrong key
+            parsed(words)  # as written, before an override hides a wrong key
         smaller = (key for text, keys in SCALED_DOWN.items() if text in line for key in keys)
         status, _, errors = cli(command, *words, *smaller)
         assert status == 0, errors

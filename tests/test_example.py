@@ -10,9 +10,8 @@ from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.file import serialize
-from hwnas.config.parser import FitConfig
 from hwnas.runs.settings import flat_settings
-from tests.helpers import ROOT
+from tests.helpers import ROOT, parsed
 
 EXAMPLE = ROOT / "examples/cifar10"
 
@@ -54,7 +53,7 @@ def test_the_card_describes_the_file_and_is_within_resnet_8(card, file):
 
 def test_the_example_changes_only_the_task_of_the_deploy_config():
     example, deploy = (
-        flat_settings(FitConfig(["--config", str(name)]).dump())
+        flat_settings(parsed(["--config", str(name)]).dump())
         for name in (EXAMPLE / "config.yaml", "deploy")
     )
     changed = {key for key in example | deploy if example.get(key) != deploy.get(key)}

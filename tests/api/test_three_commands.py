@@ -9,21 +9,13 @@ import torch
 from PIL import Image
 
 import hwnas
-from hwnas.api import exporting as export
 from hwnas.backends.tflm import c_source, micro
 from hwnas.training import checkpoints
-from tests.helpers import NAMES, SERIAL, photos
+from tests.helpers import NAMES, SERIAL, photos, spectrograms
 
 pytest.importorskip("tflite_micro")
 QUICK = *SERIAL, "--max_evaluations=3", "--trainer.max_epochs=1", "--run_dir=run"
 SMALL = '--limits={"macs_count": 400000, "ram_kb": 24}'
-
-
-def spectrograms(mean):
-    rng, labels = np.random.default_rng(0), np.arange(150) % 3
-    stripes = np.sin(np.arange(49)[:, None] * (0.4 + labels[:, None, None]))
-    np.savez("sound.npz", x=mean + 4 * stripes + rng.normal(size=(150, 49, 10)), y=labels)
-    return "--data=Arrays", "--data.path=sound.npz"
 
 
 def card():
@@ -54,11 +46,11 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert "data has changed" in refusal("export", "run", "--data.split_seed=1")
     assert "within the limits" in refusal("train", "run", "--limits.ram_kb=1")
     with monkeypatch.context() as patch:
-        patch.setattr(export.micro.Interpreter, "__call__", lambda _, x: np.zeros((len(x), 3)))
+        patch.setattr(micro.Interpreter, "__call__", lambda _, x: np.zeros((len(x), 3)))
         assert "agrees with the quantized PyTorch model on only 33" in refusal("export", "run")
     assert not Path("run/export").exists()
     with monkeypatch.context() as patch:
-        patch.setattr(export.micro, "is_installed", lambda: False)
+        patch.setattr(micro, "is_installed", lambda: False)
         assert "unverified" in cli("export", "run")[1]
         assert not card()["verified"]
     assert cli("export", "run")[0] == 0

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 import torch
 
+from hwnas.api.exporting import as_onnx
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
-from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import serialize
-from hwnas.data.dataset import Dataset, Split
+from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.support.errors import HwnasError
 from hwnas.targets import Board
 from hwnas.training.integer import run_integers
 from hwnas.training.quantize import observe, to_integers
-from hwnas.training.trained import Trained
+from hwnas.training.trained import TrainedModel
 from tests.helpers import random_architectures
 
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
@@ -69,10 +69,10 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
                 layer.momentum = 1.0
                 layer.bias.normal_(std=0.3)
         network(images / 128)
-    split = Split.of(pixels.numpy().astype(np.uint8), np.zeros(8))
+    split = Examples.of(pixels.numpy().astype(np.uint8), np.zeros(8))
     folded, dataset = network.folded(), Dataset(split, split, ("",) * classes)
     model = to_integers(folded, observe(folded, [images / 128], dataset), 128)
-    trained = Trained(folded, model, dataset.class_names, 0, 128)
+    trained = TrainedModel(folded, model, dataset.class_names, 0, 128)
     file = serialize(model)
     assert len(file) == len(serialize(untrained(model.graph)))
     logits = micro.Interpreter(file, arena_bytes(model.graph))(
@@ -80,6 +80,6 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     )
     np.testing.assert_array_equal(logits, run_integers(model, trained.quantized(images)))
     assert len(np.unique(logits)) > 2
-    session = onnxruntime.InferenceSession(serialize_onnx(trained))
+    session = onnxruntime.InferenceSession(as_onnx(trained))
     [from_onnx] = session.run(None, {"images": images.numpy()})
     np.testing.assert_allclose(from_onnx, trained.float_logits(images).detach(), atol=5e-3)

@@ -14,12 +14,13 @@ import yaml
 
 import hwnas
 from hwnas import spaces
-from hwnas.config.parser import PARTS, FitConfig
+from hwnas.config.lightning_cli import PARTS
 from hwnas.config.shipped import config_names
 from tests.helpers import (
     SERIAL,
     all_dead,
     events,
+    parsed,
     start_command,
     summary_of,
     trial_rows,
@@ -68,12 +69,12 @@ def test_a_search_on_images_and_a_sweep_that_shares_its_trainings(cli):
 
 @pytest.mark.parametrize("family", ["lenet", "resnet", "mobilenet"])
 def test_the_papers_configs_hold_its_settings(family):
-    config = FitConfig(["--config", f"aci_{family}"])
+    config = parsed(["--config", f"aci_{family}"])
     data, fraction, epochs = {
         "lenet": ("MNIST", 0.1, 5), "resnet": ("CIFAR10", 0.1, 5), "mobilenet": ("CIFAR100", 0.3, 15),
     }[family]  # fmt: skip
     assert type(config.build("data")).__name__ == data
-    assert (config.build("proxy").fraction, config.config.trainer.max_epochs) == (fraction, epochs)
+    assert (config.build("proxy").fraction, config.values.trainer.max_epochs) == (fraction, epochs)
     filter, gate = config.build("filter"), config.build("gate")
     assert (type(filter).__name__, filter.delta, filter.gamma, gate.warmup) == (
         "ACI",
@@ -81,7 +82,7 @@ def test_the_papers_configs_hold_its_settings(family):
         0.05,
         100,
     )
-    assert (type(config.build("proposer")).__name__, config.config.max_proposals) == ("PPO", 1000)
+    assert (type(config.build("proposer")).__name__, config.values.max_proposals) == ("PPO", 1000)
 
 
 @pytest.mark.parametrize("name", config_names())
@@ -89,6 +90,7 @@ def test_any_class_can_be_switched_in_without_warnings(name, capfd):
     switches = {
         "space": "MobileNet", "target": "Analytical", "objective": "Accuracy", "data": "MNIST",
         "proposer": "Evolution", "filter": "NoFilter", "executor": "Serial", "model": "Classifier",
+        "loss": "CrossEntropy",
     }  # fmt: skip
     assert set(switches) == set(PARTS)
     arguments = [
@@ -99,7 +101,7 @@ def test_any_class_can_be_switched_in_without_warnings(name, capfd):
     ]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        config = FitConfig(arguments)
+        config = parsed(arguments)
         assert {key: type(config.build(key)).__name__ for key in switches} == switches
     assert config.build("filter").delta == 0.3
     assert (caught, capfd.readouterr().err) == ([], "")
@@ -107,7 +109,7 @@ def test_any_class_can_be_switched_in_without_warnings(name, capfd):
 
 @pytest.mark.parametrize("space", ["LeNet", "ResNet", "MobileNet", "Layerwise"])
 def test_another_space_does_not_inherit_the_widths_of_deploy(space):
-    switched = FitConfig(["--config", "deploy", f"--space={space}"]).build("space")
+    switched = parsed(["--config", "deploy", f"--space={space}"]).build("space")
     assert switched.knobs == getattr(spaces, space)().knobs
 
 
@@ -230,4 +232,4 @@ def test_a_copied_run_resumes_in_its_own_folder(cli, table):
     ("config", "space", "bits"), [("deploy", "LeNet", (4, 8)), ("sequential", "Edge", (8,))]
 )
 def test_another_space_keeps_its_own_defaults(config, space, bits):
-    assert FitConfig(["--config", config, f"--space={space}"]).build("space").bits == bits
+    assert parsed(["--config", config, f"--space={space}"]).build("space").bits == bits

@@ -85,7 +85,7 @@ def test_large_data_goes_to_a_file_and_reads_the_same(monkeypatch):
     monkeypatch.setattr(spill, "IN_MEMORY_BYTES", 1000)
     large = ImageFolder("photos").dataset
     assert isinstance(large.train.source, np.memmap)
-    assert large.fingerprint() == small.fingerprint()
+    assert large.digest() == small.digest()
     assert (large.resized(Shape(5, 5, 3)).train.images() == [255, 0, 0]).all()
 
 

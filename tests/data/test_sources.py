@@ -15,7 +15,7 @@ from torchvision import datasets
 from hwnas import HwnasError
 from hwnas.data import MNIST, Arrays, Digits, npz
 from hwnas.data.batches import Augmentation, Batches
-from hwnas.data.foreign import load_dataset
+from hwnas.data.foreign import as_image_data
 
 X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -31,15 +31,13 @@ def test_splits_are_disjoint_stratified_and_seeded():
     splits = data.dataset.train, data.dataset.validation, data.test_split
     assert sorted(np.concatenate([split.rows for split in splits])) == list(range(1797))
     assert np.ptp(np.bincount(splits[1].labels)) <= 2
-    assert data.dataset.fingerprint() == Digits().dataset.fingerprint()
-    assert data.dataset.fingerprint() != Digits(split_seed=1).dataset.fingerprint()
+    assert data.dataset.digest() == Digits().dataset.digest()
+    assert data.dataset.digest() != Digits(split_seed=1).dataset.digest()
 
 
 def test_the_test_split_does_not_reach_a_search():
-    first = load(x_train=X, y_train=Y, x_test=X[:9], y_test=Y[:9]).dataset.fingerprint()
-    assert (
-        first == load(x_train=X, y_train=Y, x_test=255 - X[:6], y_test=Y[:6]).dataset.fingerprint()
-    )
+    first = load(x_train=X, y_train=Y, x_test=X[:9], y_test=Y[:9]).dataset.digest()
+    assert first == load(x_train=X, y_train=Y, x_test=255 - X[:6], y_test=Y[:6]).dataset.digest()
 
 
 @pytest.mark.parametrize(
@@ -53,15 +51,15 @@ def test_the_test_split_does_not_reach_a_search():
     ],
 )
 def test_arrays_as_people_save_them(arrays):
-    assert load(**arrays).dataset.fingerprint() == load(x_train=X, y_train=Y).dataset.fingerprint()
+    assert load(**arrays).dataset.digest() == load(x_train=X, y_train=Y).dataset.digest()
 
 
 def test_large_arrays_are_mapped_from_disk(monkeypatch):
-    expected = load(x_train=X, y_train=Y).dataset.fingerprint()
+    expected = load(x_train=X, y_train=Y).dataset.digest()
     monkeypatch.setattr(npz, "IN_MEMORY_BYTES", 1000)
     dataset = Arrays("data.npz").dataset
     assert isinstance(dataset.train.source, np.memmap)
-    assert dataset.fingerprint() == expected
+    assert dataset.digest() == expected
 
 
 @pytest.mark.parametrize(("mean", "as_read"), [(-36, -3), (-240, 0)])
@@ -95,7 +93,7 @@ def test_imbalance_changes_the_metric_and_says_so():
 )
 def test_bad_arrays(arrays, cause):
     with pytest.raises(HwnasError, match=cause):
-        load(**arrays).dataset.fingerprint()
+        load(**arrays).dataset.digest()
 
 
 @pytest.fixture
@@ -134,9 +132,9 @@ def test_any_datamodule_is_decoded_the_same_way_each_time():
             images = torch.from_numpy(X).permute(0, 3, 1, 2) / 255
             return DataLoader(TensorDataset(images, torch.from_numpy(Y)), 16, shuffle=True)
 
-    dataset = load_dataset(Mine())
+    dataset = as_image_data(Mine()).dataset
     assert (dataset.task, len(dataset.train), len(dataset.validation)) == (((12, 10, 3), 3), 48, 12)
-    assert dataset.fingerprint() == load_dataset(Mine()).fingerprint()
+    assert dataset.digest() == as_image_data(Mine()).dataset.digest()
 
 
 def test_augmented_images_are_shifted_or_mirrored_originals():

@@ -11,6 +11,7 @@ from hwnas.proposers.ppo import SequentialPPO
 from hwnas.reports.comparison import grouped_runs
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
 from hwnas.runs.folder import load_history
+from hwnas.search.budget import Budget
 from hwnas.spaces import Grid, Layerwise
 from hwnas.trials.trial import Trial, pareto_front
 from tests.helpers import KNOBS, ROOT, drive_loop, landscape, network_loop, size
@@ -60,8 +61,8 @@ def test_the_curves_by_hand():
 def test_a_run_that_is_still_going(cli, visit):
     loop = network_loop(Layerwise(), SequentialPPO(), Mondrian(0.2), Gate(warmup=30), folder="run")
     drive_loop(loop, lambda trial: 0.5 + 0.4 * np.sin(trial.costs["macs_count"]), 90)
-    while loop.propose().status != "pending":
-        pass
+    loop.budget, loop.stopped = Budget(), None
+    assert loop.ask().status == "pending"
     assert cli("report", "run") == (0, "Wrote run/report.html\n", "")
     page, best = visit("run/report.html"), loop.summary().best
     assert "1 trials are running" in page.inner_text("dl")

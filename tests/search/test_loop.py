@@ -140,7 +140,7 @@ def test_a_second_writer_and_a_changed_setting_are_refused():
 
 
 def test_a_full_disk_stops_the_run_and_it_resumes(monkeypatch):
-    append, room = JournalWriter._append, iter(range(50))
+    append, room = JournalWriter.append, iter(range(50))
 
     def filling(self, event, durable):
         if next(room, None) is None:
@@ -149,7 +149,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(monkeypatch):
         append(self, event, durable)
 
     with monkeypatch.context() as patch:
-        patch.setattr(JournalWriter, "_append", filling)
+        patch.setattr(JournalWriter, "append", filling)
         with pytest.raises(HwnasError, match="No space left"):
             search(run_dir="run").run(landscape)
     search(run_dir="run").run(landscape)
@@ -199,7 +199,7 @@ def test_trials_asked_ahead_may_be_taken_apart_and_all_teach_the_filter():
     for trial in [search.ask() for _ in range(40)]:
         search.tell(trial, landscape({name: trial.knobs.pop(name) for name in "abcd"}))
     assert search.ask().knobs.keys() == search.trials[0].knobs.keys() == KNOBS.keys()
-    assert len(filter._rewards) == 40
+    assert len(filter.seen_rewards) == 40
     assert load_history("run").header.coverage_target is None
 
 

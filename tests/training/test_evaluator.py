@@ -19,6 +19,7 @@ from hwnas.training.classifier import one_cycle
 from hwnas.training.data import Proxy
 from hwnas.training.fake_quantization import FakeQuantization
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
@@ -30,16 +31,9 @@ def candidate(*bits):
     return Candidate({}, {}, Architecture(blocks, DIGITS.task))
 
 
-def evaluator(cache=None, seed=0, lr=0.01, recipe=None, **trainer):
-    return ProxyEvaluator(
-        DIGITS,
-        Proxy(fraction=0.5, seed=seed),
-        Augmentation(),
-        Classifier(lr),
-        TrainerTemplate({"max_epochs": 2, **trainer}),
-        cache and Cache(cache),
-        recipe,
-    )
+def evaluator(cache=None, seed=0, lr=0.01, **trainer):
+    recipe = Recipe(Classifier(lr), TrainerTemplate({"max_epochs": 2, **trainer}), Augmentation())
+    return ProxyEvaluator(DIGITS, Proxy(fraction=0.5, seed=seed), recipe, cache and Cache(cache))
 
 
 def test_training_learns():
@@ -57,10 +51,10 @@ def test_bit_variants_share_a_training_and_equal_fresh_results():
 
 def test_whatever_changes_the_result_misses_the_cache():
     evaluator("cache").evaluate(candidate(8, 8), 1)
-    assert evaluator("cache").recall(candidate(8, 8), 1)
-    assert not evaluator("cache").recall(candidate(8, 8), 2)
-    assert not evaluator("cache", seed=1).recall(candidate(8, 8), 1)
-    assert not evaluator("cache", recipe={"lr": 1}).recall(candidate(8, 8), 1)
+    assert evaluator("cache").known_outcome(candidate(8, 8), 1)
+    assert not evaluator("cache").known_outcome(candidate(8, 8), 2)
+    assert not evaluator("cache", seed=1).known_outcome(candidate(8, 8), 1)
+    assert not evaluator("cache", lr=0.02).known_outcome(candidate(8, 8), 1)
 
 
 def test_a_damaged_entry_is_recomputed(tmp_path):
