@@ -9,10 +9,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from hwnas.conformal.base import Array, Bound, Query, feature_matrix
-from hwnas.conformal.mlp import fitted
 from hwnas.conformal.split import Split
 
 MIN_SCALE = 1e-3
@@ -25,12 +25,17 @@ class ACI(Split):
         delta: The tolerated failure rate of the bound.
         gamma: The step size, in units of reward.
         surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+        standardize: Fit it to rewards of mean 0 and deviation 1. Null means true.
     """
 
     def __init__(
-        self, delta: float = 0.1, gamma: float = 0.05, surrogate: RegressorMixin | None = None
+        self,
+        delta: float = 0.1,
+        gamma: float = 0.05,
+        surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
     ) -> None:
-        super().__init__(delta, surrogate)
+        super().__init__(delta, surrogate, standardize)
         if not 0 < gamma < math.inf:
             raise ValueError(f"filter.gamma must be above 0, not {gamma}.")
         self.gamma = gamma
@@ -49,6 +54,7 @@ class AgACI(Split):
         delta: The tolerated failure rate of the bound.
         gammas: The experts' step sizes.
         surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+        standardize: Fit it to rewards of mean 0 and deviation 1. Null means true.
     """
 
     def __init__(
@@ -56,8 +62,9 @@ class AgACI(Split):
         delta: float = 0.1,
         gammas: Sequence[float] = (0.01, 0.02, 0.05, 0.1, 0.2),
         surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
     ) -> None:
-        super().__init__(delta, surrogate)
+        super().__init__(delta, surrogate, standardize)
         if not gammas or not all(0 < gamma < math.inf for gamma in gammas):
             raise ValueError(f"filter.gammas must be one or more numbers above 0, not {gammas}.")
         self.gammas = gammas
@@ -90,6 +97,9 @@ class Normalized(ACI):
             paper's directed searches use 1.
         surrogate: Any scikit-learn regressor, used for both the mean and the width. Null is the
             paper's MLP.
+        standardize: Fit both to targets of mean 0 and deviation 1. Null means true.
+        keep_steps: Add every ACI step so far to the multiplier that a refit gives, so that Eq. 7
+            holds across refits. Null means true.
     """
 
     learns_widths = True
@@ -100,21 +110,33 @@ class Normalized(ACI):
         gamma: float = 0.05,
         refit_period: int | None = None,
         surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
+        keep_steps: bool | None = None,
     ) -> None:
-        super().__init__(delta, gamma, surrogate)
+        super().__init__(delta, gamma, surrogate, standardize)
         if refit_period is not None and refit_period < 1:
             raise ValueError(f"filter.refit_period must be 1 or more, not {refit_period}.")
-        self.refit_period = refit_period
+        self.refit_period, self.keep_steps = refit_period, keep_steps
+
+    def calibrate(
+        self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
+    ) -> None:
+        self._sum_of_steps = 0.0
+        super().calibrate(candidates, rewards, seed)
 
     def on_calibrate(self) -> None:
         residuals = self._fit_first_half()
         features, half = feature_matrix(self.seen_queries), len(self.seen_rewards) // 2
-        errors = np.abs(np.array(self.seen_rewards[:half]) - self._model.predict(features[:half]))
-        self._scale_model = fitted(
-            self.surrogate, features[:half], errors, self.calibration_seed + 1
+        errors = self._width_targets(features[:half], np.array(self.seen_rewards[:half]))
+        self._scale_model = self._fitted_surrogate(
+            features[:half], errors, self.calibration_seed + 1
         )
         self.offset = self._quantile(residuals / self._scales(features[half:]))
         self._calibrated_at = len(self.seen_rewards)
+
+    def _width_targets(self, features: Array, rewards: Array) -> Array:
+        """What the width learns, on the surrogate's own half."""
+        return np.abs(rewards - self._model.predict(features))
 
     def _scales(self, features: Array) -> Array:
         return np.maximum(self._scale_model.predict(features), MIN_SCALE)
@@ -129,7 +151,11 @@ class Normalized(ACI):
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         if self.refit_period and len(self.seen_rewards) - self._calibrated_at >= self.refit_period:
             self._calibrate()
+            if self.keep_steps is None or self.keep_steps:
+                self.offset += self._sum_of_steps
+        before = self.offset
         super().on_update(issued, reward, weight)
+        self._sum_of_steps += self.offset - before
 
 
 class Mondrian(ACI):
@@ -141,6 +167,7 @@ class Mondrian(ACI):
         min_group: A group with fewer held-out warm-up outcomes starts from the global offset.
         bins: Pools the groups: each number starts a new bin. Empty keeps every group apart.
         surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+        standardize: Fit it to rewards of mean 0 and deviation 1. Null means true.
     """
 
     def __init__(
@@ -150,8 +177,9 @@ class Mondrian(ACI):
         min_group: int = 10,
         bins: Sequence[int] = (),
         surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
     ) -> None:
-        super().__init__(delta, gamma, surrogate)
+        super().__init__(delta, gamma, surrogate, standardize)
         if list(bins) != sorted(set(bins)):
             raise ValueError(f"filter.bins must rise strictly, not {list(bins)}.")
         self.min_group, self.bins = min_group, bins

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 
 from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix
-from hwnas.conformal.mlp import fitted
+from hwnas.conformal.mlp import MLP, Standardized, fitted
 
 
 class Split(Filter):
@@ -15,13 +16,25 @@ class Split(Filter):
     Args:
         delta: The tolerated failure rate of the bound.
         surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+        standardize: Fit it to rewards of mean 0 and deviation 1. Null means true.
     """
 
-    def __init__(self, delta: float = 0.1, surrogate: RegressorMixin | None = None) -> None:
+    def __init__(
+        self,
+        delta: float = 0.1,
+        surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
+    ) -> None:
         super().__init__(delta)
         if hasattr(surrogate, "_parameter_constraints"):
             clone(surrogate)._validate_params()  # now, and not after the warm-up has been trained
-        self.surrogate = surrogate
+        self.surrogate, self.standardize = surrogate, standardize
+
+    def calibrate(
+        self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
+    ) -> None:
+        self._fits_by_seed: dict[int, tuple[bytes, MLP | Standardized]] = {}
+        super().calibrate(candidates, rewards, seed)
 
     def on_calibrate(self) -> None:
         self.offset = self._quantile(self._fit_first_half())
@@ -30,8 +43,17 @@ class Split(Filter):
         """Fits the surrogate, and returns its absolute residuals on the second half."""
         features, rewards = feature_matrix(self.seen_queries), np.array(self.seen_rewards)
         half = len(rewards) // 2
-        self._model = fitted(self.surrogate, features[:half], rewards[:half], self.calibration_seed)
+        self._model = self._fitted_surrogate(features[:half], rewards[:half], self.calibration_seed)
         return np.asarray(abs(rewards[half:] - self._model.predict(features[half:])))
+
+    def _fitted_surrogate(self, features: Array, targets: Array, seed: int) -> MLP | Standardized:
+        """The first half grows only with every second result, so a seed's last fit may serve."""
+        data = features.tobytes() + targets.tobytes()
+        if seed not in self._fits_by_seed or self._fits_by_seed[seed][0] != data:
+            standardize = self.standardize is None or self.standardize
+            model = fitted(self.surrogate, features, targets, seed, standardize)
+            self._fits_by_seed[seed] = data, model
+        return self._fits_by_seed[seed][1]
 
     def _quantile(self, scores: Array) -> float:
         return float(np.quantile(scores, 1 - self.delta))
@@ -53,12 +75,17 @@ class SplitRecal(Split):
         delta: The tolerated failure rate of the bound.
         period: Evaluations between calibrations.
         surrogate: Any scikit-learn regressor. Null is the paper's MLP.
+        standardize: Fit it to rewards of mean 0 and deviation 1. Null means true.
     """
 
     def __init__(
-        self, delta: float = 0.1, period: int = 50, surrogate: RegressorMixin | None = None
+        self,
+        delta: float = 0.1,
+        period: int = 50,
+        surrogate: RegressorMixin | None = None,
+        standardize: bool | None = None,
     ) -> None:
-        super().__init__(delta, surrogate)
+        super().__init__(delta, surrogate, standardize)
         if period < 1:
             raise ValueError(f"filter.period must be 1 or more, not {period}.")
         self.period = period

@@ -79,6 +79,33 @@ def test_normalized_width_follows_the_fitted_errors():
     assert filter.bound([1]).value == pytest.approx(0.1 * (2 + 0.05 * 0.75))
 
 
+@pytest.mark.parametrize(("keep_steps", "steps"), [(None, 4), (False, 1)])
+def test_a_refit_keeps_the_steps_of_the_multiplier(keep_steps, steps):
+    filter = calibrated(Normalized, refit_period=2, keep_steps=keep_steps)
+    feed(filter, 5.0, 7.0, 9.0, 20.0)  # four misses
+    # The first seven outcomes have mean 3.4/7 and mean deviation 5/49. The others' 0.75
+    # quantile is halfway from 7 to 9.
+    assert filter.offset == pytest.approx((8 - 3.4 / 7) / (5 / 49) + steps * 0.05 * 0.75)
+    filter.calibrate(np.zeros((10, 1)), REWARDS)
+    fresh = calibrated(Normalized, refit_period=2, keep_steps=keep_steps)
+    assert feed(filter, 0.1, 0.1) == feed(fresh, 0.1, 0.1)
+
+
+def test_kept_steps_hold_the_level_where_refits_alone_miss_it():
+    rng = np.random.default_rng(0)
+    rewards, coverages = rng.normal(0.5, 0.1, 620), []
+    for keep_steps in (None, False):
+        filter = Normalized(0.2, refit_period=10, surrogate=MEAN, keep_steps=keep_steps)
+        filter.calibrate(np.zeros((20, 1)), rewards[:20])
+        covered = []
+        for reward in rewards[20:]:
+            covered.append(reward <= (bound := filter.bound(X)).value)
+            filter.update(bound, reward)
+        coverages.append(np.mean(covered))
+    # A quantile of absolute residuals leaves only half of delta above the bound.
+    assert coverages == pytest.approx([0.8, 0.9], abs=0.03)
+
+
 def test_mondrian_keeps_groups_apart_and_falls_back():
     def query(group):
         return Query(np.zeros(1), group=group)
