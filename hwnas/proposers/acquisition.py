@@ -5,11 +5,16 @@ from typing import Literal
 
 import numpy as np
 
+from hwnas.conformal import Filter
 from hwnas.proposers.base import Proposer, View
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Trial
 
 Optimism = Literal["calibrated", "fixed", "mean"]
+_NO_WIDTH = (
+    "{} follows the bound of {}, and is random without one. The paper's method has "
+    "--filter=Normalized --filter.refit_period=1."
+)
 
 
 class BoundSeeker(Proposer):
@@ -24,6 +29,11 @@ class BoundSeeker(Proposer):
             f"proposer.optimism must be calibrated, fixed or mean, not {optimism}.",
         )
         self.optimism = optimism
+
+    def advice(self, filter: Filter) -> str | None:
+        if filter.learns_widths:
+            return None
+        return _NO_WIDTH.format(type(self).__name__, type(filter).__name__)
 
     def start(self, view: View) -> None:
         super().start(view)

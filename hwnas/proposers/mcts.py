@@ -1,5 +1,7 @@
 """Conformal-optimistic tree search (section 3.4c)."""
 
+import math
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,6 +11,19 @@ from hwnas.proposers.acquisition import BoundSeeker, Optimism
 from hwnas.proposers.base import View
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Trial, key_of
+
+
+@dataclass(eq=False)
+class _Edge(Node[Choices]):
+    unvisited: float | None = None
+
+    @property
+    def value(self) -> float:
+        """Until its first visit, its parent's. Zero would lie below most rewards, and the first
+        edge that was tried would then keep its lead whatever the others are worth."""
+        if self.visits or self.parent is None:
+            return super().value
+        return self.parent.value if self.unvisited is None else self.unvisited
 
 
 class MCTS(BoundSeeker):
@@ -22,6 +37,7 @@ class MCTS(BoundSeeker):
             committed candidates.
         optimism: `calibrated` follows the filter's multiplier, `fixed` keeps the one that the
             warm-up gave, and `mean` uses the prediction alone.
+        unvisited: The Q of an edge before its first visit. Null takes its parent's.
     """
 
     def __init__(
@@ -30,11 +46,17 @@ class MCTS(BoundSeeker):
         c_puct: float = 1.4,
         priors: Literal["policy", "uniform"] = "policy",
         optimism: Optimism = "calibrated",
+        unvisited: float | None = None,
     ) -> None:
         super().__init__(optimism)
         require(simulations > 0, f"proposer.simulations must be above 0, not {simulations}.")
         require(c_puct >= 0, f"proposer.c_puct must be 0 or more, not {c_puct}.")
+        require(
+            math.isfinite(unvisited or 0),
+            f"proposer.unvisited must be a reward or null, not {unvisited}.",
+        )
         self.simulations, self.c_puct, self.priors = simulations, c_puct, priors
+        self.unvisited = unvisited
 
     def start(self, view: View) -> None:
         super().start(view)
@@ -94,4 +116,5 @@ class MCTS(BoundSeeker):
             priors = self._policy.chances(node.state, states)
         else:
             priors = [1 / len(states) for _ in states]
-        return [Node(states[i], node, priors[i]) for i in rng.permutation(len(states))]
+        order = rng.permutation(len(states))
+        return [_Edge(states[i], node, priors[i], unvisited=self.unvisited) for i in order]

@@ -96,6 +96,32 @@ def test_the_three_settings_of_optimism(kind, optimism, best):
     assert proposer.ask(np.random.default_rng(0)) == {"x": best}
 
 
+def test_tree_search_compares_its_edges_wherever_the_rewards_lie():
+    def choices(shift, **options):
+        def bounds(proposals):
+            values = (shift + 0.01 * knobs["x"] for knobs in proposals)
+            return [Bound(Query(np.zeros(1)), value, value) for value in values]
+
+        proposer = MCTS(priors="uniform", **options)
+        proposer.start(View(Problem(Grid({"x": list(range(20))}), Accuracy()), bounds, 0))
+        return {proposer.ask(np.random.default_rng(seed))["x"] for seed in range(5)}
+
+    assert choices(-3) == choices(0.7) == {19}
+    assert len(choices(0.7, unvisited=0.0)) > 1
+
+
+def test_a_filter_with_no_widths_draws_advice():
+    assert Acquisition().advice(Normalized()) is None
+    assert MCTS().advice(ACI()).startswith("MCTS follows the bound of ACI")
+
+
+def test_a_policy_is_seeded_without_touching_the_gpus(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    network_loop(Layerwise(), SequentialPPO())
+    assert seeds == []
+
+
 @pytest.mark.parametrize("proposer", [Acquisition(), MCTS(simulations=60)])
 def test_directed_search_spends_one_feasible_evaluation_a_step(proposer):
     calls = []

@@ -122,7 +122,7 @@ class TwoActors(Proposer):
     def _build(self, configuration_inputs: int, state_size: int, scalar_critic: bool) -> None:
         knobs = self.space.knobs
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(derive_seed(self.view.seed, "policy"))
+            torch.default_generator.manual_seed(derive_seed(self.view.seed, "policy"))
             self._actors = (
                 Actor(configuration_inputs, [knob for knob in knobs if not knob.quantization]),
                 Actor(state_size, [knob for knob in knobs if knob.quantization]),
