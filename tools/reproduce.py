@@ -1,25 +1,30 @@
 """Runs one of the paper's experiments and prints its tables. The same command resumes it.
 
-E1: calibration (Tables 2 and 3).   tau: the sweep of the threshold.
-E2: solution quality, and false discards by replay (Table 4).   E3: coverage by depth (Table 5).
+E1: calibration (Tables 2 and 3), and solution quality.   tau: the sweep of the threshold.
+E2: false discards by replay (Table 4).   E3: coverage by depth (Table 5).
 E4: controllers (Table 6).   E5: directed search (Table 7), and Eq. 14's shaping.
+drift: how soon PPO leaves the region below tau, by its actors and by where tau is placed.
 """
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 from common import print_table
-from testbeds import FAMILIES, Lab
+from testbeds import ACTORS, FAMILIES, Lab
 
 from hwnas import Gate, conformal
 from hwnas.reports.curves import best_so_far, coverage_by_depth
 from hwnas.runs.summary import Tally
 from hwnas.search.replay import replay
 
-FILTERS = ("ACI", "AgACI", "Split", "SplitRecal", "GaussianProcess")
+FILTERS = ("ACI", "AgACI", "Split", "SplitRecal", "GaussianProcess", "Recall")
+REPLAYED = {name: getattr(conformal, name) for name in FILTERS}
+REPLAYED["ACI, raw rewards"] = partial(conformal.ACI, standardize=False)
 DELTAS = (0.05, 0.1, 0.2, 0.3)
 TAU_QUANTILES = (0.2, 0.35, 0.5, 0.7, 0.9)
 WARMUP = 100
@@ -40,65 +45,104 @@ def slashed(values) -> str:
 def probe(lab: Lab, family: str, seeds: int):
     """Unfiltered runs, and the rewards of their warm-ups, among which tau is placed."""
     arms = {"NoFilter": {"filter": "NoFilter"}}
-    runs = lab.run(f"probe-{family}", lab.macro(family), arms, seeds)["NoFilter"]
+    runs = lab.run(f"probe-{family}-{lab.actors}", lab.macro(family), arms, seeds)["NoFilter"]
     return runs, [trial.reward for run in runs for trial in run.trials[:WARMUP]]
 
 
-def sweep(lab: Lab, family: str, seeds: int):
+def placed(lab: Lab, family: str, seeds: int):
     unfiltered, rewards = probe(lab, family, seeds)
     tau = round(float(np.quantile(rewards, lab.tau_quantile)), 4)
-    arms = {
-        f"{name}-{delta}": {"filter": name, "filter.delta": delta, "gate.tau": tau}
-        for name, delta in product(FILTERS, DELTAS)
-    }
-    runs = lab.run(f"E1-{family}-tau{tau}", lab.macro(family), arms, seeds)
-    print(f"{FAMILIES[family]}, tau {tau}; each cell lists delta {DELTAS}")
-    return unfiltered, tau, {f: [summaries(runs[f"{f}-{d}"]) for d in DELTAS] for f in FILTERS}
+    print(f"{FAMILIES[family]}, {lab.actors} actors, tau {tau}; each cell lists delta {DELTAS}")
+    return unfiltered, tau
+
+
+def live_runs(lab: Lab, family: str, tau: float, name: str, seeds: int):
+    """A filter's summaries, by delta and then by seed."""
+    arms = {f"{name}-{d}": {"filter": name, "filter.delta": d, "gate.tau": tau} for d in DELTAS}
+    runs = lab.run(f"E1-{family}-{lab.actors}-tau{tau}", lab.macro(family), arms, seeds)
+    return [summaries(histories) for histories in runs.values()]
+
+
+def replays(unfiltered, tau: float, name: str, deltas=DELTAS):
+    gate = Gate(tau, warmup=WARMUP)
+    return [[replay(run, REPLAYED[name](delta), gate) for run in unfiltered] for delta in deltas]
+
+
+def calibration_cells(name: str, by_delta) -> list[str]:
+    if not REPLAYED[name]().delta_is_coverage:
+        return [""] * 5
+    coverage = np.array([measured(runs, "coverage") for runs in by_delta])
+    means = np.nanmean(coverage, axis=1)
+    errors = np.abs(means - (1 - np.array(DELTAS)))
+    return [
+        f"{errors.mean():.3f}", f"{errors.max():.3f}",
+        "yes" if (np.diff(means) < 0).all() else "no",
+        f"{np.nanstd(coverage, axis=1).max():.3f}", slashed(means),
+    ]  # fmt: skip
+
+
+def means_of(groups, name: str) -> str:
+    return slashed(np.nanmean(measured(runs, name)) for runs in groups)
 
 
 def calibration(lab: Lab, family: str, seeds: int) -> None:
-    rows = []
-    for name, by_delta in sweep(lab, family, seeds)[2].items():
-        coverage = np.array([measured(runs, "coverage") for runs in by_delta])
-        means = np.nanmean(coverage, axis=1)
-        errors = np.abs(means - (1 - np.array(DELTAS)))
+    (unfiltered, tau), rows = placed(lab, family, seeds), []
+    goals = np.array([s.best.reward for s in summaries(unfiltered)])
+    for name in FILTERS:
+        by_delta = live_runs(lab, family, tau, name, seeds)
+        gaps = np.array([[s.best.reward for s in runs] for runs in by_delta]) - goals
         rows.append([
-            name, f"{errors.mean():.3f}", f"{errors.max():.3f}",
-            "yes" if (np.diff(means) < 0).all() else "no",
-            f"{np.nanstd(coverage, axis=1).max():.3f}", slashed(means),
-            slashed(measured(runs, "prune_rate").mean() for runs in by_delta),
+            name, *calibration_cells(name, by_delta), means_of(by_delta, "prune_rate"),
+            f"{(gaps >= 0).sum()} of {gaps.size}", f"{gaps.mean():+.4f}",
         ])  # fmt: skip
     header = ["Filter", "Mean error", "Max error", "Monotone", "Max std", "Coverage", "Pruned"]
-    print_table(header, rows)
+    print_table([*header, "As good as unfiltered", "Best reward, less unfiltered"], rows)
 
 
 def quality(lab: Lab, family: str, seeds: int) -> None:
-    unfiltered, tau, live = sweep(lab, family, seeds)
-    goals, rows = np.array([s.best.reward for s in summaries(unfiltered)]), []
-    for name, by_delta in live.items():
-        gaps = np.array([[s.best.reward for s in runs] for runs in by_delta]) - goals
-        kind, gate = getattr(conformal, name), Gate(tau, warmup=WARMUP)
-        replays = [[replay(run, kind(delta), gate) for run in unfiltered] for delta in DELTAS]
-        measures = ("prune_rate", "false_discard_rate", "coverage", "good_lost")
+    (unfiltered, tau), rows = placed(lab, family, seeds), []
+    for name in REPLAYED:
+        by_delta = replays(unfiltered, tau, name)
+        kept = [run.best_kept for runs in by_delta for run in runs]
+        error, *_, coverage = calibration_cells(name, by_delta)
         rows.append([
-            name, f"{(gaps >= 0).sum()} of {gaps.size}", f"{gaps.mean():+.4f}",
-            *(slashed(np.nanmean(measured(runs, m)) for runs in replays) for m in measures),
+            name, f"{sum(kept)} of {len(kept)}",
+            *(means_of(by_delta, m) for m in ("prune_rate", "false_discard_rate", "good_lost")),
+            coverage, error,
         ])  # fmt: skip
-    live_columns = ["Live runs as good as unfiltered", "Best reward, less unfiltered"]
-    replayed = ["Replay: pruned", "False discard", "Coverage", "Good lost"]
-    print_table(["Filter", *live_columns, *replayed], rows)
+    header = ["Filter", "Best kept", "Pruned", "False discard", "Good lost", "Coverage"]
+    print_table([*header, "Mean error"], rows)
+
+
+def drift(lab: Lab, family: str, seeds: int) -> None:
+    rows = []
+    for actors in ACTORS:
+        unfiltered, _ = probe(replace(lab, actors=actors), family, seeds)
+        rewards = np.array([measured(run.trials, "reward") for run in unfiltered])
+        parts = rewards[:, :WARMUP], rewards[:, 2 * WARMUP : 3 * WARMUP], rewards[:, -WARMUP:]
+        for place, among in (("warm-up", parts[0]), ("whole run", rewards)):
+            tau = round(float(np.quantile(among, lab.tau_quantile)), 4)
+            runs = replays(unfiltered, tau, "ACI", [0.1])
+            rows.append([
+                actors, slashed(part.mean() for part in parts), place, tau,
+                slashed((part < tau).mean() for part in parts),
+                *(means_of(runs, m) for m in ("prune_rate", "false_discard_rate", "coverage")),
+            ])  # fmt: skip
+    print(f"{FAMILIES[family]}; cells list the first, third and last {WARMUP} proposals")
+    header = ["Actors", "Mean reward", "tau among", "tau", "Share below it"]
+    print_table([*header, "ACI's replay: pruned", "False discard", "Coverage"], rows)
 
 
 def thresholds(lab: Lab, family: str, seeds: int) -> None:
     taus = np.quantile(probe(lab, family, seeds)[1], TAU_QUANTILES).round(4).tolist()
     names = ("ACI", "SplitRecal")
     arms = {f"{n}-{tau}": {"filter": n, "gate.tau": tau} for n, tau in product(names, taus)}
-    runs, rows = lab.run(f"tau-{family}", lab.macro(family), arms, seeds), []
+    runs, rows = lab.run(f"tau-{family}-{lab.actors}", lab.macro(family), arms, seeds), []
     for name in names:
         by_tau = [summaries(runs[f"{name}-{tau}"]) for tau in taus]
-        columns = ((np.nanmean(measured(s, m)) for s in by_tau) for m in ("prune_rate", "coverage"))
+        columns = (means_of(by_tau, m) for m in ("prune_rate", "coverage"))
         best = (np.mean([summary.best.reward for summary in s]) for s in by_tau)
-        rows.append([name, *map(slashed, columns), slashed(best)])
+        rows.append([name, *columns, slashed(best)])
     print(f"{FAMILIES[family]}, delta 0.1; each cell lists tau {taus}, quantiles {TAU_QUANTILES}")
     print_table(["Filter", "Pruned", "Coverage", "Best reward"], rows)
 
@@ -155,17 +199,19 @@ def controllers(lab: Lab, family: str, seeds: int) -> None:
 
 
 def directed(lab: Lab, family: str, seeds: int) -> None:
-    period = 1 if not lab.small else 20 if family == "table" else 5
+    period = 1 if not lab.small else 10 if family == "table" else 5
     bound = {"filter": "Normalized", "filter.refit_period": period, "gate.warmup": 40}
     arms = {
         f"{name}-{optimism}": {"proposer": name, "proposer.optimism": optimism, **bound}
         for name, optimism in product(("Acquisition", "MCTS"), ("calibrated", "fixed", "mean"))
     }
+    arms["MCTS-unvisited0"] = arms["MCTS-calibrated"] | {"proposer.unvisited": 0.0}
     arms["PPO-terminal"] = {"proposer": "SequentialPPO", "proposer.terminal_only": True}
     arms |= {name: {"proposer": name} for name in ("Random", "Guided")}
     print(f"The surrogate is refitted every {period} evaluations.")
     if family == "table":
-        race(lab, "E5-table", lab.table(30), arms, (100, 200, 500, 1000), seeds)
+        budgets = (50, 100, 200, 300) if lab.small else (100, 200, 500, 1000)
+        race(lab, "E5-table", lab.table(30), arms, budgets, seeds)
         return
     config, keys = lab.layerwise(family, strong=True)
     memory_kb, budgets = (12, (40, 60, 80, 100)) if lab.small else (256, (100, 200, 500, 1000))
@@ -180,7 +226,7 @@ def directed(lab: Lab, family: str, seeds: int) -> None:
 
 EXPERIMENTS = {
     "E1": calibration, "tau": thresholds, "E2": quality, "E3": depths, "E4": controllers,
-    "E5": directed,
+    "E5": directed, "drift": drift,
 }  # fmt: skip
 
 
@@ -196,6 +242,7 @@ def main() -> None:
     parser.add_argument(
         "--tau_quantile", type=float, default=0.35, help="of the probe runs' warm-up rewards"
     )
+    parser.add_argument("--actors", choices=ACTORS, default="hidden", help="of the macro PPO")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--cache_dir", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/reproduce"))
@@ -204,8 +251,9 @@ def main() -> None:
         parser.error("only E4 and E5 run on the table")
     data = {args.family: args.data} if args.data else {}
     lab = Lab(
-        args.out, args.scale == "small", data, args.workers, args.cache_dir, args.tau_quantile
-    )
+        args.out, args.scale == "small", data, args.workers, args.cache_dir, args.tau_quantile,
+        args.actors,
+    )  # fmt: skip
     seeds = args.seeds or (8 if args.experiment == "E3" else 3)
     EXPERIMENTS[args.experiment](lab, args.family, seeds)
 

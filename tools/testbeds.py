@@ -8,22 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from common import data_file, resumable_map, shared_table
 
+import hwnas
+from hwnas.proposers.ppo import PPO
 from hwnas.runs.folder import load_history
 
 FAMILIES = {"lenet": "LeNet", "resnet": "ResNet", "mobilenet": "MobileNet"}
 WEAK = {"proxy.fraction": 0.1, "trainer.max_epochs": 5}
 STRONG = {"proxy.fraction": 0.3, "trainer.max_epochs": 15}
+SMALL_PROXY = {**WEAK, "proxy.max_images": 2000, "proxy.max_validation": 1000}
 SMALL_MACRO = {
-    "lenet": {},
-    "resnet": {"space.depths": [2, 3, 4], "space.widths": [4, 8], "proxy.max_validation": 1000},
-    "mobilenet": {
-        **WEAK,
-        "space.depths": [3, 4],
-        "space.widths": [8, 16, 32],
-        "proxy.max_validation": 1000,
-    },
+    "lenet": {**SMALL_PROXY, "space.widths": [4, 8, 16]},
+    "resnet": {**SMALL_PROXY, "space.depths": [2, 3, 4], "space.widths": [4, 8]},
+    "mobilenet": {**SMALL_PROXY, "space.depths": [3, 4], "space.widths": [8, 16, 32]},
 }
 SMALL_LAYERWISE = {
     "space.widths": [4, 8, 16],
@@ -34,6 +33,21 @@ SMALL_LAYERWISE = {
     "trainer.max_epochs": 3,
 }
 TABLE, TABLE_COST = "nb201_cifar10", "latency_raspi4_ms"
+ACTORS = {"hidden": "PPO", "linear": "testbeds.LinearPPO"}
+
+
+class LinearPPO(PPO):
+    """The smallest actors that the paper's text allows: no hidden layers. They learn slowly."""
+
+    def start(self, view) -> None:
+        super().start(view)
+        for actor in self._actors:
+            first, *_, last = actor.network
+            actor.network = torch.nn.Linear(first.in_features, last.out_features)
+            for parameter in actor.network.parameters():
+                torch.nn.init.zeros_(parameter)
+        parameters = torch.nn.ModuleList([*self._actors, self._critic]).parameters()
+        self._optimizer = torch.optim.Adam(parameters, self.lr, fused=True)
 
 
 @dataclass
@@ -46,6 +60,7 @@ class Lab:
     workers: int
     cache: Path | None
     tau_quantile: float
+    actors: str
 
     def images(self, family: str) -> tuple[str, dict]:
         if family not in self.data:
@@ -56,6 +71,7 @@ class Lab:
 
     def macro(self, family: str, strong: bool = False) -> tuple[str, dict]:
         config, keys = self.images(family)
+        keys |= {"proposer": ACTORS[self.actors]}
         return config, keys | (SMALL_MACRO[family] if self.small else STRONG if strong else {})
 
     def layerwise(self, family: str, strong: bool = False) -> tuple[str, dict]:
@@ -90,7 +106,7 @@ class Lab:
 
 
 def _search(config: str, folder: str, keys: str, seed: int) -> None:
-    import hwnas.cli.fit
+    import lightning  # noqa: F401
 
     gc.freeze()  # as the command does, so that the collection after each training is quick
     with redirect_stdout(io.StringIO()):
