@@ -21,7 +21,7 @@ from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
 from hwnas.targets.probes import choose_probes
 from hwnas.trials.limits import Limits
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 MANIFEST, TIMINGS, MODEL = "probes.json", "timings.csv", "latency.json"
 MIN_PROBES, MAX_PROBES = 12, 100
 MAX_PROBE_MS = 5000
@@ -104,7 +104,10 @@ def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Pro
         write_atomically(folder / f"{name}.tflite", file := serialize(untrained(lower(probe))))
         write_atomically(folder / f"{name}.cc", byte_array("hwnas_model", file))
     write_atomically(folder / TIMINGS, "probe,latency_ms\n" + "".join(f"{n},\n" for n in probes))
-    manifest = {"probes": {name: probe.as_data() for name, probe in probes.items()}}
+    manifest = {
+        "probes": {name: str(probe) for name, probe in probes.items()},
+        "architectures": {name: probe.as_data() for name, probe in probes.items()},
+    }
     write_versioned(folder / MANIFEST, FORMAT_VERSION, manifest)
     arena_kb = max(arena_bytes(lower(probe)) for probe in probes.values()) / 1024 + board.scratch_kb
     used = sorted({OPERATORS[op.kind].name for probe in probes.values() for op in lower(probe)})
@@ -114,7 +117,8 @@ def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Pro
 def _fit(folder: Path, path: Path) -> LatencyFit:
     stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")
     try:
-        probes = {name: lower(upgrades.architecture(one)) for name, one in stored["probes"].items()}
+        listed = stored.get("architectures", stored["probes"])
+        probes = {name: lower(upgrades.architecture(one)) for name, one in listed.items()}
     except (ValueError, TypeError, KeyError, AttributeError) as damage:
         raise HwnasError(f"{folder / MANIFEST} is damaged.") from damage
     timings = _read_timings(path, probes)

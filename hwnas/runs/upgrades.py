@@ -15,7 +15,11 @@ from hwnas.runs.identity import CONTENTS, Describer, RunIdentity, own_classes
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import amend
 
-FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {}
+FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+    "Split": {"standardize": False},
+    "Normalized": {"keep_steps": False},
+    "MCTS": {"unvisited": 0.0},
+}
 """By class, the value of each argument whose null now means something that format 1 did not do.
 The class keeps the argument as an attribute, and reads it only when it is used."""
 
@@ -31,7 +35,7 @@ def journal_line(line: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def architecture(stored: str | Mapping[str, Any]) -> Architecture:
-    """Model files and probes of format 1 hold the short string."""
+    """Earlier model files and probes hold only the short string."""
     if not isinstance(stored, str):
         return Architecture.from_data(stored)
     if parsed := Architecture.parse(stored):

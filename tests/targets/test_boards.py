@@ -64,7 +64,7 @@ def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
     assert "has timings for 0 probes" in refusal("calibrate", "probes")
     probes = json.loads(Path("probes/probes.json").read_text())["probes"]
     rows = [
-        f"{n.upper()}.tflite;{device_ms(Architecture.from_data(a)):.5f}".replace("tflite;", "|")
+        f"{n.upper()}.tflite;{device_ms(Architecture.parse(a)):.5f}".replace("tflite;", "|")
         .replace(".", ",")
         .replace(",|", ".tflite;")
         for n, a in probes.items()
