@@ -18,6 +18,7 @@ from hwnas.support.parts import amend
 FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "Split": {"standardize": False},
     "Normalized": {"keep_steps": False},
+    "Table": {"units": False},
     "MCTS": {"unvisited": 0.0},
 }
 """By class, the value of each argument whose null now means something that format 1 did not do.

@@ -26,6 +26,7 @@ class Table(Space):
         knob_columns: The knobs. Null means every column left of the accuracy. The other numeric
             columns are costs, except those named `accuracy_*`, which no searcher sees.
         accuracy_column: The column that an evaluation reads, from 0 to 1.
+        units: Read cells such as `10.5 ms` as costs. False leaves such columns out. Null is true.
     """
 
     def __init__(
@@ -33,12 +34,11 @@ class Table(Space):
         path: str,
         knob_columns: Sequence[str] | None = None,
         accuracy_column: str = "accuracy",
+        units: bool | None = None,
     ) -> None:
         self.path, self.knob_columns, self.accuracy_column = path, knob_columns, accuracy_column
-        sheet = read_sheet(Path(path).expanduser(), accuracy_column)
-        require(
-            len(sheet.rows) <= MAX_ROWS, f"{path} has more than the limit of {MAX_ROWS:,} rows."
-        )
+        self.units = units
+        sheet = read_sheet(Path(path).expanduser(), accuracy_column, MAX_ROWS)
         target = sheet.index(accuracy_column)
         scores = {target} | {i for i, name in enumerate(sheet.header) if _is_score(name)}
         wanted = range(target) if knob_columns is None else map(sheet.index, knob_columns)
@@ -60,14 +60,25 @@ class Table(Space):
             f"The knobs of {path} have more than the limit of {MAX_VALUES:,} values in all. If a "
             "column is an identifier or a cost, leave it out of space.knob_columns.",
         )
-        self._costs = {
-            name: sheet.numbers(column)
-            for column, name in enumerate(sheet.header)
-            if column not in scores and column not in knobs and sheet.is_numeric(column)
-        }
+        self._others = [c for c in range(len(sheet.header)) if c not in {*scores, *knobs}]
+        self._read_costs: dict[bool, dict[str, list[float]]] = {}
         self._branches = self._grow_tree()
         self._scores: dict[str, dict[tuple[Value, ...], float]] = {}
         self.known_scores()
+        for column in filter(sheet.is_numeric, self._others):  # refuses a bad cell now
+            if not sheet.has_units(column):
+                sheet.numbers(column)
+
+    @property
+    def _costs(self) -> dict[str, list[float]]:
+        sheet, units = self._sheet, self.units is not False
+        if units not in self._read_costs:
+            self._read_costs[units] = {
+                sheet.header[c]: sheet.quantities(c) if has_units else sheet.numbers(c)
+                for c in self._others
+                if (has_units := units and sheet.has_units(c)) or sheet.is_numeric(c)
+            }
+        return self._read_costs[units]
 
     def _grow_tree(self) -> dict[tuple[Value, ...], Knob]:
         branches = {}

@@ -1,14 +1,16 @@
 """Reads CSV files as people and spreadsheets save them."""
 
 import csv
-import io
 import math
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.units import UNITS, column_unit, split_unit
 
 MAX_BYTES = 64 << 20
 HEADER_SEARCH_ROWS = 50
@@ -53,6 +55,25 @@ class Sheet:
         """Mostly numbers, so that a stray word in it is an error and not a change of kind."""
         cells = [row[column] for row in self.rows if row[column]][:1000]
         return 2 * sum(_has_number(cell) for cell in cells) > len(cells)
+
+    def has_units(self, column: int) -> bool:
+        """Mostly numbers, some of which a unit follows."""
+        cells = [split_unit(row[column]) for row in self.rows if row[column]]
+        numbers = sum(_has_number(number) for number, _ in cells[:1000])
+        return 2 * numbers > len(cells[:1000]) and any(unit for _, unit in cells)
+
+    def quantities(self, column: int) -> list[float]:
+        """Numbers in the unit that the column's title names, or else in its commonest."""
+        texts, units = zip(*map(split_unit, self.texts(column)), strict=True)
+        measure, size = UNITS[own := column_unit(self.header[column], units)]
+        for row, unit in enumerate(units):
+            if UNITS[unit or own][0] != measure:
+                raise self.error(row, column, f"is in {unit}, but the column is in {own}")
+        rows = [
+            [*row[:column], t, *row[column + 1 :]] for row, t in zip(self.rows, texts, strict=True)
+        ]
+        values = zip(replace(self, rows=rows).numbers(column), units, strict=True)
+        return [float(f"{value * UNITS[unit or own][1] / size:.14g}") for value, unit in values]
 
     def numbers(self, column: int) -> list[float]:
         cells = self.texts(column)
@@ -112,32 +133,37 @@ def _has_number(cell: str) -> bool:
     return any(_number(cell, mark) is not None for mark in ".,")
 
 
-def read_sheet(path: Path, key_column: str) -> Sheet:
+def read_sheet(path: Path, key_column: str, max_rows: int = sys.maxsize - 1) -> Sheet:
     """The header is the first row that names `key_column`, under whichever separator shows it."""
     require(path.is_file(), f"There is no file {path}.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of 64 MiB.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        for separator in _SEPARATORS:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = enumerate(([cell.strip() for cell in row] for row in reader), start=1)
-            for line, cells in rows:
-                if key_column.lower() in map(str.lower, cells) and sum(map(bool, cells)) > 1:
-                    return _sheet(path, cells, [(n, row) for n, row in rows if any(row)])
-                if line == HEADER_SEARCH_ROWS:
-                    break
+        with path.open(encoding="utf-8-sig") as file:
+            for separator in _SEPARATORS:
+                file.seek(0)
+                reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+                # Cells repeat, and a string for each would take many times the file's size.
+                rows = enumerate(([sys.intern(c.strip()) for c in row] for row in reader), start=1)
+                for _, cells in islice(rows, HEADER_SEARCH_ROWS):
+                    if key_column.lower() in map(str.lower, cells) and sum(map(bool, cells)) > 1:
+                        filled = ((line, row) for line, row in rows if any(row) and row != cells)
+                        body = list(islice(filled, max_rows + 1))
+                        too_many = f"{path} has more than the limit of {max_rows:,} rows."
+                        require(len(body) <= max_rows, too_many)
+                        return _sheet(path, cells, body)
+            file.seek(0)
+            start = file.read(120).strip()
     except UnicodeDecodeError as error:
         raise HwnasError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except csv.Error as error:
         raise HwnasError(f"{path} cannot be read as CSV: {error}.") from error
     raise HwnasError(
         f"{path} has no header with a column '{key_column}' in its first {HEADER_SEARCH_ROWS} "
-        f"rows. It begins: {text[:120].strip()!r}"
+        f"rows. It begins: {start!r}"
     )
 
 
 def _sheet(path: Path, header: list[str], numbered: list[tuple[int, list[str]]]) -> Sheet:
-    numbered = [(line, row) for line, row in numbered if row != header]
     require(numbered, f"{path} has a header but no rows.")
     named = [column for column, name in enumerate(header) if name]
     for line, row in numbered:
