@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 import hwnas.data
 import hwnas.proposers.ppo  # noqa: F401  (a short class name resolves only once it is imported)
+from hwnas.config.empty_values import refuse_empty
 from hwnas.config.parse_errors import explain
 from hwnas.conformal import Filter
 from hwnas.data.batches import Augmentation
@@ -22,7 +23,7 @@ from hwnas.proposers import Proposer
 from hwnas.search.budget import MAX_FAILURES
 from hwnas.search.gate import Gate
 from hwnas.spaces import Space
-from hwnas.support.errors import HwnasError
+from hwnas.support.errors import HwnasError, require
 from hwnas.targets import Target
 from hwnas.tracking.weights_and_biases import Wandb
 from hwnas.training import Classifier, Loss, trainers
@@ -47,6 +48,7 @@ GROUPS: dict[str, type] = {
     "train": FullTraining,
     "wandb": Wandb,
 }
+_NEVER_NULL = ("seed_everything", "cache_max_mb")
 OBJECTS = "python_objects"
 
 
@@ -54,7 +56,7 @@ class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # an inner parser, trying one reading of a value
             super().error(message, ex)
-        keys = [action.dest for action in self._actions]
+        keys = {action.dest: getattr(action, "_typehint", None) for action in self._actions}
         raise HwnasError(explain(message, keys, {key: part[0] for key, part in PARTS.items()}))
 
 
@@ -111,6 +113,12 @@ class Parsed(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: object) -> None:
         self.config = parser.parse_args(self._words)
+        values = self.config.as_dict()
+        for key in (*_NEVER_NULL, *(key for key, part in PARTS.items() if part[1])):
+            require(values[key] is not None, f"{key} is empty. Give it a value, or leave it out.")
+        for key, kind in {**dict.fromkeys(PARTS), **GROUPS, "trainer": Trainer}.items():
+            if values[key]:
+                refuse_empty(key, kind, values[key])
 
     def _set_seed(self) -> None:
         """Every part draws from a private generator, so global state is left alone."""

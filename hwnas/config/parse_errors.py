@@ -4,20 +4,18 @@ import difflib
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 _INTERNAL = ("TrainingData", "Numbered", "InOrder")
-_KINDS = {
-    "int": "a whole number",
-    "float": "a number",
-    "str": "text",
-    "bool": "true or false",
-    "dict": 'a mapping such as {"name": 1}',
-    "NoneType": "null",
-}
+_KINDS: dict[object, str] = {
+    int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null",
+}  # fmt: skip
 
 
-def explain(message: str, keys: Sequence[str], parts: Mapping[str, type]) -> str:
-    """`keys` are the parser's own, and `parts` gives the base class of each that takes a class."""
+def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) -> str:
+    """`keys` gives the type of each of the parser's own, and `parts` the base class of each that
+    takes a class."""
     text = " ".join(message.split())
     key = ".".join(dict.fromkeys(re.findall(r"key \"([\w.]+)\"", text)))
     owner = _first(r"class_path '(?:[\w.]+\.)?(\w+)'", text)
@@ -34,20 +32,43 @@ def explain(message: str, keys: Sequence[str], parts: Mapping[str, type]) -> str
     unknown = _first(
         r"(?:unrecognized arguments: -*|Option '|does not accept option ')([\w.\-]+)", text
     )
+    part, _, inner = key.partition(".")
+    kinds = (c for c in _classes(parts[part]) if c.__name__ == owner) if part in parts else ()
+    known = next((inspect.signature(kind).parameters for kind in kinds), dict[str, Any]())
     if unknown and owner and key in parts:
-        kind = next((c for c in _classes(parts[key]) if c.__name__ == owner), None)
-        known = list(inspect.signature(kind).parameters) if kind else []
         listing = f" Its keys are: {', '.join(known)}." if known else ""
-        return f"{owner} has no key {key}.{unknown}.{_suggestion(unknown, known)}{listing}"
+        return f"{owner} has no key {key}.{unknown}.{_suggestion(unknown, [*known])}{listing}"
     if unknown and not owner:
         group = _first(r"Group '(\w+)'", text)
         name = f"{group}.{unknown}" if group else unknown
-        return f"There is no key '{name}'.{_suggestion(name, keys)} See hwnas fit --help."
-    if kinds := re.findall(r"Expected an? (?:<class '(\w+)'>|typing.Literal\[(.*?)\])", text):
-        wanted = " or ".join(_KINDS.get(kind, kind) or values for kind, values in kinds)
-        return f"{key} must be {wanted}, not {_first(r'value: (.*?)(?: - |$)', text)}."
+        return f"There is no key '{name}'.{_suggestion(name, [*keys])} See hwnas fit --help."
+    if name := _first(r"^Unexpected config: (\w+):$", text):
+        return f"{name} is empty. Give it a value, or leave it out."
+    value = _first(r"Got value: (.*?)(?: - |$)", text) or _first(r"Given value: (.*)", text)
+    if key == "limits" and (
+        name := _first(rf"'(\w+)'(?::|, val=) ?'?{re.escape(value or '')}", text)
+    ):
+        return f"limits.{name} must be a number with no unit, not {value}."
+    hint = known[inner].annotation if inner in known else keys.get(key)
+    if "Expected a" in text and (wanted := _in_words(hint)):
+        return f"{key} must be {wanted}, not {_first(r'Given value: (.*)', text) or value}."
     text = re.sub(r"Problem with given class_path '[\w.]+': |Parser key \"[\w.]+\": ", "", text)
     return f"{key}: {text}" if key else text
+
+
+def _in_words(hint: Any) -> str | None:
+    """None for a type that has no short name, such as a class."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return " or ".join(map(str, arguments))
+    if origin is dict:
+        return 'a mapping such as {"name": 1}'
+    inner = [_in_words(argument) or "" for argument in arguments]
+    if not origin or not all(inner):
+        return _KINDS.get(hint)
+    if origin in (Union, UnionType):
+        return ", or ".join(inner) if any("[" in text for text in inner) else " or ".join(inner)
+    return f"[{', '.join(inner)}]" if origin is tuple else f"[{inner[0]}, ...]"
 
 
 def _first(pattern: str, text: str) -> str | None:

@@ -14,5 +14,5 @@ def named_filter(name: str, delta: float) -> Filter:
         parsed = parser.parse_args([f"--filter={name}", f"--filter.delta={delta}"])
         built: Filter = parser.instantiate(parsed).filter
     except (jsonargparse.ArgumentError, ValueError) as error:
-        raise HwnasError(explain(str(error), [], {"filter": Filter})) from error
+        raise HwnasError(explain(str(error), {}, {"filter": Filter})) from error
     return built
