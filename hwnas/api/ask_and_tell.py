@@ -13,8 +13,9 @@ from hwnas.executors import Executor, Serial
 from hwnas.objectives import Accuracy, Objective
 from hwnas.proposers import Guided, Proposer
 from hwnas.proposers.problem import Problem
-from hwnas.runs.folder import Location, Storage
+from hwnas.runs.folder import Location, Storage, stored_header
 from hwnas.runs.summary import Summary
+from hwnas.runs.upgrades import restore_defaults
 from hwnas.search.budget import STOP_AFTER, Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
@@ -64,8 +65,10 @@ class Search:
         proposer, filter, gate = proposer or Guided(), filter or Recall(), gate or Gate()
         for part in (proposer, filter, gate, objective):
             require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
-        problem = Problem(space, objective or Accuracy(), limits)
         storage = None if run_dir is None else Storage(Path(run_dir).expanduser())
+        if storage and (begun := stored_header(storage.folder)):
+            restore_defaults([space, proposer, filter, gate, objective], begun.format)
+        problem = Problem(space, objective or Accuracy(), limits)
         budget = Budget(max_proposals, max_evaluations)
         self._loop = Loop(problem, proposer, filter, gate, int(seed), budget, storage)
         self._loop.open()

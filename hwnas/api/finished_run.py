@@ -1,6 +1,5 @@
 """What `train` and `export` read from a run's folder."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from hwnas.runs.folder import CONFIG, Location, load_history
 from hwnas.runs.winner import FOLDER
 from hwnas.search.resume import same_costs
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import quoted
 from hwnas.targets import Target
 from hwnas.training.full import FullEvaluator
 from hwnas.trials.limits import Limits, require_costs
@@ -29,7 +29,7 @@ class FinishedRun:
 
     def __init__(self, folder: Location, overrides: Overrides, used: Sequence[str]) -> None:
         self.folder = Path(folder).expanduser()
-        self.history, self.quoted = load_history(self.folder), shlex.quote(str(self.folder))
+        self.history, self.quoted = load_history(self.folder), quoted(self.folder)
         require(self.history.trials, f"{self.folder} has no trials yet.")
         pairs = as_pairs(overrides)
         if "target.name" in dict(pairs) and not isinstance(dict(pairs).get("target"), Target):

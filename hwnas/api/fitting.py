@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -19,7 +18,7 @@ from hwnas.runs.summary import Summary
 from hwnas.search.budget import Budget
 from hwnas.search.loop import Loop
 from hwnas.support.errors import require
-from hwnas.support.files import write_atomically
+from hwnas.support.files import quoted, write_atomically
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
@@ -58,21 +57,22 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     dumped["run_dir"] = str(folder.absolute())
     settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
     storage = Storage(folder, settings, training, data)
-    loop = Loop(problem, proposer, filter, gate, values.seed_everything, budget, storage)
-    try:
-        with closing(loop), closing(executor):
-            executor.start(evaluator)
-            if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
-                dumped["executor"]["init_args"]["workers"] = getattr(executor, "workers", None)
-            write_atomically(folder / CONFIG, resolved.as_yaml(dumped))
-            terminal.notice(f"Run folder: {folder}")
-            if advice := proposer.advice(filter):
-                terminal.notice(advice)
-            loop.open(terminal, WandbTracker(wandb, folder, dumped, terminal.notice))
-            loop.run(executor)
-    except BaseException as error:
-        error.add_note(f"To resume: hwnas fit --config {shlex.quote(str(folder / CONFIG))}")
-        raise
+    with closing(executor):
+        executor.start(evaluator)
+        if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
+            dumped["executor"]["init_args"]["workers"] = getattr(executor, "workers", None)
+        loop = Loop(problem, proposer, filter, gate, values.seed_everything, budget, storage)
+        try:
+            with closing(loop):
+                write_atomically(folder / CONFIG, resolved.as_yaml(dumped))
+                terminal.notice(f"Run folder: {folder}")
+                if advice := proposer.advice(filter):
+                    terminal.notice(advice)
+                loop.open(terminal, WandbTracker(wandb, folder, dumped, terminal.notice))
+                loop.run(executor)
+        except BaseException as error:
+            error.add_note(f"To resume: hwnas fit --config {quoted(folder / CONFIG)}")
+            raise
     summary = loop.summary()
     require(summary.best, _why_nothing_was_found(loop))
     return summary

@@ -1,5 +1,6 @@
 """`train`: fully trains a run's best candidates, and picks a winner among all its models."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.support.process import library_call
 from hwnas.training.full import FullEvaluator
 from hwnas.training.trained import MODEL, LoadedModel, TrainedModel
+from hwnas.trials.evaluator import InSharedFolder
 from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import Candidate, Trial, combined_front, rank, results
 
@@ -119,9 +121,11 @@ def train_all(
 
 
 def _execute(trials: Sequence[Trial], evaluator: FullEvaluator, executor: Executor) -> None:
+    evaluator.root.mkdir(exist_ok=True)
+    (token := evaluator.root / f".shared-{secrets.token_hex(4)}").touch()
     try:
         with closing(executor):
-            executor.start(evaluator)
+            executor.start(InSharedFolder(evaluator, token))
             for trial in trials:
                 candidate = Candidate({"trial": trial.number}, trial.costs, trial.architecture)
                 executor.submit(trial.number, candidate)
@@ -132,6 +136,8 @@ def _execute(trials: Sequence[Trial], evaluator: FullEvaluator, executor: Execut
     except BaseException as error:
         error.add_note("The same command resumes from the last checkpoint.")
         raise
+    finally:
+        token.unlink()
 
 
 def _listed(trials: Sequence[Trial]) -> str:

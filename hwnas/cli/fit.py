@@ -1,7 +1,6 @@
 """`hwnas fit`."""
 
 import gc
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from hwnas.cli.arguments import config_and_overrides
 from hwnas.config.files import read_config
 from hwnas.runs.folder import CONFIG
 from hwnas.support.errors import require
+from hwnas.support.files import quoted
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -21,10 +21,10 @@ def main(arguments: Sequence[str]) -> None:
     print(f"\nThe search ended: {summary.stopped}.", *str(summary).splitlines(), sep="\n  ")
     if has_networks:
         print("These accuracies are from short trainings, which only rank candidates.")
-    print(f"\nNext:\n  See the run:    hwnas report {shlex.quote(str(folder))}")
+    print(f"\nNext:\n  See the run:    hwnas report {quoted(folder)}")
     if has_networks:
-        print(f"  Train the best: hwnas train {shlex.quote(str(folder))}")
+        print(f"  Train the best: hwnas train {quoted(folder)}")
     if str(summary.stopped).startswith("max_"):
-        saved, again = read_config(folder / CONFIG), shlex.quote(str(folder / CONFIG))
+        saved, again = read_config(folder / CONFIG), quoted(folder / CONFIG)
         more = (f"--{k}={2 * saved[k]}" for k in ("max_proposals", "max_evaluations") if saved[k])
         print(f"  Search longer:  hwnas fit --config {again}", *more)

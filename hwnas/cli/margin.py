@@ -1,11 +1,11 @@
 """`hwnas margin`."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from hwnas.cli.arguments import Parser, config_and_overrides
 from hwnas.support.errors import require
+from hwnas.support.files import quoted
 
 _OTHER_KEYS = (
     "All other keys are those of hwnas fit, starting with --config. Trainings are cached, so the "
@@ -42,5 +42,5 @@ def main(arguments: Sequence[str]) -> None:
         f"\nMargin {found.value:.4g} at coverage {found.coverage}, from the {found.tasks} tasks "
         f"that reached a solution. Calibration took {scores:,} scores.\nIt holds for tasks drawn "
         "like these, on the path that the unpruned search takes.\n\n"
-        f"Next:  hwnas fit {shlex.join([*keys, f'--proposer.margin={options.out}'])}"
+        f"Next:  hwnas fit {quoted(*keys, f'--proposer.margin={options.out}')}"
     )

@@ -1,6 +1,5 @@
 """`hwnas train`."""
 
-import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import hwnas
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.runs.winner import Finalist, Winner
+from hwnas.support.files import quoted
 from hwnas.trials.trial import Trial, main_costs
 
 _OTHER_KEYS = (
@@ -52,7 +52,7 @@ def _print_winner(winner: Winner, options: Namespace) -> None:
     print(f"\nThis run's models, on {winner.validation_images:,} validation images:")
     print_table(["trial", "epochs", "proxy", "float", "int8", "fine-tuned", *costs, ""], rows)
     _print_agreement([one for one in winner.finalists if not one.set_aside])
-    run = shlex.quote(str(options.run))
+    run = quoted(options.run)
     print(f"\n{winner}\n\nNext:  hwnas export {run}")
     if options.trial and winner.trial not in options.trial:
         print(f"Or for the one that you picked:  hwnas export {run} --trial {options.trial[0]}")

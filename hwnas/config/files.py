@@ -32,7 +32,12 @@ def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
         return {}
     keys, found = flat_settings(content), {"run_dir": str(path.parent)}
     for key in PATH_KEYS if keys.get("run_dir") else ():
-        if isinstance(old := keys.get(key), str) and not Path(old).exists():
+        if isinstance(old := keys.get(key), str) and _is_gone(old, keys["run_dir"]):
             moved = os.path.normpath(path.parent.absolute() / os.path.relpath(old, keys["run_dir"]))
             found |= {key: moved} if Path(moved).exists() else {}
     return found
+
+
+def _is_gone(path: str, run_dir: str) -> bool:
+    """One on another drive than the run has no place relative to it."""
+    return not Path(path).exists() and Path(path).drive == Path(run_dir).drive

@@ -3,17 +3,11 @@
 from abc import ABC, abstractmethod
 from collections import deque
 
-import joblib
-
+from hwnas.support.cores import cores, threads_within
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.trials.evaluator import Evaluator, attempt
 from hwnas.trials.trial import Candidate, Outcome
-
-
-def cores() -> int:
-    """Physical cores that this process may use, container quotas included."""
-    return int(joblib.cpu_count(only_physical_cores=True))
 
 
 class Executor(Part, ABC):
@@ -44,7 +38,7 @@ class Serial(Executor):
 
     Args:
         workers: Always 1.
-        threads: Threads for each training. Null takes every core.
+        threads: Threads for each training. Null takes every core, up to OMP_NUM_THREADS.
     """
 
     def __init__(self, workers: int | None = 1, threads: int | None = None) -> None:
@@ -53,11 +47,11 @@ class Serial(Executor):
             f"Serial has one worker, not {workers}. Add --executor=Processes for more.",
         )
         require(threads is None or threads > 0, "executor.threads must be above 0.")
-        self.workers, self.threads = 1, threads or cores()
+        self.workers, self.threads = 1, threads or threads_within(cores())
         self._queue: deque[tuple[int, Candidate]] = deque()
 
     def start(self, evaluator: Evaluator) -> None:
-        self._evaluator = evaluator
+        self._evaluator, _ = evaluator, evaluator.gpus  # refuses a GPU that is not here
 
     def submit(self, number: int, candidate: Candidate) -> None:
         self._queue.append((number, candidate))

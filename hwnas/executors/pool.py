@@ -1,5 +1,6 @@
 """Scheduling and retries that every parallel executor shares."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable
@@ -16,6 +17,10 @@ LOOKAHEAD = 4
 
 class WorkerLostError(Exception):
     """A worker died or ran out of time. The candidate may be innocent."""
+
+
+class NoRoomError(Exception):
+    """A worker could not be placed. Its candidate is innocent."""
 
 
 class Worker(ABC):
@@ -37,7 +42,10 @@ class _Job:
 
 
 class Pool(Executor):
-    """Workers start when they are first needed, so a run served by the cache starts none."""
+    """Workers start when they are first needed, so a run served by the cache starts none. If there
+    is no longer room for all of them, the rest go on, and the window stays as it was."""
+
+    _trains_here = True  # so this process knows which cached results a worker would find
 
     def __init__(
         self,
@@ -50,7 +58,7 @@ class Pool(Executor):
         """
         Args:
             workers: Evaluations that run at once. Null chooses from the hardware.
-            threads: Threads for each worker. Null divides the cores among the workers.
+            threads: Threads for each worker. Null divides the cores, up to OMP_NUM_THREADS each.
             lookahead: Candidates sent out for each worker before the oldest result is needed.
                 More keeps workers busier; fewer gives the proposer and filter fresher results.
             timeout_s: The time limit of one attempt. Null means none.
@@ -75,6 +83,10 @@ class Pool(Executor):
     @abstractmethod
     def _new_worker(self, slot: int) -> Worker: ...
 
+    def _capacity(self) -> int:
+        """How many workers there is room for now."""
+        return self._size
+
     def for_full_training(self, trainings: int, data_bytes: int) -> Executor:
         self.workers, self.timeout_s = min(trainings, self.workers or 1), None
         return self
@@ -87,7 +99,7 @@ class Pool(Executor):
         self._waiters = ThreadPoolExecutor(self._size)
 
     def submit(self, number: int, candidate: Candidate) -> None:
-        if known := self._evaluator.known_outcome(candidate, self._threads):
+        if self._trains_here and (known := self._evaluator.known_outcome(candidate, self._threads)):
             self._done.append((number, known))
         else:
             self._queue.append(_Job(number, candidate, self._evaluator.shared_work(candidate)))
@@ -99,8 +111,13 @@ class Pool(Executor):
             slot, job = self._running.pop(future)
             try:
                 self._done.append((job.number, future.result()))
+            except NoRoomError as error:
+                self._slots.pop(slot).kill()
+                self._queue.insert(0, job)
+                self._shrink(len(self._slots), error)
             except WorkerLostError as loss:
                 self._slots.pop(slot).kill()
+                self._shrink(self._capacity(), loss)
                 job.losses += 1
                 if job.losses <= self.retries:
                     self._queue.insert(0, job)
@@ -118,6 +135,12 @@ class Pool(Executor):
         for state in (self._slots, self._queue, self._done, self._running):
             state.clear()
 
+    def _shrink(self, size: int, cause: Exception) -> None:
+        require(size > 0, f"No worker is left, and there is no room for another: {cause}.")
+        if size < self._size:
+            print(f"Going on with {size} of {self.workers} workers: {cause}.", file=sys.stderr)
+            self._size = size
+
     def _dispatch(self) -> None:
         while len(self._running) < self._size:
             busy = {job.shared_work for _, job in self._running.values()} - {None}
@@ -125,7 +148,8 @@ class Pool(Executor):
             if job is None:
                 return
             self._queue.remove(job)
-            slot = min(set(range(self._size)) - {slot for slot, _ in self._running.values()})
+            taken = {slot for slot, _ in self._running.values()}
+            slot = min(self._slots.keys() - taken or {*range(len(taken) + 1)} - taken)
             self._running[self._launch(slot, job.candidate)] = slot, job
 
     def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
@@ -135,4 +159,6 @@ class Pool(Executor):
         return self._waiters.submit(self._slots[slot].evaluate, candidate)
 
     def _next_finished(self) -> Future[Outcome]:
-        return wait(self._running, return_when=FIRST_COMPLETED).done.pop()
+        while not (done := wait(self._running, 1, FIRST_COMPLETED).done):
+            pass  # on Windows, Ctrl-C cannot end a wait that has no limit
+        return done.pop()

@@ -13,8 +13,9 @@ from typing import Any, cast
 import cloudpickle
 import psutil
 
-from hwnas.executors.base import Executor, Serial, cores
+from hwnas.executors.base import Executor, Serial
 from hwnas.executors.pool import Pool, Worker, WorkerLostError
+from hwnas.support.cores import cores, threads_within
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError
 from hwnas.trials.evaluator import Evaluator, attempt
@@ -44,7 +45,7 @@ class Processes(Pool):
         most = WORKERS_PER_GPU * evaluator.gpus or MAX_AUTO_WORKERS
         fitting = max(1, psutil.virtual_memory().total // WORKER_BYTES)
         workers = 1 if self._inline else self.workers or min(cores(), most, fitting)
-        return workers, self.threads or max(1, cores() // workers)
+        return workers, self.threads or threads_within(cores() // workers)
 
     def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
         if not self._inline:
@@ -56,7 +57,7 @@ class Processes(Pool):
     def _new_worker(self, slot: int) -> Worker:
         self._shipment = self._shipment or cloudpickle.dumps(self._evaluator)
         variables = {**os.environ, **environment(self._threads)}
-        if gpus := self._evaluator.gpus:
+        if (gpus := self._evaluator.gpus) and self._evaluator.gpu_wish.index is None:
             visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
             devices = visible.split(",") if visible else [str(index) for index in range(gpus)]
             variables["CUDA_VISIBLE_DEVICES"] = devices[slot % gpus]
@@ -71,7 +72,9 @@ class _Process(Worker):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=variables,
-            start_new_session=True,  # Ctrl-C is for the parent, which then stops its workers
+            # Ctrl-C is for the parent, which then stops its workers. The second is for Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def evaluate(self, candidate: Candidate) -> Outcome:

@@ -2,17 +2,21 @@
 
 import gc
 import logging
+import time
 import warnings
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, cast
 
-from hwnas.executors.base import cores
-from hwnas.executors.pool import LOOKAHEAD, Pool, Worker, WorkerLostError
+from hwnas.executors.pool import LOOKAHEAD, NoRoomError, Pool, Worker, WorkerLostError
+from hwnas.support.cores import cores, threads_within
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import replaced, settings_kept
 from hwnas.trials.evaluator import Evaluator, attempt
 from hwnas.trials.trial import Candidate, Outcome
+
+PLACEMENT_S = 120.0
 
 
 class Ray(Pool):
@@ -23,7 +27,7 @@ class Ray(Pool):
             on the loopback interface.
         gpus_per_worker: Each worker's share of a GPU. Null is a quarter where the cluster has GPUs.
         workers: Evaluations that run at once. Null fills the cluster.
-        threads: Cores for each worker. Null divides the cluster's cores, up to 4 each.
+        threads: Cores for each worker. Null is the most, up to 4, that leaves room for all.
         lookahead: Candidates sent out for each worker before the oldest result is needed.
         timeout_s: The time limit of one attempt. Null means none.
         retries: Further attempts after a worker dies or runs out of time.
@@ -50,21 +54,38 @@ class Ray(Pool):
         if not ray.is_initialized():
             connect(self.address, cpus=max(cores(), (self.workers or 1) * (self.threads or 1)))
             self._owns_connection = True
-        resources = ray.cluster_resources()
-        cpus, gpus = int(resources.get("CPU", 0)), resources.get("GPU", 0)
+        wish, nodes = evaluator.gpu_wish, self._nodes()
+        has_gpus = any(gpus for _, gpus in nodes)
         if self.gpus_per_worker is None:
-            self.gpus_per_worker = 0.25 if gpus else 0.0
-        room = cpus // (self.threads or 1)
-        if self.gpus_per_worker:
-            room = min(room, int(gpus / self.gpus_per_worker))
+            self.gpus_per_worker = 0.25 if has_gpus and wish.allowed else 0.0
+        require(
+            wish.index is None,
+            "Ray gives each worker its GPU, so trainer.devices must be 1 and not name one.",
+        )
+        require(
+            self.gpus_per_worker or not wish.required,
+            "trainer.accelerator asks for a GPU, but the cluster has none or "
+            "executor.gpus_per_worker is 0.",
+        )
+        self._trains_here = self.address is None and not has_gpus
+        room = places(nodes, self.threads or 1, self.gpus_per_worker)
         workers = self.workers or room
+        sizes = ", ".join(f"{cpus} cores with {gpus} GPUs" for cpus, gpus in nodes)
         require(
             0 < workers <= room,
-            f"The cluster's {cpus} cores and {gpus:g} GPUs have room for {room} workers. Lower "
-            "executor.workers, executor.threads or executor.gpus_per_worker, or add nodes.",
+            f"The cluster's nodes ({sizes}) have room for {room} workers. Lower executor.workers, "
+            "executor.threads or executor.gpus_per_worker, or add nodes.",
         )
         self._shipment = ray.put(evaluator)
-        return workers, self.threads or min(4, cpus // workers)
+        fitting = (n for n in range(1, 5) if places(nodes, n, self.gpus_per_worker) >= workers)
+        return workers, self.threads or threads_within(max(fitting))
+
+    def _nodes(self) -> list[tuple[int, int]]:
+        resources = (node["Resources"] for node in self._ray.nodes() if node["Alive"])
+        return [(int(one.get("CPU", 0)), int(one.get("GPU", 0))) for one in resources]
+
+    def _capacity(self) -> int:
+        return places(self._nodes(), self._threads, self.gpus_per_worker or 0.0)
 
     def _new_worker(self, slot: int) -> Worker:
         actors = self._ray.remote(_Actor).options(
@@ -72,13 +93,29 @@ class Ray(Pool):
             num_gpus=self.gpus_per_worker,
             runtime_env={"env_vars": environment(self._threads)},
         )
-        return _Remote(self._ray, actors.remote(self._shipment, self._threads), self.timeout_s)
+        return _Remote(self._ray, actors.remote(), self._start_up, self.timeout_s)
+
+    def _start_up(self, actor: Any) -> None:
+        placed, deadline = actor.placed.remote(), time.monotonic() + PLACEMENT_S
+        while not self._ray.wait([placed], timeout=1)[0]:
+            if self._capacity() < len(self._slots):  # Ray notices a dead node some seconds late
+                raise NoRoomError("a node has left the cluster")
+            if time.monotonic() > deadline:
+                raise NoRoomError(f"no node had room for a worker within {PLACEMENT_S:g} s")
+        self._ray.get(actor.load.remote(self._shipment, self._threads))
 
     def close(self) -> None:
         super().close()
         if self._owns_connection:
             self._ray.shutdown()
             self._owns_connection = False
+
+
+def places(nodes: Sequence[tuple[int, int]], threads: int, gpu_share: float) -> int:
+    """How many workers nodes of these cores and GPUs hold. None spans two nodes or GPUs."""
+    if not gpu_share:
+        return sum(cpus // threads for cpus, _ in nodes)
+    return sum(min(cpus // threads, gpus * int(1 / gpu_share + 1e-9)) for cpus, gpus in nodes)
 
 
 def _variables(local: bool) -> dict[str, str]:
@@ -118,25 +155,30 @@ def _do_nothing(*args: object, **kwargs: object) -> None:
 
 
 class _Actor:
-    def __init__(self, evaluator: Evaluator, threads: int) -> None:
+    def placed(self) -> None:
+        """Answers as soon as a node has room for it."""
+
+    def load(self, evaluator: Evaluator, threads: int) -> None:
         self.evaluator, self.threads = evaluator, threads
         gc.freeze()
-
-    def ready(self) -> None:
-        """Answers once the evaluator is loaded, so that start-up is outside the time limit."""
 
     def evaluate(self, candidate: Candidate) -> Outcome:
         return attempt(self.evaluator, candidate, self.threads)
 
 
 class _Remote(Worker):
-    def __init__(self, ray: Any, actor: Any, timeout_s: float | None) -> None:
-        self._ray, self._actor, self._timeout_s = ray, actor, timeout_s
+    def __init__(
+        self, ray: Any, actor: Any, start_up: Callable[[Any], None], timeout_s: float | None
+    ) -> None:
+        self._ray, self._actor, self._start_up, self._timeout_s = ray, actor, start_up, timeout_s
+        self._is_ready = False
 
     def evaluate(self, candidate: Candidate) -> Outcome:
         ray = self._ray
         try:
-            ray.get(self._actor.ready.remote())
+            if not self._is_ready:  # start-up is outside the time limit
+                self._start_up(self._actor)
+                self._is_ready = True
             result = self._actor.evaluate.remote(candidate)
             return cast(Outcome, ray.get(result, timeout=self._timeout_s))
         except ray.exceptions.GetTimeoutError as error:

@@ -8,13 +8,12 @@ import numpy as np
 from hwnas.conformal import Filter, Query, Recall
 from hwnas.objectives import Accuracy
 from hwnas.proposers.problem import Problem
-from hwnas.search.budget import Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
 from hwnas.search.sequence import InOrder, Numbered
 from hwnas.support.errors import missing_extra, require
 from hwnas.trials.evaluator import checked
-from hwnas.trials.trial import Choices, Outcome, Trial
+from hwnas.trials.trial import Outcome, Trial
 
 try:
     import optuna
@@ -48,7 +47,8 @@ def optimize(
             count towards the warm-up.
         objective: Reads `trial.params`, or suggests the same parameters again.
         distributions: The parameters that the filter sees. They are drawn before the objective.
-        n_trials: Proposals, pruned ones included.
+        n_trials: Proposals, pruned ones included. A sampler that runs out, or `study.stop()`, ends
+            them sooner.
         filter: `Recall` by default.
         gate: A numeric `tau` is in the objective's own units and direction.
         seed: Seeds the audits and the surrogate.
@@ -60,62 +60,50 @@ def optimize(
     gate = copy.copy(gate or Gate())
     if not isinstance(gate.tau, str):
         gate.tau *= sign
-    earlier, proposer = study.get_trials(deepcopy=False), _Study(study, distributions, sign)
-    problem = Problem(Numbered(proposer.describe), Accuracy())
-    budget = Budget(len(earlier) + max(n_trials, 0) or None, max_idle=None)
-    loop = Loop(problem, proposer, filter or Recall(), gate, seed, budget)
+    drawn: list[Mapping[str, object]] = []
 
-    def outcome(value: float | None) -> Outcome:
-        return checked(Outcome(None if value is None else sign * value))
+    def describe(index: int) -> Query:
+        params = drawn[index] if index < len(drawn) else {}
+        return Query(np.concatenate([_encode(d, params, n) for n, d in distributions.items()]))
 
-    for index, old in enumerate(earlier):  # all of them, so that no audit's coin is used twice
+    def offer(params: Mapping[str, object], probability: float | None = None) -> Trial:
+        drawn.append(params)
+        return loop.offer({"index": len(drawn) - 1}, probability)
+
+    def tell(proposal: Trial, value: float | None) -> None:
+        loop.tell(proposal.number, checked(Outcome(None if value is None else sign * value)))
+
+    def gated(trial: optuna.Trial) -> float:
+        proposal = offer({name: _suggest(trial, name, d) for name, d in distributions.items()})
+        if proposal.bound is not None:
+            trial.set_user_attr("hwnas_bound", sign * proposal.bound)
+            trial.set_user_attr("hwnas_probability", proposal.probability)
+        if proposal.status == "pruned":
+            raise optuna.TrialPruned("Its bound misses tau.")
+        value = None
+        try:
+            return (value := float(objective(trial)))
+        finally:
+            tell(proposal, value)
+
+    loop = Loop(Problem(Numbered(describe), Accuracy()), InOrder(), filter or Recall(), gate, seed)
+    for old in study.get_trials(deepcopy=False):  # all, so that no audit's coin is used twice
         same = all(old.distributions.get(name) == d for name, d in distributions.items())
         usable = same and old.state == TrialState.COMPLETE
-        proposer.params[index] = old.params if usable else {}
         chance = old.user_attrs.get("hwnas_probability", 1.0)
-        loop.adopt({"index": index}, outcome(old.value if usable else None), chance)
-    for proposal in iter(loop.ask, None) if n_trials > 0 else ():
-        trial, value = proposer.annotated(proposal), None
-        try:
-            value = float(objective(trial))
-        except optuna.TrialPruned:
-            study.tell(trial, state=TrialState.PRUNED)
-        except BaseException:
-            study.tell(trial, state=TrialState.FAIL)
-            raise
-        else:
-            study.tell(trial, value)
-        loop.tell(proposal.number, outcome(value))
+        tell(offer(old.params if usable else {}, chance), old.value if usable else None)
+    study.optimize(gated, n_trials)
 
 
-class _Study(InOrder):
-    """Proposes what the study's sampler draws, and tells the study what the gate pruned."""
-
-    def __init__(
-        self, study: optuna.Study, distributions: Mapping[str, BaseDistribution], sign: int
-    ) -> None:
-        self._study, self._distributions, self._sign = study, dict(distributions), sign
-        self.params: dict[int, Mapping[str, object]] = {}
-
-    def describe(self, index: int) -> Query:
-        params = self.params.get(index, {})
-        encoded = (_encode(d, params, name) for name, d in self._distributions.items())
-        return Query(np.concatenate([*encoded]))
-
-    def ask(self, rng: np.random.Generator) -> Choices:
-        self._latest = self._study.ask(self._distributions)
-        self.params[self._count] = self._latest.params
-        return super().ask(rng)
-
-    def tell(self, trial: Trial) -> None:
-        if trial.status == "pruned":
-            self._study.tell(self.annotated(trial), state=TrialState.PRUNED)
-
-    def annotated(self, proposal: Trial) -> optuna.Trial:
-        if proposal.bound is not None:
-            self._latest.set_user_attr("hwnas_bound", self._sign * proposal.bound)
-            self._latest.set_user_attr("hwnas_probability", proposal.probability)
-        return self._latest
+def _suggest(trial: optuna.Trial, name: str, distribution: BaseDistribution) -> object:
+    match distribution:
+        case CategoricalDistribution(choices=choices):
+            return trial.suggest_categorical(name, choices)
+        case IntDistribution(low=low, high=high, step=step, log=log):
+            return trial.suggest_int(name, low, high, step=step, log=log)
+    assert isinstance(distribution, FloatDistribution)
+    d = distribution
+    return trial.suggest_float(name, d.low, d.high, step=d.step, log=d.log)
 
 
 def _encode(distribution: BaseDistribution, params: Mapping[str, object], name: str) -> list[float]:

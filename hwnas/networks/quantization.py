@@ -21,5 +21,20 @@ def weight_scales(op: Op, weight: Tensor) -> Tensor:
 def fake_quantize_weight(op: Op, weight: Tensor) -> Tensor:
     """The weight rounded to the operation's bit-width, still as floats."""
     scales, limit = weight_scales(op, weight), largest_level(op.bits)
+    if weight.device.type == "mps":
+        return _rounded(weight, scales.view(-1, *[1] * (weight.ndim - 1)), 0, -limit, limit)
     zero_points = torch.zeros_like(scales, dtype=torch.int32)
     return torch.fake_quantize_per_channel_affine(weight, scales, zero_points, 0, -limit, limit)
+
+
+def fake_quantize_activation(tensor: Tensor, scale: float, zero_point: int) -> Tensor:
+    if tensor.device.type == "mps":
+        return _rounded(tensor, torch.tensor(scale), zero_point, -128, 127)
+    return torch.fake_quantize_per_tensor_affine(tensor, scale, zero_point, -128, 127)
+
+
+def _rounded(x: Tensor, scale: Tensor, zero_point: int, low: int, high: int) -> Tensor:
+    """What PyTorch's kernels give, for Apple's GPU, which lacks them."""
+    levels = (x.detach() * (1 / scale)).round() + zero_point
+    clamped = levels.clamp(low, high)
+    return (clamped - zero_point) * scale + (x - x.detach()) * (levels == clamped)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -135,9 +135,12 @@ class RunFolder(Tracker):
     def trial(self, trial: Trial, tally: Tally) -> None:
         self._unwritten.append(trial)
         if self._refreshed_at and time.monotonic() - self._refreshed_at > REFRESH_S:
-            with self._writing(), (self.path / TRIALS).open("ab") as file:
-                file.write(trials_csv(self.history.header, self._unwritten, titled=False).encode())
-            self._write_summary(tally.summary())
+            rows = trials_csv(self.history.header, self._unwritten, titled=False)
+            # On Windows, a spreadsheet locks the file that it shows. The rows then wait.
+            with self._writing(), suppress(PermissionError):
+                with (self.path / TRIALS).open("ab") as file:
+                    file.write(rows.encode())
+                self._write_summary(tally.summary())
 
     def live(self, tally: Tally) -> None:
         self._rewrite(self._unwritten, tally.summary())

@@ -17,9 +17,8 @@ from hwnas.conformal import Bound, Filter
 from hwnas.executors.base import Executor
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.problem import Problem
-from hwnas.runs import upgrades
 from hwnas.runs.events import Header, Proposal, Result
-from hwnas.runs.folder import RunFolder, Storage, stored_header
+from hwnas.runs.folder import RunFolder, Storage
 from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
@@ -49,8 +48,6 @@ class Loop:
         parts: dict[str, object] = {"seed": seed, "proposer": proposer, "filter": filter}
         parts |= {"gate": gate, "space": problem.space, "objective": problem.objective}
         parts |= ({"target": problem.target} if problem.target else {}) | {"limits": problem.limits}
-        if storage and (stored := stored_header(storage.folder)):
-            upgrades.restore_defaults(parts.values(), stored.format)
         self.gate = gate.start(filter, seed, proposer.default_warmup)
         proposer.start(View(problem, self._bounds, seed))
         header = self._header(filter, storage.data if storage else "")
@@ -87,8 +84,7 @@ class Loop:
                 return trial
         with self._blas.limit(limits=1):
             if window is None:
-                for number in [n for n in self._unfed if self.trials[n].status != "pending"]:
-                    self._feed(number)
+                self._feed_arrived()
             while not self.stopped:
                 if reason := self.budget.reached(len(self.trials), self.spent):
                     self.stopped = reason  # nothing more is fed, so a larger budget goes on alike
@@ -118,12 +114,12 @@ class Loop:
         self._remember(trial)
         self._publish()
 
-    def adopt(self, knobs: Choices, outcome: Outcome, probability: float = 1.0) -> None:
-        """Takes in a candidate that was evaluated elsewhere, with the chance that it had."""
+    def offer(self, knobs: Choices, probability: float | None = None) -> Trial:
+        """In place of `ask`, for a caller that draws its own candidates. With a `probability`, this
+        one was already evaluated elsewhere with that chance, and is not pruned."""
         with self._blas.limit(limits=1):
-            trial = self._admit(knobs, may_prune=False, probability=probability)
-            self.tell(trial.number, outcome)
-            self._feed(trial.number)
+            self._feed_arrived()
+            return self._admit(knobs, probability is None, probability)
 
     def known_outcome(self, trial: Trial) -> Outcome | None:
         """What an earlier training of the same candidate gave."""
@@ -275,6 +271,10 @@ class Loop:
             self.spent += 1
         else:
             self.proposer.tell(trial)
+
+    def _feed_arrived(self) -> None:
+        for number in [n for n in self._unfed if self.trials[n].status != "pending"]:
+            self._feed(number)
 
     def _feed(self, number: int) -> None:
         self.gate.learn(self._unfed.pop(number), self.trials[number].reward)

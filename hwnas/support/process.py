@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from hwnas.support.cores import cores
+
 
 @contextmanager
 def settings_kept(defaults: Mapping[str, str]) -> Iterator[None]:
@@ -38,6 +40,8 @@ def library_call() -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_rng_state, torch.get_rng_state())
+            stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
+            torch.set_num_threads(min(threads, cores()))  # torch knows nothing of a CPU quota
         yield
 
 

@@ -13,7 +13,7 @@ from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.trials.trial import Trial
 
-CONNECT_TIMEOUT_S = 20
+CONNECT_TIMEOUT_S, FINISH_TIMEOUT_S = 20, 60
 MAX_TABLE_ROWS = 10_000
 _ID_FILE = "run_id"
 
@@ -43,6 +43,7 @@ class WandbTracker(Tracker):
         self._trials: list[Trial] = []
         self._run: Any = None
         self._member: Any = None
+        self._say = say
         mode: str = os.environ.get("WANDB_MODE", "auto") if options.mode == "auto" else options.mode
         if mode == "disabled":
             return
@@ -87,7 +88,11 @@ class WandbTracker(Tracker):
             resume="allow" if earlier and mode == "online" else None,
             config=flat_settings(config),
             settings=self._wandb.Settings(
-                init_timeout=CONNECT_TIMEOUT_S, console="off", silent=True
+                init_timeout=CONNECT_TIMEOUT_S,
+                finish_timeout=FINISH_TIMEOUT_S,
+                finish_timeout_raises=True,
+                console="off",
+                silent=True,
             ),
         )
         id_file.parent.mkdir(exist_ok=True)
@@ -133,7 +138,13 @@ class WandbTracker(Tracker):
         ]
         titles = ["trial", "status", "architecture", *columns[3:], *(f"cost.{c}" for c in costs)]
         self._run.summary.update({**_totals(summary), "trials": self._wandb.Table(titles, rows)})
-        self._run.finish(exit_code=0 if summary.stopped else 1)
+        stored = Path(self._run.dir).parent
+        try:
+            self._run.finish(exit_code=0 if summary.stopped else 1)
+        except TimeoutError:
+            self._say(
+                f"W&B took over {FINISH_TIMEOUT_S} s. To upload the rest: wandb sync {stored}"
+            )
         self._release()
 
     def _release(self) -> None:

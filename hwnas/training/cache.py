@@ -81,7 +81,8 @@ class Cache:
         for _, size, path in sorted(entries):
             if total <= 0.9 * self.max_bytes:
                 break
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows keeps a file that another process is reading
+                path.unlink()
             total -= size
 
 

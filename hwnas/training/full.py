@@ -20,10 +20,9 @@ from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
-from hwnas.training.recipe import DIVERGED, Recipe, has_diverged, new_network
+from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
 from hwnas.training.trained import MODEL, TrainedModel, accuracy, predictions
 from hwnas.training.trainers import isolated
-from hwnas.trials.evaluator import Evaluator
 from hwnas.trials.trial import Candidate, Outcome
 
 SCORES, SCORES_FORMAT = "scores.json", 1
@@ -102,7 +101,7 @@ def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
     return rivals | {"epochs": ("trainer.max_epochs", epochs if (epochs or 0) > 0 else None)}
 
 
-class FullEvaluator(Evaluator):
+class FullEvaluator(RecipeEvaluator):
     """Keeps each training in a folder named after all that decides it, so that the same command
     resumes it and another recipe leaves it alone. The accuracy is the integer model's."""
 
@@ -127,7 +126,7 @@ class FullEvaluator(Evaluator):
             {name: getattr(plan, name) for name in defaults_of(Classifier)},
             trainer | {"max_epochs": plan.epochs},
         )
-        self.gpus, self.data_digest = recipe.trainer.gpus, dataset.digest()
+        self.data_digest = dataset.digest()
         settings = plan.batch_size, plan.tolerance, plan.seed
         self._digest = digest(self.data_digest, dataset.class_names, self.recipe.parts, settings)
 

@@ -14,16 +14,15 @@ from hwnas.runs.upgrades import FormerNames
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
 from hwnas.training.data import Proxy, TrainingData
-from hwnas.training.recipe import DIVERGED, Recipe, new_network
+from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, new_network
 from hwnas.training.trainers import isolated
-from hwnas.trials.evaluator import Evaluator
 from hwnas.trials.trial import Candidate, Outcome
 
 TRAINING_VERSION = 1
 """Raise it with any change that alters a proxy result, so that old cache entries stop matching."""
 
 
-class ProxyEvaluator(Evaluator):
+class ProxyEvaluator(RecipeEvaluator):
     def __init__(
         self,
         dataset: Dataset,
@@ -34,7 +33,7 @@ class ProxyEvaluator(Evaluator):
     ) -> None:
         self.dataset = proxy.subset(dataset)
         self.proxy, self.recipe, self.cache, self._former = proxy, recipe, cache, former
-        self.gpus, self.data_digest = recipe.trainer.gpus, self.dataset.digest()
+        self.data_digest = self.dataset.digest()
         self._setting = self.data_digest, proxy.batch_size, proxy.seed
         # A loss may read the examples' indices, which equal images need not share.
         indices = self.dataset.train.indices if recipe.loss else None

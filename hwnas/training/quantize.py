@@ -13,7 +13,12 @@ from hwnas.architecture.graph import Op
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
-from hwnas.networks.quantization import fake_quantize_weight, largest_level, weight_scales
+from hwnas.networks.quantization import (
+    fake_quantize_activation,
+    fake_quantize_weight,
+    largest_level,
+    weight_scales,
+)
 
 MAX_BIAS = 1 << 23  # leaves an accumulator room, and a constant channel a usable multiplier
 
@@ -99,9 +104,7 @@ class QuantizationAware(nn.Module):
         if index + 2 == len(self.tensors):  # the logits' range is chosen again afterwards
             return tensor
         affine = self.tensors[index + 1]
-        return torch.fake_quantize_per_tensor_affine(
-            tensor, affine.scale, affine.zero_point, -128, 127
-        )
+        return fake_quantize_activation(tensor, affine.scale, affine.zero_point)
 
     def finished(self) -> Network:
         for _, layer in self.network.weighted_layers():

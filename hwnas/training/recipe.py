@@ -20,6 +20,7 @@ from hwnas.training.data import TrainingData
 from hwnas.training.fake_quantization import FakeQuantization
 from hwnas.training.loss import Loss
 from hwnas.training.trainers import TrainerTemplate
+from hwnas.trials.evaluator import Evaluator, GpuWish
 
 DIVERGED = "training diverged: the weights are no longer finite. Try a lower {}.lr."
 
@@ -66,6 +67,20 @@ class Recipe:
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
         finite = torch.tensor(metrics["val_loss"]).isfinite()
         return round(metrics["val_accuracy"], 6) if finite else None
+
+
+class RecipeEvaluator(Evaluator):
+    """One that trains by a recipe, on the devices that its trainer asks for."""
+
+    recipe: Recipe
+
+    @property
+    def gpu_wish(self) -> GpuWish:
+        return self.recipe.trainer.devices.wish
+
+    @property
+    def gpus(self) -> int:
+        return self.recipe.trainer.devices.gpus()
 
 
 def new_network(architecture: Architecture) -> Network:

@@ -50,8 +50,10 @@ class TrainedModel:
 
     def integer_logits(self, images: Tensor) -> Tensor:
         output = self.integers.tensors[-1]
-        logits = run_integers(self.integers, self.quantized(images))
-        return (logits - output.zero_point) * output.scale
+        # A GPU's TF32 and transformed convolutions, or a caller's autocast, would round the sums.
+        with torch.autocast("cpu", enabled=False):
+            logits = run_integers(self.integers, self.quantized(images.cpu()))
+        return ((logits - output.zero_point) * output.scale).to(images.device)
 
     def test_scores(self, test: Examples, balanced: bool) -> tuple[float, float]:
         """Its accuracy in floats and in integers."""

@@ -3,6 +3,7 @@
 import copy
 import gc
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
+from hwnas.support.process import settings_kept
+from hwnas.training.devices import GPU_NAMES, ONE_DEVICE, Devices
 
 DEFAULTS: Mapping[str, Any] = {
     "max_epochs": 5,
@@ -42,23 +45,22 @@ class TrainerTemplate:
             epochs != 0 and steps != 0 and max(epochs or 0, steps) > 0,
             "trainer.max_epochs or trainer.max_steps must be above 0.",
         )
+        self.devices = Devices.of(
+            self.arguments.get("accelerator", "auto"), self.arguments["devices"]
+        )
+        # The machine that checks the arguments need not have the GPU that they ask for.
+        may_be_elsewhere = self.devices.accelerator in ("auto", *GPU_NAMES)
+        here: dict[str, Any] = {"accelerator": "cpu", "devices": 1} if may_be_elsewhere else {}
         try:
-            with quiet_lightning(), _torch_flags_kept():
-                trainer = self.build()
+            with quiet_lightning(), _on_its_own():
+                trainer = Trainer(**copy.deepcopy(self.arguments) | here)
         except (MisconfigurationException, ValueError, RuntimeError, ImportError) as error:
             raise HwnasError(f"trainer: {error}") from error
-        require(
-            trainer.world_size == 1,
-            "Each candidate trains on one device, so trainer.devices and trainer.num_nodes must "
-            "be 1. To use more, raise executor.workers.",
-        )
-        self.device_type = trainer.strategy.root_device.type
-        self.gpus = torch.cuda.device_count() if self.device_type == "cuda" else 0
-        if self.arguments.get("precision") is None:
-            self.arguments["precision"] = _fastest_precision(self.device_type)
+        require(trainer.world_size == 1 and self.arguments.get("num_nodes", 1) == 1, ONE_DEVICE)
 
     def build(self, **overrides: Any) -> Trainer:
-        return Trainer(**{**copy.deepcopy(self.arguments), **overrides})
+        placed = self.devices.arguments(self.arguments.get("precision"))
+        return Trainer(**{**copy.deepcopy(self.arguments), **placed, **overrides})
 
     def changed(self, arguments: Mapping[str, Any]) -> "TrainerTemplate":
         return TrainerTemplate(defaults_of(Trainer) | self.settings | {**arguments})
@@ -66,25 +68,14 @@ class TrainerTemplate:
     def for_fitting(self, callbacks: Sequence[Callback], plugins: Sequence[Any]) -> Trainer:
         """Validates between epochs only where a user's callback, such as early stopping, may read
         it. `callbacks` and `plugins` join the user's."""
-        arguments = copy.deepcopy(self.arguments)
-        if not arguments["callbacks"]:
-            arguments["limit_val_batches"] = 0
-        for key, more in (("callbacks", callbacks), ("plugins", plugins)):
-            arguments[key] = [*(arguments[key] or ()), *more]
-        return Trainer(**arguments)
+        theirs = copy.deepcopy([self.arguments[key] or [] for key in ("callbacks", "plugins")])
+        unwatched = {} if theirs[0] else {"limit_val_batches": 0}
+        return self.build(
+            callbacks=[*theirs[0], *callbacks], plugins=[*theirs[1], *plugins], **unwatched
+        )
 
     def hardware(self) -> str:
-        """What decides which kernels run, and so the last digits of a result."""
-        cuda = self.device_type == "cuda"
-        name = torch.cuda.get_device_name() if cuda else torch.backends.cpu.get_cpu_capability()
-        return f"{self.device_type} {name} {self.arguments['precision']}"
-
-
-def _fastest_precision(device_type: str) -> str:
-    if device_type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return "bf16-mixed" if native else "16-mixed"
-    return "bf16-mixed" if device_type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32"
+        return self.devices.hardware(self.arguments.get("precision"))
 
 
 @contextmanager
@@ -104,12 +95,17 @@ def quiet_lightning() -> Iterator[None]:
 
 
 @contextmanager
-def _torch_flags_kept() -> Iterator[None]:
-    """Making a Trainer can set them for the whole process."""
+def _on_its_own() -> Iterator[None]:
+    """Keeps a Trainer from setting torch's flags for the whole process, and from taking itself for
+    one task of a SLURM job, whose other tasks and stray checkpoints are none of its business."""
     deterministic = torch.are_deterministic_algorithms_enabled()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
     try:
-        with torch.backends.cudnn.flags(True, deterministic=True):
+        with (
+            settings_kept({}),
+            torch.backends.cudnn.flags(True, deterministic=True, allow_tf32=False),
+        ):
+            os.environ["SLURM_JOB_NAME"] = "interactive"  # Lightning's own way to opt out
             yield
     finally:
         if deterministic != torch.are_deterministic_algorithms_enabled():
@@ -123,7 +119,7 @@ def isolated(seed: int, threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     try:
-        with torch.random.fork_rng(devices=gpus), _torch_flags_kept(), quiet_lightning():
+        with torch.random.fork_rng(devices=gpus), _on_its_own(), quiet_lightning():
             torch.manual_seed(seed)
             yield
     except SystemExit as error:

@@ -1,13 +1,24 @@
 """The contract between the loop and whatever measures accuracy."""
 
 import math
+import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from hwnas.support.errors import HwnasError
+from hwnas.support.errors import HwnasError, require
 from hwnas.trials.trial import Candidate, Choices, Outcome, Value, key_of
+
+
+@dataclass(frozen=True)
+class GpuWish:
+    """What an evaluator asks of any machine. `index` names one of that machine's GPUs."""
+
+    allowed: bool = True
+    required: bool = False
+    index: int | None = None
 
 
 class Evaluator(ABC):
@@ -16,8 +27,14 @@ class Evaluator(ABC):
     instant = False
     """True where a look-up stands in for training, so that workers would only add delay."""
 
-    gpus = 0
-    """How many CUDA devices it would use on this machine."""
+    @property
+    def gpu_wish(self) -> GpuWish:
+        return GpuWish()
+
+    @property
+    def gpus(self) -> int:
+        """How many CUDA devices it would use on this machine, or an error if one is lacking."""
+        return 0
 
     @abstractmethod
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome: ...
@@ -51,6 +68,30 @@ class Lookup(Evaluator):
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
         return Outcome(self.scores[key_of(candidate.knobs)])
+
+
+class InSharedFolder(Evaluator):
+    """For one that writes files. It trains only where the search's `token` file can be seen."""
+
+    def __init__(self, evaluator: Evaluator, token: Path) -> None:
+        self._evaluator, self._token = evaluator, token
+
+    @property
+    def gpu_wish(self) -> GpuWish:
+        return self._evaluator.gpu_wish
+
+    @property
+    def gpus(self) -> int:
+        return self._evaluator.gpus
+
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
+        require(
+            self._token.exists(),
+            f"A worker on {platform.node()} cannot see {self._token.parent}, where it would keep "
+            "its model. Put the run on a file system that every node has at the same path, or "
+            "train on this machine with --executor=Processes.",
+        )
+        return self._evaluator.evaluate(candidate, threads)
 
 
 def attempt(evaluator: Evaluator, candidate: Candidate, threads: int) -> Outcome:

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import wandb
 import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -119,6 +120,23 @@ def test_without_a_login_or_a_server_it_goes_offline_with_one_line(table_csv, mo
     assert errors == ""
     assert output.count("W&B is offline") == 1
     assert len(logged("run")[1]) == 5
+
+
+def test_a_last_upload_that_stalls_is_given_up_with_the_command_that_ends_it(
+    cli, table_csv, monkeypatch
+):
+    limits, finish = [], wandb.Run.finish
+
+    def stalled(run, **options):
+        limits.append((run.settings.finish_timeout, run.settings.finish_timeout_raises))
+        finish(run, **options)
+        raise TimeoutError
+
+    monkeypatch.setattr(wandb.Run, "finish", stalled)
+    keys = f"--space.path={table_csv}", "--max_evaluations=2", "--wandb.mode=offline"
+    status, output, _ = cli("fit", "--config", "table", *keys)
+    assert (status, limits) == (0, [(60, True)])
+    assert "To upload the rest: wandb sync" in output
 
 
 def test_it_is_quiet_without_a_home_folder(table_csv, monkeypatch):
