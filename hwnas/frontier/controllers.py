@@ -92,7 +92,12 @@ class ToolTree(PUCT):
 
 class _Cheapest(Controller):
     def select(self, root: Node[Any], last: Node[Any]) -> Node[Any]:
-        return min(_fringe(root), key=self._cost)
+        return min(_fringe(root), key=self._known_cost)
+
+    def _known_cost(self, node: Node[Any]) -> float:
+        if node.cost is None:
+            node.cost = self._cost(node)
+        return node.cost
 
     @abstractmethod
     def _cost(self, node: Node[Any]) -> float: ...

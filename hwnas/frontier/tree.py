@@ -19,6 +19,7 @@ class Node(Generic[State]):
     visits: int = 0
     total: float = 0.0
     children: "list[Node[State]]" = field(default_factory=list)
+    cost: float | None = None  # a best-first controller's, kept because it never changes
 
     @property
     def value(self) -> float:
