@@ -64,12 +64,13 @@ def calibrate(
     controller: Controller,
     budget: int,
     coverage: float = 0.95,
-    repeats: int = 1,
+    repeats: int | None = None,
     seed: int = 0,
 ) -> Margin:
     """Searches each problem without pruning. They must be exchangeable with those to come."""
     tasks_needed(coverage)
     require(len({p.scorer for p in problems}) == 1, "Calibration needs problems with one scorer.")
+    repeats = problems[0].default_repeats if repeats is None else repeats
     deficits = [
         deficit(search(problem, controller, budget, None, repeats, seed + index), problem.verify)
         for index, problem in enumerate(problems)

@@ -19,6 +19,7 @@ class TreeProblem(ABC, Generic[State]):
 
     root: State
     scorer: str
+    default_repeats = 1  # the scores averaged for a candidate, unless a search is given a number
 
     @abstractmethod
     def children(self, state: State) -> Sequence[State]:
@@ -31,6 +32,17 @@ class TreeProblem(ABC, Generic[State]):
     @abstractmethod
     def verify(self, state: State) -> bool:
         """Whether a state is a solution. It is false for any but a leaf."""
+
+    def score_frontier(
+        self, states: Sequence[State], generators: Sequence[Sequence[np.random.Generator]]
+    ) -> Sequence[Sequence[float]]:
+        """A row of scores for each round, as `generators` has a row with one for each state.
+        Override it to score siblings together."""
+        return [list(map(self.score, states, row)) for row in generators]
+
+    def calls_per_round(self, candidates: int) -> int:
+        """What the budget is charged for one score of each of that many siblings."""
+        return candidates
 
 
 @dataclass
@@ -64,19 +76,32 @@ def search(
     controller: Controller,
     budget: int,
     pruner: Margin | TopK | None = None,
-    repeats: int = 1,
+    repeats: int | None = None,
     seed: int = 0,
 ) -> Trace[State]:
     """Ends at the first solution, with the tree, or before an expansion would pass `budget` calls
-    of the scorer. Each candidate's score is the mean of `repeats` calls."""
+    of the scorer. A candidate's score is the mean of `repeats`, by default the problem's own."""
+    repeats = problem.default_repeats if repeats is None else repeats
     trace: Trace[State] = Trace()
     requests = steps(problem, controller, budget, pruner, repeats, seed, trace)
     with suppress(StopIteration):
         request = next(requests)
         while True:
-            answers = list(map(problem.score, request.states, request.generators))
-            request = requests.send(answers or [problem.verify(request.states[0])])
+            request = requests.send(_answer(problem, request, repeats))
     return trace
+
+
+def _answer(problem: TreeProblem[State], request: Request[State], repeats: int) -> list[float]:
+    if not request.generators:
+        return [problem.verify(request.states[0])]
+    count = len(request.states) // repeats
+    generators = [request.generators[i * count : (i + 1) * count] for i in range(repeats)]
+    rounds = problem.score_frontier(request.states[:count], generators)
+    require(
+        [len(row) for row in rounds] == [count] * repeats,
+        f"score_frontier must return {repeats} rows of {count} scores: a row for each round.",
+    )
+    return [score for row in rounds for score in row]
 
 
 def steps(
@@ -104,10 +129,10 @@ def steps(
         elif len(states) == 1:  # with nothing to compare it with, it needs no score
             node.children = [Node(states[0], node, 1.0, node.score, 1.0)]
             trace.frontiers.append((node.children, [True]))
-        elif trace.calls + repeats * len(states) > budget:
+        elif trace.calls + (calls := repeats * problem.calls_per_round(len(states))) > budget:
             return
         else:
-            trace.calls += repeats * len(states)
+            trace.calls += calls
             # A node's noise depends on its place alone, so runs that differ in pruning are matched.
             place = [n.parent.children.index(n) + 1 for n in node.lineage() if n.parent]
             generators = np.random.default_rng([seed % 2**32, *place]).spawn(repeats * len(states))
