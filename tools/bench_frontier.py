@@ -9,6 +9,7 @@ from pathlib import Path
 
 import game24
 import numpy as np
+from bench_language_model import endpoint
 from common import half_width, print_table, resumable_map, shared_table
 from scipy import stats
 
@@ -45,20 +46,18 @@ def task(domain: str, tolerance: float, index: int):
         rows = [tuple(leaf.values()) for leaf in fitting if tree.verify(leaf)]
         prefixes = {row[:length] for row in rows for length in range(len(row) + 1)}
         return tree, lambda state: tuple(state.values()) in prefixes
-    hands, scorer = game(domain)
-    return game24.Game24(hands[rng.integers(len(hands))], scorer), game24.solvable
-
-
-@cache
-def game(domain: str):
-    scorer = game24.LanguageModelScorer() if domain == "game24-llm" else game24.biased_scorer
-    return game24.puzzles(), scorer
+    hand = game24.puzzles()[rng.integers(len(game24.puzzles()))]
+    if domain == "game24":
+        return game24.Game24(hand, game24.biased_scorer), game24.solvable
+    _, model, base_url = domain.split()
+    return game24.LanguageModelGame24(hand, endpoint(model, base_url)), game24.solvable
 
 
 def outcomes(problem, controller, pruner, repeats, index):
     """The trace at the largest budget, and (solved, calls, nodes) at each budget."""
     trace = search(problem, controller, BUDGETS[-1], pruner, repeats, index)
-    calls = np.cumsum([0] + [repeats * len(n) * (len(n) > 1) for n, _ in trace.frontiers])
+    sizes = [len(nodes) for nodes, _ in trace.frontiers]
+    calls = np.cumsum([0] + [repeats * problem.calls_per_round(n) * (n > 1) for n in sizes])
     nodes = np.cumsum([0] + [sum(kept) for _, kept in trace.frontiers])
     rows = []
     for budget in BUDGETS:  # a smaller budget's search is the start of the largest one's
@@ -66,6 +65,15 @@ def outcomes(problem, controller, pruner, repeats, index):
         solved = trace.solution is not None and trace.calls <= budget
         rows.append([int(solved), int(calls[last]), int(nodes[last])])
     return trace, rows
+
+
+def survived(trace, solvable) -> bool:
+    """Whether no frontier lost all its candidates that have a solution below them."""
+    fates = [
+        [keep for node, keep in zip(*pair, strict=True) if solvable(node.state)]
+        for pair in trace.frontiers
+    ]
+    return all(any(fate) for fate in fates if fate)
 
 
 def native(domain, tolerance, repeats, index):
@@ -86,11 +94,7 @@ def pruned(domain, tolerance, repeats, index, *margins):
         }
         for title, pruner in pruners.items():
             trace, rows = outcomes(problem, controller, pruner, repeats, index)
-            fates = [
-                [keep for node, keep in zip(*pair, strict=True) if solvable(node.state)]
-                for pair in trace.frontiers
-            ]
-            results[f"{name} {title}"] = {"survived": all(any(f) for f in fates if f), "rows": rows}
+            results[f"{name} {title}"] = {"survived": survived(trace, solvable), "rows": rows}
     return results
 
 
@@ -118,10 +122,8 @@ def versus(base: np.ndarray, other: np.ndarray) -> list[str]:
 
 def compare(args) -> None:
     log = args.out / f"{args.domain}.jsonl"
-    jobs = [
-        (args.domain, args.tolerance, args.repeats, index)
-        for index in range(args.pool + args.tests)
-    ]
+    domain = " ".join([args.domain, *args.llm])
+    jobs = [(domain, args.tolerance, args.repeats, i) for i in range(args.pool + args.tests)]
     natives = list(resumable_map(native, jobs, log, args.workers).values())
     margins, costs = {}, {}
     for name in CONTROLLERS:
@@ -187,6 +189,7 @@ def arms(runs: int = 100, count: int = 10, gap: float = 1.0, sigma: float = 1.0)
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("domain", choices=[*COSTS, "game24", "game24-llm", "arms"])
+    parser.add_argument("--llm", nargs=2, default=[], metavar=("MODEL", "BASE_URL"))
     parser.add_argument("--tolerance", type=float, default=0.01, help="of a table's solutions")
     parser.add_argument("--repeats", type=int, default=2, help="R: scores averaged a candidate")
     parser.add_argument("--calibration", type=int, default=60, help="tasks with a solution")
@@ -195,4 +198,6 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/bench_frontier"))
     arguments = parser.parse_args()
+    if bool(arguments.llm) != (arguments.domain == "game24-llm"):
+        parser.error("game24-llm needs --llm, and no other domain takes it")
     arms() if arguments.domain == "arms" else compare(arguments)

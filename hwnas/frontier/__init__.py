@@ -11,6 +11,8 @@ from hwnas.frontier.controllers import (
     ToolTree,
 )
 from hwnas.frontier.elimination import eliminate
+from hwnas.frontier.endpoint import Endpoint
+from hwnas.frontier.language_model import LanguageModelProblem
 from hwnas.frontier.pruning import Margin, TopK
 from hwnas.frontier.search import Trace, TreeProblem, search
 
@@ -20,6 +22,8 @@ __all__ = [
     "UCT",
     "BestFirst",
     "Controller",
+    "Endpoint",
+    "LanguageModelProblem",
     "Levin",
     "Margin",
     "ToolTree",

@@ -67,7 +67,7 @@ SCORES = {
 def test_it_needs_no_torch_and_knows_no_networks():
     code = "import sys, hwnas.frontier; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "hwnas.architecture", "hwnas.spaces"} & set(loaded)
+    assert not {"torch", "openai", "hwnas.architecture", "hwnas.spaces"} & set(loaded)
 
 
 def test_the_rank():
@@ -110,6 +110,23 @@ def test_a_deficit_and_its_margin_by_hand():
     for controller, repeats in ((UCT(), 1), (BestFirst(0.5), 1), (BestFirst(), 2)):
         with pytest.raises(HwnasError, match="was calibrated for BestFirst"):
             search(problem, controller, 100, margin, repeats)
+
+
+def test_siblings_can_be_scored_together_at_their_own_price():
+    class Together(Words):
+        default_repeats = 2
+
+        def score_frontier(self, states, generators):
+            return [[self.scores[state] + shift for state in states] for shift in (-0.125, 0.125)]
+
+        def calls_per_round(self, candidates):
+            return 1
+
+    trace = search(Together(SCORES, "bb"), BestFirst(), 6)
+    assert (trace.solution, trace.calls) == ("bb", 6)
+    assert [node.score for node in trace.frontiers[0][0]] == [0.875, 0.625, 0.5]
+    with pytest.raises(HwnasError, match="3 rows of 3 scores"):
+        search(Together(SCORES, "bb"), BestFirst(), 6, repeats=3)
 
 
 def test_selection_rules_by_hand():
