@@ -16,13 +16,14 @@ from hwnas.frontier.search import TreeProblem
 from hwnas.frontier.tree import State
 from hwnas.support.errors import require
 
+# What never changes comes first, where a server can cache it.
 PROMPT = """{instructions}
 
-{task}Candidates:
-{candidates}
-
 Score each candidate from 0 (hopeless) to 100 (sure to lead to a solution). \
-Answer with one JSON object that maps each candidate's label to its score."""
+Answer with one JSON object that maps each candidate's label to its score.
+
+{task}Candidates:
+{candidates}"""
 
 
 class LanguageModelProblem(TreeProblem[State]):

@@ -96,7 +96,7 @@ def test_four_paired_observations_cancel_a_liking_for_late_positions(server, mon
     first = server.seen[0]
     assert (first["path"], first["key"]) == ("/v1/chat/completions", "Bearer none")
     assert (first["model"], first["temperature"]) == ("judge", 0.2)
-    assert first["messages"][0]["content"].startswith("Find the word.\n\nIt is like {44}.\n\n")
+    assert re.match(r"Find the word.*It is like \{44\}", first["messages"][0]["content"], re.S)
     schema = first["response_format"]["json_schema"]["schema"]
     assert schema["required"] == ["c1", "c2", "c3", "c4", "c5"]
     assert search(Digits(endpoint), UCT(), budget=7).calls == 4
