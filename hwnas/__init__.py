@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hwnas.api.ask_and_tell import Search
     from hwnas.api.exporting import export
     from hwnas.api.fitting import fit
+    from hwnas.api.inspecting import inspect
     from hwnas.api.reporting import report
     from hwnas.api.run import Run
     from hwnas.api.training import load_model, train
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
-    "Trial", "export", "fit", "load_model", "report", "train",
+    "Trial", "export", "fit", "inspect", "load_model", "report", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -38,6 +39,7 @@ _HOMES = {
     "Trial": "trials.trial",
     "export": "api.exporting",
     "fit": "api.fitting",
+    "inspect": "api.inspecting",
     "load_model": "api.training",
     "report": "api.reporting",
     "train": "api.training",

@@ -19,9 +19,10 @@ from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.config import Overrides
 from hwnas.data.base import Resize
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import clean_score, score
 from hwnas.runs.folder import Location
 from hwnas.runs.upgrades import EXPORTED_FILES
-from hwnas.runs.winner import Finalist, Winner
+from hwnas.runs.winner import Finalist, Score, Winner, leak_lines
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.files import read_versioned, versioned
 from hwnas.support.process import library_call
@@ -63,6 +64,7 @@ class Export:
             else "This export is unverified: accuracy and arena are predictions. "
             f"{missing_extra('Running it in TFLite Micro', 'tflm')}",
         ]
+        lines += leak_lines(card["test_leaked"], card["test_clean"] and Score(**card["test_clean"]))
         if card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS:
             lines += [
                 "Rounding to integers cost more than a point of accuracy on these test images."
@@ -137,6 +139,7 @@ def described(
             "shape": list(shape),
             "colour": {1: "grey", 3: "rgb"}.get(shape.channels if dataset.resizable else 0, "none"),
             "resize": resize,
+            **({"levels": dataset.levels._asdict()} if dataset.levels else {}),
             **asdict(trained.input),
         },
         "output": asdict(trained.integers.tensors[-1]),
@@ -165,9 +168,14 @@ def measured(
             f"{backend.runtime} agrees with the quantized PyTorch model on only {agreement:.1%} of "
             f"the test images, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
         )
+    whole, clean = score(predicted, test, balanced), clean_score(predicted, test, balanced)
     return {
         "metric": "balanced accuracy" if balanced else "accuracy",
         "test_images": len(test),
+        "test_groups": whole.groups,
+        "test_leaked": test.leaked_count,
+        "test_clean": clean and asdict(clean),
+        "interval": whole.interval,
         "accuracy_float": accuracy(predictions(trained.float_logits, test), test, balanced),
         "accuracy_int8": accuracy(predicted, test, balanced),
         "verified": bool(verified),

@@ -71,8 +71,8 @@ class FinishedRun:
         return same_costs(self.target.costs(architecture_of(first)), first.costs)
 
     def read_data(self, architecture: Architecture) -> ImageData | Decoded:
-        data, task = as_image_data(self.config.build("data")), architecture.task
-        dataset = data.dataset
+        data = as_image_data(self.config.build("data"), self.history.header)
+        dataset, task = data.dataset, architecture.task
         found, wanted = ((t.classes, t.input_shape.channels) for t in (dataset.task, task))
         require(
             found == wanted and (dataset.resizable or dataset.task == task),

@@ -12,8 +12,10 @@ from typing import Any
 from hwnas import __version__
 from hwnas.config import Overrides
 from hwnas.config.resolved import Config
+from hwnas.data.advice import size_advice
 from hwnas.data.foreign import as_image_data
 from hwnas.proposers.problem import Problem
+from hwnas.runs.events import Header
 from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
 from hwnas.runs.summary import Summary
 from hwnas.search.budget import Budget
@@ -53,7 +55,7 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
     resolved.build("train")
     terminal = Terminal(budget)
-    problem, evaluator, training, data = build_problem(resolved, terminal.notice)
+    problem, evaluator, training, data = build_problem(resolved, terminal.notice, header)
     dumped = resolved.dump()
     dumped["run_dir"] = str(folder.absolute())
     settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
@@ -79,7 +81,7 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
 
 
 def build_problem(
-    config: Config, say: Callable[[str], None]
+    config: Config, say: Callable[[str], None], begun: Header | None = None
 ) -> tuple[Problem, Evaluator, dict[str, Any], str]:
     """Also what evaluates its candidates, the parts that decide their results, and a digest of the
     images."""
@@ -93,11 +95,12 @@ def build_problem(
     )
     target, proxy, (recipe, former) = config.build("target"), config.build("proxy"), config.recipe()
     cache = Cache(values.cache_dir, values.cache_max_mb) if values.cache_dir else None
-    dataset = as_image_data(config.build("data")).dataset
+    dataset = (data := as_image_data(config.build("data"), begun)).dataset
     for note in dataset.notes:
         say(note)
     space = space.for_task(dataset.task, dataset.resizable)
-    problem = Problem(space, objective, values.limits, target, dataset.task)
+    with size_advice(data):
+        problem = Problem(space, objective, values.limits, target, dataset.task)
     evaluator = ProxyEvaluator(dataset, proxy, recipe, cache, former)
     return problem, evaluator, recipe.parts | {"proxy": proxy}, evaluator.data_digest
 

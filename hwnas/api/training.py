@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
-from scipy.stats import binomtest
 from torch import nn
 
 from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import clean_score, score
 from hwnas.executors import Executor
 from hwnas.objectives import Objective
 from hwnas.runs.folder import Location
@@ -21,7 +21,7 @@ from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.process import library_call
 from hwnas.training.full import FullEvaluator
-from hwnas.training.trained import MODEL, LoadedModel, TrainedModel
+from hwnas.training.trained import MODEL, LoadedModel, TrainedModel, predictions
 from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import Candidate, Trial, combined_front, rank, results
 
@@ -193,15 +193,16 @@ def _crowned(
 ) -> Winner:
     """Only now, with every choice made, is the test split scored."""
     best, balanced = ranked[0], dataset.balanced_metric
-    in_float, in_integers = stored_model(run.folder, best.folder).test_scores(test, balanced)
-    counts = np.unique(test.labels, return_counts=True)[1]
-    # A mean of the classes' accuracies is only as sure as its rare classes allow.
-    worth = round(len(counts) ** 2 / (1 / counts).sum()) if balanced else len(test)
-    interval = binomtest(round(in_integers * worth), worth).proportion_ci(method="wilson")
+    model = stored_model(run.folder, best.folder)
+    fitted = test.resized(model.network.architecture.task.input_shape)
+    in_float = score(predictions(model.float_logits, fitted), test, balanced)
+    predicted = predictions(model.integer_logits, fitted)
+    whole = score(predicted, test, balanced)
     return Winner(
-        best.trial, best.folder, best.data, in_float, in_integers, ranked,
+        best.trial, best.folder, best.data, in_float.accuracy, whole.accuracy, ranked,
         run.history.trials[best.trial].description, dataset.digest(test), len(test),
-        [*map(float, interval)], len(dataset.validation),
+        whole.interval, len(dataset.validation), whole.groups, test.leaked_count,
+        clean_score(predicted, test, balanced),
     )  # fmt: skip
 
 

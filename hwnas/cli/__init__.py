@@ -14,6 +14,7 @@ from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
 
 COMMANDS = {
+    "inspect": "Say what is in the data, and what is wrong with it.",
     "fit": "Search for an architecture, or resume a search.",
     "report": "Write an HTML page about one run, or one that compares many.",
     "replay": "Try filters, deltas and taus on a fully evaluated run, with no training.",

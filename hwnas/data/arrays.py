@@ -9,25 +9,23 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.base import ImageData, Source
+from hwnas.data.base import ImageData, Reader
 from hwnas.data.dataset import (
-    MAX_CLASSES,
     MAX_SIDE,
     SPLIT_NAMES,
     VALIDATION_FRACTION,
     Examples,
     Images,
 )
+from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
+from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.npz import read_archive
 from hwnas.data.spill import gathered
+from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 
 USUAL_CHANNELS = 4
 
-_ROLES = {
-    "x": {"x", "image", "images", "data", "features", "inputs", "spectrograms"},
-    "y": {"y", "label", "labels", "target", "targets"},
-}
 _SPLITS = SPLIT_NAMES | {"train": SPLIT_NAMES["train"] | {""}}
 _NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
 
@@ -43,6 +41,8 @@ class Arrays(ImageData):
         kind: Literal["auto", "pictures", "values"] = "auto",
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        grouping: Grouping | None = None,
+        reader: Reader | None = None,
     ) -> None:
         """
         Args:
@@ -54,9 +54,12 @@ class Arrays(ImageData):
             validation_fraction: The share of the training images, up to 5,000 of them, that is
                 held out for validation where the file has no such split.
             split_seed: Seeds the carving of splits.
+            grouping: `auto`, which null means, keeps copies and near-copies in one split.
+                `report` only tells of them, and `none` does not look.
+            reader: `0.2` reads the data as that release did. Its runs set this themselves.
         """
-        super().__init__(validation_fraction, split_seed)
-        self.path, self.channels, self.kind = path, channels, kind
+        super().__init__(validation_fraction, split_seed, grouping)
+        self.path, self.channels, self.kind, self.reader = path, channels, kind, reader
 
     def read(self) -> Source:
         path = Path(self.path).expanduser()
@@ -74,8 +77,9 @@ class Arrays(ImageData):
     def _interpret(self, arrays: dict[str, NDArray[Any] | None]) -> Source:
         keys = _assign_keys(list(arrays))
         found = {key: array for key, array in arrays.items() if array is not None}
-        images = self._converted({s: self._images(x, found[x]) for s, (x, _) in keys.items()})
-        labels = {split: _labels(y, found[y]) for split, (_, y) in keys.items()}
+        stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
+        images, levels = self._converted(stored)
+        labels = {split: plain_labels(y, found[y]) for split, (_, y) in keys.items()}
         for split, (x, y) in keys.items():
             count, first = len(images[split]), images["train"]
             require(
@@ -87,22 +91,17 @@ class Arrays(ImageData):
                 f"'{x}' holds images of shape {images[split].shape[1:]}, but the training images "
                 f"are {first.shape[1:]}.",
             )
-        values = np.unique(labels["train"])
-        require(
-            len(values) <= MAX_CLASSES,
-            f"it has {len(values)} distinct labels; the limit is {MAX_CLASSES} classes.",
-        )
+        values = classes_in(labels["train"])
         splits = {}
         for split, (_, y) in keys.items():
-            unknown = np.setdiff1d(labels[split], values)
-            require(not unknown.size, f"'{y}' has labels that training lacks: {unknown[:5]}.")
-            splits[split] = Examples.of(images[split], np.searchsorted(values, labels[split]))
+            splits[split] = Examples.of(images[split], class_indices(y, labels[split], values))
         names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
         return Source(
-            _class_names(values, names),
+            class_names(values, names),
             splits["train"],
             splits.get("validation"),
             splits.get("test"),
+            levels=levels,
         )
 
     def _images(self, key: str, array: NDArray[Any]) -> Images:
@@ -124,11 +123,11 @@ class Arrays(ImageData):
         )
         return array
 
-    def _converted(self, splits: dict[str, Images]) -> dict[str, Images]:
-        """All as uint8 or all as float32."""
-        extremes = np.array([[array.min(), array.max()] for array in splits.values()], np.float64)
-        require(np.isfinite(extremes).all(), "its images hold NaN or infinite values.")
-        low, high, dtypes = extremes.min(), extremes.max(), {a.dtype for a in splits.values()}
+    def _converted(self, splits: dict[str, Images]) -> tuple[dict[str, Images], Levels | None]:
+        """All as uint8 or all as float32, and the scale of pictures that were not 8-bit."""
+        ends = np.array([[array.min(), array.max()] for array in splits.values()], np.float64)
+        require(np.isfinite(ends).all(), "its images hold NaN or infinite values.")
+        low, high, dtypes = ends.min(), ends.max(), {a.dtype for a in splits.values()}
         require(low < high, f"every value in its images is {low:g}.")
         require(
             len({dtype.kind == "f" for dtype in dtypes}) == 1,
@@ -138,25 +137,33 @@ class Arrays(ImageData):
         pictures = self.kind == "pictures" or (
             self.kind == "auto" and whole and in_range and high > 1
         )
-        require(in_range or not pictures, "pictures must lie in 0 to 1, or in 0 to 255.")
         dtype, gain = np.uint8 if pictures else np.float32, 255 if high <= 1 else 1
+        levels = Levels(0.0, 1.0) if pictures and gain > 1 else None
+        # Floats that fill most of 0 to 1, or of 0 to 255, are 8-bit photos.
+        narrow = not whole and (high - low) * gain < 128 and self.reader is None
+        if fitted := pictures and (narrow or not in_range):
+            train = Examples.of(splits["train"], np.zeros(len(splits["train"])))
+            levels = fitted_levels([extremes(chunk) for chunk in train.chunks()])
+
+        def to_bytes(chunk: Images) -> Images:
+            return (
+                levels.to_bytes(chunk) if levels and fitted else np.round(chunk * np.float32(gain))
+            )
 
         def convert(array: Images) -> Images:
             whole_split = Examples.of(array, np.zeros(len(array)))
-            chunks = (
-                np.round(c * np.float32(gain)) if pictures else c for c in whole_split.chunks()
-            )
+            chunks = (to_bytes(c) if pictures else c for c in whole_split.chunks())
             return gathered(chunks, whole_split.shape, dtype)
 
-        ready = not (pictures and gain > 1)
-        return {s: a if ready and a.dtype == dtype else convert(a) for s, a in splits.items()}
+        ready = {s: a for s, a in splits.items() if a.dtype == dtype and not levels}
+        return {s: ready[s] if s in ready else convert(a) for s, a in splits.items()}, levels
 
 
 def _meaning(key: str) -> tuple[str, str] | None:
     """The split and role of a key such as `x_train`, `trainX` or `test-labels`."""
     plain = re.sub(r"[^a-z]", "", key.lower())
     for split, split_words in _SPLITS.items():
-        for role, role_words in _ROLES.items():
+        for role, role_words in ROLES.items():
             if any(plain in (s + r, r + s) for s in split_words for r in role_words):
                 return split, role
     return {"arr_0": ("train", "x"), "arr_1": ("train", "y")}.get(key)
@@ -180,37 +187,3 @@ def _assign_keys(keys: list[str]) -> dict[str, tuple[str, str]]:
             )
             assigned[split] = x[0], y[0]
     return assigned
-
-
-def _labels(key: str, array: NDArray[Any]) -> NDArray[Any]:
-    if array.ndim == 2 and 1 in array.shape:
-        array = array.ravel()
-    if array.ndim == 2 and array.dtype.kind in "buif":
-        one_hot = np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all()
-        require(one_hot, f"'{key}' has shape {array.shape} but its rows are not one-hot.")
-        return np.asarray(array.argmax(axis=1))
-    require(array.ndim == 1, f"'{key}' has shape {array.shape}; it needs one label an image.")
-    if array.dtype.kind in "SU":
-        return _text(array)
-    require(
-        array.dtype.kind in "buif" and np.isfinite(array).all() and (array % 1 == 0).all(),
-        f"'{key}' must hold whole numbers or strings: hwnas searches for classifiers.",
-    )
-    return array.astype(np.int64)
-
-
-def _text(array: NDArray[Any]) -> NDArray[np.str_]:
-    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array.astype(str)
-
-
-def _class_names(values: NDArray[Any], names: NDArray[Any] | None) -> tuple[str, ...]:
-    if names is None or values.dtype.kind == "U":
-        return tuple(map(str, values))
-    text = _text(names.ravel())
-    if len(text) == len(values):
-        return tuple(map(str, text))
-    require(
-        values.min() >= 0 and values.max() < len(text),
-        f"it has {len(text)} class names for labels from {values.min()} to {values.max()}.",
-    )
-    return tuple(map(str, text[values]))

@@ -1,5 +1,6 @@
 """Decoded images in memory, and how they are split."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from torch.nn.functional import interpolate
 
 from hwnas.architecture import Shape, Task
+from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
 from hwnas.runs.identity import images_digest
 from hwnas.support.errors import require
@@ -19,14 +21,13 @@ Images = NDArray[Any]
 """NHWC, either uint8 or float32."""
 
 VALIDATION_FRACTION = 0.2
-FEW_VALIDATION, MAX_VALIDATION = 100, 5000
+MAX_VALIDATION = 5000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
 SPLIT_NAMES = {
     "train": {"train", "training"},
     "validation": {"val", "valid", "validation", "dev"},
     "test": {"test", "testing"},
 }
-IMBALANCE_RATIO = 3.0
 CHUNK_BYTES = 32 << 20
 FAR_FROM_ZERO = 5.0  # standard deviations
 
@@ -34,12 +35,16 @@ FAR_FROM_ZERO = 5.0  # standard deviations
 @dataclass(frozen=True)
 class Examples:
     """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing.
-    `indices` says where each lay in the data as it was read, and outlasts copies and resizing."""
+    `indices` says where each lay in the data as it was read, and outlasts copies and resizing.
+    Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
+    an earlier split."""
 
     source: Images
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     indices: NDArray[np.int64]
+    groups: NDArray[np.int64] | None = None
+    leaked: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
@@ -52,6 +57,22 @@ class Examples:
     @property
     def shape(self) -> Shape:
         return Shape(*self.source.shape[1:])
+
+    @property
+    def group_numbers(self) -> NDArray[np.int64]:
+        return np.arange(len(self)) if self.groups is None else self.groups
+
+    @property
+    def group_count(self) -> int:
+        return len(np.unique(self.group_numbers))
+
+    @property
+    def leaked_count(self) -> int:
+        return 0 if self.leaked is None else int(self.leaked.sum())
+
+    def subset(self, chosen: NDArray[np.bool_]) -> "Examples":
+        each = {k: v for k, v in vars(self).items() if k != "source" and v is not None}
+        return replace(self, **{name: values[chosen] for name, values in each.items()})
 
     def images(self, positions: NDArray[np.int64] | slice = slice(None)) -> Images:
         return np.ascontiguousarray(self.source[self.rows[positions]])
@@ -88,11 +109,7 @@ class Examples:
         for label in np.unique(self.labels):
             members = rng.permutation(np.flatnonzero(self.labels == label))
             chosen[members[: max(1, round(len(members) * count / len(self)))]] = True
-        first, rest = (
-            Examples(self.source, self.rows[m], self.labels[m], self.indices[m])
-            for m in (chosen, ~chosen)
-        )
-        return first, rest
+        return self.subset(chosen), self.subset(~chosen)
 
 
 @dataclass(frozen=True)
@@ -110,6 +127,7 @@ class Dataset:
     scale: float = 128.0
     balanced_metric: bool = False  # score by the mean of the classes' accuracies
     notes: tuple[str, ...] = field(default=(), compare=False)
+    levels: Levels | None = None  # how deep pictures became 8-bit
 
     @property
     def task(self) -> Task:
@@ -131,6 +149,16 @@ class Dataset:
         return images_digest(self.task, self.offset, self.scale, self.balanced_metric, pieces)
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `Train`, `training_set` or `seg-test` stands for."""
+    words = set(words_of(name))
+    return next((role for role, names in SPLIT_NAMES.items() if names & words), None)
+
+
 def require_images(train: Examples, class_names: tuple[str, ...], least: int) -> None:
     """`least` is one for each split that is still to be carved from `train`, and one for itself."""
     require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
@@ -143,36 +171,10 @@ def require_images(train: Examples, class_names: tuple[str, ...], least: int) ->
     )
 
 
-def make_dataset(
-    train: Examples,
-    validation: Examples | None,
-    class_names: tuple[str, ...],
-    validation_fraction: float = VALIDATION_FRACTION,
-    seed: int = 0,
-) -> Dataset:
-    """Checks the classes, carves a validation split where there is none, and picks the scaling."""
-    counts = np.bincount(train.labels, minlength=len(class_names))
-    require_images(train, class_names, 2 if validation is None else 1)
-    if validation is None:
-        count = min(round(validation_fraction * len(train)), MAX_VALIDATION)
-        validation, train = train.divide(count, seed, "validation")
+def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, ...]) -> Dataset:
+    """Picks the scaling."""
     dataset = Dataset(train, validation, class_names)
-    if train.source.dtype != np.uint8:
-        dataset = _standardized(dataset)
-    if counts.max() > IMBALANCE_RATIO * counts.min():
-        note = (
-            f"The classes are imbalanced ('{class_names[counts.argmax()]}' has {counts.max()} "
-            f"images, '{class_names[counts.argmin()]}' {counts.min()}), so accuracy means the "
-            "mean of the classes' accuracies, and training weights the classes equally."
-        )
-        dataset = replace(dataset, balanced_metric=True, notes=(note,))
-    if len(validation) < FEW_VALIDATION:
-        note = (
-            f"With only {len(validation)} validation images, differences between candidates are "
-            "partly chance. More images would help more than a longer search."
-        )
-        dataset = replace(dataset, notes=(*dataset.notes, note))
-    return dataset
+    return dataset if dataset.resizable else _standardized(dataset)
 
 
 def _standardized(dataset: Dataset) -> Dataset:

@@ -1,7 +1,8 @@
 """Decodes any LightningDataModule once, so that it trains as fast as the built-in data."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,53 +10,102 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
+from numpy.typing import NDArray
 
 from hwnas.data.base import ImageData, Resize
 from hwnas.data.batches import Batch
-from hwnas.data.dataset import Dataset, Examples, make_dataset
+from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
+from hwnas.data.findings import Finding
+from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
+from hwnas.data.splits import Grouping, Source, Splits
+from hwnas.runs.events import Header
+from hwnas.runs.upgrades import restore_defaults
 from hwnas.support.errors import HwnasError, require
 
 MAX_BYTES = 8 << 30
+_REMEDY = "yield them as uint8, or save them for --data=Arrays --data.kind=pictures"
+_KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {"class", "cls"}}
 
 
-def as_image_data(data: LightningDataModule) -> "ImageData | Decoded":
-    return data if isinstance(data, ImageData) else Decoded(data)
+def as_image_data(data: LightningDataModule, begun: Header | None = None) -> "ImageData | Decoded":
+    """For a run that has `begun`, it is split as it was then."""
+    ours = data if isinstance(data, ImageData) else Decoded(data)
+    if begun:
+        restore_defaults([ours], begun.format)
+    return ours
 
 
 class Decoded:
-    """Offers what `ImageData` does."""
+    """Offers what `ImageData` does. Its test split is read only when it is asked for."""
 
     resize: Resize = "stretch"
 
-    def __init__(self, data: LightningDataModule) -> None:
-        self._data, self._name = data, type(data).__name__
+    def __init__(self, data: LightningDataModule, grouping: Grouping | None = None) -> None:
+        self._data, self._name, self.grouping = data, type(data).__name__, grouping
 
     @cached_property
+    def _without_test(self) -> Splits:
+        return self._split(self._fitting[0])
+
+    @property
     def dataset(self) -> Dataset:
-        data = self._data
+        return self._without_test.dataset
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._without_test.findings
+
+    @cached_property
+    def splits(self) -> Splits:
+        source, values = self._fitting
+        if is_overridden("test_dataloader", self._data):
+            with _repeatable():
+                self._data.setup("test")
+                test = self._examples("test_dataloader", values)[0]
+            require(
+                test.shape == source.train.shape, "The test images differ in shape from the others."
+            )
+            source = replace(source, test=test)
+        return self._split(source)
+
+    @property
+    def test_split(self) -> Examples:
+        if (test := self.splits.test) is None:
+            raise HwnasError(
+                f"{self._name} has no test_dataloader, so there is nothing to score the winner on. "
+                "Add one; the search need not run again."
+            )
+        return test
+
+    @cached_property
+    def _fitting(self) -> tuple[Source, NDArray[Any]]:
+        """And the label that each class has in the batches."""
+        data, validation = self._data, None
         require(is_overridden("train_dataloader", data), f"{self._name} has no train_dataloader.")
         with _repeatable():
             data.prepare_data()
             data.setup("fit")
-            train = _decode(data.train_dataloader())
-            has_validation = is_overridden("val_dataloader", data)
-            validation = _decode(data.val_dataloader()) if has_validation else None
-        classes = max(int(split.labels.max()) for split in (train, validation) if split) + 1
-        return make_dataset(train, validation, tuple(map(str, range(classes))))
+            train, values = self._examples("train_dataloader", None)
+            if is_overridden("val_dataloader", data):
+                validation = self._examples("val_dataloader", values)[0]
+                require(
+                    validation.shape == train.shape,
+                    "The validation images differ in shape from the training images.",
+                )
+        return Source(class_names(values, None), train, validation, remedy=_REMEDY), values
 
-    @cached_property
-    def test_split(self) -> Examples:
-        require(
-            is_overridden("test_dataloader", self._data),
-            f"{self._name} has no test_dataloader, so there is nothing to score the winner on. Add "
-            "one; the search need not run again.",
-        )
-        shape = self.dataset.train.shape
-        with _repeatable():
-            self._data.setup("test")
-            test = _decode(self._data.test_dataloader())
-        require(test.shape == shape, "The test images differ in shape from the others.")
-        return test
+    def _examples(self, loader: str, values: NDArray[Any] | None) -> tuple[Examples, NDArray[Any]]:
+        batches = getattr(self._data, loader)()
+        try:
+            images, labels = _decode(batches)
+            labels = plain_labels(loader, labels)
+            values = classes_in(labels) if values is None else values
+            return Examples.of(images, class_indices(loader, labels, values)), values
+        except HwnasError as error:
+            raise HwnasError(f"{self._name}: {error}") from error
+
+    def _split(self, source: Source) -> Splits:
+        return Splits(source, VALIDATION_FRACTION, 0, self.grouping or "auto", carve_test=False)
 
 
 @contextmanager
@@ -66,22 +116,41 @@ def _repeatable() -> Iterator[None]:
         yield
 
 
-def _decode(loader: Iterable[Any]) -> Examples:
+def _decode(loader: Iterable[Any]) -> tuple[Images, NDArray[Any]]:
     images, labels, size = [], [], 0
     for batch in loader:
-        match tuple(batch) if isinstance(batch, Batch) else batch:
-            case (torch.Tensor(ndim=4) as x, torch.Tensor(ndim=1) as y) if y.min() >= 0:
-                x = x if x.dtype == torch.uint8 else x.float()
-                images.append(x.permute(0, 2, 3, 1).numpy())
-                labels.append(y.numpy())
-            case _:
-                raise HwnasError(
-                    "A DataModule's batches must be pairs of NCHW images and class indices."
-                )
+        x, y = _pair(batch)
+        x = x if x.dtype == torch.uint8 else x.float()
+        images.append(x.detach().cpu().numpy())
+        labels.append(y.detach().cpu().numpy() if isinstance(y, torch.Tensor) else np.asarray(y))
+        require(
+            labels[-1].shape[:1] == x.shape[:1],
+            f"a batch has {len(x)} images, but labels of shape {labels[-1].shape}.",
+        )
         size += images[-1].nbytes
-        require(size <= MAX_BYTES, "The DataModule yields more than the limit of 8 GiB a split.")
+        require(size <= MAX_BYTES, "it yields more than the limit of 8 GiB a split.")
     require(
         len({batch.shape[1:] for batch in images}) == 1,
-        "A DataModule must yield at least one batch, and images of one shape.",
+        "it must yield at least one batch, and images of one shape.",
     )
-    return Examples.of(np.concatenate(images), np.concatenate(labels))
+    whole = np.concatenate([b[..., None] if b.ndim == 3 else np.moveaxis(b, 1, 3) for b in images])
+    require(
+        np.isfinite([whole.min(), whole.max()]).all(), "its images hold NaN or infinite values."
+    )
+    return whole, np.concatenate(labels)
+
+
+def _pair(batch: Any) -> tuple[torch.Tensor, Any]:
+    """A batch's images and labels. Anything else in it, such as names, is left."""
+    if isinstance(batch, Mapping):
+        keys = [[key for key in batch if str(key).lower() in _KEYS[role]] for role in "xy"]
+        require(
+            [*map(len, keys)] == [1, 1],
+            "a batch that is a dict needs one key for images and one for labels, such as 'image' "
+            f"and 'label'. Its keys are: {', '.join(map(str, batch))}.",
+        )
+        batch = [batch[key] for (key,) in keys]
+    match tuple(batch) if isinstance(batch, Batch) else batch:
+        case (torch.Tensor(ndim=3 | 4) | np.ndarray(ndim=3 | 4) as x, y, *_):
+            return torch.as_tensor(x), y
+    raise HwnasError("its batches must be pairs or dicts of NCHW images and their labels.")

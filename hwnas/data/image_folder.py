@@ -1,39 +1,45 @@
-"""Pictures in a folder for each class."""
+"""Pictures in a folder for each class, or labelled by a CSV file."""
 
 import os
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
-from hwnas.data.base import ImageData, Resize, Source
-from hwnas.data.dataset import MAX_CLASSES, MAX_SIDE, SPLIT_NAMES, VALIDATION_FRACTION, Examples
-from hwnas.data.pictures import UnreadableError, decode, native_shape, quiet_pillow
+from hwnas.data.base import ImageData, Reader, Resize
+from hwnas.data.dataset import MAX_SIDE, VALIDATION_FRACTION, Examples
+from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, printable
+from hwnas.data.groups import group_pattern, named_groups
+from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
+from hwnas.data.levels import Levels, extremes, fitted_levels
+from hwnas.data.pictures import ToBytes, UnreadableError, decode, native_shape, quiet_pillow
 from hwnas.data.spill import gathered
-from hwnas.support.errors import require
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import HwnasError, require
 
-MAX_FILES = 2_000_000
 MAX_DEFAULT_SIDE = 96
 SHAPE_SAMPLE = 200
 BATCH = 512
 LARGE_PIXELS = 128 * 128  # below this, threads only wait for each other
-_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
+FEW_LEVELS = 16
 
 Files = Mapping[str, Sequence[str]]
 """Each class's paths."""
+Pictures = tuple[NDArray[np.uint8], list[tuple[str, str]]]
+"""And the class and path of each."""
 
 
 class ImageFolder(ImageData):
-    """A folder for each class, either directly in `path` or in its train, val and test folders."""
+    """A folder for each class, either directly in `path` or in its train, val and test folders,
+    or else pictures beside a CSV file of their labels."""
 
     def __init__(
         self,
@@ -43,10 +49,13 @@ class ImageFolder(ImageData):
         resize: Resize = "stretch",
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        group: str | None = None,
+        grouping: Grouping | None = None,
+        reader: Reader | None = None,
     ) -> None:
         """
         Args:
-            path: The folder.
+            path: The folder, a zip of it, or its CSV file of labels.
             size: The side, or the height and width, that pictures are decoded to. Null keeps a
                 shape that most pictures share and is otherwise square, at up to 96 pixels a side.
             colour: `auto` is grey if the pictures are stored as grey.
@@ -54,67 +63,103 @@ class ImageFolder(ImageData):
             validation_fraction: The share of the training images, up to 5,000 of them, that is
                 held out for validation where there is no such folder.
             split_seed: Seeds the carving of splits.
+            group: A regular expression whose first group, found in a file's name, is its object or
+                subject. All of one stay in one split. Null takes a class's subfolders for objects.
+            grouping: `auto`, which null means, keeps groups, copies and near-copies in one split.
+                `copies` ignores subfolders, `report` only tells of leaks, and `none` does not look.
+            reader: `0.2` reads the data as that release did. Its runs set this themselves.
         """
-        super().__init__(validation_fraction, split_seed)
+        super().__init__(validation_fraction, split_seed, grouping)
         self._sides = (size, size) if isinstance(size, int) else size
         require(
             all(1 <= side <= MAX_SIDE for side in self._sides or ()),
             f"data.size must lie in 1 to {MAX_SIDE}, not {size}.",
         )
+        if group is not None:
+            group_pattern(group)
+            require(
+                grouping not in ("copies", "none"),
+                f"data.grouping={grouping} would ignore data.group. Leave one of them out.",
+            )
+        self.group, self.reader = group, reader
         self.path, self.size, self.colour, self.resize = path, size, colour, resize
 
     def read(self) -> Source:
-        root = Path(self.path).expanduser()
-        require(root.is_dir(), f"data.path: there is no folder {root}.")
-        skipped: list[tuple[str, str]] = []
-        found = {name: _class_files(folder, skipped) for name, folder in _splits(root, skipped)}
-        with quiet_pillow():
-            shape, large = self._shape(root, found["train"])
-            decoded = {
-                name: self._decode(files, shape, large, skipped) for name, files in found.items()
-            }
-        names = sorted(set(decoded["train"][1]))
-        skipped += [
-            (name, "a class with no images") for name in found["train"] if name not in names
-        ]
+        path = Path(self.path).expanduser()
+        require(
+            path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
+            f"data.path: there is no folder, zip or CSV file of labels {path}.",
+        )
+        with as_folder(path) as place, quiet_pillow():
+            root = place if place.is_dir() else place.parent
+            try:
+                return self._read(root, find_layout(place, self.reader is not None))
+            except HwnasError:
+                _refuse_other_kinds(root)
+                raise
+
+    def _read(self, root: Path, layout: Layout) -> Source:
+        found = {s: layout.files[s] for s in ("train", "validation", "test") if s in layout.files}
+        shapes = self._sample(root, found["train"])
+        shape, large = self._shape(shapes)
+        decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
+        names = sorted({name for name, _ in decoded["train"][1]})
+        layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
         # A class that is spelled in another letter case in val or test is the same class.
         index = {name.casefold(): i for i, name in enumerate(names)}
         index |= {name: i for i, name in enumerate(names)}
         splits = {}
-        for split, (images, classes) in decoded.items():
-            labels = [index.get(name, index.get(name.casefold(), -1)) for name in classes]
-            unknown = sorted({name for name, i in zip(classes, labels, strict=True) if i < 0})
+        for split, (images, files) in decoded.items():
+            labels = [index.get(name, index.get(name.casefold(), -1)) for name, _ in files]
+            unknown = sorted({name for (name, _), i in zip(files, labels, strict=True) if i < 0})
             require(
                 not unknown,
                 f"{root}: the {split} split has classes that training lacks: {', '.join(unknown)}.",
             )
             if labels:
                 splits[split] = Examples.of(images, np.array(labels))
-        count, shown = (
-            sum(map(len, splits.values())),
-            ", ".join(names[:5]) + ", ..." * (len(names) > 5),
+        paths = [path for _, files in decoded.values() for _, path in files]
+        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
+        skipped = {_within(root, path): why for path, why in layout.skipped.items()}
+        require(
+            len(names) > 1,
+            f"{root} needs two classes or more. {' '.join([note, *skipped_lines(skipped)])}",
         )
-        notes = [f"Read {count:,} images as {shape}, in {len(names)} classes: {shown}"]
-        notes += _skip_notes(root, skipped)
-        require(len(names) > 1, f"{root} needs two classes or more. {' '.join(notes[:12])}")
-        return Source(
-            tuple(names), splits["train"], splits.get("validation"), splits.get("test"), (*notes,)
+        source = Source(
+            tuple(names),
+            splits["train"],
+            splits.get("validation"),
+            splits.get("test"),
+            (note,),
+            names=[_within(root, path) for path in paths],
+            skipped=skipped,
+            sizes=dict(Counter(map(str, shapes)).most_common()),
+            levels=levels,
+            findings=depth,
         )
+        return self._grouped(source, layout, paths)
 
-    def _shape(self, root: Path, files: Files) -> tuple[Shape, bool]:
-        """The shape to decode to, and whether the files are large."""
+    def _sample(self, root: Path, files: Files) -> list[Shape]:
         paths = [path for members in files.values() for path in members]
-        shapes: list[Shape] = []
+        shapes, skipped = [], {}
         for position in np.random.default_rng(0).permutation(len(paths)):
-            with suppress(UnreadableError):
-                shapes.append(native_shape(Path(paths[position])))
+            try:
+                shapes.append(native_shape(Path(paths[position]), self.reader is not None))
+            except UnreadableError as error:
+                skipped[_within(root, paths[position])] = str(error)
             if len(shapes) == SHAPE_SAMPLE:
                 break
         require(
             shapes,
             f"{root} has no readable images in class folders. It needs a folder for each class, "
-            "such as cat/001.jpg and dog/001.jpg, in JPEG, PNG, BMP, GIF, TIFF, WebP or AVIF.",
+            "such as cat/001.jpg and dog/001.jpg, or a CSV file of labels, and pictures in JPEG, "
+            f"PNG, BMP, GIF, TIFF, WebP, AVIF or HEIC. {' '.join(skipped_lines(skipped))}".strip(),
         )
+        return shapes
+
+    def _shape(self, shapes: Sequence[Shape]) -> tuple[Shape, bool]:
+        """The shape to decode to, and whether the files are large."""
         sides, count = Counter(shape[:2] for shape in shapes).most_common(1)[0]
         if 2 * count <= len(shapes):
             sides = (round(median(min(shape[:2]) for shape in shapes)),) * 2
@@ -123,14 +168,33 @@ class ImageFolder(ImageData):
         grey = self.colour == "grey" or (self.colour == "auto" and all(s[2] == 1 for s in shapes))
         return Shape(height, width, 1 if grey else 3), sides[0] * sides[1] > LARGE_PIXELS
 
+    def _decode_all(
+        self, found: Mapping[str, Files], shape: Shape, large: bool, skipped: Skipped
+    ) -> tuple[dict[str, Pictures], Levels | None, tuple[Finding, ...]]:
+        """The first split with deep pictures is read twice: for their scale, and then with it."""
+        decoded, levels, ranges = {}, None, list[NDArray[np.float64]]()
+
+        def measure(values: NDArray[Any]) -> NDArray[np.uint8]:
+            ranges.append(extremes(values[None]))
+            return levels.to_bytes(values) if levels else np.zeros(values.shape, np.uint8)
+
+        for split, files in found.items():
+            to_bytes = None if self.reader else measure
+            decoded[split] = self._decode(files, shape, large, skipped, to_bytes)
+            if ranges and levels is None:
+                levels = fitted_levels(ranges)
+                decoded[split] = self._decode(files, shape, large, skipped, levels.to_bytes)
+        total = sum(len(files) for _, files in decoded.values())
+        return decoded, levels, (_about_depth(levels, ranges, total),) if levels else ()
+
     def _decode(
-        self, files: Files, shape: Shape, large: bool, skipped: list[tuple[str, str]]
-    ) -> tuple[NDArray[np.uint8], list[str]]:
-        classes = []
+        self, files: Files, shape: Shape, large: bool, skipped: Skipped, to_bytes: ToBytes | None
+    ) -> Pictures:
+        read = []
 
         def attempt(path: str) -> NDArray[np.uint8] | str:
             try:
-                return decode(Path(path), shape, self.resize)
+                return decode(Path(path), shape, self.resize, to_bytes)
             except UnreadableError as error:
                 return str(error)
 
@@ -140,94 +204,70 @@ class ImageFolder(ImageData):
                     attempts = pool.map(attempt, batch) if large else map(attempt, batch)
                     for path, picture in zip(batch, attempts, strict=True):
                         if isinstance(picture, str):
-                            skipped.append((path, picture))
+                            skipped[path] = picture
                         else:
-                            classes.append(name)
+                            read.append((name, path))
                             yield picture
 
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            return gathered(pictures(pool), shape), classes
+            return gathered(pictures(pool), shape), read
+
+    def _grouped(self, source: Source, layout: Layout, paths: Sequence[str]) -> Source:
+        if self.grouping in ("copies", "none"):
+            return source
+        if self.group is not None:
+            keys, used = named_groups(self.group, source.names), True
+        else:
+            keys, used = subfolder_groups(layout, paths)
+        sizes = Counter(filter(None, keys))
+        count, cases = sizes.total(), []
+        if self.group is not None:
+            cases = [[name] for name, key in zip(source.names, keys, strict=True) if not key]
+            text = f"data.group puts {count:,} images in {len(sizes):,} groups."
+            text += f" It does not match the other {len(cases):,}." * bool(cases)
+        elif len(sizes) <= (0 if used else len(source.class_names)):
+            return source
+        elif used:
+            text = (
+                f"{count:,} images lie in {len(sizes):,} subfolders, and each is taken for one "
+                "object. If they are not objects, set --data.grouping=copies."
+            )
+        else:
+            text = (
+                f"Most classes have fewer than {LEAST_OBJECTS} subfolders, so those are not taken "
+                "for objects. If they are, scores will be too high: add more objects."
+            )
+        findings = (*source.findings, Finding("groups", count, text, cases))
+        given = self.group is not None
+        return replace(source, keys=keys if used else (), keys_given=given, findings=findings)
 
 
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What a file manager would show."""
-    shown = (
-        entry
-        for entry in os.scandir(folder)
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+def _within(root: Path, path: str) -> str:
+    return printable(path.removeprefix(f"{root}{os.sep}")).replace(os.sep, "/")
+
+
+def _about_depth(levels: Levels, ranges: Sequence[NDArray[np.float64]], total: int) -> Finding:
+    lows, highs = np.concatenate(ranges)[:, :2].T
+    text = (
+        f"{len(ranges):,} images are 16-bit or float. On one scale for them all, {levels.black:g} "
+        f"is black and {levels.white:g} is white."
     )
-    return sorted(shown, key=lambda entry: entry.name)
+    if clipped := np.count_nonzero((lows < levels.black) | (highs > levels.white)):
+        text += f" {clipped:,} of them are clipped by it."
+    steps = levels.to_bytes(highs) - levels.to_bytes(lows)
+    if faint := np.count_nonzero((steps < FEW_LEVELS) & (highs > lows)):
+        text += f" {faint:,} of them keep fewer than {FEW_LEVELS} levels."
+    if total > len(ranges):
+        text += f" The other {total - len(ranges):,} are 8-bit, and stay as they are."
+    return Finding("deep_pictures", len(ranges), text)
 
 
-def _split_named(folder: str) -> str | None:
-    """The split that a name such as `Train`, `training_set` or `seg-test` stands for."""
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder).lower()))
-    return next((role for role, names in SPLIT_NAMES.items() if names & words), None)
-
-
-def _splits(root: Path, skipped: list[tuple[str, str]]) -> list[tuple[str, Path]]:
-    """A folder of pictures named `train`, beside `bus` and `car`, is a class and not a split."""
-    entries = _entries(root)
-    folders = [entry for entry in entries if entry.is_dir()]
-    roles = [(role, entry) for entry in folders if (role := _split_named(entry.name))]
-    nested = [role for role, entry in roles if any(e.is_dir() for e in _entries(entry.path))]
-    if "train" in nested:
-        require(
-            len(dict(roles)) == len(roles),
-            f"{root} has two folders for one split: {', '.join(e.name for _, e in roles)}.",
-        )
-        inner = {e.name for _, entry in roles for e in _entries(entry.path) if e.is_dir()}
-        alike = [f.name for f in folders if inner & {e.name for e in _entries(f.path)}]
-        require(
-            len(alike) <= len(roles),
-            f"{root}: {', '.join(alike)} hold the same subfolders, so they could be classes or "
-            "splits. Name splits train, val and test, or give the class 'train' another name.",
-        )
-        used = [entry for _, entry in roles]
-        skipped += [(e.path, "outside train, val and test") for e in entries if e not in used]
-        return [(role, Path(entry.path)) for role, entry in roles]
+def _refuse_other_kinds(root: Path) -> None:
+    kinds = kinds_in(root)
+    kind, (suffix, count) = next(iter(kinds.items()), ("pictures", ("", 0)))
     require(
-        not (len(dict(roles)) > 1 and len(roles) == len(folders)),
-        f"{root} has folders named as splits, but no train folder with a folder for each class.",
+        kind == "pictures" or count <= 10 * kinds.get("pictures", ("", 0))[1],
+        f"{root} holds {kind} ({'over ' * (count == KIND_SAMPLE)}{count:,} {suffix.upper()} "
+        f"file{'s' * (count > 1)}), not pictures. "
+        + ("Unpack them." if kind == "archives" else "--data=Arrays reads an .npz of arrays."),
     )
-    if len(folders) == 1 and any(entry.is_dir() for entry in _entries(folders[0].path)):
-        skipped += [(e.path, "not in a class folder") for e in entries if not e.is_dir()]
-        require(not folders[0].is_symlink(), f"{root} needs two class folders or more.")
-        return _splits(Path(folders[0].path), skipped)  # as an unpacked archive leaves it
-    return [("train", root)]
-
-
-def _class_files(folder: Path, skipped: list[tuple[str, str]]) -> Files:
-    files: dict[str, list[str]] = defaultdict(list)
-    for entry in _entries(folder):
-        if not entry.is_dir():
-            skipped.append((entry.path, "not in a class folder"))
-            continue
-        # macOS stores accents apart from their letters, and old archives hold other encodings.
-        name = unicodedata.normalize("NFC", _printable(entry.name))
-        files[name] += _walk(entry.path, set(), skipped)
-        require(
-            len(files) <= MAX_CLASSES and sum(map(len, files.values())) <= MAX_FILES,
-            f"{folder} is past the limit of {MAX_CLASSES:,} classes and {MAX_FILES:,} files.",
-        )
-    return files
-
-
-def _walk(folder: str, visited: set[str], skipped: list[tuple[str, str]]) -> Iterator[str]:
-    visited.add(os.path.realpath(folder))
-    for entry in _entries(folder):
-        if entry.is_file():
-            yield entry.path
-        elif not entry.is_dir():
-            skipped.append((entry.path, "a broken link or a special file"))
-        elif os.path.realpath(entry.path) not in visited:
-            yield from _walk(entry.path, visited, skipped)
-
-
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _skip_notes(root: Path, skipped: Sequence[tuple[str, str]]) -> list[str]:
-    lines = [f"  {_printable(p.removeprefix(f'{root}{os.sep}'))}: {why}" for p, why in skipped]
-    return [f"Skipped {len(lines):,}:", *lines] if lines else []

@@ -1,21 +1,29 @@
-"""Decodes picture files of any size, format and colour mode to one shape."""
+"""Decodes picture files of any size, format, depth and colour mode to one shape."""
 
+import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from hwnas.architecture import Shape
 from hwnas.data.base import Resize
+from hwnas.support.errors import missing_extra
 
 # Pillow hands some other formats, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000")
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 _TURNED = (5, 6, 7, 8)
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
+_OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+ToBytes = Callable[[NDArray[Any]], NDArray[np.uint8]]
+"""From a deep picture's HWC values to 8 bits."""
 
 
 class UnreadableError(Exception):
@@ -23,15 +31,38 @@ class UnreadableError(Exception):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path, former: bool) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            yield image
-    except UnidentifiedImageError as error:
-        heic = path.suffix.lower() in (".heic", ".heif")
-        raise UnreadableError("HEIC: save it as JPEG" if heic else "not an image") from error
+        with ExitStack() as stack:
+            # Given a name, Pillow maps a plain TIFF into memory, and scrambles it if it is turned.
+            file = None if former else stack.enter_context(path.open("rb"))
+            try:
+                image = Image.open(file or path, formats=FORMATS)
+            except UnidentifiedImageError:
+                image = _heif(path, file)
+            yield stack.enter_context(image)
+    except UnreadableError:
+        raise
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UnreadableError(" ".join(str(error).split())[:100] or "damaged") from error
+
+
+def _heif(path: Path, file: IO[bytes] | None) -> Image.Image:
+    with path.open("rb") as again:
+        start = again.read(12)
+    if start[:4] in (b"II*\0", b"MM\0*"):
+        raise UnreadableError("a TIFF that is damaged, or of a kind such as float colour")
+    if start[4:8] != b"ftyp" or start[8:] not in _HEIF_BRANDS:
+        raise UnreadableError("not an image")
+    if file is None:
+        raise UnreadableError("HEIC, which release 0.2 did not read")
+    try:
+        import pillow_heif
+    except ImportError as error:
+        raise UnreadableError(str(missing_extra("HEIC", "heic"))) from error
+    file.seek(0)
+    image: Image.Image = pillow_heif.open_heif(file).to_pillow()
+    return image
 
 
 @contextmanager
@@ -42,19 +73,31 @@ def quiet_pillow() -> Iterator[None]:
         yield
 
 
-def native_shape(path: Path) -> Shape:
-    """As the picture is meant to be seen. Its channels are 1 or 3."""
-    with _opened(path) as image:
+def native_shape(path: Path, former: bool = False) -> Shape:
+    """As the picture is meant to be seen. Its channels are 1 or 3. `former` is as in 0.2."""
+    with _opened(path, former) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation) in _TURNED
+        turned &= former or image.format != "TIFF"  # whose size Pillow has turned already
         height, width = image.size if turned else image.size[::-1]
         return Shape(height, width, 1 if image.mode in _GREY_MODES else 3)
 
 
-def decode(path: Path, shape: Shape, resize: Resize) -> NDArray[np.uint8]:
-    with _opened(path) as image:
+def decode(
+    path: Path, shape: Shape, resize: Resize, to_bytes: ToBytes | None = None
+) -> NDArray[np.uint8]:
+    """Without `to_bytes`, it gives the very pixels of release 0.2, faults included."""
+    with _opened(path, to_bytes is None) as image:
+        deep_colour = to_bytes is not None and _is_deep_colour(image)
         image.draft(None, (2 * max(shape[:2]),) * 2)  # a large JPEG decodes far faster scaled down
         ImageOps.exif_transpose(image, in_place=True)
-        image = _eight_bits(image)
+        if to_bytes and deep_colour:
+            pixels = np.array(image)
+            values = pixels[..., :3].astype(np.uint16) << 8 | _low_bytes(path)[..., :3]
+            pixels[..., :3] = to_bytes(values)
+            image = Image.fromarray(pixels)
+        elif image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
+            values = np.asarray(image)[..., None]
+            image = Image.fromarray(to_bytes(values)[..., 0] if to_bytes else _by_container(image))
         if image.has_transparency_data:
             image = image.convert("RGBA")
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
@@ -64,13 +107,34 @@ def decode(path: Path, shape: Shape, resize: Resize) -> NDArray[np.uint8]:
         return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip these modes at 255."""
-    if not image.mode.startswith(("I", "F")):
-        return image
+def _is_deep_colour(image: Image.Image) -> bool:
+    if image.format not in ("PNG", "TIFF") or not isinstance(image, ImageFile.ImageFile):
+        return False
+    return any(_raw_mode(t.args)[:-1] in ("RGB;16", "RGBA;16", "RGBX;16") for t in image.tile[:1])
+
+
+def _raw_mode(arguments: Any) -> str:
+    return str(arguments if isinstance(arguments, str) else arguments[0])
+
+
+def _low_bytes(path: Path) -> NDArray[np.uint8]:
+    """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the
+    low one."""
+
+    def swapped(arguments: Any) -> Any:
+        mode = _raw_mode(arguments)[:-1] + _OTHER_BYTE[_raw_mode(arguments)[-1]]
+        return mode if isinstance(arguments, str) else (mode, *arguments[1:])
+
+    with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+        image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(image)
+
+
+def _by_container(image: Image.Image) -> NDArray[np.uint8]:
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
     scales = (1, 255) if image.mode == "F" else (255, 65535) if image.mode == "I" else (65535,)
     full = next((scale for scale in scales if 0 <= values.min() <= values.max() <= scale), None)
     if full is None:
         raise ValueError("its values are measurements, not brightness: use --data=Arrays")
-    return Image.fromarray(np.round(values / full * 255).astype(np.uint8))
+    return np.asarray(np.round(values / full * 255), np.uint8)

@@ -7,8 +7,9 @@ import numpy as np
 from platformdirs import user_cache_path
 from sklearn.datasets import load_digits
 
-from hwnas.data.base import ImageData, Source
+from hwnas.data.base import ImageData
 from hwnas.data.dataset import VALIDATION_FRACTION, Examples
+from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError
 
 
@@ -29,6 +30,7 @@ class _Torchvision(ImageData):
         root: str | None = None,
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        grouping: Grouping | None = None,
     ) -> None:
         """
         Args:
@@ -36,8 +38,10 @@ class _Torchvision(ImageData):
             validation_fraction: The share of the training images, up to 5,000 of them, that is
                 held out for validation.
             split_seed: Seeds the carving of that split.
+            grouping: `auto`, which null means, keeps copies and near-copies in one split.
+                `report` only tells of them, and `none` does not look.
         """
-        super().__init__(validation_fraction, split_seed)
+        super().__init__(validation_fraction, split_seed, grouping)
         self.root = root
 
     def read(self) -> Source:

@@ -38,6 +38,7 @@ def single_run_page(name: str, history: History, winner: Winner | None = None) -
         scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
         facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test images"))
+        facts += [("Test split", " ".join(winner.test_lines()))] if winner.interval else []
         best = _winner(winner, trials)
     return render(name, facts, [best, _trade_offs(history), _progress(history), _table(history)])
 

@@ -33,6 +33,33 @@ class Finalist:
 
 
 @dataclass(frozen=True)
+class Score:
+    """An accuracy on some test images, with a 95% interval that counts their groups."""
+
+    accuracy: float
+    interval: Sequence[float]
+    images: int
+    groups: int
+
+    def __repr__(self) -> str:
+        return f"{self.accuracy:.2%} int8{_interval_text(self.interval)}"
+
+
+def _interval_text(interval: Sequence[float] | None) -> str:
+    return " (95% interval {:.1%} to {:.1%})".format(*interval) if interval else ""
+
+
+def leak_lines(leaked: int | None, clean: Score | None) -> list[str]:
+    """What to say under a test score."""
+    if not leaked:
+        return []
+    twins = "have a copy, a near-copy or their group in training or validation"
+    if clean is None:
+        return [f"All of the test images {twins}, so this says nothing about new data."]
+    return [f"{leaked:,} of the test images {twins}. On the other {clean.images:,}: {clean}."]
+
+
+@dataclass(frozen=True)
 class Winner:
     """`finalists` has the winner first. Format 1 did not record the fields that may be None."""
 
@@ -47,15 +74,23 @@ class Winner:
     test_images: int | None = None
     interval: Sequence[float] | None = None  # of test_int8, at 95%
     validation_images: int | None = None
+    test_groups: int | None = None  # which the interval counts
+    test_leaked: int | None = None  # test images whose group is also in training or validation
+    test_clean: Score | None = None  # of the integer model on the others, where some leaked
 
     def __repr__(self) -> str:
         name = ", ".join(filter(None, [f"Winner: trial {self.trial}", self.description]))
+        return "\n".join([name, *self.test_lines()])
+
+    def test_lines(self) -> list[str]:
         count = f"{self.test_images:,}" if self.test_images else "the"
-        interval = (
-            " (95% interval {:.1%} to {:.1%})".format(*self.interval) if self.interval else ""
-        )
-        scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8{interval}"
-        return f"{name}\nOn {count} test images: {scores}."
+        groups = f" in {self.test_groups:,} groups" if self.test_groups else ""
+        groups *= self.test_groups != self.test_images
+        scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8"
+        return [
+            f"On {count} test images{groups}: {scores}{_interval_text(self.interval)}.",
+            *leak_lines(self.test_leaked, self.test_clean),
+        ]
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(self))
@@ -72,6 +107,8 @@ class Winner:
             stored = upgrades.winner_record(stored)
             del stored["format"]
             stored["finalists"] = [Finalist(**one) for one in stored["finalists"]]
+            if clean := stored.get("test_clean"):
+                stored["test_clean"] = Score(**clean)
             return cls(**stored)
         except (TypeError, KeyError) as error:
             raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error

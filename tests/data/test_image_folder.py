@@ -116,9 +116,10 @@ def test_splits_under_other_names_and_a_layout_that_reads_two_ways():
         ImageFolder("vehicles").read()
 
 
-def test_measurements_in_a_tiff_are_not_taken_for_brightness():
+def test_runs_of_0_2_still_skip_measurements_and_scale_by_the_container():
     fill("photos")
     put("photos/a/heat.tif", Image.fromarray(np.full((4, 4), 300, np.float32)))
-    assert "heat.tif: its values are measurements" in "".join(ImageFolder("photos").read().notes)
+    notes = ImageFolder("photos", reader="0.2").dataset.notes
+    assert "heat.tif: its values are measurements" in "".join(notes)
     put("whole.tif", Image.fromarray(np.full((4, 4), 200, np.int32)))
     assert (decode(Path("whole.tif"), Shape(4, 4, 1), "stretch") == 200).all()

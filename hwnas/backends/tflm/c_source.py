@@ -21,7 +21,7 @@ _HEADER = """\
 #define HWNAS_INPUT_RESIZE {resize}
 #define HWNAS_INPUT_SCALE {scale!r}f
 #define HWNAS_INPUT_ZERO_POINT ({zero_point})
-
+{level_lines}
 /* The output is an int8 logit for each class, and the largest wins. */
 #define HWNAS_CLASS_COUNT {classes}
 #define HWNAS_OUTPUT_SCALE {output[scale]!r}f
@@ -67,9 +67,17 @@ def header(card: Mapping[str, Any]) -> str:
             "Each entry is the 8-bit pixel minus 128. Resize with an antialiased bilinear filter.\n"
             " * Grey is 0.299 R + 0.587 G + 0.114 B."
         )
+    levels = ""
+    if ends := contract.get("levels"):
+        rule += (
+            "\n * The training pictures were not 8-bit. Before resizing, make each pixel\n"
+            " * round(255 * (value - BLACK) / (WHITE - BLACK)), clamped to 0 to 255."
+        )
+        levels = "".join(f"#define HWNAS_INPUT_{k.upper()} ({v!r}f)\n" for k, v in ends.items())
     return _HEADER.format(
         **contract | {key: literal(contract[key]) for key in ("colour", "resize")},
         rule=rule,
+        level_lines=levels,
         arena=card["device_arena_bytes"],
         size=card["flash_bytes"],
         classes=len(card["classes"]),

@@ -1,0 +1,133 @@
+"""`inspect`: what is in a data set and what is wrong with it, exactly as `fit` would read it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning import LightningDataModule
+
+import hwnas.data
+from hwnas.architecture import Shape
+from hwnas.config import Overrides, as_pairs
+from hwnas.config.resolved import Config
+from hwnas.data.findings import Finding, listed, skipped_lines
+from hwnas.data.foreign import as_image_data
+from hwnas.support.errors import require
+from hwnas.support.process import library_call
+
+CLASSES_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `hwnas inspect` prints.
+
+    Attributes:
+        reader: The value of `data` that reads it.
+        shape: That of an example, once it is read.
+        kind: `pictures` may be resized, and `values` may not.
+        sizes: How many files of a sample have each size. It is empty for arrays.
+        counts: The examples of each split, by class.
+        groups: How many groups each split has. An example that is in none counts as one.
+        carved: The splits that hwnas made.
+        skipped: Why each file was left out.
+    """
+
+    reader: str
+    shape: Shape
+    kind: str
+    sizes: Mapping[str, int]
+    classes: Sequence[str]
+    counts: Mapping[str, Mapping[str, int]]
+    groups: Mapping[str, int]
+    carved: Sequence[str]
+    skipped: Mapping[str, str]
+    findings: Sequence[Finding]
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def text(self, everything: bool = False) -> str:
+        """`everything` lists each class, case and skipped file."""
+        total = sum(sum(counts.values()) for counts in self.counts.values())
+        lines = [
+            f"{total:,} images in {len(self.classes):,} classes, read by {self.reader} as "
+            f"{self.shape} {self.kind}."
+        ]
+        if sample := sum(self.sizes.values()):
+            shares = [f"{size} ({count / sample:.0%})" for size, count in self.sizes.items()]
+            lines.append(f"Stored sizes, of {sample:,} files: {listed(shares)}.")
+        lines += ["", *self._table(None if everything else CLASSES_SHOWN), ""]
+        if everything:
+            lines += [f"Skipped {path}: {why}" for path, why in self.skipped.items()]
+        else:
+            lines += skipped_lines(self.skipped)
+        for finding in self.findings:
+            lines.append(f"- {finding.text if everything else finding}")
+            lines += [f"    {', '.join(case)}" for case in finding.cases if everything]
+        return "\n".join(lines if self.findings else [*lines, "No findings."])
+
+    def _table(self, most: int | None) -> list[str]:
+        splits, shown = self.counts.values(), self.classes[:most]
+        rows = [["class", *(name + " (carved)" * (name in self.carved) for name in self.counts)]]
+        rows += [[name, *(f"{counts[name]:,}" for counts in splits)] for name in shown]
+        if rest := self.classes[len(shown) :]:
+            rows.append([f"{len(rest):,} more", *(f"{sum(c[n] for n in rest):,}" for c in splits)])
+        rows.append(["all images", *(f"{sum(counts.values()):,}" for counts in splits)])
+        rows.append(["all groups", *(f"{count:,}" for count in self.groups.values())])
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
+
+
+@library_call()
+def inspect(
+    data: str | PathLike[str] | LightningDataModule, overrides: Overrides = None
+) -> Inspection:
+    """Reads and audits a data set, and trains nothing.
+
+    Args:
+        data: A folder, a zip, a CSV file of labels, an `.npz`, a name such as `Digits`, or a
+            DataModule.
+        overrides: The `data` keys of `fit`, such as `data.group`.
+    """
+    pairs = as_pairs(overrides)
+    others = [key for key, _ in pairs if not key.startswith("data.") or key == "data.path"]
+    require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
+    module = Config(None, data_keys(data) + pairs).build("data")
+    splits = as_image_data(module).splits
+    dataset, source, classes = splits.dataset, splits.source, splits.dataset.class_names
+    every = {"train": dataset.train, "validation": dataset.validation, "test": splits.test}
+    parts = {name: part for name, part in every.items() if part is not None}
+    counts = {name: np.bincount(p.labels, minlength=len(classes)) for name, p in parts.items()}
+    return Inspection(
+        type(module).__name__,
+        dataset.train.shape,
+        "pictures" if dataset.resizable else "values",
+        source.sizes,
+        classes,
+        {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()},
+        {name: part.group_count for name, part in parts.items()},
+        tuple(name for name in parts if name not in source.given),
+        source.skipped,
+        splits.findings,
+    )
+
+
+def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str, Any]]:
+    """The keys of `fit` that read it."""
+    if isinstance(data, LightningDataModule):
+        return [("data", data)]
+    path = Path(data).expanduser()
+    if not path.exists() and data in hwnas.data.__all__:
+        return [("data", data)]
+    require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
+    reader = {".npz": "Arrays", ".zip": "ImageFolder", ".csv": "ImageFolder", ".tsv": "ImageFolder"}
+    require(
+        path.is_dir() or path.suffix.lower() in reader,
+        f"{path} is not a folder, a zip, a CSV file of labels or an .npz archive.",
+    )
+    name = "ImageFolder" if path.is_dir() else reader[path.suffix.lower()]
+    return [("data", name), ("data.path", str(path.absolute()))]

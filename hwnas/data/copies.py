@@ -1,0 +1,85 @@
+"""Finds images that are the same, or the same but for saving, resizing or the next frame.
+
+No fixed likeness tells a copy from a similar example: two people's 1s are more alike than two
+frames of one photo. So, as in Lowe's ratio test, a pair counts only if it is far more alike than
+either image is to its further neighbours. A burst hides the nearer of those, so several ranks are
+tried, and the further the rank, the more it takes.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.dataset import Examples
+from hwnas.data.neighbours import LEAF, neighbours
+from hwnas.data.signatures import Signatures, likeness, signatures, sketches
+
+Links = NDArray[np.int64]
+"""Pairs of positions, as two rows."""
+
+CANDIDATES = 8
+RANKS = CANDIDATES * 2 ** np.arange(7)
+LEAST_LIKENESS = 0.75
+RATIO = 0.12  # of a copy's difference to that of the neighbour at the first rank
+FEW_PIXELS, FEW_PIXELS_RATIO = 12 * 12, 0.03  # such images are often alike by chance
+ROUNDING = 1e-3  # differences below this are the signatures' own
+CLASS_SHARE = 0.8  # what a whole class has in common is its look, and no burst
+
+
+def find_copies(splits: Sequence[Examples]) -> Links:
+    """Positions run through the splits in order. The links within the first split, which decide
+    how it is carved, do not depend on the others."""
+    labels = np.concatenate([split.labels for split in splits])
+    firsts: dict[bytes, int] = {}
+    originals: list[int] = []
+
+    def unseen() -> Iterator[NDArray[np.generic]]:
+        for chunk in (chunk for split in splits for chunk in split.chunks()):
+            start = len(originals)
+            for image in chunk:
+                originals.append(firsts.setdefault(hashlib.sha256(image).digest(), len(originals)))
+            yield chunk[np.equal(originals[start:], np.arange(start, len(originals)))]
+
+    signed, distinct = signatures(unseen()), np.fromiter(firsts.values(), np.int64)
+    exact = np.stack([np.arange(len(labels)), originals])
+    links = [exact[:, exact[0] != exact[1]]]
+    height, width, _ = splits[0].shape
+    search = _Search(signed, RATIO if height * width >= FEW_PIXELS else FEW_PIXELS_RATIO)
+    ends = np.searchsorted(distinct, np.cumsum([len(split) for split in splits]))
+    for start, end in zip([0, *ends], ends, strict=False):
+        if end > max(start, 2):
+            links.append(distinct[search.links(start, labels[distinct[:end]])])
+    return np.hstack(links)
+
+
+class _Search:
+    def __init__(self, signed: Signatures, ratio: float) -> None:
+        self.signed, self.ratio = signed, ratio
+        starts = range(0, len(signed), LEAF)
+        self.sketches = np.concatenate([sketches(signed[i : i + LEAF]) for i in starts])
+        self.limits = np.full(len(signed), np.inf)  # how much each image's copies may differ
+
+    def links(self, start: int, labels: NDArray[np.int64]) -> Links:
+        """From each image from `start` on, to any of those that `labels` covers."""
+        end = len(labels)
+        ranks = RANKS[: max(1, np.searchsorted(RANKS, end))]
+        pairs = np.stack([ranks, ranks + 1], axis=1).ravel()
+        near, far = neighbours(self.sketches[:end], start, min(CANDIDATES, end - 1), pairs)
+        alike = likeness(self.signed, np.arange(start, end), near)
+        rows, columns = np.nonzero(alike > LEAST_LIKENESS)
+        links = np.stack([start + rows, near[rows, columns]])
+        judged = np.unique(links[links >= start])
+        further = _difference(likeness(self.signed, judged, far[judged - start]))
+        further = np.minimum.accumulate(further[:, ::-1], axis=1)[:, ::-1][:, ::2]
+        class_sizes = np.bincount(labels)[labels[judged], None]
+        counted = ranks <= np.maximum(CLASS_SHARE * class_sizes, CANDIDATES)
+        limits = self.ratio * further * np.sqrt(CANDIDATES / ranks) * counted
+        self.limits[judged] = limits.max(axis=1)
+        return links[:, _difference(alike[rows, columns]) < self.limits[links].min(axis=0)]
+
+
+def _difference(correlation: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The energy that two images do not share, over that which they do."""
+    return 1 / np.clip(correlation, ROUNDING, 1) ** 2 - 1 + ROUNDING

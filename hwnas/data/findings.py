@@ -1,0 +1,134 @@
+"""What is wrong with a data set, or worth knowing about it, whatever its kind of input."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.dataset import Dataset, Examples
+
+FEW_VALIDATION = 100
+LARGE_SIDE = 32
+SHOWN, ALL_SHOWN, REASONS_SHOWN = 3, 10, 6
+
+Names = Callable[[int], str]
+"""From an example's position to what its owner calls it."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`count` is of the examples that it concerns, or of the classes for `missing_class`. `cases`
+    lists every case, as the names of the examples in it."""
+
+    kind: str
+    count: int
+    text: str
+    cases: Sequence[Sequence[str]] = ()
+
+    def __repr__(self) -> str:
+        shown = [f"    {listed(case, SHOWN)}" for case in self.cases[:SHOWN]]
+        more = [f"    and {len(self.cases) - SHOWN:,} more"] * (len(self.cases) > SHOWN)
+        return "\n".join([self.text, *shown, *more])
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def skipped_lines(skipped: Mapping[str, str]) -> list[str]:
+    """From each path's reason. A long list becomes a line for each reason."""
+    lines = [f"{path}: {why}" for path, why in skipped.items()]
+    if len(lines) > ALL_SHOWN:
+        paths = defaultdict(list)
+        for path, why in skipped.items():
+            paths[why].append(path)
+        reasons = sorted(paths, key=lambda why: -len(paths[why]))
+        lines = [f"{listed(paths[why], 2)}: {why}" for why in reasons[:REASONS_SHOWN]]
+        if rest := sum(len(paths[why]) for why in reasons[REASONS_SHOWN:]):
+            lines.append(f"and {rest:,} for other reasons")
+    return [f"Skipped {len(skipped):,}:", *(f"  {line}" for line in lines)] if skipped else []
+
+
+def about_copies(
+    sets: NDArray[np.int64], labels: NDArray[np.int64], name: Names, kept_whole: bool
+) -> Iterator[Finding]:
+    """`sets` has one number for all the copies of an example."""
+    members = defaultdict(list)
+    for position in np.flatnonzero(np.bincount(sets)[sets] > 1).tolist():
+        members[sets[position]].append(position)
+    copies = sorted(members.values(), key=len, reverse=True)
+    if count := sum(map(len, copies)):
+        text = (
+            f"{count:,} images ({count / len(sets):.1%}) are copies or near-copies, in "
+            f"{len(copies):,} sets of up to {len(copies[0]):,}."
+        )
+        text += " Splits are carved around them." * kept_whole
+        yield Finding("copies", count, text, [[*map(name, one)] for one in copies])
+    if mixed := [one for one in copies if np.ptp(labels[one])]:
+        # Each label's first, so that the few names shown include the disagreement.
+        firsts = [[one[i] for i in np.unique(labels[one], return_index=True)[1]] for one in mixed]
+        ordered = (dict.fromkeys(first + one) for first, one in zip(firsts, mixed, strict=True))
+        cases = [[*map(name, one)] for one in ordered]
+        text = (
+            f"{len(cases):,} {'images are' if len(cases) > 1 else 'image is'} under two labels or "
+            f"more, as copies or near-copies, such as {' and '.join(cases[0][:2])}."
+        )
+        yield Finding("label_conflict", sum(map(len, cases)), text, cases)
+
+
+def about_leak(split: str, size: int, cases: Sequence[Sequence[str]]) -> Iterator[Finding]:
+    """A case is a held-out example, and one of its group that the model or the search sees."""
+    if cases:
+        text = (
+            f"The {split} split leaks: {len(cases):,} of its {size:,} images "
+            f"({len(cases) / size:.1%}) have a copy, a near-copy or their group in training"
+        )
+        if split == "validation":
+            text += ", which favours candidates that memorize."
+        elif len(cases) < size:
+            text += f" or validation. The other {size - len(cases):,} are also scored alone."
+        else:
+            text += " or validation. Its score says nothing about new data."
+        yield Finding(f"{split}_leak", len(cases), text, cases)
+
+
+def about_classes(split: str, examples: Examples, classes: Sequence[str]) -> Iterator[Finding]:
+    counts = np.bincount(examples.labels, minlength=len(classes))
+    if absent := [f"'{name}'" for name, count in zip(classes, counts, strict=True) if not count]:
+        text = (
+            f"The {split} split lacks {len(absent)} of the {len(classes)} classes, so its score "
+            f"says nothing about {listed(absent)}."
+        )
+        yield Finding("missing_class", len(absent), text)
+
+
+def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
+    text = (
+        f"The classes are imbalanced ('{classes[counts.argmax()]}' has {counts.max()} "
+        f"images, '{classes[counts.argmin()]}' {counts.min()}), so accuracy means the "
+        "mean of the classes' accuracies, and training weights the classes equally."
+    )
+    return Finding("imbalance", int(counts.min()), text)
+
+
+def about_values(dataset: Dataset, remedy: str) -> Iterator[Finding]:
+    """Of arrays that have the shape of photos, and are too large to leave as they are."""
+    shape = dataset.train.shape
+    if not dataset.resizable and shape.channels in (1, 3) and min(shape[:2]) > LARGE_SIDE:
+        text = (
+            f"These {shape} images are not 8-bit, so they are taken for values such as "
+            f"spectrograms, and never resized. If they are photos, {remedy}."
+        )
+        yield Finding("values", len(dataset.train), text)
+
+
+def about_size(validation: Examples) -> Iterator[Finding]:
+    if (groups := validation.group_count) < FEW_VALIDATION:
+        of = f"{groups} groups of" if groups < len(validation) else groups
+        text = (
+            f"With only {of} validation images, differences between candidates are "
+            "partly chance. More images would help more than a longer search."
+        )
+        yield Finding("few_examples", len(validation), text)

@@ -1,0 +1,142 @@
+"""From a data set as it is stored to its three splits, and what the audit found on the way."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data import findings
+from hwnas.data.copies import find_copies
+from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_images
+from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.groups import carve, connected, dissolved, key_links
+from hwnas.data.levels import Levels
+from hwnas.support.errors import require
+
+TEST_FRACTION = 0.15
+IMBALANCE_RATIO = 3.0
+Grouping = Literal["auto", "copies", "report", "none"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set as it is stored. Splits that it lacks are carved from `train`.
+
+    Attributes:
+        names: What the user calls each example, through train, validation and test.
+        keys: Each example's object, speaker or subject where it has one, in the same order.
+        keys_given: The user named those groups, so none may ever be cut.
+        skipped: Why each file was left out.
+        sizes: How many files of a sample have each size.
+        remedy: What makes this reader take values for pictures.
+    """
+
+    class_names: tuple[str, ...]
+    train: Examples
+    validation: Examples | None = None
+    test: Examples | None = None
+    notes: tuple[str, ...] = ()
+    names: Sequence[str] = ()
+    keys: Sequence[Hashable | None] = ()
+    keys_given: bool = False
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    levels: Levels | None = None
+    findings: tuple[Finding, ...] = ()
+    remedy: str = "set --data.kind=pictures"
+
+    @property
+    def given(self) -> dict[str, Examples]:
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: split for name, split in splits.items() if split is not None}
+
+
+class Splits:
+    """`dataset` is all that a search sees, and no given test split changes its images. `test` is
+    None only where there is none and `carve_test` is false."""
+
+    def __init__(
+        self, source: Source, fraction: float, seed: int, grouping: Grouping, carve_test: bool
+    ) -> None:
+        self.source, self._fraction, self._seed = source, fraction, seed
+        given, classes = source.given, source.class_names
+        self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in given]
+        self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
+        self._labels = np.concatenate([split.labels for split in given.values()])
+        self._found = list(source.findings)
+        require_images(source.train, classes, 1 + len(self._missing))
+
+        copies = key_links(()) if grouping == "none" else find_copies([*given.values()])
+        links = np.hstack([copies, key_links(source.keys)])
+        whole = None if grouping == "report" else connected(links, len(source.train))
+        parts = given | self._carved(replace(source.train, groups=whole))
+        sets, kept = connected(copies, len(self._labels)), bool(self._missing) and whole is not None
+        self._found += findings.about_copies(sets, self._labels, self._name, kept)
+        parts = self._audited(parts, connected(links, len(self._labels)))
+
+        pool = [parts[name].labels for name in {"train", *self._missing} - {"test"}]
+        counts = np.bincount(np.concatenate(pool), minlength=len(classes))
+        if balanced := bool(counts.max() > IMBALANCE_RATIO * counts.min()):
+            self._found.insert(0, findings.about_balance(counts, classes))
+        dataset = make_dataset(parts["train"], parts["validation"], classes)
+        self._found += findings.about_values(dataset, source.remedy)
+        self.findings = (*self._found, *findings.about_size(dataset.validation))
+        self.test = parts.get("test")
+        self.dataset: Dataset = replace(
+            dataset,
+            balanced_metric=balanced,
+            levels=source.levels,
+            notes=(*source.notes, *skipped_lines(source.skipped), *(f.text for f in self.findings)),
+        )
+
+    def _carved(self, train: Examples) -> dict[str, Examples]:
+        """Groups are cut only where no split could otherwise hold two classes."""
+        least, classes = 1 + len(self._missing), len(self.source.class_names)
+        if parts := self._attempt(train):
+            return parts
+        cause = (
+            f"{train.group_count:,} groups in {classes} classes are too few to carve "
+            f"{' and '.join(self._missing)} from: a class needs {least}."
+        )
+        require(not self.source.keys_given, f"data.group: {cause} Add data, or supply the splits.")
+        text = f"{cause} So groups were cut. Add other objects or scenes."
+        self._found.append(Finding("groups_cut", train.group_count, text))
+        return self._attempt(dissolved(train, least)) or self._attempt(replace(train, groups=None))
+
+    def _attempt(self, train: Examples) -> dict[str, Examples]:
+        parts = {}
+        for done, name in enumerate(self._missing):
+            count = round((TEST_FRACTION if name == "test" else self._fraction) * len(train))
+            count = count if name == "test" else min(count, MAX_VALIDATION)
+            parts[name], train = carve(train, count, self._seed, name, len(self._missing) - done)
+            if len(np.unique(parts[name].labels)) < 2:
+                return {}
+        return parts | {"train": train}
+
+    def _audited(
+        self, parts: Mapping[str, Examples], groups: NDArray[np.int64]
+    ) -> dict[str, Examples]:
+        """With each example's group, and whether an earlier split holds some of that."""
+        audited, twin = {}, np.full(len(groups), -1)
+        for name in (name for name in ("train", "validation", "test") if name in parts):
+            positions = self._starts.get(name, 0) + parts[name].indices
+            twins = twin[groups[positions]]
+            audited[name] = replace(parts[name], groups=groups[positions], leaked=twins >= 0)
+            self._found += self._about(name, audited[name], positions, twins)
+            twin[groups[positions]] = np.where(twins < 0, positions, twins)
+        return audited
+
+    def _about(
+        self, name: str, split: Examples, positions: NDArray[np.int64], twins: NDArray[np.int64]
+    ) -> Iterator[Finding]:
+        pairs = np.stack([positions, twins], axis=1)[twins >= 0].tolist()
+        yield from findings.about_leak(name, len(split), [[*map(self._name, p)] for p in pairs])
+        yield from findings.about_classes(name, split, self.source.class_names)
+
+    def _name(self, position: int) -> str:
+        if self.source.names:
+            return self.source.names[position]
+        split, start = [(name, at) for name, at in self._starts.items() if at <= position][-1]
+        return f"{split}[{position - start}] ({self.source.class_names[self._labels[position]]})"
