@@ -67,7 +67,10 @@ class _Search:
         ranks = RANKS[: max(1, np.searchsorted(RANKS, end))]
         pairs = np.stack([ranks, ranks + 1], axis=1).ravel()
         near, far = neighbours(self.sketches[:end], start, min(CANDIDATES, end - 1), pairs)
-        alike = likeness(self.signed, np.arange(start, end), near)
+        asked = np.arange(start, end)
+        # The search is approximate, and the frame before is most often the file before.
+        near = np.column_stack([near, np.abs(asked - 1)])
+        alike = likeness(self.signed, asked, near)
         rows, columns = np.nonzero(alike > LEAST_LIKENESS)
         links = np.stack([start + rows, near[rows, columns]])
         judged = np.unique(links[links >= start])
