@@ -1,15 +1,15 @@
 """The audit of a data set: its intervals on chance labels, what it groups, and how long it takes.
 
-python tools/bench_audit.py [chance] [grouped] [speed]
+python tools/bench_audit.py [chance] [grouped] [speed] [--folder CLASS_FOLDERS]
 """
 
 import argparse
 import io
-import shutil
 import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -18,12 +18,14 @@ from common import data_file, print_table
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+import hwnas
 from hwnas.data import Arrays, Digits, ImageFolder
 from hwnas.data.dataset import Examples
 from hwnas.data.scoring import score
 from hwnas.data.splits import Source, Splits
 
-CLASSES, OBJECTS, SEEDS, SIDE = 3, 60, 20, 48
+CLASSES, OBJECTS, SEEDS, EPOCHS = 3, 60, 20, 15
+SIDE, READ_SIDE = 48, 32
 Frames = Iterator[tuple[str, Image.Image]]
 
 
@@ -72,73 +74,102 @@ def memorized(data: ImageFolder) -> tuple[float, bool]:
     return found.accuracy, found.interval[0] <= 1 / CLASSES <= found.interval[1]
 
 
-def chance() -> None:
+def trained(data: ImageFolder, run: Path) -> tuple[float, bool]:
+    """The same for what `hwnas train` reports of one small network."""
+    keys = {"data": data, "run_dir": run, "cache_dir": None, "max_proposals": 1}
+    keys |= {"space.depths": [3], "space.widths": [8], "space.kernels": [3], "space.bits": [8]}
+    keys |= {"space.pools": ["max"], "executor": "Serial", "executor.threads": 1}
+    with redirect_stdout(io.StringIO()):
+        hwnas.fit("smoke", keys | {"proposer": "Random", "trainer.max_epochs": 1})
+        winner = hwnas.train(run, {"data": data, "train.tolerance": 1}, top=1, epochs=EPOCHS)
+    return winner.test_int8, winner.interval[0] <= 1 / CLASSES <= winner.interval[1]
+
+
+def chance(_: argparse.Namespace) -> None:
     archive, rows = zipfile.ZipFile(data_file("images/trashnet.zip")), []
     names = [name for name in archive.namelist() if name.endswith(".jpg")]
     for number, (case, make) in enumerate(CASES.items()):
         results = []
         for seed in range(SEEDS):
-            rng, folder = np.random.default_rng([number, seed]), Path(tempfile.mkdtemp())
-            for index, name in enumerate(rng.choice(names, OBJECTS, replace=False)):
-                photo = Image.open(archive.open(name)).convert("RGB").reduce(2)
-                for ending, frame in make(photo, rng):
-                    path = folder / f"class{index % CLASSES}/object{index}{ending}"
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    frame.save(path, compress_level=0)
-            read = partial(ImageFolder, str(folder), SIDE, split_seed=seed)
-            results.append([*memorized(read(grouping="none")), *memorized(read())])
-            shutil.rmtree(folder)
-        before, held_before, after, held = np.sum(results, axis=0)
-        rows.append([case, f"{before / SEEDS:.0%}", int(held_before)])
-        rows[-1] += [f"{after / SEEDS:.0%}", int(held)]
-    holds = f"holds chance, of {SEEDS}"
-    print_table(["data", "accuracy by picture", holds, "accuracy by group", holds], rows)
+            rng = np.random.default_rng([number, seed])
+            with tempfile.TemporaryDirectory() as folder:
+                for index, name in enumerate(rng.choice(names, OBJECTS, replace=False)):
+                    photo = Image.open(archive.open(name)).convert("RGB").reduce(2)
+                    for ending, frame in make(photo, rng):
+                        path = Path(folder, f"photos/class{index % CLASSES}/object{index}{ending}")
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        frame.save(path, compress_level=0)
+                read = partial(ImageFolder, f"{folder}/photos", READ_SIDE, split_seed=seed)
+                data, run = read(), Path(folder, "run")
+                results.append(
+                    [memorized(read(grouping="none")), memorized(data), trained(data, run)]
+                )
+        totals = np.sum(results, axis=0)
+        rows.append([case, *(f"{right / SEEDS:.0%}, {held:.0f}" for right, held in totals)])
+    print(f"Mean accuracy, and in how many of {SEEDS} seeds the interval holds chance:")
+    print_table(["data", "memorized, ungrouped", "memorized", "trained"], rows)
 
 
-def audited(source: Source) -> tuple[Splits, float]:
-    start = time.process_time()
-    return Splits(source, 0.2, 0, "auto", carve_test=True), time.process_time() - start
+def audited(source: Source) -> tuple[Splits, list[str]]:
+    """And its CPU and wall seconds."""
+    clocks = time.process_time, time.perf_counter
+    starts = [clock() for clock in clocks]
+    splits = Splits(source, 0.2, 0, "auto", carve_test=True)
+    return splits, [f"{clock() - start:.1f}" for clock, start in zip(clocks, starts, strict=True)]
 
 
-def grouped() -> None:
+def grouped(options: argparse.Namespace) -> None:
     sets = {
         name: Arrays(str(data_file(f"images/{name}.npz"))) for name in ("mnist", "cifar10_subset")
     }
     sets |= {"Digits": Digits(), "trashnet": ImageFolder(str(data_file("images/trashnet.zip")))}
+    sets |= {folder.name: ImageFolder(str(folder)) for folder in options.folder}
     rows = []
     for name, data in sets.items():
         splits, seconds = audited(source := data.read())
         total = sum(map(len, source.given.values()))
         cases = [case for one in splits.findings if one.kind == "copies" for case in one.cases]
         count, largest = sum(map(len, cases)), max(map(len, cases), default=0)
-        rows.append([name, total, count, f"{count / total:.2%}", largest, f"{seconds:.1f}"])
-    print_table(["data", "images", "grouped", "share", "largest set", "CPU seconds"], rows)
+        leaked = f"{splits.test.leaked.mean():.2%}"
+        rows.append([name, total, count, f"{count / total:.2%}", largest, leaked, *seconds])
+    header = ["data", "images", "grouped", "share", "largest set", "test leaked", "CPU s", "wall s"]
+    print_table(header, rows)
 
 
-def speed() -> None:
-    """On smooth random pictures. Every tenth is the one before it, shifted and with noise."""
+def speed(_: argparse.Namespace) -> None:
+    """On smooth random pictures. In each 20, three have a noisy twin: the next file and shifted by
+    up to 2 pixels, some other file, and some other file that is also shifted."""
     rng, images, rows = np.random.default_rng(0), np.empty((200_000, 32, 32, 3), np.uint8), []
     blur = gaussian_filter(np.eye(32, dtype=np.float32), (2, 0), mode="wrap")
+    plants = {"next frames": (0, 1, 2), "copies": (2, 10, 0), "shifted copies": (4, 14, 2)}
     for block in np.split(images, 200):
         fields = blur @ rng.standard_normal((len(block), 3, 32, 32), np.float32) @ blur.T
         block[:] = (128 + 300 * fields).clip(0, 255).transpose(0, 2, 3, 1)
-        moved = np.roll(block[::10], rng.integers(-2, 3, 2), (1, 2))
-        block[1::10] = (moved + rng.normal(0, 4, moved.shape)).clip(0, 255)
+        for first, twin, reach in plants.values():
+            moved = np.roll(block[first::20], rng.integers(-reach, reach + 1, 2), (1, 2))
+            block[twin::20] = (moved + rng.normal(0, 4, moved.shape)).clip(0, 255)
     for count in (25_000, 50_000, 100_000, 200_000):
-        examples = Examples.of(images[:count], np.arange(count) // 10 % 10)
+        examples = Examples.of(images[:count], np.arange(count) // 20 % 10)
         splits, seconds = audited(Source(tuple("0123456789"), examples))
         groups = np.empty(count, np.int64)
         for part in (splits.dataset.train, splits.dataset.validation, splits.test):
             groups[part.indices] = part.groups
-        found = np.count_nonzero(groups[::10] == groups[1::10])
-        false = count - found - len(np.unique(groups))
-        rows.append([count, f"{seconds:.1f}", f"{10 * found / count:.1%}", false])
-    print_table(["pictures", "CPU seconds", "planted pairs found", "false merges"], rows)
+        found = [groups[first::20] == groups[twin::20] for first, twin, _ in plants.values()]
+        false = count - np.sum(found) - len(np.unique(groups))
+        rows.append([count, *seconds, *(f"{one.mean():.1%}" for one in found), false])
+    found_titles = (f"{name} found" for name in plants)
+    print_table(["pictures", "CPU s", "wall s", *found_titles, "false merges"], rows)
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (chance, grouped, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
-    for name in parser.parse_args().parts or parts:
-        parts[name]()
+    parser.add_argument(
+        "--folder", type=Path, action="append", default=[], help="More pictures for `grouped`."
+    )
+    options = parser.parse_args()
+    if unknown := {*options.parts} - {*parts}:
+        parser.error(f"there is no part {', '.join(unknown)}")
+    for name in options.parts or parts:
+        parts[name](options)

@@ -11,9 +11,8 @@ from typing import Any
 from hwnas import __version__
 from hwnas.config import Overrides
 from hwnas.config.resolved import Config
-from hwnas.data.advice import size_advice
 from hwnas.data.foreign import as_image_data
-from hwnas.proposers.problem import Problem
+from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Header
 from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
 from hwnas.runs.summary import Summary
@@ -99,8 +98,13 @@ def build_problem(
     for note in dataset.notes:
         say(note)
     space = space.for_task(dataset.task, dataset.resizable)
-    with size_advice(data):
+    try:
         problem = Problem(space, objective, values.limits, target, dataset.task)
+    except NothingFitsError as error:
+        # Photos that were stored as floats are never resized, which is the likelier cause.
+        if advice := [finding.text for finding in data.findings if finding.kind == "values"]:
+            raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
+        raise
     evaluator = ProxyEvaluator(dataset, proxy, recipe, cache, former)
     return problem, evaluator, recipe.parts | {"proxy": proxy}, evaluator.data_digest
 

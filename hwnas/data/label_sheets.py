@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from hwnas.data.dataset import MAX_CLASSES, split_named, words_of
 from hwnas.data.findings import listed
 from hwnas.data.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.sheets import Sheet, read_sheet
+from hwnas.support.sheets import Sheet, as_sheet, in_one_case, read_rows
 
-SAMPLE_ROWS, HEAD_BYTES = 1000, 4096
+SAMPLE_ROWS = 1000
 _LABEL_WORDS = ("label", "labels", "class", "classes", "category", "target", "y")
 _SPLIT_TITLES = {"split", "set", "subset", "partition"}
 
@@ -34,11 +33,15 @@ def labelled_files(
             errors[str(path)] = error
     if not rows:
         raise next(iter(errors.values()), HwnasError(f"{sheets[0]} labels no file."))
-    skipped |= dict.fromkeys(errors, "it labels no file")
+    skipped |= {path: f"it{str(error).removeprefix(path)}" for path, error in errors.items()}
     used = {path for _, _, path in rows}
     skipped |= {path: "no label in the CSV file" for path in paths if path not in used}
     files: dict[str, dict[str, list[str]]] = {"train": {}}
-    for split, label, file in sorted(rows):
+    ordered = sorted(rows)
+    usual = in_one_case([label for _, label, _ in ordered])
+    # Where the classes are letters, `A` is no slip for `a`.
+    spelled = {(s, u if len(u) > 1 else c, f) for (s, c, f), u in zip(ordered, usual, strict=True)}
+    for split, label, file in sorted(spelled):
         files.setdefault(split, {}).setdefault(label, []).append(file)
     require(files["train"], f"{sheets[0]} labels no file of the train split.")
     require(
@@ -61,7 +64,7 @@ class _Index:
         self.named = defaultdict(list)
         for path, (*_, name) in self.parts.items():
             self.named[name].append(path)
-            if suffix_of(name) in KIND_OF:
+            if _has_suffix(name):
                 self.named[name.rpartition(".")[0]].append(path)
 
     def split_of(self, path: str) -> str | None:
@@ -106,34 +109,39 @@ def _rows(path: Path, index: _Index, skipped: Skipped) -> set[tuple[str, str, st
 
 def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
     """And the column that names the files."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = [re.split("[,;\t|]", line) for line in file.read(HEAD_BYTES).splitlines()]
-    lines = [[cell for raw in line if (cell := raw.strip('" '))] for line in lines]
-    if not (first := next((line for line in lines if len(line) > 1), None)):
-        raise NoLabelsError(f"{path} needs a column of files and a column of labels.")
+
+    def names_a_file(cells: list[str]) -> bool:
+        return any(index.find(cell) or _has_suffix(cell) for cell in cells)
+
     try:
-        sheet = read_sheet(path, first[0])
+        above, first, below = read_rows(
+            path, names_a_file, "row with a file's name and its label", MAX_FILES
+        )
     except HwnasError as error:
-        if any(index.find(cell) for line in lines for cell in line):
-            raise
         raise NoLabelsError(str(error)) from error
+    # The header is the last wide row above, unless those name files that are gone.
+    above = [(line, cells) for line, cells in above if sum(map(bool, cells)) > 1]
+    titled = [row for row in above if {*map(str.lower, row[1])} & {*_LABEL_WORDS}]
+    numbered = 0, [f"column {number + 1}" for number in range(len(first[1]))]
+    start, header = (titled or above or [numbered])[-1]
+    rows = [row for row in (*above, first, *below) if row[0] > start and row[1] != header]
+    sheet = as_sheet(path, header, rows)
     hits = [
         len({row[column] for row in sheet.rows[:SAMPLE_ROWS] if index.find(row[column])})
         for column in range(len(sheet.header))
     ]
     if not any(hits):
         raise NoLabelsError(
-            f"No column of {path} names the files in its folder. Its first row is: "
+            f"{path} has no column that names the files in its folder. Its first row is: "
             f"{listed(sheet.rows[0])}."
         )
     # A column of row numbers can pass for one of files without their suffixes.
-    named = [suffix_of(cell) in KIND_OF for cell in sheet.rows[0]]
-    column = max(range(len(hits)), key=lambda i: (hits[i] > 0 and named[i], hits[i]))
-    if index.find(sheet.header[column]):  # it has no header
-        titles = [f"column {number + 1}" for number in range(len(hits))]
-        lines_now = [sheet.lines[0] - 1, *sheet.lines]
-        sheet = replace(sheet, header=titles, rows=[sheet.header, *sheet.rows], lines=lines_now)
-    return sheet, column
+    named = [*map(_has_suffix, sheet.rows[0])]
+    return sheet, max(range(len(hits)), key=lambda i: (hits[i] > 0 and named[i], hits[i]))
+
+
+def _has_suffix(name: str) -> bool:
+    return "." in name and suffix_of(name) in KIND_OF
 
 
 def _labels(sheet: Sheet, columns: Sequence[int]) -> list[str]:

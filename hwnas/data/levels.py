@@ -40,10 +40,10 @@ def fitted_levels(found: Sequence[NDArray[np.float64]]) -> Levels:
     if not len(lows):
         return Levels(0.0, 1.0)
     low, high = float(lows.min()), float(highs.max())
-    black = float(np.quantile(block_lows, OUTLIER_SHARE, method="higher"))
-    white = float(np.quantile(block_highs, 1 - OUTLIER_SHARE, method="lower"))
-    if 0 < white - black < LEAST_USE * (high - low):
-        # Room on both sides keeps the fine detail that the blocks leave out.
-        room = (white - black) / 4
-        return Levels(max(low, black - room), min(high, white + room))
+    for share in (0, OUTLIER_SHARE):  # first without single pixels, then without a few pictures
+        black = float(np.quantile(block_lows, share, method="higher"))
+        white = float(np.quantile(block_highs, 1 - share, method="lower"))
+        if 0 < white - black < LEAST_USE * (high - low):
+            room = (white - black) / 4  # keeps the fine detail that the blocks leave out
+            low, high = max(low, black - room), min(high, white + room)
     return Levels(low, high if high > low else low + max(1, abs(low)))

@@ -61,7 +61,7 @@ def _heif(path: Path, file: IO[bytes] | None) -> Image.Image:
     except ImportError as error:
         raise UnreadableError(str(missing_extra("HEIC", "heic"))) from error
     file.seek(0)
-    image: Image.Image = pillow_heif.open_heif(file).to_pillow()
+    image: Image.Image = pillow_heif.HeifImageFile(file)  # registers nothing with Pillow
     return image
 
 

@@ -2,22 +2,25 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import norm
+from scipy.stats import beta
 
 from hwnas.data.dataset import Examples
 from hwnas.runs.winner import Score
 
 
 def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score:
-    """With Wilson's 95% interval. A group may be right or wrong as one, so it is one draw. Draws
-    of unequal weight, such as a large group or a rare class's, are worth fewer (Kish's formula)."""
+    """With Korn and Graubard's 95% interval: Clopper and Pearson's, on the number of draws that
+    the examples are worth. A group may be right or wrong as one, so it is one draw. Draws of
+    unequal weight, such as a large group or a rare class's, are worth fewer (Kish's formula).
+    Wilson's is narrower, but of nine groups in three classes it holds chance only 93% of the time.
+    """
     weights = 1 / np.bincount(split.labels)[split.labels] if balanced else np.ones(len(split))
     weights /= weights.sum()
     accuracy = min(1.0, float(weights @ (predicted == split.labels)))
     shares = np.bincount(np.unique(split.group_numbers, return_inverse=True)[1], weights)
-    spread = float(norm.ppf(0.975) ** 2 * np.square(shares).sum())
-    centre, half = accuracy + spread / 2, (spread * (accuracy * (1 - accuracy) + spread / 4)) ** 0.5
-    interval = [round(abs(centre + side * half) / (1 + spread), 12) for side in (-1, 1)]
+    right, wrong = np.array([accuracy, 1 - accuracy]) / np.square(shares).sum()
+    ends = beta.ppf([0.025, 0.975], [right, right + 1], [wrong + 1, wrong])
+    interval = np.where(np.isnan(ends), [0, 1], ends).round(6).tolist()  # NaN at 0% and 100%
     return Score(round(accuracy, 6), interval, len(split), len(shares))
 
 

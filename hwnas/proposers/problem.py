@@ -23,6 +23,12 @@ REJECTIONS, WALK = 100, 30
 MEMO_SIZE = 20_000
 
 
+class NothingFitsError(HwnasError):
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause = cause
+
+
 class Problem:
     """`target` and `task` are needed for a `NetworkSpace`, and unused otherwise."""
 
@@ -124,11 +130,11 @@ class Problem:
             return nearest
         costs = self.candidate(nearest).costs
         broken = self.limits.broken_by(costs)
-        raise HwnasError(
+        raise NothingFitsError(
             f"No architecture in this space {'meets' if self.listing else 'was found to meet'} the "
             f"limit of {cost_text(broken)}. The nearest is {self.describe(nearest)}, with "
-            f"{cost_text({name: costs[name] for name in broken})}. Raise the limit, or give the "
-            "space smaller members."
+            f"{cost_text({name: costs[name] for name in broken})}.",
+            "Raise the limit, or give the space smaller members.",
         )
 
     def _descend(self, knobs: Choices, rng: np.random.Generator) -> Choices:

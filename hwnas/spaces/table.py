@@ -1,6 +1,6 @@
 """A space read from a CSV of architectures whose accuracies and costs are already known."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 from hwnas.runs.identity import table_digest
 from hwnas.spaces.base import Knob, Space
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.sheets import Sheet, read_sheet
+from hwnas.support.sheets import Sheet, in_one_case, read_sheet
 from hwnas.trials.evaluator import Lookup
 from hwnas.trials.trial import Choices, Costs, Value, key_of, knob_text
 
@@ -49,7 +49,7 @@ class Table(Space):
             "space.knob_columns.",
         )
         self._sheet = sheet
-        columns = [_in_one_case(sheet.texts(column)) for column in knobs]
+        columns = [in_one_case(sheet.texts(column)) for column in knobs]
         if len(set(zip(*columns, strict=True))) < len(sheet.rows):  # then the case is meant
             columns = list(map(sheet.texts, knobs))
         self._rows: list[tuple[Value, ...]] = list(zip(*columns, strict=True))
@@ -144,12 +144,6 @@ def _index_rows(
                 "columns, name the knobs in space.knob_columns."
             )
     return index
-
-
-def _in_one_case(texts: list[str]) -> list[str]:
-    """Values that differ only in letter case all take their commonest spelling."""
-    spellings = {text.casefold(): text for text, _ in Counter(texts).most_common()[::-1]}
-    return [spellings[text.casefold()] for text in texts]
 
 
 def _knob(sheet: Sheet, column: int, texts: list[str]) -> Knob:

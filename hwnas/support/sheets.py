@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -21,6 +22,9 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+
+Row = tuple[int, list[str]]
+"""Its number in a spreadsheet, and its cells."""
 
 
 @dataclass(frozen=True)
@@ -133,8 +137,25 @@ def _has_number(cell: str) -> bool:
     return any(_number(cell, mark) is not None for mark in ".,")
 
 
+def in_one_case(texts: list[str]) -> list[str]:
+    """Values that differ only in letter case all take their commonest spelling."""
+    spellings = {text.casefold(): text for text, _ in Counter(texts).most_common()[::-1]}
+    return [spellings[text.casefold()] for text in texts]
+
+
 def read_sheet(path: Path, key_column: str, max_rows: int = sys.maxsize - 1) -> Sheet:
     """The header is the first row that names `key_column`, under whichever separator shows it."""
+    wanted = f"header with a column '{key_column}'"
+    _, header, body = read_rows(
+        path, lambda cells: key_column.lower() in map(str.lower, cells), wanted, max_rows
+    )
+    return as_sheet(path, header[1], body)
+
+
+def read_rows(
+    path: Path, is_wanted: Callable[[list[str]], bool], wanted: str, max_rows: int
+) -> tuple[list[Row], Row, list[Row]]:
+    """The rows above the first wanted row of several cells, that row, and those below it."""
     require(path.is_file(), f"There is no file {path}.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of 64 MiB.")
     try:
@@ -144,13 +165,15 @@ def read_sheet(path: Path, key_column: str, max_rows: int = sys.maxsize - 1) -> 
                 reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
                 # Cells repeat, and a string for each would take many times the file's size.
                 rows = enumerate(([sys.intern(c.strip()) for c in row] for row in reader), start=1)
-                for _, cells in islice(rows, HEADER_SEARCH_ROWS):
-                    if key_column.lower() in map(str.lower, cells) and sum(map(bool, cells)) > 1:
+                above: list[Row] = []
+                for number, cells in islice(rows, HEADER_SEARCH_ROWS):
+                    if sum(map(bool, cells)) > 1 and is_wanted(cells):
                         filled = ((line, row) for line, row in rows if any(row) and row != cells)
                         body = list(islice(filled, max_rows + 1))
                         too_many = f"{path} has more than the limit of {max_rows:,} rows."
                         require(len(body) <= max_rows, too_many)
-                        return _sheet(path, cells, body)
+                        return above, (number, cells), body
+                    above.append((number, cells))
             file.seek(0)
             start = file.read(120).strip()
     except UnicodeDecodeError as error:
@@ -158,12 +181,11 @@ def read_sheet(path: Path, key_column: str, max_rows: int = sys.maxsize - 1) -> 
     except csv.Error as error:
         raise HwnasError(f"{path} cannot be read as CSV: {error}.") from error
     raise HwnasError(
-        f"{path} has no header with a column '{key_column}' in its first {HEADER_SEARCH_ROWS} "
-        f"rows. It begins: {start!r}"
+        f"{path} has no {wanted} in its first {HEADER_SEARCH_ROWS} rows. It begins: {start!r}"
     )
 
 
-def _sheet(path: Path, header: list[str], numbered: list[tuple[int, list[str]]]) -> Sheet:
+def as_sheet(path: Path, header: list[str], numbered: list[Row]) -> Sheet:
     require(numbered, f"{path} has a header but no rows.")
     named = [column for column, name in enumerate(header) if name]
     for line, row in numbered:
