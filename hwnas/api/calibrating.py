@@ -9,7 +9,6 @@ import numpy as np
 
 from hwnas.architecture.graph import Graph, lower
 from hwnas.backends.integer_model import untrained
-from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.c_source import byte_array
 from hwnas.backends.tflm.file import OPERATORS, serialize
 from hwnas.runs import upgrades
@@ -109,7 +108,7 @@ def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Pro
         "architectures": {name: probe.as_data() for name, probe in probes.items()},
     }
     write_versioned(folder / MANIFEST, FORMAT_VERSION, manifest)
-    arena_kb = max(arena_bytes(lower(probe)) for probe in probes.values()) / 1024 + board.scratch_kb
+    arena_kb = max(board.back_end().device_arena_bytes(lower(probe)) for probe in chosen) / 1024
     used = sorted({OPERATORS[op.kind].name for probe in probes.values() for op in lower(probe)})
     return Probes(folder, count, arena_kb, used)
 

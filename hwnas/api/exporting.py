@@ -27,13 +27,13 @@ from hwnas.support.files import read_versioned, versioned
 from hwnas.support.process import library_call
 from hwnas.support.publishing import publish
 from hwnas.targets import Target
+from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
 from hwnas.training.trained import TrainedModel, accuracy, predictions, raw_batches
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import cost_text
 
 MIN_AGREEMENT = 0.99
 MAX_TEST_IMAGES = 10_000
-NOTABLE_LOSS = 0.01
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,10 @@ class Export:
             else "This export is unverified: accuracy and arena are predictions. "
             f"{missing_extra('Running it in TFLite Micro', 'tflm')}",
         ]
-        if card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS:
+        if advice := card.get("rounding_advice"):
             lines += [
-                "Rounding to integers cost more than a point of accuracy on these test images."
+                "Rounding to integers cost more than a point of accuracy on these test images.",
+                advice,
             ]
         return "\n".join(lines)
 
@@ -109,6 +110,8 @@ def export(
     files = {"model.onnx": as_onnx(trained)} | target.back_end().files(trained.integers, card)
     earlier = _own_files(folder, files)
     card |= measured(trained, target.back_end(), test, dataset.balanced_metric)
+    is_notable = card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS
+    card["rounding_advice"] = rounding_advice(trained, dataset) if is_notable else None
     card |= {"trial": chosen.trial, "files": {name: _sha256(file) for name, file in files.items()}}
     publish(folder, {CARD: versioned(CARD_FORMAT, card).encode()} | files, earlier)
     latency = card["costs"].get("latency_ms") if target.is_device else None

@@ -20,7 +20,7 @@ from hwnas.training.full import FullEvaluator
 from hwnas.trials.limits import Limits, require_costs
 from hwnas.trials.trial import Trial
 
-_OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model")
+_OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model", "kernels")
 
 
 class FinishedRun:

@@ -9,6 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from flatbuffers.number_types import Int32Flags
+from flatbuffers.table import Table
+
 from hwnas.architecture.graph import Graph
 from hwnas.backends.base import Price
 from hwnas.backends.integer_model import IntegerModel
@@ -19,8 +22,12 @@ from hwnas.support.errors import HwnasError
 
 
 class VelaCompiler(Tflm):
-    def __init__(self, accelerator: str, optimise: str) -> None:
-        super().__init__()
+    """`whole_ram` also counts an arena that lies outside the SRAM."""
+
+    def __init__(self, accelerator: str, optimise: str, whole_ram: bool = True) -> None:
+        # The plain model runs on the core beside the accelerator, which may have Helium.
+        super().__init__(("reference", "cmsis-nn-dsp", "cmsis-nn-helium"))
+        self._whole_ram = whole_ram
         self._options = [f"--accelerator-config={accelerator}", f"--optimise={optimise}"]
 
     def estimate(self, graph: Graph) -> Price:
@@ -29,7 +36,10 @@ class VelaCompiler(Tflm):
 
     def price(self, model: IntegerModel) -> Price:
         file, row = self._compile(model)
-        return Price(len(file), float(row["sram_memory_used"]) * 1024, float(row["cycles_total"]))
+        ram = float(row["sram_memory_used"]) * 1024
+        if self._whole_ram and row["feature_map_storage_area"] != "SRAM":
+            ram += _arena_bytes(file)  # on the U65, the SRAM is only a cache in front of it
+        return Price(len(file), ram, float(row["cycles_total"]))
 
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
         return {"model_vela.tflite": self._compile(model)[0]} | super().files(model, card)
@@ -49,3 +59,20 @@ class VelaCompiler(Tflm):
             summary = next(folder.glob("model_summary*.csv")).read_text().splitlines()
             [row] = csv.DictReader(summary)
             return (folder / "model_vela.tflite").read_bytes(), row
+
+
+def _arena_bytes(compiled: bytes) -> int:
+    """The size of the tensor `scratch`. Vela's summary lumps it together with the weights."""
+
+    def tables(parent: Table, slot: int) -> list[Table]:
+        field = parent.Offset(4 + 2 * slot)
+        starts = (parent.Vector(field) + 4 * i for i in range(parent.VectorLen(field)))
+        return [Table(compiled, parent.Indirect(start)) for start in starts]
+
+    model = Table(compiled, int.from_bytes(compiled[:4], "little"))
+    subgraphs, tensors, shape, name = 2, 0, 4, 10  # two slots of the schema, and two offsets
+    return max(
+        int(tensor.GetVectorAsNumpy(Int32Flags, tensor.Offset(shape)).prod())
+        for tensor in tables(tables(model, subgraphs)[0], tensors)
+        if tensor.String(tensor.Pos + tensor.Offset(name)).endswith(b"scratch")
+    )

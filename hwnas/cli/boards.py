@@ -8,9 +8,9 @@ from hwnas.targets.board import BOARDS, Board
 _NOTES = """
 Sizes are in KiB. The arena and the model get what is left after these reserves:
   target.app_ram_kb        a quarter of the RAM
-  target.scratch_kb        an eighth of the RAM, up to 16, for optimized kernels
   target.app_flash_kb      an eighth of the flash
   target.runtime_flash_kb  64, for TFLite Micro's code
+The arena holds the scratch memory of target.kernels: ESP-NN on an lx7, and otherwise CMSIS-NN.
 Latencies are rough, from published timings of other boards: hwnas calibrate fits your own.
 
 Use one:   hwnas fit --config deploy --target.name=nrf52840

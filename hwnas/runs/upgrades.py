@@ -19,6 +19,9 @@ FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "Split": {"standardize": False},
     "Normalized": {"keep_steps": False},
     "MCTS": {"unvisited": 0.0},
+    "Board": {"kernels": "reserve"},
+    "Vela": {"ram": "sram"},
+    "FullTraining": {"ranges": "extremes"},
 }
 """By class, the value of each argument whose null now means something that format 1 did not do.
 The class keeps the argument as an attribute, and reads it only when it is used."""

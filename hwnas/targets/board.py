@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import Graph, lower
-from hwnas.backends.base import Backend, Price
-from hwnas.backends.integer_model import untrained
+from hwnas.backends.base import Price
+from hwnas.backends.integer_model import IntegerModel, untrained
 from hwnas.backends.tflm.arena import kernel_scratch_bytes
 from hwnas.backends.tflm.backend import Tflm
+from hwnas.backends.tflm.kernels import Kernels
 from hwnas.support.errors import require
+from hwnas.targets import esp32
 from hwnas.targets.base import KB, Target
 from hwnas.targets.latency import LatencyModel
 from hwnas.trials.trial import Costs
@@ -39,6 +41,7 @@ BOARDS = {
 # Fitted to MLPerf Tiny's published timings, as docs/deploy.md describes.
 M4_CYCLES = {"conv_macs": 5.4, "pointwise_macs": 5.4, "depthwise_macs": 5.4, "outputs": 120.0}
 CYCLES_AGAINST_M4 = {"m0plus": 1.26, "m4": 1.0, "m7": 0.6, "m33": 0.83, "lx7": 1.0}
+DEFAULT_BOARD = "stm32f401re"
 
 
 class Board(Target):
@@ -53,14 +56,16 @@ class Board(Target):
         app_ram_kb: RAM kept for the application. Null is a quarter of the RAM.
         app_flash_kb: Flash kept for the application. Null is an eighth of the flash.
         runtime_flash_kb: Flash kept for the code of TFLite Micro and its kernels.
-        scratch_kb: Arena kept for optimized kernels' scratch memory. Null is an eighth of the RAM,
-            up to 16 KiB. Use 0 with the reference kernels.
+        scratch_kb: Arena kept beyond what the kernels ask for. Null is none, or with `reserve` an
+            eighth of the RAM, up to 16 KiB. 0 means the reference kernels, unless others are named.
         latency_model: A `latency.json` from `hwnas calibrate`, in place of the built-in model.
+        kernels: Those that TFLite Micro is built with. Null is `esp-nn` on an `lx7`, and otherwise
+            `cmsis-nn`. `reserve` is for others: the reference kernels' arena, plus `scratch_kb`.
     """
 
     def __init__(
         self,
-        name: str = "stm32f401re",
+        name: str = DEFAULT_BOARD,
         core: Core | None = None,
         mhz: float | None = None,
         ram_kb: float | None = None,
@@ -70,7 +75,9 @@ class Board(Target):
         runtime_flash_kb: float = 64.0,
         scratch_kb: float | None = None,
         latency_model: str | None = None,
+        kernels: Literal["cmsis-nn", "esp-nn", "reference", "reserve"] | None = None,
     ) -> None:
+        require(name, "target.name is empty. Name a board that `hwnas boards` lists, or your own.")
         given = {"core": core, "mhz": mhz, "ram_kb": ram_kb, "flash_kb": flash_kb}
         known = BOARDS.get(name.lower())
         values = known._asdict() if known else {}
@@ -84,39 +91,60 @@ class Board(Target):
         )
         self.name = self.board_name = name
         self.specification = board = Specification(**values)
+        # Configs hold the default name too, so it does not show that anyone chose that board.
+        if name == DEFAULT_BOARD and board != known:
+            self.board_name = f"modified {name}" if None in given.values() else "custom"
         require(min(board[1:]) > 0, "target.mhz, .ram_kb and .flash_kb must be above 0.")
-        app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
-        app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
-        self.scratch_kb = min(board.ram_kb / 8, 16) if scratch_kb is None else scratch_kb
         require(
-            min(app_ram_kb, app_flash_kb, runtime_flash_kb, self.scratch_kb) >= 0,
+            kernels != "esp-nn" or board.core == "lx7",
+            f"target.kernels=esp-nn is for the ESP32-S3's lx7 core, and this one is {board.core}.",
+        )
+        self.kernels, self._scratch_kb = kernels, scratch_kb
+        self._app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
+        app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
+        require(
+            min(self._app_ram_kb, app_flash_kb, runtime_flash_kb, self.scratch_kb) >= 0,
             "A board's reserves must be 0 or more.",
         )
-        self._limits = {
-            "ram_kb": board.ram_kb - app_ram_kb - self.scratch_kb,
-            "flash_kb": board.flash_kb - app_flash_kb - runtime_flash_kb,
-        }
+        self._flash_kb = board.flash_kb - app_flash_kb - runtime_flash_kb
         require(
-            min(self._limits.values()) > 0,
-            f"The reserves leave {name} no room for a model: of {board.ram_kb:g} KiB of RAM, "
-            f"target.app_ram_kb takes {app_ram_kb:g} and .scratch_kb {self.scratch_kb:g}; of "
-            f"{board.flash_kb:g} KiB of flash, .app_flash_kb takes {app_flash_kb:g} and "
-            f".runtime_flash_kb {runtime_flash_kb:g}.",
+            min(self.limits["ram_kb"], self._flash_kb) > 0,
+            f"The reserves leave the {self.board_name} board no room for a model: of "
+            f"{board.ram_kb:g} KiB of RAM, target.app_ram_kb takes {self._app_ram_kb:g} and "
+            f".scratch_kb {self.scratch_kb:g}; of {board.flash_kb:g} KiB of flash, .app_flash_kb "
+            f"takes {app_flash_kb:g} and .runtime_flash_kb {runtime_flash_kb:g}.",
         )
-        ms_per_cycle = CYCLES_AGAINST_M4[board.core] / (1000 * board.mhz)
-        built_in = LatencyModel({term: n * ms_per_cycle for term, n in M4_CYCLES.items()})
-        self._latency = LatencyModel.load(latency_model) if latency_model else built_in
-        self._is_calibrated = bool(latency_model)
+        self._calibrated = LatencyModel.load(latency_model) if latency_model else None
 
     def file_contents(self) -> Mapping[str, object]:
-        return {"latency_model": self._latency.ms_per_unit} if self._is_calibrated else {}
+        return {"latency_model": self._calibrated.ms_per_unit} if self._calibrated else {}
 
-    def back_end(self) -> Backend:
-        return Tflm(int(self.scratch_kb * KB))
+    @property
+    def scratch_kb(self) -> float:
+        if self._scratch_kb is not None:
+            return self._scratch_kb
+        return min(self.specification.ram_kb / 8, 16) if self.kernels == "reserve" else 0
+
+    @property
+    def _library(self) -> Kernels:
+        """With `reserve`, the one that the board most likely runs."""
+        core, is_named = self.specification.core, self.kernels not in (None, "reserve")
+        if self.kernels == "reference" or (self._scratch_kb == 0 and not is_named):
+            return "reference"
+        if core == "lx7" and self.kernels != "cmsis-nn":
+            return "esp-nn"
+        return "cmsis-nn" if core in ("m0plus", "lx7") else "cmsis-nn-dsp"
+
+    def back_end(self) -> Tflm:
+        priced: Kernels = "reference" if self.kernels == "reserve" else self._library
+        return Tflm([*dict.fromkeys([priced, self._library])], int((self._scratch_kb or 0) * KB))
 
     @property
     def limits(self) -> Costs:
-        return self._limits | ({"scratch_kb": self.scratch_kb} if self.scratch_kb else {})
+        ram_kb = self.specification.ram_kb - self._app_ram_kb - self.scratch_kb
+        limits = {"ram_kb": ram_kb, "flash_kb": self._flash_kb}
+        is_reserved = self.kernels == "reserve" and self.scratch_kb
+        return limits | ({"scratch_kb": self.scratch_kb} if is_reserved else {})
 
     def costs(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
@@ -126,9 +154,41 @@ class Board(Target):
         graph = lower(architecture)
         return self._costs(graph, self.back_end().estimate(graph))
 
+    def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
+        costs = self.costs(architecture)
+        if self.kernels == "reserve" and costs["ram_kb"] <= self.limits["ram_kb"]:
+            self._check_real_arena(model.graph)
+        return costs
+
+    def _check_real_arena(self, graph: Graph) -> None:
+        """A fixed reserve admits models whose kernels need far more than it."""
+        arena_kb = self.back_end().device_arena_bytes(graph) / KB
+        left_kb = self.specification.ram_kb - arena_kb
+        need = f"With {self._library}, the model needs an arena of {arena_kb:.1f} KiB"
+        require(
+            left_kb > 0,
+            f"{need}, and the {self.board_name} board has {self.specification.ram_kb:g} KiB of "
+            "RAM. Nothing was written. To pick a model that fits, give hwnas train and hwnas "
+            f"export --target.kernels={self._library.removesuffix('-dsp')}.",
+        )
+        if left_kb < self._app_ram_kb:
+            print(f"{need}, which leaves the application {left_kb:.1f}, not {self._app_ram_kb:g}.")
+
     def _costs(self, graph: Graph, price: Price) -> Costs:
-        costs = device_costs(graph, self._latency(graph), price)
-        return {**costs, "scratch_kb": kernel_scratch_bytes(graph) / KB}
+        if self.kernels == "reserve":  # a guess: two patches of a convolution's input, in 16 bits
+            scratch = max(4 * op.input_shape.channels * op.kernel**2 for op in graph if op.weights)
+        else:
+            scratch = kernel_scratch_bytes(graph, self._library)
+        return {**device_costs(graph, self._latency_ms(graph), price), "scratch_kb": scratch / KB}
+
+    def _latency_ms(self, graph: Graph) -> float:
+        board = self.specification
+        if self._calibrated:
+            return self._calibrated(graph)
+        if board.core == "lx7" and self.kernels not in ("reserve", "cmsis-nn"):
+            return esp32.cycles(graph, self._library == "esp-nn") / (1000 * board.mhz)
+        ms_per_cycle = CYCLES_AGAINST_M4[board.core] / (1000 * board.mhz)
+        return LatencyModel({term: n * ms_per_cycle for term, n in M4_CYCLES.items()})(graph)
 
 
 def device_costs(graph: Graph, latency_ms: float, price: Price) -> Costs:

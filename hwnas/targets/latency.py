@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from hwnas.architecture.graph import Graph
+from hwnas.backends.tflm.kernels import round_up
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
 
@@ -24,17 +25,13 @@ LANES, DEPTHWISE_LANES = 8, 16
 SMALL_MAP = 64  # pixels; with fewer, fetching a weight takes longer than using it
 
 
-def _up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
-
-
 def work(graph: Graph) -> dict[str, float]:
     """How much a graph has of each term."""
     totals = dict.fromkeys(TERMS, 0.0)
     for op in graph:
         (height, width, channels), source = op.shape, op.input_shape
-        tiles, lanes_in = _up(height, 2) * _up(width, 2), _up(source.channels, LANES)
-        inputs, outputs = source.height * source.width * lanes_in, tiles * _up(channels, LANES)
+        tiles, lanes_in = round_up(height, 2) * round_up(width, 2), round_up(source.channels, LANES)
+        inputs, outputs = source.height * source.width * lanes_in, tiles * round_up(channels, LANES)
         totals["operations"] += 1
         totals["outputs"] += op.shape.elements
         if not op.weights:
@@ -42,7 +39,7 @@ def work(graph: Graph) -> dict[str, float]:
             continue
         kind, products = "conv" if op.kernel > 1 else "pointwise", outputs * lanes_in
         if op.kind == "depthwise":
-            kind, products = "depthwise", tiles * _up(channels, DEPTHWISE_LANES)
+            kind, products = "depthwise", tiles * round_up(channels, DEPTHWISE_LANES)
         totals[f"{kind}_macs"] += op.macs
         totals[f"padded_{kind}_macs"] += products * op.kernel**2
         totals["padded_inputs"] += inputs

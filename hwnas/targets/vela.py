@@ -31,6 +31,7 @@ class Vela(Target):
         accelerator: The Ethos-U and its number of multipliers.
         mhz: Its clock.
         optimise: What Vela aims for: the fewest cycles, or the least SRAM.
+        ram: What `ram_kb` counts. Null is `all`: the SRAM, and the arena that a U65 keeps in DRAM.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class Vela(Target):
         accelerator: Accelerator = "ethos-u55-128",
         mhz: float = 500.0,
         optimise: Literal["Performance", "Size"] = "Performance",
+        ram: Literal["all", "sram"] | None = None,
     ) -> None:
         if find_spec("ethosu") is None:
             raise missing_extra("The Vela target", "vela")
         require(mhz > 0, f"target.mhz must be above 0, not {mhz}.")
-        self.accelerator, self.mhz, self.optimise = accelerator, mhz, optimise
+        self.accelerator, self.mhz, self.optimise, self.ram = accelerator, mhz, optimise, ram
         self._known: dict[Architecture, Costs] = {}
 
     def costs(self, architecture: Architecture) -> Costs:
@@ -60,7 +62,7 @@ class Vela(Target):
         return device_costs(graph, self._latency(graph), self.back_end().estimate(graph))
 
     def back_end(self) -> Backend:
-        return VelaCompiler(self.accelerator, self.optimise)
+        return VelaCompiler(self.accelerator, self.optimise, self.ram != "sram")
 
     @cached_property
     def _latency(self) -> LatencyModel:

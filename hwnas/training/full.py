@@ -1,10 +1,12 @@
 """The full training of one candidate, down to integers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
+
+from torch import Tensor
 
 from hwnas.architecture import Architecture
 from hwnas.backends.integer_model import Affine
@@ -20,7 +22,9 @@ from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
+from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, has_diverged, new_network
+from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
 from hwnas.training.trained import MODEL, TrainedModel, accuracy, predictions
 from hwnas.training.trainers import isolated
 from hwnas.trials.evaluator import Evaluator
@@ -52,6 +56,8 @@ class FullTraining:
         seed: Seeds the weights and the batches.
         images: Sets the epochs where they are null.
         optimizer: In place of `model.optimizer`.
+        ranges: How each tensor's int8 range is chosen. Null is `least_loss`, which moves it from
+            the tensor's `extremes` to where the network's answers change least.
     """
 
     top: int = 3
@@ -64,6 +70,7 @@ class FullTraining:
     seed: int = 0
     images: int = 500_000
     optimizer: Literal["adamw", "muon"] = "muon"
+    ranges: Literal["least_loss", "extremes"] | None = None
 
     def __post_init__(self) -> None:
         require(self.top > 0, f"train.top must be above 0, not {self.top}.")
@@ -92,7 +99,7 @@ class FullTraining:
                 values[name] = value
             elif own is not None:
                 values[name] = own
-        return replace(self, **values)
+        return replace(self, **values, ranges=self.ranges or "least_loss")
 
 
 def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
@@ -128,11 +135,11 @@ class FullEvaluator(Evaluator):
             trainer | {"max_epochs": plan.epochs},
         )
         self.gpus, self.data_digest = recipe.trainer.gpus, dataset.digest()
-        settings = plan.batch_size, plan.tolerance, plan.seed
+        settings = plan.batch_size, plan.tolerance, plan.seed, plan.ranges
         self._digest = digest(self.data_digest, dataset.class_names, self.recipe.parts, settings)
 
     def folder(self, architecture: Architecture) -> Path:
-        if self._former and self.plan.optimizer == "muon":
+        if self._former and (self.plan.optimizer, self.plan.ranges) == ("muon", "extremes"):
             data = self.data_digest, self.dataset.class_names
             name = self._former.folder(architecture, *data, asdict(self.plan))
             if (self.root / name).exists():
@@ -161,6 +168,9 @@ class FullEvaluator(Evaluator):
                 return Outcome(failure=DIVERGED.format("train"))
             tuning = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
             trained, scores = self._quantize(network.folded(), dataset, seed, tuning)
+            if (lost := scores["validation_float"] - scores["validation_int8"]) > NOTABLE_LOSS:
+                advice = rounding_advice(trained, dataset)
+                print(f"  {title}: int8 costs {100 * lost:.1f} points. {advice}", flush=True)
         trained.save(folder / MODEL)
         write_versioned(folder / SCORES, SCORES_FORMAT, scores)
         for checkpoint in folder.glob("*.checkpoint"):
@@ -170,9 +180,16 @@ class FullEvaluator(Evaluator):
     def _quantize(
         self, folded: Network, dataset: Dataset, seed: int, checkpoints: Checkpoints
     ) -> tuple[TrainedModel, dict[str, Any]]:
-        def ranges(network: Network) -> list[Affine]:
+        def inputs() -> Iterator[Tensor]:
             batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, Augmentation(0), seed)
-            return observe(network, (b.images for b in islice(batches, RANGE_BATCHES)), dataset)
+            return (batch.images for batch in islice(batches, RANGE_BATCHES))
+
+        def ranges(network: Network, kept: Sequence[Affine] = ()) -> list[Affine]:
+            tensors = [*kept, *observe(network, inputs(), dataset)[len(kept) :]]
+            if self.plan.ranges == "extremes":
+                return tensors
+            movable = [i for i in own_ranges(network, dataset.resizable) if i >= len(kept)]
+            return least_loss(network, inputs, tensors, movable)
 
         def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:
             integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
@@ -191,7 +208,7 @@ class FullEvaluator(Evaluator):
             aware = QuantizationAware(folded, tensors).train()
             recipe.fit(aware, recipe.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
             network = aware.finished()
-            tuned = rounded(network, [*tensors[:-1], ranges(network)[-1]])
+            tuned = rounded(network, ranges(network, tensors[:-1]))
             if (after := score(tuned.integer_logits)) >= in_integers:
                 return tuned, scores | {"validation_int8": after, "fine_tuned": True}
         return trained, scores

@@ -1,4 +1,4 @@
-"""Chooses every tensor's integer range, and rounds a network to it."""
+"""Observes every tensor's range, and rounds a network to integers."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ from hwnas.networks.quantization import fake_quantize_weight, largest_level, wei
 MAX_BIAS = 1 << 23  # leaves an accumulator room, and a constant channel a usable multiplier
 
 
-def _affine(low: float, high: float) -> Affine:
+def spanning(low: float, high: float) -> Affine:
     """Zero must be exact, because convolutions pad with it."""
     low, high = min(low, 0.0), max(high, 0.0)
     scale = max(high - low, 1e-4) / 255
@@ -38,12 +38,12 @@ def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> lis
     for images in batches:
         folded(record(-1, images), record)
     ranges = [torch.stack(extremes) for extremes in seen]
-    tensors = [_affine(float(ranges[0].min()), float(ranges[0].max()))]
+    tensors = [spanning(float(ranges[0].min()), float(ranges[0].max()))]
     if dataset.resizable:
         tensors = [Affine(1 / dataset.scale, -128)]
     for op, extremes in zip(graph, ranges[1:], strict=True):
         low, high = extremes.mean(0) if op.block is not None else (extremes.min(), extremes.max())
-        own = _affine(0.0 if op.relu else float(low), float(high))
+        own = spanning(0.0 if op.relu else float(low), float(high))
         tensors.append(tensors[op.inputs[0]] if op.kind in ("max_pool", "avg_pool") else own)
     return tensors
 

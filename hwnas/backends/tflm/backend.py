@@ -1,6 +1,6 @@
 """A `.tflite` file, and the same bytes as C, for the TFLite Micro interpreter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,31 +10,45 @@ from hwnas.architecture.graph import Graph
 from hwnas.backends.base import Backend, Price, Verification
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.tflm import c_source, micro
-from hwnas.backends.tflm.arena import arena_bytes, kernel_scratch_bytes
+from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import OPERATORS, estimated_bytes, kinds_used, serialize
+from hwnas.backends.tflm.kernels import Kernels, extra_code_bytes
 
 
 class Tflm(Backend):
-    """`scratch_bytes` is the reserve for optimized kernels. None is what CMSIS-NN would need."""
+    """Prices are those with the first of `kernels`. The arena to allocate holds the model with any
+    of them, and leaves `spare_bytes` beyond the first's."""
 
     runtime = "TFLite Micro"
 
-    def __init__(self, scratch_bytes: int | None = None) -> None:
-        self._scratch_bytes = scratch_bytes
+    def __init__(
+        self,
+        kernels: Sequence[Kernels] = ("reference", "cmsis-nn", "cmsis-nn-dsp"),
+        spare_bytes: int = 0,
+    ) -> None:
+        self._kernels, self._spare_bytes = kernels, spare_bytes
 
     def estimate(self, graph: Graph) -> Price:
-        return Price(estimated_bytes(graph), arena_bytes(graph))
+        return self._price(graph, estimated_bytes(graph))
 
     def price(self, model: IntegerModel) -> Price:
-        return Price(len(serialize(model)), arena_bytes(model.graph))
+        return self._price(model.graph, len(serialize(model)))
+
+    def _price(self, graph: Graph, file_bytes: int) -> Price:
+        own = self._kernels[0]
+        return Price(file_bytes + extra_code_bytes(graph, own), arena_bytes(graph, own))
+
+    def device_arena_bytes(self, graph: Graph) -> int:
+        own, *others = (arena_bytes(graph, kernels) for kernels in self._kernels)
+        return max([own + self._spare_bytes, *others])
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
-        graph, reserve = model.graph, self._scratch_bytes
-        scratch = kernel_scratch_bytes(graph) if reserve is None else reserve
+        graph = model.graph
         return {
             "operators": [OPERATORS[kind].name for kind in kinds_used(graph)],
+            "kernels": list(self._kernels),
             "arena_bytes": arena_bytes(graph),
-            "device_arena_bytes": arena_bytes(graph) + scratch,
+            "device_arena_bytes": self.device_arena_bytes(graph),
             "flash_bytes": len(serialize(model)),
         }
 
@@ -43,13 +57,13 @@ class Tflm(Backend):
         return {
             "model.tflite": file,
             "model.cc": c_source.source(card["classes"], file).encode(),
-            "model.h": c_source.header(card).encode(),
+            "model.h": c_source.header(card, model.graph).encode(),
         }
 
     def verify(
         self, model: IntegerModel, batches: Iterable[NDArray[np.int8]]
     ) -> Verification | None:
-        """In exactly the predicted arena."""
+        """With the reference kernels, in exactly the arena that is predicted for them."""
         if not micro.is_installed():
             return None
         interpreter = micro.Interpreter(serialize(model), arena_bytes(model.graph))

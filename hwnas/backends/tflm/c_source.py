@@ -3,12 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hwnas.architecture.graph import Graph, OpKind
+from hwnas.backends.tflm.file import OPERATORS, kinds_used
+from hwnas.backends.tflm.kernels import packed_kinds
+
+_INT8_ONLY: dict[OpKind, str] = {
+    "add": "ADD", "avg_pool": "AVERAGE_POOL_2D", "conv": "CONV_2D", "dense": "FULLY_CONNECTED",
+    "depthwise": "DEPTHWISE_CONV_2D", "max_pool": "MAX_POOL_2D",
+}  # fmt: skip
+
 _HEADER = """\
 /* Written by hwnas. */
 #ifndef HWNAS_MODEL_H
 #define HWNAS_MODEL_H
 
-/* Allocate this many bytes, aligned to 16. They include the reserve for optimized kernels. */
+/* Allocate this many bytes, aligned to 16. They include the scratch memory of these kernels:
+ * {kernels}. */
 #define HWNAS_ARENA_BYTES {arena}
 #define HWNAS_MODEL_BYTES {size}
 
@@ -29,8 +39,13 @@ _HEADER = """\
 
 /* For a tflite::MicroMutableOpResolver<HWNAS_OP_COUNT>. */
 #define HWNAS_OP_COUNT {op_count}
+#ifdef CMSIS_NN /* Its kernels for int8 alone link far less code. */
+#define HWNAS_REGISTER_OPS(resolver) do {{ \\
+{int8_registrations}}} while (0)
+#else
 #define HWNAS_REGISTER_OPS(resolver) do {{ \\
 {registrations}}} while (0)
+#endif
 
 #ifdef __cplusplus
 extern "C" {{
@@ -59,7 +74,16 @@ def byte_array(name: str, data: bytes) -> str:
     return f'extern "C" {{\nalignas(16) extern const unsigned char {name}[] = {{\n{body}}};\n}}\n'
 
 
-def header(card: Mapping[str, Any]) -> str:
+def _int8_registrations(graph: Graph) -> str:
+    lines = []
+    for kind in kinds_used(graph):
+        is_int8 = kind in _INT8_ONLY and kind not in packed_kinds(graph)
+        variant = f"tflite::Register_{_INT8_ONLY[kind]}_INT8()" if is_int8 else ""
+        lines.append(f"  (resolver).Add{OPERATORS[kind].name}({variant}); \\\n")
+    return "".join(lines)
+
+
+def header(card: Mapping[str, Any], graph: Graph) -> str:
     contract, operators = card["input"], card["operators"]
     rule = "Each entry is round(value / SCALE) + ZERO_POINT, clamped to -128 to 127."
     if (contract["scale"], contract["zero_point"]) == (1, -128):
@@ -75,6 +99,8 @@ def header(card: Mapping[str, Any]) -> str:
         classes=len(card["classes"]),
         output=card["output"],
         op_count=len(operators),
+        kernels=", ".join(card["kernels"]),
+        int8_registrations=_int8_registrations(graph),
         registrations="".join(f"  (resolver).Add{name}(); \\\n" for name in operators),
     )
 

@@ -1,0 +1,127 @@
+"""Moves each tensor's integer range to where rounding changes the network's answers least.
+
+A tensor's own error is a poor guide. In heavy-tailed data the few loud values make up nearly all
+of it, while the quiet ones, which round to zero, carry the class.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from hwnas.backends.integer_model import Affine
+from hwnas.networks.network import Network
+from hwnas.training.quantize import spanning
+
+Inputs = Callable[[], Iterable[Tensor]]
+"""Gives the same normalized batches at each call."""
+Ends = tuple[float, float]
+Side = Literal["both", "low", "high"]
+
+NEGLIGIBLE = 1e-5  # as when an even chance between two classes moves by half a point
+GAIN = 0.9  # a range moves only for a loss this much lower, so that it does not chase noise
+HOPELESS = 1.5  # times the least loss so far
+MOST_DOUBLINGS = 24
+
+
+@torch.no_grad()
+def answers(folded: Network, inputs: Inputs, rounded: Mapping[int, Affine]) -> Tensor:
+    """The classes' probabilities, with these tensors rounded."""
+
+    def tap(index: int, tensor: Tensor) -> Tensor:
+        if (affine := rounded.get(index + 1)) is None:
+            return tensor
+        levels = -128 - affine.zero_point, 127 - affine.zero_point
+        return tensor.div(affine.scale).round_().clamp_(*levels).mul_(affine.scale)
+
+    return torch.cat([folded(tap(-1, images), tap) for images in inputs()]).double().softmax(1)
+
+
+def distance(first: Tensor, second: Tensor) -> float:
+    """Hellinger's, squared. Unlike a divergence it is at most 1, so no one example decides."""
+    return float((first.sqrt() - second.sqrt()).square().sum(1).mean() / 2)
+
+
+def own_ranges(folded: Network, pictures: bool) -> list[int]:
+    """The tensors whose range can be chosen. Pixels are exact, and pooling keeps its input's."""
+    outputs = enumerate(folded.graph, start=1)
+    chosen = [tensor for tensor, op in outputs if op.kind not in ("max_pool", "avg_pool")]
+    return chosen if pictures else [0, *chosen]
+
+
+def least_loss(
+    folded: Network, inputs: Inputs, tensors: Sequence[Affine], movable: Sequence[int]
+) -> list[Affine]:
+    """From the input on, so that each range suits what the earlier ones have clipped."""
+    settled = {i: tensors[i] for i in own_ranges(folded, False) if i not in movable}
+    before, extremes = answers(folded, inputs, settled), _extremes(folded, inputs)
+
+    def run(index: int, affine: Affine) -> Tensor:
+        return answers(folded, inputs, settled | {index: affine})
+
+    for index in movable:
+        found = _best_range(partial(run, index), before, tensors[index], extremes[index])
+        settled[index], before = found
+    chosen = [settled[0]]
+    for index, op in enumerate(folded.graph, start=1):
+        chosen.append(settled.get(index) or chosen[op.inputs[0]])
+    return chosen
+
+
+@torch.no_grad()
+def _extremes(folded: Network, inputs: Inputs) -> list[Ends]:
+    found = [(0.0, 0.0)] * (len(folded.graph) + 1)
+
+    def record(index: int, tensor: Tensor) -> Tensor:
+        low, high = found[index + 1]
+        if index < 0 or not folded.graph[index].relu:
+            low = min(low, float(tensor.min()))
+        found[index + 1] = low, max(high, float(tensor.max()))
+        return tensor
+
+    for images in inputs():
+        folded(record(-1, images), record)
+    return found
+
+
+def _moved(ends: Ends, side: Side, factor: float) -> Ends:
+    low, high = ends
+    if side == "both" and factor < 1:  # the longer end gives way first
+        reach = factor * max(-low, high)
+        return max(low, -reach), min(high, reach)
+    return low * (1 if side == "high" else factor), high * (1 if side == "low" else factor)
+
+
+def _best_range(
+    run: Callable[[Affine], Tensor], before: Tensor, start: Affine, extremes: Ends
+) -> tuple[Affine, Tensor]:
+    """And the answers with it."""
+    best, after = start, run(start)
+    least = distance(before, after)
+    # Beside a far outlier, the other end is less than a step long, and `start` has lost it.
+    low, high = (start.scale * (level - start.zero_point) for level in (-128, 127))
+    ends = low or extremes[0], high or extremes[1]
+
+    def walk(side: Side, factor: float, steps: int) -> bool:
+        nonlocal best, after, least, ends
+        origin = ends
+        for step in range(1, steps + 1):
+            if least < NEGLIGIBLE:
+                break
+            tried = _moved(origin, side, factor**step)
+            loss = distance(before, found := run(affine := spanning(*tried)))
+            if loss < GAIN * least:
+                best, after, least, ends = affine, found, loss, tried
+            # A level stretch is no reason to stop: beside an outlier, all else rounds to zero.
+            elif loss > HOPELESS * least or factor > 1:
+                break
+        return ends != origin
+
+    sides: list[Side] = ["both", "low", "high"] if all(ends) else ["both"]
+    for side in sides:
+        for factor, steps in ((2, MOST_DOUBLINGS), (2**0.5, 1)):
+            if not walk(side, 1 / factor, steps):
+                walk(side, factor, steps)
+    return best, after

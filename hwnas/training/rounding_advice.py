@@ -1,0 +1,76 @@
+"""Finds the tensor whose rounding costs a model most, and says what to do about it."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from hwnas.architecture.graph import Graph
+from hwnas.data.dataset import Dataset
+from hwnas.networks.quantization import fake_quantize_weight
+from hwnas.training.ranges import Inputs, answers, distance, own_ranges
+from hwnas.training.trained import TrainedModel, raw_batches
+
+NOTABLE_LOSS = 0.01
+MOST_IMAGES = 1000
+
+_COMPRESS = (
+    "The data spans more than 256 even steps can hold. Take its logarithm (decibels, for a power "
+    "spectrogram), or bring its examples and channels to one scale, and search again."
+)
+_MORE_BITS = "Search again with 8-bit weights: --space.bits='[8]'."
+_RETRAIN = (
+    "Train with a higher --train.weight_decay, which evens out the channels' ranges, or compare "
+    "more finalists with --top."
+)
+
+
+def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
+    """Rounds one tensor of the float network at a time, on validation images."""
+    split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0]
+    split = split.resized(trained.network.graph[0].input_shape)
+
+    def inputs() -> Iterator[Tensor]:
+        return ((images.float() - trained.offset) / trained.scale for images in raw_batches(split))
+
+    exact = answers(trained.network, inputs, {})
+    name, remedy, found = max(
+        _each_rounded(trained, inputs, dataset.resizable), key=lambda one: distance(exact, one[2])
+    )
+    changed = int((found.argmax(1) != exact.argmax(1)).sum())
+    effect = f"changes {changed:,} of {len(split):,} validation answers"
+    if changed <= NOTABLE_LOSS / 2 * len(split):
+        return (
+            f"No one tensor is to blame: the costliest to round is {name}, which only {effect}. "
+            "The gap may be chance. Compare more finalists with --top."
+        )
+    return f"Most is lost in {name}, whose rounding alone {effect}. {remedy}"
+
+
+def _each_rounded(
+    trained: TrainedModel, inputs: Inputs, pictures: bool
+) -> Iterator[tuple[str, str, Tensor]]:
+    """Each tensor's name, its remedy, and the answers with it alone rounded."""
+    network = copy.deepcopy(trained.network)
+    graph = network.graph
+    for index in own_ranges(network, pictures):
+        affine = trained.integers.tensors[index]
+        if index < len(graph):  # all but the logits are stored in the data's own units
+            affine = replace(affine, scale=affine.scale / trained.scale)
+        name = f"the output of {_operation(graph, index - 1)}" if index else "the input"
+        yield name, _RETRAIN if pictures else _COMPRESS, answers(network, inputs, {index: affine})
+    weighted = (index for index, op in enumerate(graph) if op.weights)
+    for index, (op, layer) in zip(weighted, network.weighted_layers(), strict=True):
+        exact = layer.weight
+        layer.weight = torch.nn.Parameter(fake_quantize_weight(op, exact.detach()))
+        name = f"the {op.bits}-bit weights of {_operation(graph, index)}"
+        yield name, _MORE_BITS if op.bits < 8 else _RETRAIN, answers(network, inputs, {})
+        layer.weight = exact
+
+
+def _operation(graph: Graph, index: int) -> str:
+    op = graph[index]
+    place = "the head" if op.block is None else f"block {op.block}"
+    return f"operation {index} ({op.kind}, in {place})"

@@ -1,0 +1,106 @@
+"""Ranges that lose the least, and the advice where rounding still costs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import hwnas
+from hwnas.architecture import Architecture
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.networks.network import Network
+from hwnas.training.quantize import observe, to_integers
+from hwnas.training.ranges import distance, least_loss, own_ranges
+from hwnas.training.rounding_advice import rounding_advice
+from hwnas.training.trained import TrainedModel, predictions
+from tests.helpers import ROOT, SERIAL
+
+
+def test_the_distance_by_hand():
+    even, sure = torch.tensor([[0.5, 0.5]]), torch.tensor([[1.0, 0.0]])
+    assert distance(even, sure) == pytest.approx(1 - 0.5**0.5)
+    assert distance(sure, sure.flip(1)) == 1
+
+
+def comparer(values, weights=((1, 0), (0, 1)), bits=8, gain=8.0):
+    """A network that says which of two channels, after `weights`, is the larger."""
+    network = Network(Architecture.parse(f"1x1x2 > plain2k1@{bits}b > dense2")).folded()
+    with torch.no_grad():
+        for (_, layer), matrix in zip(network.weighted_layers(), (weights, ((gain, -gain), (-gain, gain))), strict=True):  # fmt: skip
+            layer.weight.copy_(torch.tensor(matrix).view_as(layer.weight))
+            layer.bias.zero_()
+    labels = (values @ np.transpose(weights)).argmax(1)
+    split = Examples.of(values.astype(np.float32).reshape(-1, 1, 1, 2), labels)
+    dataset = Dataset(split, split, ("a", "b"), scale=1.0)
+    batches = torch.from_numpy(split.source).permute(0, 3, 1, 2).split(250)
+    extremes = observe(network, batches, dataset)
+    chosen = least_loss(network, lambda: batches, extremes, own_ranges(network, False))
+    models = [
+        TrainedModel(network, to_integers(network, tensors, 1.0), ("a", "b"), 0.0, 1.0)
+        for tensors in (extremes, chosen)
+    ]
+    scores = [np.mean(predictions(model.integer_logits, split) == labels) for model in models]
+    return scores, rounding_advice(models[1], dataset)
+
+
+@pytest.mark.parametrize("outlier", [1e5, -1e5])
+def test_one_wild_value_does_not_set_the_range(outlier):
+    values = np.random.default_rng(0).random((1000, 2))
+    values[0, 0] = outlier
+    (extremes, chosen), _ = comparer(values)
+    assert extremes < 0.6
+    assert chosen > 0.98
+
+
+def test_the_advice_names_4_bit_weights_or_admits_that_nothing_is_to_blame():
+    values = np.random.default_rng(0).random((1000, 2))
+    # Four bits turn 0.21 into 0.14 and 0.42 into 0.45: the boundary moves from x = y to x = 1.5 y.
+    advice = comparer(values, ((1, 0.21), (0.79, 0.42)), bits=4, gain=20.0)[1]
+    assert "the 4-bit weights of operation 0 (conv, in block 0)" in advice
+    assert "--space.bits" in advice
+    assert "No one tensor is to blame" in comparer(values)[1]
+
+
+def power_spectrograms(deviation_db):
+    """Noise with one louder band for each class, at a loudness that varies from clip to clip."""
+    rng, labels = np.random.default_rng(0), np.arange(1600) % 3
+    band = np.exp(-((np.arange(8) - 1 - 3 * labels[:, None, None]) ** 2))
+    loudness = 10 ** (rng.normal(0, deviation_db, (1600, 1, 1)) / 10)
+    x = rng.exponential(size=(1600, 8, 8)) * (1 + 12 * band) * loudness
+    np.savez("power.npz", x_train=x[:1000], y_train=labels[:1000], x_test=x[1000:], y_test=labels[1000:])  # fmt: skip
+
+
+def test_power_spectrograms_survive_rounding_and_the_input_is_named_where_they_do_not(cli):
+    power_spectrograms(10)
+    keys = {
+        "data": "Arrays", "data.path": "power.npz", "run_dir": "run", "space.depths": [2],
+        "space.widths": [8], "space.kernels": [3], "space.pools": ["max"], "space.bits": [8],
+        "target": "Board", "objective": "Accuracy", "filter": "NoFilter", "executor": "Serial",
+        "executor.threads": 1, "cache_dir": None, "max_evaluations": 1, "trainer.max_epochs": 1,
+        "train.top": 1, "train.epochs": 12, "train.tolerance": 1,
+    }  # fmt: skip
+    hwnas.fit("smoke", keys)
+    shutil.copytree("run", "extremes")
+    winner = hwnas.train("run")
+    assert winner.test_float > 0.75
+    assert winner.test_int8 > winner.test_float - 0.02
+
+    trained = cli("train", "extremes", "--train.ranges=extremes")[1]
+    exported = cli("export", "extremes")[1]
+    card = json.loads(Path("extremes/export/card.json").read_text())
+    assert card["accuracy_float"] == winner.test_float > card["accuracy_int8"] + 0.1
+    for text in (trained, exported, card["rounding_advice"]):
+        assert "Most is lost in the input" in text
+        assert "logarithm" in text
+    assert 0, (winner, trained, exported)
+
+
+def test_a_model_of_0_2_0_is_not_reused_for_other_ranges(cli):
+    run = shutil.copytree(ROOT / "tests/released/format-1", Path("run"))
+    again = "train", run, "--top=1", "--epochs=10", *SERIAL
+    assert "Already trained" in cli(*again, "--train.ranges=extremes")[1]
+    assert "Already trained" not in cli(*again, "--train.ranges=least_loss")[1]
+    assert len(list(run.glob("trained/*/model.npz"))) == 2
