@@ -1,6 +1,5 @@
 """`calibrate`: writes probe models, and later fits a latency model to their timings."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from hwnas.backends.tflm.c_source import byte_array
 from hwnas.backends.tflm.file import OPERATORS, serialize
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.files import read_versioned, write_atomically, write_versioned
+from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
 from hwnas.support.sheets import read_sheet
 from hwnas.targets.board import Board
 from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
@@ -40,7 +39,7 @@ class Probes:
             f"arena of {self.arena_kb + 0.5:.0f} KiB holds any of them.\nRegister these operators: "
             f"{', '.join(self.operators)}.\n\nNext:\n  Time one Invoke() of each on the device, "
             f"and enter the milliseconds in {self.folder / TIMINGS}\n"
-            f"  Then run: hwnas calibrate {shlex.quote(str(self.folder))}"
+            f"  Then run: hwnas calibrate {quoted(self.folder)}"
         )
 
 
@@ -62,7 +61,7 @@ class LatencyFit:
         return (
             f"Fitted to {self.timed} of {self.probes} probes. Held-out error: {self.error:.1%} on "
             f"average (MACs alone: {self.error_from_macs:.1%}).\n{doubt * (self.error > POOR_FIT)}"
-            f"Use it with: --target.latency_model={shlex.quote(str(self.path))}"
+            f"Use it with: --target.latency_model={quoted(self.path)}"
         )
 
 
