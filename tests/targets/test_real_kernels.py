@@ -84,8 +84,9 @@ def test_with_cmsis_nn_the_header_registers_the_int8_kernels_that_the_weights_al
 
 
 def test_the_code_that_4_bit_weights_link_counts_as_flash():
+    """Linked for a Cortex-M4, the int8 kernels take 55,632 bytes, and 72,560 with any Conv2D."""
     flash = [Board(kernels=k).costs(PACKED)["flash_kb"] for k in ("cmsis-nn", "reference")]
-    assert flash[0] - flash[1] == 0
+    assert (flash[0] - flash[1]) * 1024 == 72_560 - 55_632
     assert Board().costs(EXAMPLE)["flash_kb"] * 1024 == CARD["flash_bytes"]
 
 

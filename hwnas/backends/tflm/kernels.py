@@ -15,7 +15,7 @@ Kernels = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-helium", "e
 _WHOLE_INT8_INPUT, _WHOLE_INT16_INPUT = 40 * 1024, 48 * 1024
 _HELIUM_CHANNELS = 124  # that a depthwise kernel takes at a time
 # What CMSIS-NN's kernel for every type links beyond its int8 one, on a Cortex-M4.
-_EVERY_TYPE_BYTES = {"conv": 0, "depthwise": 0}
+_EVERY_TYPE_BYTES = {"conv": 16_928, "depthwise": 8_608}
 
 
 def round_up(count: int, unit: int) -> int:
