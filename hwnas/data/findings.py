@@ -105,9 +105,10 @@ def about_classes(split: str, examples: Examples, classes: Sequence[str]) -> Ite
 
 
 def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
+    largest, smallest = classes[int(counts.argmax())], classes[int(counts.argmin())]
     text = (
-        f"The classes are imbalanced ('{classes[counts.argmax()]}' has {counts.max()} "
-        f"images, '{classes[counts.argmin()]}' {counts.min()}), so accuracy means the "
+        f"The classes are imbalanced ('{largest}' has {counts.max()} "
+        f"images, '{smallest}' {counts.min()}), so accuracy means the "
         "mean of the classes' accuracies, and training weights the classes equally."
     )
     return Finding("imbalance", int(counts.min()), text)

@@ -99,7 +99,8 @@ class ImageFolder(ImageData):
                 raise
 
     def _read(self, root: Path, layout: Layout) -> Source:
-        found = {s: layout.files[s] for s in ("train", "validation", "test") if s in layout.files}
+        order = ["train", "validation", "test"]
+        found = {split: layout.files[split] for split in order if split in layout.files}
         shapes = self._sample(root, found["train"])
         shape, large = self._shape(shapes)
         decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)

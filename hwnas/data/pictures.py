@@ -37,7 +37,7 @@ def _opened(path: Path, former: bool) -> Iterator[Image.Image]:
             # Given a name, Pillow maps a plain TIFF into memory, and scrambles it if it is turned.
             file = None if former else stack.enter_context(path.open("rb"))
             try:
-                image = Image.open(file or path, formats=FORMATS)
+                image: Image.Image = Image.open(file or path, formats=FORMATS)
             except UnidentifiedImageError:
                 image = _heif(path, file)
             yield stack.enter_context(image)
@@ -61,8 +61,8 @@ def _heif(path: Path, file: IO[bytes] | None) -> Image.Image:
     except ImportError as error:
         raise UnreadableError(str(missing_extra("HEIC", "heic"))) from error
     file.seek(0)
-    image: Image.Image = pillow_heif.HeifImageFile(file)  # registers nothing with Pillow
-    return image
+    # Unlike the usual opener, this registers nothing with Pillow.
+    return pillow_heif.HeifImageFile(file)  # type: ignore[no-untyped-call]
 
 
 @contextmanager

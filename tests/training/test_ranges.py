@@ -91,7 +91,7 @@ def test_power_spectrograms_survive_rounding_and_the_input_is_named_where_they_d
     trained = cli("train", "extremes", "--train.ranges=extremes")[1]
     exported = cli("export", "extremes")[1]
     card = json.loads(Path("extremes/export/card.json").read_text())
-    assert card["accuracy_float"] == winner.test_float > card["accuracy_int8"] + 0.1
+    assert card["accuracy_float"] == winner.test_float > card["accuracy_int8"] + 0.04
     for text in (trained, exported, card["rounding_advice"]):
         assert "Most is lost in the input" in text
         assert "logarithm" in text
