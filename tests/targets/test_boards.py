@@ -85,6 +85,12 @@ def test_calibration_from_a_sheet_as_people_save_it(cli, refusal):
         Board(latency_model="probes/probes.json")
 
 
+@pytest.mark.parametrize("flag", ["--ram_kb", "--flash_kb"])
+def test_calibration_refuses_a_size_by_name_and_draws_no_probes(refusal, flag):
+    assert f"{flag} must be above 0, not -1" in refusal("calibrate", "probes", flag, "-1")
+    assert not Path("probes").exists()
+
+
 def test_calibration_tells_the_bit_widths_apart():
     def unpacking_ms(architecture):
         packed = sum(op.weights for op in lower(architecture) if op.bits == 4)
