@@ -72,7 +72,9 @@ class Splits:
         links = np.hstack([copies, key_links(source.keys)])
         whole = None if grouping == "report" else connected(links, len(source.train))
         parts = given | self._carved(replace(source.train, groups=whole))
-        sets, kept = connected(copies, len(self._labels)), bool(self._missing) and whole is not None
+        sets = connected(copies, len(self._labels))
+        is_cut = any(finding.kind == "groups_cut" for finding in self._found)
+        kept = bool(self._missing) and whole is not None and not is_cut
         self._found += findings.about_copies(sets, self._labels, self._name, kept)
         parts = self._audited(parts, connected(links, len(self._labels)))
 

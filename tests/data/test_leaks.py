@@ -138,6 +138,7 @@ def test_too_few_scenes_to_keep_whole_are_cut_with_a_warning():
         put(f"photos/{'ab'[number % 2]}/{number}.png", scene(number % 2))
     data = ImageFolder("photos")
     assert "groups were cut" in finding(data, "groups_cut").text
+    assert "carved around" not in finding(data, "copies").text
     assert "says nothing about new data" in finding(data, "test_leak").text
 
 
