@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from hwnas.data.dataset import Examples
 from hwnas.data.neighbours import LEAF, neighbours
@@ -31,6 +32,11 @@ CLASS_SHARE = 0.8  # what a whole class has in common is its look, and no burst
 def find_copies(splits: Sequence[Examples]) -> Links:
     """Positions run through the splits in order. The links within the first split, which decide
     how it is carved, do not depend on the others."""
+    with threadpool_limits(1):  # on a busy machine, threads make these small products far slower
+        return _links(splits)
+
+
+def _links(splits: Sequence[Examples]) -> Links:
     labels = np.concatenate([split.labels for split in splits])
     firsts: dict[bytes, int] = {}
     originals: list[int] = []
