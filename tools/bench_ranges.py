@@ -1,15 +1,11 @@
 """What rounding costs under each way to choose int8 ranges. Both round the same float network."""
 
 import argparse
-import io
 import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
 from common import data_file, print_table
-from scipy.io import wavfile
-from scipy.signal import spectrogram
 
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
@@ -22,24 +18,18 @@ from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
 BLOCKS = "plain16k3s2@8b > separable24k3s2@8b > inverted24x3k3+skip@8b > plain48k3s2@8b"
-SAMPLES, WINDOW = 6144, 192  # 32 frames
+SIDE, CLIPS = 32, 3000
 
 
-def spoken_digits(path: Path, deviation_db: float) -> Path:
-    """Linear power in 32 bands. Each clip is brought to one level, then to a random one."""
-    clips, labels, takes = [], [], []
-    with zipfile.ZipFile(data_file("sounds/spoken_digits.zip")) as archive:
-        for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
-            samples = wavfile.read(io.BytesIO(archive.read(name)))[1][:SAMPLES].astype(float)
-            samples = np.pad(samples, (0, SAMPLES - len(samples)))
-            power = spectrogram(samples, window="hann", nperseg=WINDOW, noverlap=0)[2][1:]
-            clips.append(power.reshape(32, -1, 32).sum(1) / power.sum())
-            digit, _, take = Path(name).stem.split("_")
-            labels.append(int(digit))
-            takes.append(int(take))
-    gains = 10 ** (np.random.default_rng(0).normal(0, deviation_db, (len(clips), 1, 1)) / 10)
-    x, y, test = np.array(clips) * gains, np.array(labels), np.array(takes) < 10
-    np.savez(path, x_train=x[~test], y_train=y[~test], x_test=x[test], y_test=y[test])
+def power_spectrograms(path: Path, deviation_db: float) -> Path:
+    """Linear power of a sweep in noise. A class is its slope, and each clip has its own level."""
+    rng, y = np.random.default_rng(0), np.arange(CLIPS) % 10
+    times, bands = np.linspace(-1, 1, SIDE), np.arange(SIDE)[:, None]
+    centres = rng.uniform(10, 22, (CLIPS, 1, 1)) + 2.5 * (y[:, None, None] - 4.5) * times
+    noise = rng.exponential(size=(CLIPS, SIDE, SIDE))
+    gains = 10 ** (rng.normal(0, deviation_db, (CLIPS, 1, 1)) / 10)
+    x = noise * (1 + 20 * np.exp(-((bands - centres) ** 2))) * gains
+    np.savez(path, x_train=x[1000:], y_train=y[1000:], x_test=x[:1000], y_test=y[:1000])
     return path
 
 
@@ -69,7 +59,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         if args.data == "power":
-            data = Arrays(str(spoken_digits(root / "power.npz", args.deviation_db)))
+            data = Arrays(str(power_spectrograms(root / "power.npz", args.deviation_db)))
         else:
             data = Arrays(str(data_file(f"images/{args.data}.npz")))
         rows = [scores(data, args.epochs, seed, args.tolerance, root) for seed in range(args.seeds)]

@@ -60,7 +60,7 @@ class Lab:
     workers: int
     cache: Path | None
     tau_quantile: float
-    actors: str
+    actors: str = "hidden"
 
     def images(self, family: str) -> tuple[str, dict]:
         if family not in self.data:
