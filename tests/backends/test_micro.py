@@ -32,7 +32,8 @@ OPERATORS = {
 
 
 def test_200_architectures_run_in_exactly_the_predicted_arena_and_flash():
-    board, allowed = Board(), {getattr(schema.BuiltinOperator, name) for name in OPERATORS}
+    board = Board(kernels="reference")  # the host interpreter's
+    allowed = {getattr(schema.BuiltinOperator, name) for name in OPERATORS}
     for architecture in random_architectures(200):
         graph, costs = lower(architecture), board.costs(architecture)
         file, predicted = serialize(untrained(graph)), round(costs["ram_kb"] * 1024)

@@ -129,7 +129,7 @@ def test_directed_search_spends_one_feasible_evaluation_a_step(proposer):
     search = Search(Grid(KNOBS, size), **parts, limits={"size_kb": 6}, max_proposals=55)
     search.run(lambda knobs: calls.append(knobs) or landscape(knobs))
     assert calls == [trial.knobs for trial in search.trials if not trial.cached]
-    assert len(calls) == 55
+    assert [trial.status for trial in search.trials] == ["evaluated"] * 55
     assert max(trial.costs["size_kb"] for trial in search.trials) <= 6
     rewards = [trial.reward for trial in search.trials]
     assert np.mean(rewards[40:]) > np.mean(rewards[:40]) + 0.05

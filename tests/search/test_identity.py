@@ -87,10 +87,10 @@ def test_an_edited_model_class_is_refused_but_a_comment_is_not(cli, refusal, mon
 def test_a_latency_model_counts_by_its_content(cli, refusal, began):
     shutil.copy(ROOT / "tests/released/format-1/latency.json", "latency.json")
     arguments = *TINY, "--target=Board", "--target.latency_model=latency.json"
-    assert cli(*arguments)[0] == 0
+    assert cli(*arguments, *(["--target.kernels=reserve"] if began == "format 1" else []))[0] == 0
     if began == "format 1":
         start, *rest = Path("run/journal.jsonl").read_text().splitlines(keepends=True)
-        start = json.loads(start) | {"format": 1, "identity": None}
+        start = json.loads(start) | {"format": 1, "hwnas": "0.2.0", "identity": None}
         Path("run/journal.jsonl").write_text(json.dumps(start) + "\n" + "".join(rest))
     stored = json.loads(Path("latency.json").read_text())
     stored["ms_per_unit"]["operations"] *= 2

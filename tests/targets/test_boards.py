@@ -37,7 +37,9 @@ def test_resnet_8_by_hand():
 
 
 def test_limits_are_the_board_less_its_reserves():
-    assert Board("NRF52840").limits == {"ram_kb": 176, "flash_kb": 832, "scratch_kb": 16}
+    assert Board("NRF52840").limits == {"ram_kb": 192, "flash_kb": 832}
+    reserved = Board("nrf52840", kernels="reserve")
+    assert reserved.limits == {"ram_kb": 176, "flash_kb": 832, "scratch_kb": 16}
     own = Board("mine", "m7", 100, 64, 256, app_ram_kb=4, app_flash_kb=0, scratch_kb=0)
     assert own.limits == {"ram_kb": 60, "flash_kb": 192}
     with pytest.raises(HwnasError, match="Did you mean nrf52840"):
@@ -48,7 +50,7 @@ def test_limits_are_the_board_less_its_reserves():
 
 def test_the_list_of_boards(cli):
     rows = [line.split() for line in cli("boards")[1].splitlines()]
-    assert ["stm32f401re", "m4", "84", "96", "512", "60", "384"] in rows
+    assert ["stm32f401re", "m4", "84", "96", "512", "72", "384"] in rows
     assert sum(len(row) == 7 and row[2].isdigit() for row in rows) == 9
 
 
