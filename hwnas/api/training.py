@@ -21,6 +21,7 @@ from hwnas.runs.folder import Location
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.process import library_call
+from hwnas.support.wording import counted
 from hwnas.training.full import FullEvaluator
 from hwnas.training.trained import MODEL, LoadedModel, TrainedModel, predictions
 from hwnas.trials.evaluator import InSharedFolder
@@ -101,7 +102,8 @@ def train_all(
     if reused := [trial for trial in trials if trial not in waiting]:
         print(f"Already trained in this way: {_listed(reused)}.")
     if waiting:
-        length = f"{evaluator.plan.epochs} epochs on {len(evaluator.dataset.train):,} images"
+        epochs = counted(evaluator.plan.epochs or 0, "epoch")
+        length = f"{epochs} on {len(evaluator.dataset.train):,} images"
         print(f"Training {_listed(waiting)} for {length}.", flush=True)
         _execute(waiting, evaluator, executor)
     finalists = [

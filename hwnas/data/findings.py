@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.support.wording import counted
 
 FEW_VALIDATION = 100
 LARGE_SIDE = 32
@@ -62,7 +63,7 @@ def about_copies(
     if count := sum(map(len, copies)):
         text = (
             f"{count:,} images ({count / len(sets):.1%}) are copies or near-copies, in "
-            f"{len(copies):,} sets of up to {len(copies[0]):,}."
+            f"{counted(len(copies), 'set')} of up to {len(copies[0]):,}."
         )
         text += " Splits are carved around them." * kept_whole
         yield Finding("copies", count, text, [[*map(name, one)] for one in copies])

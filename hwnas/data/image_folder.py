@@ -24,6 +24,7 @@ from hwnas.data.pictures import ToBytes, UnreadableError, decode, native_shape, 
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.wording import counted
 
 MAX_DEFAULT_SIDE = 96
 SHAPE_SAMPLE = 200
@@ -250,8 +251,8 @@ def _within(root: Path, path: str) -> str:
 def _about_depth(levels: Levels, ranges: Sequence[NDArray[np.float64]], total: int) -> Finding:
     lows, highs = np.concatenate(ranges)[:, :2].T
     text = (
-        f"{len(ranges):,} images are 16-bit or float. On one scale for them all, {levels.black:g} "
-        f"is black and {levels.white:g} is white."
+        f"{counted(len(ranges), 'image is', 'images are')} 16-bit or float. On one scale for them "
+        f"all, {levels.black:g} is black and {levels.white:g} is white."
     )
     if clipped := np.count_nonzero((lows < levels.black) | (highs > levels.white)):
         text += f" {clipped:,} of them are clipped by it."
@@ -266,9 +267,9 @@ def _about_depth(levels: Levels, ranges: Sequence[NDArray[np.float64]], total: i
 def _refuse_other_kinds(root: Path) -> None:
     kinds = kinds_in(root)
     kind, (suffix, count) = next(iter(kinds.items()), ("pictures", ("", 0)))
+    files = counted(count, f"{suffix.upper()} file")
     require(
         kind == "pictures" or count <= 10 * kinds.get("pictures", ("", 0))[1],
-        f"{root} holds {kind} ({'over ' * (count == KIND_SAMPLE)}{count:,} {suffix.upper()} "
-        f"file{'s' * (count > 1)}), not pictures. "
+        f"{root} holds {kind} ({'over ' * (count == KIND_SAMPLE)}{files}), not pictures. "
         + ("Unpack them." if kind == "archives" else "--data=Arrays reads an .npz of arrays."),
     )

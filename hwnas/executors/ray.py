@@ -13,6 +13,7 @@ from hwnas.support.cores import cores, threads_within
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import replaced, settings_kept
+from hwnas.support.wording import counted
 from hwnas.trials.evaluator import Evaluator, attempt
 from hwnas.trials.trial import Candidate, Outcome
 
@@ -70,11 +71,13 @@ class Ray(Pool):
         self._trains_here = self.address is None and not has_gpus
         room = places(nodes, self.threads or 1, self.gpus_per_worker)
         workers = self.workers or room
-        sizes = ", ".join(f"{cpus} cores with {gpus} GPUs" for cpus, gpus in nodes)
+        sizes = ", ".join(
+            f"{counted(cpus, 'core')} with {counted(gpus, 'GPU')}" for cpus, gpus in nodes
+        )
         require(
             0 < workers <= room,
-            f"The cluster's nodes ({sizes}) have room for {room} workers. Lower executor.workers, "
-            "executor.threads or executor.gpus_per_worker, or add nodes.",
+            f"The cluster's nodes ({sizes}) have room for {counted(room, 'worker')}. Lower "
+            "executor.workers, executor.threads or executor.gpus_per_worker, or add nodes.",
         )
         self._shipment = ray.put(evaluator)
         fitting = (n for n in range(1, 5) if places(nodes, n, self.gpus_per_worker) >= workers)

@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.files import read_versioned, write_versioned
+from hwnas.support.wording import counted
 
 FORMAT_VERSION = 1
 Answer = TypeVar("Answer")
@@ -150,9 +151,9 @@ class Endpoint:
                 self._store(name, {"reply": reply, "tokens": spent})
                 return answer
         raise HwnasError(
-            f"{self.model} gave no usable reply in {self.retries + 1} tries. {fault} The last was "
-            f"{reply[:200]!r}. Use a stronger model, a server that enforces a JSON schema, or "
-            "more max_tokens if the reply is cut short."
+            f"{self.model} gave no usable reply in {counted(self.retries + 1, 'try', 'tries')}. "
+            f"{fault} The last was {reply[:200]!r}. Use a stronger model, a server that enforces a "
+            "JSON schema, or more max_tokens if the reply is cut short."
         )
 
     def _complete(self, messages: list[Any], keys: Mapping[str, Any]) -> tuple[str, int]:

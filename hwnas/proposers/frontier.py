@@ -9,6 +9,7 @@ from hwnas.frontier.search import Request, scorer_name, steps
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.base import Proposer, View
 from hwnas.support.errors import require
+from hwnas.support.wording import counted
 from hwnas.trials.trial import Choices, Trial, Value, key_of
 
 
@@ -79,7 +80,7 @@ class Frontier(Proposer):
         dropped = sum(kept.count(False) for _, kept in self.trace.frontiers)
         return (
             f"the tree search {why} after {self.trace.calls} of {self.budget} scores, with "
-            f"{dropped} branches pruned"
+            f"{counted(dropped, 'branch', 'branches')} pruned"
         )
 
     def ask(self, rng: np.random.Generator) -> Choices | None:

@@ -15,6 +15,7 @@ from hwnas.runs.journal import History
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Tally, summary_rows
 from hwnas.runs.winner import Winner
+from hwnas.support.wording import counted
 from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 
 MAX_ROWS = 5000
@@ -30,7 +31,7 @@ def single_run_page(name: str, history: History, winner: Winner | None = None) -
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
     facts += summary_rows(Tally(header, trials).summary(), header.coverage_target)
     if running := sum(trial.status == "pending" for trial in trials):
-        facts.append(("Unfinished", f"{running} trials are running or were interrupted"))
+        facts.append(("Unfinished", f"{counted(running, 'trial')} running or interrupted"))
     best = _best(trials)
     if winner and all(
         one.trial < len(trials) or one.set_aside for one in winner.finalists

@@ -11,6 +11,7 @@ from scipy.stats import nbinom
 
 from hwnas.runs.events import Header
 from hwnas.support.errors import require
+from hwnas.support.wording import counted
 from hwnas.trials.trial import Choices, Costs, Trial, cost_text, rank
 
 CONFIDENCE = 0.95
@@ -197,7 +198,7 @@ def summary_rows(summary: Summary, coverage_target: float | None) -> list[tuple[
     outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
     if summary.pruned or summary.audited:
-        audits = f", net of {summary.audited} audits" if summary.audited else ""
+        audits = f", net of {counted(summary.audited, 'audit')}" if summary.audited else ""
         saved = f"{summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%})"
         rows.append(("Pruning", f"saved {saved}{audits}, at tau {summary.tau:.4g}"))
     if hits := summary.cache_hits:

@@ -7,6 +7,7 @@ from pathlib import Path
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
+from hwnas.support.wording import counted
 
 FORMAT_VERSION = 2
 FOLDER, WINNER = "trained", "winner.json"
@@ -28,7 +29,7 @@ class Finalist:
     set_aside: str | None = None  # why it could not win that training
 
     def __repr__(self) -> str:
-        length = f" after {self.epochs} epochs" if self.epochs else ""
+        length = f" after {counted(self.epochs, 'epoch')}" if self.epochs else ""
         return f"<Trial {self.trial}{length}: {self.validation_int8:.2%} int8 on validation>"
 
 

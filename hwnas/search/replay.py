@@ -16,6 +16,7 @@ from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
 from hwnas.search.sequence import InOrder, Numbered
 from hwnas.support.errors import require
+from hwnas.support.wording import counted
 from hwnas.trials.trial import Costs, Outcome, Trial
 
 
@@ -69,8 +70,8 @@ def replay(history: History, filter: Filter, gate: Gate) -> Replay:
     pruned = sum(trial.status == "pruned" for trial in history.trials)
     require(
         not pruned,
-        f"This run pruned {pruned} proposals, so their rewards are unknown. Replay needs a run "
-        "made with --filter=NoFilter or --gate.audit_rate=1.",
+        f"This run pruned {counted(pruned, 'proposal')}, so some rewards are unknown. Replay needs "
+        "a run made with --filter=NoFilter or --gate.audit_rate=1.",
     )
     recorded = [t for t in history.trials if t.status in ("evaluated", "failed")]
     require(recorded, "This run has no finished evaluation to replay.")
@@ -88,8 +89,9 @@ def replay(history: History, filter: Filter, gate: Gate) -> Replay:
     evaluated = sum(trial.reward is not None for trial in recorded)
     require(
         evaluated > loop.gate.warmup,
-        f"This run has {evaluated} evaluations, and a warm-up of {loop.gate.warmup} leaves none "
-        f"for {type(filter).__name__} to judge. Pass a lower --warmup, or search for longer.",
+        f"This run has {counted(evaluated, 'evaluation')}, and a warm-up of {loop.gate.warmup} "
+        f"leaves none for {type(filter).__name__} to judge. Pass a lower --warmup, or search for "
+        "longer.",
     )
     for trial in iter(loop.ask, None):
         loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))

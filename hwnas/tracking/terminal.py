@@ -11,6 +11,7 @@ from rich.text import Text
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget
+from hwnas.support.wording import counted
 from hwnas.trials.trial import Trial
 
 PLAIN_PERIOD_S = 10.0
@@ -26,7 +27,7 @@ class Terminal(Tracker):
 
     def live(self, tally: Tally) -> None:
         if tally.counts["proposed"]:
-            self.notice(f"Resuming after {tally.counts['proposed']} proposals.")
+            self.notice(f"Resuming after {counted(tally.counts['proposed'], 'proposal')}.")
         self._started = self._printed = time.monotonic()
         self._initial_share = self._share(tally)
         if self._console.is_terminal:

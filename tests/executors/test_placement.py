@@ -51,7 +51,7 @@ def test_unequal_nodes_of_which_one_dies(monkeypatch, capfd):
             monkeypatch.delenv("OMP_NUM_THREADS")
             pair.start(FunctionEvaluator(len))
             assert pair.threads == 1  # four cores, but two a worker would leave one with no node
-            with pytest.raises(HwnasError, match=r"3 cores .* room for 1 workers"):
+            with pytest.raises(HwnasError, match=r"3 cores .* room for 1 worker\."):
                 Ray(address, workers=2, threads=2).start(FunctionEvaluator(len))
             with pytest.raises(HwnasError, match="cluster has none"):
                 Ray(address).start(NeedsGpu(len))

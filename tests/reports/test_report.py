@@ -65,7 +65,7 @@ def test_a_run_that_is_still_going(cli, visit):
     assert loop.ask().status == "pending"
     assert cli("report", "run") == (0, "Wrote run/report.html\n", "")
     page, best = visit("run/report.html"), loop.summary().best
-    assert "1 trials are running" in page.inner_text("dl")
+    assert "1 trial running" in page.inner_text("dl")
     assert page.locator(".blocks li").count() == best.architecture["depth"] + 2
     assert page.locator("figure svg").count() == 4 + 4
     assert page.locator("tbody tr").count() == len(loop.trials)
