@@ -1,6 +1,7 @@
 """Ranges that lose the least, and the advice where rounding still costs."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -64,6 +65,14 @@ def test_the_advice_names_4_bit_weights_or_admits_that_nothing_is_to_blame():
     assert "No one tensor is to blame" in comparer(values)[1]
 
 
+def test_the_advice_names_an_input_whose_channels_differ_in_scale():
+    # The weights bring both channels to one scale, so no later tensor loses anything.
+    values = np.random.default_rng(0).random((1000, 2)) * (1000, 1)
+    advice = comparer(values, ((0.001, 0), (0, 1)))[1]
+    assert "Most is lost in the input" in advice
+    assert "to one scale" in advice
+
+
 def power_spectrograms(deviation_db):
     """Noise with one louder band for each class, at a loudness that varies from clip to clip."""
     rng, labels = np.random.default_rng(0), np.arange(1600) % 3
@@ -73,7 +82,7 @@ def power_spectrograms(deviation_db):
     np.savez("power.npz", x_train=x[:1000], y_train=labels[:1000], x_test=x[1000:], y_test=labels[1000:])  # fmt: skip
 
 
-def test_power_spectrograms_survive_rounding_and_the_input_is_named_where_they_do_not(cli):
+def test_power_spectrograms_survive_rounding_and_a_tensor_is_named_where_they_do_not(cli):
     power_spectrograms(10)
     keys = {
         "data": "Arrays", "data.path": "power.npz", "run_dir": "run", "space.depths": [2],
@@ -93,7 +102,8 @@ def test_power_spectrograms_survive_rounding_and_the_input_is_named_where_they_d
     card = json.loads(Path("extremes/export/card.json").read_text())
     assert card["accuracy_float"] == winner.test_float > card["accuracy_int8"] + 0.04
     for text in (trained, exported, card["rounding_advice"]):
-        assert "Most is lost in the input" in text
+        # Both carry the loudness and lose about as much, so the CPU's arithmetic decides.
+        assert re.search("Most is lost in the (input|output of operation 0)", text)
         assert "logarithm" in text
 
 
