@@ -73,7 +73,7 @@ def about_copies(
         ordered = (dict.fromkeys(first + one) for first, one in zip(firsts, mixed, strict=True))
         cases = [[*map(name, one)] for one in ordered]
         text = (
-            f"{len(cases):,} {'images are' if len(cases) > 1 else 'image is'} under two labels or "
+            f"{counted(len(cases), 'image is', 'images are')} under two labels or "
             f"more, as copies or near-copies, such as {' and '.join(cases[0][:2])}."
         )
         yield Finding("label_conflict", sum(map(len, cases)), text, cases)
