@@ -2,7 +2,7 @@
 #   hwnas fit --config deploy --data=ImageFolder --data.path=photos --target.name=nrf52840 --run_dir=run
 #   hwnas train run
 #   hwnas export run
-max_evaluations: 60
+max_evaluations: 10
 data: Digits
 space:
   class_path: Edge
@@ -23,7 +23,10 @@ target:
 limits:
   latency_ms: 1000
 objective: Accuracy
-proposer: Guided
+proposer:
+  class_path: Guided
+  init_args:
+    starts: 6
 filter: NoFilter
 executor:
   class_path: Processes
@@ -38,8 +41,25 @@ proxy:
   fraction: 1.0
   max_images: 8000
   max_validation: 3000
+  min_steps: 120
+  score: auto
+  hold_out: true
+# A short trial keeps those that do this data no harm.
+augmentation:
+  flip: null
+  upside_down: null
+  crop: null
+  rotation: null
+  light: null
+  white_balance: null
+  blur: null
+  noise: null
+  mixing: null
+  clutter: null
 trainer:
   max_epochs: 4
 train:
-  top: 2
+  top: 1
+  min_steps: 2500
+  total_decay: 16
   images: 2000000

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hwnas.api.exporting import export
     from hwnas.api.fitting import fit
     from hwnas.api.inspecting import inspect
+    from hwnas.api.predicting import predict
     from hwnas.api.reporting import report
     from hwnas.api.run import Run
     from hwnas.api.training import load_model, train
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
     from hwnas.support.errors import HwnasError
     from hwnas.trials.trial import Trial
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
-    "Trial", "export", "fit", "inspect", "load_model", "report", "train",
+    "Trial", "export", "fit", "inspect", "load_model", "predict", "report", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -41,6 +42,7 @@ _HOMES = {
     "fit": "api.fitting",
     "inspect": "api.inspecting",
     "load_model": "api.training",
+    "predict": "api.predicting",
     "report": "api.reporting",
     "train": "api.training",
 }

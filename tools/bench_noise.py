@@ -7,7 +7,7 @@ from common import data_file, print_table
 
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.training import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator

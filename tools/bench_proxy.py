@@ -15,7 +15,7 @@ from common import data_file, half_width, print_table
 from plain_proxy import plain_accuracy
 
 from hwnas.data.arrays import Arrays
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.executors.processes import Processes
 from hwnas.spaces.macro import LeNet, MobileNet, ResNet
 from hwnas.targets.analytical import Analytical

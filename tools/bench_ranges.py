@@ -9,7 +9,7 @@ from common import data_file, print_table
 
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.training import Classifier, FullTraining
 from hwnas.training.full import FullEvaluator
 from hwnas.training.recipe import Recipe

@@ -15,7 +15,7 @@ from common import data_file, half_width
 from plain_proxy import plain_accuracy
 
 from hwnas.data import Arrays
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.runs.folder import load_history
 from hwnas.spaces import LeNet
 from hwnas.training import Classifier

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from hwnas import __version__
-from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.api.finished_run import FinishedRun
 from hwnas.api.run import CARD, CARD_FORMAT, EXPORT
-from hwnas.api.training import stored_model
+from hwnas.api.winning import Deliverable, input_contract, stored_model
 from hwnas.architecture.graph import macs
 from hwnas.backends.base import Backend
 from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.config import Overrides
 from hwnas.data.base import Resize
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import clean_score, score
+from hwnas.data.scoring import clean_score, metric_name, score
 from hwnas.runs.folder import Location
 from hwnas.runs.upgrades import EXPORTED_FILES
-from hwnas.runs.winner import Finalist, Score, Winner, leak_lines
+from hwnas.runs.winner import Score, Winner, leak_lines
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.files import read_versioned, versioned
 from hwnas.support.process import library_call
@@ -59,6 +59,7 @@ class Export:
             f"  Arena     {card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} "
             "on the device, with the kernels' scratch",
             f"  Work      {card['macs_count']:,} MACs{time}",
+            f"  Not sure  {card['sure']['promise']}",
             f"Verified: TFLite Micro agrees with PyTorch on {card['agreement']:.1%} of the images."
             if card["verified"]
             else "This export is unverified: accuracy and arena are predictions. "
@@ -89,36 +90,38 @@ def export(
         out: The folder to write. None is `export` in the run's.
         trial: Export the best model of this trained trial, in place of the winner.
     """
-    finished = FinishedRun(run, overrides, ("data", "target", "limits"))
-    architecture_of(finished.history.trials[0])
+    finished = FinishedRun(run, overrides, ("data", "target", "limits", "sure"))
     folder = Path(out).expanduser() if out else finished.folder / EXPORT
     require(folder.is_dir() or not folder.exists(), f"{folder} is a file. --out names a folder.")
-    winner = Winner.read(finished.folder)
-    chosen = _chosen(winner, trial, finished.quoted)
-    trained, target = stored_model(finished.folder, chosen.folder), finished.target
-    data = finished.read_data(trained.network.architecture)
-    dataset, test = data.dataset, data.test_split
-    require(
-        (dataset.digest(), dataset.class_names) == (chosen.data, trained.classes),
-        "The data has changed since the training, so its test split may now hold images that the "
-        f"model has seen. Restore it, or run: hwnas train {finished.quoted}",
+    chosen = Deliverable(finished, trial)
+    winner, finalist, trained, target = (
+        chosen.winner,
+        chosen.finalist,
+        chosen.model,
+        finished.target,
     )
+    dataset, test = chosen.dataset, chosen.data.test_split
     require(
         _has_the_same_test_split(winner, finished.folder, dataset, test),
         "The test split has changed since the training, so it may now hold images that the model "
         f"has seen. Restore it, or to accept it, run: hwnas train {finished.quoted}",
     )
-    card = described(trained, target, finished.limits, dataset, data.resize)
+    card = described(trained, target, finished.limits, dataset, chosen.data.resize)
+    card["sure"] = asdict(chosen.threshold) | {"promise": str(chosen.threshold)}
+    card["teacher"] = finalist.teacher
     files = {"model.onnx": as_onnx(trained)} | target.back_end().files(trained.integers, card)
     earlier = _own_files(folder, files)
     card |= measured(trained, target.back_end(), test, dataset.balanced_metric)
     is_notable = card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS
     card["rounding_advice"] = rounding_advice(trained, dataset) if is_notable else None
-    card |= {"trial": chosen.trial, "files": {name: _sha256(file) for name, file in files.items()}}
+    card |= {
+        "trial": finalist.trial,
+        "files": {name: _sha256(file) for name, file in files.items()},
+    }
     publish(folder, {CARD: versioned(CARD_FORMAT, card).encode()} | files, earlier)
     latency = card["costs"].get("latency_ms") if target.is_device else None
     return Export(
-        chosen.trial, folder, (*sorted(files), CARD), {"format": CARD_FORMAT} | card, latency
+        finalist.trial, folder, (*sorted(files), CARD), {"format": CARD_FORMAT} | card, latency
     )
 
 
@@ -127,7 +130,7 @@ def described(
 ) -> dict[str, Any]:
     """The card's entries that need no test image."""
     architecture = trained.network.architecture
-    costs, shape = target.trained_costs(architecture, trained.integers), architecture.task[0]
+    costs = target.trained_costs(architecture, trained.integers)
     if broken := limits.broken_by(costs):
         raise HwnasError(
             f"The model needs {cost_text({name: costs[name] for name in broken})}, past the limit "
@@ -138,13 +141,7 @@ def described(
         "hwnas": __version__,
         "architecture": str(architecture),
         "classes": list(trained.classes),
-        "input": {
-            "shape": list(shape),
-            "colour": {1: "grey", 3: "rgb"}.get(shape.channels if dataset.resizable else 0, "none"),
-            "resize": resize,
-            **({"levels": dataset.levels._asdict()} if dataset.levels else {}),
-            **asdict(trained.input),
-        },
+        "input": input_contract(trained, dataset, resize),
         "output": asdict(trained.integers.tensors[-1]),
         **target.back_end().describe(trained.integers),
         "macs_count": macs(architecture),
@@ -173,7 +170,7 @@ def measured(
         )
     whole, clean = score(predicted, test, balanced), clean_score(predicted, test, balanced)
     return {
-        "metric": "balanced accuracy" if balanced else "accuracy",
+        "metric": metric_name(balanced),
         "test_images": len(test),
         "test_groups": whole.groups,
         "test_leaked": test.leaked_count,
@@ -185,17 +182,6 @@ def measured(
         "agreement": agreement,
         "arena_used_bytes": verified and verified.arena_used_bytes,
     }
-
-
-def _chosen(winner: Winner, trial: int | None, run: str) -> Finalist:
-    for one in winner.finalists:
-        if one.folder == winner.folder if trial is None else one.trial == trial:
-            return one
-    trained = ", ".join(map(str, sorted({one.trial for one in winner.finalists})))
-    raise HwnasError(
-        f"Trial {trial} has not been trained; trials {trained} have. To train it, run: "
-        f"hwnas train {run} --trial {trial}"
-    )
 
 
 def _has_the_same_test_split(winner: Winner, run: Path, dataset: Dataset, test: Examples) -> bool:

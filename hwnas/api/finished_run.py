@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from hwnas.api.preparing import Preparation
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
@@ -84,14 +85,17 @@ class FinishedRun:
         return data
 
     def evaluator(self, data: ImageData | Decoded) -> FullEvaluator:
-        (recipe, former), plan = self.config.recipe(), self.config.build("train")
+        plan = self.config.build("train")
+        preparation = Preparation(self.config, data, self.history.header.chosen, print)
+        ready, former = preparation.for_training(), preparation.former
         changed = self.config.changed_from(self.history.header.settings)
         # Format 1 ignored these and the callbacks, so its models are not such a training's.
-        if "callbacks" in recipe.trainer.settings or any(
+        if "callbacks" in ready.recipe.trainer.settings or any(
             key.startswith(("model", "trainer")) for key in changed
         ):
             former = None
-        return FullEvaluator(data.dataset, plan, recipe, self.folder / FOLDER, changed, former)
+        root, credit = self.folder / FOLDER, ready.teacher.credit if ready.teacher else None
+        return FullEvaluator(ready.dataset, plan, ready.recipe, root, changed, former, credit)
 
 
 def architecture_of(trial: Trial) -> Architecture:

@@ -5,15 +5,17 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hwnas import __version__
+from hwnas.api.preparing import Preparation
 from hwnas.config import Overrides
 from hwnas.config.resolved import Config
 from hwnas.data.foreign import as_image_data
 from hwnas.proposers.problem import NothingFitsError, Problem
-from hwnas.runs.events import Header
+from hwnas.runs.events import Chosen, Header
 from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
 from hwnas.runs.summary import Summary
 from hwnas.search.budget import Budget
@@ -23,13 +25,12 @@ from hwnas.support.files import quoted, write_atomically
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
-from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.trials.evaluator import Evaluator, Lookup
 
 NOT_OF_THE_SEARCH = (
     "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
-    "executor", "wandb", "train",
+    "executor", "wandb", "train", "sure",
 )  # fmt: skip
 
 
@@ -51,13 +52,13 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
         resolved.build, ("proposer", "filter", "gate", "executor", "wandb")
     )
     gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
-    resolved.build("train")
+    resolved.build("train"), resolved.build("sure")
     terminal = Terminal(budget)
-    problem, evaluator, training, data = build_problem(resolved, terminal.notice, header)
+    problem, evaluator, training, data, chosen = build_problem(resolved, terminal.notice, header)
     dumped = resolved.dump()
     dumped["run_dir"] = str(folder.absolute())
     settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
-    storage = Storage(folder, settings, training, data)
+    storage = Storage(folder, settings, training, data, chosen)
     with closing(executor):
         executor.start(evaluator)
         if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
@@ -81,20 +82,21 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
 
 def build_problem(
     config: Config, say: Callable[[str], None], begun: Header | None = None
-) -> tuple[Problem, Evaluator, dict[str, Any], str]:
-    """Also what evaluates its candidates, the parts that decide their results, and a digest of the
-    images."""
+) -> tuple[Problem, Evaluator, dict[str, Any], str, Chosen]:
+    """Also what evaluates its candidates, the parts that decide their results, a digest of the
+    images, and what was chosen from them."""
     values, space, objective = config.values, config.build("space"), config.build("objective")
     if (scores := space.known_scores()) is not None:
-        return Problem(space, objective, values.limits), Lookup(scores), {}, ""
+        return Problem(space, objective, values.limits), Lookup(scores), {}, "", Chosen()
     require(
         space.builds_networks,
         f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
         "your own training function.",
     )
-    target, proxy, (recipe, former) = config.build("target"), config.build("proxy"), config.recipe()
-    cache = Cache(values.cache_dir, values.cache_max_mb) if values.cache_dir else None
-    dataset = (data := as_image_data(config.build("data"), begun)).dataset
+    target, proxy = config.build("target"), config.build("proxy")
+    data = as_image_data(config.build("data"), begun)
+    chosen = replace(begun.chosen if begun else Chosen(), hold_out=proxy.hold_out)
+    preparation, dataset = Preparation(config, data, chosen, say), data.dataset
     for note in dataset.notes:
         say(note)
     space = space.for_task(dataset.task, dataset.resizable)
@@ -105,8 +107,14 @@ def build_problem(
         if advice := [finding.text for finding in data.findings if finding.kind == "values"]:
             raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
         raise
-    evaluator = ProxyEvaluator(dataset, proxy, recipe, cache, former)
-    return problem, evaluator, recipe.parts | {"proxy": proxy}, evaluator.data_digest
+    ready = preparation.for_search()
+    evaluator = ProxyEvaluator(
+        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former
+    )
+    for note in evaluator.notes:
+        say(note)
+    chosen = replace(ready.chosen, score=evaluator.score)
+    return problem, evaluator, {**ready.parts, "proxy": proxy}, evaluator.data_digest, chosen
 
 
 def _run_folder(run_dir: str | None) -> Path:

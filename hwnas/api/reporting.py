@@ -5,6 +5,7 @@ from pathlib import Path
 from hwnas.api.run import Run
 from hwnas.reports.comparison import comparison_page
 from hwnas.reports.single import single_run_page
+from hwnas.runs.assessment import Assessment
 from hwnas.runs.folder import JOURNAL, Location, load_history
 from hwnas.support.errors import require
 from hwnas.support.files import write_atomically
@@ -27,7 +28,9 @@ def report(*runs: Location, out: Location | None = None) -> Path:
     histories = {str(folder): load_history(folder) for folder in folders.values()}
     if len(histories) == 1:
         [folder], [history] = folders, histories.values()
-        page = single_run_page(folder.name, history, Run(folder).winner)
+        winner = Run(folder).winner
+        assessment = Assessment.read(folder, winner) if winner else None
+        page = single_run_page(folder.name, history, winner, assessment)
     else:
         page = comparison_page(histories)
     path = Path(out).expanduser() if out else given[0] if len(given) == 1 else Path()

@@ -11,26 +11,31 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.api.winning import input_contract, stored_model, threshold_of
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
-from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import clean_score, score
+from hwnas.data.base import ImageData
+from hwnas.data.dataset import Dataset
+from hwnas.data.foreign import Decoded
+from hwnas.data.scoring import clean_score, metric_name, score
 from hwnas.executors import Executor
 from hwnas.objectives import Objective
+from hwnas.runs.assessment import Assessment
 from hwnas.runs.folder import Location
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.process import library_call
 from hwnas.support.wording import counted
+from hwnas.training.assessing import measurements
 from hwnas.training.full import FullEvaluator
-from hwnas.training.trained import MODEL, LoadedModel, TrainedModel, predictions
+from hwnas.training.trained import LoadedModel, predictions
 from hwnas.trials.evaluator import InSharedFolder
 from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import Candidate, Trial, combined_front, rank, results
 
 USED = (
     "train", "model", "loss", "trainer", "augmentation", "data", "executor", "objective", "target",
-    "limits",
+    "limits", "sure", "teacher", "cache_dir", "cache_max_mb",
 )  # fmt: skip
 
 
@@ -56,11 +61,14 @@ def train(
     finished = FinishedRun(run, as_pairs(overrides) + given, USED)
     architecture_of(finished.history.trials[0])
     objective, executor = finished.config.build("objective"), finished.config.build("executor")
+    finished.config.build("sure")  # refuses a bad one before the training
     picked = [] if trial is None else np.ravel(trial).tolist()
     trials = _picked(finished, picked) if picked else _best(finished, objective)
     data = finished.read_data(architecture_of(trials[0]))
+    for note in data.dataset.notes:
+        print(note)
     evaluator = finished.evaluator(data)
-    for note in (*data.dataset.notes, *evaluator.notes):
+    for note in evaluator.notes:
         print(note)
     if not any(key.startswith("executor") for key in finished.config.named):
         executor = executor.for_full_training(len(trials), data.dataset.train.source.nbytes)
@@ -69,7 +77,8 @@ def train(
         new = train_all(trials, evaluator, executor)
         kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
         ranked = _ranked([*new, *kept], finished, objective, evaluator)
-        winner = _crowned(ranked, finished, data.dataset, data.test_split)
+        winner, assessment = _crowned(ranked, finished, evaluator.dataset, data)
+        assessment.write(finished.folder)
         winner.write(finished.folder)
     return winner
 
@@ -91,10 +100,6 @@ def load_model(run_dir: Location, quantized: bool = False) -> nn.Module:
     return LoadedModel(stored_model(run, Winner.read(run).folder), quantized).eval()
 
 
-def stored_model(run: Path, folder: str) -> TrainedModel:
-    return TrainedModel.load(run / FOLDER / Path(str(folder)).name / MODEL)
-
-
 def train_all(
     trials: Sequence[Trial], evaluator: FullEvaluator, executor: Executor
 ) -> list[Finalist]:
@@ -114,6 +119,7 @@ def train_all(
             **scores,
             data=evaluator.data_digest,
             epochs=evaluator.plan.epochs,
+            teacher=evaluator.teacher,
         )
         for trial in trials
         if (scores := evaluator.scores(architecture := architecture_of(trial)))
@@ -197,20 +203,27 @@ def _ranked(
 
 
 def _crowned(
-    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, test: Examples
-) -> Winner:
+    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: ImageData | Decoded
+) -> tuple[Winner, Assessment]:
     """Only now, with every choice made, is the test split scored."""
-    best, balanced = ranked[0], dataset.balanced_metric
+    best, balanced, test = ranked[0], dataset.balanced_metric, data.test_split
     model = stored_model(run.folder, best.folder)
-    fitted = test.resized(model.network.architecture.task.input_shape)
+    threshold = threshold_of(model, dataset, ranked, run)
+    fitted = test.resized(model.input_shape)
     in_float = score(predictions(model.float_logits, fitted), test, balanced)
-    predicted = predictions(model.integer_logits, fitted)
+    predicted = (logits := model.raw_logits(fitted)).argmax(1)
     whole = score(predicted, test, balanced)
-    return Winner(
+    winner = Winner(
         best.trial, best.folder, best.data, in_float.accuracy, whole.accuracy, ranked,
         run.history.trials[best.trial].description, dataset.digest(test), len(test),
         whole.interval, len(dataset.validation), whole.groups, test.leaked_count,
         clean_score(predicted, test, balanced),
+    )  # fmt: skip
+    return winner, Assessment(
+        best.folder, metric_name(balanced), model.classes,
+        input_contract(model, dataset, data.resize), run.target.board_name,
+        {name: limit for name, limit in run.limits.items() if np.isfinite(limit)}, threshold,
+        **measurements(model, threshold, dataset, test, logits, data.splits.names),
     )  # fmt: skip
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "replay": "Try filters, deltas and taus on a fully evaluated run, with no training.",
     "train": "Fully train a run's best candidates, and pick the winner.",
     "export": "Write the winner as TFLite, C and ONNX, verified in TFLite Micro.",
+    "predict": "Classify pictures with a run's integer model, and say where it is not sure.",
     "boards": "List the boards that --target.name knows.",
     "calibrate": "Fit a latency model to timings from your own device.",
     "margin": "Calibrate the margin by which a tree search prunes branches.",

@@ -20,7 +20,7 @@ def main(arguments: Sequence[str]) -> None:
     folder, has_networks = Path(summary), Run(summary).trials[0].architecture
     print(f"\nThe search ended: {summary.stopped}.", *str(summary).splitlines(), sep="\n  ")
     if has_networks:
-        print("These accuracies are from short trainings, which only rank candidates.")
+        print("These scores are from short trainings, which only rank candidates.")
     print(f"\nNext:\n  See the run:    hwnas report {quoted(folder)}")
     if has_networks:
         print(f"  Train the best: hwnas train {quoted(folder)}")

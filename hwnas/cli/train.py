@@ -6,6 +6,7 @@ from pathlib import Path
 
 import hwnas
 from hwnas.cli.arguments import Parser, print_table
+from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import Finalist, Winner
 from hwnas.support.files import quoted
 from hwnas.trials.trial import Trial, main_costs
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--top", type=int, help="How many of the best to train: train.top.")
     parser.add_argument("--trial", type=int, nargs="+", help="Train these trials instead.")
-    parser.add_argument("--epochs", type=int, help="Default: 30 to 100, by the size of the data.")
+    parser.add_argument("--epochs", type=int, help="Default: by the size of the data.")
     parser.add_argument(
         "--front", action="store_true", help="Only list the Pareto front, to pick a --trial from."
     )
@@ -53,7 +54,9 @@ def _print_winner(winner: Winner, options: Namespace) -> None:
     print_table(["trial", "epochs", "proxy", "float", "int8", "fine-tuned", *costs, ""], rows)
     _print_agreement([one for one in winner.finalists if not one.set_aside])
     run = quoted(options.run)
-    print(f"\n{winner}\n\nNext:  hwnas export {run}")
+    assessment = Assessment.read(options.run.expanduser(), winner)
+    print("", winner, *(assessment.sure_lines() if assessment else ()), sep="\n")
+    print(f"\nNext:  hwnas export {run}")
     if options.trial and winner.trial not in options.trial:
         print(f"Or for the one that you picked:  hwnas export {run} --trial {options.trial[0]}")
 
@@ -76,4 +79,4 @@ def _print_front(front: Sequence[Trial]) -> None:
         [trial.number, f"{trial.accuracy:.2%}", *(f"{trial.costs[name]:.4g}" for name in costs)]
         for trial in front
     ]
-    print_table(["trial", "proxy accuracy", *costs], rows)
+    print_table(["trial", "proxy score", *costs], rows)

@@ -12,7 +12,8 @@ from hwnas.runs.settings import flat_settings
 from hwnas.support.errors import HwnasError, require
 
 PATH_KEYS = (
-    "space.path", "data.path", "data.root", "cache_dir", "target.latency_model", "proposer.margin",
+    "space.path", "data.path", "data.root", "data.unlabelled", "cache_dir", "target.latency_model",
+    "proposer.margin", "teacher",
 )  # fmt: skip
 
 

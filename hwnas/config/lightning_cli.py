@@ -16,7 +16,7 @@ import hwnas.proposers.ppo  # noqa: F401  (a short class name resolves only once
 from hwnas.config.empty_values import refuse_empty
 from hwnas.config.parse_errors import explain
 from hwnas.conformal import Filter
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.executors import Executor
 from hwnas.objectives import Objective
 from hwnas.proposers import Proposer
@@ -29,6 +29,7 @@ from hwnas.tracking.weights_and_biases import Wandb
 from hwnas.training import Classifier, Loss, trainers
 from hwnas.training.data import Proxy
 from hwnas.training.full import FullTraining
+from hwnas.training.sureness import Sure
 
 PARTS: dict[str, tuple[type, str | None, str]] = {
     "space": (Space, "LeNet", "The architectures to choose from"),
@@ -46,6 +47,7 @@ GROUPS: dict[str, type] = {
     "proxy": Proxy,
     "augmentation": Augmentation,
     "train": FullTraining,
+    "sure": Sure,
     "wandb": Wandb,
 }
 _NEVER_NULL = ("seed_everything", "cache_max_mb")
@@ -93,6 +95,7 @@ class Parsed(LightningCLI):
         add("max_evaluations", int | None, None, "End after this many evaluations.")
         add("max_failures", int, MAX_FAILURES, "Stop after this many failures in a row.")
         add("limits", dict[str, float] | None, None, 'Hard limits, such as {"memory_kb": 64}.')
+        add("teacher", str | None, None, "A pretrained vision model to learn from: name or folder.")
         add("run_dir", str | None, None, "An existing one resumes. Null makes one under runs/.")
         add("cache_dir", str | None, str(user_cache_path("hwnas") / "proxy"), "Null turns it off.")
         add("cache_max_mb", float, 2048.0, "The cache's size cap.")

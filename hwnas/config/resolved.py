@@ -84,7 +84,9 @@ class Config:
         for key in PATH_KEYS:
             holder, name = _slot(dumped, key)
             if isinstance(holder.get(name), str):
-                holder[name] = str(Path(holder[name]).expanduser().absolute())
+                path = Path(holder[name]).expanduser().absolute()
+                if key != "teacher" or path.is_dir():  # or else it is a name on the hub
+                    holder[name] = str(path)
         return dumped
 
     def as_yaml(self, dumped: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """DataModules."""
 
 from hwnas.data.arrays import Arrays
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.data.image_folder import ImageFolder
 from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
 

@@ -1,12 +1,14 @@
 """The base of the built-in DataModules."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, get_args
 
 from lightning import LightningDataModule
 
-from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.batches import Batches
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples
 from hwnas.data.findings import Finding
 from hwnas.data.splits import Grouping, Source, Splits
@@ -21,6 +23,7 @@ Reader = Literal["0.2"]
 class ImageData(Part, LightningDataModule, ABC):
     resize: Resize = "stretch"
     """How a picture of another shape becomes an input."""
+    unlabelled: str | None = None
 
     def __init__(
         self,
@@ -75,6 +78,10 @@ class ImageData(Part, LightningDataModule, ABC):
     def test_split(self) -> Examples:
         assert self.splits.test is not None
         return self.splits.test
+
+    def read_unlabelled(self, say: Callable[[str], None]) -> Examples | None:
+        """Examples that only a teacher can say anything of."""
+        return None
 
     def train_dataloader(self) -> Batches:
         return Batches(self.dataset, self.dataset.train, BATCH_SIZE, Augmentation())

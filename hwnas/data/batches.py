@@ -1,52 +1,40 @@
 """Whole-batch indexing and augmentation, in place of a DataLoader's work on each image."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from hwnas.data.augmentation import Augmentation, Moves
+from hwnas.data.clutter import clutter
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.support.errors import require
+from hwnas.data.distortions import reframed
 from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
+CLUTTER_WEIGHT = 4.0  # as good as four times as many, which would slow the training
 
 
-@dataclass(frozen=True)
-class Augmentation:
-    """Random changes to training images. The default is safe for digits and spectrograms.
+class Extras(NamedTuple):
+    """What a batch teaches beyond its labels.
 
-    Args:
-        shift: The largest shift along each axis, as a share of that side, rounded down to whole
-            pixels. The edge is repeated. Null is 0.08 for pictures and 0 for other values.
-        flip: Mirror half of the images left to right. Right for photos, wrong for text and sound.
+    Attributes:
+        images: More of them, with no label.
+        beliefs: The chances that those should get, times their weight.
+        maps: A teacher's NCHW descriptions, moved as the images were: of the batch's own images,
+            and then of the first of the others.
+        mixed: The share of each of the batch's own images that comes from the one before.
     """
 
-    shift: float | None = None
-    flip: bool = False
-
-    def __post_init__(self) -> None:
-        require(
-            0 <= (self.shift or 0) < 0.5, f"augmentation.shift must lie in [0, 0.5): {self.shift}."
-        )
-
-    def share(self, pictures: bool) -> float:
-        return 0.08 * pictures if self.shift is None else self.shift
-
-    def draw(
-        self, count: int, height: int, width: int, pictures: bool, rng: np.random.Generator
-    ) -> Tensor:
-        """For each image, the source row of each row, then the source column of each column."""
-        axes = []
-        for side in (height, width):
-            reach = int(self.share(pictures) * side)
-            shifts = rng.integers(-reach, reach + 1, size=(count, 1))
-            axes.append(np.clip(np.arange(side) + shifts, 0, side - 1).astype(np.int16))
-        if self.flip:
-            axes[1] = np.where(rng.random((count, 1)) < 0.5, axes[1][:, ::-1], axes[1])
-        return torch.from_numpy(np.concatenate(axes, axis=1))
+    images: Tensor
+    beliefs: Tensor
+    maps: Tensor | None
+    mixed: float = 0.0
 
 
 @dataclass
@@ -57,9 +45,15 @@ class Batch:
     images: Tensor
     labels: Tensor
     indices: Tensor
+    extras: Extras | None = None
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        return Batch(*(t.to(device, non_blocking=non_blocking) for t in vars(self).values()))
+        def sent(tensor: Any) -> Any:
+            is_tensor = isinstance(tensor, Tensor)
+            return tensor.to(device, non_blocking=non_blocking) if is_tensor else tensor
+
+        extras = self.extras and Extras(*map(sent, self.extras))
+        return Batch(sent(self.images), sent(self.labels), sent(self.indices), extras)
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.images, self.labels))
@@ -72,7 +66,8 @@ class Batch:
 
 
 class Batches:
-    """Normalized channels-last batches of a split. With an augmentation they are also shuffled."""
+    """Normalized channels-last batches of a split. With an augmentation they are for training:
+    shuffled, and with up to `unlabelled` of the data's unlabelled pictures each."""
 
     def __init__(
         self,
@@ -82,11 +77,13 @@ class Batches:
         augmentation: Augmentation | None = None,
         seed: int = 0,
         device: torch.device | str = "cpu",
+        unlabelled: int = 0,
     ) -> None:
         self.dataset, self.split = dataset, split
         self.augmentation, self.seed, self.device = augmentation, seed, torch.device(device)
         self.count = -(-len(split) // batch_size)
         self.epoch = 0
+        self._unlabelled = min(unlabelled, -(-len(dataset.unlabelled or ()) // self.count))
         self.labels = torch.from_numpy(split.labels).to(self.device)
         self.indices = torch.from_numpy(split.indices).to(self.device)
         on_host = self.device.type == "cpu"
@@ -107,21 +104,80 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
-        height, width, _ = self.split.shape
         order, moves = torch.arange(len(self.split)), None
+        rng = generator(self.seed, "epoch", self.epoch)
         if self.augmentation:
-            rng = generator(self.seed, "epoch", self.epoch)
             order = torch.from_numpy(rng.permutation(len(self.split)))
-            moves = self.augmentation.draw(len(order), height, width, self.dataset.resizable, rng)
-            moves = moves.to(self.device)
+            moves = self._moves(self.augmentation, len(order), rng)
         self.epoch += 1
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
-        for positions in order.to(self.device).tensor_split(self.count):
+        for rows in order.tensor_split(self.count):
+            positions, extras = rows.to(self.device), None
             images = self._gather(positions)
-            if moves is not None:
-                images = _moved(images, moves[positions].long())
-            images = images.float().sub_(self.dataset.offset).div_(self.dataset.scale)
-            yield Batch(images.permute(0, 3, 1, 2), self.labels[positions], self.indices[positions])
+            if self.augmentation and moves is not None:
+                extras = self._extras(self.augmentation, rows.numpy(), rng)
+                images, extras = self._changed(
+                    self.augmentation, images, moves.of(positions), extras, rng
+                )
+            else:
+                images = self._normalized(images.float().permute(0, 3, 1, 2))
+            yield Batch(images, self.labels[positions], self.indices[positions], extras)
+
+    def _changed(
+        self,
+        augmentation: Augmentation,
+        images: Tensor,
+        moves: Moves,
+        extras: Extras | None,
+        rng: np.random.Generator,
+    ) -> tuple[Tensor, Extras | None]:
+        """The extra images change in the same ways, so that no change gives them away."""
+        own, height, width, _ = images.shape
+        if extras:
+            more = self._moves(augmentation, len(extras.images), rng)
+            images = torch.cat([images, extras.images])
+            moves = Moves(*(torch.cat(pair) for pair in zip(moves, more, strict=True)))
+        images = moves.applied(images).float().permute(0, 3, 1, 2)
+        images, views = augmentation.distorted(images, rng)
+        images = self._normalized(images)
+        if extras and (maps := extras.maps) is not None:
+            views = moves.behind(views, height, width)[: len(maps)]
+            extras = extras._replace(maps=reframed(maps, views, *maps.shape[2:]))
+        if extras and augmentation.mixing:
+            share = float(rng.beta(augmentation.mixing, augmentation.mixing))
+            extras = extras._replace(mixed=min(share, 1 - share))
+            _mix(images, extras, own, self._unlabelled)
+        return images[:own], extras and extras._replace(images=images[own:])
+
+    def _normalized(self, images: Tensor) -> Tensor:
+        return images.sub_(self.dataset.offset).div_(self.dataset.scale)
+
+    def _moves(self, augmentation: Augmentation, count: int, rng: np.random.Generator) -> Moves:
+        moves = augmentation.draw(count, *self.split.shape[:2], self.dataset.resizable, rng)
+        return Moves(*(tensor.to(self.device) for tensor in moves))
+
+    def _extras(
+        self, augmentation: Augmentation, rows: NDArray[np.int64], rng: np.random.Generator
+    ) -> Extras | None:
+        """With the images as they are stored."""
+        if self.split.maps is None and not (augmentation.clutter or augmentation.mixing):
+            return None
+        classes, images = len(self.dataset.class_names), self.split.images(rows[:0])
+        if count := math.ceil((len(rows) + self._unlabelled) * (augmentation.clutter or 0)):
+            images = (stock := clutter(self.split.shape))[rng.integers(len(stock), size=count)]
+        beliefs = np.full((count, classes), CLUTTER_WEIGHT / classes, np.float32)
+        maps = None if self.split.maps is None else self.split.maps[rows]
+        if maps is not None and (pool := self.dataset.unlabelled):
+            assert pool.beliefs is not None and pool.maps is not None
+            some = rng.integers(len(pool), size=self._unlabelled)
+            images = np.concatenate([pool.images(some), images])
+            beliefs = np.concatenate([pool.beliefs[some], beliefs])
+            maps = np.concatenate([maps, pool.maps[some]])
+        return Extras(
+            torch.from_numpy(images).to(self.device),
+            torch.from_numpy(beliefs).to(self.device),
+            None if maps is None else torch.from_numpy(maps).to(self.device, torch.float32),
+        )
 
     def _gather(self, positions: Tensor) -> Tensor:
         if self.resident is None:
@@ -129,10 +185,12 @@ class Batches:
         return self.resident[positions]
 
 
-def _moved(images: Tensor, moves: Tensor) -> Tensor:
-    count, height, width, channels = images.shape
-    rows = moves[:, :height] + height * torch.arange(count, device=images.device)[:, None]
-    images = images.view(-1, width, channels).index_select(0, rows.flatten())
-    columns = moves[:, height:, None] * channels + torch.arange(channels, device=images.device)
-    index = columns.view(count, 1, -1).expand(-1, height, -1)
-    return images.view(count, height, -1).gather(2, index).view(count, height, width, channels)
+def _mix(images: Tensor, extras: Extras, own: int, unlabelled: int) -> None:
+    """In place, the labelled and the unlabelled each among themselves. Clutter stays as it is."""
+    groups = [slice(own), slice(own, own + unlabelled)]
+    wholes = [images] if extras.maps is None else [images, extras.maps]
+    for part in (
+        *(whole[group] for whole in wholes for group in groups),
+        extras.beliefs[:unlabelled],
+    ):
+        part.lerp_(part.roll(1, 0), extras.mixed)

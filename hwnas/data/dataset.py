@@ -21,7 +21,7 @@ Images = NDArray[Any]
 """NHWC, either uint8 or float32."""
 
 VALIDATION_FRACTION = 0.2
-MAX_VALIDATION = 5000
+MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
 SPLIT_NAMES = {
     "train": {"train", "training"},
@@ -37,7 +37,8 @@ class Examples:
     """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing.
     `indices` says where each lay in the data as it was read, and outlasts copies and resizing.
     Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
-    an earlier split."""
+    an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
+    class. Both are zero where it has not looked."""
 
     source: Images
     rows: NDArray[np.int64]
@@ -45,6 +46,8 @@ class Examples:
     indices: NDArray[np.int64]
     groups: NDArray[np.int64] | None = None
     leaked: NDArray[np.bool_] | None = None
+    maps: NDArray[np.float16] | None = None
+    beliefs: NDArray[np.float32] | None = None
 
     @classmethod
     def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
@@ -128,6 +131,8 @@ class Dataset:
     balanced_metric: bool = False  # score by the mean of the classes' accuracies
     notes: tuple[str, ...] = field(default=(), compare=False)
     levels: Levels | None = None  # how deep pictures became 8-bit
+    unlabelled: Examples | None = None  # their labels mean nothing
+    lessons: str | None = None  # a digest of the teacher and of what it learned from
 
     @property
     def task(self) -> Task:
@@ -140,7 +145,10 @@ class Dataset:
 
     def resized(self, shape: Shape) -> "Dataset":
         return replace(
-            self, train=self.train.resized(shape), validation=self.validation.resized(shape)
+            self,
+            train=self.train.resized(shape),
+            validation=self.validation.resized(shape),
+            unlabelled=self.unlabelled and self.unlabelled.resized(shape),
         )
 
     def digest(self, *splits: Examples) -> str:

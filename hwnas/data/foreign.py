@@ -1,6 +1,6 @@
 """Decodes any LightningDataModule once, so that it trains as fast as the built-in data."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -39,6 +39,7 @@ class Decoded:
     """Offers what `ImageData` does. Its test split is read only when it is asked for."""
 
     resize: Resize = "stretch"
+    unlabelled = None
 
     def __init__(self, data: LightningDataModule, grouping: Grouping | None = None) -> None:
         self._data, self._name, self.grouping = data, type(data).__name__, grouping
@@ -76,6 +77,9 @@ class Decoded:
                 "Add one; the search need not run again."
             )
         return test
+
+    def read_unlabelled(self, say: Callable[[str], None]) -> None:
+        return None
 
     @cached_property
     def _fitting(self) -> tuple[Source, NDArray[Any]]:

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal
@@ -14,13 +15,20 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.base import ImageData, Reader, Resize
-from hwnas.data.dataset import MAX_SIDE, VALIDATION_FRACTION, Examples
+from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, printable
+from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, printable, walk
 from hwnas.data.groups import group_pattern, named_groups
 from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
-from hwnas.data.pictures import ToBytes, UnreadableError, decode, native_shape, quiet_pillow
+from hwnas.data.pictures import (
+    ToBytes,
+    UnreadableError,
+    bytes_by,
+    decode,
+    native_shape,
+    quiet_pillow,
+)
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
@@ -53,6 +61,7 @@ class ImageFolder(ImageData):
         group: str | None = None,
         grouping: Grouping | None = None,
         reader: Reader | None = None,
+        unlabelled: str | None = None,
     ) -> None:
         """
         Args:
@@ -69,6 +78,7 @@ class ImageFolder(ImageData):
             grouping: `auto`, which null means, keeps groups, copies and near-copies in one split.
                 `copies` ignores subfolders, `report` only tells of leaks, and `none` does not look.
             reader: `0.2` reads the data as that release did. Its runs set this themselves.
+            unlabelled: A folder or zip of up to 20,000 more pictures, which a teacher labels.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         self._sides = (size, size) if isinstance(size, int) else size
@@ -82,7 +92,7 @@ class ImageFolder(ImageData):
                 grouping not in ("copies", "none"),
                 f"data.grouping={grouping} would ignore data.group. Leave one of them out.",
             )
-        self.group, self.reader = group, reader
+        self.group, self.reader, self.unlabelled = group, reader, unlabelled
         self.path, self.size, self.colour, self.resize = path, size, colour, resize
 
     def read(self) -> Source:
@@ -98,6 +108,39 @@ class ImageFolder(ImageData):
             except HwnasError:
                 _refuse_other_kinds(root)
                 raise
+
+    def read_unlabelled(self, say: Callable[[str], None]) -> Examples | None:
+        if self.unlabelled is None:
+            return None
+        path, skipped = Path(self.unlabelled).expanduser(), Skipped()
+        require(
+            self.unlabelled
+            and (path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip")),
+            f"data.unlabelled: there is no folder or zip '{self.unlabelled}'.",
+        )
+        require(
+            path.resolve().parent != Path(self.path).expanduser().resolve()
+            or path.name not in self.dataset.class_names,
+            f"data.unlabelled lies in data.path, where it is read as a class. Move {path} out.",
+        )
+        source = self.splits.source
+        with as_folder(path) as root, quiet_pillow():
+            files = [*islice(walk(root, skipped), MAX_UNLABELLED + 1)]
+            require(
+                len(files) <= MAX_UNLABELLED,
+                f"data.unlabelled holds more than the limit of {MAX_UNLABELLED:,} files.",
+            )
+            to_bytes = bytes_by(source.levels)
+            images, _ = self._decode({"": files}, source.train.shape, True, skipped, to_bytes)
+            lines = skipped_lines({_within(root, file): why for file, why in skipped.items()})
+        # A copy of a held-out picture would make its score too high.
+        labelled = {hash(image.tobytes()) for one in source.given.values() for image in one.source}
+        is_new = np.array([hash(image.tobytes()) not in labelled for image in images], bool)
+        if copies := len(images) - int(is_new.sum()):
+            lines.append(f"Left out {counted(copies, 'copy', 'copies')} of labelled pictures.")
+        require(is_new.any(), " ".join([f"data.unlabelled: {path} has no new picture.", *lines]))
+        say(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
+        return Examples.of(images, np.zeros(len(images))).subset(is_new)
 
     def _read(self, root: Path, layout: Layout) -> Source:
         order = ["train", "validation", "test"]

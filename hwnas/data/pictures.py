@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from hwnas.architecture import Shape
 from hwnas.data.base import Resize
+from hwnas.data.levels import Levels
 from hwnas.support.errors import missing_extra
 
 # Pillow hands some other formats, such as EPS, to outside programs.
@@ -28,6 +29,15 @@ ToBytes = Callable[[NDArray[Any]], NDArray[np.uint8]]
 
 class UnreadableError(Exception):
     pass
+
+
+def bytes_by(levels: Levels | None) -> ToBytes:
+    """For further pictures of a data set that has these levels, or else has none that is deep."""
+
+    def refuse(values: NDArray[Any]) -> NDArray[np.uint8]:
+        raise UnreadableError("16-bit or float, and the training pictures are 8-bit")
+
+    return levels.to_bytes if levels else refuse
 
 
 @contextmanager

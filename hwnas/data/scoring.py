@@ -8,6 +8,10 @@ from hwnas.data.dataset import Examples
 from hwnas.runs.winner import Score
 
 
+def metric_name(balanced: bool) -> str:
+    return "balanced accuracy" if balanced else "accuracy"
+
+
 def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score:
     """With Korn and Graubard's 95% interval: Clopper and Pearson's, on the number of draws that
     the examples are worth. A group may be right or wrong as one, so it is one draw. Draws of

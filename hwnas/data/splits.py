@@ -93,6 +93,10 @@ class Splits:
             notes=(*source.notes, *skipped_lines(source.skipped), *(f.text for f in self.findings)),
         )
 
+    def names(self, split: str, examples: Examples) -> list[str]:
+        """What the user calls some examples of a split."""
+        return [*map(self._name, (self._starts.get(split, 0) + examples.indices).tolist())]
+
     def _carved(self, train: Examples) -> dict[str, Examples]:
         """Groups are cut only where no split could otherwise hold two classes."""
         least, classes = 1 + len(self._missing), len(self.source.class_names)

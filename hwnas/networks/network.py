@@ -49,7 +49,7 @@ class _Add(nn.Module):
         return first.add_(second)  # nothing else reads the block's own branch
 
 
-class _GlobalPool(nn.Module):
+class GlobalPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return functional.adaptive_avg_pool2d(x, 1).flatten(1)
 
@@ -65,7 +65,7 @@ def _layer(op: Op) -> nn.Module:
         case "add":
             return _Add()
         case "global_pool":
-            return _GlobalPool()
+            return GlobalPool()
         case "dense":
             return nn.Linear(op.input_shape.channels, op.shape.channels)
 

@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hwnas import __version__
+from hwnas.runs.assessment import Exhibit
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -44,6 +45,8 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
     blocks: Sequence[dict[str, Any]] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    exhibits: Sequence[Exhibit] = ()
 
     @contextmanager
     def chart(self, caption: str, x: str, y: str) -> Iterator[Axes]:
@@ -79,6 +82,6 @@ def render(title: str, facts: Sequence[tuple[str, str]], sections: Sequence[Sect
         lstrip_blocks=True,
     )
     environment.filters["shown"] = shown
-    filled = [s for s in sections if s.charts or s.rows or s.blocks]
+    filled = [s for s in sections if s.charts or s.rows or s.blocks or s.facts or s.exhibits]
     template = environment.get_template("page.html")
     return template.render(title=title, facts=facts, sections=filled, version=__version__)

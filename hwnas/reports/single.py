@@ -10,7 +10,9 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
+from hwnas.reports.model import model_facts, model_sections
 from hwnas.reports.page import COLOURS, GREY, Section, render
+from hwnas.runs.assessment import Assessment
 from hwnas.runs.journal import History
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Tally, summary_rows
@@ -23,13 +25,15 @@ MAX_VECTOR_POINTS = 1500
 MAX_COST_CHARTS = 12
 
 
-def single_run_page(name: str, history: History, winner: Winner | None = None) -> str:
+def single_run_page(
+    name: str, history: History, winner: Winner | None = None, assessment: Assessment | None = None
+) -> str:
     header, trials = history.header, history.trials
     settings = flat_settings(header.settings)
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
     facts = [("Search", ", ".join(f"{key} {settings[key]}" for key in parts if key in settings))]
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
-    facts += summary_rows(Tally(header, trials).summary(), header.coverage_target)
+    facts += summary_rows(Tally(header, trials).summary(), header)
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{counted(running, 'trial')} running or interrupted"))
     best = _best(trials)
@@ -39,9 +43,14 @@ def single_run_page(name: str, history: History, winner: Winner | None = None) -
         scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
         facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test images"))
-        facts += [("Test split", " ".join(winner.test_lines()))] if winner.interval else []
+        if winner.interval and not assessment:
+            facts.append(("Test split", " ".join(winner.test_lines())))
         best = _winner(winner, trials)
-    return render(name, facts, [best, _trade_offs(history), _progress(history), _table(history)])
+    sections = [best, _trade_offs(history), _progress(history), _table(history)]
+    if winner and assessment:
+        sections[:1] = [*model_sections(assessment), best, Section("How it was found", facts=facts)]
+        facts = model_facts(winner, assessment)
+    return render(name, facts, sections)
 
 
 def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
@@ -95,11 +104,12 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
 
 
 def _trade_offs(history: History) -> Section:
-    section, found = Section("Accuracy against cost"), results(history.trials)
+    score = history.header.chosen.score
+    section, found = Section(f"{score.capitalize()} against cost"), results(history.trials)
     for cost in history.header.costs[:MAX_COST_CHARTS] if found else ():
         front, values = pareto_front(found, cost), [trial.costs[cost] for trial in found]
         caption = f"On the front, cheapest first: trials {', '.join(str(t.number) for t in front)}."
-        with section.chart(caption, cost, "accuracy") as axes:
+        with section.chart(caption, cost, score) as axes:
             dense = len(found) > MAX_VECTOR_POINTS
             axes.plot(*_points(found, cost), ".", color=GREY, alpha=0.5, rasterized=dense)
             axes.step(*_points(front, cost), ".-", where="post", label="Pareto front")
@@ -172,7 +182,15 @@ def _table(history: History) -> Section:
     if len(trials) > MAX_ROWS:
         section.note = f"The {MAX_ROWS:,} with the highest reward. trials.csv has them all."
         trials = sorted(trials, key=lambda t: (t.reward is None, -(t.reward or 0)))[:MAX_ROWS]
-    section.header = ["trial", "status", "accuracy", "reward", "bound", *costs, "architecture"]
+    section.header = [
+        "trial",
+        "status",
+        history.header.chosen.score,
+        "reward",
+        "bound",
+        *costs,
+        "architecture",
+    ]
     section.rows = [
         [
             trial.number,

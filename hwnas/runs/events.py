@@ -10,6 +10,25 @@ FORMAT = 2
 
 
 @dataclass(frozen=True)
+class Chosen:
+    """What was settled from the data as a run began.
+
+    Attributes:
+        hold_out: Whether validation is halved.
+        unseen: A digest of the validation images that the search never saw.
+        augmentation: The value of each key that was null.
+        teachers: By its digest, whether a teacher helps.
+        score: What a trial's `accuracy` holds.
+    """
+
+    hold_out: bool = False
+    unseen: str | None = None
+    augmentation: Mapping[str, float] = field(default_factory=dict)
+    teachers: Mapping[str, bool] = field(default_factory=dict)
+    score: Literal["accuracy", "likelihood"] = "accuracy"
+
+
+@dataclass(frozen=True)
 class Header:
     """The first line: what holds for the whole run."""
 
@@ -28,6 +47,11 @@ class Header:
     delta_is_coverage: bool = True  # Recall's delta limits something else
     hwnas: str = __version__  # the release that began the run,
     format: int = FORMAT  # and its format
+    choices: Mapping[str, Any] = field(default_factory=dict)  # the fields of `chosen`
+
+    @property
+    def chosen(self) -> Chosen:
+        return Chosen(**self.choices)
 
     @property
     def coverage_target(self) -> float | None:

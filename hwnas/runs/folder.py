@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hwnas.runs import upgrades
-from hwnas.runs.events import FORMAT, Event, Header, Upgrade
+from hwnas.runs.events import FORMAT, Chosen, Event, Header, Upgrade
 from hwnas.runs.identity import CONTENTS, Describer, RunIdentity
 from hwnas.runs.journal import History, JournalWriter, read_history
 from hwnas.runs.spreadsheet import trials_csv
@@ -56,6 +56,7 @@ class Storage:
     config: Mapping[str, Any] | None = None
     training: Mapping[str, object] = field(default_factory=dict)
     data: str = ""
+    chosen: Chosen = field(default_factory=Chosen)
 
 
 class RunFolder(Tracker):
@@ -65,7 +66,8 @@ class RunFolder(Tracker):
         self.path = storage.folder
         identity = RunIdentity.of(parts, storage.training, header.data)
         settings = storage.config or Describer()(parts)
-        header = replace(header, identity=identity.fields, settings=settings)
+        choices = asdict(storage.chosen)
+        header = replace(header, identity=identity.fields, settings=settings, choices=choices)
         self._lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
         self._unwritten: list[Trial] = []
         self._refreshed_at: float | None = None

@@ -1,9 +1,9 @@
-"""`trials.csv`: a row a proposal."""
+"""CSV files, such as `trials.csv` with its row a proposal."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hwnas.runs.events import Header
 from hwnas.trials.trial import Trial
@@ -31,7 +31,10 @@ def trials_csv(header: Header, trials: Sequence[Trial], titled: bool) -> str:
         ]
         for trial in trials
     ]
-    lines: list[Sequence[object]] = [*[titles] * titled, *rows]
+    return as_csv([*[titles] * titled, *rows])
+
+
+def as_csv(lines: Iterable[Sequence[object]]) -> str:
     csv.writer(text := io.StringIO()).writerows([map(_inert, line) for line in lines])
     return text.getvalue()
 

@@ -70,7 +70,7 @@ class Summary:
     surrogate: SurrogateError | None = None
 
     def about(self, header: Header, folder: Path | None) -> Self:
-        vars(self).update(_coverage_target=header.coverage_target, _folder=folder)
+        vars(self).update(_header=header, _folder=folder)
         return self
 
     def __fspath__(self) -> str:
@@ -80,7 +80,7 @@ class Summary:
         return str(folder)
 
     def __repr__(self) -> str:
-        rows = summary_rows(self, vars(self).get("_coverage_target"))
+        rows = summary_rows(self, vars(self).get("_header"))
         return "\n".join(f"{title:<16}{text}" for title, text in rows)
 
 
@@ -191,8 +191,10 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
 
 
-def summary_rows(summary: Summary, coverage_target: float | None) -> list[tuple[str, str]]:
+def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str]]:
     """The summary in words, as titles and texts."""
+    coverage_target = header and header.coverage_target
+    score = header.chosen.score if header else "accuracy"
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
     counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
     outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
@@ -219,7 +221,7 @@ def summary_rows(summary: Summary, coverage_target: float | None) -> list[tuple[
         rows.append(("Surrogate", f"{errors} {fit.constant:.3g}{verdict}"))
     if best := summary.best:
         rows += [
-            ("Best", f"trial {best.trial}: accuracy {best.accuracy:.2%}, reward {best.reward:.4f}"),
+            ("Best", f"trial {best.trial}: {score} {best.accuracy:.2%}, reward {best.reward:.4f}"),
             ("", best.description),
         ]
         rows += [("", cost_text(best.costs))] if best.costs else []

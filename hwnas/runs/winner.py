@@ -27,6 +27,7 @@ class Finalist:
     epochs: int | None = None
     costs: Mapping[str, float] = field(default_factory=dict)  # on the last training's target
     set_aside: str | None = None  # why it could not win that training
+    teacher: Mapping[str, str | None] | None = None  # its name and licence
 
     def __repr__(self) -> str:
         length = f" after {counted(self.epochs, 'epoch')}" if self.epochs else ""

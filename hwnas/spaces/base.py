@@ -1,7 +1,7 @@
 """A search space is a tree of decisions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +76,11 @@ class Space(Part, ABC):
     def depth(self, knobs: Choices) -> int:
         """The group that Mondrian filters and the report's coverage by depth use."""
         return 0
+
+    def ladders(self) -> Iterator[Iterable[Choices]]:
+        """Shapes that are known to train well, the best first. Each is given as leaves from large
+        to small, of which a search tries the first that fits."""
+        return iter(())
 
     def ends_step(self, prefix: Choices) -> bool:
         """False between decisions that belong together, such as those of one layer."""

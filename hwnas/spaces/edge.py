@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
+from hwnas.spaces.families import BEST_RESOLUTION, FAMILIES, SCALES, Family
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Value
@@ -136,6 +137,23 @@ class Edge(NetworkSpace):
         if side > max(LAST_MAP, FIRST_MAP >> (int(stage) if stage.isdigit() else 0)):
             return (2,)
         return (1, 2) if side / 2 >= MIN_MAP else (1,)
+
+    def ladders(self) -> Iterator[Iterable[Choices]]:
+        resolutions = cast(tuple[int, ...], self.knobs[0].values)
+        for resolution in sorted(resolutions, key=lambda r: abs(math.log(r / BEST_RESOLUTION))):
+            for family in FAMILIES:
+                yield [self._member(family, resolution, scale) for scale in SCALES]
+
+    def _member(self, family: Family, resolution: int, scale: float) -> Choices:
+        """The leaf that is nearest to the family's wishes."""
+        prefix: dict[str, Value] = {"resolution": resolution}
+        while knob := self.next_knob(prefix):
+            wish = family.wish(knob.name, scale, self._side(prefix), len(self.widths))
+            if isinstance(wish, str):
+                prefix[knob.name] = wish if wish in knob.values else knob.values[0]
+            else:
+                prefix[knob.name] = min(knob.values, key=lambda v: abs(float(v) - float(wish)))
+        return prefix
 
     def depth(self, knobs: Choices) -> int:
         return sum(int(value) for name, value in knobs.items() if name.startswith("depth_"))

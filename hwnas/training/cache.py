@@ -28,6 +28,10 @@ class Cache:
         with self._writing():
             pass
 
+    def has(self, key: str) -> bool:
+        """A quick guess, which reads nothing and so cannot see damage."""
+        return (self.folder / "entries" / key).exists()
+
     def get(self, key: str) -> bytes | None:
         path = self.folder / "entries" / key
         try:

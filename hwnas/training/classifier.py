@@ -12,10 +12,12 @@ from torch.nn import functional
 from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassAccuracy
 
-from hwnas.data.batches import Batch
+from hwnas.data.batches import Batch, Extras
 from hwnas.data.dataset import Dataset
+from hwnas.networks.network import Network
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
+from hwnas.training.distillation import Imitation, last_features
 from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.muon import Muon
 
@@ -36,6 +38,7 @@ class Classifier(Part, LightningModule):
     accuracy: MulticlassAccuracy
     mean_loss: MeanMetric
     class_weights: Tensor | None
+    imitation: Imitation | None
 
     def __init__(
         self,
@@ -64,6 +67,9 @@ class Classifier(Part, LightningModule):
         counts = np.bincount(dataset.train.labels, minlength=classes)
         weights = torch.tensor(counts.mean() / counts, dtype=torch.float32)
         module.register_buffer("class_weights", weights if dataset.balanced_metric else None)
+        maps, module.imitation = dataset.train.maps, None
+        if maps is not None and isinstance(network, Network):
+            module.imitation = Imitation(network, maps.shape[1])
         return module
 
     def forward(self, images: Tensor) -> Tensor:
@@ -78,7 +84,26 @@ class Classifier(Part, LightningModule):
     def training_step(self, batch: Batch | tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         if not isinstance(batch, Batch):  # from a subclass that made examples of its own
             batch = Batch(*batch, indices=torch.empty(0, dtype=torch.int64))
+        if batch.extras is not None:
+            return self._with_extras(batch, batch.extras)
         loss: Tensor = self.training_loss(self, self(batch.images), batch)
+        return loss
+
+    def _with_extras(self, batch: Batch, extras: Extras) -> Tensor:
+        """All images pass at once, so that batch norm treats them alike."""
+        with last_features(self.network) as features:
+            logits = self(torch.cat([batch.images, extras.images]))
+        own, others = logits.split([len(batch.images), len(extras.images)])
+        loss: Tensor = self.training_loss(self, own, batch)
+        if extras.mixed:
+            partners = Batch(batch.images, batch.labels.roll(1), batch.indices.roll(1))
+            loss = (1 - extras.mixed) * loss + extras.mixed * self.training_loss(
+                self, own, partners
+            )
+        rest = functional.cross_entropy(others, extras.beliefs, reduction="sum")
+        loss = (len(own) * loss + rest) / len(logits)
+        if self.imitation is not None and extras.maps is not None:
+            loss = loss + self.imitation(features[0], extras.maps)
         return loss
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:

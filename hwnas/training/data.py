@@ -1,10 +1,13 @@
 """The DataModule of every training, and the share of the data that the proxy uses."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from lightning import LightningDataModule
 
-from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.batches import Batches
 from hwnas.data.dataset import MAX_VALIDATION, Dataset
 from hwnas.support.errors import require
 
@@ -24,6 +27,11 @@ class Proxy:
         max_validation: Score on at most this many validation images.
         batch_size: Images a step. Small data gets smaller batches, for eight steps an epoch.
         seed: Seeds the subset and, with the topology, each training. The search seed does not.
+        min_steps: Small data gets as many more epochs as make up this many steps.
+        score: `likelihood` is exp(-validation loss), which tells candidates apart where few images
+            leave accuracy coarse. `auto` takes it for fewer than 1,000 validation images.
+        hold_out: Keep half of validation from the search. The full training then learns from the
+            search's half too, and the other gives "not sure" its guarantee.
     """
 
     fraction: float = 0.1
@@ -32,10 +40,14 @@ class Proxy:
     max_validation: int = MAX_VALIDATION
     batch_size: int = 64
     seed: int = 0
+    min_steps: int = 0
+    score: Literal["accuracy", "likelihood", "auto"] = "accuracy"
+    hold_out: bool = False
 
     def __post_init__(self) -> None:
         require(0 < self.fraction <= 1, f"proxy.fraction must lie in (0, 1], not {self.fraction}.")
         require(self.batch_size >= 4, f"proxy.batch_size must be 4 or more: {self.batch_size}.")
+        require(self.min_steps >= 0, f"proxy.min_steps must be 0 or more, not {self.min_steps}.")
         require(self.max_validation > 0, "proxy.max_validation must be above 0.")
         require(self.max_images is None or self.max_images > 0, "proxy.max_images must be above 0.")
 
@@ -43,13 +55,29 @@ class Proxy:
         count = max(round(self.fraction * len(dataset.train)), self.min_images)
         train, _ = dataset.train.divide(min(count, self.max_images or count), self.seed, "proxy")
         validation, _ = dataset.validation.divide(self.max_validation, self.seed, "scoring")
+        others = (
+            dataset.unlabelled
+            and dataset.unlabelled.divide(
+                self.max_images or len(dataset.unlabelled), self.seed, "proxy"
+            )[0].in_memory()
+        )
         size = (len(train) + len(validation)) * train.shape.elements * train.source.itemsize
         require(
             size <= MAX_BYTES,
             f"The proxy's {len(train) + len(validation):,} images take {size / (1 << 30):.1f} GiB "
             "in each worker; the limit is 2 GiB. Lower proxy.max_images or proxy.max_validation.",
         )
-        return replace(dataset, train=train.in_memory(), validation=validation.in_memory())
+        return replace(
+            dataset, train=train.in_memory(), validation=validation.in_memory(), unlabelled=others
+        )
+
+
+def fitted_batch_size(examples: int, batch_size: int) -> int:
+    return max(4, min(batch_size, examples // MIN_BATCHES))
+
+
+def steps_an_epoch(examples: int, batch_size: int) -> int:
+    return math.ceil(examples / fitted_batch_size(examples, batch_size))
 
 
 class TrainingData(LightningDataModule):
@@ -60,14 +88,16 @@ class TrainingData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.dataset, self.augmentation, self.seed = dataset, augmentation, seed
-        self.batch_size = max(4, min(batch_size, len(dataset.train) // MIN_BATCHES))
+        self.batch_size = fitted_batch_size(len(dataset.train), batch_size)
+        self._unlabelled = max(batch_size - self.batch_size, batch_size // 2)
 
     def train_dataloader(self) -> Batches:
         assert self.trainer is not None
         device = self.trainer.strategy.root_device
         return Batches(
-            self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device
-        )
+            self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device,
+            unlabelled=self._unlabelled,
+        )  # fmt: skip
 
     def val_dataloader(self) -> Batches:
         assert self.trainer is not None

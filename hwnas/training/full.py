@@ -1,6 +1,7 @@
 """The full training of one candidate, down to integers."""
 
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from hwnas.architecture import Architecture
 from hwnas.backends.integer_model import Affine
-from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
@@ -21,6 +23,7 @@ from hwnas.support.parts import defaults_of
 from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
+from hwnas.training.data import steps_an_epoch
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
@@ -33,6 +36,7 @@ SCORES, SCORES_FORMAT = "scores.json", 1
 SCORE_KEYS = ("validation_float", "validation_int8", "fine_tuned")
 DEFAULT_EPOCHS = 30, 100
 LONG_TRAINING = {"lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.05}
+MOST_DECAY = 1.0
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
@@ -45,7 +49,8 @@ class FullTraining:
 
     Args:
         top: How many of the best candidates are trained.
-        epochs: Null takes those that show about `images` images, from 30 to 100.
+        epochs: Null takes those that show about `images` images, from 30 to 100, and more where
+            those do not make up `min_steps`.
         lr: The peak learning rate. Null is `model.lr` if that is not at its default, or else 0.02.
         weight_decay: Likewise `model.weight_decay`, or else 0.05.
         label_smoothing: Likewise `model.label_smoothing`, or else 0.05.
@@ -57,6 +62,9 @@ class FullTraining:
         optimizer: In place of `model.optimizer`.
         ranges: How each tensor's int8 range is chosen. Null is `least_loss`, which moves it from
             the tensor's `extremes` to where the network's answers change least.
+        min_steps: Sets the length on small data, where the epochs are null.
+        total_decay: Raises the 0.05 of `weight_decay` until the rate, times the decay, times the
+            steps is this, so that a short training is held back as much as a long one.
     """
 
     top: int = 3
@@ -70,11 +78,15 @@ class FullTraining:
     images: int = 500_000
     optimizer: Literal["adamw", "muon"] = "muon"
     ranges: Literal["least_loss", "extremes"] | None = None
+    min_steps: int = 0
+    total_decay: float = 0.0
 
     def __post_init__(self) -> None:
         require(self.top > 0, f"train.top must be above 0, not {self.top}.")
         require(self.epochs is None or self.epochs > 0, "train.epochs must be above 0.")
         require(self.images > 0, f"train.images must be above 0, not {self.images}.")
+        require(self.min_steps >= 0, f"train.min_steps must be 0 or more, not {self.min_steps}.")
+        require(self.total_decay >= 0, "train.total_decay must be 0 or more.")
         require(self.lr is None or self.lr > 0, f"train.lr must be above 0, not {self.lr}.")
         require((self.weight_decay or 0) >= 0, "train.weight_decay must be 0 or more.")
         require(0 <= (self.label_smoothing or 0) < 1, "train.label_smoothing must lie in [0, 1).")
@@ -84,10 +96,15 @@ class FullTraining:
         """With no null left. `changed` names the keys that were given for this training itself.
         Those of `train` come first, then those of `model` and `trainer`, and then the config."""
         fewest, most = DEFAULT_EPOCHS
-        values: dict[str, Any] = {"epochs": min(max(self.images // examples, fewest), most)}
+        epochs = min(max(self.images // examples, fewest), most)
+        values: dict[str, Any] = {
+            "epochs": max(
+                epochs, math.ceil(self.min_steps / steps_an_epoch(examples, self.batch_size))
+            )
+        }
+        usual = {k for k in LONG_TRAINING if getattr(recipe.model, k) == defaults_of(Classifier)[k]}
         for name, value in LONG_TRAINING.items():
-            is_usual = getattr(recipe.model, name) == defaults_of(Classifier)[name]
-            values[name] = value if is_usual else getattr(recipe.model, name)
+            values[name] = value if name in usual else getattr(recipe.model, name)
         for name, (key, value) in _rivals(recipe).items():
             own = getattr(self, name)
             if (
@@ -98,6 +115,13 @@ class FullTraining:
                 values[name] = value
             elif own is not None:
                 values[name] = own
+            else:
+                continue
+            usual.discard(name)
+        if "weight_decay" in usual:
+            steps = values["epochs"] * steps_an_epoch(examples, self.batch_size)
+            decay = min(round(self.total_decay / values["lr"] / steps, 3), MOST_DECAY)
+            values["weight_decay"] = max(values["weight_decay"], decay)
         return replace(self, **values, ranges=self.ranges or "least_loss")
 
 
@@ -120,7 +144,9 @@ class FullEvaluator(RecipeEvaluator):
         root: Path,
         changed: Collection[str] = (),
         former: FormerNames | None = None,
+        teacher: Mapping[str, str | None] | None = None,
     ) -> None:
+        self.teacher = teacher  # the name and licence of the one whose lessons `dataset` holds
         self.dataset, self.root, self._former = dataset, root.absolute(), former
         self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
         self.notes = [
@@ -135,7 +161,8 @@ class FullEvaluator(RecipeEvaluator):
         )
         self.data_digest = dataset.digest()
         settings = plan.batch_size, plan.tolerance, plan.seed, plan.ranges
-        self._digest = digest(self.data_digest, dataset.class_names, self.recipe.parts, settings)
+        known_by = self.data_digest, dataset.class_names, self.recipe.parts, settings
+        self._digest = digest(*known_by, *filter(None, [dataset.lessons]))
 
     def folder(self, architecture: Architecture) -> Path:
         if self._former and (self.plan.optimizer, self.plan.ranges) == ("muon", "extremes"):
@@ -180,7 +207,10 @@ class FullEvaluator(RecipeEvaluator):
         self, folded: Network, dataset: Dataset, seed: int, checkpoints: Checkpoints
     ) -> tuple[TrainedModel, dict[str, Any]]:
         def inputs() -> Iterator[Tensor]:
-            batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, Augmentation(0), seed)
+            # Ranges must hold a picture in any light that the model was trained for.
+            light = self.recipe.augmentation.light, self.recipe.augmentation.white_balance
+            changes = Augmentation(0, light=light[0], white_balance=light[1])
+            batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, changes, seed)
             return (batch.images for batch in islice(batches, RANGE_BATCHES))
 
         def ranges(network: Network, kept: Sequence[Affine] = ()) -> list[Affine]:

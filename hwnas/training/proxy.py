@@ -1,7 +1,9 @@
 """Scores a candidate by a short training, and never runs the same one twice."""
 
 import json
+import math
 from collections.abc import Hashable
+from typing import Literal
 
 import torch
 
@@ -13,13 +15,14 @@ from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import FormerNames
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
-from hwnas.training.data import Proxy, TrainingData
+from hwnas.training.data import Proxy, TrainingData, steps_an_epoch
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, new_network
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
 
 TRAINING_VERSION = 1
 """Raise it with any change that alters a proxy result, so that old cache entries stop matching."""
+COARSE_BELOW = 1000
 
 
 class ProxyEvaluator(RecipeEvaluator):
@@ -32,18 +35,39 @@ class ProxyEvaluator(RecipeEvaluator):
         former: FormerNames | None = None,
     ) -> None:
         self.dataset = proxy.subset(dataset)
-        self.proxy, self.recipe, self.cache, self._former = proxy, recipe, cache, former
+        self.proxy, self.cache, self._former = proxy, cache, former
+        self.notes, images = list[str](), len(self.dataset.validation)
+        epochs = math.ceil(
+            proxy.min_steps / steps_an_epoch(len(self.dataset.train), proxy.batch_size)
+        )
+        if 0 < (recipe.trainer.arguments["max_epochs"] or 0) < epochs:
+            recipe, self._former = recipe.changed({}, {"max_epochs": epochs}), None
+            self.notes.append(
+                f"Each candidate trains for {epochs} epochs, to make up "
+                f"proxy.min_steps={proxy.min_steps}."
+            )
+        self.recipe = recipe
+        self.score: Literal["accuracy", "likelihood"] = "accuracy"
+        if proxy.score == "likelihood" or (proxy.score == "auto" and images < COARSE_BELOW):
+            self.score, self._former = "likelihood", None
+            self.notes.append(
+                f"Candidates are scored by their likelihood, exp(-loss), on {images:,} validation "
+                "images. It reads lower than accuracy."
+            )
         self.data_digest = self.dataset.digest()
         self._setting = self.data_digest, proxy.batch_size, proxy.seed
         # A loss may read the examples' indices, which equal images need not share.
         indices = self.dataset.train.indices if recipe.loss else None
-        self._recipe_digest = digest(recipe.parts, indices)
+        others = self.dataset.unlabelled
+        lessons = (dataset.lessons, others and others.indices) if dataset.lessons else ()
+        self._recipe_digest = digest(recipe.parts, indices, *lessons)
+        self._score_kind = "score" if self.score == "accuracy" else self.score
 
     def shared_work(self, candidate: Candidate) -> Hashable | None:
         return _architecture(candidate).topology if self.cache else None
 
     def known_outcome(self, candidate: Candidate, threads: int) -> Outcome | None:
-        stored = self._stored("score", _architecture(candidate), threads)
+        stored = self._stored(self._score_kind, _architecture(candidate), threads)
         return None if stored is None else _outcome(json.loads(stored), trained=False)
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
@@ -56,9 +80,10 @@ class ProxyEvaluator(RecipeEvaluator):
             dataset = self.dataset.resized(architecture.task.input_shape)
             data = self.recipe.data(dataset, self.proxy.batch_size, seed)
             trained = self._obtain_weights(network, data, threads)
-            accuracy = self.recipe.score(network, data)
+            accuracy = self.recipe.score(network, data, self.score)
         if self.cache:
-            self.cache.put(self._key("score", architecture, threads), json.dumps(accuracy).encode())
+            key = self._key(self._score_kind, architecture, threads)
+            self.cache.put(key, json.dumps(accuracy).encode())
         return _outcome(accuracy, trained)
 
     def _obtain_weights(self, network: Network, data: TrainingData, threads: int) -> bool:

@@ -1,6 +1,7 @@
 """The one function that trains a network, and all that decides how."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,7 @@ from lightning import Callback
 from torch import nn
 
 from hwnas.architecture import Architecture
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
 from hwnas.support.parts import amend
@@ -19,6 +20,7 @@ from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
 from hwnas.training.fake_quantization import FakeQuantization
 from hwnas.training.loss import Loss
+from hwnas.training.temperature import Likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.evaluator import Evaluator, GpuWish
 
@@ -58,15 +60,18 @@ class Recipe:
         self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)
         network.zero_grad()
 
-    def score(self, network: Network, data: TrainingData) -> float | None:
-        """Validation accuracy with each block's weights rounded to its bits; None if diverged."""
+    def score(self, network: Network, data: TrainingData, kind: str = "accuracy") -> float | None:
+        """On validation, with each block's weights rounded to its bits; None if diverged."""
         if has_diverged(network):
             return None
-        trainer = self.trainer.build(callbacks=[FakeQuantization()], precision="32-true")
+        likelihood = [Likelihood(data.dataset.balanced_metric)] if kind == "likelihood" else []
+        callbacks = [FakeQuantization(), *likelihood]
+        trainer = self.trainer.build(callbacks=callbacks, precision="32-true")
         module = self.model.around(network, data.dataset)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
-        finite = torch.tensor(metrics["val_loss"]).isfinite()
-        return round(metrics["val_accuracy"], 6) if finite else None
+        if not math.isfinite(metrics["val_loss"]):
+            return None
+        return round(likelihood[0].value() if likelihood else metrics["val_accuracy"], 6)
 
 
 class RecipeEvaluator(Evaluator):

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import softmax
 from torch import Tensor, nn
 
+from hwnas.architecture import Shape
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.data.dataset import Examples
 from hwnas.networks.archive import packed, unpacked
@@ -39,6 +41,10 @@ class TrainedModel:
         own = self.integers.tensors[0]
         return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
 
+    @property
+    def input_shape(self) -> Shape:
+        return self.network.graph[0].input_shape
+
     def quantized(self, images: Tensor) -> Tensor:
         return ((images.double() / self.input.scale).round() + self.input.zero_point).clamp(
             -128, 127
@@ -50,14 +56,24 @@ class TrainedModel:
 
     def integer_logits(self, images: Tensor) -> Tensor:
         output = self.integers.tensors[-1]
+        return ((self._run(images) - output.zero_point) * output.scale).to(images.device)
+
+    def raw_logits(self, split: Examples) -> NDArray[np.int64]:
+        """The int8 outputs, for pictures of any size."""
+        batches = raw_batches(split.resized(self.input_shape))
+        return torch.cat([*map(self._run, batches)]).long().numpy()
+
+    def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
+        return np.asarray(softmax(raw_logits * self.integers.tensors[-1].scale, axis=1))
+
+    def _run(self, images: Tensor) -> Tensor:
         # A GPU's TF32 and transformed convolutions, or a caller's autocast, would round the sums.
         with torch.autocast("cpu", enabled=False):
-            logits = run_integers(self.integers, self.quantized(images.cpu()))
-        return ((logits - output.zero_point) * output.scale).to(images.device)
+            return run_integers(self.integers, self.quantized(images.cpu()))
 
     def test_scores(self, test: Examples, balanced: bool) -> tuple[float, float]:
         """Its accuracy in floats and in integers."""
-        test = test.resized(self.network.graph[0].input_shape)
+        test = test.resized(self.input_shape)
         in_float, in_integers = (
             accuracy(predictions(logits, test), test, balanced)
             for logits in (self.float_logits, self.integer_logits)
@@ -106,7 +122,7 @@ class LoadedModel(nn.Module):
 
     def __init__(self, trained: TrainedModel, quantized: bool) -> None:
         super().__init__()
-        self.classes, self.input_shape = trained.classes, trained.network.graph[0].input_shape
+        self.classes, self.input_shape = trained.classes, trained.input_shape
         self.network, self._trained, self._quantized = trained.network, trained, quantized
 
     def forward(self, images: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from torchvision import datasets
 
 from hwnas import HwnasError
 from hwnas.data import MNIST, Arrays, Digits, npz
-from hwnas.data.batches import Augmentation, Batches
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.batches import Batches
 from hwnas.data.foreign import as_image_data
 
 X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)

@@ -57,7 +57,7 @@ def test_every_tensor_of_a_step_is_on_the_gpu():
     aware = QuantizationAware(network.folded(), [Affine(0.1, -3)] * (len(network.graph) + 1))
     with FakeTensorMode(allow_non_fake_inputs=True) as fake, Operations() as seen, torch.no_grad():
         batch = next(iter(Batches(dataset, dataset.train, 8, Augmentation(0.2, True), 0, device)))
-        assert {str(tensor.device) for tensor in vars(batch).values()} == {device}
+        assert {str(tensor.device) for tensor in (*batch, batch.indices)} == {device}
         for one in (aware, network):
             for layer in one.modules():
                 for store in (layer._parameters, layer._buffers):

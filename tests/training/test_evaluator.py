@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block
 from hwnas.data import Digits
-from hwnas.data.batches import Augmentation
+from hwnas.data.augmentation import Augmentation
 from hwnas.networks.network import Network
 from hwnas.networks.quantization import fake_quantize_weight
 from hwnas.training import Classifier

@@ -1,5 +1,6 @@
 """The model and its contract as C, with no dependency on any other header."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,21 @@ _HEADER = """\
 #define HWNAS_CLASS_COUNT {classes}
 #define HWNAS_OUTPUT_SCALE {output[scale]!r}f
 #define HWNAS_OUTPUT_ZERO_POINT ({output[zero_point]})
+
+/* An answer is sure where its logit leads the next by this much.
+{promise} */
+#define HWNAS_SURE_MARGIN {margin}
+
+/* The class of these logits, or -1 for "not sure". */
+static inline int hwnas_decide(const signed char *logits) {{
+  int best = 0, second = -128;
+  for (int i = 1; i < HWNAS_CLASS_COUNT; ++i) {{
+    const int loser = logits[i] > logits[best] ? logits[best] : logits[i];
+    if (logits[i] > logits[best]) best = i;
+    if (loser > second) second = loser;
+  }}
+  return logits[best] - second >= HWNAS_SURE_MARGIN ? best : -1;
+}}
 
 /* For a tflite::MicroMutableOpResolver<HWNAS_OP_COUNT>. */
 #define HWNAS_OP_COUNT {op_count}
@@ -106,6 +122,10 @@ def header(card: Mapping[str, Any], graph: Graph) -> str:
         size=card["flash_bytes"],
         classes=len(card["classes"]),
         output=card["output"],
+        margin=card["sure"]["margin"],
+        promise=textwrap.fill(
+            card["sure"]["promise"], 96, initial_indent=" * ", subsequent_indent=" * "
+        ),
         op_count=len(operators),
         kernels=", ".join(card["kernels"]),
         int8_registrations=_int8_registrations(graph),

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from hwnas.conformal import Filter
 from hwnas.conformal.base import Array
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.guided.encoding import Encoding
@@ -34,20 +35,30 @@ class Guided(Proposer):
     Args:
         initial: Results that come from a spread-out first design before the model takes over.
         optimism: Calibrated standard deviations added to the prediction. More explores more.
+        starts: Begin with up to this many shapes that the space knows to train well, each as
+            large as the limits allow.
     """
 
     directed = True
 
-    def __init__(self, initial: int = 5, optimism: float = 1.0) -> None:
+    def __init__(self, initial: int = 5, optimism: float = 1.0, starts: int = 0) -> None:
         require(initial >= 2, f"proposer.initial must be 2 or more, not {initial}.")
         require(optimism >= 0, f"proposer.optimism must be 0 or more, not {optimism}.")
-        self.initial, self.optimism = initial, optimism
+        require(starts >= 0, f"proposer.starts must be 0 or more, not {starts}.")
+        self.initial, self.optimism, self.starts = initial, optimism, starts
+
+    def advice(self, filter: Filter) -> str | None:
+        lacks_them = self.starts and not self._starts
+        return (
+            "proposer.starts has no effect: this space knows none that fit." if lacks_them else None
+        )
 
     def start(self, view: View) -> None:
         super().start(view)
         problem, rng = self.problem, generator(view.seed, "reference")
         feasible = filter(problem.is_feasible, problem.listing or ())
-        self._listed = list({self._network(leaf): leaf for leaf in feasible}.values())
+        self._by_network = {self._network(leaf): leaf for leaf in feasible}
+        self._listed = list(self._by_network.values())
         if self._listed:
             reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
         else:
@@ -62,6 +73,12 @@ class Guided(Proposer):
         self._told: list[Trial] = []
         self._told_inputs: list[Array] = []
         self._kernel, self._tuned_on = self._encode.prior, 0
+        self._starts: dict[object, Choices] = {}
+        for ladder in self.space.ladders():
+            if len(self._starts) == self.starts:
+                break
+            if leaf := next(filter(problem.is_feasible, ladder), None):
+                self._starts.setdefault(key := self._network(leaf), self._by_network.get(key, leaf))
 
     @property
     def ends_by_itself(self) -> bool:
@@ -82,6 +99,9 @@ class Guided(Proposer):
         self._told_inputs.append(self._pending.pop(key_of(trial.knobs)))
 
     def ask(self, rng: np.random.Generator) -> Choices | None:
+        for network, leaf in self._starts.items():
+            if network not in self._tried:
+                return leaf
         score = self._design(rng) if self._successes < self.initial else self._bound()
         return self._best_listed(score, rng) if self._listed else self._best_found(score, rng)
 

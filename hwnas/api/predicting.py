@@ -1,0 +1,111 @@
+"""`predict`: classifies picture files as the board would."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hwnas.api.finished_run import FinishedRun
+from hwnas.api.winning import Deliverable
+from hwnas.architecture import Shape
+from hwnas.config import Overrides
+from hwnas.data.dataset import Examples, Images
+from hwnas.data.findings import skipped_lines
+from hwnas.data.folders import MAX_FILES, Skipped, as_folder, printable, walk
+from hwnas.data.levels import Levels
+from hwnas.data.pictures import UnreadableError, bytes_by, decode, quiet_pillow
+from hwnas.runs.folder import Location
+from hwnas.runs.spreadsheet import as_csv
+from hwnas.support.errors import require
+from hwnas.support.files import write_atomically
+from hwnas.support.process import library_call
+from hwnas.training.sureness import margins
+
+BATCH = 256
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`confidence` is the model's own chance of `label`. Only `sure` is calibrated."""
+
+    file: str
+    label: str
+    confidence: float
+    sure: bool
+
+
+@library_call()
+def predict(
+    run: Location,
+    paths: Location | Sequence[Location],
+    overrides: Overrides = None,
+    *,
+    csv: Location | None = None,
+    trial: int | None = None,
+) -> list[Prediction]:
+    """Classifies pictures with a run's integer model. A file that is no picture is skipped, with
+    a line that says why.
+
+    Args:
+        run: The run's folder, or a `Run` or `Summary` of it.
+        paths: Files, folders or zips.
+        overrides: Keys of `sure`, which calibrate the threshold again on the run's data.
+        csv: Also write the predictions to this file.
+        trial: Use the best model of this trained trial, in place of the winner.
+    """
+    places = [
+        Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)
+    ]
+    require(places, "Name at least one picture or folder.")
+    for place in places:
+        require(place.is_file() or place.is_dir(), f"There is no file or folder {place}.")
+    sheet = Path(csv).expanduser() if csv else None
+    require(
+        not sheet or (sheet.parent.is_dir() and not sheet.is_dir() and sheet not in places),
+        f"--csv must name a file to write, in a folder that exists, and not {sheet}.",
+    )
+    chosen = Deliverable(FinishedRun(run, overrides, ("data", "sure")), trial)
+    require(
+        chosen.input["colour"] != "none",
+        "This model reads arrays of values, not picture files. From Python, call "
+        "hwnas.load_model(run, quantized=True) on them.",
+    )
+    skipped: Skipped = {}
+    found = [one for place in places for one in _classified(place, chosen, skipped)]
+    require(found, " ".join(["There is no readable picture.", *skipped_lines(skipped)]))
+    for line in skipped_lines(skipped):
+        print(line)
+    if sheet:
+        titles = [field.name for field in fields(Prediction)]
+        write_atomically(sheet, as_csv([titles, *map(astuple, found)]))
+    return found
+
+
+def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:
+    model, least = chosen.model, chosen.threshold.margin
+    with as_folder(place) as root, quiet_pillow():
+        files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
+        require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
+        for start in range(0, len(files), BATCH):
+            pictures = {}
+            for file in files[start : start + BATCH]:
+                name = printable(str(place / Path(file).relative_to(root)))
+                try:
+                    pictures[name] = _prepared(Path(file), chosen.input)
+                except UnreadableError as error:
+                    skipped[name] = str(error)
+            if pictures:
+                images = np.stack([*pictures.values()])
+                logits = model.raw_logits(Examples.of(images, np.zeros(len(images))))
+                rows = zip(pictures, model.chances(logits), margins(logits), strict=True)
+                for name, chances, margin in rows:
+                    label, confidence = model.classes[chances.argmax()], float(chances.max())
+                    yield Prediction(name, label, round(confidence, 4), bool(margin >= least))
+
+
+def _prepared(file: Path, contract: Mapping[str, Any]) -> Images:
+    to_bytes = bytes_by(Levels(**contract["levels"]) if "levels" in contract else None)
+    return decode(file, Shape(*contract["shape"]), contract["resize"], to_bytes)

@@ -1,0 +1,136 @@
+"""Fits a recipe to the data: the augmentation that is safe, and the teacher if it helps."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from hwnas.config.resolved import Config
+from hwnas.data import holding_out
+from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
+from hwnas.data.base import ImageData
+from hwnas.data.dataset import Dataset
+from hwnas.data.foreign import Decoded
+from hwnas.runs.events import Chosen
+from hwnas.runs.identity import digest
+from hwnas.support.errors import require
+from hwnas.training.cache import Cache
+from hwnas.training.classifier import Classifier
+from hwnas.training.harm import HarmTrial
+from hwnas.training.lessons import taught
+from hwnas.training.recipe import Recipe
+from hwnas.training.teacher import WITHOUT, Teacher
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`parts` identify the recipe as it was asked for. `teacher` is None where it was dropped."""
+
+    dataset: Dataset
+    recipe: Recipe
+    teacher: Teacher | None
+    parts: Mapping[str, object]
+    chosen: Chosen
+
+
+class Preparation:
+    """What a run has `chosen` stands, since a trial may end otherwise on another CPU. Trials see
+    only what the search does."""
+
+    def __init__(
+        self,
+        config: Config,
+        data: ImageData | Decoded,
+        chosen: Chosen,
+        say: Callable[[str], None],
+    ) -> None:
+        self._data, self._chosen, self._say = data, chosen, say
+        self._recipe, self.former = config.recipe()
+        values, whole = config.values, data.dataset
+        self._cache_settings = values.cache_dir, values.cache_max_mb
+        self._recipe.augmentation.require_fit(whole.resizable, whole.train.shape.channels)
+        require(
+            values.teacher is None or (whole.resizable and whole.train.shape.channels in (1, 3)),
+            f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
+        )
+        require(
+            values.teacher is not None or data.unlabelled is None,
+            "data.unlabelled needs a teacher, such as --teacher=facebook/dinov2-small.",
+        )
+        self._teacher = None if values.teacher is None else Teacher(values.teacher)
+        if self._teacher or chosen.hold_out or self._recipe.augmentation.undecided:
+            self.former = None  # format 1 had none of these
+        self._searched = holding_out.for_search(whole) if chosen.hold_out else whole
+
+    @cached_property
+    def cache(self) -> Cache | None:
+        folder, max_mb = self._cache_settings
+        return Cache(folder, max_mb) if folder else None
+
+    def for_search(self) -> Prepared:
+        prepared, whole = self._prepared(self._searched), self._data.dataset
+        if len(self._searched.validation) == len(whole.validation):
+            return prepared
+        unseen = whole.digest(holding_out.for_training(whole).validation)
+        return replace(prepared, chosen=replace(prepared.chosen, unseen=unseen))
+
+    def for_training(self) -> Prepared:
+        whole = self._data.dataset
+        return self._prepared(holding_out.for_training(whole) if self._chosen.hold_out else whole)
+
+    def _prepared(self, dataset: Dataset) -> Prepared:
+        chosen, parts = self._chosen, self._recipe.parts
+        if teacher := self._teacher:
+            parts["teacher"] = teacher
+            if unlabelled := self._data.read_unlabelled(self._say):
+                parts["data.unlabelled"] = dataset.digest(unlabelled)
+            if (key := digest(teacher)) not in chosen.teachers:
+                chosen = replace(chosen, teachers={**chosen.teachers, key: self._helps(teacher)})
+            if chosen.teachers[key]:
+                dataset = self._taught(replace(dataset, unlabelled=unlabelled), teacher)
+            else:
+                self._say(f"The teacher {teacher.name} is dropped: it does not help on this data.")
+                if unlabelled:
+                    self._say("Without it, data.unlabelled is of no use.")
+                teacher = None
+        settled = self._settled(self._recipe.augmentation)
+        chosen = replace(chosen, augmentation={**chosen.augmentation, **settled})
+        recipe = replace(self._recipe, augmentation=replace(self._recipe.augmentation, **settled))
+        own_step = type(recipe.model).training_step is not Classifier.training_step
+        if own_step and (teacher or recipe.augmentation.clutter or recipe.augmentation.mixing):
+            self._say(
+                f"{type(recipe.model).__name__} has its own training_step. A teacher, clutter and "
+                "mixing are learned from only where that hands its batch on to Classifier's."
+            )
+        return Prepared(dataset, recipe, teacher, parts, chosen)
+
+    @cached_property
+    def _trial(self) -> HarmTrial:
+        return HarmTrial(self._searched, self._recipe.augmentation.shift)
+
+    def _helps(self, teacher: Teacher) -> bool:
+        """One that knows the classes no better than seconds of training has nothing to teach."""
+        theirs, ours = self._trial.accuracies(self._taught(self._searched, teacher).validation)
+        self._say(f"On validation, the teacher scores {theirs:.0%}, and a tiny network {ours:.0%}.")
+        return theirs > ours
+
+    def _taught(self, dataset: Dataset, teacher: Teacher) -> Dataset:
+        return taught(dataset, teacher, self.cache, self._recipe.trainer.devices, self._say)
+
+    def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
+        """A value for each of its nulls."""
+        names, dataset = augmentation.undecided, self._searched
+        settled = {name: type(FOR_PHOTOS[name])() for name in names}
+        if not (names and dataset.resizable):
+            return settled
+        names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
+        known = self._chosen.augmentation
+        tried = self._trial.safe(new) if (new := [n for n in names if n not in known]) else {}
+        settled |= {name: {**known, **tried}[name] for name in names}
+        used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
+        harmful = ", ".join(name for name in names if not settled[name])
+        self._say(
+            f"Augmentation: {', '.join(used) or 'nothing more'}."
+            + f" Left out, since a short trial found harm: {harmful}." * bool(harmful)
+        )
+        return settled

@@ -1,0 +1,27 @@
+"""`hwnas predict`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import hwnas
+from hwnas.cli.arguments import Parser, print_table
+
+_OTHER_KEYS = "--sure.error and --sure.confidence calibrate the threshold again, on the run's data."
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = Parser("predict", _OTHER_KEYS)
+    parser.add_argument("run", type=Path)
+    parser.add_argument(
+        "paths", type=Path, nargs="+", metavar="PATH", help="A file, folder or zip."
+    )
+    parser.add_argument("--csv", type=Path, help="Write the answers to this file, not the screen.")
+    parser.add_argument("--trial", type=int, help="A trained trial. Default: the winner.")
+    options, overrides = parser.parse_run_and_keys(arguments)
+    found = hwnas.predict(overrides=overrides, **vars(options))
+    if options.csv:
+        sure = sum(one.sure for one in found)
+        print(f"Wrote {len(found):,} answers to {options.csv}. {sure:,} of them are sure.")
+        return
+    rows = [[p.file, p.label, f"{p.confidence:.2f}", "yes" if p.sure else "no"] for p in found]
+    print_table(["file", "label", "confidence", "sure"], rows)

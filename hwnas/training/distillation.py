@@ -1,0 +1,36 @@
+"""The loss on what a batch teaches beyond its labels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hwnas.networks.network import GlobalPool, Network
+
+MAP_WEIGHT = 10.0
+
+
+class Imitation(nn.Module):
+    """Each place of a network's last feature map must predict what the teacher sees there. The
+    linear layer that does so is no part of the network, so no export holds it."""
+
+    def __init__(self, network: Network, components: int) -> None:
+        super().__init__()
+        self.head = nn.Linear(network.graph[-1].input_shape.channels, components)
+
+    def forward(self, features: Tensor, maps: Tensor) -> Tensor:
+        _, _, height, width = features.shape
+        wanted = functional.adaptive_avg_pool2d(maps, (height, width)).permute(0, 2, 3, 1)
+        found = self.head(features[: len(maps)].permute(0, 2, 3, 1)).float()
+        return MAP_WEIGHT * (1 - torch.cosine_similarity(found, wanted, dim=3).mean())
+
+
+@contextmanager
+def last_features(network: nn.Module) -> Iterator[list[Tensor]]:
+    """Collects the feature maps that the network pools."""
+    seen: list[Tensor] = []
+    pool = next(layer for layer in network.modules() if isinstance(layer, GlobalPool))
+    with pool.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        yield seen

@@ -1,0 +1,189 @@
+"""A pretrained model that describes each picture once."""
+
+import hashlib
+import inspect
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from functools import cached_property
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from hwnas.data.dataset import Examples, Images
+from hwnas.networks.archive import packed, unpacked
+from hwnas.runs.identity import digest
+from hwnas.support.errors import HwnasError, missing_extra, require
+from hwnas.support.parts import Part
+from hwnas.support.wording import counted
+from hwnas.training.cache import Cache
+from hwnas.training.devices import Devices
+
+SIDE = 126  # a third of the work of the usual 224, and more than the pictures hold
+BATCH = 16
+FILES = ("*.json", "*.safetensors", "README.md")
+WITHOUT = "To go on without a teacher, add --teacher=null."
+
+
+class Description(NamedTuple):
+    """A vector for the whole picture, and an HWC map of one for each place in it."""
+
+    whole: NDArray[np.float16]
+    places: NDArray[np.float16]
+
+
+class Teacher(Part):
+    """A vision model that `transformers` can load, from a folder or from the Hugging Face Hub.
+    Only safetensors are read, and none of the model's own code is run."""
+
+    def __init__(self, name: str) -> None:
+        require(name.strip(), f"teacher is empty. {WITHOUT}")
+        if not find_spec("transformers"):
+            raise HwnasError(f"{WITHOUT} {missing_extra('A teacher', 'teacher')}")
+        self.name, self._folder = name, _folder_of(name)
+        weights = sorted(self._folder.glob("*.safetensors"))
+        require(
+            weights and (self._folder / "config.json").is_file(),
+            f"The teacher {name} needs a config.json and weights in safetensors. Other formats "
+            f"are pickles, which are not read. {WITHOUT}",
+        )
+        settings = sorted(self._folder.glob("*config.json"))
+        self._digest = digest([_sha256(path) for path in (*settings, *weights)])
+
+    def file_contents(self) -> Mapping[str, object]:
+        return {"name": self._digest}
+
+    @property
+    def credit(self) -> dict[str, str | None]:
+        """The licence is that of its model card."""
+        from huggingface_hub import metadata_load
+
+        card, is_local = self._folder / "README.md", Path(self.name).expanduser().is_dir()
+        with self._blamed():
+            licence = (metadata_load(card) or {}).get("license") if card.is_file() else None
+        name = self._folder.resolve().name if is_local else self.name
+        return {"name": name, "licence": licence and str(licence)}
+
+    def announcement(self, splits: Sequence[Examples], cache: Cache | None) -> str | None:
+        images = (image for split in splits for image in chain.from_iterable(split.chunks()))
+        count = sum(not (cache and cache.has(self._key(image))) for image in images)
+        return f"The teacher is describing {counted(count, 'picture')}." if count else None
+
+    def describe(
+        self, split: Examples, cache: Cache | None, devices: Devices
+    ) -> Iterator[Description]:
+        """Each picture is cached on its own, so that a new photo costs only itself."""
+        for start in range(0, len(split), BATCH):
+            images = split.images(slice(start, start + BATCH))
+            keys = [*map(self._key, images)]
+            stored = [cache.get(key) if cache else None for key in keys]
+            if missing := [i for i, entry in enumerate(stored) if entry is None]:
+                found = zip(missing, *self._seen(images[missing], devices), strict=True)
+                for index, whole, places in found:
+                    stored[index] = entry = packed({"whole": whole, "places": places})
+                    if cache:
+                        cache.put(keys[index], entry)
+            for entry in filter(None, stored):
+                yield Description(**{k: v.numpy() for k, v in unpacked(entry).items()})
+
+    def _key(self, image: Images) -> str:
+        setting = f"description {self._digest} {SIDE} {image.shape}"
+        return hashlib.sha256(setting.encode() + image.tobytes()).hexdigest()
+
+    @torch.no_grad()
+    def _seen(self, images: Images, devices: Devices) -> tuple[Tensor, Tensor]:
+        model, normalized = self._loaded
+        kind, _, precision = devices.arguments(None).values()
+        device = torch.device(f"cuda:{devices.index or 0}" if kind == "cuda" else "cpu")
+        patch = getattr(model.config, "patch_size", None)
+        patch = patch if isinstance(patch, int) else 2
+        pixels = normalized(_enlarged(images, patch).expand(-1, 3, -1, -1)).to(device)
+        is_fixed = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+        arguments = {"interpolate_pos_encoding": True} if is_fixed else {}
+        halved = precision == "bf16-mixed"
+        with self._blamed(), torch.autocast(device.type, torch.bfloat16, halved):
+            states = model.to(device)(pixel_values=pixels, **arguments).last_hidden_state
+            return _parts(states.float().cpu(), *(side // patch for side in pixels.shape[2:]))
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Callable[[Tensor], Tensor]]:
+        import transformers
+
+        options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        with self._blamed(), _quiet(), torch.random.fork_rng(devices=[]):
+            model = transformers.AutoModel.from_pretrained(
+                self._folder, use_safetensors=True, dtype=torch.float32, **options
+            )
+            settings: Any = transformers.AutoImageProcessor.from_pretrained(self._folder, **options)
+            of_timm = getattr(settings, "data_config", None)  # which has its own names
+            mean, deviation = (
+                255 * torch.tensor(of_timm[key] if of_timm else getattr(settings, f"image_{key}"))
+                for key in ("mean", "std")
+            )
+        return (
+            getattr(model, "vision_model", model).eval(),
+            lambda pixels: (pixels - mean.view(-1, 1, 1)) / deviation.view(-1, 1, 1),
+        )
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each kind of model has errors of its own
+            raise HwnasError(
+                f"The teacher {self.name} cannot describe pictures ({_brief(error)}). {WITHOUT}"
+            ) from error
+
+
+def _parts(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+    """A convolutional network gives NCHW maps. A transformer gives a token for each patch, after
+    any that stand for the whole picture."""
+    if states.ndim == 4:
+        return states.mean((2, 3)).half(), states.permute(0, 2, 3, 1).half()
+    places = states[:, -rows * columns :].reshape(len(states), rows, columns, -1)
+    return torch.cat([states[:, 0], places.mean((1, 2))], 1).half(), places.half()
+
+
+def _folder_of(name: str) -> Path:
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.absolute()
+    from huggingface_hub import snapshot_download
+
+    try:
+        with _quiet():
+            return Path(snapshot_download(name, allow_patterns=[*FILES]))
+    except Exception as error:  # of the network, the hub or the name
+        raise HwnasError(
+            f"The teacher {name} is no folder, and could not be downloaded ({_brief(error)}). "
+            f"{WITHOUT}"
+        ) from error
+
+
+def _enlarged(images: Images, patch: int) -> Tensor:
+    """To about SIDE by SIDE pixels, in whole patches, and in their own proportions."""
+    _, height, width, _ = images.shape
+    factor = SIDE / (height * width) ** 0.5
+    size = [patch * max(1, round(side * factor / patch)) for side in (height, width)]
+    pixels = torch.from_numpy(images).permute(0, 3, 1, 2).float()
+    return functional.interpolate(pixels, size, mode="bicubic", antialias=True)
+
+
+def _quiet() -> AbstractContextManager[object]:
+    """Both libraries draw progress bars, and list the weights that a backbone leaves unused."""
+    return redirect_stderr(io.StringIO())
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:150] or type(error).__name__
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
