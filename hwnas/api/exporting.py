@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from hwnas import __version__
+from hwnas.api.deliverable import Deliverable, input_contract, stored_model
 from hwnas.api.finished_run import FinishedRun
 from hwnas.api.run import CARD, CARD_FORMAT, EXPORT
-from hwnas.api.winning import Deliverable, input_contract, stored_model
 from hwnas.architecture.graph import macs
 from hwnas.backends.base import Backend
 from hwnas.backends.onnx_file import serialize_onnx

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hwnas.api.deliverable import Deliverable
 from hwnas.api.finished_run import FinishedRun
-from hwnas.api.winning import Deliverable
 from hwnas.architecture import Shape
 from hwnas.config import Overrides
 from hwnas.data.dataset import Examples, Images

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hwnas.config.resolved import Config
@@ -84,11 +85,17 @@ class Preparation:
             parts["teacher"] = teacher
             if unlabelled := self._data.read_unlabelled(self._say):
                 parts["data.unlabelled"] = dataset.digest(unlabelled)
-            if (key := digest(teacher)) not in chosen.teachers:
-                chosen = replace(chosen, teachers={**chosen.teachers, key: self._helps(teacher)})
-            if chosen.teachers[key]:
-                dataset = self._taught(replace(dataset, unlabelled=unlabelled), teacher)
-            else:
+            with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
+                cache, devices = self.cache or Cache(spare), self._recipe.trainer.devices
+                teach = partial(
+                    taught, teacher=teacher, cache=cache, devices=devices, say=self._say
+                )
+                if (key := digest(teacher)) not in chosen.teachers:
+                    helps = self._helps(teach(self._searched))
+                    chosen = replace(chosen, teachers={**chosen.teachers, key: helps})
+                if chosen.teachers[key]:
+                    dataset = teach(replace(dataset, unlabelled=unlabelled))
+            if not chosen.teachers[key]:
                 self._say(f"The teacher {teacher.name} is dropped: it does not help on this data.")
                 if unlabelled:
                     self._say("Without it, data.unlabelled is of no use.")
@@ -108,14 +115,11 @@ class Preparation:
     def _trial(self) -> HarmTrial:
         return HarmTrial(self._searched, self._recipe.augmentation.shift)
 
-    def _helps(self, teacher: Teacher) -> bool:
+    def _helps(self, described: Dataset) -> bool:
         """One that knows the classes no better than seconds of training has nothing to teach."""
-        theirs, ours = self._trial.accuracies(self._taught(self._searched, teacher).validation)
+        theirs, ours = self._trial.accuracies(described.validation)
         self._say(f"On validation, the teacher scores {theirs:.0%}, and a tiny network {ours:.0%}.")
         return theirs > ours
-
-    def _taught(self, dataset: Dataset, teacher: Teacher) -> Dataset:
-        return taught(dataset, teacher, self.cache, self._recipe.trainer.devices, self._say)
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
         """A value for each of its nulls."""

@@ -10,8 +10,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 from torch import nn
 
+from hwnas.api.deliverable import input_contract, stored_model, threshold_of
 from hwnas.api.finished_run import FinishedRun, architecture_of
-from hwnas.api.winning import input_contract, stored_model, threshold_of
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
 from hwnas.data.base import ImageData

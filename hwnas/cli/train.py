@@ -7,6 +7,7 @@ from pathlib import Path
 import hwnas
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.runs.assessment import Assessment
+from hwnas.runs.folder import load_history
 from hwnas.runs.winner import Finalist, Winner
 from hwnas.support.files import quoted
 from hwnas.trials.trial import Trial, main_costs
@@ -32,9 +33,9 @@ def main(arguments: Sequence[str]) -> None:
     elif overrides:
         from hwnas.api.training import front  # loads Lightning
 
-        _print_front(front(options.run, overrides))
+        _print_front(front(options.run, overrides), options.run)
     else:
-        _print_front(hwnas.Run(options.run).front)
+        _print_front(hwnas.Run(options.run).front, options.run)
 
 
 def _print_winner(winner: Winner, options: Namespace) -> None:
@@ -73,10 +74,11 @@ def _print_agreement(finalists: Sequence[Finalist]) -> None:
         print(f"The proxy ranked the winner {place} of {len(proxy)}{agreement}.")
 
 
-def _print_front(front: Sequence[Trial]) -> None:
+def _print_front(front: Sequence[Trial], run: Path) -> None:
+    score = load_history(run.expanduser()).header.chosen.score
     costs = main_costs(front[0].costs) if front else []
     rows = [
         [trial.number, f"{trial.accuracy:.2%}", *(f"{trial.costs[name]:.4g}" for name in costs)]
         for trial in front
     ]
-    print_table(["trial", "proxy score", *costs], rows)
+    print_table(["trial", f"proxy {score}", *costs], rows)

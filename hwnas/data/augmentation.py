@@ -47,7 +47,7 @@ class Moves(NamedTuple):
     def behind(self, views: Tensor, height: int, width: int) -> Tensor:
         """From `framings` of the moved images to those of the images as they were."""
         views = views * self.signs.flip(1)[..., None]
-        views[..., 2] += 2 * self.shifts.flip(1) / views.new_tensor([width, height])
+        views[..., 2] += 2 * self.shifts.flip(1) / beside(views, np.array([width, height], float))
         return views
 
     def _sources(self, axis: int, side: int) -> Tensor:

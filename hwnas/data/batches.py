@@ -104,18 +104,18 @@ class Batches:
         return self.count
 
     def __iter__(self) -> Iterator[Batch]:
-        order, moves = torch.arange(len(self.split)), None
+        order, moves = np.arange(len(self.split)), None
         rng = generator(self.seed, "epoch", self.epoch)
         if self.augmentation:
-            order = torch.from_numpy(rng.permutation(len(self.split)))
+            order = rng.permutation(len(self.split))
             moves = self._moves(self.augmentation, len(order), rng)
         self.epoch += 1
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
-        for rows in order.tensor_split(self.count):
-            positions, extras = rows.to(self.device), None
+        for rows in np.array_split(order, self.count):
+            positions, extras = torch.from_numpy(rows).to(self.device), None
             images = self._gather(positions)
             if self.augmentation and moves is not None:
-                extras = self._extras(self.augmentation, rows.numpy(), rng)
+                extras = self._extras(self.augmentation, rows, rng)
                 images, extras = self._changed(
                     self.augmentation, images, moves.of(positions), extras, rng
                 )

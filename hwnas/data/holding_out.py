@@ -35,6 +35,8 @@ def _joined(train: Examples, more: Examples) -> Examples:
     if more.source is train.source:
         source, rows, indices = train.source, np.r_[train.rows, more.rows], more.indices
     else:
-        source = gathered(chain(train.chunks(), more.chunks()), train.shape)
+        source = gathered(
+            chain(train.chunks(), more.chunks()), train.shape, train.source.dtype.type
+        )
         rows, indices = np.arange(len(source)), more.indices + len(train.source)
     return Examples(source, rows, np.r_[train.labels, more.labels], np.r_[train.indices, indices])

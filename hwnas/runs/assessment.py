@@ -36,7 +36,7 @@ class Threshold:
         aim = f"at most {100 * self.error:g}% of the sure answers are wrong"
         if self.basis == "too_few":
             return (
-                f"No guarantee: {self.examples:,} held-out examples are too few to show that "
+                f"No guarantee: {self.examples:,} validation examples are too few to show that "
                 f"{aim}. That takes {self.needed:,} or more. An answer is sure where the model's "
                 f"own odds are {(1 - self.error) / self.error:.3g} to 1."
             )

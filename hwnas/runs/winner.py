@@ -9,7 +9,7 @@ from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
 from hwnas.support.wording import counted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FOLDER, WINNER = "trained", "winner.json"
 
 

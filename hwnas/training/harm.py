@@ -41,7 +41,7 @@ class HarmTrial:
     def __init__(self, dataset: Dataset, shift: float | None) -> None:
         height, width, channels = dataset.train.shape
         shrink = min(1, SIDE / max(height, width))
-        shape = Shape(*(max(1, round(side * shrink)) for side in (height, width)), channels)  # type: ignore[call-arg]
+        shape = Shape(max(1, round(height * shrink)), max(1, round(width * shrink)), channels)
         self._dataset, self._shift = SAMPLE.subset(dataset).resized(shape), shift
 
     def safe(self, names: Collection[str]) -> dict[str, Any]:
@@ -60,8 +60,8 @@ class HarmTrial:
         """The teacher's, from its beliefs on validation, and the tiny network's."""
         assert taught.beliefs is not None
         own = self._dataset.validation
-        taught = taught.subset(np.isin(taught.indices, own.indices))
-        answers = taught.beliefs.argmax(1), self._chances(self._plain).argmax(1)  # type: ignore[union-attr]
+        beliefs = taught.beliefs[np.isin(taught.indices, own.indices)]
+        answers = beliefs.argmax(1), self._chances(self._plain).argmax(1)
         return self._mean(answers[0] == own.labels), self._mean(answers[1] == own.labels)
 
     def _mirror_harms(self, name: str) -> bool:

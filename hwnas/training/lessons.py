@@ -26,7 +26,7 @@ RIDGES = np.logspace(-4, 1, 11)
 def taught(
     dataset: Dataset,
     teacher: Teacher,
-    cache: Cache | None,
+    cache: Cache,
     devices: Devices,
     say: Callable[[str], None],
 ) -> Dataset:

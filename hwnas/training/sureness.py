@@ -49,8 +49,9 @@ class Sure:
         logits = model.raw_logits(examples)
         wrong = logits.argmax(1) != examples.labels
         margin = certified_threshold(margins(logits), wrong, floor, self.error, risk) or NEVER
-        basis = "held_out" if held_out else "validation"
-        return Threshold(margin, *settings, basis, len(examples), needed)  # type: ignore[arg-type]
+        return Threshold(
+            margin, *settings, "held_out" if held_out else "validation", len(examples), needed
+        )
 
 
 def margins(logits: NDArray[np.int64]) -> NDArray[np.int64]:

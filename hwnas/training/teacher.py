@@ -71,25 +71,22 @@ class Teacher(Part):
         name = self._folder.resolve().name if is_local else self.name
         return {"name": name, "licence": licence and str(licence)}
 
-    def announcement(self, splits: Sequence[Examples], cache: Cache | None) -> str | None:
+    def announcement(self, splits: Sequence[Examples], cache: Cache) -> str | None:
         images = (image for split in splits for image in chain.from_iterable(split.chunks()))
-        count = sum(not (cache and cache.has(self._key(image))) for image in images)
+        count = sum(not cache.has(self._key(image)) for image in images)
         return f"The teacher is describing {counted(count, 'picture')}." if count else None
 
-    def describe(
-        self, split: Examples, cache: Cache | None, devices: Devices
-    ) -> Iterator[Description]:
+    def describe(self, split: Examples, cache: Cache, devices: Devices) -> Iterator[Description]:
         """Each picture is cached on its own, so that a new photo costs only itself."""
         for start in range(0, len(split), BATCH):
             images = split.images(slice(start, start + BATCH))
             keys = [*map(self._key, images)]
-            stored = [cache.get(key) if cache else None for key in keys]
+            stored = [*map(cache.get, keys)]
             if missing := [i for i, entry in enumerate(stored) if entry is None]:
                 found = zip(missing, *self._seen(images[missing], devices), strict=True)
                 for index, whole, places in found:
                     stored[index] = entry = packed({"whole": whole, "places": places})
-                    if cache:
-                        cache.put(keys[index], entry)
+                    cache.put(keys[index], entry)
             for entry in filter(None, stored):
                 yield Description(**{k: v.numpy() for k, v in unpacked(entry).items()})
 

@@ -36,7 +36,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     )
     assert "hwnas train run" in refusal("export", "run")
     assert "trials 0 to 2" in refusal("train", "run", "--trial=9")
-    assert "proxy score" in cli("train", "run", "--front")[1]
+    assert "proxy likelihood" in cli("train", "run", "--front")[1]
     status, output, _ = cli("train", "run", "--top=2", "--epochs=8", *SERIAL)
     assert status == 0
     assert "The proxy ranked the winner" in output

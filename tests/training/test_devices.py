@@ -1,7 +1,9 @@
 """Devices that this machine lacks, with PyTorch's fake tensors and a pretended count of GPUs."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.accelerators import CUDAAccelerator, MPSAccelerator
@@ -13,7 +15,9 @@ from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block
 from hwnas.backends.integer_model import Affine
 from hwnas.data import Augmentation, Digits
+from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.data.batches import Batches
+from hwnas.data.clutter import clutter
 from hwnas.executors import Serial
 from hwnas.networks import quantization
 from hwnas.training import Classifier, Proxy
@@ -69,6 +73,16 @@ def test_every_tensor_of_a_step_is_on_the_gpu():
         for op, layer in network.weighted_layers():
             assert str(quantization.fake_quantize_weight(op, layer.weight).device) == device
     assert any("fake_quantize" in name for name in seen.names)
+
+
+def test_every_augmentation_and_a_teachers_maps_are_on_the_gpu():
+    dataset = Proxy(0.05, min_images=50).subset(Digits().dataset)
+    train = replace(dataset.train, maps=np.ones((len(dataset.train), 4, 3, 3), np.float16))
+    changes = Augmentation(**{**FOR_PHOTOS, "white_balance": 0})
+    clutter(train.shape)  # it is made on the host
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        batch = next(iter(Batches(dataset, train, 8, changes, 0, "cuda:2")))
+    assert {str(tensor.device) for tensor in (*batch, *batch.extras[:3])} == {"cuda:2"}
 
 
 def test_apples_gpu_is_not_asked_for_the_kernel_that_it_lacks():

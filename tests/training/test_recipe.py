@@ -9,7 +9,7 @@ from hwnas.architecture import Architecture, Block
 from hwnas.data import Augmentation, Digits
 from hwnas.runs.identity import RunIdentity, digest
 from hwnas.support.parts import Part
-from hwnas.training import Classifier, Proxy
+from hwnas.training import Classifier, FullTraining, Proxy
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.recipe import Recipe, new_network
 from hwnas.training.trainers import TrainerTemplate, isolated
@@ -89,3 +89,18 @@ def test_a_class_with_no_file_counts_by_its_code():
         return digest(names["Mine"]())
 
     assert defined(2) == defined(2) != defined(3)
+
+
+@pytest.mark.parametrize(
+    ("examples", "keys", "epochs", "decay"),
+    [
+        (200, {}, 313, 0.319),  # 8 steps of 25 images an epoch: 16 / 0.02 / 2,504
+        (50_000, {}, 40, 0.051),  # 391 steps an epoch
+        (200, {"epochs": 10}, 10, 1.0),
+        (200, {"weight_decay": 0.01}, 313, 0.01),
+    ],
+)
+def test_small_data_sets_the_length_and_the_decay_by_steps(examples, keys, epochs, decay):
+    plan = FullTraining(images=2_000_000, min_steps=2500, total_decay=16, **keys)
+    plan = plan.resolved(Recipe(Classifier(), TrainerTemplate(), Augmentation()), examples, ())
+    assert (plan.epochs, plan.weight_decay) == (epochs, decay)

@@ -25,6 +25,7 @@ class Deliverable:
     def __init__(self, run: FinishedRun, trial: int | None) -> None:
         architecture_of(run.history.trials[0])
         self._run, self.winner = run, Winner.read(run.folder)
+        run.config.build("sure")  # refuses a bad one before any data is read
         self.finalist = _finalist(self.winner, trial, run.quoted)
         self.model = stored_model(run.folder, self.finalist.folder)
         is_winner = self.finalist.folder == self.winner.folder

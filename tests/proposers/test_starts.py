@@ -1,0 +1,31 @@
+import pytest
+
+from hwnas.architecture import Shape, Task
+from hwnas.conformal import NoFilter
+from hwnas.proposers import Guided
+from hwnas.spaces import Edge, LeNet
+from tests.helpers import drive_loop, network_loop
+
+TASK = Task(Shape(32, 32, 3), 10)
+
+
+@pytest.mark.parametrize("macs", [1_000_000, 2_000_000, 8_000_000])
+def test_the_search_begins_with_shapes_that_fill_the_limit(macs):
+    space = Edge(pyramid=True).for_task(TASK, resizable=True)
+    loop = network_loop(space, Guided(starts=3), limits={"macs_count": macs})
+    trials = drive_loop(loop, lambda trial: 0.5, 5)
+    assert len({trial.architecture for trial in trials}) == 5
+    assert all(0.35 * macs < trial.costs["macs_count"] <= macs for trial in trials[:3])
+    assert loop.proposer.advice(NoFilter()) is None
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 1), (49, 10, 1), (3, 2, 1), (72, 96, 3)])
+@pytest.mark.parametrize("keys", [{}, {"blocks": ["inverted"], "widths": [[8]] * 6, "bits": [4]}])
+def test_each_rung_of_a_ladder_is_a_leaf(shape, keys):
+    space = Edge(**keys).for_task(Task(Shape(*shape), 3), resizable=shape[1] != 10)
+    leaves = [leaf for ladder in space.ladders() for leaf in ladder]
+    assert leaves and all(space.complete(leaf, rng=None) == leaf for leaf in leaves)
+
+
+def test_a_space_that_knows_no_shapes_says_so():
+    assert "no effect" in network_loop(LeNet(), Guided(starts=3)).proposer.advice(NoFilter())
