@@ -11,7 +11,7 @@ from torch.nn import functional
 from hwnas.architecture import Shape
 
 COUNT, MAX_PIXELS = 800, 2_500_000
-BLANK_SHARE, MOST_LEAVES = 0.12, 40
+BLANK_SHARE, MOST_LEAVES = 0.2, 40
 OPPONENTS = np.array([[1, 0.1, -1], [-0.25, 0.4, -0.25]])  # warm to cold, and green to purple
 SOFTENINGS = (1, 1.5, 2, 2.5)
 
@@ -44,7 +44,7 @@ def clutter(shape: Shape) -> NDArray[np.uint8]:
         some, small = pictures[start :: len(SOFTENINGS)], [-int(-s // factor) for s in shape[:2]]
         shrunk = functional.interpolate(some, small, mode="bilinear", antialias=True)
         some[:] = functional.interpolate(shrunk, (height, width), mode="bilinear")
-    blanks = uniform(-20, 275) + uniform(0, 1) ** 2 * 50 * field(1, channels)
+    blanks = uniform(-20, 275) + uniform(0, 1) * 70 * field(1, channels)
     blanks += uniform(0, 1) ** 4 * 20 * field(2)
     pictures = torch.where(uniform(0, 1) < BLANK_SHARE, blanks, pictures)
     return pictures.clamp(0, 255).round().byte().permute(0, 2, 3, 1).contiguous().numpy()

@@ -1,10 +1,10 @@
 """The sections about a run's winner, which stand ahead of those about its search."""
 
 import numpy as np
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from hwnas.reports.page import COLOURS, GREY, Section
+from hwnas.reports.page import COLOURS, GREY, Section, shown
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import Winner
 
@@ -19,7 +19,7 @@ def model_facts(winner: Winner, found: Assessment) -> list[tuple[str, str]]:
     costs = winner.finalists[0].costs
     for name, (title, unit) in _USES.items():
         if name in costs and found.board:
-            text = f"{'roughly ' * (name == 'latency_ms')}{costs[name]:,.1f} {unit}"
+            text = f"{'roughly ' * (name == 'latency_ms')}{shown(round(costs[name], 1))} {unit}"
             if limit := found.limits.get(name):
                 text += (
                     f", {costs[name] / limit:.0%} of the {limit:,g} {unit} that the model may use"
@@ -63,22 +63,22 @@ def _confusion_matrix(section: Section, found: Assessment, matrix: NDArray[np.in
     if len(matrix) > MAX_MATRIX_CLASSES:
         caption += f" It shows the {MAX_MATRIX_CLASSES} classes with the most mistakes."
     mistakes = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_MATRIX_CLASSES])
-    shares = (matrix / matrix.sum(1, keepdims=True).clip(1))[np.ix_(shown, shown)]
-    names = [found.classes[label] for label in shown]
+    listed = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_MATRIX_CLASSES])
+    shares = (matrix / matrix.sum(1, keepdims=True).clip(1))[np.ix_(listed, listed)]
+    names = [found.classes[label] for label in listed]
     names = [name if len(name) <= MAX_LABEL else f"{name[: MAX_LABEL - 1]}…" for name in names]
-    is_numbered = len(shown) <= MAX_NUMBERED_CLASSES
+    is_numbered = len(listed) <= MAX_NUMBERED_CLASSES
     size = 8 if is_numbered else 4.5
     with section.chart(caption, "answer", "label") as axes:
-        edges = np.arange(len(shown) + 1) - 0.5
+        edges = np.arange(len(listed) + 1) - 0.5
         axes.grid(False)
         axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
-        axes.set_xticks(range(len(shown)), names, rotation=45, ha="right", size=size)
-        axes.set_yticks(range(len(shown)), names, size=size)
+        axes.set_xticks(range(len(listed)), names, rotation=45, ha="right", size=size)
+        axes.set_yticks(range(len(listed)), names, size=size)
         for row, column in np.argwhere(shares > 0) if is_numbered else ():
             colour = "white" if shares[row, column] > 0.5 else "black"
-            count = str(matrix[shown[row], shown[column]])
+            count = str(matrix[listed[row], listed[column]])
             axes.text(column, row, count, ha="center", va="center", size=7, color=colour)
 
 
@@ -110,4 +110,5 @@ def _answers(section: Section, found: Assessment) -> None:
             axes.plot(answered[last], errors[last], "o", color=COLOURS[1], label="the threshold")
         axes.set(xlim=(0, 1.02), ylim=(0, None))
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(PercentFormatter(1))

@@ -20,7 +20,7 @@ from hwnas.training.sureness import margins
 from hwnas.training.trained import TrainedModel, accuracy, raw_batches
 
 MAX_DISTORTED, MAX_EXAMINED = 1000, 5000
-EXHIBITS, EXHIBIT_SIDE = 12, 96
+EXHIBITS, EXHIBIT_SIDE, BLANKS = 12, 96, 50
 DISPUTED = 0.1  # a label is suspect where its chance is below this share of another class's
 UNCHANGED, CAST = "Unchanged", "Red +10%, blue -10%"
 
@@ -86,8 +86,13 @@ def conditions(model: TrainedModel, test: Examples, balanced: bool) -> dict[str,
 
 
 def _blanks_unsure(model: TrainedModel, threshold: Threshold) -> float:
-    greys = np.linspace(0, 255, 16).astype(np.uint8).reshape(-1, 1, 1, 1)
-    blanks = Examples.of(greys * np.ones(model.input_shape, np.uint8), np.zeros(len(greys)))
+    """Of flat frames, half of them grey and half of any colour."""
+    colours = np.random.default_rng(0).integers(
+        256, size=(BLANKS, 1, 1, model.input_shape.channels)
+    )
+    colours[::2] = np.linspace(0, 255, BLANKS // 2).reshape(-1, 1, 1, 1)
+    frames = colours.astype(np.uint8) * np.ones(model.input_shape, np.uint8)
+    blanks = Examples.of(frames, np.zeros(BLANKS))
     return float(np.mean(margins(model.raw_logits(blanks)) < threshold.margin))
 
 

@@ -1,0 +1,55 @@
+"""How "not sure" holds for trained runs: the guarantee, blank frames and foreign pictures.
+
+    bench_sureness.py RUN...
+
+The run's held-out and test images stand for all that a device will see. Each of 200 calibrations
+draws as many from them as the run had, and is judged on them all.
+"""
+
+import sys
+
+import numpy as np
+from common import data_file, print_table
+
+from hwnas.api.deliverable import Deliverable
+from hwnas.api.finished_run import FinishedRun
+from hwnas.conformal.selective import certified_threshold
+from hwnas.data.dataset import Examples
+from hwnas.training.sureness import FORMS, margins
+
+CALIBRATIONS = 200
+
+
+def measured(folder: str) -> list[object]:
+    run = Deliverable(FinishedRun(folder, None, ()), None)
+    model, threshold, rng = run.model, run.threshold, np.random.default_rng(0)
+    splits = run.dataset.validation, run.data.test_split
+    logits = np.concatenate([model.raw_logits(split) for split in splits])
+    leads, wrong = margins(logits), logits.argmax(1) != np.concatenate([s.labels for s in splits])
+    risk, broken, answered = (1 - threshold.confidence) / FORMS, 0, []
+    for _ in range(CALIBRATIONS):
+        some = rng.integers(len(leads), size=threshold.examples)
+        # With no floor, so that nothing but the test holds the error down.
+        least = certified_threshold(leads[some], wrong[some], 1, threshold.error, risk) or 256
+        answered.append(np.mean(leads >= least))
+        broken += bool(answered[-1]) and wrong[leads >= least].mean() > threshold.error
+
+    def unsure(images: np.ndarray) -> str:
+        found = margins(model.raw_logits(Examples.of(images, np.zeros(len(images)))))
+        return f"{np.mean(found < threshold.margin):.0%}"
+
+    greys = np.arange(0, 256, 5, dtype=np.uint8)[:, None].repeat(3, 1)
+    colours = np.concatenate([greys, rng.integers(256, size=(200, 3), dtype=np.uint8)])
+    flat = colours[:, None, None] * np.ones((8, 8, 1), np.uint8)
+    foreign = np.load(data_file("images/cifar10_subset.npz"))["x_test"]
+    sure = leads[-len(splits[1]) :] >= threshold.margin
+    mistaken = f"{wrong[-len(sure) :][sure].mean():.1%}" if sure.any() else ""
+    return [
+        folder, f"{broken} of {CALIBRATIONS}", f"{np.mean(answered):.0%}", f"{sure.mean():.0%}",
+        mistaken, unsure(flat), unsure(foreign),
+    ]  # fmt: skip
+
+
+if __name__ == "__main__":
+    header = ["Run", "Broken", "Mean answered", "Own: answered", "Own: wrong"]
+    print_table([*header, "Flat frames unsure", "CIFAR-10 unsure"], [*map(measured, sys.argv[1:])])
