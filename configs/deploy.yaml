@@ -27,6 +27,7 @@ proposer:
   class_path: Guided
   init_args:
     starts: 6
+    initial: 3
 filter: NoFilter
 executor:
   class_path: Processes

@@ -22,11 +22,20 @@ from statistics import fmean
 from common import ROOT, half_width, print_table
 from photo_sets import SETS, SMALL, prepared
 
+from hwnas.data.augmentation import FOR_PHOTOS
+
 RELEASE = "2f5838c4b88576e968c1f772e842ed28577f3ca6"
 RESULTS = ROOT / "tools" / "results" / "photos.jsonl"
 TEACHER = "--teacher=facebook/dinov2-small"
+UNCHANGED = [
+    f"--augmentation.{key}={str(type(value)()).lower()}" for key, value in FOR_PHOTOS.items()
+]
+FORMER_LENGTH = ["--train.min_steps=0", "--train.total_decay=0", "--proxy.hold_out=false"]
 ARMS = {
     "0.2.0": [],
+    # Each of the next four adds to the last.
+    "starts": [*UNCHANGED, *FORMER_LENGTH],
+    "augmented": ["--augmentation.mixing=0", *FORMER_LENGTH],
     "alone": [],
     "teacher": [TEACHER],
     "unlabelled": [TEACHER, "--data.unlabelled={work}/trashnet_unlabelled"],

@@ -17,6 +17,7 @@ from hwnas.data.distortions import reframed
 from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
+MIXED_SHARE = 0.75
 CLUTTER_WEIGHT = 4.0  # as good as four times as many, which would slow the training
 
 
@@ -67,7 +68,8 @@ class Batch:
 
 class Batches:
     """Normalized channels-last batches of a split. With an augmentation they are for training:
-    shuffled, and with up to `unlabelled` of the data's unlabelled pictures each."""
+    shuffled, and with up to `unlabelled` of the data's unlabelled pictures each. Given the
+    training's `steps`, mixing ends early, so that the network ends on pictures as they are."""
 
     def __init__(
         self,
@@ -78,11 +80,12 @@ class Batches:
         seed: int = 0,
         device: torch.device | str = "cpu",
         unlabelled: int = 0,
+        steps: float = math.inf,
     ) -> None:
         self.dataset, self.split = dataset, split
         self.augmentation, self.seed, self.device = augmentation, seed, torch.device(device)
         self.count = -(-len(split) // batch_size)
-        self.epoch = 0
+        self.epoch, self._mixed_epochs = 0, MIXED_SHARE * steps / self.count
         self._unlabelled = min(unlabelled, -(-len(dataset.unlabelled or ()) // self.count))
         self.labels = torch.from_numpy(split.labels).to(self.device)
         self.indices = torch.from_numpy(split.indices).to(self.device)
@@ -143,7 +146,7 @@ class Batches:
         if extras and (maps := extras.maps) is not None:
             views = moves.behind(views, height, width)[: len(maps)]
             extras = extras._replace(maps=reframed(maps, views, *maps.shape[2:]))
-        if extras and augmentation.mixing:
+        if extras and augmentation.mixing and self.epoch <= self._mixed_epochs:
             share = float(rng.beta(augmentation.mixing, augmentation.mixing))
             extras = extras._replace(mixed=min(share, 1 - share))
             _mix(images, extras, own, self._unlabelled)

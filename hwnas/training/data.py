@@ -93,10 +93,14 @@ class TrainingData(LightningDataModule):
 
     def train_dataloader(self) -> Batches:
         assert self.trainer is not None
-        device = self.trainer.strategy.root_device
+        device, epochs = self.trainer.strategy.root_device, self.trainer.max_epochs or 0
+        limits = (
+            self.trainer.max_steps,
+            epochs * math.ceil(len(self.dataset.train) / self.batch_size),
+        )
         return Batches(
             self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device,
-            unlabelled=self._unlabelled,
+            self._unlabelled, min((steps for steps in limits if steps > 0), default=math.inf),
         )  # fmt: skip
 
     def val_dataloader(self) -> Batches:

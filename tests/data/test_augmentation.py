@@ -53,6 +53,12 @@ def test_a_teachers_map_moves_and_mixes_as_its_picture_does(seed):
     assert batch.extras.beliefs.sum(1).tolist() == [1] * 10 + [CLUTTER_WEIGHT] * 12
 
 
+def test_mixing_ends_before_the_last_quarter():
+    dataset = dataset_of(np.zeros((8, 2, 2, 1), np.uint8))
+    batches = Batches(dataset, dataset.train, 8, Augmentation(mixing=1), steps=8)
+    assert [next(iter(batches)).extras.mixed > 0 for _ in range(8)] == [True] * 6 + [False] * 2
+
+
 def test_light_and_white_balance_stay_in_their_ranges():
     dataset = dataset_of(np.full((64, 2, 2, 3), 128, np.uint8))
     gains = first_batch(dataset, Augmentation(0, light=0.4)).images[:, :, 0, 0]
