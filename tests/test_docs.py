@@ -17,7 +17,7 @@ PHOTOS = ("--data=ImageFolder", "--data.path=photos")
 SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
     "quickstart": ("--max_proposals=3",),
-    "--config deploy": ("--max_proposals=2",),
+    "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
     "cifar10/config": ("--max_proposals=2", *PHOTOS, "--data.size=32"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
     "--config frontier": ("--proposer.budget=30",),

@@ -21,6 +21,8 @@ KEYS = {
     "space.widths": [8, 16], "space.depths": [3], "target": "Board", "objective": "Accuracy",
     "proposer": "Random", "filter": "NoFilter", "trainer.max_epochs": 5, "cache_dir": None,
     "wandb.mode": "disabled", "train.epochs": 10, "train.tolerance": -1,
+    "augmentation.crop": 0.2, "augmentation.light": 0.3, "augmentation.blur": 0.5,
+    "augmentation.noise": 5, "augmentation.mixing": 0.2, "augmentation.clutter": 0.1,
 }  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-# The shipped deploy config on CIFAR-10, held to the input, file and arena of MLPerf Tiny's ResNet-8
+# A search of the Edge space on CIFAR-10, held to the input, file and arena of MLPerf Tiny's ResNet-8
 # and to half its MACs:
 #   hwnas fit --config examples/cifar10/config.yaml --run_dir=run
 #   hwnas train run

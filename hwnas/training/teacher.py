@@ -3,8 +3,9 @@
 import hashlib
 import inspect
 import io
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import chain
@@ -172,9 +173,16 @@ def _enlarged(images: Images, patch: int) -> Tensor:
     return functional.interpolate(pixels, size, mode="bicubic", antialias=True)
 
 
-def _quiet() -> AbstractContextManager[object]:
+@contextmanager
+def _quiet() -> Iterator[None]:
     """Both libraries draw progress bars, and list the weights that a backbone leaves unused."""
-    return redirect_stderr(io.StringIO())
+    earlier = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(earlier)
 
 
 def _brief(error: Exception) -> str:
