@@ -103,13 +103,18 @@ class Preparation:
         settled = self._settled(self._recipe.augmentation)
         chosen = replace(chosen, augmentation={**chosen.augmentation, **settled})
         recipe = replace(self._recipe, augmentation=replace(self._recipe.augmentation, **settled))
-        own_step = type(recipe.model).training_step is not Classifier.training_step
-        if own_step and (teacher or recipe.augmentation.clutter or recipe.augmentation.mixing):
+        if self._has_own_step and (
+            teacher or recipe.augmentation.clutter or recipe.augmentation.mixing
+        ):
             self._say(
                 f"{type(recipe.model).__name__} has its own training_step. A teacher, clutter and "
                 "mixing are learned from only where that hands its batch on to Classifier's."
             )
         return Prepared(dataset, recipe, teacher, parts, chosen)
+
+    @property
+    def _has_own_step(self) -> bool:
+        return type(self._recipe.model).training_step is not Classifier.training_step
 
     @cached_property
     def _trial(self) -> HarmTrial:
@@ -128,6 +133,7 @@ class Preparation:
         if not (names and dataset.resizable):
             return settled
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
+        names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
         known = self._chosen.augmentation
         tried = self._trial.safe(new) if (new := [n for n in names if n not in known]) else {}
         settled |= {name: {**known, **tried}[name] for name in names}

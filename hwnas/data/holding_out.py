@@ -14,19 +14,22 @@ LEAST_HELD_OUT = 30  # groups. Fewer certify almost nothing, so the search may a
 
 
 def for_search(dataset: Dataset) -> Dataset:
-    choosing, held = _halves(dataset.validation)
-    return replace(dataset, validation=choosing) if held.group_count >= LEAST_HELD_OUT else dataset
+    halves = _halves(dataset.validation)
+    if halves is None or halves[1].group_count < LEAST_HELD_OUT:
+        return dataset
+    return replace(dataset, validation=halves[0])
 
 
 def for_training(dataset: Dataset) -> Dataset:
-    choosing, held = _halves(dataset.validation)
-    if len(np.unique(held.labels)) < len(np.unique(choosing.labels)):
-        return dataset  # too few to score every class
-    return replace(dataset, train=_joined(dataset.train, choosing), validation=held)
+    if (halves := _halves(dataset.validation)) is None:
+        return dataset
+    return replace(dataset, train=_joined(dataset.train, halves[0]), validation=halves[1])
 
 
-def _halves(validation: Examples) -> tuple[Examples, Examples]:
-    return carve(validation, len(validation) // 2, 0, "holding out", spare=0)
+def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
+    """None where the second could not tell a good model from one that always says the same."""
+    choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare=0)
+    return (choosing, held) if len(np.unique(held.labels)) > 1 else None
 
 
 def _joined(train: Examples, more: Examples) -> Examples:

@@ -19,11 +19,14 @@ class Family:
     depths: tuple[int, ...]
 
     def wish(self, knob: str, scale: float, side: float, stages: int) -> Value:
-        """`side` is that of the feature map before this stage."""
+        """`side` is that of the feature map before this stage. A knob that a subclass of the space
+        has added gets no wish: the empty text."""
         role, _, place = knob.partition("_")
         if role == "stem":
             stride = 2 if side > WIDEST_STEM_MAP else 1
             return stride if place == "stride" else scale * WIDTH_TIMES_SIDE * stride / side
+        if not place.isdigit():
+            return ""
         stage = min(int(place), len(self.blocks) - 1)
         stride = 2 if side > (LAST_MAP if int(place) == stages - 1 else BODY_MAP) else 1
         wishes: dict[str, Value] = {
@@ -35,7 +38,7 @@ class Family:
             "expansion": 3,
             "bits": 8,
         }
-        return wishes[role]
+        return wishes.get(role, "")
 
 
 FAMILIES = (

@@ -12,7 +12,7 @@ from PIL import Image
 
 import hwnas
 from hwnas.runs.assessment import NEVER, Assessment
-from hwnas.training import harm
+from hwnas.training import Classifier, harm
 from tests.helpers import ROOT, events
 
 CLASSES = ("=red", "<b>green", "blue")
@@ -129,3 +129,15 @@ def test_the_report_puts_the_model_first_and_keeps_names_as_text(run):
     path.write_text(json.dumps(stored | {"threshold": 3}))
     with pytest.raises(hwnas.HwnasError, match=r"assessment\.json is damaged"):
         hwnas.report(run)
+
+
+class OwnStep(Classifier):
+    def training_step(self, batch, batch_index):
+        assert batch.extras is None
+        return self.loss(self(batch.images), batch.labels)
+
+
+def test_a_model_with_its_own_step_is_given_no_blends_or_clutter(run):
+    winner = hwnas.train(run, {"model": OwnStep()}, epochs=1)
+    assert len(winner.finalists) == 2
+    assert assessment(run).threshold.needed == 36  # two models share the risk: 0.9 ** 36 < 0.025

@@ -119,6 +119,12 @@ def test_the_held_out_half_is_seen_by_neither_the_search_nor_the_training(given)
     assert training.train.indices.tolist() == training.train.images().ravel().tolist()
 
 
+def test_a_class_with_one_validation_image_does_not_undo_the_holding_out():
+    dataset = dataset_of(np.zeros((101, 1, 1, 1), np.uint8), labels=np.r_[np.arange(100) % 2, 2])
+    seen, held = (f(dataset).validation.rows for f in (holding_out.for_search, holding_out.for_training))  # fmt: skip
+    assert (len(seen), len(held)) == (51, 50) and not set(seen) & set(held)
+
+
 def test_too_few_to_hold_out_are_all_searched_on():
     dataset = dataset_of(np.zeros((40, 1, 1, 1), np.uint8))
     assert len(holding_out.for_search(dataset).validation) == 40

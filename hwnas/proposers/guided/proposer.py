@@ -40,6 +40,7 @@ class Guided(Proposer):
     """
 
     directed = True
+    starts = 0  # for a subclass with a constructor of its own
 
     def __init__(self, initial: int = 5, optimism: float = 1.0, starts: int = 0) -> None:
         require(initial >= 2, f"proposer.initial must be 2 or more, not {initial}.")
@@ -74,7 +75,7 @@ class Guided(Proposer):
         self._told_inputs: list[Array] = []
         self._kernel, self._tuned_on = self._encode.prior, 0
         self._starts: dict[object, Choices] = {}
-        for ladder in self.space.ladders():
+        for ladder in self.space.ladders() if self.starts else ():
             if len(self._starts) == self.starts:
                 break
             if leaf := next(filter(problem.is_feasible, ladder), None):
