@@ -37,6 +37,7 @@ SCORE_KEYS = ("validation_float", "validation_int8", "fine_tuned")
 DEFAULT_EPOCHS = 30, 100
 LONG_TRAINING = {"lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.05}
 MOST_DECAY = 1.0
+SMALLEST_BATCH, BATCHES_AN_EPOCH = 32, 12
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
@@ -62,7 +63,8 @@ class FullTraining:
         optimizer: In place of `model.optimizer`.
         ranges: How each tensor's int8 range is chosen. Null is `least_loss`, which moves it from
             the tensor's `extremes` to where the network's answers change least.
-        min_steps: Sets the length on small data, where the epochs are null.
+        min_steps: Sets the length on small data, where the epochs are null. Batches are then
+            halved, down to 32, until an epoch has 12, since more repeats would only cost time.
         total_decay: Raises the 0.05 of `weight_decay` until the rate, times the decay, times the
             steps is this, so that a short training is held back as much as a long one.
     """
@@ -91,6 +93,13 @@ class FullTraining:
         require((self.weight_decay or 0) >= 0, "train.weight_decay must be 0 or more.")
         require(0 <= (self.label_smoothing or 0) < 1, "train.label_smoothing must lie in [0, 1).")
         require(self.batch_size >= 4, f"train.batch_size must be 4 or more: {self.batch_size}.")
+
+    def with_batches_for(self, examples: int) -> "FullTraining":
+        size = self.batch_size
+        if self.min_steps and self.epochs is None:
+            while size >= 2 * SMALLEST_BATCH and examples < BATCHES_AN_EPOCH * size:
+                size //= 2
+        return replace(self, batch_size=size)
 
     def resolved(self, recipe: Recipe, examples: int, changed: Collection[str]) -> "FullTraining":
         """With no null left. `changed` names the keys that were given for this training itself.
@@ -148,6 +157,8 @@ class FullEvaluator(RecipeEvaluator):
     ) -> None:
         self.teacher = teacher  # the name and licence of the one whose lessons `dataset` holds
         self.dataset, self.root, self._former = dataset, root.absolute(), former
+        if "train.batch_size" not in changed:
+            plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
         self.notes = [
             f"{key} has no effect here: the training takes train.{name}={getattr(plan, name)}."

@@ -104,3 +104,10 @@ def test_small_data_sets_the_length_and_the_decay_by_steps(examples, keys, epoch
     plan = FullTraining(images=2_000_000, min_steps=2500, total_decay=16, **keys)
     plan = plan.resolved(Recipe(Classifier(), TrainerTemplate(), Augmentation()), examples, ())
     assert (plan.epochs, plan.weight_decay) == (epochs, decay)
+
+
+def test_batches_shrink_only_where_steps_set_the_length():
+    sizes = [FullTraining(min_steps=9).with_batches_for(n).batch_size for n in (1536, 1535, 10)]
+    assert sizes == [128, 64, 32]
+    for plan in (FullTraining(), FullTraining(min_steps=9, epochs=3)):
+        assert plan.with_batches_for(10) == plan
