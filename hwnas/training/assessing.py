@@ -44,7 +44,7 @@ def measurements(
     leads, wrong = margins(logits), logits.argmax(1) != test.labels
     suspects = []
     for split, whole in (("train", dataset.train), ("validation", dataset.validation)):
-        described = whole if whole.beliefs is None else whole.subset(whole.beliefs.any(axis=1))
+        described = whole if whole.beliefs is None else whole.subset(whole.beliefs.sum(axis=1) > 0)
         some = described.divide(MAX_EXAMINED, 0, "suspects")[0]
         beliefs = model.chances(model.raw_logits(some)) if some.beliefs is None else some.beliefs
         suspects += _disputes(some, beliefs, names(split, some), model.classes, DISPUTED)
