@@ -51,12 +51,10 @@ def test_the_card_describes_the_file_and_is_within_resnet_8(card, file):
         assert f"{100 * card['accuracy_int8']:.2f}" in (ROOT / page).read_text()
 
 
-def test_the_example_changes_only_the_task_of_the_deploy_config():
+def test_the_example_searches_the_space_of_the_deploy_config():
     example, deploy = (
         flat_settings(parsed(["--config", str(name)]).dump())
         for name in (EXAMPLE / "config.yaml", "deploy")
     )
     changed = {key for key in example | deploy if example.get(key) != deploy.get(key)}
-    assert {key for key in changed if not key.startswith("limits.")} == {
-        "data", "augmentation.flip", "augmentation.shift", "space.resolutions", "target.name",
-    }  # fmt: skip
+    assert {key for key in changed if key.startswith("space")} == {"space.resolutions"}

@@ -5,5 +5,6 @@ from hwnas.training.classifier import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.full import FullTraining
 from hwnas.training.loss import CrossEntropy, Loss
+from hwnas.training.sureness import Sure
 
-__all__ = ["Batch", "Classifier", "CrossEntropy", "FullTraining", "Loss", "Proxy"]
+__all__ = ["Batch", "Classifier", "CrossEntropy", "FullTraining", "Loss", "Proxy", "Sure"]

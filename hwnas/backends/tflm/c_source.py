@@ -13,6 +13,7 @@ _INT8_ONLY: dict[OpKind, str] = {
     "depthwise": "DEPTHWISE_CONV_2D", "max_pool": "MAX_POOL_2D",
 }  # fmt: skip
 
+_UNCALIBRATED = {"margin": 0, "promise": "This card has no threshold, so every answer counts."}
 _HEADER = """\
 /* Written by hwnas. */
 #ifndef HWNAS_MODEL_H
@@ -114,6 +115,7 @@ def header(card: Mapping[str, Any], graph: Graph) -> str:
             " * round(255 * (value - BLACK) / (WHITE - BLACK)), clamped to 0 to 255."
         )
         levels = "".join(f"#define HWNAS_INPUT_{k.upper()} ({v!r}f)\n" for k, v in ends.items())
+    sure = card.get("sure", _UNCALIBRATED)
     return _HEADER.format(
         **contract | {key: literal(contract[key]) for key in ("colour", "resize")},
         rule=rule,
@@ -122,10 +124,8 @@ def header(card: Mapping[str, Any], graph: Graph) -> str:
         size=card["flash_bytes"],
         classes=len(card["classes"]),
         output=card["output"],
-        margin=card["sure"]["margin"],
-        promise=textwrap.fill(
-            card["sure"]["promise"], 96, initial_indent=" * ", subsequent_indent=" * "
-        ),
+        margin=sure["margin"],
+        promise=textwrap.fill(sure["promise"], 96, initial_indent=" * ", subsequent_indent=" * "),
         op_count=len(operators),
         kernels=", ".join(card["kernels"]),
         int8_registrations=_int8_registrations(graph),
