@@ -4,7 +4,8 @@
     bench_photos.py table
 
 A cell is one arm on one set with one seed. It runs on one core with an empty cache, and adds its
-result to results/photos.jsonl, unless that has it. WORK/hymenoptera must hold the ants and bees.
+result to results/photos.jsonl, unless that has it. Its seconds are those of the processor, so other
+work does not count. WORK/hymenoptera must hold the ants and bees.
 """
 
 import argparse
@@ -14,7 +15,6 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -43,12 +43,12 @@ ARMS = {
 SEEDS = ("seed_everything", "proxy.seed", "train.seed", "data.split_seed")
 
 
-def run_cell(arm: str, name: str, seed: int, work: Path, core: int) -> dict[str, object]:
-    """It runs a copy of the last commit, so that the checkout can be edited meanwhile."""
+def run_cell(arm: str, name: str, seed: int, work: Path, core: int, commit: str) -> dict:
+    """It runs a copy of a commit, so that the checkout can be edited meanwhile."""
     data, cell = prepared(name, work), work / "cells" / f"{arm}-{name}-{seed}"
     shutil.rmtree(cell, ignore_errors=True)
     cell.mkdir(parents=True)
-    commit = RELEASE if arm == "0.2.0" else "HEAD"
+    commit = RELEASE if arm == "0.2.0" else commit
     subprocess.run(["git", "-C", ROOT, "archive", commit, "-o", cell / "code.tar"], check=True)
     shutil.unpack_archive(cell / "code.tar", cell / "code")
     fit = ["fit", "--config=deploy", "--data=ImageFolder", f"--data.path={data}", "--run_dir=run"]
@@ -58,12 +58,12 @@ def run_cell(arm: str, name: str, seed: int, work: Path, core: int) -> dict[str,
     seconds = {}
     with (cell / "log").open("w") as log:
         for command in (fit, ["train", "run"], ["export", "run"]):
-            began = time.monotonic()
+            began = _processor_seconds()
             subprocess.run(
                 ["taskset", "-c", str(core), sys.executable, "-m", "hwnas", *command],
                 cwd=cell, env=variables, stdout=log, stderr=log, check=True,
             )  # fmt: skip
-            seconds[command[0]] = round(time.monotonic() - began)
+            seconds[command[0]] = round(_processor_seconds() - began)
     card = json.loads((cell / "run/export/card.json").read_text())
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     kept = ("architecture", "macs_count", "metric", "accuracy_int8")
@@ -72,6 +72,10 @@ def run_cell(arm: str, name: str, seed: int, work: Path, core: int) -> dict[str,
         result["conditions"] = json.loads(assessment.read_text())["conditions"]
         result |= {"teacher": bool(card["teacher"]), "sure": card["sure"]["basis"]}
     return result
+
+
+def _processor_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def stored() -> list[dict]:
@@ -121,13 +125,15 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--work", type=Path, default=Path("runs/photos"))
     parser.add_argument("--core", type=int, default=0)
+    parser.add_argument("--commit", default="HEAD")
     options = parser.parse_args()
     for seed in options.seeds:
         for name in options.sets:
             for arm in options.arms:
                 cell = {"arm": arm, "set": name, "seed": seed}
                 if not any(cell.items() <= other.items() for other in stored()):
-                    result = run_cell(arm, name, seed, options.work.absolute(), options.core)
+                    work = options.work.absolute()
+                    result = run_cell(arm, name, seed, work, options.core, options.commit)
                     with RESULTS.open("a") as file:
                         print(json.dumps(cell | result), file=file)
     print_results()
