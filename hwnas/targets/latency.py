@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from hwnas.architecture.graph import Graph
-from hwnas.backends.tflm.kernels import round_up
+from hwnas.backends.placement import round_up
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
 

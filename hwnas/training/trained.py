@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,14 @@ from torch import Tensor, nn
 
 from hwnas.architecture import Shape
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.backends.program import Program, program_of
+from hwnas.backends.reference import run_program
 from hwnas.data.dataset import Examples
 from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
-from hwnas.training.integer import run_integers
 
 MODEL, FORMAT_VERSION = "model.npz", 2
 BATCH_ELEMENTS = 50_000
@@ -50,6 +52,14 @@ class TrainedModel:
             -128, 127
         )
 
+    def inputs(self, images: Tensor) -> NDArray[np.int8]:
+        """As the device has them: quantized, and NHWC."""
+        return self.quantized(images.cpu()).permute(0, 2, 3, 1).numpy().astype(np.int8)
+
+    @cached_property
+    def program(self) -> Program:
+        return program_of(self.integers)
+
     def float_logits(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network((images.float() - self.offset) / self.scale)
         return logits
@@ -67,9 +77,7 @@ class TrainedModel:
         return np.asarray(softmax(raw_logits * self.integers.tensors[-1].scale, axis=1))
 
     def _run(self, images: Tensor) -> Tensor:
-        # A GPU's TF32 and transformed convolutions, or a caller's autocast, would round the sums.
-        with torch.autocast("cpu", enabled=False):
-            return run_integers(self.integers, self.quantized(images.cpu()))
+        return torch.from_numpy(run_program(self.program, self.inputs(images))).float()
 
     def test_scores(self, test: Examples, balanced: bool) -> tuple[float, float]:
         """Its accuracy in floats and in integers."""

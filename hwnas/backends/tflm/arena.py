@@ -1,22 +1,13 @@
 """Predicts TFLite Micro's arena: a head of planned activations, and a tail of bookkeeping."""
 
-from typing import NamedTuple
-
 from hwnas.architecture.graph import Graph
+from hwnas.backends.placement import Buffer, first_fit, round_up
 from hwnas.backends.tflm.file import ALIGNMENT
-from hwnas.backends.tflm.kernels import Kernels, round_up, scratch_requests
-
-
-class Buffer(NamedTuple):
-    """Alive from the operation numbered `first` to `last`, where 0 stands for filling the input."""
-
-    size: int
-    first: int
-    last: int
+from hwnas.backends.tflm.kernels import Kernels, scratch_requests
 
 
 def buffers(graph: Graph, kernels: Kernels) -> list[Buffer]:
-    """The activations, then what kernels ask for while they run."""
+    """The activations, then what kernels ask for while they run. Moment 0 fills the input."""
     last_use = {tensor: step for step, op in enumerate(graph, start=1) for tensor in op.inputs}
     shapes = [graph[0].input_shape, *(op.shape for op in graph)]
     wanted = [(shape.elements, i, last_use.get(i, i)) for i, shape in enumerate(shapes)]
@@ -27,16 +18,8 @@ def buffers(graph: Graph, kernels: Kernels) -> list[Buffer]:
 
 def head_bytes(graph: Graph, kernels: Kernels = "reference") -> int:
     """As TFLM's greedy planner: the largest (and latest) first, each in the lowest free gap."""
-    placed: list[tuple[int, Buffer]] = []
-    for buffer in sorted(buffers(graph, kernels), key=lambda buffer: buffer.size)[::-1]:
-        offset = 0
-        rivals = (p for p in placed if p[1].first <= buffer.last and buffer.first <= p[1].last)
-        for start, rival in sorted(rivals):
-            if start - offset >= buffer.size:
-                break
-            offset = max(offset, start + rival.size)
-        placed.append((offset, buffer))
-    return max(offset + buffer.size for offset, buffer in placed)
+    ordered = sorted(buffers(graph, kernels), key=lambda buffer: buffer.size)[::-1]
+    return first_fit([buffer] for buffer in ordered)[1]
 
 
 def arena_bytes(graph: Graph, kernels: Kernels = "reference") -> int:

@@ -7,6 +7,7 @@ hold. docs/deploy.md names the versions, and a test holds values that they gave.
 from typing import Literal
 
 from hwnas.architecture.graph import Graph, Op, OpKind
+from hwnas.backends.placement import round_up
 
 Kernels = Literal["reference", "cmsis-nn", "cmsis-nn-dsp", "cmsis-nn-helium", "esp-nn"]
 """CMSIS-NN is built for what the core has: no vector instructions, the DSP extension, or Helium."""
@@ -16,10 +17,6 @@ _WHOLE_INT8_INPUT, _WHOLE_INT16_INPUT = 40 * 1024, 48 * 1024
 _HELIUM_CHANNELS = 124  # that a depthwise kernel takes at a time
 # What CMSIS-NN's kernel for every type links beyond its int8 one, on a Cortex-M4.
 _EVERY_TYPE_BYTES = {"conv": 16_928, "depthwise": 8_608}
-
-
-def round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 def packed_kinds(graph: Graph) -> set[OpKind]:

@@ -1,0 +1,46 @@
+/* As host.c, on an emulated core. The file `measures` gets the first run's ticks and stack, and the
+ * bytes of the library's code and constants. */
+#include "model.h"
+
+enum { OPEN = 1, WRITE = 5, READ = 6, PAINTED_WORDS = 1024 };
+#define PAINT 0xdeadbeefu
+#define SYSTICK ((volatile uint32_t *)0xe000e010)
+
+extern char library_code[], library_constants[], library_end[];
+extern volatile uint32_t systick_wraps;
+int semihost(int operation, const void *arguments);
+
+static int8_t arena[MODEL_ARENA_BYTES] __attribute__((aligned(16)));
+
+static int call(int operation, uintptr_t a, uintptr_t b, uintptr_t c) {
+  const uintptr_t arguments[] = {a, b, c};
+  return semihost(operation, arguments);
+}
+
+#define OPENED(name, mode) (uintptr_t) call(OPEN, (uintptr_t)name, mode, sizeof name - 1)
+
+static __attribute__((noinline)) const int8_t *measured_run(uint32_t *measures) {
+  volatile uint32_t *top, *word;
+  __asm__ volatile("mov %0, sp" : "=r"(top));
+  for (word = top - PAINTED_WORDS; word != top; ++word) *word = PAINT;
+  SYSTICK[1] = 0xffffff, SYSTICK[2] = 0, systick_wraps = 0, SYSTICK[0] = 7;
+  const int8_t *const output = model_run(arena);
+  measures[0] = -SYSTICK[2] & 0xffffff, SYSTICK[0] = 0;
+  measures[0] += systick_wraps << 24;
+  for (word = top - PAINTED_WORDS; *word == PAINT;) ++word;
+  measures[1] = (uint32_t)(top - word) * 4;
+  return output;
+}
+
+int main(void) {
+  const uintptr_t inputs = OPENED("inputs", 1), outputs = OPENED("outputs", 5);
+  const uintptr_t report = OPENED("measures", 5);
+  uint32_t measures[4];
+  measures[2] = (uint32_t)(library_constants - library_code);
+  measures[3] = (uint32_t)(library_end - library_constants);
+  for (int count = 0; !call(READ, inputs, (uintptr_t)model_input(arena), MODEL_INPUT_BYTES); ++count) {
+    call(WRITE, outputs, (uintptr_t)measured_run(measures), MODEL_CLASSES);
+    if (count == 0) call(WRITE, report, (uintptr_t)measures, sizeof measures);
+  }
+  return 0;
+}

@@ -1,0 +1,21 @@
+/* Runs each input of the file `inputs` through the model, into the file `outputs`. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model.h"
+
+int main(void) {
+  FILE *const inputs = fopen("inputs", "rb"), *const outputs = fopen("outputs", "wb");
+  void *const arena = malloc(MODEL_ARENA_BYTES);
+  if (!inputs || !outputs || !arena) return 2;
+  for (int count = 0;; ++count) {
+    memset(arena, 0x5a + count, MODEL_ARENA_BYTES); /* nothing may depend on what was there */
+    if (fread(model_input(arena), MODEL_INPUT_BYTES, 1, inputs) != 1) break;
+    fwrite(model_run(arena), MODEL_CLASSES, 1, outputs);
+  }
+  const int wrong = model_self_test(arena);
+  if (wrong) fputs("Its self-test failed.\n", stderr);
+  free(arena);
+  return fclose(inputs) || fclose(outputs) || wrong;
+}

@@ -1,0 +1,28 @@
+/* A step of a pair of filters is four bytes: the first value of each, then the second of each. */
+#include "model_dot.h"
+
+#if MODEL_TUNED
+#define WEIGHTS          \
+  "ldr.w lr, [r1], #4\n" \
+  "sxtb16 r12, lr\n"     \
+  "sxtb16 lr, lr, ror #8\n"
+
+MODEL_NAKED const uint8_t *model_dot8(MODEL_IN_REGISTER const uint16_t *patches,
+                                      MODEL_IN_REGISTER const uint8_t *weights,
+                                      MODEL_IN_REGISTER int32_t *sums,
+                                      MODEL_IN_REGISTER int32_t steps,
+                                      MODEL_IN_REGISTER int32_t pairs) {
+  __asm__(MODEL_DOT("", 4, WEIGHTS MODEL_FIRST_PRODUCTS, WEIGHTS MODEL_PRODUCTS, 48, 16, ""));
+}
+#else
+MODEL_ONE_FILTER(one_filter, (int8_t)w[0], (int8_t)w[2])
+
+const uint8_t *model_dot8(const uint16_t *patches, const uint8_t *weights, int32_t *sums,
+                          int32_t steps, int32_t pairs) {
+  for (; pairs > 0; --pairs, weights += 4 * steps, sums += 8) {
+    one_filter(patches, patches + 8 * steps, weights, sums);
+    one_filter(patches, patches + 8 * steps, weights + 1, sums + 4);
+  }
+  return weights;
+}
+#endif

@@ -1,0 +1,34 @@
+/* As for 8 bits, but each half of a step's word is the first filter's weight plus 256 times the
+ * second's. Multiplying by the word as it is saves unpacking the second filter, whose sum comes out
+ * at the end. That is exact for sums of 24 bits, which hwnas has checked. */
+#include "model_dot.h"
+
+#if MODEL_TUNED
+#define WEIGHTS "ldr.w lr, [r1], #4\n sxtb16 r12, lr\n"
+#define APART(both, first) "sub " #both ", " #both ", " #first "\n asr " #both ", " #both ", #8\n"
+
+MODEL_NAKED const uint8_t *model_dot_paired(MODEL_IN_REGISTER const uint16_t *patches,
+                                            MODEL_IN_REGISTER const uint8_t *weights,
+                                            MODEL_IN_REGISTER int32_t *sums,
+                                            MODEL_IN_REGISTER int32_t steps,
+                                            MODEL_IN_REGISTER int32_t pairs) {
+  __asm__(MODEL_DOT("", 4, WEIGHTS MODEL_FIRST_PRODUCTS, WEIGHTS MODEL_PRODUCTS, 44, 16,
+                    APART(r8, r4) APART(r9, r5) APART(r10, r6) APART(r11, r7)));
+}
+#else
+/* The first filter's sign has borrowed from the second's byte. */
+#define FIRST(w) (int8_t)(w)[0]
+#define SECOND(w) (int8_t)((w)[1] + ((w)[0] >> 7))
+
+MODEL_ONE_FILTER(first_filter, FIRST(w), FIRST(w + 2))
+MODEL_ONE_FILTER(second_filter, SECOND(w), SECOND(w + 2))
+
+const uint8_t *model_dot_paired(const uint16_t *patches, const uint8_t *weights, int32_t *sums,
+                                int32_t steps, int32_t pairs) {
+  for (; pairs > 0; --pairs, weights += 4 * steps, sums += 8) {
+    first_filter(patches, patches + 8 * steps, weights, sums);
+    second_filter(patches, patches + 8 * steps, weights, sums + 4);
+  }
+  return weights;
+}
+#endif

@@ -1,0 +1,15 @@
+/* Each channel's mean over all pixels. One multiplier serves them all, and includes the division. */
+#include "model_kernels.h"
+
+void model_mean(const model_layer *layer, int8_t *arena, int32_t step) {
+  const int32_t channels = layer->input_channels;
+  const int32_t size = layer->input_height * layer->input_width * channels;
+  (void)step;
+  for (int32_t c = 0; c < channels; ++c) {
+    const int8_t *const input = arena + layer->input.at + c;
+    int32_t sum = 0, at = size - channels;
+    do sum += input[at];
+    while ((at -= channels) >= 0);
+    arena[layer->output.at + c] = model_rescale_any(sum, layer->channels, layer);
+  }
+}

@@ -1,0 +1,130 @@
+"""Writes a program as a folder of C, with the files that make it a package."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hwnas.backends.c.packing import Packed, pack
+from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
+from hwnas.backends.firmware import loader_of, renamed, renderer, source
+from hwnas.backends.program import Layer, Numbers, Program
+from hwnas.backends.reference import run_program
+
+_GENERATOR = 1664525  # of the self-test's example
+_EXAMPLES = 8
+
+
+def kernel_files(layers: Iterable[Layer], dots: Iterable[str | None]) -> list[str]:
+    """Those that these layers and inner loops need, without `model_` and `.c`."""
+    kinds = ("pool" if layer.kind.endswith("pool") else layer.kind for layer in layers)
+    return sorted({"kernels", *kinds, *filter(None, dots)})
+
+
+def library(program: Program, name: str, card: Mapping[str, Any] | None = None) -> dict[str, bytes]:
+    """By path; the header is last. A trained run's `card` adds its loaders, classes and decision."""
+    plan, render = schedule(program.layers), renderer(name)
+    packings = [*map(pack, program.layers, program.numbers)]
+    kernels = kernel_files(program.layers, (packed.dot for packed in packings))
+    copied = [f"model_{kernel}.c" for kernel in kernels] + ["model_kernels.h"]
+    copied += ["model_dot.h"] * ("convolution" in kernels)
+    copied += ["model_squares.h"] * ("depthwise" in kernels)
+    texts = {file: renamed(source(f"c/kernels/{file}"), name) for file in copied}
+    if card:
+        texts["model_loaders.c"] = renamed(source(loader_of(card)), name)
+    values = {
+        **_listing(program, packings, plan, name),
+        **_self_test(program),
+        "program": program,
+        "input": {"shape": program.input_shape, **asdict(program.input)},
+        "arena_bytes": plan.arena_bytes,
+        "card": card,
+        "name": name,
+    }
+    own = ["model.c", "model_weights.h", "model_self_test.c", *["model_classes.c"] * bool(card)]
+    values["sources"] = sorted(_path(f, name) for f in (*texts, *own) if f.endswith(".c"))
+    packaging = "CMakeLists.txt library.json library.properties zephyr/module.yml test/main.c"
+    for path in (*own, *packaging.split(), "examples/classify/classify.ino", "model.h"):
+        texts[path] = render(f"c/templates/{path.rpartition('/')[2]}.j2", **values)
+    return {_path(path, name): text.encode() for path, text in texts.items()}
+
+
+def _path(path: str, name: str) -> str:
+    return name + path.removeprefix("model") if path.startswith("model") else path
+
+
+def _listing(program: Program, packings: Sequence[Packed], plan: Schedule, name: str) -> dict[str, Any]:
+    layers, stages = [], []
+    for stage, scratch in zip(plan.stages, plan.scratch, strict=True):
+        for index in stage.layers:
+            layer, numbers, packed = program.layers[index], program.numbers[index], packings[index]
+            lines = [
+                _constants(index + 1, packed, name),
+                _tensors(plan, stage, index, packed) | {"scratch": scratch},
+                *_geometry(layer),
+                _ranges(layer, numbers, packed, name),
+            ]
+            fields = [" ".join(f".{k} = {v}," for k, v in line.items()) for line in lines if line]
+            title = f"{layer.kind.replace('_', ' ')} from {layer.input_shape} to {layer.shape}"
+            layers.append({"title": title, "fields": fields, "packed": packed})
+        calls = [{"kind": program.layers[i].kind, "number": i + 1} for i in stage.layers]
+        stages.append({"calls": calls, "steps": plan.steps(stage), "slides": plan.slides(stage)})
+    ends = {"input_offset": plan.places[0].offset, "output_offset": plan.places[len(layers)].offset}
+    return {"layers": layers, "stages": stages, **ends}
+
+
+def _constants(number: int, packed: Packed, name: str) -> dict[str, object]:
+    arrays = {k: f"{k}{number}" for k in ("weights", "channels") if getattr(packed, k) is not None}
+    return {**arrays, **({"dot": f"{name}_{packed.dot}"} if packed.dot else {})}
+
+
+def _tensors(plan: Schedule, stage: Stage, index: int, packed: Packed) -> dict[str, object]:
+    def located(tensor: int) -> str:
+        place: Place = plan.places[tensor]
+        above = place.slide and place.first_row * row_bytes(plan.layers[tensor - 1])
+        return f"{{{place.offset - above}, {place.slide}}}"
+
+    inputs, rows = plan.layers[index].inputs, stage.rows[index + 1]
+    operands = {k: located(inputs[i]) for k, i in zip(("input", "other"), packed.order, strict=False)}
+    return {**operands, "output": located(index + 1), "first_row": rows.first, "rows": rows.pace}
+
+
+def _geometry(layer: Layer) -> list[dict[str, object]]:
+    sides = "height", "width", "channels"
+    groups = {"input": layer.input_shape, "output": layer.shape}
+    lines: list[dict[str, object]] = [
+        {f"{group}_{side}": size for side, size in zip(sides, shape, strict=True)}
+        for group, shape in groups.items()
+    ]
+    window = {"kernel": layer.kernel, "stride": layer.stride}
+    lines.append({f"{k}_{sides[i]}": pair[i] for k, pair in window.items() for i in range(2)})
+    paddings = zip(("pad_top", "pad_left", "pad_front"), layer.padding, strict=True)
+    return [*lines, {side: size for side, size in paddings if size} | {"bits": layer.bits}]
+
+
+def _ranges(layer: Layer, numbers: Numbers, packed: Packed, name: str) -> dict[str, object]:
+    return {
+        "input_zero": numbers.input_zeros[0],
+        "output_zero": numbers.output_zero,
+        **dict(zip(("lowest", "highest"), numbers.limits, strict=True)),
+        "rescaling": f"{name.upper()}_RESCALE_{packed.rescaling}",
+    }
+
+
+def _self_test(program: Program) -> dict[str, Any]:
+    """Of a few noises, the one whose outputs differ most among themselves, since a softmax that is
+    sure would hide a fault."""
+    powers = np.cumprod(np.full(program.input_shape.elements, _GENERATOR, np.uint32), dtype=np.uint32)
+    increments = np.cumsum(np.r_[np.uint32(1), powers[:-1]], dtype=np.uint32)
+    recipes, inputs = [], []
+    for seed in range(_EXAMPLES):
+        calm = 1 << seed % 4
+        room = 128 - 128 // calm
+        middle = min(max(program.input.zero_point, -room), room) if seed % 2 else 0
+        noise = ((powers * np.uint32(seed) + increments) >> 24).astype(np.int64) - 128
+        inputs.append(np.trunc(noise / calm).astype(np.int64) + middle)
+        recipes.append({"seed": seed, "multiplier": _GENERATOR, "calm": calm, "middle": middle})
+    outputs = [run_program(program, one[None])[0] for one in inputs]
+    best = max(range(_EXAMPLES), key=lambda seed: len(set(outputs[seed].tolist())))
+    return recipes[best] | {"expected": outputs[best]}

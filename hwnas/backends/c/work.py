@@ -1,0 +1,136 @@
+"""Predicts the instructions that the kernels run: counts of their loops' turns, times a rate each.
+
+tools/fit_firmware_costs.py measures the rates, and the size of each file's code, into rates.json.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.resources import files
+from typing import Literal
+
+from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, plane, run_bytes, steps
+from hwnas.backends.program import Layer
+
+Core = Literal["m0plus", "m4", "m7", "m33"]
+Work = Counter[str]
+MEASURED = json.loads(files(__package__).joinpath("rates.json").read_bytes())
+_UNROLLED_STEPS = 16
+
+
+def instructions(work: Work, core: Core = "m4") -> float:
+    rates = MEASURED[core]["instructions"]
+    return float(sum(rates.get(name, 0) * count for name, count in work.items()))
+
+
+def planning_cost(layer: Layer, rows: int) -> float:
+    """Always on an M4, so that a model's C is the same for every core."""
+    return _planning_cost(layer._replace(inputs=()), rows)
+
+
+@lru_cache(maxsize=1 << 16)
+def _planning_cost(layer: Layer, rows: int) -> float:
+    whole, rest = divmod(layer.shape.height, rows)
+    return instructions(layer_work(layer, [rows] * whole + [rest] * (rest > 0)))
+
+
+def slide_work(times: int, moved: int, is_aligned: bool) -> Work:
+    kind = "moved_bytes" if is_aligned else "moved_odd_bytes"
+    return Counter({"copies": times, kind: times * moved} if moved else {})
+
+
+def layer_work(layer: Layer, batches: Sequence[int]) -> Work:
+    """`batches` has the rows of output that each call of its kernel makes."""
+    if layer.kind == "convolution":
+        return _convolution(layer, batches)
+    if layer.kind == "depthwise":
+        return _depthwise(layer, batches)
+    outputs = sum(batches) * layer.shape.width * layer.shape.channels
+    if layer.kind in ("max_pool", "average_pool"):
+        (height, width), channels = layer.kernel, layer.shape.channels
+        work = Counter(pool_pixels=outputs // channels)
+        words = channels // 4 * work["pool_pixels"] * (layer.kind == "max_pool")
+        for name, count in (("max_words", words), (layer.kind, outputs - 4 * words)):
+            work.update({name: count, f"{name}_taps": count * height * width})
+            work[f"{name}_rows"] = count * height
+        return work
+    if layer.kind == "add":
+        return Counter({"add_calls": len(batches), f"add_{_rescaling(layer)}": outputs})
+    if layer.kind in ("dense", "mean"):
+        reads = layer.macs or layer.input_shape.elements
+        return Counter({f"{layer.kind}_outputs": outputs, f"{layer.kind}_reads": reads})
+    return Counter({layer.kind: outputs})
+
+
+def _rescaling(layer: Layer) -> str:
+    return "relu" if layer.activation else "linear"
+
+
+def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
+    (height, width, filters), run, kernel_rows = layer.shape, run_bytes(layer), layer.kernel[0]
+    tiles = sum(-(-rows * width // LANES) for rows in batches)
+    pairs, count = tiles * -(-filters // 2), steps(layer)
+    (above, left), (below, right) = (
+        [-(-padding // stride) for padding, stride in zip(side, layer.stride, strict=False)]
+        for side in (layer.padding, layer.overhang)
+    )
+    inner_rows, inner_columns = max(height - above - below, 0), max(width - left - right, 0)
+    # Where rows are not whole tiles, one tile often holds the end of a row and the next one's start.
+    at_sides = bool(left) + bool(right) - 0.5 * bool(left and right and width % LANES)
+    edge_tiles = min(tiles, tiles * (1 - inner_rows / height) + inner_rows * at_sides)
+    blank = width * sum(
+        max(padding - row * layer.stride[0], 0)
+        for padding in (layer.padding[0], layer.overhang[0])
+        for row in range(max(above, below))
+    )
+    cut = (kernel_rows * height - blank // width) * (width - inner_columns)
+    copied = "cut_bytes" if layer.input_shape.channels % 4 == 0 else "cut_odd_bytes"
+    return Counter(
+        {
+            "convolution_calls": len(batches),
+            "tiles": tiles,
+            "patch_rows": tiles * kernel_rows,
+            "edge_patch_rows": round(edge_tiles * kernel_rows),
+            "patch_words": tiles * kernel_rows * -(-run // 4),
+            "blank_rows": blank,
+            "blank_bytes": blank * run,
+            "cut_rows": cut,
+            copied: cut * run,
+            "chunks": tiles * -(-filters // FILTERS_AT_ONCE),
+            f"pairs_{layer.bits}": pairs,
+            f"steps_{layer.bits}": pairs * (count + count % 2 * (layer.bits == 4)),
+            "loops": pairs * ((count - 1) // _UNROLLED_STEPS),
+            f"stores_{_rescaling(layer)}": tiles * filters,
+        }
+    )
+
+
+def _depthwise(layer: Layer, batches: Sequence[int]) -> Work:
+    (_, width, channels), (kernel_rows, kernel_width) = layer.shape, layer.kernel
+    planes = [plane(layer, rows) for rows in batches]
+    calls, rows = len(batches) * channels, sum(batches) * channels
+    padding_rows = layer.padding[0] + layer.overhang[0]
+    read = layer.input_shape.channels * (sum(height for height, _ in planes) - padding_rows)
+    work = Counter(
+        {
+            "depthwise_calls": len(batches),
+            "plane_values": sum(height * pitch for height, pitch in planes),
+            "planes": calls,
+            "filter_rows": calls * kernel_rows,
+            f"filter_taps_{layer.bits}": calls * kernel_rows * kernel_width,
+            "gathered_rows": read,
+            "gathered_fours": read * (layer.input_shape.width // 4),
+            "gathered_ones": read * (layer.input_shape.width % 4),
+        }
+    )
+    if layer.kernel in ((3, 3), (5, 5)) and layer.stride == (1, 1) and layer.activation:
+        name = f"square_{kernel_width}"
+        work.update({f"{name}_rows": rows, f"{name}_fours": rows * (width // 4)})
+        work.update({f"{name}_rest_{width % 4}": rows} if width % 4 else {})
+        return work
+    tiles = rows * -(-width // LANES)
+    work.update(any_rows=rows, any_tiles=tiles, any_tile_rows=tiles * kernel_rows)
+    work.update(any_pairs=tiles * kernel_rows * -(-kernel_width // 2))
+    work[f"any_{_rescaling(layer)}"] = rows * width
+    return work

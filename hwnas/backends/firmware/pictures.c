@@ -1,0 +1,121 @@
+/* From a camera's frame to the input tensor, as training prepared its pictures: an antialiased
+ * bilinear resize of the frame, or of its middle. It needs no memory but a little stack. */
+#include "model.h"
+
+#ifdef __GNUC__
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#else
+#define ALWAYS_INLINE static inline
+#endif
+
+#define PIXEL 65536L /* positions are in these parts of a pixel */
+#define LARGEST_SIDE 8192
+
+enum { GREY, RGB888, RGB565_LOW_FIRST, RGB565_HIGH_FIRST };
+
+/* The pixels along one side that make an output pixel. Their weights form a triangle, so each is
+ * the lower of two straight lines. */
+typedef struct {
+  long first, count, rising, falling, shift;
+  unsigned long total;
+} span;
+
+ALWAYS_INLINE unsigned long weight_at(const span *of, long along) {
+  const long rising = of->rising + along, falling = of->falling - along;
+  return (unsigned long)(rising < falling ? rising : falling) >> of->shift;
+}
+
+/* `step` is the size of an output pixel. The outputs lie in the middle of the side. */
+static void find_span(span *found, long index, long outputs, long step, long side) {
+  const long centre = ((side - 1) * PIXEL + (2 * index + 1 - outputs) * step) / 2;
+  const long reach = step > PIXEL ? step : PIXEL, last = (centre + reach - 1) / PIXEL;
+  found->first = centre < reach ? 0 : (centre - reach) / PIXEL + 1;
+  found->count = (last < side ? last + 1 : side) - found->first;
+  found->rising = reach - centre + found->first * PIXEL;
+  found->falling = 2 * reach - found->rising;
+  for (found->shift = 7; reach >> found->shift > 512;) ++found->shift;
+  found->total = 0;
+  for (long i = 0; i < found->count; ++i) found->total += weight_at(found, i * PIXEL);
+}
+
+ALWAYS_INLINE void sum_row(unsigned long *sums, const unsigned char *pixel, const span *across,
+                           int format) {
+  const long end = across->count * PIXEL;
+  unsigned long red = 0, green = 0, blue = 0;
+  long along = 0;
+  do {
+    const unsigned long weight = weight_at(across, along);
+    if (format == GREY) {
+      blue = green = red += weight * *pixel++;
+    } else if (format == RGB888) {
+      red += weight * pixel[0], green += weight * pixel[1], blue += weight * pixel[2];
+      pixel += 3;
+    } else {
+      const int high = format == RGB565_LOW_FIRST;
+      const unsigned value = (unsigned)pixel[high] << 8 | pixel[!high];
+      red += weight * (value >> 11), green += weight * (value >> 5 & 63);
+      blue += weight * (value & 31);
+      pixel += 2;
+    }
+  } while ((along += PIXEL) != end);
+  sums[0] = red, sums[1] = green, sums[2] = blue;
+}
+
+static void sample(signed char *out, const unsigned char *pixel, long row_bytes, const span *down,
+                   const span *across, int format) {
+  unsigned long red = 0, green = 0, blue = 0, sums[3];
+  int shift = 0; /* keeps the sums within 32 bits */
+  for (const unsigned long most = (1UL << 23) / down->total; across->total >> shift > most;) ++shift;
+  for (long y = 0; y < down->count; ++y) {
+    const unsigned char *const row = pixel + y * row_bytes;
+    if (format == GREY) sum_row(sums, row, across, GREY);
+    else if (format == RGB888) sum_row(sums, row, across, RGB888);
+    else if (format == RGB565_LOW_FIRST) sum_row(sums, row, across, RGB565_LOW_FIRST);
+    else sum_row(sums, row, across, RGB565_HIGH_FIRST);
+    const unsigned long weight = weight_at(down, y * PIXEL);
+    red += weight * (sums[0] >> shift), green += weight * (sums[1] >> shift);
+    blue += weight * (sums[2] >> shift);
+  }
+  if (format >= RGB565_LOW_FIRST) red = red / 31 * 255, green = green / 63 * 255, blue = blue / 31 * 255;
+  if (MODEL_INPUT_CHANNELS == 1) red = (red >> 8) * 77 + (green >> 8) * 150 + (blue >> 8) * 29;
+  const unsigned long total = (unsigned long)((unsigned long long)across->total * down->total >> shift);
+  sums[0] = red, sums[1] = green, sums[2] = blue;
+  for (int c = 0; c < MODEL_INPUT_CHANNELS; ++c) {
+    out[c] = (signed char)((int)((sums[c] + total / 2) / total) - 128);
+  }
+}
+
+static void load(signed char *out, const unsigned char *pixels, long width, long height, int format) {
+  const long bytes = format == GREY ? 1 : format == RGB888 ? 3 : 2;
+  const unsigned char black[3] = {0, 0, 0};
+  if (width < 1 || height < 1 || width > LARGEST_SIDE || height > LARGEST_SIDE) {
+    pixels = black, width = height = 1;
+  }
+  long step_x = width * PIXEL / MODEL_INPUT_WIDTH, step_y = height * PIXEL / MODEL_INPUT_HEIGHT;
+  if (MODEL_INPUT_CROPS) step_x = step_y = step_x < step_y ? step_x : step_y;
+  span down, across;
+  for (long y = 0; y < MODEL_INPUT_HEIGHT; ++y) {
+    find_span(&down, y, MODEL_INPUT_HEIGHT, step_y, height);
+    for (long x = 0; x < MODEL_INPUT_WIDTH; ++x, out += MODEL_INPUT_CHANNELS) {
+      find_span(&across, x, MODEL_INPUT_WIDTH, step_x, width);
+      sample(out, pixels + (down.first * width + across.first) * bytes, width * bytes, &down,
+             &across, format);
+    }
+  }
+}
+
+void model_load_rgb888(void *to, const unsigned char *pixels, int width, int height) {
+  load(MODEL_INPUT_OF(to), pixels, width, height, RGB888);
+}
+
+void model_load_rgb565(void *to, const unsigned char *pixels, int width, int height) {
+  load(MODEL_INPUT_OF(to), pixels, width, height, RGB565_LOW_FIRST);
+}
+
+void model_load_rgb565_be(void *to, const unsigned char *pixels, int width, int height) {
+  load(MODEL_INPUT_OF(to), pixels, width, height, RGB565_HIGH_FIRST);
+}
+
+void model_load_grey(void *to, const unsigned char *pixels, int width, int height) {
+  load(MODEL_INPUT_OF(to), pixels, width, height, GREY);
+}

@@ -1,0 +1,73 @@
+"""Runs a program in NumPy, with TFLite's own fixed-point arithmetic."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from hwnas.backends.fixed_point import Integers, scaled, softmax
+from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
+
+
+
+def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
+    """From quantized NHWC inputs to quantized outputs, a row for each."""
+    tensors = [inputs.astype(np.int64)]
+    for layer, numbers in zip(program.layers, program.numbers, strict=True):
+        operands = [tensors[t].reshape(-1, *layer.input_shape) for t in layer.inputs]
+        tensors.append(_operate(layer, numbers, operands).clip(*numbers.limits))
+    return tensors[-1].reshape(len(inputs), -1)
+
+
+def _operate(layer: Layer, numbers: Numbers, inputs: list[Integers]) -> Integers:
+    if numbers.multipliers is None or numbers.shifts is None:
+        return _without_rescaling(layer, numbers, inputs[0])
+    centred = [x - zero for x, zero in zip(inputs, numbers.input_zeros, strict=True)]
+    multipliers, shifts = numbers.multipliers, numbers.shifts
+    if layer.kind == "add":
+        a, b = (scaled(x << ADD_HEADROOM, multipliers[i], shifts[i]) for i, x in enumerate(centred))
+        sums, multipliers, shifts = a + b, multipliers[2], shifts[2]
+    elif layer.kind == "mean":
+        sums = centred[0].sum((1, 2), keepdims=True)
+    else:
+        sums = _weighted(layer, numbers, centred[0])
+    return scaled(sums, multipliers, shifts) + numbers.output_zero
+
+
+def _weighted(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
+    assert numbers.weights is not None
+    filters, channels = layer.shape.channels, layer.input_shape.channels
+    values = numbers.weights.astype(np.int64).reshape(filters, -1, *layer.kernel)
+    # Floats hold these integers exactly, and multiply far faster.
+    exact = np.float32 if 255 * abs(values).sum((1, 2, 3)).max() < 1 << 24 else np.float64
+    kernel = np.ascontiguousarray(values.transpose(2, 3, 1, 0), exact)
+    if layer.kind == "depthwise":
+        windows = _windows(layer, x.astype(exact).repeat(filters // channels, -1), 0)
+        sums = np.einsum("nyxijc,ijc->nyxc", windows, kernel[:, :, 0])
+    else:
+        sums = np.tensordot(_windows(layer, x.astype(exact), 0), kernel, 3)
+    return np.asarray(sums.astype(np.int64) + numbers.bias)
+
+
+def _without_rescaling(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
+    if numbers.weights is not None:
+        table = numbers.weights.astype(np.int64)
+        return table[x + 128] if layer.kind == "lookup" else softmax(x, table) - 128
+    if layer.kind == "pad":
+        sizes = zip(layer.padding, layer.input_shape, layer.shape, strict=True)
+        widths = [(0, 0), *((before, new - old - before) for before, old, new in sizes)]
+        return np.pad(x, widths, constant_values=numbers.output_zero)
+    if layer.kind == "max_pool":
+        return np.asarray(_windows(layer, x, -128).max((3, 4)))
+    sums, counts = (_windows(layer, y, 0).sum((3, 4)) for y in (x, np.ones_like(x[:1])))
+    return np.asarray(np.sign(sums) * ((abs(sums) + counts // 2) // counts))
+
+
+def _windows(layer: Layer, x: NDArray[Any], padding: int) -> NDArray[Any]:
+    """By example, row and column of the output, then row, column and channel of the window."""
+    if layer.is_padded:
+        sides = zip(layer.padding[:2], layer.overhang, strict=True)
+        x = np.pad(x, [(0, 0), *sides, (0, 0)], constant_values=padding)
+    windows = sliding_window_view(x, layer.kernel, (1, 2))[:, :: layer.stride[0], :: layer.stride[1]]
+    return np.moveaxis(windows[:, : layer.shape.height, : layer.shape.width], 3, -1)

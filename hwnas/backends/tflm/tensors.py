@@ -1,0 +1,105 @@
+"""The tensors of a `.tflite` file, checked as they are read. Nothing in the file is trusted."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tflite
+from numpy.typing import NDArray
+
+from hwnas.architecture import Shape
+from hwnas.backends.integer_model import Affine, Weights
+from hwnas.support.errors import require
+
+MAX_ELEMENTS, MAX_SIDE, MAX_PATCH = 1 << 22, 8192, 1 << 16
+MAX_WEIGHTS = 16_000_000
+_TYPES = {"INT8": np.int8, "INT4": np.uint8, "INT32": np.dtype("<i4"), "INT64": np.dtype("<i8")}
+
+
+def name_of(enumeration: type, value: int) -> str:
+    names = (name for name, code in vars(enumeration).items() if name.isupper() and code == value)
+    return next(names, f"number {value}")
+
+
+class Tensors:
+    def __init__(self, model: Any, graph: Any) -> None:
+        self._model, self._graph, self._weights_read = model, graph, 0
+
+    def dimensions(self, index: int) -> list[int]:
+        tensor = self._tensor(index)
+        require(0 < tensor.ShapeLength() <= 4, f"tensor {index} does not have 1 to 4 dimensions")
+        sizes: list[int] = tensor.ShapeAsNumpy().tolist()
+        require(min(sizes) > 0, f"tensor {index} has the shape {sizes}")
+        return sizes
+
+    def shape(self, index: int) -> Shape:
+        sizes = [1, 1, 1, *self.dimensions(index)][-4:]
+        require(sizes[0] == 1, f"tensor {index} has a batch of {sizes[0]}, not 1")
+        require(math.prod(sizes) <= MAX_ELEMENTS, f"tensor {index} has over {MAX_ELEMENTS:,} values")
+        return Shape(*sizes[1:])
+
+    def affine(self, index: int) -> Affine:
+        scales, zeros = self._quantization(index, "INT8")
+        require(len(scales) == 1 and -128 <= zeros[0] <= 127, f"tensor {index} has a damaged range")
+        require(scales[0] > 0, f"tensor {index} has a scale of 0")
+        return Affine(float(scales[0]), int(zeros[0]))
+
+    def indices(self, index: int) -> NDArray[np.int64]:
+        self._require_type(index, "INT32", "INT64")
+        values = self._data(index).astype(np.int64)
+        require(len(values) <= 8 and abs(values).max() <= MAX_ELEMENTS, f"tensor {index} is damaged")
+        return values
+
+    def weights(self, inputs: Sequence[int], rank: int, axis: int) -> tuple[Weights, int]:
+        """An operator's, in the file's layout, and their bits. `axis` is that of its outputs."""
+        index, sizes = inputs[1], self.dimensions(inputs[1])
+        scales, zeros = self._quantization(index, "INT8", "INT4")
+        require(not zeros.any(), "weights with a zero point are not supported")
+        require(len(sizes) == rank and len(scales) in (1, sizes[axis]), "its weights are damaged")
+        count, outputs, values = math.prod(sizes), sizes[axis], self._data(index)
+        bits = 4 if values.dtype == np.uint8 else 8
+        require(len(values) == -(-count * bits // 8), "its weights do not have their stated size")
+        require(count <= MAX_PATCH * outputs, f"an output has more than {MAX_PATCH:,} weights")
+        self._weights_read += count
+        require(self._weights_read <= MAX_WEIGHTS, f"the weights pass the limit of {MAX_WEIGHTS:,}")
+        if bits == 4:
+            values = np.stack([values << 4, values], 1).view(np.int8).ravel()[:count] >> 4
+        bias = np.zeros(outputs, np.int32)
+        if len(inputs) > 2 and inputs[2] >= 0:
+            self._require_type(inputs[2], "INT32")
+            bias = self._data(inputs[2])
+            require(len(bias) == outputs, "its bias does not fit its weights")
+        return Weights(values.reshape(sizes), scales, bias), bits
+
+    def _tensor(self, index: int) -> Any:
+        require(0 <= index < self._graph.TensorsLength(), f"there is no tensor {index}")
+        return self._graph.Tensors(index)
+
+    def _type(self, index: int) -> str:
+        return name_of(tflite.TensorType, self._tensor(index).Type())
+
+    def _require_type(self, index: int, *types: str) -> None:
+        advice = ". Convert the model to full-integer int8" * ("INT8" in types)
+        found = self._type(index)
+        require(found in types, f"tensor {index} is {found}, not {types[0]}{advice}")
+
+    def _quantization(self, index: int, *types: str) -> tuple[NDArray[np.float32], NDArray[Any]]:
+        self._require_type(index, *types)
+        stored = self._tensor(index).Quantization()
+        require(
+            stored and stored.ScaleLength() and stored.ZeroPointLength(),
+            f"tensor {index} is not quantized",
+        )
+        scales = stored.ScaleAsNumpy()
+        require(((scales >= 0) & (scales < 1e20)).all(), f"tensor {index} has a damaged scale")
+        require(((scales == 0) | (scales > 1e-30)).all(), f"tensor {index} has a damaged scale")
+        return scales, stored.ZeroPointAsNumpy()
+
+    def _data(self, index: int) -> NDArray[Any]:
+        tensor = self._tensor(index)
+        require(not tensor.Sparsity(), "sparse weights are not supported")
+        require(tensor.Buffer() < self._model.BuffersLength(), f"tensor {index} has no buffer")
+        buffer = self._model.Buffers(tensor.Buffer())
+        require(buffer.DataLength(), f"tensor {index} is not a constant")
+        return np.frombuffer(buffer.DataAsNumpy(), _TYPES[self._type(index)])

@@ -1,0 +1,84 @@
+"""The C library on an emulated Cortex-M, against TFLite Micro with CMSIS-NN.
+
+    bench_firmware.py [--core m4] [--layers] [--option=-Os]
+
+It needs arm-none-eabi-gcc and qemu-system-arm, and HWNAS_TEST_DATA for MLPerf Tiny's files.
+"""
+
+import argparse
+from statistics import geometric_mean
+from typing import get_args
+
+import numpy as np
+from common import ROOT, data_file, print_table
+
+from hwnas.backends.c.library import library
+from hwnas.backends.c.schedule import schedule
+from hwnas.backends.c.toolchain import MACHINES, built
+from hwnas.backends.c.work import Core
+from hwnas.backends.program import Kind, Program
+from hwnas.backends.reference import run_program
+from hwnas.backends.tflm.reader import read_program
+
+# Instructions and arena of TFLite Micro with CMSIS-NN, on the same emulated M4.
+MODELS = {
+    "examples/cifar10": (lambda: ROOT / "examples/cifar10/model.tflite", 19.00e6, 43_444),
+    "ResNet-8": (lambda: data_file("models/resnet8_int8.tflite"), 29.73e6, 54_996),
+    "DS-CNN": (lambda: data_file("models/dscnn_int8.tflite"), 7.69e6, 22_820),
+}
+
+
+def noise(program: Program) -> np.ndarray:
+    return np.random.default_rng(0).integers(-128, 128, (1, *program.input_shape), np.int8)
+
+
+def by_layer(program: Program, core: Core, *options: str) -> np.ndarray:
+    """Each layer's instructions. Sliding rows between the calls is not counted."""
+    probe = {"profile.c": (ROOT / "tools/firmware_profile.c").read_bytes()}
+    wrapped = ["main", *(f"model_{kind}" for kind in get_args(Kind))]
+    with built(library(program, "model") | probe) as build:
+        build.emulated(noise(program), core, *options, *(f"-Wl,--wrap={f}" for f in wrapped))
+        return np.fromfile(build.folder / "profile", "<u4") * 1000.0 / MACHINES[core].mhz
+
+
+def print_layers(program: Program, counts: np.ndarray) -> None:
+    rows = [
+        [
+            layer.kind, layer.input_shape, layer.shape, "x".join(map(str, layer.kernel)),
+            f"{count:,.0f}", f"{count / (layer.macs or layer.input_shape.elements):.2f}",
+        ]
+        for layer, count in zip(program.layers, counts, strict=True)
+    ]  # fmt: skip
+    print_table(["Layer", "From", "To", "Kernel", "Instructions", "A MAC, or an input"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--core", choices=MACHINES, default="m4")
+    parser.add_argument("--layers", action="store_true", help="Also print each layer's count.")
+    parser.add_argument("--option", action="append", default=[], help="For the compiler.")
+    options = parser.parse_args()
+    rows, shares = [], []
+    for name, (path, their_instructions, their_ram) in MODELS.items():
+        program = read_program(path().read_bytes())
+        with built(library(program, "model")) as build:
+            run = build.emulated(noise(program), options.core, *options.option)
+        assert (run.outputs == run_program(program, noise(program))).all()
+        ram = schedule(program.layers).arena_bytes + run.stack_bytes
+        shares.append(run.instructions / their_instructions)
+        rows.append(
+            [
+                name, f"{run.instructions / 1e6:.2f}M", f"{shares[-1]:.3f}", f"{ram:,}",
+                f"{ram / their_ram:.2f}", run.stack_bytes, f"{run.code_bytes:,}",
+                f"{run.code_bytes + run.constant_bytes:,}",
+            ]
+        )  # fmt: skip
+        if options.layers:
+            print_layers(program, by_layer(program, options.core, *options.option))
+    titles = "Model, Instructions, Of TFLM's on an M4, RAM, Of TFLM's, Stack in it, Code, Flash"
+    print_table(titles.split(", "), rows)
+    print(f"The geometric mean of the instructions' shares is {geometric_mean(shares):.3f}.")
+
+
+if __name__ == "__main__":
+    main()
