@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwnas.api.ask_and_tell import Search
+    from hwnas.api.compiling import compile as compile
     from hwnas.api.exporting import export
     from hwnas.api.fitting import fit
     from hwnas.api.inspecting import inspect
@@ -38,6 +39,7 @@ _HOMES = {
     "Search": "api.ask_and_tell",
     "Summary": "runs.summary",
     "Trial": "trials.trial",
+    "compile": "api.compiling",  # not in `__all__`, where a star import would hide the builtin
     "export": "api.exporting",
     "fit": "api.fitting",
     "inspect": "api.inspecting",
@@ -60,7 +62,7 @@ if not TYPE_CHECKING:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *_HOMES})
 
 
 # Where release 0.2.0 defined public names. Programs and stored configs may still say so.

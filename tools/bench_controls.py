@@ -15,6 +15,7 @@ from hwnas.api.exporting import described, measured
 from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.api.training import USED, stored_model, train_all
 from hwnas.architecture import Architecture
+from hwnas.backends.tflm.file import serialize
 from hwnas.cli.arguments import key_values
 from hwnas.executors import Processes, Serial
 from hwnas.trials.limits import Limits
@@ -34,7 +35,8 @@ def reference(run: FinishedRun, args: argparse.Namespace) -> None:
         training.evaluate(Candidate({"trial": "reference"}, {}, architecture), args.cores)
     trained = stored_model(run.folder, training.folder(architecture).name)
     card = described(trained, run.target, Limits(), data.dataset, data.resize)
-    card |= measured(trained, run.target.back_end(), data.test_split, data.dataset.balanced_metric)
+    files = {run.target.back_end(): {"model.tflite": serialize(trained.integers)}}
+    card |= measured(trained, files, card, data.test_split, data.dataset.balanced_metric)
     print(training.scores(architecture))
     print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
 

@@ -70,7 +70,7 @@ def main() -> None:
             [
                 name, f"{run.instructions / 1e6:.2f}M", f"{shares[-1]:.3f}", f"{ram:,}",
                 f"{ram / their_ram:.2f}", run.stack_bytes, f"{run.code_bytes:,}",
-                f"{run.code_bytes + run.constant_bytes:,}",
+                f"{run.flash_bytes:,}",
             ]
         )  # fmt: skip
         if options.layers:

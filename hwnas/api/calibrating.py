@@ -7,14 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from hwnas.architecture.graph import Graph, lower
-from hwnas.backends.integer_model import untrained
+from hwnas.backends.base import Runtime
+from hwnas.backends.c.library import library
+from hwnas.backends.firmware import DEFAULT_NAME
+from hwnas.backends.integer_model import untrained, with_trained_ranges
+from hwnas.backends.program import program_of
 from hwnas.backends.tflm.c_source import byte_array
 from hwnas.backends.tflm.file import OPERATORS, serialize
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
 from hwnas.support.sheets import read_sheet
-from hwnas.targets.board import Board
+from hwnas.targets.board import DEFAULT_BOARD, Board
 from hwnas.targets.latency import LatencyModel, held_out_error, work_matrix
 from hwnas.targets.probes import choose_probes
 from hwnas.trials.limits import Limits
@@ -31,13 +35,17 @@ class Probes:
     folder: Path
     count: int
     arena_kb: float
-    operators: Sequence[str]
+    operators: Sequence[str]  # for TFLite Micro's resolver; the C library needs none
 
     def __repr__(self) -> str:
+        form, call, advice = "each as a C library", "model_run()", ""
+        if self.operators:
+            form, call = "as .tflite and as C arrays", "Invoke()"
+            advice = f"\nRegister these operators: {', '.join(self.operators)}."
         return (
-            f"Wrote {self.count} probe models to {self.folder}, as .tflite and as C arrays. An "
-            f"arena of {self.arena_kb + 0.5:.0f} KiB holds any of them.\nRegister these operators: "
-            f"{', '.join(self.operators)}.\n\nNext:\n  Time one Invoke() of each on the device, "
+            f"Wrote {self.count} probe models to {self.folder}, {form}. An arena of "
+            f"{self.arena_kb + 0.5:.0f} KiB holds any of them.{advice}\n\nNext:\n"
+            f"  Time one {call} of each on the device, "
             f"and enter the milliseconds in {self.folder / TIMINGS}\n"
             f"  Then run: hwnas calibrate {quoted(self.folder)}"
         )
@@ -72,6 +80,7 @@ def calibrate(
     flash_kb: float | None = None,
     probes: int | None = None,
     timings: Path | None = None,
+    runtime: Runtime | None = None,
 ) -> Probes | LatencyFit:
     own = {name: kb for name, kb in (("ram_kb", ram_kb), ("flash_kb", flash_kb)) if kb is not None}
     if timings or (folder / MANIFEST).exists():
@@ -79,10 +88,10 @@ def calibrate(
             probes is None and not own,
             f"The probes in {folder} are already chosen. For others, name a new folder.",
         )
-        return _fit(folder, timings or folder / TIMINGS)
+        return _fit(folder, timings or folder / TIMINGS, runtime)
     for name, kb in own.items():
         require(kb > 0, f"--{name} must be above 0, not {kb:g}.")
-    target = Board(board) if board else Board()
+    target = Board(board or DEFAULT_BOARD, runtime=runtime or "tflm")
     limits = Limits({**target.limits, **own, "latency_ms": MAX_PROBE_MS})
     return _write_probes(folder, target, limits, 30 if probes is None else probes)
 
@@ -99,21 +108,33 @@ def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Pro
     probes = {f"probe_{i:02}": probe for i, probe in enumerate(chosen)}
     folder.mkdir(parents=True, exist_ok=True)
     for name, probe in probes.items():
-        write_atomically(folder / f"{name}.tflite", file := serialize(untrained(lower(probe))))
-        write_atomically(folder / f"{name}.cc", byte_array("hwnas_model", file))
+        for path, content in _probe_files(name, lower(probe), board.runtime).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / path, content)
     write_atomically(folder / TIMINGS, "probe,latency_ms\n" + "".join(f"{n},\n" for n in probes))
     manifest = {
+        "runtime": board.runtime,
         "probes": {name: str(probe) for name, probe in probes.items()},
         "architectures": {name: probe.as_data() for name, probe in probes.items()},
     }
     write_versioned(folder / MANIFEST, FORMAT_VERSION, manifest)
-    arena_kb = max(board.back_end().device_arena_bytes(lower(probe)) for probe in chosen) / 1024
-    used = sorted({OPERATORS[op.kind].name for probe in probes.values() for op in lower(probe)})
-    return Probes(folder, count, arena_kb, used)
+    arena_kb = max(board.estimate(probe)["ram_kb"] for probe in chosen)
+    used = sorted({OPERATORS[op.kind].name for probe in chosen for op in lower(probe)})
+    return Probes(folder, count, arena_kb, used if board.runtime == "tflm" else ())
 
 
-def _fit(folder: Path, path: Path) -> LatencyFit:
+def _probe_files(name: str, graph: Graph, runtime: Runtime) -> Mapping[str, bytes | str]:
+    if runtime == "c":
+        files = library(program_of(with_trained_ranges(untrained(graph))), DEFAULT_NAME)
+        return {f"{name}/{path}": content for path, content in files.items()}
+    file = serialize(untrained(graph))
+    return {f"{name}.tflite": file, f"{name}.cc": byte_array("hwnas_model", file)}
+
+
+def _fit(folder: Path, path: Path, named: Runtime | None) -> LatencyFit:
     stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")
+    runtime: Runtime = "c" if stored.get("runtime") == "c" else "tflm"
+    require(named in (None, runtime), f"The probes in {folder} are for --runtime={runtime}.")
     try:
         listed = stored.get("architectures", stored["probes"])
         probes = {name: lower(upgrades.architecture(one)) for name, one in listed.items()}
@@ -126,9 +147,9 @@ def _fit(folder: Path, path: Path) -> LatencyFit:
         "Enter each probe's milliseconds under latency_ms.",
     )
     graphs, times = [probes[name] for name in timings], np.array(list(timings.values()))
-    error = held_out_error(work_matrix(graphs), times)
+    error = held_out_error(work_matrix(graphs, runtime), times)
     macs = np.array([[sum(op.macs for op in graph)] for graph in graphs], dtype=np.float64)
-    model = LatencyModel.fit(graphs, times.tolist())
+    model = LatencyModel.fit(graphs, times.tolist(), runtime)
     model.save(folder / MODEL)
     worst = max(timings, key=lambda name: abs(np.log(model(probes[name]) / timings[name])))
     from_macs = held_out_error(macs, times)

@@ -1,9 +1,9 @@
 """A back end is one way to run a model on a device: it prices, writes and verifies it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +21,15 @@ class Price:
 
 @dataclass(frozen=True)
 class Verification:
-    logits: NDArray[np.int8]
-    arena_used_bytes: int
+    logits: NDArray[np.int8] | None  # None where the runtime is not installed
+    entries: Mapping[str, Any]  # for the card
+
+
+Runtime = Literal["tflm", "c"]
 
 
 class Backend(ABC):
-    runtime: str
-    """What `verify` runs the model in."""
+    runtime: Runtime
 
     @abstractmethod
     def estimate(self, graph: Graph) -> Price:
@@ -42,10 +44,16 @@ class Backend(ABC):
 
     @abstractmethod
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
-        """By name. The last is one without which the others do not build."""
+        """By path. The last is one without which the others do not build. The card's `name`, if
+        any, begins their symbols."""
 
     @abstractmethod
     def verify(
-        self, model: IntegerModel, batches: Iterable[NDArray[np.int8]]
-    ) -> Verification | None:
-        """Runs quantized NHWC inputs through the real runtime. None where it is not installed."""
+        self,
+        files: Mapping[str, bytes],
+        card: Mapping[str, Any],
+        inputs: NDArray[np.int8],
+        expected: NDArray[np.int64],
+    ) -> Verification:
+        """Runs its own files on quantized NHWC inputs in the real runtime, and raises an error
+        unless they give the integer model's logits."""

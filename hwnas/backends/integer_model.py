@@ -56,3 +56,12 @@ def untrained(graph: Graph) -> IntegerModel:
                 rng.integers(-100, 100, channels, dtype=np.int32),
             )
     return IntegerModel(graph, [Affine(1 / 32, 0)] * (len(graph) + 1), weights)
+
+
+def with_trained_ranges(model: IntegerModel) -> IntegerModel:
+    """A ReLU's output starts at -128, as after training. The C kernels are faster for that."""
+    tensors = [model.tensors[0]]
+    for op, own in zip(model.graph, model.tensors[1:], strict=True):
+        is_pooled = op.kind in ("max_pool", "avg_pool")
+        tensors.append(tensors[op.inputs[0]] if is_pooled else Affine(own.scale, -128 * op.relu))
+    return IntegerModel(model.graph, tensors, model.weights)

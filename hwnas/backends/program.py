@@ -1,5 +1,5 @@
-"""A model as the integer arithmetic that runs it. hwnas's own graphs and other people's TFLite files
-both lower to this."""
+"""A model as the integer arithmetic that runs it. hwnas's own graphs and other people's TFLite
+files both lower to this."""
 
 import math
 from collections.abc import Sequence
@@ -91,9 +91,9 @@ class Program:
 def layers_of(graph: Graph) -> tuple[Layer, ...]:
     return tuple(
         Layer(
-            _KINDS[op.kind], op.inputs, op.input_shape, op.shape, (op.kernel,) * 2, (op.stride,) * 2,
-            (op.padding[2], op.padding[0], 0), 4 if op.weights and op.bits == 4 else 8,
-            "relu" if op.relu else None,
+            _KINDS[op.kind], op.inputs, op.input_shape, op.shape, (op.kernel,) * 2,
+            (op.stride,) * 2, (op.padding[2], op.padding[0], 0),
+            4 if op.weights and op.bits == 4 else 8, "relu" if op.relu else None,
         )
         for op in graph
     )  # fmt: skip

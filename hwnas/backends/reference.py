@@ -10,7 +10,6 @@ from hwnas.backends.fixed_point import Integers, scaled, softmax
 from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
 
 
-
 def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
     """From quantized NHWC inputs to quantized outputs, a row for each."""
     tensors = [inputs.astype(np.int64)]
@@ -41,7 +40,7 @@ def _weighted(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
     values = numbers.weights.astype(np.int64).reshape(filters, -1, *layer.kernel)
     # Floats hold these integers exactly, and multiply far faster.
     exact = np.float32 if 255 * abs(values).sum((1, 2, 3)).max() < 1 << 24 else np.float64
-    kernel = np.ascontiguousarray(values.transpose(2, 3, 1, 0), exact)
+    kernel: NDArray[Any] = np.ascontiguousarray(values.transpose(2, 3, 1, 0), exact)
     if layer.kind == "depthwise":
         windows = _windows(layer, x.astype(exact).repeat(filters // channels, -1), 0)
         sums = np.einsum("nyxijc,ijc->nyxc", windows, kernel[:, :, 0])
@@ -69,5 +68,7 @@ def _windows(layer: Layer, x: NDArray[Any], padding: int) -> NDArray[Any]:
     if layer.is_padded:
         sides = zip(layer.padding[:2], layer.overhang, strict=True)
         x = np.pad(x, [(0, 0), *sides, (0, 0)], constant_values=padding)
-    windows = sliding_window_view(x, layer.kernel, (1, 2))[:, :: layer.stride[0], :: layer.stride[1]]
+    windows = sliding_window_view(x, layer.kernel, (1, 2))[
+        :, :: layer.stride[0], :: layer.stride[1]
+    ]
     return np.moveaxis(windows[:, : layer.shape.height, : layer.shape.width], 3, -1)

@@ -11,6 +11,7 @@ Sizes are in KiB. The arena and the model get what is left after these reserves:
   target.app_flash_kb      an eighth of the flash
   target.runtime_flash_kb  64, for TFLite Micro's code
 The arena holds the scratch memory of target.kernels: ESP-NN on an lx7, and otherwise CMSIS-NN.
+On a Cortex-M, --target.runtime=c needs no interpreter, so the model also gets its flash.
 Latencies are rough, from published timings of other boards: hwnas calibrate fits your own.
 
 Use one:   hwnas fit --config deploy --target.name=nrf52840

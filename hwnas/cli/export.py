@@ -14,5 +14,6 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--out", type=Path, help="The folder to write. Default: RUN/export.")
     parser.add_argument("--trial", type=int, help="A trained trial. Default: the winner.")
+    parser.add_argument("--name", help="Begins every C symbol, so that two models link together.")
     options, overrides = parser.parse_run_and_keys(arguments)
     print(hwnas.export(overrides=overrides, **vars(options)))

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -14,7 +14,7 @@ def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) 
     folder is swapped. Otherwise the old files all leave before the new ones come, in the order of
     `files`. After an error, the old ones are back."""
     folder = folder.resolve()
-    present = {path.name for path in folder.iterdir()} if folder.exists() else set()
+    present = present_files(folder, [*files, *earlier])
     home = folder.parent if present <= {*earlier} and _can_be_swapped(folder) else folder
     prefix = f".{folder.name}.draft-"
     for stale in (*folder.parent.glob(".*.draft-*"), *folder.glob(".*.draft-*")):
@@ -24,11 +24,10 @@ def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) 
     draft = home / f"{prefix}{os.getpid()}"
     new, old = draft / "new", draft / "old"
     try:
-        new.mkdir(parents=True)
         for name, content in files.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         if home == folder:
-            old.mkdir()
             leaving = [name for name in [*files, *earlier] if name in present]
             moves = [(folder / name, old / name) for name in reversed(dict.fromkeys(leaving))]
             moves += [(new / name, folder / name) for name in files]
@@ -36,6 +35,7 @@ def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) 
             moves = [(folder, old)] * folder.exists() + [(new, folder)]
         with ExitStack() as undo:
             for source, destination in moves:
+                destination.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(destination)
                 undo.callback(destination.replace, source)
             undo.pop_all()
@@ -43,9 +43,26 @@ def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) 
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def present_files(folder: Path, wanted: Collection[str]) -> set[str]:
+    """The paths of all that it holds. It looks only into the subfolders that `wanted` files lie in,
+    and any other counts as one file."""
+    inner = {parent.as_posix() for name in wanted for parent in PurePosixPath(name).parents}
+    found, waiting = set(), [folder] if folder.exists() else []
+    while waiting:
+        for path in waiting.pop().iterdir():
+            name = path.relative_to(folder).as_posix()
+            if name in inner and path.is_dir() and not path.is_symlink():
+                waiting.append(path)
+            else:
+                found.add(name)
+    return found
+
+
 def _can_be_swapped(folder: Path) -> bool:
     if not folder.exists():
         return True
     return (
-        folder != Path.cwd() and not os.path.ismount(folder) and os.access(folder.parent, os.W_OK)
+        not Path.cwd().is_relative_to(folder)
+        and not os.path.ismount(folder)
+        and os.access(folder.parent, os.W_OK)
     )

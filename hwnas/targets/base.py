@@ -1,9 +1,11 @@
 """A target says what an architecture costs on some hardware."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from hwnas.architecture import Architecture
 from hwnas.backends.base import Backend
+from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.tflm.backend import Tflm
 from hwnas.support.parts import Part
@@ -32,6 +34,10 @@ class Target(Part, ABC):
     def back_end(self) -> Backend:
         """What runs a model on this hardware."""
         return Tflm()
+
+    def back_ends(self) -> Sequence[Backend]:
+        """Those whose files an export holds, with `back_end` first."""
+        return self.back_end(), CLibrary()
 
     @property
     def limits(self) -> Costs:

@@ -1,17 +1,18 @@
-"""Microcontroller boards that run TFLite Micro."""
+"""Microcontroller boards, which run TFLite Micro or the C library."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import Graph, lower
-from hwnas.backends.base import Price
+from hwnas.backends.base import Backend, Price, Runtime
+from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.integer_model import IntegerModel, untrained
 from hwnas.backends.tflm.arena import kernel_scratch_bytes
 from hwnas.backends.tflm.backend import Tflm
 from hwnas.backends.tflm.kernels import Kernels
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 from hwnas.targets import esp32
 from hwnas.targets.base import KB, Target
 from hwnas.targets.latency import LatencyModel
@@ -40,7 +41,9 @@ BOARDS = {
 }
 # Fitted to MLPerf Tiny's published timings, as docs/deploy.md describes.
 M4_CYCLES = {"conv_macs": 5.4, "pointwise_macs": 5.4, "depthwise_macs": 5.4, "outputs": 120.0}
-CYCLES_AGAINST_M4 = {"m0plus": 1.26, "m4": 1.0, "m7": 0.6, "m33": 0.83, "lx7": 1.0}
+CYCLES_AGAINST_M4 = {"m0plus": 3.4, "m4": 1.0, "m7": 0.6, "m33": 0.83, "lx7": 1.0}
+FORMER_CYCLES_AGAINST_M4 = CYCLES_AGAINST_M4 | {"m0plus": 1.26}  # with which `reserve` runs resume
+RUNTIME_FLASH_KB = 64.0
 DEFAULT_BOARD = "stm32f401re"
 
 
@@ -61,6 +64,8 @@ class Board(Target):
         latency_model: A `latency.json` from `hwnas calibrate`, in place of the built-in model.
         kernels: Those that TFLite Micro is built with. Null is `esp-nn` on an `lx7`, and otherwise
             `cmsis-nn`. `reserve` is for others: the reference kernels' arena, plus `scratch_kb`.
+        runtime: What runs the model, and so sets its costs: TFLite Micro, or the C library that
+            export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`.
     """
 
     def __init__(
@@ -72,10 +77,11 @@ class Board(Target):
         flash_kb: float | None = None,
         app_ram_kb: float | None = None,
         app_flash_kb: float | None = None,
-        runtime_flash_kb: float = 64.0,
+        runtime_flash_kb: float = RUNTIME_FLASH_KB,
         scratch_kb: float | None = None,
         latency_model: str | None = None,
         kernels: Literal["cmsis-nn", "esp-nn", "reference", "reserve"] | None = None,
+        runtime: Runtime = "tflm",
     ) -> None:
         require(name, "target.name is empty. Name a board that `hwnas boards` lists, or your own.")
         given = {"core": core, "mhz": mhz, "ram_kb": ram_kb, "flash_kb": flash_kb}
@@ -99,7 +105,10 @@ class Board(Target):
             kernels != "esp-nn" or board.core == "lx7",
             f"target.kernels=esp-nn is for the ESP32-S3's lx7 core, and this one is {board.core}.",
         )
-        self.kernels, self._scratch_kb = kernels, scratch_kb
+        self.kernels, self._scratch_kb, self.runtime = kernels, scratch_kb, runtime
+        if runtime == "c":
+            self._check_for_c(runtime_flash_kb)
+            runtime_flash_kb = 0
         self._app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
         app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
         require(
@@ -115,6 +124,29 @@ class Board(Target):
             f"takes {app_flash_kb:g} and .runtime_flash_kb {runtime_flash_kb:g}.",
         )
         self._calibrated = LatencyModel.load(latency_model) if latency_model else None
+        if self._calibrated and (timed := self._calibrated.runtime) != runtime:
+            raise HwnasError(
+                f"{latency_model} holds timings of target.runtime={timed}, not {runtime}. Time "
+                f"the probes of hwnas calibrate --runtime={runtime}, or leave the file out."
+            )
+
+    def _check_for_c(self, runtime_flash_kb: float) -> None:
+        require(
+            self.specification.core != "lx7",
+            "target.runtime=c is for Cortex-M cores. On the ESP32-S3, TFLite Micro's vector "
+            "kernels are faster: use target.runtime=tflm.",
+        )
+        given = {
+            "kernels": self.kernels is not None,
+            "scratch_kb": self._scratch_kb is not None,
+            "runtime_flash_kb": runtime_flash_kb not in (RUNTIME_FLASH_KB, 0),
+        }
+        for key, is_given in given.items():
+            require(not is_given, f"target.{key} is for TFLite Micro, not for target.runtime=c.")
+
+    @property
+    def _reserves(self) -> bool:
+        return self.kernels == "reserve" and self.runtime == "tflm"
 
     def file_contents(self) -> Mapping[str, object]:
         return {"latency_model": self._calibrated.ms_per_unit} if self._calibrated else {}
@@ -123,7 +155,7 @@ class Board(Target):
     def scratch_kb(self) -> float:
         if self._scratch_kb is not None:
             return self._scratch_kb
-        return min(self.specification.ram_kb / 8, 16) if self.kernels == "reserve" else 0
+        return min(self.specification.ram_kb / 8, 16) if self._reserves else 0
 
     @property
     def _library(self) -> Kernels:
@@ -135,7 +167,15 @@ class Board(Target):
             return "esp-nn"
         return "cmsis-nn" if core in ("m0plus", "lx7") else "cmsis-nn-dsp"
 
-    def back_end(self) -> Tflm:
+    def back_end(self) -> Backend:
+        return self.back_ends()[0]
+
+    def back_ends(self) -> Sequence[Backend]:
+        core = self.specification.core
+        both = self.interpreter(), CLibrary("m4" if core == "lx7" else core)
+        return both[::-1] if self.runtime == "c" else both
+
+    def interpreter(self) -> Tflm:
         priced: Kernels = "reference" if self.kernels == "reserve" else self._library
         return Tflm([*dict.fromkeys([priced, self._library])], int((self._scratch_kb or 0) * KB))
 
@@ -143,7 +183,7 @@ class Board(Target):
     def limits(self) -> Costs:
         ram_kb = self.specification.ram_kb - self._app_ram_kb - self.scratch_kb
         limits = {"ram_kb": ram_kb, "flash_kb": self._flash_kb}
-        is_reserved = self.kernels == "reserve" and self.scratch_kb
+        is_reserved = self._reserves and self.scratch_kb
         return limits | ({"scratch_kb": self.scratch_kb} if is_reserved else {})
 
     def costs(self, architecture: Architecture) -> Costs:
@@ -156,13 +196,13 @@ class Board(Target):
 
     def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
         costs = self.costs(architecture)
-        if self.kernels == "reserve" and costs["ram_kb"] <= self.limits["ram_kb"]:
+        if self._reserves and costs["ram_kb"] <= self.limits["ram_kb"]:
             self._check_real_arena(model.graph)
         return costs
 
     def _check_real_arena(self, graph: Graph) -> None:
         """A fixed reserve admits models whose kernels need far more than it."""
-        arena_kb = self.back_end().device_arena_bytes(graph) / KB
+        arena_kb = self.interpreter().device_arena_bytes(graph) / KB
         left_kb = self.specification.ram_kb - arena_kb
         need = f"With {self._library}, the model needs an arena of {arena_kb:.1f} KiB"
         require(
@@ -175,19 +215,25 @@ class Board(Target):
             print(f"{need}, which leaves the application {left_kb:.1f}, not {self._app_ram_kb:g}.")
 
     def _costs(self, graph: Graph, price: Price) -> Costs:
-        if self.kernels == "reserve":  # a guess: two patches of a convolution's input, in 16 bits
+        costs = device_costs(graph, self._latency_ms(graph, price), price)
+        if self.runtime == "c":
+            return costs
+        if self._reserves:  # a guess: two patches of a convolution's input, in 16 bits
             scratch = max(4 * op.input_shape.channels * op.kernel**2 for op in graph if op.weights)
         else:
             scratch = kernel_scratch_bytes(graph, self._library)
-        return {**device_costs(graph, self._latency_ms(graph), price), "scratch_kb": scratch / KB}
+        return {**costs, "scratch_kb": scratch / KB}
 
-    def _latency_ms(self, graph: Graph) -> float:
+    def _latency_ms(self, graph: Graph, price: Price) -> float:
         board = self.specification
         if self._calibrated:
             return self._calibrated(graph)
+        if price.cycles:
+            return price.cycles / (1000 * board.mhz)
         if board.core == "lx7" and self.kernels not in ("reserve", "cmsis-nn"):
             return esp32.cycles(graph, self._library == "esp-nn") / (1000 * board.mhz)
-        ms_per_cycle = CYCLES_AGAINST_M4[board.core] / (1000 * board.mhz)
+        against_m4 = FORMER_CYCLES_AGAINST_M4 if self._reserves else CYCLES_AGAINST_M4
+        ms_per_cycle = against_m4[board.core] / (1000 * board.mhz)
         return LatencyModel({term: n * ms_per_cycle for term, n in M4_CYCLES.items()})(graph)
 
 

@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from hwnas.architecture.graph import Graph
+from hwnas.backends.base import Runtime
+from hwnas.backends.c.packing import weight_bytes
+from hwnas.backends.c.schedule import schedule
+from hwnas.backends.c.work import instructions
 from hwnas.backends.placement import round_up
+from hwnas.backends.program import layers_of
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
 
@@ -20,13 +25,32 @@ TERMS = (
     "padded_pointwise_macs", "padded_depthwise_macs", "padded_outputs", "padded_inputs",
     "padded_additions", "padded_pooling", "weights", "packed_weights", "little_used_weight_bytes",
 )  # fmt: skip
+# The C library's instructions, with and without the DSP extension, and its bytes read from flash.
+C_TERMS = (
+    "c_tuned_convolution", "c_tuned_depthwise", "c_tuned_other", "c_portable_convolution",
+    "c_portable_depthwise", "c_portable_other", "c_weight_reads",
+)  # fmt: skip
 # Vector units and accelerators work on whole groups of channels and on 2x2 tiles of pixels.
 LANES, DEPTHWISE_LANES = 8, 16
 SMALL_MAP = 64  # pixels; with fewer, fetching a weight takes longer than using it
 
 
-def work(graph: Graph) -> dict[str, float]:
-    """How much a graph has of each term."""
+def work(graph: Graph, runtime: Runtime = "tflm") -> dict[str, float]:
+    """How much a graph has of each of the runtime's terms."""
+    return _work_in_c(graph) if runtime == "c" else _work_in_tflm(graph)
+
+
+def _work_in_c(graph: Graph) -> dict[str, float]:
+    totals, plan = dict.fromkeys(C_TERMS, 0.0), schedule(layers_of(graph))
+    for layer, done in zip(plan.layers, plan.work(), strict=True):
+        kind = layer.kind if layer.kind in ("convolution", "depthwise") else "other"
+        totals[f"c_tuned_{kind}"] += instructions(done, "m4")
+        totals[f"c_portable_{kind}"] += instructions(done, "m0plus")
+        totals["c_weight_reads"] += weight_bytes(layer) * max(done["tiles"], 1)
+    return totals
+
+
+def _work_in_tflm(graph: Graph) -> dict[str, float]:
     totals = dict.fromkeys(TERMS, 0.0)
     for op in graph:
         (height, width, channels), source = op.shape, op.input_shape
@@ -51,8 +75,8 @@ def work(graph: Graph) -> dict[str, float]:
     return totals
 
 
-def work_matrix(graphs: Sequence[Graph]) -> NDArray[np.float64]:
-    return np.array([list(work(graph).values()) for graph in graphs], dtype=np.float64)
+def work_matrix(graphs: Sequence[Graph], runtime: Runtime = "tflm") -> NDArray[np.float64]:
+    return np.array([list(work(graph, runtime).values()) for graph in graphs], dtype=np.float64)
 
 
 def fit_rates(amounts: NDArray[np.float64], times: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -75,14 +99,20 @@ def held_out_error(amounts: NDArray[np.float64], times: NDArray[np.float64]) -> 
 class LatencyModel:
     ms_per_unit: Mapping[str, float]
 
+    @property
+    def runtime(self) -> Runtime:
+        return "c" if self.ms_per_unit.keys() & C_TERMS else "tflm"
+
     def __call__(self, graph: Graph) -> float:
-        amounts = work(graph)
+        amounts = work(graph, self.runtime)
         return sum(rate * amounts[term] for term, rate in self.ms_per_unit.items())
 
     @classmethod
-    def fit(cls, graphs: Sequence[Graph], times_ms: Sequence[float]) -> "LatencyModel":
-        rates = fit_rates(work_matrix(graphs), np.array(times_ms))
-        return cls(dict(zip(TERMS, rates.tolist(), strict=True)))
+    def fit(
+        cls, graphs: Sequence[Graph], times_ms: Sequence[float], runtime: Runtime = "tflm"
+    ) -> "LatencyModel":
+        rates = fit_rates(work_matrix(graphs, runtime), np.array(times_ms))
+        return cls(dict(zip(work(graphs[0], runtime), rates.tolist(), strict=True)))
 
     def save(self, path: Path) -> None:
         write_versioned(path, FORMAT_VERSION, {"ms_per_unit": self.ms_per_unit})
@@ -93,10 +123,8 @@ class LatencyModel:
         rates = stored.get("ms_per_unit")
         require(
             isinstance(rates, dict)
-            and all(
-                term in TERMS and isinstance(rate, int | float) and 0 <= rate < math.inf
-                for term, rate in rates.items()
-            ),
+            and (rates.keys() <= {*TERMS} or rates.keys() <= {*C_TERMS})
+            and all(isinstance(r, int | float) and 0 <= r < math.inf for r in rates.values()),
             f"{path} is not a latency model. hwnas calibrate writes one, as latency.json.",
         )
         return cls(stored["ms_per_unit"])

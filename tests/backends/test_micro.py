@@ -7,6 +7,7 @@ import torch
 from hwnas.api.exporting import as_onnx
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
+from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import serialize
@@ -14,7 +15,6 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.support.errors import HwnasError
 from hwnas.targets import Board
-from hwnas.training.integer import run_integers
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.trained import TrainedModel
 from tests.helpers import random_architectures
@@ -79,7 +79,7 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     logits = micro.Interpreter(file, arena_bytes(model.graph))(
         (pixels.int() - 128).to(torch.int8).numpy()
     )
-    np.testing.assert_array_equal(logits, run_integers(model, trained.quantized(images)))
+    np.testing.assert_array_equal(logits, run_program(trained.program, trained.inputs(images)))
     assert len(np.unique(logits)) > 2
     session = onnxruntime.InferenceSession(as_onnx(trained))
     [from_onnx] = session.run(None, {"images": images.numpy()})

@@ -18,6 +18,7 @@ from hwnas.targets import Board, Vela
 from tests.helpers import ROOT
 
 CARD = json.loads((ROOT / "examples/cifar10/card.json").read_text())
+CARD["sure"] = {"margin": 0, "promise": "Every answer counts."}
 EXAMPLE = Architecture.parse(CARD["architecture"])
 PACKED = Architecture.parse(CARD["architecture"].replace("plain24k3s2@8b", "plain24k3s2@4b"))
 _STEPS = "16k3 32k3s2 32k3 64k3s2 64k3 128k3s2 128k3 128k3 128k3 128k3 128k3 256k3s2 256k3"

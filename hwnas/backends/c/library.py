@@ -23,7 +23,7 @@ def kernel_files(layers: Iterable[Layer], dots: Iterable[str | None]) -> list[st
 
 
 def library(program: Program, name: str, card: Mapping[str, Any] | None = None) -> dict[str, bytes]:
-    """By path; the header is last. A trained run's `card` adds its loaders, classes and decision."""
+    """By path; the header is last. A run's `card` adds its loaders, classes and decision."""
     plan, render = schedule(program.layers), renderer(name)
     packings = [*map(pack, program.layers, program.numbers)]
     kernels = kernel_files(program.layers, (packed.dot for packed in packings))
@@ -54,7 +54,9 @@ def _path(path: str, name: str) -> str:
     return name + path.removeprefix("model") if path.startswith("model") else path
 
 
-def _listing(program: Program, packings: Sequence[Packed], plan: Schedule, name: str) -> dict[str, Any]:
+def _listing(
+    program: Program, packings: Sequence[Packed], plan: Schedule, name: str
+) -> dict[str, Any]:
     layers, stages = [], []
     for stage, scratch in zip(plan.stages, plan.scratch, strict=True):
         for index in stage.layers:
@@ -86,7 +88,9 @@ def _tensors(plan: Schedule, stage: Stage, index: int, packed: Packed) -> dict[s
         return f"{{{place.offset - above}, {place.slide}}}"
 
     inputs, rows = plan.layers[index].inputs, stage.rows[index + 1]
-    operands = {k: located(inputs[i]) for k, i in zip(("input", "other"), packed.order, strict=False)}
+    operands = {
+        k: located(inputs[i]) for k, i in zip(("input", "other"), packed.order, strict=False)
+    }
     return {**operands, "output": located(index + 1), "first_row": rows.first, "rows": rows.pace}
 
 
@@ -115,7 +119,9 @@ def _ranges(layer: Layer, numbers: Numbers, packed: Packed, name: str) -> dict[s
 def _self_test(program: Program) -> dict[str, Any]:
     """Of a few noises, the one whose outputs differ most among themselves, since a softmax that is
     sure would hide a fault."""
-    powers = np.cumprod(np.full(program.input_shape.elements, _GENERATOR, np.uint32), dtype=np.uint32)
+    powers = np.cumprod(
+        np.full(program.input_shape.elements, _GENERATOR, np.uint32), dtype=np.uint32
+    )
     increments = np.cumsum(np.r_[np.uint32(1), powers[:-1]], dtype=np.uint32)
     recipes, inputs = [], []
     for seed in range(_EXAMPLES):

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.backends.fixed_point import Integers
-from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers
 from hwnas.backends.placement import round_up
+from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers
 
 LANES, FILTERS_AT_ONCE = 4, 32
 STEP_BYTES = 4 * LANES
@@ -41,6 +41,8 @@ def dots(layer: Layer) -> tuple[str, ...]:
     """The inner loops that a convolution may get: the usual one, and any that its weights force."""
     if layer.bits == 4:
         return ("dot4",)
+    if layer.macs // layer.shape.elements * 255 * 127 < 1 << 23:
+        return ("dot_paired",)
     return ("dot_paired", "dot8") if steps(layer) <= _PAIRED_STEPS else ("dot8",)
 
 
@@ -54,7 +56,9 @@ def plane(layer: Layer, rows: int) -> tuple[int, int]:
 def scratch_bytes(layer: Layer, rows: int) -> int:
     if layer.kind == "convolution":
         sums = 4 * LANES * min(round_up(layer.shape.channels, 2), FILTERS_AT_ONCE)
-        return STEP_BYTES * (steps(layer) + 1) + max(sums, LANES * run_bytes(layer) * layer.is_padded)
+        return STEP_BYTES * (steps(layer) + 1) + max(
+            sums, LANES * run_bytes(layer) * layer.is_padded
+        )
     if layer.kind == "depthwise":
         height, pitch = plane(layer, rows)
         return 2 * height * pitch + 3 * layer.kernel[0] * round_up(layer.kernel[1], 2)
@@ -89,7 +93,7 @@ def pack(layer: Layer, numbers: Numbers) -> Packed:
     reach = abs(np.asarray(numbers.bias)) + 255 * abs(values).sum(1)
     channels, rescaling = _channels(numbers, np.c_[bias.astype(np.int32), factors], reach)
     if layer.kind == "convolution":
-        dot = next(dot for dot in dots(layer) if dot != "dot_paired" or _can_pair(values))
+        dot = "dot8" if dots(layer)[0] == "dot_paired" and not _can_pair(values) else dots(layer)[0]
         return Packed(_filters(layer, numbers.weights, dot), channels, rescaling, dot=dot)
     if layer.kind == "depthwise" and layer.bits == 4:
         values = np.pad(values, ((0, 0), (0, values.shape[1] % 2)))
@@ -105,7 +109,9 @@ def _can_pair(filters: Integers) -> bool:
 def _filters(layer: Layer, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
     """By pair of filters, then step, then the step's two values, then filter."""
     filters, height, run = layer.shape.channels, layer.kernel[0], run_bytes(layer)
-    rows = weights.reshape(filters, -1, *layer.kernel).transpose(0, 2, 3, 1).reshape(-1, height, run)
+    rows = (
+        weights.reshape(filters, -1, *layer.kernel).transpose(0, 2, 3, 1).reshape(-1, height, run)
+    )
     rows = np.pad(rows, ((0, filters % 2), (0, 0), (0, -run % 4)))
     ordered = rows.reshape(len(rows), height, -1, 4)[..., [0, 2, 1, 3]].reshape(rows.shape)
     values = ordered[..., : 2 * steps(layer) // height].reshape(len(rows), -1, 2)
@@ -118,7 +124,7 @@ def _filters(layer: Layer, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
 
 
 def _addition(numbers: Numbers, factors: Integers) -> Packed:
-    """The input with the larger scale comes second. Its factor is a half, so it needs no channel."""
+    """The input with the larger scale comes second. Its factor is a half, and needs no room."""
     first, second = (0, 1) if factors[1].tolist() == [1 << 30, 0] else (1, 0)
     # Unlike a shift of 0, this has the fast rounding. The values are even, so it is as exact.
     factor = [(1 << 31) - 1, 1] if factors[first, 1] == 0 and factors[first, 0] else factors[first]

@@ -149,7 +149,8 @@ class _Planner:
                 ),
                 key=lambda option: option[:2],
             )
-            fronts.append(front := [])
+            front: list[_Path] = []
+            fronts.append(front)
             for peak, time, before, last in options:
                 if not front or time < front[-1].time:
                     front.append(_Path(peak, time, before.stages + last.stages))
@@ -168,7 +169,9 @@ class _Planner:
         dying = [tensor for tensor in layer.inputs if self.last_use[tensor] == index]
         replaces = dying[0] if dying and _works_in_place(layer) else None
         time, scratch = self._cost(index, height)
-        stage = Stage(range(index, index + 1), {index + 1: Rows(0, height, height)}, replaces, scratch)
+        stage = Stage(
+            range(index, index + 1), {index + 1: Rows(0, height, height)}, replaces, scratch
+        )
         return _Path(self._whole_bytes(stage) + scratch, time, (stage,))
 
     def _fused(self, end: int, pace: int, ceiling: int) -> Iterator[_Path]:
@@ -195,7 +198,9 @@ class _Planner:
                 other, view = needed.get(tensor, own), views.setdefault(tensor, layer.input_shape)
                 if other.pace != own.pace or view != layer.input_shape:
                     return
-                needed[tensor] = Rows(min(own.lowest, other.lowest), max(own.end, other.end), own.pace)
+                needed[tensor] = Rows(
+                    min(own.lowest, other.lowest), max(own.end, other.end), own.pace
+                )
             if index < end and pace < self.layers[end].shape.height:
                 row_sizes = {t: views[t].width * views[t].channels for t in needed}
                 replaces = self._overtaken(end, pace, needed, row_sizes)

@@ -20,7 +20,7 @@ from hwnas.support.errors import HwnasError
 
 ARM_COMPILER, EMULATOR = "arm-none-eabi-gcc", "qemu-system-arm"
 EMULATED_BYTES = 4_000_000  # of flash, and of RAM
-TIMEOUT_S = 3600
+_KERNEL_OBJECTS: dict[tuple[bytes | str, ...], bytes] = {}
 
 
 class Machine(NamedTuple):
@@ -49,28 +49,57 @@ class Emulation:
     instructions: int
     stack_bytes: int
     code_bytes: int
-    constant_bytes: int
+    flash_bytes: int  # with the code
 
 
-def host_compiler() -> list[str] | None:
+class UnavailableError(HwnasError):
+    """A tool is missing or does not work, which says nothing about the library."""
+
+
+def host_compiler() -> list[str]:
     """`CC`, or else the system's."""
-    named = [shlex.split(os.environ["CC"])] if os.environ.get("CC") else [["cc"], ["gcc"], ["clang"]]
-    return next((command for command in named if shutil.which(command[0])), None)
+    named = [shlex.split(os.environ.get("CC", ""))]
+    for command in named if named[0] else (["cc"], ["gcc"], ["clang"]):
+        if shutil.which(command[0]):
+            return command
+    raise UnavailableError(
+        f"CC names {named[0][0]}, which is missing."
+        if named[0]
+        else "That needs a C compiler on the PATH, or named by CC."
+    )
 
 
-def can_emulate() -> bool:
-    return all(map(shutil.which, (ARM_COMPILER, EMULATOR)))
+def require_emulator(*needed_bytes: int) -> None:
+    if missing := [tool for tool in (ARM_COMPILER, EMULATOR) if not shutil.which(tool)]:
+        raise UnavailableError(f"That needs {' and '.join(missing)} on the PATH.")
+    if max(needed_bytes, default=0) > EMULATED_BYTES:
+        raise UnavailableError("The emulator has only 4 MB each of flash and RAM.")
+
+
+def arm_compiler(core: Core) -> list[str]:
+    return [ARM_COMPILER, f"-mcpu={MACHINES[core].cpu}", "-mthumb", "-O2", "-ffreestanding"]
 
 
 def emulator_command(core: Core) -> list[str]:
     """Add the program. Each of its instructions takes a nanosecond."""
     quiet = "-display none -serial none -monitor none -nic none -semihosting"
     machine, clock = MACHINES[core], "shift=0,sleep=off,align=off"
-    return [EMULATOR, "-M", machine.board, *machine.options, *quiet.split(), "-icount", clock, "-kernel"]
+    return [
+        EMULATOR,
+        "-M",
+        machine.board,
+        *machine.options,
+        *quiet.split(),
+        "-icount",
+        clock,
+        "-kernel",
+    ]
 
 
 def link_options(core: Core, script: Path) -> list[str]:
-    starts = (f"-Wl,--defsym={k}={getattr(MACHINES[core], k)}" for k in ("flash_start", "ram_start"))
+    starts = (
+        f"-Wl,--defsym={k}={getattr(MACHINES[core], k)}" for k in ("flash_start", "ram_start")
+    )
     return ["-nostdlib", *starts, f"-T{script}"]
 
 
@@ -78,7 +107,7 @@ class Build:
     """A library's files in a folder, where it compiles them with a harness."""
 
     def __init__(self, folder: Path, files: Mapping[str, bytes], name: str = DEFAULT_NAME) -> None:
-        self.folder = folder
+        self.folder, self.name = folder, name
         own = {path: content for path, content in files.items() if "/" not in path}
         self.sources = [path for path in own if path.endswith(".c")]
         for file in ("host.c", "startup.c", "device.c", "device.ld"):
@@ -87,34 +116,47 @@ class Build:
             (folder / path).write_bytes(content)
 
     def on_host(self, inputs: NDArray[np.int8], compiler: Sequence[str]) -> NDArray[np.int8]:
-        self.run(*compiler, *self.sources, "_harness_host.c", "-o", "host.exe")
-        return self._outputs(inputs, str(self.folder / "host.exe"))
+        self.tool(*compiler, *self.objects(compiler, "_harness_host.c"), "-o", "library.exe")
+        return self._outputs(inputs, str(self.folder / "library.exe"))
 
     def emulated(self, inputs: NDArray[np.int8], core: Core, *options: str) -> Emulation:
-        machine = MACHINES[core]
-        compiler = ARM_COMPILER, f"-mcpu={machine.cpu}", "-mthumb", "-O2", "-ffreestanding"
-        sources = *self.sources, "_harness_startup.c", "_harness_device.c"
-        self.run(*compiler, *(o for o in options if not o.startswith("-Wl")), "-c", *sources)
-        objects = [Path(file).with_suffix(".o").name for file in sources]
+        compiler = *arm_compiler(core), *options
+        objects = self.objects(compiler, "_harness_startup.c", "_harness_device.c")
         linking = link_options(core, self.folder / "_harness_device.ld")
-        self.run(*compiler, *options, *linking, *objects, "-lgcc", "-o", "device.elf")
+        self.tool(*compiler, *linking, *objects, "-lgcc", "-o", "device.elf")
         outputs = self._outputs(inputs, *emulator_command(core), "device.elf")
         ticks, *sizes = np.fromfile(self.folder / "measures", "<u4").tolist()
-        return Emulation(outputs, round(ticks * 1000 / machine.mhz), *sizes)
+        return Emulation(outputs, round(ticks * 1000 / MACHINES[core].mhz), *sizes)
 
-    def run(self, *command: str) -> str:
+    def objects(self, compiler: Sequence[str], *harness: str) -> list[str]:
+        """A kernel is the same for every model, so a process compiles it once."""
+        made = []
+        for file in (*self.sources, *harness):
+            text, path = (self.folder / file).read_bytes(), (self.folder / file).with_suffix(".o")
+            if (key := (text, *compiler)) in _KERNEL_OBJECTS:
+                path.write_bytes(_KERNEL_OBJECTS[key])
+            else:
+                self.tool(*compiler, "-c", file, "-o", path.name)
+                if f'#include "{self.name}.h"'.encode() not in text:
+                    _KERNEL_OBJECTS[key] = path.read_bytes()
+            made.append(path.name)
+        return made
+
+    def tool(self, *command: str, error: type[HwnasError] = UnavailableError) -> None:
         done = subprocess.run(
             command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            errors="replace", timeout=TIMEOUT_S,
+            errors="replace",
         )  # fmt: skip
         if done.returncode:
             said = " ".join(done.stderr.split())[:600]
-            raise HwnasError(f"{Path(command[0]).name} ended with status {done.returncode}: {said}")
-        return done.stdout + done.stderr
+            is_own = command[0] == EMULATOR and done.returncode == 1  # a program's faults give 3
+            raise (UnavailableError if is_own else error)(
+                f"{Path(command[0]).name} ended with status {done.returncode}: {said}"
+            )
 
     def _outputs(self, inputs: NDArray[np.int8], *command: str) -> NDArray[np.int8]:
-        (self.folder / "inputs").write_bytes(inputs.astype(np.int8, copy=False).tobytes())
-        self.run(*command)
+        inputs.astype(np.int8, copy=False).tofile(self.folder / "inputs")
+        self.tool(*command, error=HwnasError)
         return np.fromfile(self.folder / "outputs", np.int8).reshape(len(inputs), -1)
 
 

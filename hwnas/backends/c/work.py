@@ -76,7 +76,7 @@ def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
         for side in (layer.padding, layer.overhang)
     )
     inner_rows, inner_columns = max(height - above - below, 0), max(width - left - right, 0)
-    # Where rows are not whole tiles, one tile often holds the end of a row and the next one's start.
+    # Where rows are not whole tiles, one often holds the end of a row and the next one's start.
     at_sides = bool(left) + bool(right) - 0.5 * bool(left and right and width % LANES)
     edge_tiles = min(tiles, tiles * (1 - inner_rows / height) + inner_rows * at_sides)
     blank = width * sum(

@@ -15,9 +15,9 @@ from hwnas.support.errors import require
 DEFAULT_NAME = "model"
 _LINE_WIDTH = 100
 # A header of the same name would stand in for the system's, wherever the library is included.
-_TAKEN = """alloca arduino assert complex ctype endian errno features fenv float inttypes limits locale
-    malloc math memory newlib pthread sched setjmp signal stdarg stdbool stddef stdint stdio stdlib
-    string strings time unistd wchar wctype"""
+_TAKEN = """alloca arduino assert complex ctype endian errno features fenv float inttypes limits
+    locale malloc math memory newlib pthread sched setjmp signal stdarg stdbool stddef stdint stdio
+    stdlib string strings time unistd wchar wctype"""
 
 
 def require_name(name: str) -> None:

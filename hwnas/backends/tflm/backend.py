@@ -1,6 +1,6 @@
 """A `.tflite` file, and the same bytes as C, for the TFLite Micro interpreter."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,16 @@ from hwnas.backends.tflm import c_source, micro
 from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import OPERATORS, estimated_bytes, kinds_used, serialize
 from hwnas.backends.tflm.kernels import Kernels, extra_code_bytes
+from hwnas.support.errors import require
+
+MIN_AGREEMENT = 0.99
 
 
 class Tflm(Backend):
     """Prices are those with the first of `kernels`. The arena to allocate holds the model with any
     of them, and leaves `spare_bytes` beyond the first's."""
 
-    runtime = "TFLite Micro"
+    runtime = "tflm"
 
     def __init__(
         self,
@@ -54,17 +57,26 @@ class Tflm(Backend):
 
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
         file = serialize(model)
-        return {
-            "model.tflite": file,
-            "model.cc": c_source.source(card["classes"], file).encode(),
-            "model.h": c_source.header(card, model.graph).encode(),
-        }
+        texts = c_source.sources(card, model.graph, file, card.get("name"))
+        return {"model.tflite": file} | {path: text.encode() for path, text in texts.items()}
 
     def verify(
-        self, model: IntegerModel, batches: Iterable[NDArray[np.int8]]
-    ) -> Verification | None:
+        self,
+        files: Mapping[str, bytes],
+        card: Mapping[str, Any],
+        inputs: NDArray[np.int8],
+        expected: NDArray[np.int64],
+    ) -> Verification:
         """With the reference kernels, in exactly the arena that is predicted for them."""
         if not micro.is_installed():
-            return None
-        interpreter = micro.Interpreter(serialize(model), arena_bytes(model.graph))
-        return Verification(np.concatenate([*map(interpreter, batches)]), interpreter.used_bytes)
+            return Verification(None, {"agreement": None, "arena_used_bytes": None})
+        interpreter = micro.Interpreter(files["model.tflite"], card["arena_bytes"])
+        logits = interpreter(inputs)
+        agreement = float(np.mean(logits.argmax(1) == expected.argmax(1)))
+        require(
+            agreement >= MIN_AGREEMENT,
+            f"TFLite Micro agrees with the integer model on only {agreement:.1%} of the test "
+            f"images, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
+        )
+        used = interpreter.used_bytes
+        return Verification(logits, {"agreement": agreement, "arena_used_bytes": used})

@@ -38,7 +38,9 @@ class _Operator(NamedTuple):
         """The schema's defaults where it has none."""
         options, table = kind(), self.stored.BuiltinOptions()
         expected = getattr(tflite.BuiltinOptions, kind.__name__)
-        require(not table or self.stored.BuiltinOptionsType() == expected, "its options are damaged")
+        require(
+            not table or self.stored.BuiltinOptionsType() == expected, "its options are damaged"
+        )
         options.Init(*((table.Bytes, table.Pos) if table else (b"\4\0\4\0\4\0\0\0", 4)))
         return options
 
@@ -76,7 +78,9 @@ class _Reader:
     def program(self) -> Program:
         self.operators = self._operators()
         counts = self.graph.InputsLength(), self.graph.OutputsLength()
-        require(counts == (1, 1), "it has {} inputs and {} outputs, not one of each".format(*counts))
+        require(
+            counts == (1, 1), "it has {} inputs and {} outputs, not one of each".format(*counts)
+        )
         first, last = self.graph.Inputs(0), self.graph.Outputs(0)
         self.known[first], start = 0, self.tensors.affine(first)
         for number, operator in enumerate(self.operators):
@@ -87,7 +91,9 @@ class _Reader:
                 raise HwnasError(f"in operator {number}, {operator.name}, {error}") from None
         require(self.layers, "it computes nothing")
         require(self.known.get(last) == len(self.layers), "its output is not its last result")
-        macs = sum(max(layer.macs, layer.shape.elements * math.prod(layer.kernel)) for layer in self.layers)
+        macs = sum(
+            max(layer.macs, layer.shape.elements * math.prod(layer.kernel)) for layer in self.layers
+        )
         require(macs <= MAX_MACS, f"it has {macs:,} MACs, and the limit is {MAX_MACS:,}")
         shape, end = self.tensors.shape(first), self.tensors.affine(last)
         return Program(tuple(self.layers), self.numbers, shape, start, end)
@@ -100,7 +106,8 @@ class _Reader:
         if unknown := sorted({*names} - self.readers.keys()):
             advice = dict.fromkeys(_ADVICE[name] for name in unknown if name in _ADVICE)
             raise HwnasError(
-                f"it uses {', '.join(unknown)}. These are supported: {', '.join(sorted(self.readers))}"
+                f"it uses {', '.join(unknown)}. These are supported: "
+                + ", ".join(sorted(self.readers))
                 + "".join(f". {line.removesuffix('.')}" for line in advice)
             )
         require(
@@ -115,7 +122,9 @@ class _Reader:
     def _name(self, index: int) -> str:
         require(index < self.model.OperatorCodesLength(), "it is damaged: an operator has no code")
         code = self.model.OperatorCodes(index)
-        name = name_of(tflite.BuiltinOperator, max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
+        name = name_of(
+            tflite.BuiltinOperator, max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        )
         return ascii(code.CustomCode()[:40])[2:-1] if name == "CUSTOM" else name
 
     def _source(self, tensor: int) -> int:
@@ -154,7 +163,9 @@ class _Reader:
 
     def _windowed(self, layer: Layer, options: Any, kernel: Sequence[int], channels: int) -> Layer:
         stride = options.StrideH(), options.StrideW()
-        require(0 < min(*stride, *kernel) <= max(*stride, *kernel) <= MAX_SIDE, "its window is damaged")
+        require(
+            0 < min(*stride, *kernel) <= max(*stride, *kernel) <= MAX_SIDE, "its window is damaged"
+        )
         require(math.prod(kernel) <= MAX_PATCH, f"its window is larger than {MAX_PATCH:,}")
         is_same, sizes, before = options.Padding() == tflite.Padding.SAME, [], []
         for size, window, step in zip(layer.input_shape, kernel, stride, strict=False):
@@ -170,8 +181,12 @@ class _Reader:
 
     def convolution(self, operator: _Operator) -> None:
         is_depthwise = operator.name == "DEPTHWISE_CONV_2D"
-        options = operator.options(tflite.DepthwiseConv2DOptions if is_depthwise else tflite.Conv2DOptions)
-        require(options.DilationHFactor() == options.DilationWFactor() == 1, "dilation is not supported")
+        options = operator.options(
+            tflite.DepthwiseConv2DOptions if is_depthwise else tflite.Conv2DOptions
+        )
+        require(
+            options.DilationHFactor() == options.DilationWFactor() == 1, "dilation is not supported"
+        )
         weights, bits = self.tensors.weights(operator.inputs, 4, 3 if is_depthwise else 0)
         values = weights.values.transpose((3, 0, 1, 2) if is_depthwise else (0, 3, 1, 2))
         layer, (filters, depth, *kernel) = self._plain("convolution", operator), values.shape
@@ -184,7 +199,9 @@ class _Reader:
         else:
             require(depth == channels, "grouped convolutions are not supported")
         layer = self._windowed(layer, options, kernel, filters)
-        layer = layer._replace(kind="depthwise" if is_depthwise and channels > 1 else layer.kind, bits=bits)
+        layer = layer._replace(
+            kind="depthwise" if is_depthwise and channels > 1 else layer.kind, bits=bits
+        )
         if operator.inputs[0] in self.paddings:
             source, widths = self.paddings[operator.inputs[0]]
             above, left, _ = np.add(layer.padding, widths[:, 0]).tolist()
@@ -214,7 +231,9 @@ class _Reader:
         self._emit(operator, layer._replace(inputs=inputs, activation=activation))
 
     def pooling(self, operator: _Operator) -> None:
-        layer = self._plain("max_pool" if operator.name == "MAX_POOL_2D" else "average_pool", operator)
+        layer = self._plain(
+            "max_pool" if operator.name == "MAX_POOL_2D" else "average_pool", operator
+        )
         options = operator.options(tflite.Pool2DOptions)
         kernel = options.FilterHeight(), options.FilterWidth()
         self._emit(operator, self._windowed(layer, options, kernel, layer.shape.channels))
@@ -225,7 +244,9 @@ class _Reader:
         averaged = [sizes[axis] for axis in sorted(axes)]
         kept = math.prod(sizes) // math.prod(averaged)
         last = max((axis for axis in axes if sizes[axis] > 1), default=-1)
-        require(math.prod(sizes[last + 1 :]) == kept, "only a mean over the first axes is supported")
+        require(
+            math.prod(sizes[last + 1 :]) == kept, "only a mean over the first axes is supported"
+        )
         count, height = math.prod(averaged), max(averaged, default=1)
         shapes = Shape(height, count // height, kept), Shape(1, 1, kept)
         self._emit(operator, Layer("mean", (self._source(operator.inputs[0]),), *shapes))
@@ -234,9 +255,12 @@ class _Reader:
         layer, (source, sizes) = self._plain("pad", operator), operator.inputs[:2]
         given = self.tensors.indices(sizes).reshape(len(self.tensors.dimensions(source)), 2)
         widths = np.pad(given, ((4 - len(given), 0), (0, 0)))
-        require(widths.min() >= 0 and not widths[0].any(), "its padding is negative, or of the batch")
         require(
-            self.tensors.affine(source).zero_point == self.tensors.affine(operator.output).zero_point,
+            widths.min() >= 0 and not widths[0].any(), "its padding is negative, or of the batch"
+        )
+        require(
+            self.tensors.affine(source).zero_point
+            == self.tensors.affine(operator.output).zero_point,
             "its input and output have different zero points",
         )
         shape = Shape(*np.add(layer.shape, (widths := widths[1:]).sum(1)).tolist())
@@ -253,7 +277,10 @@ class _Reader:
         layer, output = self._plain("softmax", operator), self.tensors.affine(operator.output)
         require(output == Affine(1 / 256, -128), "its output's scale is not 1/256 from -128")
         require(layer.shape.channels < 4096, "it has 4,096 classes or more")
-        scale = operator.options(tflite.SoftmaxOptions).Beta() * self.tensors.affine(operator.inputs[0]).scale
+        scale = (
+            operator.options(tflite.SoftmaxOptions).Beta()
+            * self.tensors.affine(operator.inputs[0]).scale
+        )
         require(2**-26 < scale < math.inf, "its beta or its input's scale is too small")
         self._emit(operator, layer, table=exponentials(scale).astype(np.int32))
 
@@ -263,7 +290,9 @@ class _Reader:
         if operator.name == "RELU6":  # TFLite Micro leaves the scale as it is
             results = results.clip(*limits_of("relu6", before))
         else:
-            factor = multipliers(min(np.float32(before.scale) / np.float32(after.scale), 256))
+            factor = multipliers(
+                np.minimum(np.float32(before.scale) / np.float32(after.scale), 256)
+            )
             results = scaled(results - before.zero_point, *factor) + after.zero_point
             results = results.clip(*limits_of("relu", after))
         self._emit(operator, self._plain("lookup", operator), table=results.astype(np.int8))

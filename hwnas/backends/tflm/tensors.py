@@ -14,7 +14,7 @@ from hwnas.support.errors import require
 
 MAX_ELEMENTS, MAX_SIDE, MAX_PATCH = 1 << 22, 8192, 1 << 16
 MAX_WEIGHTS = 16_000_000
-_TYPES = {"INT8": np.int8, "INT4": np.uint8, "INT32": np.dtype("<i4"), "INT64": np.dtype("<i8")}
+_TYPES = {"INT8": "i1", "INT4": "u1", "INT32": "<i4", "INT64": "<i8"}
 
 
 def name_of(enumeration: type, value: int) -> str:
@@ -36,7 +36,9 @@ class Tensors:
     def shape(self, index: int) -> Shape:
         sizes = [1, 1, 1, *self.dimensions(index)][-4:]
         require(sizes[0] == 1, f"tensor {index} has a batch of {sizes[0]}, not 1")
-        require(math.prod(sizes) <= MAX_ELEMENTS, f"tensor {index} has over {MAX_ELEMENTS:,} values")
+        require(
+            math.prod(sizes) <= MAX_ELEMENTS, f"tensor {index} has over {MAX_ELEMENTS:,} values"
+        )
         return Shape(*sizes[1:])
 
     def affine(self, index: int) -> Affine:
@@ -48,7 +50,9 @@ class Tensors:
     def indices(self, index: int) -> NDArray[np.int64]:
         self._require_type(index, "INT32", "INT64")
         values = self._data(index).astype(np.int64)
-        require(len(values) <= 8 and abs(values).max() <= MAX_ELEMENTS, f"tensor {index} is damaged")
+        require(
+            len(values) <= 8 and abs(values).max() <= MAX_ELEMENTS, f"tensor {index} is damaged"
+        )
         return values
 
     def weights(self, inputs: Sequence[int], rank: int, axis: int) -> tuple[Weights, int]:

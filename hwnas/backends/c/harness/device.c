@@ -1,5 +1,5 @@
 /* As host.c, on an emulated core. The file `measures` gets the first run's ticks and stack, and the
- * bytes of the library's code and constants. */
+ * bytes of the library's code, and of all of it. */
 #include "model.h"
 
 enum { OPEN = 1, WRITE = 5, READ = 6, PAINTED_WORDS = 1024 };
@@ -37,7 +37,7 @@ int main(void) {
   const uintptr_t report = OPENED("measures", 5);
   uint32_t measures[4];
   measures[2] = (uint32_t)(library_constants - library_code);
-  measures[3] = (uint32_t)(library_end - library_constants);
+  measures[3] = (uint32_t)(library_end - library_code);
   for (int count = 0; !call(READ, inputs, (uintptr_t)model_input(arena), MODEL_INPUT_BYTES); ++count) {
     call(WRITE, outputs, (uintptr_t)measured_run(measures), MODEL_CLASSES);
     if (count == 0) call(WRITE, report, (uintptr_t)measures, sizeof measures);

@@ -5,15 +5,16 @@
 MODEL_INLINE void add_as(const model_layer *layer, const int8_t *a, const int8_t *b, int8_t *out,
                          const int8_t *end, int rescaling) {
   const model_channel *const channel = layer->channels + 1;
-  const model_scaler first = model_scaler_of(layer->channels, 0, 1);
-  const model_scaler second =
-      model_scaler_of(channel, layer->output_zero, rescaling != MODEL_RESCALE_ANY);
+  model_scaler first;
+  model_prepare(&first, layer->channels, 0, 1);
+  model_scaler second;
+  model_prepare(&second, channel, layer->output_zero, rescaling != MODEL_RESCALE_ANY);
   do {
-    const int32_t sum = model_scale_fast(*a++ * (INT32_C(1) << 20), first, 1) +
+    const int32_t sum = model_scale_fast(*a++ * (INT32_C(1) << 20), &first, 1) +
                         *b++ * (INT32_C(1) << 19);
     *out++ = rescaling == MODEL_RESCALE_ANY
                  ? model_rescale_any(sum, channel, layer)
-                 : model_rescale_fast(sum, second, rescaling == MODEL_RESCALE_LINEAR);
+                 : model_rescale_fast(sum, &second, rescaling == MODEL_RESCALE_LINEAR);
   } while (out != end);
 }
 

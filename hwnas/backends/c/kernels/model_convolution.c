@@ -59,13 +59,14 @@ MODEL_INLINE void store_as(const model_layer *layer, const int32_t *sums, int32_
       out[0] = model_rescale_any(sums[0], channel, layer);
     } else {
       const int is_signed = rescaling == MODEL_RESCALE_LINEAR;
-      const model_scaler scaler = model_scaler_of(channel, is_signed ? zero : -128, 1);
+      model_scaler scaler;
+      model_prepare(&scaler, channel, is_signed ? zero : -128, 1);
       const int32_t third = sums[2], fourth = sums[3];
-      out[d] = model_rescale_fast(fourth, scaler, is_signed);
-      out[c] = model_rescale_fast(third, scaler, is_signed);
+      out[d] = model_rescale_fast(fourth, &scaler, is_signed);
+      out[c] = model_rescale_fast(third, &scaler, is_signed);
       const int32_t one = sums[0], two = sums[1];
-      out[b] = model_rescale_fast(two, scaler, is_signed);
-      out[0] = model_rescale_fast(one, scaler, is_signed);
+      out[b] = model_rescale_fast(two, &scaler, is_signed);
+      out[0] = model_rescale_fast(one, &scaler, is_signed);
     }
     ++out, sums += LANES;
   } while (++channel != end);

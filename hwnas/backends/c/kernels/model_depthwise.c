@@ -102,8 +102,8 @@ MODEL_APART void any_filter(const work *job, int32_t number, int8_t *out) {
     for (int32_t column = layer->kernel_width; column > 0; --column) start -= LIFT * (*to++ = *weights++);
     if (layer->kernel_width & 1) *to++ = 0;
   }
-  const model_scaler scaler =
-      model_scaler_of(channel, -128, layer->rescaling == MODEL_RESCALE_RELU);
+  model_scaler scaler;
+  model_prepare(&scaler, channel, -128, layer->rescaling == MODEL_RESCALE_RELU);
   for (int32_t row = 0, at = 0; row < job->rows; ++row) {
     const int16_t *const x = job->plane + row * layer->stride_height * job->pitch;
     for (int32_t column = 0; column < width; column += 4) {
@@ -111,7 +111,7 @@ MODEL_APART void any_filter(const work *job, int32_t number, int8_t *out) {
       const int32_t *sum = sums, *const end = sums + model_min(width - column, 4);
       sum_four(job, x + column * layer->stride_width, start, sums);
       if (layer->rescaling == MODEL_RESCALE_RELU) {
-        do out[at] = model_rescale_fast(*sum, scaler, 0), at += channels;
+        do out[at] = model_rescale_fast(*sum, &scaler, 0), at += channels;
         while (++sum != end);
       } else {
         do out[at] = model_rescale_any(*sum, channel, layer), at += channels;
@@ -149,7 +149,7 @@ MODEL_APART void square_filters(const work *job, const int8_t *in, int8_t *out) 
       (*row)[0] = a, (*row)[1] = (*row)[2] = b, (*row)[3] = middle;
       if (size == 5) (*row)[4] = middle, (*row)[5] = (*row)[6] = w[3], (*row)[7] = w[4];
     }
-    square.scaler = model_scaler_of(layer->channels + c, -128, 1);
+    model_prepare(&square.scaler, layer->channels + c, -128, 1);
     gather(job, in + c);
     if (fours) strips[0](plane, &square, 2 * pitch, out);
     if (width & 2) strips[1](plane + fours * stride, &square, 2 * pitch, out + fours * channels);

@@ -33,13 +33,13 @@ void model_fill(int8_t *to, int8_t value, int32_t count) {
 }
 
 int32_t model_scale(int32_t x, int32_t multiplier, int32_t shift) {
-  if (multiplier == 0) return 0;
   if (shift < 0) {
     x = (int32_t)((uint32_t)x << -shift);
     shift = 0;
   }
-  /* Twice the multiplier wraps to itself less 2^32, which adding x makes up for. */
-  const int32_t product = model_high_product(x, (int32_t)((uint32_t)multiplier << 1), x);
+  /* Twice the multiplier may wrap to itself less 2^32, which adding x makes up for. */
+  const int32_t twice = (int32_t)((uint32_t)multiplier << 1);
+  const int32_t product = model_high_product(x, twice, twice < 0 ? x : 0);
   const int32_t mask = (int32_t)((UINT32_C(1) << shift) - 1);
   return (product >> shift) + ((product & mask) > (mask >> 1) + (product < 0));
 }

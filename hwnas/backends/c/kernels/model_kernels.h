@@ -129,26 +129,26 @@ typedef struct {
   int32_t twice_bias, multiplier, offset, shift;
 } model_scaler;
 
-/* Unless it `is_fast`, the result means nothing. */
-MODEL_INLINE model_scaler model_scaler_of(const model_channel *channel, int32_t zero, int is_fast) {
-  model_scaler scaler;
-  scaler.twice_bias = (int32_t)((uint32_t)channel->bias << 1);
-  MODEL_SETTLE(scaler.twice_bias);
-  scaler.multiplier = channel->multiplier;
-  scaler.shift = is_fast ? channel->shift : 0;
-  scaler.offset = (int32_t)((uint32_t)(2 * zero + 1) << scaler.shift) >> 1;
-  MODEL_SETTLE(scaler.offset);
-  return scaler;
+/* Unless the layer `is_fast`, the result means nothing. */
+MODEL_INLINE void model_prepare(model_scaler *scaler, const model_channel *channel, int32_t zero,
+                                int is_fast) {
+  const int32_t shift = is_fast ? channel->shift : 0, multiplier = channel->multiplier;
+  int32_t twice_bias = (int32_t)((uint32_t)channel->bias << 1);
+  int32_t offset = (int32_t)((uint32_t)(2 * zero + 1) << shift) >> 1;
+  MODEL_SETTLE(twice_bias);
+  MODEL_SETTLE(offset);
+  scaler->twice_bias = twice_bias, scaler->multiplier = multiplier;
+  scaler->offset = offset, scaler->shift = shift;
 }
 
-/* Halves round away from zero. After a ReLU no negative value is left, so its sign can be ignored. */
-MODEL_INLINE int32_t model_scale_fast(int32_t sum, model_scaler scaler, int is_signed) {
-  const int32_t twice = (int32_t)(((uint32_t)sum << 1) + (uint32_t)scaler.twice_bias);
-  const int32_t offset = is_signed ? scaler.offset + (twice >> 31) : scaler.offset;
-  return model_high_product(twice, scaler.multiplier, offset) >> scaler.shift;
+/* Halves round away from zero. After a ReLU no negative value is left, so the sign is ignored. */
+MODEL_INLINE int32_t model_scale_fast(int32_t sum, const model_scaler *scaler, int is_signed) {
+  const int32_t twice = (int32_t)(((uint32_t)sum << 1) + (uint32_t)scaler->twice_bias);
+  const int32_t offset = is_signed ? scaler->offset + (twice >> 31) : scaler->offset;
+  return model_high_product(twice, scaler->multiplier, offset) >> scaler->shift;
 }
 
-MODEL_INLINE int8_t model_rescale_fast(int32_t sum, model_scaler scaler, int is_signed) {
+MODEL_INLINE int8_t model_rescale_fast(int32_t sum, const model_scaler *scaler, int is_signed) {
   int32_t value = model_scale_fast(sum, scaler, is_signed);
 #if MODEL_TUNED
   __asm__("ssat %0, #8, %1" : "=r"(value) : "r"(value));

@@ -1,0 +1,80 @@
+"""`compile`: turns anyone's int8 `.tflite` classifier into a C library."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from hwnas import __version__
+from hwnas.api.owned_files import earlier_card, output_folder, publish_with_card, replaceable
+from hwnas.backends.c.backend import CLibrary, summary
+from hwnas.backends.c.library import library
+from hwnas.backends.c.work import Core
+from hwnas.backends.firmware import DEFAULT_NAME, require_name
+from hwnas.backends.reference import run_program
+from hwnas.backends.tflm.reader import read_program
+from hwnas.runs.folder import Location
+from hwnas.support.errors import HwnasError, require
+
+MAX_FILE_BYTES = 32 << 20
+CHECKED_INPUTS = 8
+
+
+@dataclass(frozen=True)
+class Library:
+    """`card` is the content of `card.json`."""
+
+    folder: Path
+    card: Mapping[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        title = f"Wrote a C library to {self.folder}. Include {self.card['name']}.h."
+        return "\n".join([title, *summary(self.card["c"], f"{CHECKED_INPUTS} random inputs")])
+
+
+def compile(
+    model: Location, *, core: Core = "m4", name: str = DEFAULT_NAME, out: Location | None = None
+) -> Library:
+    """Writes a `.tflite` file as C that gives TFLite Micro's results, all files or none.
+
+    Args:
+        model: A fully int8 file, with one input and one output.
+        core: Where its instructions are counted and its flash is priced. The C serves every core.
+        name: Begins every symbol and file name, so that several models link together.
+        out: The folder to write. None is one called `name`.
+    """
+    path, cores = Path(model).expanduser(), get_args(Core)
+    require_name(name)
+    require(core in cores, f"--core is one of {', '.join(cores)}, not '{core}'.")
+    require(path.is_file(), f"There is no file {path}.")
+    require(path.stat().st_size <= MAX_FILE_BYTES, f"{path} is larger than the limit of 32 MiB.")
+    try:
+        program = read_program(path.read_bytes())
+    except HwnasError as error:
+        raise HwnasError(f"{path} cannot be compiled: {error}.") from None
+    folder, files = output_folder(out or name), library(program, name)
+    former = earlier_card(folder, "source")
+    require(
+        former.get("name", name) == name,
+        f"{folder} holds the library '{former.get('name')}'. Give each model its own --out.",
+    )
+    earlier, backend = replaceable(folder, files, former), CLibrary(core)
+    card: dict[str, Any] = {
+        "hwnas": __version__,
+        "source": path.name,
+        "name": name,
+        "input": {"shape": list(program.input_shape), **asdict(program.input)},
+        "output": asdict(program.output),
+        "macs_count": sum(layer.macs for layer in program.layers),
+        "c": backend.facts(program),
+    }
+    rng, shape = np.random.default_rng(0), (CHECKED_INPUTS, *program.input_shape)
+    inputs = rng.integers(-128, 128, shape, np.int8)
+    expected = np.concatenate([run_program(program, one[None]) for one in inputs])
+    card |= backend.verify(files, card, inputs, expected).entries
+    return Library(folder, publish_with_card(folder, files, card, earlier))

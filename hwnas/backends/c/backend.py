@@ -1,0 +1,139 @@
+"""Prices, writes and verifies the C library."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture.graph import Graph
+from hwnas.backends.base import Backend, Price, Verification
+from hwnas.backends.c import toolchain
+from hwnas.backends.c.library import kernel_files, library
+from hwnas.backends.c.packing import channel_count, dots, pack, weight_bytes
+from hwnas.backends.c.schedule import Schedule, schedule
+from hwnas.backends.c.work import MEASURED, Core, instructions
+from hwnas.backends.firmware import DEFAULT_NAME
+from hwnas.backends.integer_model import IntegerModel
+from hwnas.backends.placement import round_up
+from hwnas.backends.program import Layer, Program, layers_of, program_of
+from hwnas.support.errors import require
+
+FOLDER = "c"
+# From the inner loop's timings in Arm's manuals. The M7 and M33 keep their lead over the M4.
+CYCLES_AN_INSTRUCTION: dict[Core, float] = {"m0plus": 1.35, "m4": 1.42, "m7": 0.85, "m33": 1.18}
+_LAYER_BYTES, _CHANNEL_BYTES, _CLASS_BYTES = 84, 12, 17  # a class has a name and an expected output
+_EMULATED_INPUTS = 3
+
+
+class CLibrary(Backend):
+    """The library is the same for every core. It is priced and counted on `core`."""
+
+    runtime = "c"
+
+    def __init__(self, core: Core = "m4") -> None:
+        self.core = core
+
+    def estimate(self, graph: Graph) -> Price:
+        return self._price(layers_of(graph))
+
+    def price(self, model: IntegerModel) -> Price:
+        return self.estimate(model.graph)
+
+    def _price(self, layers: tuple[Layer, ...], forced_dots: Iterable[str | None] = ()) -> Price:
+        plan, sizes = schedule(layers), MEASURED[self.core]["code_bytes"]
+        code = sum(sizes[part] * count for part, count in code_parts(plan, forced_dots).items())
+        count = sum(instructions(work, self.core) for work in plan.work())
+        flash = round(code) + constant_bytes(layers)
+        return Price(flash, plan.arena_bytes, count * CYCLES_AN_INSTRUCTION[self.core])
+
+    def describe(self, model: IntegerModel) -> dict[str, Any]:
+        return {"c": self.facts(program_of(model))}
+
+    def facts(self, program: Program) -> dict[str, Any]:
+        packings = map(pack, program.layers, program.numbers)
+        price = self._price(program.layers, (packed.dot for packed in packings))
+        return {
+            "core": self.core,
+            "arena_bytes": price.ram_bytes,
+            "flash_bytes": price.flash_bytes,
+            "estimated_instructions": round(price.cycles / CYCLES_AN_INSTRUCTION[self.core]),
+        }
+
+    def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
+        files = library(program_of(model), card.get("name") or DEFAULT_NAME, card)
+        return {f"{FOLDER}/{path}": content for path, content in files.items()}
+
+    def verify(
+        self,
+        files: Mapping[str, bytes],
+        card: Mapping[str, Any],
+        inputs: NDArray[np.int8],
+        expected: NDArray[np.int64],
+    ) -> Verification:
+        own = {path.removeprefix(f"{FOLDER}/"): content for path, content in files.items()}
+        found = dict.fromkeys(("instructions", "stack_bytes", "code_bytes", "flash_used_bytes"))
+        facts: dict[str, Any] = {**card["c"], **found, "verified": False, "unverified": []}
+        logits = None
+        with toolchain.built(own, card.get("name") or DEFAULT_NAME) as build:
+            try:
+                logits = build.on_host(inputs, [*toolchain.host_compiler(), "-O2"])
+                _require_equal(logits, expected, "this machine")
+                facts["verified"] = True
+            except toolchain.UnavailableError as error:
+                facts["unverified"].append(f"It was not run on this machine. {error}")
+            try:
+                toolchain.require_emulator(facts["arena_bytes"], facts["flash_bytes"])
+                run = build.emulated(inputs[:_EMULATED_INPUTS], self.core)
+                _require_equal(run.outputs, expected[:_EMULATED_INPUTS], f"an emulated {self.core}")
+                measures = run.instructions, run.stack_bytes, run.code_bytes, run.flash_bytes
+                facts |= zip(found, measures, strict=True)
+            except toolchain.UnavailableError as error:
+                facts["unverified"].append(f"It was not run on an emulated core. {error}")
+        return Verification(logits, {"c": facts})
+
+
+def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
+    """Of a card's `c`, for people. `inputs` are those that it was verified on."""
+    core, is_counted = facts["core"].replace("plus", "+").upper(), facts["instructions"] is not None
+    stack = f", and {facts['stack_bytes']} of stack" * is_counted
+    count = f"{facts['instructions'] or facts['estimated_instructions']:,}"
+    places = [f"on this machine for {inputs}"] * facts["verified"]
+    places += [f"on an emulated {core}"] * is_counted
+    return [
+        f"  RAM       {facts['arena_bytes']:,} bytes of arena{stack}",
+        f"  Flash     at most {facts['flash_bytes']:,} bytes, with all its code",
+        f"  Work      {'about ' * (not is_counted)}{count} instructions on a Cortex-{core}",
+        *[f"Verified: the C equals the integer model {', and '.join(places)}."] * bool(places),
+        *facts["unverified"],
+    ]
+
+
+def code_parts(plan: Schedule, forced_dots: Iterable[str | None] = ()) -> Counter[str]:
+    """The kernels' files that it may need, and what its own code grows with."""
+    loops = [stage for stage in plan.stages if len(stage.layers) > 1]
+    possible = (dot for layer in plan.layers if layer.kind == "convolution" for dot in dots(layer))
+    parts = Counter(
+        kernel_files(plan.layers, [*possible, *forced_dots])
+        + ["rest"]
+        + ["calls"] * len(plan.layers)
+    )
+    parts.update(loops=len(loops), slides=sum(len(plan.slides(stage)) for stage in loops))
+    return parts
+
+
+def constant_bytes(layers: tuple[Layer, ...]) -> int:
+    return _CLASS_BYTES * layers[-1].shape.elements + sum(
+        _LAYER_BYTES + round_up(weight_bytes(layer), 4) + _CHANNEL_BYTES * channel_count(layer)
+        for layer in layers
+    )
+
+
+def _require_equal(found: NDArray[np.int8], expected: NDArray[np.int64], where: str) -> None:
+    wrong = int((found != expected).any(1).sum())
+    require(
+        not wrong,
+        f"On {where}, the C library differs from the integer model for {wrong:,} of "
+        f"{len(found):,} inputs. That is a fault of hwnas or of the compiler. Nothing was written.",
+    )

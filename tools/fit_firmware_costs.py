@@ -1,0 +1,133 @@
+"""The C back end's cost model, from random networks on emulated cores.
+
+fit_firmware_costs.py fit      rewrites hwnas/backends/c/rates.json; do so when a kernel changes
+fit_firmware_costs.py check    compares it with 100 other networks
+"""
+
+import argparse
+import json
+import subprocess
+from collections import Counter
+
+import numpy as np
+from bench_firmware import by_layer, noise
+from common import ROOT, print_table
+from scipy.optimize import nnls
+
+from hwnas.architecture import Shape, Task
+from hwnas.architecture.graph import lower, macs
+from hwnas.backends.c.backend import CLibrary, code_parts, constant_bytes
+from hwnas.backends.c.library import library
+from hwnas.backends.c.schedule import schedule
+from hwnas.backends.c.toolchain import MACHINES, Build, arm_compiler, built
+from hwnas.backends.firmware import source
+from hwnas.backends.integer_model import untrained, with_trained_ranges
+from hwnas.backends.program import Program, program_of
+from hwnas.spaces import Edge, Layerwise, LeNet, MobileNet, ResNet
+from hwnas.targets.latency import fit_rates
+
+RATES = ROOT / "hwnas/backends/c/rates.json"
+SHAPES = (32, 32, 3), (96, 72, 3), (49, 10, 1), (28, 28, 1), (37, 50, 3), (64, 64, 1), (8, 8, 1)
+MOST_MACS = 20e6
+KERNELS = (
+    "kernels convolution dot8 dot_paired dot4 depthwise dense add pool mean pad lookup softmax"
+)
+OWN_CODE = "rest", "calls", "loops", "slides"
+SPARE_BYTES = 64  # beyond the worst that the fit met
+
+
+def programs(count: int, seed: int) -> list[Program]:
+    spaces = [Edge(), Edge(bits=[4, 8]), Edge(pyramid=True), Edge(), LeNet(), ResNet(), MobileNet()]
+    spaces += [Layerwise(family) for family in ("LeNet", "ResNet", "MobileNet")]
+    rng, found = np.random.default_rng(seed), []
+    while len(found) < count:
+        task = Task(Shape(*SHAPES[rng.integers(len(SHAPES))]), int(rng.choice([2, 6, 10, 35])))
+        space = spaces[len(found) % len(spaces)].for_task(task, resizable=True)
+        if macs(architecture := space.architecture(space.sample(rng), task)) <= MOST_MACS:
+            found.append(program_of(with_trained_ranges(untrained(lower(architecture)))))
+    return found
+
+
+def exported(program: Program) -> dict[str, bytes]:
+    """With loaders, and class names of the length that the model allows for."""
+    shape = program.input_shape
+    card = {
+        "classes": [f"class {label:05}" for label in range(program.layers[-1].shape.channels)],
+        "input": {"shape": shape, "colour": "rgb", "resize": "center_crop", **vars(program.input)},
+        "output": vars(program.output),
+        "sure": {"margin": 9, "promise": ""},
+    }
+    return library(program, "model", card)
+
+
+def kernel_sizes(core: str) -> dict[str, int]:
+    names = [f"model_{kernel}.c" for kernel in KERNELS.split()]
+    names += ["model_kernels.h", "model_dot.h", "model_squares.h"]
+    with built({name: source(f"c/kernels/{name}").encode() for name in names}) as build:
+        command = ["arm-none-eabi-size", *build.objects(arm_compiler(core))]
+        lines = subprocess.check_output(command, cwd=build.folder, text=True).splitlines()[1:]
+    sizes = (-(-int(line.split()[0]) // 4) * 4 for line in lines)
+    return dict(zip(KERNELS.split(), sizes, strict=True))
+
+
+def linked_kernels(build: Build, sizes: dict[str, int]) -> int:
+    return sum(sizes.get(file.removeprefix("model_")[:-2], 0) for file in build.sources)
+
+
+def fit_core(core: str, sample: list[Program]) -> dict:
+    sizes, works, counts, parts, own = kernel_sizes(core), [], [], [], []
+    for program in sample:
+        plan, layers = schedule(program.layers), by_layer(program, core)
+        with built(exported(program)) as build:
+            run = build.emulated(noise(program), core)
+            own.append(run.flash_bytes - constant_bytes(plan.layers) - linked_kernels(build, sizes))
+        parts.append([code_parts(plan)[name] for name in OWN_CODE])
+        between = ("copies", "moved_bytes", "moved_odd_bytes", "idle_calls")
+        for work, count in zip(plan.work(), layers, strict=True):
+            works.append(Counter({k: v for k, v in work.items() if k not in between[:3]}))
+            counts.append(count)
+        works.append(sum(plan.work(), Counter()))  # the whole, which alone shows the sliding
+        counts.append(run.instructions)
+    names = sorted({name for work in works for name, count in work.items() if count})
+    amounts = np.array([[work[name] for name in names] for work in works], np.float64)
+    is_large = np.array(counts) > 2000  # the counter's steps would show in the others
+    rates = fit_rates(amounts[is_large], np.array(counts)[is_large])
+    growth = nnls(np.array(parts, np.float64), np.array(own, np.float64))[0].round(1)
+    growth[0] += np.ceil(max(own - np.array(parts) @ growth)) + SPARE_BYTES
+    return {
+        "instructions": {n: float(f"{r:.4g}") for n, r in zip(names, rates, strict=True) if r},
+        "code_bytes": sizes | dict(zip(OWN_CODE, growth.round(1).tolist(), strict=True)),
+    }
+
+
+def check(core: str, sample: list[Program]) -> list[object]:
+    flash, counts, exact = [], [], 0
+    for program in sample:
+        facts, files = CLibrary(core).facts(program), exported(program)
+        with built(files) as build:
+            run = build.emulated(noise(program), core)
+        exact += f"ARENA_BYTES {facts['arena_bytes']}\n".encode() in files["model.h"]
+        flash.append(facts["flash_bytes"] / run.flash_bytes - 1)
+        counts.append(facts["estimated_instructions"] / run.instructions - 1)
+    spans = [f"{min(errors):+.1%} to {max(errors):+.1%}" for errors in (flash, counts)]
+    return [core, f"{exact} of {len(sample)}", *spans, f"{np.abs(counts).mean():.1%}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["fit", "check"])
+    parser.add_argument("--cores", nargs="+", choices=MACHINES, default=[*MACHINES])
+    parser.add_argument("--count", type=int, help="Of networks. Default: 40 to fit, 100 to check.")
+    options = parser.parse_args()
+    if options.action == "fit":
+        sample, rates = programs(options.count or 40, seed=0), json.loads(RATES.read_text())
+        rates |= {core: fit_core(core, sample) for core in options.cores}
+        RATES.write_text(json.dumps(rates, indent=1) + "\n")
+        return
+    sample = programs(options.count or 100, seed=1)
+    rows = [check(core, sample) for core in options.cores]
+    print_table(["Core", "RAM exact", "Flash", "Instructions", "Their mean error"], rows)
+
+
+if __name__ == "__main__":
+    main()
