@@ -14,7 +14,14 @@ from common import ROOT, data_file, print_table
 
 from hwnas.backends.c.library import library
 from hwnas.backends.c.schedule import schedule
-from hwnas.backends.c.toolchain import MACHINES, built
+from hwnas.backends.c.toolchain import (
+    MACHINES,
+    Build,
+    arm_compiler,
+    built,
+    emulator_command,
+    link_options,
+)
 from hwnas.backends.c.work import Core
 from hwnas.backends.program import Kind, Program
 from hwnas.backends.reference import run_program
@@ -32,13 +39,19 @@ def noise(program: Program) -> np.ndarray:
     return np.random.default_rng(0).integers(-128, 128, (1, *program.input_shape), np.int8)
 
 
-def by_layer(program: Program, core: Core, *options: str) -> np.ndarray:
-    """Each layer's instructions. Sliding rows between the calls is not counted."""
-    probe = {"profile.c": (ROOT / "tools/firmware_profile.c").read_bytes()}
-    wrapped = ["main", *(f"model_{kind}" for kind in get_args(Kind))]
-    with built(library(program, "model") | probe) as build:
-        build.emulated(noise(program), core, *options, *(f"-Wl,--wrap={f}" for f in wrapped))
-        return np.fromfile(build.folder / "profile", "<u4") * 1000.0 / MACHINES[core].mhz
+def by_layer(build: Build, program: Program, core: Core) -> np.ndarray:
+    """Each layer's instructions, from the objects of the build's last emulation. Sliding rows
+    between the calls is not counted."""
+    wrapped = (f"-Wl,--wrap={f}" for f in ("main", *(f"model_{kind}" for kind in get_args(Kind))))
+    build.tool(
+        *arm_compiler(core), *link_options(core, build.folder / "_harness_device.ld"), *wrapped,
+        *(path.name for path in build.folder.glob("*.o")), "-I.",
+        str(ROOT / "tools/firmware_profile.c"), "-lgcc", "-o", "profile.elf",
+    )  # fmt: skip
+    build.tool(*emulator_command(core), "profile.elf")
+    ticks = np.fromfile(build.folder / "profile", "<u4")
+    # The probe lists the layers as they are first called, which is in their own order.
+    return ticks * 1000.0 / MACHINES[core].mhz
 
 
 def print_layers(program: Program, counts: np.ndarray) -> None:
@@ -63,6 +76,8 @@ def main() -> None:
         program = read_program(path().read_bytes())
         with built(library(program, "model")) as build:
             run = build.emulated(noise(program), options.core, *options.option)
+            if options.layers:
+                print_layers(program, by_layer(build, program, options.core))
         assert (run.outputs == run_program(program, noise(program))).all()
         ram = schedule(program.layers).arena_bytes + run.stack_bytes
         shares.append(run.instructions / their_instructions)
@@ -73,8 +88,6 @@ def main() -> None:
                 f"{run.flash_bytes:,}",
             ]
         )  # fmt: skip
-        if options.layers:
-            print_layers(program, by_layer(program, options.core, *options.option))
     titles = "Model, Instructions, Of TFLM's on an M4, RAM, Of TFLM's, Stack in it, Code, Flash"
     print_table(titles.split(", "), rows)
     print(f"The geometric mean of the instructions' shares is {geometric_mean(shares):.3f}.")

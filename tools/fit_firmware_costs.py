@@ -14,7 +14,7 @@ from bench_firmware import by_layer, noise
 from common import ROOT, print_table
 from scipy.optimize import nnls
 
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Architecture, Block, Shape, Task
 from hwnas.architecture.graph import lower, macs
 from hwnas.backends.c.backend import CLibrary, code_parts, constant_bytes
 from hwnas.backends.c.library import library
@@ -44,8 +44,31 @@ def programs(count: int, seed: int) -> list[Program]:
         task = Task(Shape(*SHAPES[rng.integers(len(SHAPES))]), int(rng.choice([2, 6, 10, 35])))
         space = spaces[len(found) % len(spaces)].for_task(task, resizable=True)
         if macs(architecture := space.architecture(space.sample(rng), task)) <= MOST_MACS:
-            found.append(program_of(with_trained_ranges(untrained(lower(architecture)))))
+            found.append(program_for(architecture))
     return found
+
+
+def odd_programs(count: int) -> list[Program]:
+    """Small ones, with the widths, kernels and pools that the spaces seldom give."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(count):
+        blocks = tuple(
+            Block(
+                str(rng.choice(["plain", "separable", "separable", "inverted", "residual"])),
+                int(rng.integers(2, 40)), int(rng.choice([1, 3, 3, 3, 5, 5, 7])),
+                1 + (rng.random() < 0.25), rng.random() < 0.2,
+                str(rng.choice(["max", "avg"])) if rng.random() < 0.15 else None,
+                int(rng.choice([4, 8, 8])),
+            )
+            for _ in range(7)
+        )  # fmt: skip
+        shape = Shape(*rng.integers(12, 48, 2).tolist(), int(rng.choice([1, 3])))
+        found.append(program_for(Architecture(blocks, Task(shape, int(rng.integers(2, 60))))))
+    return found
+
+
+def program_for(architecture: Architecture) -> Program:
+    return program_of(with_trained_ranges(untrained(lower(architecture))))
 
 
 def exported(program: Program) -> dict[str, bytes]:
@@ -74,21 +97,22 @@ def linked_kernels(build: Build, sizes: dict[str, int]) -> int:
     return sum(sizes.get(file.removeprefix("model_")[:-2], 0) for file in build.sources)
 
 
-def fit_core(core: str, sample: list[Program]) -> dict:
+def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
     sizes, works, counts, parts, own = kernel_sizes(core), [], [], [], []
-    for program in sample:
-        plan, layers = schedule(program.layers), by_layer(program, core)
-        with built(exported(program)) as build:
-            run = build.emulated(noise(program), core)
+    for program, files in sample:
+        plan = schedule(program.layers)
+        with built(files) as build:
+            run, layers = build.emulated(noise(program), core), by_layer(build, program, core)
             own.append(run.flash_bytes - constant_bytes(plan.layers) - linked_kernels(build, sizes))
         parts.append([code_parts(plan)[name] for name in OWN_CODE])
-        between = ("copies", "moved_bytes", "moved_odd_bytes", "idle_calls")
+        between = ("copies", "moved_bytes", "moved_odd_bytes")
         for work, count in zip(plan.work(), layers, strict=True):
-            works.append(Counter({k: v for k, v in work.items() if k not in between[:3]}))
+            works.append(Counter({k: v for k, v in work.items() if k not in between}))
             counts.append(count)
         works.append(sum(plan.work(), Counter()))  # the whole, which alone shows the sliding
         counts.append(run.instructions)
-    names = sorted({name for work in works for name, count in work.items() if count})
+    foreign = "tuned" if core == "m0plus" else "portable"
+    names = sorted({name for work in works for name in +work if not name.startswith(foreign)})
     amounts = np.array([[work[name] for name in names] for work in works], np.float64)
     is_large = np.array(counts) > 2000  # the counter's steps would show in the others
     rates = fit_rates(amounts[is_large], np.array(counts)[is_large])
@@ -100,10 +124,10 @@ def fit_core(core: str, sample: list[Program]) -> dict:
     }
 
 
-def check(core: str, sample: list[Program]) -> list[object]:
+def check(core: str, sample: list[tuple[Program, dict]]) -> list[object]:
     flash, counts, exact = [], [], 0
-    for program in sample:
-        facts, files = CLibrary(core).facts(program), exported(program)
+    for program, files in sample:
+        facts = CLibrary(core).facts(program)
         with built(files) as build:
             run = build.emulated(noise(program), core)
         exact += f"ARENA_BYTES {facts['arena_bytes']}\n".encode() in files["model.h"]
@@ -117,14 +141,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["fit", "check"])
     parser.add_argument("--cores", nargs="+", choices=MACHINES, default=[*MACHINES])
-    parser.add_argument("--count", type=int, help="Of networks. Default: 40 to fit, 100 to check.")
+    parser.add_argument("--count", type=int, help="Of networks to check.", default=100)
+    parser.add_argument("--seed", type=int, help="Of those networks. The fit's is 0.", default=2)
     options = parser.parse_args()
     if options.action == "fit":
-        sample, rates = programs(options.count or 40, seed=0), json.loads(RATES.read_text())
+        chosen = programs(10, seed=0) + odd_programs(30)
+        sample, rates = [(one, exported(one)) for one in chosen], json.loads(RATES.read_text())
         rates |= {core: fit_core(core, sample) for core in options.cores}
         RATES.write_text(json.dumps(rates, indent=1) + "\n")
         return
-    sample = programs(options.count or 100, seed=1)
+    sample = [(one, exported(one)) for one in programs(options.count, seed=options.seed)]
     rows = [check(core, sample) for core in options.cores]
     print_table(["Core", "RAM exact", "Flash", "Instructions", "Their mean error"], rows)
 

@@ -1,6 +1,5 @@
 """The C library against TFLite Micro, bit for bit. HWNAS_C_MODELS=300 checks more networks."""
 
-import os
 import shutil
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.file import serialize
 from hwnas.backends.tflm.reader import read_program
 from tests.backends.firmware import (
+    MODELS,
     SANITIZED,
     STRICT,
     Foreign,
@@ -29,7 +29,6 @@ from tests.backends.firmware import (
 from tests.helpers import random_architectures
 
 pytestmark = needs("gcc")
-MODELS = int(os.environ.get("HWNAS_C_MODELS", 12))
 CORES = ("m4", "m0plus") if shutil.which(ARM_COMPILER) and shutil.which(EMULATOR) else ()
 
 

@@ -13,7 +13,7 @@ from hwnas.backends.program import Layer, Numbers, Program
 from hwnas.backends.reference import run_program
 
 _GENERATOR = 1664525  # of the self-test's example
-_EXAMPLES = 8
+_EXAMPLES, _ENOUGH_VALUES = 8, 4
 
 
 def kernel_files(layers: Iterable[Layer], dots: Iterable[str | None]) -> list[str]:
@@ -123,14 +123,14 @@ def _self_test(program: Program) -> dict[str, Any]:
         np.full(program.input_shape.elements, _GENERATOR, np.uint32), dtype=np.uint32
     )
     increments = np.cumsum(np.r_[np.uint32(1), powers[:-1]], dtype=np.uint32)
-    recipes, inputs = [], []
+    tried: list[dict[str, Any]] = []
     for seed in range(_EXAMPLES):
         calm = 1 << seed % 4
         room = 128 - 128 // calm
         middle = min(max(program.input.zero_point, -room), room) if seed % 2 else 0
         noise = ((powers * np.uint32(seed) + increments) >> 24).astype(np.int64) - 128
-        inputs.append(np.trunc(noise / calm).astype(np.int64) + middle)
-        recipes.append({"seed": seed, "multiplier": _GENERATOR, "calm": calm, "middle": middle})
-    outputs = [run_program(program, one[None])[0] for one in inputs]
-    best = max(range(_EXAMPLES), key=lambda seed: len(set(outputs[seed].tolist())))
-    return recipes[best] | {"expected": outputs[best]}
+        [expected] = run_program(program, (np.trunc(noise / calm).astype(np.int64) + middle)[None])
+        tried.append({"seed": seed, "calm": calm, "middle": middle, "expected": expected})
+        if len({*expected}) >= min(len(expected), _ENOUGH_VALUES):
+            break
+    return max(tried, key=lambda one: len({*one["expected"]})) | {"multiplier": _GENERATOR}

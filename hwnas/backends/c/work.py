@@ -1,6 +1,8 @@
 """Predicts the instructions that the kernels run: counts of their loops' turns, times a rate each.
 
 tools/fit_firmware_costs.py measures the rates, and the size of each file's code, into rates.json.
+A count whose name begins with `tuned` or `portable` has a rate
+only where a core runs that code.
 """
 
 import json
@@ -10,7 +12,8 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Literal
 
-from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, plane, run_bytes, steps
+from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, dots, plane, run_bytes, steps
+from hwnas.backends.placement import round_up
 from hwnas.backends.program import Layer
 
 Core = Literal["m0plus", "m4", "m7", "m33"]
@@ -48,19 +51,31 @@ def layer_work(layer: Layer, batches: Sequence[int]) -> Work:
         return _depthwise(layer, batches)
     outputs = sum(batches) * layer.shape.width * layer.shape.channels
     if layer.kind in ("max_pool", "average_pool"):
-        (height, width), channels = layer.kernel, layer.shape.channels
-        work = Counter(pool_pixels=outputs // channels)
-        words = channels // 4 * work["pool_pixels"] * (layer.kind == "max_pool")
-        for name, count in (("max_words", words), (layer.kind, outputs - 4 * words)):
-            work.update({name: count, f"{name}_taps": count * height * width})
-            work[f"{name}_rows"] = count * height
-        return work
+        return _pooling(layer, len(batches))
     if layer.kind == "add":
         return Counter({"add_calls": len(batches), f"add_{_rescaling(layer)}": outputs})
     if layer.kind in ("dense", "mean"):
         reads = layer.macs or layer.input_shape.elements
         return Counter({f"{layer.kind}_outputs": outputs, f"{layer.kind}_reads": reads})
     return Counter({layer.kind: outputs})
+
+
+def _pooling(layer: Layer, calls: int) -> Work:
+    (height, width, channels), kind = layer.shape, layer.kind
+    # A window at an edge is cut short.
+    rows, columns = (
+        layer.shape[i] * layer.kernel[i] - layer.padding[i] - layer.overhang[i] for i in range(2)
+    )
+    work = Counter(pool_calls=calls, pool_pixels=height * width)
+    words = channels // 4 * (kind == "max_pool")
+    loops = {
+        "tuned_words": words,
+        f"tuned_{kind}": channels - 4 * words,
+        f"portable_{kind}": channels,
+    }
+    for name, count in loops.items():
+        work.update({name: count * height * width, f"{name}_taps": count * rows * columns})
+    return work
 
 
 def _rescaling(layer: Layer) -> str:
@@ -98,8 +113,8 @@ def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
             "cut_rows": cut,
             copied: cut * run,
             "chunks": tiles * -(-filters // FILTERS_AT_ONCE),
-            f"pairs_{layer.bits}": pairs,
-            f"steps_{layer.bits}": pairs * (count + count % 2 * (layer.bits == 4)),
+            f"pairs_{dots(layer)[0]}": pairs,
+            f"steps_{dots(layer)[0]}": pairs * (count + count % 2 * (layer.bits == 4)),
             "loops": pairs * ((count - 1) // _UNROLLED_STEPS),
             f"stores_{_rescaling(layer)}": tiles * filters,
         }
@@ -112,25 +127,30 @@ def _depthwise(layer: Layer, batches: Sequence[int]) -> Work:
     calls, rows = len(batches) * channels, sum(batches) * channels
     padding_rows = layer.padding[0] + layer.overhang[0]
     read = layer.input_shape.channels * (sum(height for height, _ in planes) - padding_rows)
+    fours, ones = divmod(layer.input_shape.width, 4)
     work = Counter(
         {
             "depthwise_calls": len(batches),
             "plane_values": sum(height * pitch for height, pitch in planes),
-            "planes": calls,
-            "filter_rows": calls * kernel_rows,
-            f"filter_taps_{layer.bits}": calls * kernel_rows * kernel_width,
-            "gathered_rows": read,
-            "gathered_fours": read * (layer.input_shape.width // 4),
-            "gathered_ones": read * (layer.input_shape.width % 4),
+            "unpacked_taps": calls * kernel_rows * kernel_width * (layer.bits == 4),
+            "filter_taps": calls * kernel_rows * kernel_width,
+            "gathered_fours": read * fours,
+            "gathered_ones": read * ones,
+            "gathered_strips": calls * (fours + ones),
         }
     )
-    if layer.kernel in ((3, 3), (5, 5)) and layer.stride == (1, 1) and layer.activation:
-        name = f"square_{kernel_width}"
-        work.update({f"{name}_rows": rows, f"{name}_fours": rows * (width // 4)})
-        work.update({f"{name}_rest_{width % 4}": rows} if width % 4 else {})
-        return work
-    tiles = rows * -(-width // LANES)
-    work.update(any_rows=rows, any_tiles=tiles, any_tile_rows=tiles * kernel_rows)
-    work.update(any_pairs=tiles * kernel_rows * -(-kernel_width // 2))
-    work[f"any_{_rescaling(layer)}"] = rows * width
+    tiles, stride = rows * -(-width // LANES), layer.stride[1]
+    plain = {"planes": calls, "rows": rows, "tiles": tiles, "tile_rows": tiles * kernel_rows}
+    plain |= {"taps": tiles * kernel_rows * kernel_width, _rescaling(layer): rows * width}
+    work.update({f"portable_{name}": count for name, count in plain.items()})
+    if layer.kernel in ((3, 3), (5, 5)) and layer.stride in ((1, 1), (2, 2)) and layer.activation:
+        name = f"tuned_{kernel_width}_{stride}"
+        for columns, strips in ((4, width // 4), (2, width % 4 // 2), (1, width % 2)):
+            work.update(
+                {f"{name}_{columns}": rows * strips, f"tuned_strips_{columns}": calls * strips}
+            )
+        work[f"tuned_{kernel_width}_planes"] = calls
+    else:
+        plain["taps"] = tiles * kernel_rows * round_up(kernel_width, 2)
+        work.update({f"tuned_{name}": count for name, count in plain.items()})
     return work

@@ -44,7 +44,7 @@ MODEL_APART void pad_row(const model_layer *layer, int8_t *to, const int8_t *are
   if (end < width) model_fill(to + end * channels, layer->input_zero, (width - end) * channels);
 }
 
-/* Lanes past the last pixel point at it, so the lanes are stored last to first. */
+/* Lanes past the last pixel repeat it. */
 MODEL_INLINE void store_as(const model_layer *layer, const int32_t *sums, int32_t first,
                            int32_t count, int8_t *out, int32_t pixels, int rescaling) {
   const model_channel *channel = layer->channels + first, *const end = channel + count;

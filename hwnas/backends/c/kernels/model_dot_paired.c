@@ -16,18 +16,24 @@ MODEL_NAKED const uint8_t *model_dot_paired(MODEL_IN_REGISTER const uint16_t *pa
                     APART(r8, r4) APART(r9, r5) APART(r10, r6) APART(r11, r7)));
 }
 #else
-/* The first filter's sign has borrowed from the second's byte. */
-#define FIRST(w) (int8_t)(w)[0]
-#define SECOND(w) (int8_t)((w)[1] + ((w)[0] >> 7))
+#if defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+typedef int16_t __attribute__((may_alias)) half;
+#define HALF(w) *(const half *)(const void *)(w)
+#else
+#define HALF(w) (int8_t)(w)[1] * 256 + (w)[0]
+#endif
 
-MODEL_ONE_FILTER(first_filter, FIRST(w), FIRST(w + 2))
-MODEL_ONE_FILTER(second_filter, SECOND(w), SECOND(w + 2))
+MODEL_ONE_FILTER(first_filter, (int8_t)w[0], (int8_t)w[2])
+MODEL_ONE_FILTER(both_filters, HALF(w), HALF(w + 2))
 
 const uint8_t *model_dot_paired(const uint16_t *patches, const uint8_t *weights, int32_t *sums,
                                 int32_t steps, int32_t pairs) {
   for (; pairs > 0; --pairs, weights += 4 * steps, sums += 8) {
     first_filter(patches, patches + 8 * steps, weights, sums);
-    second_filter(patches, patches + 8 * steps, weights, sums + 4);
+    both_filters(patches, patches + 8 * steps, weights, sums + 4);
+    for (int lane = 0; lane < 4; ++lane) {
+      sums[4 + lane] = (int32_t)((uint32_t)sums[4 + lane] - (uint32_t)sums[lane]) >> 8;
+    }
   }
   return weights;
 }

@@ -94,7 +94,8 @@ MODEL_INLINE int32_t model_origin(const model_tensor *tensor, int32_t step) {
   return tensor->at - step * tensor->slide;
 }
 
-/* sum + x * weight. On a Cortex-M0+, GCC would regroup such sums until it ran out of registers. */
+/* sum + x * weight, which may wrap. On a Cortex-M0+, GCC would regroup such sums until it ran out
+ * of registers. */
 MODEL_INLINE int32_t model_accumulate(int32_t sum, int32_t x, int32_t weight) {
 #if defined(__GNUC__) && defined(__thumb__) && !defined(__thumb2__)
   __asm__ volatile(".syntax unified\n muls %1, %2, %1\n adds %0, %0, %1"
@@ -103,7 +104,7 @@ MODEL_INLINE int32_t model_accumulate(int32_t sum, int32_t x, int32_t weight) {
                    : "cc");
   return sum;
 #else
-  return sum + x * weight;
+  return (int32_t)((uint32_t)sum + (uint32_t)(x * weight));
 #endif
 }
 

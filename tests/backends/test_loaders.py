@@ -1,0 +1,113 @@
+"""The loaders against the preparation of training, which is Pillow's."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hwnas.architecture import Shape
+from hwnas.backends.c.toolchain import built
+from hwnas.backends.firmware import source
+from hwnas.data.pictures import decode
+from tests.backends.firmware import SANITIZED, STRICT, needs, needs_emulator
+
+pytestmark = needs("gcc")
+HEADER = """#include <stdint.h>
+#define MODEL_INPUT_HEIGHT {0}
+#define MODEL_INPUT_WIDTH {1}
+#define MODEL_INPUT_CHANNELS {2}
+#define MODEL_INPUT_CROPS {crops}
+#define MODEL_INPUT_SCALE 0.25f
+#define MODEL_INPUT_ZERO_POINT (-3)
+#define MODEL_CLASSES ({0} * {1} * {2})
+#define MODEL_INPUT_BYTES {size}
+#define MODEL_ARENA_BYTES (MODEL_INPUT_BYTES + MODEL_CLASSES)
+#define MODEL_INPUT_OF(arena) ((int8_t *)(arena) + MODEL_INPUT_BYTES)
+void model_load_values(void *, const float *);
+void model_load_{format}(void *, const {element} *{sides});
+static inline int8_t *model_input(void *arena) {{ return (int8_t *)arena; }}
+static inline int model_self_test(void *arena) {{ return !arena; }}
+static inline const int8_t *model_run(void *arena) {{
+  model_load_{format}(arena, (const {element} *)arena{arguments});
+  return MODEL_INPUT_OF(arena);
+}}
+"""
+
+
+def loaded(frame, format, shape, resize="stretch", core=None, sides=None):
+    """The harness runs the loader in the model's place."""
+    is_picture, (height, width) = format != "values", sides or (*frame.shape, 0)[:2]
+    header = HEADER.format(
+        *shape, crops=int(resize == "center_crop"), size=frame.nbytes, format=format,
+        element="unsigned char" if is_picture else "float", sides=", int, int" * is_picture,
+        arguments=f", {width}, {height}" * is_picture,
+    )  # fmt: skip
+    code = source(f"firmware/{'pictures' if is_picture else 'values'}.c")
+    inputs = np.frombuffer(frame.tobytes(), np.int8)[None]
+    with built({"model.h": header.encode(), "loader.c": code.encode()}) as build:
+        found = build.emulated(inputs, core, *STRICT).outputs if core else build.on_host(inputs, SANITIZED)  # fmt: skip
+    return found.reshape(shape).astype(int)
+
+
+def scene(height, width):
+    rng = np.random.default_rng(0)
+    blobs = Image.fromarray(rng.integers(256, size=(7, 9, 3), dtype=np.uint8))
+    smooth = np.asarray(blobs.resize((width, height), Image.Resampling.NEAREST))
+    return (smooth + rng.normal(0, 25, smooth.shape)).clip(0, 255).astype(np.uint8)
+
+
+def prepared(pixels, shape, resize, tmp_path):
+    Image.fromarray(pixels).save(path := tmp_path / "frame.png", compress_level=0)
+    return decode(path, Shape(*shape), resize).reshape(shape).astype(int) - 128
+
+
+@pytest.mark.parametrize("resize", ["stretch", "center_crop"])
+@pytest.mark.parametrize(
+    ("frame", "shape"),
+    [
+        ((240, 320), (32, 32, 3)),
+        ((97, 41), (24, 33, 1)),
+        ((5, 7), (16, 12, 3)),
+        ((1, 1), (3, 2, 3)),
+        ((1200, 1600), (3, 4, 3)),
+    ],
+)
+def test_a_frame_of_any_size_is_prepared_as_in_training(frame, shape, resize, tmp_path):
+    pixels = scene(*frame)
+    errors = loaded(pixels, "rgb888", shape, resize) - prepared(pixels, shape, resize, tmp_path)
+    assert abs(errors).max() <= 1 + (shape[2] == 1)  # Pillow rounds after each of its passes
+    assert abs(errors.mean()) < 0.35
+
+
+def test_a_frame_of_the_inputs_own_size_is_copied():
+    pixels = scene(9, 11)
+    np.testing.assert_array_equal(loaded(pixels, "rgb888", (9, 11, 3)), pixels.astype(int) - 128)
+
+
+def test_grey_frames_and_both_orders_of_rgb565(tmp_path):
+    pixels, shape = scene(60, 80), (12, 16, 3)
+    fields = pixels.astype(np.uint16) >> np.array([3, 2, 3], np.uint16)
+    packed = fields[..., 0] << 11 | fields[..., 1] << 5 | fields[..., 2]
+    seen = np.round(fields / [31, 63, 31] * 255).astype(np.uint8)
+    for format, order in (("rgb565", "<u2"), ("rgb565_be", ">u2")):
+        found = loaded(packed.astype(order), format, shape)
+        assert abs(found - prepared(seen, shape, "stretch", tmp_path)).max() <= 1
+    grey = pixels[..., 0].copy()
+    assert abs(loaded(grey, "grey", shape) - prepared(grey, shape, "stretch", tmp_path)).max() <= 1
+
+
+@pytest.mark.parametrize("sides", [(0, 5), (5, -1), (9000, 1)])
+def test_an_impossible_frame_loads_as_black(sides):
+    assert (loaded(scene(2, 2), "rgb888", (3, 3, 3), sides=sides) == -128).all()
+
+
+@needs_emulator
+@pytest.mark.parametrize(("core", "frame", "shape"), [("m4", (600, 8000), (1, 2, 1)), ("m0plus", (50, 37), (8, 9, 3))])  # fmt: skip
+def test_a_32_bit_core_gives_what_the_host_does(core, frame, shape):
+    pixels = (255 - scene(*frame)[..., 0] // 64).astype(np.uint8)[: 3_000_000 // frame[1]]
+    np.testing.assert_array_equal(loaded(pixels, "grey", shape, core=core), loaded(pixels, "grey", shape))  # fmt: skip
+
+
+def test_values_are_rounded_as_in_training():
+    values = np.array([0, 0.125, 0.375, -0.125, -0.375, 0.3, 1e9, -1e9, np.nan, 32.4], np.float32)
+    found = loaded(values, "values", (1, 10, 1)).ravel().tolist()
+    assert found == [-3, -3, -1, -3, -5, -2, 127, -128, -128, 127]
