@@ -113,7 +113,7 @@ def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
             "cut_rows": cut,
             copied: cut * run,
             "chunks": tiles * -(-filters // FILTERS_AT_ONCE),
-            f"pairs_{dots(layer)[0]}": pairs,
+            f"pairs_{layer.bits}": pairs,
             f"steps_{dots(layer)[0]}": pairs * (count + count % 2 * (layer.bits == 4)),
             "loops": pairs * ((count - 1) // _UNROLLED_STEPS),
             f"stores_{_rescaling(layer)}": tiles * filters,

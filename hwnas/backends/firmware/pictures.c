@@ -64,8 +64,9 @@ ALWAYS_INLINE void sum_row(unsigned long *sums, const unsigned char *pixel, cons
 static void sample(signed char *out, const unsigned char *pixel, long row_bytes, const span *down,
                    const span *across, int format) {
   unsigned long red = 0, green = 0, blue = 0, sums[3];
-  int shift = 0; /* keeps the sums within 32 bits */
-  for (const unsigned long most = (1UL << 23) / down->total; across->total >> shift > most;) ++shift;
+  const unsigned long most = (1UL << 23) / down->total; /* keeps the sums within 32 bits */
+  int shift = 0;
+  while (across->total >> shift > most) ++shift;
   for (long y = 0; y < down->count; ++y) {
     const unsigned char *const row = pixel + y * row_bytes;
     if (format == GREY) sum_row(sums, row, across, GREY);
@@ -76,16 +77,20 @@ static void sample(signed char *out, const unsigned char *pixel, long row_bytes,
     red += weight * (sums[0] >> shift), green += weight * (sums[1] >> shift);
     blue += weight * (sums[2] >> shift);
   }
-  if (format >= RGB565_LOW_FIRST) red = red / 31 * 255, green = green / 63 * 255, blue = blue / 31 * 255;
+  if (format >= RGB565_LOW_FIRST) {
+    red = red / 31 * 255, green = green / 63 * 255, blue = blue / 31 * 255;
+  }
   if (MODEL_INPUT_CHANNELS == 1) red = (red >> 8) * 77 + (green >> 8) * 150 + (blue >> 8) * 29;
-  const unsigned long total = (unsigned long)((unsigned long long)across->total * down->total >> shift);
+  const unsigned long total =
+      (unsigned long)((unsigned long long)across->total * down->total >> shift);
   sums[0] = red, sums[1] = green, sums[2] = blue;
   for (int c = 0; c < MODEL_INPUT_CHANNELS; ++c) {
     out[c] = (signed char)((int)((sums[c] + total / 2) / total) - 128);
   }
 }
 
-static void load(signed char *out, const unsigned char *pixels, long width, long height, int format) {
+static void load(signed char *out, const unsigned char *pixels, long width, long height,
+                 int format) {
   const long bytes = format == GREY ? 1 : format == RGB888 ? 3 : 2;
   const unsigned char black[3] = {0, 0, 0};
   if (width < 1 || height < 1 || width > LARGEST_SIDE || height > LARGEST_SIDE) {

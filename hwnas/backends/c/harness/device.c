@@ -38,7 +38,8 @@ int main(void) {
   uint32_t measures[4];
   measures[2] = (uint32_t)(library_constants - library_code);
   measures[3] = (uint32_t)(library_end - library_code);
-  for (int count = 0; !call(READ, inputs, (uintptr_t)model_input(arena), MODEL_INPUT_BYTES); ++count) {
+  const uintptr_t input = (uintptr_t)model_input(arena);
+  for (int count = 0; !call(READ, inputs, input, MODEL_INPUT_BYTES); ++count) {
     call(WRITE, outputs, (uintptr_t)measured_run(measures), MODEL_CLASSES);
     if (count == 0) call(WRITE, report, (uintptr_t)measures, sizeof measures);
   }

@@ -1,5 +1,5 @@
-/* Starts main on an emulated Cortex-M, and ends the emulator with its status. The emulator loads the
- * data and clears the rest of the RAM. */
+/* Starts main on an emulated Cortex-M, and ends the emulator with its status. The emulator loads
+ * the data and clears the rest of the RAM. */
 #include <stdint.h>
 
 extern char stack_top[];

@@ -5,9 +5,8 @@
 MODEL_INLINE void add_as(const model_layer *layer, const int8_t *a, const int8_t *b, int8_t *out,
                          const int8_t *end, int rescaling) {
   const model_channel *const channel = layer->channels + 1;
-  model_scaler first;
+  model_scaler first, second;
   model_prepare(&first, layer->channels, 0, 1);
-  model_scaler second;
   model_prepare(&second, channel, layer->output_zero, rescaling != MODEL_RESCALE_ANY);
   do {
     const int32_t sum = model_scale_fast(*a++ * (INT32_C(1) << 20), &first, 1) +

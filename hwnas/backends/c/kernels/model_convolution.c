@@ -5,7 +5,8 @@ enum { LANES = 4, STEP_VALUES = 2 * LANES, FILTERS_AT_ONCE = 32 };
 
 /* Four bytes of each lane make two steps: bytes 0 and 2, then bytes 1 and 3. It reads up to three
  * bytes too many, which meet weights of zero. */
-MODEL_APART void widen(uint16_t *patches, const int8_t *arena, const int32_t *lanes, int32_t bytes) {
+MODEL_APART void widen(uint16_t *patches, const int8_t *arena, const int32_t *lanes,
+                       int32_t bytes) {
   const int8_t *a = arena + lanes[0], *b = arena + lanes[1];
   const int8_t *c = arena + lanes[2], *d = arena + lanes[3];
   const uint16_t *const end = patches + ((bytes + 3) >> 2) * 2 * STEP_VALUES;

@@ -1,5 +1,5 @@
-/* A channel at a time: it is copied to a padded plane of 16-bit values, where neighbours lie side by
- * side. So the output may take the input's place. */
+/* A channel at a time: it is copied to a padded plane of 16-bit values, where neighbours lie side
+ * by side. So the output may take the input's place. */
 #include "model_kernels.h"
 
 /* A Cortex-M0+ loads unsigned values faster, so the portable plane holds each plus 128. */
@@ -99,7 +99,10 @@ MODEL_APART void any_filter(const work *job, int32_t number, int8_t *out) {
   int16_t *to = job->filter;
   int32_t start = 0;
   for (int32_t row = layer->kernel_height; row > 0; --row) {
-    for (int32_t column = layer->kernel_width; column > 0; --column) start -= LIFT * (*to++ = *weights++);
+    for (int32_t column = layer->kernel_width; column > 0; --column) {
+      start -= LIFT * *weights;
+      *to++ = *weights++;
+    }
     if (layer->kernel_width & 1) *to++ = 0;
   }
   model_scaler scaler;
@@ -180,7 +183,9 @@ void model_depthwise(const model_layer *layer, int8_t *arena, int32_t step) {
   }
   const int16_t padding = LIFTED(layer->input_zero);
   /* Volatile, as in model_fill. */
-  for (volatile int16_t *to = job.plane; to != job.filter; to += 2) to[0] = padding, to[1] = padding;
+  for (volatile int16_t *to = job.plane; to != job.filter; to += 2) {
+    to[0] = padding, to[1] = padding;
+  }
   int8_t *const out =
       arena + (model_origin(&layer->output, step) + first_row * layer->output_width * outputs);
 #if MODEL_TUNED

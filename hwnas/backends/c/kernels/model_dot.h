@@ -2,7 +2,8 @@
  *
  * r0 patches   r1 weights   r2, r3 two lanes of a step   r12, lr the step's two filters
  * r4-r7 the first filter's sums   r8-r11 the second's
- * On the stack: 0 the patches, 4 where to enter the loop, 8 their end, 12 the sums, 16 their end. */
+ * On the stack: 0 the patches, 4 where to enter the loop, 8 the patches' end, 12 the sums, and 16
+ * their end. */
 #ifndef MODEL_DOT_H
 #define MODEL_DOT_H
 

@@ -1,5 +1,5 @@
-/* As for 8 bits, but four bytes hold two steps: one in their high halves, and one in the low. An odd
- * last step is followed by one of zeros. The weights are used as 16 times their value. */
+/* As for 8 bits, but four bytes hold two steps: one in their high halves, and one in the low. An
+ * odd last step is followed by one of zeros. The weights are used as 16 times their value. */
 #include "model_dot.h"
 
 #if MODEL_TUNED

@@ -1,4 +1,4 @@
-/* Each channel's mean over all pixels. One multiplier serves them all, and includes the division. */
+/* Each channel's mean over all pixels. One multiplier, which also divides, serves them all. */
 #include "model_kernels.h"
 
 void model_mean(const model_layer *layer, int8_t *arena, int32_t step) {

@@ -24,7 +24,9 @@ void model_softmax(const model_layer *layer, int8_t *arena, int32_t step) {
     int32_t best = -128, shift = 35;
     uint32_t sum = 0;
     for (int32_t c = 0; c < classes; ++c) best = model_max(best, in[c]);
-    for (int32_t c = 0; c < classes; ++c) sum += ((uint32_t)exponentials[best - in[c]] + 2048) >> 12;
+    for (int32_t c = 0; c < classes; ++c) {
+      sum += ((uint32_t)exponentials[best - in[c]] + 2048) >> 12;
+    }
     for (; sum < UINT32_C(1) << 31; sum <<= 1) --shift;
     const int32_t share = reciprocal((int32_t)(sum >> 1));
     for (int32_t c = 0; c < classes; ++c) {
