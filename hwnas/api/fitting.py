@@ -52,7 +52,8 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
         resolved.build, ("proposer", "filter", "gate", "executor", "wandb")
     )
     gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
-    resolved.build("train"), resolved.build("sure")
+    for later in ("train", "sure"):  # likewise, before the search
+        resolved.build(later)
     terminal = Terminal(budget)
     problem, evaluator, training, data, chosen = build_problem(resolved, terminal.notice, header)
     dumped = resolved.dump()

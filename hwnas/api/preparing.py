@@ -72,7 +72,7 @@ class Preparation:
         prepared, whole = self._prepared(self._searched), self._data.dataset
         if len(self._searched.validation) == len(whole.validation):
             return prepared
-        unseen = whole.digest(holding_out.for_training(whole).validation)
+        unseen = whole.digest(holding_out.held(whole))
         return replace(prepared, chosen=replace(prepared.chosen, unseen=unseen))
 
     def for_training(self) -> Prepared:
@@ -85,21 +85,9 @@ class Preparation:
             parts["teacher"] = teacher
             if unlabelled := self._data.read_unlabelled(self._say):
                 parts["data.unlabelled"] = dataset.digest(unlabelled)
-            with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
-                cache, devices = self.cache or Cache(spare), self._recipe.trainer.devices
-                teach = partial(
-                    taught, teacher=teacher, cache=cache, devices=devices, say=self._say
-                )
-                if (key := digest(teacher)) not in chosen.teachers:
-                    helps = self._helps(teach(self._searched))
-                    chosen = replace(chosen, teachers={**chosen.teachers, key: helps})
-                if chosen.teachers[key]:
-                    dataset = teach(replace(dataset, unlabelled=unlabelled))
-            if not chosen.teachers[key]:
-                self._say(f"The teacher {teacher.name} is dropped: it does not help on this data.")
-                if unlabelled:
-                    self._say("Without it, data.unlabelled is of no use.")
-                teacher = None
+            described = self._taught(teacher, replace(dataset, unlabelled=unlabelled))
+            chosen = replace(chosen, teachers={**chosen.teachers, digest(teacher): bool(described)})
+            dataset, teacher = (described, teacher) if described else (dataset, None)
         settled = self._settled(self._recipe.augmentation)
         chosen = replace(chosen, augmentation={**chosen.augmentation, **settled})
         recipe = replace(self._recipe, augmentation=replace(self._recipe.augmentation, **settled))
@@ -111,6 +99,19 @@ class Preparation:
                 "mixing are learned from only where that hands its batch on to Classifier's."
             )
         return Prepared(dataset, recipe, teacher, parts, chosen)
+
+    def _taught(self, teacher: Teacher, dataset: Dataset) -> Dataset | None:
+        """None where the teacher does not help."""
+        with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
+            cache, devices = self.cache or Cache(spare), self._recipe.trainer.devices
+            teach = partial(taught, teacher=teacher, cache=cache, devices=devices, say=self._say)
+            helps = self._chosen.teachers.get(digest(teacher))
+            if helps or (helps is None and self._helps(teach(self._searched))):
+                return teach(dataset)
+        self._say(f"The teacher {teacher.name} is dropped: it does not help on this data.")
+        if dataset.unlabelled:
+            self._say("Without it, data.unlabelled is of no use.")
+        return None
 
     @property
     def _has_own_step(self) -> bool:

@@ -20,6 +20,12 @@ def for_search(dataset: Dataset) -> Dataset:
     return replace(dataset, validation=halves[0])
 
 
+def held(dataset: Dataset) -> Examples:
+    """The validation split of `for_training`, without the cost of joining the rest."""
+    halves = _halves(dataset.validation)
+    return halves[1] if halves else dataset.validation
+
+
 def for_training(dataset: Dataset) -> Dataset:
     if (halves := _halves(dataset.validation)) is None:
         return dataset

@@ -12,13 +12,17 @@ def metric_name(balanced: bool) -> str:
     return "balanced accuracy" if balanced else "accuracy"
 
 
+def example_weights(labels: NDArray[np.int64], balanced: bool) -> NDArray[np.float64]:
+    return 1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels))
+
+
 def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score:
     """With Korn and Graubard's 95% interval: Clopper and Pearson's, on the number of draws that
     the examples are worth. A group may be right or wrong as one, so it is one draw. Draws of
     unequal weight, such as a large group or a rare class's, are worth fewer (Kish's formula).
     Wilson's is narrower, but of nine groups in three classes it holds chance only 93% of the time.
     """
-    weights = 1 / np.bincount(split.labels)[split.labels] if balanced else np.ones(len(split))
+    weights = example_weights(split.labels, balanced)
     weights /= weights.sum()
     accuracy = min(1.0, float(weights @ (predicted == split.labels)))
     shares = np.bincount(np.unique(split.group_numbers, return_inverse=True)[1], weights)

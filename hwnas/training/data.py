@@ -80,6 +80,10 @@ def steps_an_epoch(examples: int, batch_size: int) -> int:
     return math.ceil(examples / fitted_batch_size(examples, batch_size))
 
 
+def epochs_for(steps: int, examples: int, batch_size: int) -> int:
+    return math.ceil(steps / steps_an_epoch(examples, batch_size))
+
+
 class TrainingData(LightningDataModule):
     """One training's view of a data set, on the device that its Trainer uses."""
 
@@ -96,7 +100,7 @@ class TrainingData(LightningDataModule):
         device, epochs = self.trainer.strategy.root_device, self.trainer.max_epochs or 0
         limits = (
             self.trainer.max_steps,
-            epochs * math.ceil(len(self.dataset.train) / self.batch_size),
+            epochs * steps_an_epoch(len(self.dataset.train), self.batch_size),
         )
         return Batches(
             self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device,

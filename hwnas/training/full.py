@@ -1,6 +1,5 @@
 """The full training of one candidate, down to integers."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
@@ -23,7 +22,7 @@ from hwnas.support.parts import defaults_of
 from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
-from hwnas.training.data import steps_an_epoch
+from hwnas.training.data import epochs_for, steps_an_epoch
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
@@ -106,11 +105,8 @@ class FullTraining:
         Those of `train` come first, then those of `model` and `trainer`, and then the config."""
         fewest, most = DEFAULT_EPOCHS
         epochs = min(max(self.images // examples, fewest), most)
-        values: dict[str, Any] = {
-            "epochs": max(
-                epochs, math.ceil(self.min_steps / steps_an_epoch(examples, self.batch_size))
-            )
-        }
+        epochs = max(epochs, epochs_for(self.min_steps, examples, self.batch_size))
+        values: dict[str, Any] = {"epochs": epochs}
         usual = {k for k in LONG_TRAINING if getattr(recipe.model, k) == defaults_of(Classifier)[k]}
         for name, value in LONG_TRAINING.items():
             values[name] = value if name in usual else getattr(recipe.model, name)

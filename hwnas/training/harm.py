@@ -14,6 +14,7 @@ from hwnas.architecture import Architecture, Block, Shape, Task
 from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import example_weights
 from hwnas.networks.network import Network
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import Proxy
@@ -111,8 +112,7 @@ class HarmTrial:
         return self._chances(network, *mirrored)[np.arange(len(labels)), labels]
 
     def _mean(self, values: NDArray[Any]) -> float:
-        labels = self._dataset.validation.labels
-        weights = 1 / np.bincount(labels)[labels] if self._dataset.balanced_metric else None
+        weights = example_weights(self._dataset.validation.labels, self._dataset.balanced_metric)
         return float(np.average(values, weights=weights))
 
 

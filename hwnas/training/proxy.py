@@ -1,7 +1,6 @@
 """Scores a candidate by a short training, and never runs the same one twice."""
 
 import json
-import math
 from collections.abc import Hashable
 from typing import Literal
 
@@ -15,7 +14,7 @@ from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import FormerNames
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
-from hwnas.training.data import Proxy, TrainingData, steps_an_epoch
+from hwnas.training.data import Proxy, TrainingData, epochs_for
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, new_network
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
@@ -37,9 +36,7 @@ class ProxyEvaluator(RecipeEvaluator):
         self.dataset = proxy.subset(dataset)
         self.proxy, self.cache, self._former = proxy, cache, former
         self.notes, images = list[str](), len(self.dataset.validation)
-        epochs = math.ceil(
-            proxy.min_steps / steps_an_epoch(len(self.dataset.train), proxy.batch_size)
-        )
+        epochs = epochs_for(proxy.min_steps, len(self.dataset.train), proxy.batch_size)
         if 0 < (recipe.trainer.arguments["max_epochs"] or 0) < epochs:
             recipe, self._former = recipe.changed({}, {"max_epochs": epochs}), None
             self.notes.append(

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+from hwnas.data.scoring import example_weights
+
 Floats = NDArray[np.float64]
 LOG_FACTORS = -3, 5
 
 
 def best_factor(logits: Floats, labels: NDArray[np.int64], balanced: bool) -> tuple[float, float]:
     """The factor on the logits that gives the least cross-entropy, and that cross-entropy."""
-    weights = 1 / np.bincount(labels)[labels] if balanced else None
+    weights = example_weights(labels, balanced)
 
     def loss(log_factor: float) -> float:
         logs = log_softmax(np.exp(log_factor) * logits, axis=1)[np.arange(len(labels)), labels]
