@@ -23,6 +23,7 @@ from hwnas.backends.c.toolchain import (
     link_options,
 )
 from hwnas.backends.c.work import Core
+from hwnas.backends.firmware import source
 from hwnas.backends.program import Kind, Program
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.reader import read_program
@@ -33,6 +34,28 @@ MODELS = {
     "ResNet-8": (lambda: data_file("models/resnet8_int8.tflite"), 29.73e6, 54_996),
     "DS-CNN": (lambda: data_file("models/dscnn_int8.tflite"), 7.69e6, 22_820),
 }
+
+
+# Puts a loader in the model's place.
+LOADER = """#include <stdint.h>
+#define MODEL_INPUT_HEIGHT 32
+#define MODEL_INPUT_WIDTH 32
+#define MODEL_INPUT_CHANNELS 3
+#define MODEL_INPUT_CROPS 0
+#define MODEL_CLASSES 3072
+#define MODEL_INPUT_BYTES (2 * {0} * {1})
+#define MODEL_ARENA_BYTES (MODEL_INPUT_BYTES + MODEL_CLASSES)
+#define MODEL_INPUT_OF(arena) ((int8_t *)(arena) + MODEL_INPUT_BYTES)
+#define model_input(arena) (arena)
+#define model_run(a) (model_load_rgb565(a, (void *)a, {0}, {1}), MODEL_INPUT_OF(a))
+void model_load_rgb565(void *, const unsigned char *, int, int);
+"""
+
+
+def loading(width: int, height: int, core: Core) -> int:
+    files = {"model.h": LOADER.format(width, height), "loader.c": source("firmware/pictures.c")}
+    with built({name: text.encode() for name, text in files.items()}) as build:
+        return build.emulated(np.zeros((1, 2 * width * height), np.int8), core).instructions
 
 
 def noise(program: Program) -> np.ndarray:
@@ -91,6 +114,9 @@ def main() -> None:
     titles = "Model, Instructions, Of TFLM's on an M4, RAM, Of TFLM's, Stack in it, Code, Flash"
     print_table(titles.split(", "), rows)
     print(f"The geometric mean of the instructions' shares is {geometric_mean(shares):.3f}.")
+    for size in ((96, 96), (160, 120), (320, 240)):
+        count = loading(*size, options.core)
+        print(f"Loading {size[0]}x{size[1]} RGB565 into 32x32 takes {count / 1e6:.2f}M.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ fit_firmware_costs.py check    compares it with 100 other networks
 
 import argparse
 import json
+import re
 import subprocess
 from collections import Counter
 
@@ -28,6 +29,7 @@ from hwnas.targets.latency import fit_rates
 
 RATES = ROOT / "hwnas/backends/c/rates.json"
 SHAPES = (32, 32, 3), (96, 72, 3), (49, 10, 1), (28, 28, 1), (37, 50, 3), (64, 64, 1), (8, 8, 1)
+SIZE = "arm-none-eabi-size"
 MOST_MACS = 20e6
 KERNELS = (
     "kernels convolution dot8 dot_paired dot4 depthwise dense add pool mean pad lookup softmax"
@@ -87,7 +89,7 @@ def kernel_sizes(core: str) -> dict[str, int]:
     names = [f"model_{kernel}.c" for kernel in KERNELS.split()]
     names += ["model_kernels.h", "model_dot.h", "model_squares.h"]
     with built({name: source(f"c/kernels/{name}").encode() for name in names}) as build:
-        command = ["arm-none-eabi-size", *build.objects(arm_compiler(core))]
+        command = [SIZE, *build.objects(arm_compiler(core))]
         lines = subprocess.check_output(command, cwd=build.folder, text=True).splitlines()[1:]
     sizes = (-(-int(line.split()[0]) // 4) * 4 for line in lines)
     return dict(zip(KERNELS.split(), sizes, strict=True))
@@ -98,12 +100,15 @@ def linked_kernels(build: Build, sizes: dict[str, int]) -> int:
 
 
 def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
-    sizes, works, counts, parts, own = kernel_sizes(core), [], [], [], []
+    sizes, works, counts, parts, own, rest = kernel_sizes(core), [], [], [], [], []
     for program, files in sample:
         plan = schedule(program.layers)
         with built(files) as build:
             run, layers = build.emulated(noise(program), core), by_layer(build, program, core)
-            own.append(run.flash_bytes - constant_bytes(plan.layers) - linked_kernels(build, sizes))
+            listing = subprocess.check_output([SIZE, "-A", "model.o"], cwd=build.folder, text=True)
+            own.append(int(re.search(r"\.text +(\d+)", listing)[1]))
+            known = constant_bytes(plan.layers) + linked_kernels(build, sizes) + own[-1]
+            rest.append(run.flash_bytes - known)  # the loaders, the decision and the self-test
         parts.append([code_parts(plan)[name] for name in OWN_CODE])
         between = ("copies", "moved_bytes", "moved_odd_bytes")
         for work, count in zip(plan.work(), layers, strict=True):
@@ -116,18 +121,19 @@ def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
     amounts = np.array([[work[name] for name in names] for work in works], np.float64)
     is_large = np.array(counts) > 2000  # the counter's steps would show in the others
     rates = fit_rates(amounts[is_large], np.array(counts)[is_large])
-    growth = nnls(np.array(parts, np.float64), np.array(own, np.float64))[0].round(1)
-    growth[0] += np.ceil(max(own - np.array(parts) @ growth)) + SPARE_BYTES
+    growth = np.ceil(nnls(np.array(parts, np.float64), np.array(own, np.float64))[0])
+    growth[0] += max(own - np.array(parts) @ growth) + max(rest) + SPARE_BYTES
+    sizes["dot_paired"] = max(sizes["dot_paired"], sizes["dot8"])  # which may stand in for it
     return {
         "instructions": {n: float(f"{r:.4g}") for n, r in zip(names, rates, strict=True) if r},
-        "code_bytes": sizes | dict(zip(OWN_CODE, growth.round(1).tolist(), strict=True)),
+        "code_bytes": sizes | dict(zip(OWN_CODE, growth.tolist(), strict=True)),
     }
 
 
 def check(core: str, sample: list[tuple[Program, dict]]) -> list[object]:
     flash, counts, exact = [], [], 0
     for program, files in sample:
-        facts = CLibrary(core).facts(program)
+        facts = CLibrary(core).facts(program.layers)
         with built(files) as build:
             run = build.emulated(noise(program), core)
         exact += f"ARENA_BYTES {facts['arena_bytes']}\n".encode() in files["model.h"]
@@ -142,7 +148,7 @@ def main() -> None:
     parser.add_argument("action", choices=["fit", "check"])
     parser.add_argument("--cores", nargs="+", choices=MACHINES, default=[*MACHINES])
     parser.add_argument("--count", type=int, help="Of networks to check.", default=100)
-    parser.add_argument("--seed", type=int, help="Of those networks. The fit's is 0.", default=2)
+    parser.add_argument("--seed", type=int, help="Of those networks. The fit's is 0.", default=3)
     options = parser.parse_args()
     if options.action == "fit":
         chosen = programs(10, seed=0) + odd_programs(30)

@@ -71,7 +71,7 @@ def compile(
         "input": {"shape": list(program.input_shape), **asdict(program.input)},
         "output": asdict(program.output),
         "macs_count": sum(layer.macs for layer in program.layers),
-        "c": backend.facts(program),
+        "c": backend.facts(program.layers),
     }
     rng, shape = np.random.default_rng(0), (CHECKED_INPUTS, *program.input_shape)
     inputs = rng.integers(-128, 128, shape, np.int8)

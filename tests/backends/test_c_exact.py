@@ -8,7 +8,7 @@ import pytest
 
 from hwnas.architecture.graph import lower
 from hwnas.backends.c.library import library
-from hwnas.backends.c.packing import pack
+from hwnas.backends.c.packing import packed_layers
 from hwnas.backends.c.toolchain import ARM_COMPILER, EMULATOR, built
 from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
@@ -134,7 +134,12 @@ def test_softmax(beta):
         ({"values": np.full((4, 3, 3, 28), 127)}, "dot_paired", "RELU"),  # the most that fits
         ({"values": np.full((4, 3, 3, 29), 127), "gain": 0.1}, "dot8", "RELU"),
         ({"values": np.full((4, 3, 3, 2), -128)}, "dot8", "RELU"),
-        ({"bias": [2**31 - 10**7, -(2**30), 2**30, 5], "gain": 1e-4}, "dot_paired", "ANY"),
+        ({"bias": [2**31 - 10**7, -(2**30), 2**30, 5], "gain": 1e-4}, "dot_paired", "RELU"),
+        (
+            {"bias": [2**31 - 1, 0, 0, 0], "values": -np.ones((4, 3, 3, 2)), "gain": 1e-4},
+            "dot_paired",
+            "ANY",
+        ),
         ({"gain": 5000, "values": np.eye(4, 18).reshape(4, 3, 3, 2)}, "dot_paired", "ANY"),
         ({"gain": 1e-12}, "dot_paired", "RELU"),
     ],
@@ -145,7 +150,7 @@ def test_extreme_numbers_get_the_kernel_that_is_exact_for_them(numbers, dot, res
     made.conv(0, 4, **numbers)
     program = read_program(file := made.file())
     inputs = np.concatenate([inputs_for(program, made.rng), np.full((1, *program.input_shape), 127, np.int8)])  # fmt: skip
-    packed = pack(program.layers[0], program.numbers[0])
+    [packed] = packed_layers(program)
     assert (packed.dot, packed.rescaling) == (dot, rescaling)
     assert_c_gives(in_tflm(file, inputs), program, inputs, CORES)
 
@@ -169,7 +174,7 @@ def test_an_addition_of_every_pair_of_values(scales):
 @pytest.fixture(scope="module")
 def every_kernel():
     made = Foreign([14, 13, 3])
-    tensor = made.conv(made.conv(0, 6), 6, (1, 1), values=np.full((6, 1, 1, 6), -128), gain=0.3)
+    tensor = made.conv(made.conv(0, 32), 6, (7, 7))  # too long to be paired
     tensor = made.add(made.depthwise(tensor), made.conv(tensor, 6, act=0))
     tensor = made.pool(made.pad(tensor, (1, 0), (0, 1), (1, 1)), "MAX_POOL_2D")
     tensor = made.operator("RELU", [tensor], made.shape(tensor))
@@ -197,6 +202,19 @@ def test_every_kernel_builds_without_a_warning_and_is_exact(every_kernel, compil
             build.objects = lambda gcc, *more: objects(["clang", "--target=arm-none-eabi", *gcc[1:]], *more)  # fmt: skip
         for core in ("m4", "m0plus", *("m7", "m33") * (level == "-O2")):
             np.testing.assert_array_equal(build.emulated(inputs, core, *STRICT, level).outputs, expected)  # fmt: skip
+
+
+@needs_emulator
+@pytest.mark.parametrize("halves", [0, 1])
+def test_the_assembly_runs_wherever_the_linker_puts_it(every_kernel, halves):
+    """With -Os, code need not begin on a word."""
+    files = library(every_kernel, "model")
+    for before in ("dot3", "dot7", "dot_o"):
+        files[f"model_{before}.c"] = f'__asm__(".text\\n.p2align 2\\n.fill {halves}, 2");'.encode()
+    inputs = inputs_for(every_kernel, np.random.default_rng(0), 1)
+    with built(dict(sorted(files.items()))) as build:
+        found = build.emulated(inputs, "m4", "-Os").outputs
+    np.testing.assert_array_equal(found, run_program(every_kernel, inputs))
 
 
 def test_the_product_of_a_core_without_a_long_multiply():

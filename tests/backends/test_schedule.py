@@ -5,7 +5,7 @@ import pytest
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower
-from hwnas.backends.c.packing import pack, weight_bytes
+from hwnas.backends.c.packing import packed_layers, weight_bytes
 from hwnas.backends.c.schedule import schedule
 from hwnas.backends.fixed_point import exponentials, multipliers, scaled
 from hwnas.backends.integer_model import untrained
@@ -48,9 +48,8 @@ def test_every_row_is_made_once_and_the_sizes_are_those_of_the_packed_weights():
         for stage in plan.stages:
             height = program.layers[stage.layers[-1]].shape.height
             assert sum(stage.rows[stage.layers.stop].batches(plan.steps(stage), height)) == height
-        for layer, numbers in zip(program.layers, program.numbers, strict=True):
-            packed = pack(layer, numbers).weights
-            assert weight_bytes(layer) == (0 if packed is None else packed.nbytes)
+        for layer, packed in zip(program.layers, packed_layers(program), strict=True):
+            assert weight_bytes(layer) == getattr(packed.weights, "nbytes", 0)
         shares.append(plan.arena_bytes / arena_bytes(graph, "cmsis-nn-dsp"))
     assert np.median(shares) < 0.7
 

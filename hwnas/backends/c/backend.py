@@ -1,7 +1,7 @@
 """Prices, writes and verifies the C library."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ from hwnas.architecture.graph import Graph
 from hwnas.backends.base import Backend, Price, Verification
 from hwnas.backends.c import toolchain
 from hwnas.backends.c.library import kernel_files, library
-from hwnas.backends.c.packing import channel_count, dots, pack, weight_bytes
+from hwnas.backends.c.packing import channel_count, usual_dot, weight_bytes
 from hwnas.backends.c.schedule import Schedule, schedule
 from hwnas.backends.c.work import MEASURED, Core, instructions
 from hwnas.backends.firmware import DEFAULT_NAME
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import Layer, Program, layers_of, program_of
+from hwnas.backends.program import Layer, layers_of, program_of
 from hwnas.support.errors import require
 
 FOLDER = "c"
@@ -41,19 +41,18 @@ class CLibrary(Backend):
     def price(self, model: IntegerModel) -> Price:
         return self.estimate(model.graph)
 
-    def _price(self, layers: tuple[Layer, ...], forced_dots: Iterable[str | None] = ()) -> Price:
+    def _price(self, layers: tuple[Layer, ...]) -> Price:
         plan, sizes = schedule(layers), MEASURED[self.core]["code_bytes"]
-        code = sum(sizes[part] * count for part, count in code_parts(plan, forced_dots).items())
+        code = sum(sizes[part] * count for part, count in code_parts(plan).items())
         count = sum(instructions(work, self.core) for work in plan.work())
         flash = round(code) + constant_bytes(layers)
         return Price(flash, plan.arena_bytes, count * CYCLES_AN_INSTRUCTION[self.core])
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
-        return {"c": self.facts(program_of(model))}
+        return {"c": self.facts(layers_of(model.graph))}
 
-    def facts(self, program: Program) -> dict[str, Any]:
-        packings = map(pack, program.layers, program.numbers)
-        price = self._price(program.layers, (packed.dot for packed in packings))
+    def facts(self, layers: tuple[Layer, ...]) -> dict[str, Any]:
+        price = self._price(layers)
         return {
             "core": self.core,
             "arena_bytes": price.ram_bytes,
@@ -110,15 +109,11 @@ def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
     ]
 
 
-def code_parts(plan: Schedule, forced_dots: Iterable[str | None] = ()) -> Counter[str]:
-    """The kernels' files that it may need, and what its own code grows with."""
+def code_parts(plan: Schedule) -> Counter[str]:
+    """The kernels' files that it needs, and what its own code grows with."""
     loops = [stage for stage in plan.stages if len(stage.layers) > 1]
-    possible = (dot for layer in plan.layers if layer.kind == "convolution" for dot in dots(layer))
-    parts = Counter(
-        kernel_files(plan.layers, [*possible, *forced_dots])
-        + ["rest"]
-        + ["calls"] * len(plan.layers)
-    )
+    dots = (usual_dot(layer) for layer in plan.layers if layer.kind == "convolution")
+    parts = Counter(kernel_files(plan.layers, dots) + ["rest"] + ["calls"] * len(plan.layers))
     parts.update(loops=len(loops), slides=sum(len(plan.slides(stage)) for stage in loops))
     return parts
 

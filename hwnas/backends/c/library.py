@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hwnas.backends.c.packing import Packed, pack
+from hwnas.backends.c.packing import Packed, packed_layers
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
 from hwnas.backends.firmware import loader_of, renamed, renderer, source
 from hwnas.backends.program import Layer, Numbers, Program
@@ -25,7 +25,7 @@ def kernel_files(layers: Iterable[Layer], dots: Iterable[str | None]) -> list[st
 def library(program: Program, name: str, card: Mapping[str, Any] | None = None) -> dict[str, bytes]:
     """By path; the header is last. A run's `card` adds its loaders, classes and decision."""
     plan, render = schedule(program.layers), renderer(name)
-    packings = [*map(pack, program.layers, program.numbers)]
+    packings = packed_layers(program)
     kernels = kernel_files(program.layers, (packed.dot for packed in packings))
     copied = [f"model_{kernel}.c" for kernel in kernels] + ["model_kernels.h"]
     copied += ["model_dot.h"] * ("convolution" in kernels)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.backends.fixed_point import Integers
+from hwnas.backends.fixed_point import Integers, scaled
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers
+from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
 
 LANES, FILTERS_AT_ONCE = 4, 32
 STEP_BYTES = 4 * LANES
@@ -37,13 +37,11 @@ def steps(layer: Layer) -> int:
     return layer.kernel[0] * (run // 4 * 2 + min(run % 4, 2))
 
 
-def dots(layer: Layer) -> tuple[str, ...]:
-    """The inner loops that a convolution may get: the usual one, and any that its weights force."""
+def usual_dot(layer: Layer) -> str:
+    """A convolution's inner loop, unless the model's weights rule out pairing."""
     if layer.bits == 4:
-        return ("dot4",)
-    if layer.macs // layer.shape.elements * 255 * 127 < 1 << 23:
-        return ("dot_paired",)
-    return ("dot_paired", "dot8") if steps(layer) <= _PAIRED_STEPS else ("dot8",)
+        return "dot4"
+    return "dot_paired" if steps(layer) <= _PAIRED_STEPS else "dot8"
 
 
 def plane(layer: Layer, rows: int) -> tuple[int, int]:
@@ -78,7 +76,21 @@ def channel_count(layer: Layer) -> int:
     return layer.shape.channels if layer.macs else {"add": 2, "mean": 1}.get(layer.kind, 0)
 
 
-def pack(layer: Layer, numbers: Numbers) -> Packed:
+def packed_layers(program: Program) -> list[Packed]:
+    """Filters are paired in all the layers that usually are, or in none. So the size of the code
+    does not depend on the weights."""
+    pairs = [*zip(program.layers, program.numbers, strict=True)]
+    pairing = all(
+        _can_pair(numbers.weights.reshape(layer.shape.channels, -1).astype(np.int64))
+        for layer, numbers in pairs
+        if layer.kind == "convolution"
+        and usual_dot(layer) == "dot_paired"
+        and numbers.weights is not None
+    )
+    return [_pack(layer, numbers, pairing) for layer, numbers in pairs]
+
+
+def _pack(layer: Layer, numbers: Numbers, pairing: bool) -> Packed:
     if numbers.multipliers is None or numbers.shifts is None:
         return Packed(numbers.weights)
     factors, zero = np.stack([numbers.multipliers, numbers.shifts], 1), numbers.input_zeros[0]
@@ -88,13 +100,14 @@ def pack(layer: Layer, numbers: Numbers) -> Packed:
         count = layer.input_shape.height * layer.input_shape.width
         return Packed(None, np.c_[[-zero * count], factors])
     values = numbers.weights.reshape(layer.shape.channels, -1).astype(np.int64)
+    values, channels = _with_plain_constants(numbers, values, np.c_[numbers.bias, factors])
+    rescaling = _rescaling(numbers, channels[:, 2], abs(channels[:, 0]) + _reach(values))
     # The kernels leave the zero point in, and a convolution's patches have 128 added.
-    bias = numbers.bias - (zero + 128 * (layer.kind == "convolution")) * values.sum(1)
-    reach = abs(np.asarray(numbers.bias)) + 255 * abs(values).sum(1)
-    channels, rescaling = _channels(numbers, np.c_[bias.astype(np.int32), factors], reach)
+    channels[:, 0] -= (zero + 128 * (layer.kind == "convolution")) * values.sum(1)
+    channels = channels.astype(np.int32).astype(np.int64)
     if layer.kind == "convolution":
-        dot = "dot8" if dots(layer)[0] == "dot_paired" and not _can_pair(values) else dots(layer)[0]
-        return Packed(_filters(layer, numbers.weights, dot), channels, rescaling, dot=dot)
+        dot = usual_dot(layer) if pairing else f"dot{layer.bits}"
+        return Packed(_filters(layer, values, dot), channels, rescaling, dot=dot)
     if layer.kind == "depthwise" and layer.bits == 4:
         values = np.pad(values, ((0, 0), (0, values.shape[1] % 2)))
         values = values[:, ::2] << 4 | values[:, 1::2] & 15
@@ -132,21 +145,36 @@ def _addition(numbers: Numbers, factors: Integers) -> Packed:
         -numbers.input_zeros[first] << ADD_HEADROOM,
         -numbers.input_zeros[second] << ADD_HEADROOM - 1,
     )
-    reach = np.array([1 << ADD_HEADROOM + 8])
-    last, rescaling = _channels(numbers, np.array([[biases[1], *factors[2]]]), reach)
+    rescaling = _rescaling(numbers, factors[2:, 1], np.array([1 << ADD_HEADROOM + 8]))
     own = [biases[0], factor[0], max(factor[1], 1)]
-    return Packed(None, np.array([own, *last]), rescaling, (first, second))
+    return Packed(None, np.array([own, [biases[1], *factors[2]]]), rescaling, (first, second))
 
 
-def _channels(numbers: Numbers, channels: Integers, reach: Integers) -> tuple[Integers, Rescaling]:
+def _reach(filters: Integers) -> Integers:
+    return np.asarray(255 * abs(filters).sum(1))
+
+
+def _with_plain_constants(
+    numbers: Numbers, filters: Integers, channels: Integers
+) -> tuple[Integers, Integers]:
+    """A dead channel gives one value for any input, often through a huge bias or shift that would
+    force its whole layer onto the slow rescaling. It gets zero weights and four times that value
+    as its bias, at a factor of a quarter."""
+    (bias, multipliers, shifts), reach = channels.T, _reach(filters)
+    limits = (limit - numbers.output_zero for limit in numbers.limits)
+    low, high = scaled(np.stack([bias - reach, bias + reach]), multipliers, shifts).clip(*limits)
+    is_constant = ((low == high) & (shifts >= 0) & (abs(bias) + reach < 1 << 31))[:, None]
+    plain = np.c_[4 * low, np.full((len(low), 2), [1 << 30, 1])]
+    return np.where(is_constant, 0, filters), np.where(is_constant, plain, channels)
+
+
+def _rescaling(numbers: Numbers, shifts: Integers, reach: Integers) -> Rescaling:
     """`reach` bounds the size of each channel's sum and bias together."""
-    is_silent = (channels[:, 1] == 0) | (reach + 1 < 2.0 ** (channels[:, 2] - 1))
-    channels = np.where(is_silent[:, None], [0, 0, 1], channels)
-    shifts, zero = channels[:, 2], numbers.output_zero
+    zero = numbers.output_zero
     fits = (reach < 1 << 30) & (reach + (abs(zero) + 1) * 2.0**shifts < 1 << 31)
-    if numbers.limits == (-128, 127) and (fits | is_silent).all():
+    if numbers.limits == (-128, 127) and fits.all():
         if zero == -128 and shifts.min() >= 0:
-            return channels, "RELU"
+            return "RELU"
         if shifts.min() > 0:
-            return channels, "LINEAR"
-    return channels, "ANY"
+            return "LINEAR"
+    return "ANY"

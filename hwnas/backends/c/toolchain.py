@@ -82,7 +82,7 @@ def arm_compiler(core: Core) -> list[str]:
 
 def emulator_command(core: Core) -> list[str]:
     """Add the program. Each of its instructions takes a nanosecond."""
-    quiet = "-display none -serial none -monitor none -nic none -semihosting"
+    quiet = "-display none -serial none -monitor none -semihosting"
     machine, clock = MACHINES[core], "shift=0,sleep=off,align=off"
     return [
         EMULATOR,

@@ -12,7 +12,7 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Literal
 
-from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, dots, plane, run_bytes, steps
+from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, plane, run_bytes, steps, usual_dot
 from hwnas.backends.placement import round_up
 from hwnas.backends.program import Layer
 
@@ -114,7 +114,7 @@ def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
             copied: cut * run,
             "chunks": tiles * -(-filters // FILTERS_AT_ONCE),
             f"pairs_{layer.bits}": pairs,
-            f"steps_{dots(layer)[0]}": pairs * (count + count % 2 * (layer.bits == 4)),
+            f"steps_{usual_dot(layer)}": pairs * (count + count % 2 * (layer.bits == 4)),
             "loops": pairs * ((count - 1) // _UNROLLED_STEPS),
             f"stores_{_rescaling(layer)}": tiles * filters,
         }

@@ -61,31 +61,56 @@ ALWAYS_INLINE void sum_row(unsigned long *sums, const unsigned char *pixel, cons
   sums[0] = red, sums[1] = green, sums[2] = blue;
 }
 
-static void sample(signed char *out, const unsigned char *pixel, long row_bytes, const span *down,
-                   const span *across, int format) {
-  unsigned long red = 0, green = 0, blue = 0, sums[3];
-  const unsigned long most = (1UL << 23) / down->total; /* keeps the sums within 32 bits */
-  int shift = 0;
-  while (across->total >> shift > most) ++shift;
-  for (long y = 0; y < down->count; ++y) {
-    const unsigned char *const row = pixel + y * row_bytes;
-    if (format == GREY) sum_row(sums, row, across, GREY);
-    else if (format == RGB888) sum_row(sums, row, across, RGB888);
-    else if (format == RGB565_LOW_FIRST) sum_row(sums, row, across, RGB565_LOW_FIRST);
-    else sum_row(sums, row, across, RGB565_HIGH_FIRST);
-    const unsigned long weight = weight_at(down, y * PIXEL);
-    red += weight * (sums[0] >> shift), green += weight * (sums[1] >> shift);
-    blue += weight * (sums[2] >> shift);
-  }
+static void read_row(unsigned long *sums, const unsigned char *row, const span *across,
+                     int format) {
+  if (format == GREY) sum_row(sums, row, across, GREY);
+  else if (format == RGB888) sum_row(sums, row, across, RGB888);
+  else if (format == RGB565_LOW_FIRST) sum_row(sums, row, across, RGB565_LOW_FIRST);
+  else sum_row(sums, row, across, RGB565_HIGH_FIRST);
+}
+
+static void store(signed char *out, unsigned long *sums, unsigned long total, int format) {
   if (format >= RGB565_LOW_FIRST) {
-    red = red / 31 * 255, green = green / 63 * 255, blue = blue / 31 * 255;
+    sums[0] = sums[0] / 31 * 255, sums[1] = sums[1] / 63 * 255, sums[2] = sums[2] / 31 * 255;
   }
-  if (MODEL_INPUT_CHANNELS == 1) red = (red >> 8) * 77 + (green >> 8) * 150 + (blue >> 8) * 29;
-  const unsigned long total =
-      (unsigned long)((unsigned long long)across->total * down->total >> shift);
-  sums[0] = red, sums[1] = green, sums[2] = blue;
+  if (MODEL_INPUT_CHANNELS == 1) {
+    sums[0] = (sums[0] >> 8) * 77 + (sums[1] >> 8) * 150 + (sums[2] >> 8) * 29;
+  }
   for (int c = 0; c < MODEL_INPUT_CHANNELS; ++c) {
     out[c] = (signed char)((int)((sums[c] + total / 2) / total) - 128);
+  }
+}
+
+/* One column of the output. Neighbours share half of their rows, so a row is read once for both. */
+static void load_column(signed char *out, const unsigned char *top, long row_bytes, long height,
+                        long step, const span *across, int format) {
+  const unsigned long most = (1UL << 14) / (unsigned long)(step / PIXEL + 2);
+  int shift = 0; /* keeps the sums within 32 bits */
+  while (across->total >> shift > most) ++shift;
+  span spans[2];
+  unsigned long sums[2][3];
+  long shared_from = 0, read = 0; /* these rows are already in the next pixel's sums */
+  find_span(spans, 0, MODEL_INPUT_HEIGHT, step, height);
+  for (long y = 0; y < MODEL_INPUT_HEIGHT; ++y) {
+    span *const own = spans + (y & 1), *const next = spans + (~y & 1);
+    unsigned long *const sum = sums[y & 1], *const ahead = sums[~y & 1];
+    find_span(next, y + (y + 1 < MODEL_INPUT_HEIGHT), MODEL_INPUT_HEIGHT, step, height);
+    if (own->first < shared_from || own->first >= read) {
+      sum[0] = sum[1] = sum[2] = 0, read = own->first;
+    }
+    ahead[0] = ahead[1] = ahead[2] = 0;
+    for (shared_from = read; read < own->first + own->count; ++read) {
+      unsigned long row[3];
+      read_row(row, top + read * row_bytes, across, format);
+      const unsigned long weight = weight_at(own, (read - own->first) * PIXEL);
+      const unsigned long later =
+          read < next->first ? 0 : weight_at(next, (read - next->first) * PIXEL);
+      for (int c = 0; c < 3; ++c) {
+        sum[c] += weight * (row[c] >> shift), ahead[c] += later * (row[c] >> shift);
+      }
+    }
+    const unsigned long long total = (unsigned long long)across->total * own->total >> shift;
+    store(out + y * MODEL_INPUT_WIDTH * MODEL_INPUT_CHANNELS, sum, (unsigned long)total, format);
   }
 }
 
@@ -98,14 +123,10 @@ static void load(signed char *out, const unsigned char *pixels, long width, long
   }
   long step_x = width * PIXEL / MODEL_INPUT_WIDTH, step_y = height * PIXEL / MODEL_INPUT_HEIGHT;
   if (MODEL_INPUT_CROPS) step_x = step_y = step_x < step_y ? step_x : step_y;
-  span down, across;
-  for (long y = 0; y < MODEL_INPUT_HEIGHT; ++y) {
-    find_span(&down, y, MODEL_INPUT_HEIGHT, step_y, height);
-    for (long x = 0; x < MODEL_INPUT_WIDTH; ++x, out += MODEL_INPUT_CHANNELS) {
-      find_span(&across, x, MODEL_INPUT_WIDTH, step_x, width);
-      sample(out, pixels + (down.first * width + across.first) * bytes, width * bytes, &down,
-             &across, format);
-    }
+  for (long x = 0; x < MODEL_INPUT_WIDTH; ++x, out += MODEL_INPUT_CHANNELS) {
+    span across;
+    find_span(&across, x, MODEL_INPUT_WIDTH, step_x, width);
+    load_column(out, pixels + across.first * bytes, width * bytes, height, step_y, &across, format);
   }
 }
 

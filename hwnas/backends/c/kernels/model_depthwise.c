@@ -106,7 +106,7 @@ MODEL_APART void any_filter(const work *job, int32_t number, int8_t *out) {
     if (layer->kernel_width & 1) *to++ = 0;
   }
   model_scaler scaler;
-  model_prepare(&scaler, channel, -128, layer->rescaling == MODEL_RESCALE_RELU);
+  model_prepare(&scaler, channel, layer->output_zero, layer->rescaling != MODEL_RESCALE_ANY);
   for (int32_t row = 0, at = 0; row < job->rows; ++row) {
     const int16_t *const x = job->plane + row * layer->stride_height * job->pitch;
     for (int32_t column = 0; column < width; column += 4) {
@@ -115,6 +115,9 @@ MODEL_APART void any_filter(const work *job, int32_t number, int8_t *out) {
       sum_four(job, x + column * layer->stride_width, start, sums);
       if (layer->rescaling == MODEL_RESCALE_RELU) {
         do out[at] = model_rescale_fast(*sum, &scaler, 0), at += channels;
+        while (++sum != end);
+      } else if (layer->rescaling == MODEL_RESCALE_LINEAR) {
+        do out[at] = model_rescale_fast(*sum, &scaler, 1), at += channels;
         while (++sum != end);
       } else {
         do out[at] = model_rescale_any(*sum, channel, layer), at += channels;

@@ -39,6 +39,7 @@
  * round stands alone, and the loop of `unrolled` is entered so that it ends with the last. */
 #define MODEL_DOT(count, log_patch_bytes, first, round, round_bytes, unrolled, finish) \
   ".syntax unified\n"                                                                  \
+  ".p2align 2\n" /* ADR counts from a word, and -Os aligns code only to halves */      \
   "push {r4-r11, lr}\n"                                                                \
   "ldr r8, [sp, #36]\n"                                                                \
   count                                                                                \
