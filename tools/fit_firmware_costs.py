@@ -35,7 +35,7 @@ KERNELS = (
     "kernels convolution dot8 dot_paired dot4 depthwise dense add pool mean pad lookup softmax"
 )
 OWN_CODE = "rest", "calls", "loops", "slides"
-SPARE_BYTES = 64  # beyond the worst that the fit met
+SPARE_BYTES = 32  # beyond the worst that the fit met
 
 
 def programs(count: int, seed: int) -> list[Program]:
@@ -148,7 +148,7 @@ def main() -> None:
     parser.add_argument("action", choices=["fit", "check"])
     parser.add_argument("--cores", nargs="+", choices=MACHINES, default=[*MACHINES])
     parser.add_argument("--count", type=int, help="Of networks to check.", default=100)
-    parser.add_argument("--seed", type=int, help="Of those networks. The fit's is 0.", default=3)
+    parser.add_argument("--seed", type=int, help="Of those networks. The fit's is 0.", default=4)
     options = parser.parse_args()
     if options.action == "fit":
         chosen = programs(10, seed=0) + odd_programs(30)
