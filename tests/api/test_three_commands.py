@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 
 import hwnas
-from hwnas.backends.tflm import c_source, micro
+from hwnas.backends.firmware import literal
+from hwnas.backends.tflm import micro
 from hwnas.training import checkpoints
 from tests.helpers import NAMES, SERIAL, photos, spectrograms
 
@@ -47,7 +48,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert "within the limits" in refusal("train", "run", "--limits.ram_kb=1")
     with monkeypatch.context() as patch:
         patch.setattr(micro.Interpreter, "__call__", lambda _, x: np.zeros((len(x), 3)))
-        assert "agrees with the quantized PyTorch model on only 33" in refusal("export", "run")
+        assert "agrees with the integer model on only 33" in refusal("export", "run")
     assert not Path("run/export").exists()
     with monkeypatch.context() as patch:
         patch.setattr(micro, "is_installed", lambda: False)
@@ -153,4 +154,4 @@ def test_a_table_has_nothing_to_train(cli, refusal, table_csv):
 
 
 def test_c_literals():
-    assert c_source.literal('é"1*/\n') == r'"\303\251\0421\052\057\012"'
+    assert literal('é"1*/\n') == r'"\303\251\0421\052\057\012"'

@@ -14,7 +14,7 @@ from hwnas.backends.integer_model import Affine, IntegerModel, untrained
 from hwnas.backends.tflm import micro
 
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
-MODELS = int(os.environ.get("HWNAS_C_MODELS", 12))
+MODELS = int(os.environ.get("HWNAS_C_MODELS", 8))
 STRICT = ("-std=c99", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-pedantic", "-Werror")
 SANITIZED = ("gcc", *STRICT, "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 

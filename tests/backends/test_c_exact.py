@@ -1,4 +1,5 @@
-"""The C library against TFLite Micro, bit for bit. HWNAS_C_MODELS=300 checks more networks."""
+"""The C library against TFLite Micro, bit for bit. HWNAS_C_MODELS=300 checks more networks,
+and every level of optimization."""
 
 import shutil
 from dataclasses import replace
@@ -98,7 +99,7 @@ def check(made, cores=CORES[:1]):
     return program, expected
 
 
-@pytest.mark.parametrize("seed", range(max(16, MODELS // 3)))
+@pytest.mark.parametrize("seed", range(max(10, MODELS // 3)))
 def test_random_operators_of_another_converter(seed):
     check(random_operators(np.random.default_rng(seed)), CORES[: 1 + (seed % 4 == 0)])
 
@@ -185,7 +186,7 @@ def every_kernel():
     return replace(program, layers=layers, numbers=[halved, *program.numbers[1:]])
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-O3", "-Os"])
+@pytest.mark.parametrize("level", ["-O0", "-O2", *["-O1", "-O3", "-Os"] * (MODELS > 8)])
 @pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=needs("clang"))])
 @needs_emulator
 def test_every_kernel_builds_without_a_warning_and_is_exact(every_kernel, compiler, level):

@@ -161,8 +161,9 @@ def _with_plain_constants(
     force its whole layer onto the slow rescaling. It gets zero weights and four times that value
     as its bias, at a factor of a quarter."""
     (bias, multipliers, shifts), reach = channels.T, _reach(filters)
-    limits = (limit - numbers.output_zero for limit in numbers.limits)
-    low, high = scaled(np.stack([bias - reach, bias + reach]), multipliers, shifts).clip(*limits)
+    least, most = (limit - numbers.output_zero for limit in numbers.limits)
+    ends = np.stack([bias - reach, bias + reach])
+    low, high = scaled(ends, multipliers, shifts).clip(least, most)
     is_constant = ((low == high) & (shifts >= 0) & (abs(bias) + reach < 1 << 31))[:, None]
     plain = np.c_[4 * low, np.full((len(low), 2), [1 << 30, 1])]
     return np.where(is_constant, 0, filters), np.where(is_constant, plain, channels)

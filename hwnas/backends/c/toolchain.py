@@ -20,7 +20,7 @@ from hwnas.support.errors import HwnasError
 
 ARM_COMPILER, EMULATOR = "arm-none-eabi-gcc", "qemu-system-arm"
 EMULATED_BYTES = 4_000_000  # of flash, and of RAM
-_KERNEL_OBJECTS: dict[tuple[bytes | str, ...], bytes] = {}
+_KERNEL_OBJECTS: dict[tuple[bytes, tuple[str, ...]], bytes] = {}
 
 
 class Machine(NamedTuple):
@@ -133,7 +133,7 @@ class Build:
         made = []
         for file in (*self.sources, *harness):
             text, path = (self.folder / file).read_bytes(), (self.folder / file).with_suffix(".o")
-            if (key := (text, *compiler)) in _KERNEL_OBJECTS:
+            if (key := (text, tuple(compiler))) in _KERNEL_OBJECTS:
                 path.write_bytes(_KERNEL_OBJECTS[key])
             else:
                 self.tool(*compiler, "-c", file, "-o", path.name)
