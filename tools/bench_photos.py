@@ -90,7 +90,7 @@ def print_results() -> None:
     cells = defaultdict(list)
     for cell in stored():
         cells[cell["set"], cell["arm"]].append(cell)
-    rows = []
+    rows, cpus = [], sorted({cell["cpu"] for cell in stored()})
     for name, arm in (key for key in ((s, a) for s in SETS for a in ARMS) if key in cells):
         own, before = cells[name, arm], cells.get((name, "0.2.0"))
         errors, former = (fmean(1 - c["accuracy_int8"] for c in cs) for cs in (own, before or own))
@@ -103,14 +103,19 @@ def print_results() -> None:
             [
                 name, arm, len(own), spread([100 * cell["accuracy_int8"] for cell in own]),
                 f"{errors / former - 1:+.0%}" if before and own is not before and former else "",
-                round(fmean(sum(cell["seconds"].values()) for cell in own)),
+                " / ".join(_seconds(own, cpu) for cpu in cpus),
                 " / ".join(f"{fmean(column):+.1f}" for column in zip(*changes, strict=True)),
             ]
         )  # fmt: skip
     print_table(
         ["Set", "Arm", "Seeds", "int8, %", "Errors", "Seconds", "Dim / bright / cast"], rows
     )
-    print("On:", ", ".join(sorted({cell["cpu"] for cell in stored()})))
+    print("The seconds are on:", " / ".join(cpus))
+
+
+def _seconds(cells: list[dict], cpu: str) -> str:
+    totals = [sum(cell["seconds"].values()) for cell in cells if cell["cpu"] == cpu]
+    return f"{fmean(totals):,.0f}" if totals else "-"
 
 
 def _is_light(condition: str) -> bool:
