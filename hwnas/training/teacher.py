@@ -152,11 +152,13 @@ def _parts(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
 def _folder_of(name: str) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder.absolute()
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     try:
         with _quiet():
-            return Path(snapshot_download(name, allow_patterns=[*FILES]))
+            # The config comes first, so that what is no model fails before gigabytes are fetched.
+            commit = Path(hf_hub_download(name, "config.json")).parent.name
+            return Path(snapshot_download(name, revision=commit, allow_patterns=[*FILES]))
     except Exception as error:  # of the network, the hub or the name
         raise HwnasError(
             f"The teacher {name} is no folder, and could not be downloaded ({_brief(error)}). "

@@ -110,11 +110,19 @@ def test_a_teacher_that_does_not_help_is_dropped_and_stays_so(cli, monkeypatch):
     assert hwnas.export("run").card["teacher"] is None
 
 
+def test_a_teacher_by_name_is_fetched_at_the_commit_of_its_config(monkeypatch):
+    folder, asked = saved("vit", "snapshots/abc"), []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file: f"{folder}/{file}")
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, revision, **_: asked.append((name, revision)) or folder)  # fmt: skip
+    assert teacher.Teacher("a/b").credit == {"name": "a/b", "licence": "mit"}
+    assert asked == [("a/b", "abc")]
+
+
 def test_a_teacher_that_cannot_be_had_names_the_way_on(refusal, monkeypatch):
     def offline(*_, **__):
         raise OSError("no route")
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     assert "(no route). To go on without a teacher, add --teacher=null" in refusal(*SEARCH, "--teacher=a/b")  # fmt: skip
     Path(saved("vit", "pickled"), "model.safetensors").rename("pickled/pytorch_model.bin")
     assert "are pickles, which are not read" in refusal(*SEARCH, "--teacher=pickled")
