@@ -65,13 +65,18 @@ def run_cell(arm: str, name: str, seed: int, work: Path, core: int, commit: str)
             )  # fmt: skip
             seconds[command[0]] = round(_processor_seconds() - began)
     card = json.loads((cell / "run/export/card.json").read_text())
-    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     kept = ("architecture", "macs_count", "metric", "accuracy_int8")
-    result = {"cpu": cpu and cpu[1], "seconds": seconds, **{key: card[key] for key in kept}}
+    result = {"cpu": _processor(), "seconds": seconds, **{key: card[key] for key in kept}}
     if (assessment := cell / "run/trained/assessment.json").exists():
         result["conditions"] = json.loads(assessment.read_text())["conditions"]
         result |= {"teacher": bool(card["teacher"]), "sure": card["sure"]["basis"]}
     return result
+
+
+def _processor() -> str:
+    """With its family and model, since virtual machines give several generations one name."""
+    facts = dict(re.findall(r"(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    return f"{facts['model name']} ({facts['cpu family']}/{facts['model']})"
 
 
 def _processor_seconds() -> float:
