@@ -12,6 +12,7 @@ from hwnas.architecture import Architecture
 from hwnas.architecture.graph import Op, lower
 from hwnas.networks.cpu.depthwise import DepthwiseConv2d
 from hwnas.networks.cpu.norm import RowBatchNorm2d
+from hwnas.networks.cpu.pointwise import PointwiseConv2d
 from hwnas.networks.cpu.spectral import SpectralConv2d
 
 
@@ -23,7 +24,8 @@ class Convolution(nn.Module):
         left, right, top, bottom = op.padding
         uneven = (left, top) != (right, bottom)
         self.padding = op.padding if uneven else None
-        self.conv: nn.Conv2d = (DepthwiseConv2d if op.kind == "depthwise" else SpectralConv2d)(
+        dense = PointwiseConv2d if op.kernel == 1 else SpectralConv2d
+        self.conv: nn.Conv2d = (DepthwiseConv2d if op.kind == "depthwise" else dense)(
             op.input_shape.channels,
             op.shape.channels,
             op.kernel,

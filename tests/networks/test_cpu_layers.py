@@ -8,6 +8,7 @@ from torch import nn
 
 from hwnas.networks.cpu.depthwise import DepthwiseConv2d
 from hwnas.networks.cpu.norm import RowBatchNorm2d
+from hwnas.networks.cpu.pointwise import PointwiseConv2d
 from hwnas.networks.cpu.spectral import SpectralConv2d
 
 
@@ -47,6 +48,13 @@ def test_spectral_convolution(kernel, height, width):
 def test_depthwise_gradient(kernel, stride, padding):
     layer = DepthwiseConv2d(6, 6, kernel, stride, padding, groups=6, bias=False)
     assert_matches(layer, nn.Conv2d, (4, 6, 9, 12), "StripGradient")
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 7, 8, 12])
+@pytest.mark.parametrize("size", [(12, 12), (9, 14)])
+def test_a_narrow_shortcut_with_a_stride(channels, size):
+    layer = PointwiseConv2d(channels, 12, 1, 2).to(memory_format=torch.channels_last)
+    assert_matches(layer, nn.Conv2d, (32, channels, *size), "Convolution")
 
 
 @pytest.mark.parametrize("shape", [(64, 3, 32, 32), (40, 12, 49, 10), (300, 40, 9, 1)])

@@ -1,4 +1,4 @@
-"""Layers that compute what PyTorch's do, faster on a CPU at the sizes that small networks have.
+"""Layers that compute what PyTorch's do, faster or more safely on a CPU, at small networks' sizes.
 
 Each is a subclass with the same parameters, and falls back to its base anywhere else.
 """
