@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -19,9 +20,12 @@ from hwnas.runs.upgrades import restore_defaults
 from hwnas.search.budget import STOP_AFTER, Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
+from hwnas.search.racing import require_rungs
 from hwnas.spaces import Grid, Space
+from hwnas.stoppers import Stopper
 from hwnas.support.errors import require
-from hwnas.trials.evaluator import Evaluator, FunctionEvaluator, Lookup, checked
+from hwnas.trials.course import UNBROKEN
+from hwnas.trials.evaluator import Evaluator, FunctionEvaluator, checked
 from hwnas.trials.trial import Choices, Costs, Outcome, Trial, Value
 
 
@@ -40,6 +44,8 @@ class Search:
         run_dir: A folder to keep the run in. Naming an existing one resumes it.
         noisy: The same knobs can give another accuracy, so a repeat is trained again. Otherwise it
             takes the known result, and still counts as a proposal and an evaluation.
+        stopper: Rules on what `report` is given, and on a `Table`'s cheaper columns. By default,
+            `Race` rules on reports alone.
     """
 
     def __init__(
@@ -56,23 +62,29 @@ class Search:
         max_evaluations: int | None = None,
         run_dir: Location | None = None,
         noisy: bool = False,
+        stopper: Stopper | None = None,
     ) -> None:
-        self._space = space = space if isinstance(space, Space) else Grid(space)
+        space = space if isinstance(space, Space) else Grid(space)
         require(
             not space.builds_networks,
             f"{type(space).__name__} needs images and a target: search it with hwnas.fit.",
         )
         proposer, filter, gate = proposer or Guided(), filter or Recall(), gate or Gate()
-        for part in (proposer, filter, gate, objective):
+        for part in (proposer, filter, gate, objective, stopper):
             require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
         storage = None if run_dir is None else Storage(Path(run_dir).expanduser())
         if storage and (begun := stored_header(storage.folder)):
             restore_defaults([space, proposer, filter, gate, objective], begun.format)
         problem = Problem(space, objective or Accuracy(), limits)
         budget = Budget(max_proposals, max_evaluations)
-        self._loop = Loop(problem, proposer, filter, gate, int(seed), budget, storage)
+        self._stopper, self._lookup = stopper, space.lookup(bool(stopper and stopper.stops))
+        course = self._lookup.course if self._lookup else UNBROKEN
+        self._loop = Loop(
+            problem, proposer, filter, gate, int(seed), budget, storage, stopper, course
+        )
         self._loop.open()
         self._noisy, self._closed = noisy, False
+        self._ended_by_report: set[int] = set()
 
     def ask(self) -> Trial | None:
         """The next candidate that is worth training. A repeat already has its `accuracy`.
@@ -96,14 +108,21 @@ class Search:
             if repeats == STOP_AFTER and not self._loop.budget.is_finite:
                 self._loop.stopped = f"{repeats} proposals in a row were repeats"
 
+    def report(self, trial: Trial, step: float, value: float) -> bool:
+        """Takes the accuracy so far, and says whether to stop training. A trial that is stopped
+        has ended, and needs no `tell`. NaN marks it as failed."""
+        require(0 <= step < math.inf, f"A step must be a number, 0 or more, not {step}.")
+        outcome = checked(Outcome(float(value), trained=True))
+        if has_ended := self._loop_of(trial).report(trial.number, step, outcome):
+            self._ended_by_report.add(trial.number)
+        return has_ended
+
     def tell(self, trial: Trial, accuracy: float | None) -> None:
-        """Reports a result, in any order. None or NaN marks the trial as failed."""
-        loop = self._open_loop()
-        require(
-            trial.number < len(loop.trials)
-            and loop.trials[trial.number].description == trial.description,
-            f"Trial {trial.number} is not one that this search proposed.",
-        )
+        """Reports a result, in any order. None or NaN marks the trial as failed. After `report`
+        has said to stop, it changes nothing."""
+        loop = self._loop_of(trial)
+        if trial.number in self._ended_by_report:
+            return
         if accuracy is None:
             loop.tell(trial.number, Outcome(failure="reported as failed"))
         else:
@@ -115,13 +134,14 @@ class Search:
         """Asks and tells to the end, then closes. `train` maps knobs to accuracy, and an exception
         in it fails that trial only. A `Table` needs none."""
         evaluator: Evaluator
-        if train is None and (scores := self._space.known_scores()) is not None:
-            evaluator = Lookup(scores)
+        if train is None and self._lookup:
+            evaluator = self._lookup
         else:
             require(callable(train), "run needs a function from knobs to accuracy.")
             assert train is not None
             evaluator = FunctionEvaluator(train)
         with self, closing(executor or Serial()) as running:
+            require_rungs(self._stopper, evaluator)
             running.start(evaluator)
             self._open_loop().run(running, reuse=not self._noisy)
         return self.summary
@@ -153,7 +173,16 @@ class Search:
         self.close()
 
     def _known(self, trial: Trial) -> Outcome | None:
-        return None if self._noisy else self._loop.known_outcome(trial)
+        return None if self._noisy else self._loop.known_outcome(trial.candidate)
+
+    def _loop_of(self, trial: Trial) -> Loop:
+        loop = self._open_loop()
+        require(
+            trial.number < len(loop.trials)
+            and loop.trials[trial.number].description == trial.description,
+            f"Trial {trial.number} is not one that this search proposed.",
+        )
+        return loop
 
     def _open_loop(self) -> Loop:
         require(

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -18,20 +19,23 @@ from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen, Header
 from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
 from hwnas.runs.summary import Summary
-from hwnas.search.budget import Budget
+from hwnas.search.budget import Budget, Stopwatch, seconds_in
 from hwnas.search.loop import Loop
+from hwnas.search.racing import require_rungs
 from hwnas.support.errors import require
 from hwnas.support.files import quoted, write_atomically
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
+from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
-from hwnas.trials.evaluator import Evaluator, Lookup
+from hwnas.trials.evaluator import Evaluator
 
 NOT_OF_THE_SEARCH = (
-    "max_proposals", "max_evaluations", "max_failures", "run_dir", "cache_dir", "cache_max_mb",
-    "executor", "wandb", "train", "sure",
+    "max_proposals", "max_evaluations", "max_time", "max_failures", "run_dir", "cache_dir",
+    "cache_max_mb", "executor", "wandb", "train", "sure",
 )  # fmt: skip
+CHECKPOINTS = "rung-checkpoints"
 
 
 @library_call()
@@ -42,20 +46,24 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
         config: A file, or a shipped config's name.
         overrides: Keys of the config, such as `filter.delta`, with values or objects.
     """
-    resolved = Config(config, overrides)
+    stopwatch, resolved = Stopwatch(), Config(config, overrides)
     folder = _run_folder(resolved.values.run_dir)
     if (header := stored_header(folder)) and header.hwnas != __version__:
         resolved = Config(config, overrides, header)  # so that the same call still resumes it
     values = resolved.values
-    budget = Budget(values.max_proposals, values.max_evaluations, values.max_failures)
-    proposer, filter, gate, executor, wandb = map(
-        resolved.build, ("proposer", "filter", "gate", "executor", "wandb")
+    counts = values.max_proposals, values.max_evaluations, values.max_failures
+    budget = Budget(*counts, max_time=seconds_in(values.max_time))
+    proposer, filter, gate, stopper, executor, wandb = map(
+        resolved.build, ("proposer", "filter", "gate", "stopper", "executor", "wandb")
     )
     gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
     for later in ("train", "sure"):  # likewise, before the search
         resolved.build(later)
-    terminal = Terminal(budget)
-    problem, evaluator, training, data, chosen = build_problem(resolved, terminal.notice, header)
+    terminal = Terminal(budget, stopwatch)
+    problem, evaluator, training, data, chosen = build_problem(
+        resolved, terminal.notice, header, folder / CHECKPOINTS if stopper.stops else None
+    )
+    require_rungs(stopper, evaluator)
     dumped = resolved.dump()
     dumped["run_dir"] = str(folder.absolute())
     settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
@@ -64,7 +72,10 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
         executor.start(evaluator)
         if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
             dumped["executor"]["init_args"]["workers"] = getattr(executor, "workers", None)
-        loop = Loop(problem, proposer, filter, gate, values.seed_everything, budget, storage)
+        loop = Loop(
+            problem, proposer, filter, gate, values.seed_everything, budget, storage, stopper,
+            evaluator.course, stopwatch,
+        )  # fmt: skip
         try:
             with closing(loop):
                 write_atomically(folder / CONFIG, resolved.as_yaml(dumped))
@@ -73,6 +84,8 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
                     terminal.notice(advice)
                 loop.open(terminal, WandbTracker(wandb, folder, dumped, terminal.notice))
                 loop.run(executor)
+                if not loop.outstanding:
+                    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
         except BaseException as error:
             error.add_note(f"To resume: hwnas fit --config {quoted(folder / CONFIG)}")
             raise
@@ -82,13 +95,17 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
 
 
 def build_problem(
-    config: Config, say: Callable[[str], None], begun: Header | None = None
+    config: Config,
+    say: Callable[[str], None],
+    begun: Header | None = None,
+    rungs: Path | None = None,
 ) -> tuple[Problem, Evaluator, dict[str, Any], str, Chosen]:
     """Also what evaluates its candidates, the parts that decide their results, a digest of the
-    images, and what was chosen from them."""
+    images, and what was chosen from them. With `rungs` it can pause, and keeps its checkpoints in
+    that folder unless there is a cache."""
     values, space, objective = config.values, config.build("space"), config.build("objective")
-    if (scores := space.known_scores()) is not None:
-        return Problem(space, objective, values.limits), Lookup(scores), {}, "", Chosen()
+    if lookup := space.lookup(rungs is not None):
+        return Problem(space, objective, values.limits), lookup, {}, "", Chosen()
     require(
         space.builds_networks,
         f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
@@ -109,8 +126,9 @@ def build_problem(
             raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
         raise
     ready = preparation.for_search()
+    checkpoints = (preparation.cache or Cache(rungs, values.cache_max_mb)) if rungs else None
     evaluator = ProxyEvaluator(
-        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former
+        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former, checkpoints
     )
     for note in evaluator.notes:
         say(note)

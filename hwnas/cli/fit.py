@@ -9,6 +9,7 @@ from hwnas.api.run import Run
 from hwnas.cli.arguments import config_and_overrides
 from hwnas.config.files import read_config
 from hwnas.runs.folder import CONFIG
+from hwnas.search.budget import seconds_in
 from hwnas.support.errors import require
 from hwnas.support.files import quoted
 
@@ -27,4 +28,6 @@ def main(arguments: Sequence[str]) -> None:
     if str(summary.stopped).startswith("max_"):
         saved, again = read_config(folder / CONFIG), quoted(folder / CONFIG)
         more = (f"--{k}={2 * saved[k]}" for k in ("max_proposals", "max_evaluations") if saved[k])
-        print(f"  Search longer:  hwnas fit --config {again}", *more)
+        seconds = seconds_in(saved["max_time"])
+        longer = [f"--max_time={seconds / 30:.4g}m"] if seconds else []
+        print(f"  Search longer:  hwnas fit --config {again}", *more, *longer)

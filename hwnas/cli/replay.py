@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from hwnas.api.replaying import replay
+from hwnas.api.replaying import replay, replay_stoppers
 from hwnas.cli.arguments import Parser, print_table
 
 MEASURES = {
@@ -18,12 +18,23 @@ _LEGEND = (
     "tau.\ngood lost: of those that would have reached tau, the share pruned. coverage: on those "
     "accepted, and on all."
 )
+STOPPER_MEASURES = {"stop_rate": "stopped", "cost": "cost", "good_stopped": "good lost"}
+_STOPPER_LEGEND = (
+    "\nstopped: of all candidates. cost: as a share of training each to its end.\ngood lost: of "
+    "those that would have reached tau, the share stopped."
+)
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = Parser("replay", "Every combination of the listed values is replayed.")
     parser.add_argument("run", help="A run made with --filter=NoFilter or --gate.audit_rate=1.")
-    parser.add_argument(
+    parts = parser.add_mutually_exclusive_group()
+    parts.add_argument(
+        "--stopper",
+        nargs="+",
+        help="Replay these in place of filters, on a run made with --stopper.audit_rate=1.",
+    )
+    parts.add_argument(
         "--filter",
         nargs="+",
         default=["ACI", "Recall"],
@@ -43,27 +54,34 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print JSON in place of a table.")
     options = vars(parser.parse_args(arguments))
     as_json = options.pop("json")
+    stoppers, filters = options.pop("stopper"), options.pop("filter")
+    if stoppers:
+        part, measures, legend = "stopper", STOPPER_MEASURES, _STOPPER_LEGEND
+        combinations = replay_stoppers(stopper=stoppers, **options)
+    else:
+        part, measures, legend = "filter", MEASURES, _LEGEND
+        combinations = replay(filter=filters, **options)
     rows = [
-        {"filter": name, "delta": delta}
-        | {key: getattr(result, key) for key in ("tau", *MEASURES, "best_kept")}
-        for name, delta, result in replay(**options)
+        {part: name, "delta": delta}
+        | {key: getattr(result, key) for key in ("tau", *measures, "best_kept")}
+        for name, delta, result in combinations
     ]
     if as_json:
         print(json.dumps(rows, indent=2))
         return
     print_table(
-        ["filter", "delta", "tau", *MEASURES.values(), "best kept"],
+        [part, "delta", "tau", *measures.values(), "best kept"],
         [
             [
-                row["filter"],
+                row[part],
                 row["delta"],
-                *(None if row[key] is None else f"{row[key]:.3f}" for key in ("tau", *MEASURES)),
+                *(None if row[key] is None else f"{row[key]:.3f}" for key in ("tau", *measures)),
                 "yes" if row["best_kept"] else "no",
             ]
             for row in rows
         ],
     )
-    print(_LEGEND)
+    print(legend)
 
 
 def tau(text: str) -> float | str:

@@ -23,6 +23,7 @@ from hwnas.proposers import Proposer
 from hwnas.search.budget import MAX_FAILURES
 from hwnas.search.gate import Gate
 from hwnas.spaces import Space
+from hwnas.stoppers import Stopper
 from hwnas.support.errors import HwnasError, require
 from hwnas.targets import Target
 from hwnas.tracking.weights_and_biases import Wandb
@@ -37,6 +38,7 @@ PARTS: dict[str, tuple[type, str | None, str]] = {
     "objective": (Objective, "HardwareReward", "What the search maximizes"),
     "proposer": (Proposer, "Guided", "What chooses the next candidate"),
     "filter": (Filter, "Recall", "What bounds a candidate's reward before training"),
+    "stopper": (Stopper, "NoStopper", "What ends a hopeless training early"),
     "executor": (Executor, "Processes", "Where candidates train"),
     "data": (LightningDataModule, "Digits", "The images: any LightningDataModule"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
@@ -93,6 +95,7 @@ class Parsed(LightningCLI):
         add("seed_everything", int, 0, "Seeds proposals, audits and surrogates.")
         add("max_proposals", int | None, None, "End after this many proposals.")
         add("max_evaluations", int | None, None, "End after this many evaluations.")
+        add("max_time", str | None, None, "End after this time, such as 90s, 20m or 2h.")
         add("max_failures", int, MAX_FAILURES, "Stop after this many failures in a row.")
         add("limits", dict[str, float] | None, None, 'Hard limits, such as {"memory_kb": 64}.')
         add("teacher", str | None, None, "A pretrained vision model to learn from: name or folder.")

@@ -1,18 +1,23 @@
-"""Makes one filter from its name, without the seconds that importing Lightning takes."""
+"""Makes one part from its name, without the seconds that importing Lightning takes."""
+
+from typing import Any
 
 import jsonargparse
 
 from hwnas.config.parse_errors import explain
 from hwnas.conformal import Filter
+from hwnas.stoppers import Stopper
 from hwnas.support.errors import HwnasError
 
+_BASES: dict[str, type] = {"filter": Filter, "stopper": Stopper}
 
-def named_filter(name: str, delta: float) -> Filter:
+
+def named_part(key: str, name: str, **arguments: float | None) -> Any:
+    """An argument that is None is left as the name has it."""
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
-    parser.add_argument("--filter", type=Filter)
+    parser.add_argument(f"--{key}", type=_BASES[key])
+    given = [f"--{key}.{name}={value}" for name, value in arguments.items() if value is not None]
     try:
-        parsed = parser.parse_args([f"--filter={name}", f"--filter.delta={delta}"])
-        built: Filter = parser.instantiate(parsed).filter
+        return parser.instantiate(parser.parse_args([f"--{key}={name}", *given]))[key]
     except (jsonargparse.ArgumentError, ValueError) as error:
-        raise HwnasError(explain(str(error), {}, {"filter": Filter})) from error
-    return built
+        raise HwnasError(explain(str(error), {}, {key: _BASES[key]})) from error

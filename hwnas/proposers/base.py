@@ -65,4 +65,5 @@ class Proposer(Part, ABC):
         """Hears of each proposal as it is made."""
 
     def tell(self, trial: Trial) -> None:
-        """Hears how each proposal ended. Only an evaluated one has a reward."""
+        """Hears how each proposal ended. Only an evaluated one has a reward, and a stopped one
+        an estimate: `feedback` is either."""

@@ -42,5 +42,5 @@ class Evolution(Proposer):
         return self.space.mutate(max(rivals, key=lambda member: member[0])[1], rng)
 
     def tell(self, trial: Trial) -> None:
-        if trial.reward is not None:
-            self._members.append((trial.reward, trial.knobs))
+        if trial.feedback is not None:
+            self._members.append((trial.feedback, trial.knobs))

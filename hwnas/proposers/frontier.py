@@ -94,7 +94,7 @@ class Frontier(Proposer):
         self._untold += 1
 
     def tell(self, trial: Trial) -> None:
-        self._rewards[key_of(trial.knobs)] = trial.reward
+        self._rewards[key_of(trial.knobs)] = trial.feedback
         self._untold -= 1
         if not self._waiting and not self._untold:
             self._waiting = next(self._batches, [])

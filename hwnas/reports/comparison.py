@@ -22,7 +22,7 @@ from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, Tally
 
 SEED_KEYS = ("seed_everything", "seed", "proxy.seed")
-METHOD_PARTS = ("filter", "proposer", "gate")
+METHOD_PARTS = ("filter", "proposer", "gate", "stopper")
 FEW_POINTS, MAX_POINTS = 25, 400
 Curve = Mapping[float, float]
 
@@ -150,7 +150,11 @@ def comparison_page(histories: Mapping[str, History]) -> str:
             caption = ", ".join(filter(None, [problem, f"δ = {1 - target:g}" if target else ""]))
             with quality.chart(caption, "evaluations", "reward") as axes:
                 plot.bands(
-                    axes, same + unfiltered, lambda r: _sampled(best_so_far(r.history.trials), step)
+                    axes,
+                    same + unfiltered,
+                    lambda r: _sampled(
+                        best_so_far(r.history.trials, r.history.header.course), step
+                    ),
                 )
                 _zoom_past_the_start(axes)
             if not (same := [run for run in same if run.aims_at_coverage]):

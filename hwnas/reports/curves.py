@@ -6,14 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from hwnas.conformal.base import Array
+from hwnas.trials.course import UNBROKEN, Course
 from hwnas.trials.trial import Trial
 
 
-def best_so_far(trials: Sequence[Trial]) -> Array:
-    """The best reward of a complete architecture after each evaluation. NaN before the first."""
-    spent = [t for t in trials if t.status in ("evaluated", "failed")]
-    rewards = np.array([t.reward if t.complete else None for t in spent], dtype=np.float64)
-    return np.fmax.accumulate(rewards)
+def best_so_far(trials: Sequence[Trial], course: Course = UNBROKEN) -> Array:
+    """The best reward of a complete architecture after each evaluation's worth of training. NaN
+    before the first."""
+    begun = [t for t in trials if t.status in ("evaluated", "failed", "stopped")]
+    rewards = np.array([None, *(t.reward if t.complete else None for t in begun)], dtype=np.float64)
+    spent = np.cumsum([0, *(course.cost(t.curve, t.status == "stopped") for t in begun)]).round(6)
+    wholes = np.arange(np.ceil(spent[-1])) + 1
+    return np.asarray(np.fmax.accumulate(rewards)[np.searchsorted(spent, wholes, "right") - 1])
 
 
 def _hits(trials: Sequence[Trial]) -> list[tuple[int, bool]]:

@@ -23,6 +23,7 @@ from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 MAX_ROWS = 5000
 MAX_VECTOR_POINTS = 1500
 MAX_COST_CHARTS = 12
+MAX_CURVES = 150
 
 
 def single_run_page(
@@ -32,6 +33,8 @@ def single_run_page(
     settings = flat_settings(header.settings)
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
     facts = [("Search", ", ".join(f"{key} {settings[key]}" for key in parts if key in settings))]
+    if settings.get("stopper", "NoStopper") != "NoStopper":
+        facts.append(("Stopper", settings["stopper"]))
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
     facts += summary_rows(Tally(header, trials).summary(), header)
     if running := sum(trial.status == "pending" for trial in trials):
@@ -131,12 +134,16 @@ def _points(trials: Sequence[Trial], cost: str) -> tuple[list[float], list[float
 
 def _progress(history: History) -> Section:
     section, trials = Section("The search"), history.trials
-    if np.isfinite(best := best_so_far(trials)).any():
+    if np.isfinite(best := best_so_far(trials, history.header.course)).any():
         with section.chart("The best reward so far.", "evaluations", "reward") as axes:
             axes.step(np.arange(len(best)) + 1, best, ".-", where="post", markevery=[-1])
     if trials:
         with section.chart("Where the evaluations went.", "proposals", "count") as axes:
             _stack_outcomes(axes, trials)
+    if raced := [trial for trial in trials if trial.curve][-MAX_CURVES:]:
+        caption = f"The scores of the last {counted(len(raced), 'trial')} at each rung."
+        with section.chart(caption, "step", history.header.chosen.score) as axes:
+            _draw_curves(axes, raced)
     if not len(coverage := running_coverage(trials)):
         return section
     caption = "Running coverage: the share of trained candidates that stayed under their bound."
@@ -153,6 +160,23 @@ def _progress(history: History) -> Section:
     return section
 
 
+def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
+    """Each rung has its place on the axis, and the end comes after them."""
+    steps = sorted({step for trial in trials for step in trial.curve})
+    unnamed = {"stopped early": GREY, "audited": COLOURS[3], "trained to the end": COLOURS[0]}
+    colours = dict(unnamed)
+    for trial in sorted(trials, key=lambda trial: trial.status != "stopped"):
+        points = {steps.index(step): score for step, score in trial.curve.items()}
+        kind = "stopped early"
+        if trial.accuracy is not None:
+            points[len(steps)] = trial.accuracy
+            kind = "audited" if trial.stop_audited else "trained to the end"
+        label = kind if unnamed.pop(kind, None) else None
+        axes.plot([*points], [*points.values()], ".-", lw=0.7, color=colours[kind], label=label)
+    shown = range(0, len(steps), 1 + len(steps) // 8)
+    axes.set_xticks([*shown, len(steps)], [*(f"{steps[i]:g}" for i in shown), "end"])
+
+
 def _mark_target(axes: Axes, target: float | None) -> None:
     if target:
         axes.axhline(target, color=GREY, linestyle="--", label=f"1 - δ = {target:g}")
@@ -160,14 +184,22 @@ def _mark_target(axes: Axes, target: float | None) -> None:
 
 def _outcome(trial: Trial) -> str:
     if trial.status != "evaluated":
-        return {"infeasible": "over a limit", "pending": "unfinished"}.get(
-            trial.status, trial.status
-        )
-    return "audited" if trial.audited else "from the cache" if trial.cached else "evaluated"
+        names = {"infeasible": "over a limit", "pending": "unfinished", "stopped": "stopped early"}
+        return names.get(trial.status, trial.status)
+    audited = trial.audited or trial.stop_audited
+    return "audited" if audited else "from the cache" if trial.cached else "evaluated"
 
 
 def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
-    names = ("evaluated", "failed", "pruned", "audited", "from the cache", "over a limit")
+    names: tuple[str, ...] = (
+        "evaluated",
+        "failed",
+        "pruned",
+        "audited",
+        "from the cache",
+        "over a limit",
+    )
+    names += ("stopped early",)
     outcomes = np.array([_outcome(trial) for trial in trials])
     steps = np.unique(np.linspace(0, len(trials), 400).astype(int))
     present = {n: c for n, c in zip(names, COLOURS, strict=False) if n in outcomes}

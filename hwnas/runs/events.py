@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from hwnas import __version__
+from hwnas.trials.course import Course
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Header:
     hwnas: str = __version__  # the release that began the run,
     format: int = FORMAT  # and its format
     choices: Mapping[str, Any] = field(default_factory=dict)  # the fields of `chosen`
+    rungs: Mapping[str, Any] = field(default_factory=dict)  # the fields of `course`
+    stop_audit_rate: float = 0.0
+
+    @property
+    def course(self) -> Course:
+        return Course(**self.rungs)
 
     @property
     def chosen(self) -> Chosen:
@@ -98,9 +105,46 @@ class Result:
     cached: bool
 
 
-Event = Header | Upgrade | Proposal | Result
+@dataclass(frozen=True)
+class Rung:
+    """A score on the way. `seconds`, `trained` and `cached` are of the work since the last."""
+
+    number: int
+    step: float
+    accuracy: float
+    reward: float
+    seconds: float = 0.0
+    trained: bool = False
+    cached: bool = False
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """Whether a trial goes on after its last rung. One that is stopped gets no result."""
+
+    number: int
+    step: float
+    stop: bool = False
+    audited: bool = False  # it goes on only because it is audited
+    tau: float | None = None
+    bound: float | None = None
+    shortfall: float | None = None
+    estimate: float | None = None
+    estimated_reward: float | None = None
+    fed: Sequence[int] = ()  # as in a proposal
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time that the run has used of its `max_time`."""
+
+    seconds: float
+
+
+Event = Header | Upgrade | Proposal | Result | Rung | Ruling | Clock
 _KINDS: dict[str, type[Event]] = {
     "start": Header, "upgrade": Upgrade, "proposal": Proposal, "result": Result,
+    "rung": Rung, "ruling": Ruling, "clock": Clock,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 

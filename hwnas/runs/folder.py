@@ -15,7 +15,7 @@ from hwnas.runs import upgrades
 from hwnas.runs.events import FORMAT, Chosen, Event, Header, Upgrade
 from hwnas.runs.identity import CONTENTS, Describer, RunIdentity
 from hwnas.runs.journal import History, JournalWriter, read_history
-from hwnas.runs.spreadsheet import trials_csv
+from hwnas.runs.spreadsheet import rungs_csv, trials_csv
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.support.errors import HwnasError, require
@@ -23,6 +23,7 @@ from hwnas.support.files import write_atomically, write_versioned
 from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
+RUNGS = "rungs.csv"
 SUMMARY_FORMAT = 1
 REFRESH_S = 5.0
 UNDO = "Undo that to resume it, or choose another run_dir."
@@ -96,7 +97,8 @@ class RunFolder(Tracker):
                 self._lock.release()
                 raise
         self.history = history or History(header)
-        self._upgrade = None if self.history.header.identity else Upgrade(FORMAT, identity.fields)
+        is_current = (self.history.upgraded_to or self.history.header.format) == FORMAT
+        self._upgrade = None if is_current else Upgrade(FORMAT, identity.fields)
 
     def _refuse_other_files(self) -> None:
         for name in (CONFIG, TRIALS, SUMMARY):
@@ -156,6 +158,8 @@ class RunFolder(Tracker):
     def _rewrite(self, trials: Sequence[Trial], summary: Summary) -> None:
         with self._writing():
             write_atomically(self.path / TRIALS, trials_csv(self.history.header, trials, True))
+            if rulings := self.history.rulings:
+                write_atomically(self.path / RUNGS, rungs_csv(rulings))
         self._write_summary(summary)
 
     def _write_summary(self, summary: Summary) -> None:

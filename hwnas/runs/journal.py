@@ -10,33 +10,89 @@ from typing import Any
 
 from hwnas.architecture import Architecture
 from hwnas.runs import upgrades
-from hwnas.runs.events import FORMAT, Event, Header, Proposal, Result, Upgrade, as_line, from_line
+from hwnas.runs.events import (
+    FORMAT,
+    Clock,
+    Event,
+    Header,
+    Proposal,
+    Result,
+    Ruling,
+    Rung,
+    Upgrade,
+    as_line,
+    from_line,
+)
 from hwnas.support.errors import HwnasError, require
 from hwnas.trials.trial import Trial
 
 
 @dataclass
 class History:
-    """A live search and a reader of its journal both build it by `apply` alone."""
+    """A live search and a reader of its journal both build it by `apply` alone.
+
+    Attributes:
+        decisions: Each proposal, and each rung with its ruling, in the order in which they fell.
+        unruled: By trial, a rung that waits for its ruling.
+        upgraded_to: The format of the latest events, where a later release has gone on.
+    """
 
     header: Header
     trials: list[Trial] = field(default_factory=list)
     proposals: list[Proposal] = field(default_factory=list)
+    decisions: list[Proposal | tuple[Rung, Ruling]] = field(default_factory=list)
+    unruled: dict[int, Rung] = field(default_factory=dict)
+    seconds: float = 0.0
+    upgraded_to: int | None = None
     _unfed: set[int] = field(default_factory=set)
+
+    @property
+    def rulings(self) -> list[tuple[Rung, Ruling]]:
+        return [decision for decision in self.decisions if isinstance(decision, tuple)]
+
+    def is_running(self, number: int) -> bool:
+        return self.trials[number].status == "pending" and number not in self.unruled
 
     def apply(self, event: Event) -> None:
         match event:
             case Proposal() if event.number == len(self.trials) and self._unfed >= {*event.fed}:
                 self._unfed.difference_update(event.fed)
                 self.proposals.append(event)
+                self.decisions.append(event)
                 self.trials.append(_trial(event))
             case Result() if self.trials[event.number].status == "pending":
                 self._unfed.add(event.number)
+                self.unruled.pop(event.number, None)
                 vars(self.trials[event.number]).update(vars(event))
+            case Rung() if self.is_running(event.number):
+                self.unruled[event.number] = event
+                _add_rung(self.trials[event.number], event)
+            case Ruling() if event.number in self.unruled and self._unfed >= {*event.fed}:
+                self._unfed.difference_update(event.fed)
+                self.decisions.append((self.unruled.pop(event.number), event))
+                _add_ruling(self.trials[event.number], event)
+            case Clock():
+                self.seconds = event.seconds
             case Upgrade():
                 self.header = replace(self.header, identity=event.identity)
+                self.upgraded_to = event.format
             case _:
                 raise ValueError("an event is missing or repeated")
+
+
+def _add_rung(trial: Trial, rung: Rung) -> None:
+    trial.curve = {**trial.curve, rung.step: rung.accuracy}
+    trial.seconds = round(trial.seconds + rung.seconds, 3)
+    trial.trained |= rung.trained
+    trial.cached = rung.cached and not trial.trained
+
+
+def _add_ruling(trial: Trial, ruling: Ruling) -> None:
+    trial.stop_tau = ruling.tau if trial.stop_tau is None else trial.stop_tau
+    trial.stop_audited |= ruling.audited
+    if ruling.stop:
+        trial.status = "stopped"
+        trial.estimate, trial.estimated_reward = ruling.estimate, ruling.estimated_reward
 
 
 def _trial(event: Proposal) -> Trial:

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from hwnas.runs.events import Header
+from hwnas.runs.events import Header, Ruling, Rung
 from hwnas.trials.trial import Trial
 
 RESULT_COLUMNS = ("accuracy", "reward", "bound", "audited", "cached", "seconds", "failure")
@@ -32,6 +32,18 @@ def trials_csv(header: Header, trials: Sequence[Trial], titled: bool) -> str:
         for trial in trials
     ]
     return as_csv([*[titles] * titled, *rows])
+
+
+def rungs_csv(rulings: Iterable[tuple[Rung, Ruling]]) -> str:
+    titles = ["trial", "step", "accuracy", "reward", "bound", "tau", "ruling"]
+    rows = [
+        [
+            *(rung.number, rung.step, rung.accuracy, rung.reward, ruling.bound, ruling.tau),
+            "stop" if ruling.stop else "audit" if ruling.audited else "go on",
+        ]
+        for rung, ruling in rulings
+    ]
+    return as_csv([titles, *rows])
 
 
 def as_csv(lines: Iterable[Sequence[object]]) -> str:

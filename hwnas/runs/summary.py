@@ -29,7 +29,7 @@ class Best:
 
 @dataclass(frozen=True)
 class LostShare:
-    """The share of proposals that would have reached tau and were pruned, as audits estimate it."""
+    """The share of proposals that were good and were given up, as audits estimate it."""
 
     estimate: float
     low: float
@@ -68,6 +68,9 @@ class Summary:
     best: Best | None
     stopped: str | None = None
     surrogate: SurrogateError | None = None
+    stopped_early: int = 0
+    training_cost: float | None = None
+    good_stopped: LostShare | None = None
 
     def about(self, header: Header, folder: Path | None) -> Self:
         vars(self).update(_header=header, _folder=folder)
@@ -89,6 +92,7 @@ class Tally:
 
     def __init__(self, header: Header, trials: Iterable[Trial] = ()) -> None:
         self.header, self.tau = header, header.tau
+        self.spent, self._course = 0.0, header.course
         self.counts: Counter[str] = Counter()
         self.best: Trial | None = None
         self.best_accuracy: float | None = None
@@ -108,8 +112,13 @@ class Tally:
         counts["cache_hits"] += trial.cached
         if trial.tau is not None:
             self.tau = trial.tau
+        if trial.status not in ("pruned", "infeasible"):
+            self.spent += self._course.cost(trial.curve, trial.status == "stopped")
         if trial.reward is None or trial.accuracy is None:
             return
+        if trial.stop_tau is not None and trial.reward >= trial.stop_tau:
+            counts["good_raced"] += 1
+            counts["good_spared"] += trial.stop_audited
         if trial.complete:
             if self.best_accuracy is None or trial.accuracy > self.best_accuracy:
                 self.best_accuracy = trial.accuracy
@@ -160,6 +169,10 @@ class Tally:
             good_lost = lost_share(
                 counts["good"], counts["good_audited"], counts["pruned"], self.header.audit_rate
             )
+        good_stopped = None
+        if counts["stopped"] and (rate := self.header.stop_audit_rate):
+            found = counts["good_raced"], counts["good_spared"]
+            good_stopped = lost_share(*found, counts["stopped"], rate)
         return Summary(
             proposed=counts["proposed"],
             evaluated=counts["evaluated"],
@@ -177,6 +190,9 @@ class Tally:
             best=best,
             stopped=stopped,
             surrogate=surrogate,
+            stopped_early=counts["stopped"],
+            training_cost=round(self.spent, 6) if self._course.length else None,
+            good_stopped=good_stopped,
         )
 
 
@@ -191,11 +207,17 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
 
 
+def _in_words(lost: LostShare) -> str:
+    interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
+    return f"about {lost.estimate:.0%} ({interval})"
+
+
 def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str]]:
     """The summary in words, as titles and texts."""
     coverage_target = header and header.coverage_target
     score = header.chosen.score if header else "accuracy"
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
+    counts |= {"stopped early": summary.stopped_early}
     counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
     outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
@@ -203,11 +225,15 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         audits = f", net of {counted(summary.audited, 'audit')}" if summary.audited else ""
         saved = f"{summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%})"
         rows.append(("Pruning", f"saved {saved}{audits}, at tau {summary.tau:.4g}"))
+    if summary.training_cost is not None:
+        begun = counted(summary.evaluated + summary.failed + summary.stopped_early, "candidate")
+        rows.append(("Stopping", f"{begun} cost {summary.training_cost:.1f} whole trainings"))
+    if summary.good_stopped:
+        rows.append(("Good ones cut", _in_words(summary.good_stopped)))
     if hits := summary.cache_hits:
         rows.append(("Cache", f"saved {hits} of {hits + summary.trainings} trainings"))
-    if summary.pruned and (lost := summary.good_lost):
-        interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
-        rows.append(("Good ones lost", f"about {lost.estimate:.0%} ({interval})"))
+    if summary.pruned and summary.good_lost:
+        rows.append(("Good ones lost", _in_words(summary.good_lost)))
     elif summary.pruned:
         rows.append(("Good ones lost", "unknown: set gate.audit_rate above 0 to estimate it"))
     if summary.coverage is not None and (summary.pruned or summary.audited):

@@ -1,5 +1,7 @@
 """Why a search ends: its budget is spent, or it has stopped getting anywhere."""
 
+import re
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +12,20 @@ from hwnas.trials.trial import Trial
 MAX_FAILURES = 8
 WARN_AFTER = 100
 STOP_AFTER = 3000
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_DURATION = r"(\d+(?:\.\d+)?) ?(s|min|m|h) ?"
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A failed evaluation counts as one. None lifts a limit. `max_idle` is of proposals in a row
-    that are not evaluated."""
+    """A failed evaluation counts as one, and a stopped one as its share. None lifts a limit.
+    `max_idle` is of proposals in a row that are not evaluated, and `max_time` is in seconds."""
 
     max_proposals: int | None = None
     max_evaluations: int | None = None
     max_failures: int | None = MAX_FAILURES
     max_idle: int | None = STOP_AFTER
+    max_time: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -28,14 +33,35 @@ class Budget:
 
     @property
     def is_finite(self) -> bool:
-        return bool(self.max_proposals or self.max_evaluations)
+        return bool(self.max_proposals or self.max_evaluations or self.max_time)
 
-    def reached(self, proposals: int, evaluations: int) -> str | None:
+    def reached(self, proposals: int, evaluations: float) -> str | None:
         if self.max_proposals is not None and proposals >= self.max_proposals:
             return "max_proposals was reached"
         if self.max_evaluations is not None and evaluations >= self.max_evaluations:
             return "max_evaluations was reached"
         return None
+
+
+def seconds_in(duration: str | None) -> float | None:
+    if duration is None:
+        return None
+    require(
+        re.fullmatch(f"({_DURATION})+", text := duration.strip().lower()),
+        f"max_time must be a time with its unit, such as 90s, 20m or 1h30m, not '{duration}'.",
+    )
+    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION, text))
+
+
+class Stopwatch:
+    """The time since it was made, on top of what a resumed run had used `before`."""
+
+    def __init__(self) -> None:
+        self._began, self.before = time.monotonic(), 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.before + time.monotonic() - self._began
 
 
 class Watchdog:

@@ -1,12 +1,11 @@
-"""The one state machine of a search: propose, check limits, gate, record, feed back.
+"""The one state machine of a search: propose, check limits, gate, rule on rungs, feed back.
 
-`ask` moves it on and `tell` gives it a result. `fit`, ask and tell, replay and the Optuna gate
-differ only in where those results come from. A result is journalled when it arrives. With an
-executor it is fed back in the order of proposal and only when it is needed, so the history depends
+`ask` moves it on, and `report` and `tell` give it scores. `fit`, ask and tell, replay and the
+Optuna gate differ only in where those come from. A score is journalled when it arrives. With an
+executor it is acted on in the order of sending and only when it is needed, so the history depends
 on the seed and the executor's window, and never on timing.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,21 +16,31 @@ from hwnas.conformal import Bound, Filter
 from hwnas.executors.base import Executor
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.problem import Problem
-from hwnas.runs.events import Header, Proposal, Result
+from hwnas.runs.events import Clock, Event, Proposal, Ruling, Rung
 from hwnas.runs.folder import RunFolder, Storage
 from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
-from hwnas.search.budget import Budget, Watchdog
+from hwnas.search.budget import Budget, Stopwatch, Watchdog
+from hwnas.search.driver import drive
 from hwnas.search.gate import Gate, Verdict
+from hwnas.search.racing import Racing
+from hwnas.search.records import header_of, proposal_of, result_of
 from hwnas.search.resume import require_same_problem, stored_verdict
+from hwnas.stoppers import Race, Stopper
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
-from hwnas.trials.trial import Choices, Outcome, Trial
+from hwnas.trials.course import UNBROKEN, Course
+from hwnas.trials.trial import Candidate, Choices, Outcome, Trial, results
+
+CLOCK_PERIOD_S = 1.0
 
 
 class Loop:
-    """Making one with a `storage` that holds a run brings every part up to date with it."""
+    """Making one with a `storage` that holds a run brings every part up to date with it.
+
+    `course` says where the evaluations can pause for the `stopper`. Without a stopper, `Race` rules
+    on whatever the caller reports."""
 
     def __init__(
         self,
@@ -42,30 +51,40 @@ class Loop:
         seed: int = 0,
         budget: Budget | None = None,
         storage: Storage | None = None,
+        stopper: Stopper | None = None,
+        course: Course = UNBROKEN,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
         self.problem, self.proposer, self.seed = problem, proposer, seed
         self.budget = budget or Budget()
         parts: dict[str, object] = {"seed": seed, "proposer": proposer, "filter": filter}
         parts |= {"gate": gate, "space": problem.space, "objective": problem.objective}
         parts |= ({"target": problem.target} if problem.target else {}) | {"limits": problem.limits}
+        self._course = course if stopper and stopper.stops else UNBROKEN
+        parts |= {"stopper": stopper, "rungs": course} if stopper and stopper.stops else {}
         self.gate = gate.start(filter, seed, proposer.default_warmup)
+        self.racing = Racing(stopper or Race(), self.gate.tau, seed)
         proposer.start(View(problem, self._bounds, seed))
-        header = self._header(filter, storage.data if storage else "")
+        data = storage.data if storage else ""
+        header = header_of(problem, self.gate, self.racing.stopper, self._course, seed, data)
         self.folder = RunFolder(storage, header, parts) if storage else None
         self.history = self.folder.history if self.folder else History(header)
         self.trials, self.tally = self.history.trials, Tally(header)
-        self.spent = 0  # evaluations sent out, whatever became of them
+        self.spent = 0.0  # evaluations sent out, less what stopping them saved
         self.stopped: str | None = None
         self._unfed: dict[int, Verdict] = {}
-        self._fed_since_proposal: list[int] = []
+        self._just_fed: list[int] = []
+        self._finished: set[str] = set()
         self._known: dict[Hashable, Outcome] = {}
         self._trackers: list[Tracker] = [self.folder] if self.folder else []
         self._watchdog = Watchdog(self.notice, self.budget)
+        self._stopwatch = stopwatch or Stopwatch()
+        self._stopwatch.before = self.history.seconds
         # The models are small: more threads would take the workers' cores and vary the digits.
         self._blas = ThreadpoolController().select(user_api="blas")
         if self.folder:
             self._restore(self.folder)
-        self._interrupted = self.outstanding
+        self._unsent = self.outstanding
 
     def open(self, *trackers: Tracker) -> None:
         """Brings the folder's files and these trackers up to date."""
@@ -79,40 +98,48 @@ class Loop:
 
         With a `window`, it waits for the oldest result whenever that many are unfed or a part is
         not ready. Without one, it feeds back whatever has arrived, and waits only if it must."""
-        while self._interrupted:
-            if (trial := self._interrupted.pop(0)).status == "pending":
-                return trial
+        if trial := self._next_unsent():
+            return trial
         with self._blas.limit(limits=1):
             if window is None:
                 self._feed_arrived()
-            while not self.stopped:
-                if reason := self.budget.reached(len(self.trials), self.spent):
+            while not (trial := self._next_unsent()):
+                reason = self.stopped or self.budget.reached(len(self.trials), self.spent)
+                if reason and not (window and self._course.pauses and self.outstanding):
                     self.stopped = reason  # nothing more is fed, so a larger budget goes on alike
-                elif self._unfed and self._must_wait(window):
-                    if (oldest := self.trials[next(iter(self._unfed))]).status == "pending":
+                    return None
+                if reason or (self._unfed and self._must_wait(window)):
+                    if self.history.is_running(oldest := next(iter(self._unfed))):
                         return None
-                    self._feed(oldest.number)
-                    self._watchdog.result(oldest)
+                    self._act_on(oldest)
+                    if self.trials[oldest].status != "pending":
+                        self._watchdog.result(self.trials[oldest])
                 elif (proposed := self._propose()) and proposed.status == "pending":
                     return proposed
-        return None
+        return trial
 
-    def tell(self, number: int, outcome: Outcome) -> None:
-        trial, accuracy = self.trials[number], outcome.accuracy
+    def tell(self, number: int, outcome: Outcome, step: float | None = None) -> None:
+        """Takes a trial's result or, with a `step`, its next rung. A failure ends it either way."""
+        trial, objective = self.trials[number], self.problem.objective
         require(trial.status == "pending", f"Trial {number} is {trial.status} already.")
-        result = Result(
-            number,
-            "failed" if accuracy is None else "evaluated",
-            accuracy,
-            None if accuracy is None else self.problem.objective.reward(accuracy, trial.costs),
-            outcome.failure,
-            round(outcome.seconds, 3),
-            outcome.trained,
-            outcome.cached,
-        )
-        self._record(result, durable=outcome.trained)
+        event: Event = result_of(trial, outcome, objective)
+        if step is not None and (accuracy := outcome.accuracy) is not None:
+            work = round(outcome.seconds, 3), outcome.trained, outcome.cached
+            event = Rung(number, step, accuracy, objective.reward(accuracy, trial.costs), *work)
+        self._record(event, durable=outcome.trained)
         self._remember(trial)
         self._publish()
+
+    def report(self, number: int, step: float, outcome: Outcome) -> bool:
+        """For a caller who trains on unless told to stop. Says whether the trial has ended."""
+        with self._blas.limit(limits=1):
+            self._feed_arrived()
+            is_due = self.racing.is_rung(number, step) or outcome.accuracy is None
+            if is_due and self.history.is_running(number):
+                self.tell(number, outcome, step)
+                if number in self.history.unruled:
+                    self._rule(number)
+        return self.trials[number].status != "pending"
 
     def offer(self, knobs: Choices, probability: float | None = None) -> Trial:
         """In place of `ask`, for a caller that draws its own candidates. With a `probability`, this
@@ -121,39 +148,36 @@ class Loop:
             self._feed_arrived()
             return self._admit(knobs, probability is None, probability)
 
-    def known_outcome(self, trial: Trial) -> Outcome | None:
-        """What an earlier training of the same candidate gave."""
-        return self._known.get(trial.candidate.key) if self._known else None
+    def next_leg(self, trial: Trial) -> Candidate:
+        """What to evaluate for a trial: up to its next rung, or to its end."""
+        steps = (step for step in self._course.pauses if self.racing.is_rung(trial.number, step))
+        return replace(trial.candidate, step=next(steps, None))
+
+    def known_outcome(self, candidate: Candidate) -> Outcome | None:
+        """What an earlier training of the same candidate gave at the same step."""
+        return self._known.get((candidate.key, candidate.step)) if self._known else None
 
     def run(self, executor: Executor, reuse: bool = True) -> None:
-        """Asks and tells to the end, with a started executor. With `reuse`, a repeat takes the
-        outcome of the same candidate, and waits for it if that is still running."""
+        """Asks and tells to the end, with a started executor."""
         require(
             self.budget.is_finite or self.proposer.ends_by_itself,
             "This search would never end. Set max_proposals or max_evaluations.",
         )
-        repeats: dict[Hashable, list[Trial]] = defaultdict(list)
-        running: dict[int, Hashable] = {}
+        self.stopped, self._unsent = None, self.outstanding
+        drive(self, executor, reuse)
 
-        def send(trial: Trial) -> None:
-            key = trial.candidate.key if reuse else trial.number
-            if reuse and (known := self.known_outcome(trial)):
-                self.tell(trial.number, known)
-            elif key in running.values():
-                repeats[key].append(trial)
-            else:
-                running[trial.number] = key
-                executor.submit(trial.number, trial.candidate)
-
-        self.stopped, self._interrupted = None, self.outstanding
-        while (trial := self.ask(executor.window)) or running:
-            if trial:
-                send(trial)
-                continue
-            number, outcome = executor.collect()
-            self.tell(number, outcome)
-            for repeat in repeats.pop(running.pop(number), ()):
-                send(repeat)
+    def is_out_of_time(self) -> bool:
+        """Ends the search if so, but never before it has a result. The clock only cuts the history
+        short, so with more time it goes on as one long run would have."""
+        if self.budget.max_time is None:
+            return False
+        seconds = self._stopwatch.seconds
+        is_over = seconds >= self.budget.max_time and bool(results(self.trials))
+        is_due = is_over or seconds - self.history.seconds >= CLOCK_PERIOD_S
+        if is_due and self.history.seconds < self.budget.max_time:
+            self._record(Clock(seconds), durable=False)
+        self.stopped = "max_time was reached" if is_over else self.stopped
+        return is_over
 
     @property
     def outstanding(self) -> list[Trial]:
@@ -174,34 +198,28 @@ class Loop:
             for tracker in self._trackers:
                 stack.callback(tracker.close, summary)
 
-    def _header(self, filter: Filter, data: str) -> Header:
-        space = self.problem.space
-        return Header(
-            knobs=[knob.name for knob in space.knobs],
-            costs=list(self.problem.cost_names),
-            limits=self.problem.limits,
-            delta=filter.delta if filter.gives_bounds else None,
-            tau=self.gate.tau,
-            warmup=self.gate.warmup,
-            audit_rate=self.gate.audit_rate,
-            seed=self.seed,
-            features=len(space.features(self.problem.feasible_example)),
-            data=data or "".join(map(str, space.file_contents().values())),
-            delta_is_coverage=filter.delta_is_coverage,
-        )
-
     def _restore(self, folder: RunFolder) -> None:
         try:
             require_same_problem(self.problem, self.trials, folder.path)
             with self._blas.limit(limits=1):
-                for trial, proposal in zip(self.trials, self.history.proposals, strict=True):
-                    for number in proposal.fed:
+                for decision in self.history.decisions:
+                    for number in (decision if isinstance(decision, Proposal) else decision[1]).fed:
                         self._feed(number)
-                    self._note(trial, stored_verdict(self.problem, trial))
-                    self._remember(trial)
+                    if isinstance(decision, Proposal):
+                        trial = self.trials[decision.number]
+                        self._note(trial, stored_verdict(self.problem, trial))
+                        self._remember(trial)
+                    else:
+                        self._heed(*decision)
         except BaseException:
             folder.release()
             raise
+
+    def _next_unsent(self) -> Trial | None:
+        while self._unsent:
+            if self.history.is_running((trial := self._unsent.pop(0)).number):
+                return trial
+        return None
 
     def _must_wait(self, window: int | None) -> bool:
         if window is None:
@@ -222,36 +240,18 @@ class Loop:
 
     def _admit(self, knobs: Choices, may_prune: bool, probability: float | None = None) -> Trial:
         problem, number, verdict = self.problem, len(self.trials), None
-        costs, architecture = problem.exact_costs(knobs), problem.candidate(knobs).architecture
-        if problem.limits.admit(costs):
+        if problem.limits.admit(costs := problem.exact_costs(knobs)):
             verdict = self.gate.decide(problem.query(knobs), number, may_prune)
             verdict = replace(verdict, probability=probability) if probability else verdict
-        bound = verdict.bound if verdict else None
-        encoding = verdict.query.features.tolist() if verdict else []
-        proposal = Proposal(
-            number=number,
-            knobs=dict(knobs),
-            costs=dict(costs),
-            status=("pruned" if verdict.pruned else "pending") if verdict else "infeasible",
-            description=problem.describe(knobs),
-            architecture=architecture.as_data() if architecture else None,
-            depth=problem.space.depth(knobs),
-            complete=problem.space.next_knob(knobs) is None,
-            bound=bound.value if bound else None,
-            prediction=bound.prediction if bound else None,
-            scale=bound.scale if bound else None,
-            tau=self.gate.tau,
-            probability=verdict.probability if verdict else 1.0,
-            audited=bool(verdict and verdict.audited),
-            fed=self._fed_since_proposal,
-            features=[(index, value) for index, value in enumerate(encoding) if value],
+        proposal = proposal_of(
+            problem, number, knobs, costs, verdict, self.gate.tau, self._just_fed
         )
         self._record(proposal, durable=False)
         self._note(self.trials[number], verdict)
         self._publish()
         return self.trials[number]
 
-    def _record(self, event: Proposal | Result, durable: bool) -> None:
+    def _record(self, event: Event, durable: bool) -> None:
         if self.folder:
             self.folder.append(event, durable)
         self.history.apply(event)
@@ -259,27 +259,66 @@ class Loop:
     def _remember(self, trial: Trial) -> None:
         """A look-up is not worth it, and a crash may not happen again."""
         if trial.trained or trial.cached:
-            self._known[trial.candidate.key] = Outcome(trial.accuracy, trial.failure, cached=True)
+            key = trial.candidate.key
+            self._known |= {
+                (key, s): Outcome(score, cached=True) for s, score in trial.curve.items()
+            }
+            if trial.status == "evaluated" or (trial.status == "failed" and not trial.curve):
+                self._known[key, None] = Outcome(trial.accuracy, trial.failure, cached=True)
 
     def _note(self, trial: Trial, verdict: Verdict | None) -> None:
-        self._fed_since_proposal = []
+        self._just_fed = []
         self.proposer.note(trial.knobs)
         if verdict:
             self.gate.note(verdict)
         if verdict and not verdict.pruned:
             self._unfed[trial.number] = verdict
             self.spent += 1
+            # The filter's guarantee needs its audits to reach their end.
+            if trial.complete and not trial.audited and trial.description not in self._finished:
+                self.racing.enter(trial.number, verdict.query)
         else:
             self.proposer.tell(trial)
 
     def _feed_arrived(self) -> None:
-        for number in [n for n in self._unfed if self.trials[n].status != "pending"]:
+        for number in [n for n in self._unfed if not self.history.is_running(n)]:
+            self._act_on(number)
+
+    def _act_on(self, number: int) -> None:
+        if number in self.history.unruled:
+            self._rule(number)
+            self._unsent.append(self.trials[number])
+        else:
             self._feed(number)
 
+    def _rule(self, number: int) -> None:
+        rung = self.history.unruled[number]
+        ruling = replace(self.racing.rule(rung), fed=self._just_fed)
+        if ruling.estimate is not None:
+            reward = self.problem.objective.reward(ruling.estimate, self.trials[number].costs)
+            ruling = replace(ruling, estimated_reward=reward)
+        self._record(ruling, durable=False)
+        self._heed(rung, ruling)
+        self._publish()
+
+    def _heed(self, rung: Rung, ruling: Ruling) -> None:
+        self.racing.note(rung, ruling)
+        earlier = [step for step in self.trials[rung.number].curve if step < rung.step]
+        cost = self._course.cost
+        self.spent += cost([*earlier, rung.step], ruling.stop) - cost(earlier, stopped=False)
+        self._unfed[rung.number] = self._unfed.pop(rung.number)  # now it is the latest to be sent
+        if ruling.stop:
+            self._feed(rung.number)
+        self._just_fed = []
+
     def _feed(self, number: int) -> None:
-        self.gate.learn(self._unfed.pop(number), self.trials[number].reward)
-        self.proposer.tell(self.trials[number])
-        self._fed_since_proposal.append(number)
+        trial = self.trials[number]
+        self.gate.learn(self._unfed.pop(number), trial.reward)
+        self.racing.learn(number, trial.accuracy, trial.reward if trial.complete else None)
+        if trial.status == "evaluated":
+            self._finished.add(trial.description)
+        self.proposer.tell(trial)
+        self._just_fed.append(number)
 
     def _publish(self) -> None:
         while (number := self.tally.counts["proposed"]) < len(self.trials):

@@ -1,4 +1,4 @@
-"""Runs the loop again over a fully evaluated run, so that what a filter prunes is known."""
+"""Runs the loop again over a fully evaluated run, so that what a part gives up is known."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,17 +15,36 @@ from hwnas.search.budget import Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
 from hwnas.search.sequence import InOrder, Numbered
+from hwnas.stoppers import NoStopper, Stopper
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
+from hwnas.trials.course import UNBROKEN, Course
 from hwnas.trials.trial import Costs, Outcome, Trial
 
 
 @dataclass(frozen=True)
 class Replay:
-    """`trials` are the replay's decisions, each with its true reward, pruned or not."""
+    """`trials` are the replay's decisions, each with its true reward, given up or not."""
 
     trials: Sequence[Trial]
     tau: float | None
+    course: Course = UNBROKEN
+
+    @property
+    def stop_rate(self) -> float:
+        return sum(trial.status == "stopped" for trial in self.trials) / len(self.trials)
+
+    @property
+    def cost(self) -> float | None:
+        """As a share of training every candidate to its end."""
+        costs = [self.course.cost(t.curve, t.status == "stopped") for t in self.trials]
+        return sum(costs) / len(costs) if self.course.length else None
+
+    @property
+    def good_stopped(self) -> float | None:
+        """The share of good candidates, among those that the stopper judged, that it stopped."""
+        judged = [t for t in self.trials if t.stop_tau is not None and t.reward is not None]
+        return _share([t.status == "stopped" for t in judged if t.reward >= t.stop_tau])  # type: ignore[operator]
 
     @property
     def prune_rate(self) -> float:
@@ -54,7 +73,7 @@ class Replay:
     def best_kept(self) -> bool:
         complete = [t for t in self.trials if t.complete and t.reward is not None]
         best = max((trial.reward or 0.0 for trial in complete), default=None)
-        return best is None or any(t.reward == best and t.status != "pruned" for t in complete)
+        return best is None or any(t.reward == best and t.status == "evaluated" for t in complete)
 
     @property
     def _gated(self) -> list[Trial]:
@@ -65,13 +84,24 @@ def _share(flags: Sequence[bool | None]) -> float | None:
     return sum(map(bool, flags)) / len(flags) if flags else None
 
 
-def replay(history: History, filter: Filter, gate: Gate) -> Replay:
+def replay(history: History, filter: Filter, gate: Gate, stopper: Stopper | None = None) -> Replay:
     """The proposals stay as they were: a controller would have reacted to the pruning."""
+    stopper = stopper or NoStopper()
     pruned = sum(trial.status == "pruned" for trial in history.trials)
     require(
         not pruned,
         f"This run pruned {counted(pruned, 'proposal')}, so some rewards are unknown. Replay needs "
         "a run made with --filter=NoFilter or --gate.audit_rate=1.",
+    )
+    stopped = sum(trial.status == "stopped" for trial in history.trials)
+    require(
+        not stopped,
+        f"This run stopped {counted(stopped, 'training')} early, so some rewards are unknown. "
+        "Replay needs a run made with --stopper=NoStopper or --stopper.audit_rate=1.",
+    )
+    require(
+        not stopper.stops or any(trial.curve for trial in history.trials),
+        "This run has no rungs. Record them with --stopper=Race --stopper.audit_rate=1.",
     )
     recorded = [t for t in history.trials if t.status in ("evaluated", "failed")]
     require(recorded, "This run has no finished evaluation to replay.")
@@ -83,33 +113,40 @@ def replay(history: History, filter: Filter, gate: Gate) -> Replay:
             features[position] = value
         return Query(features, tuple(trial.costs.values()), group=trial.depth)
 
-    problem = Problem(Numbered(describe), _RecordedObjective(recorded))
+    problem = Problem(Numbered(describe), _RecordedObjective(history, recorded))
     budget = Budget(len(recorded), max_idle=None)
-    loop = Loop(problem, InOrder(), filter, gate, history.header.seed, budget)
+    loop = Loop(problem, InOrder(), filter, gate, history.header.seed, budget, stopper=stopper)
     evaluated = sum(trial.reward is not None for trial in recorded)
     require(
-        evaluated > loop.gate.warmup,
+        evaluated > loop.gate.warmup or stopper.stops,
         f"This run has {counted(evaluated, 'evaluation')}, and a warm-up of {loop.gate.warmup} "
         f"leaves none for {type(filter).__name__} to judge. Pass a lower --warmup, or search for "
         "longer.",
     )
     for trial in iter(loop.ask, None):
-        loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))
+        curve = recorded[trial.number].curve
+        if not any(loop.report(trial.number, step, Outcome(curve[step])) for step in curve):
+            loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))
     trials = [
         replace(trial, costs=original.costs, complete=original.complete, reward=original.reward)
         for trial, original in zip(loop.trials, recorded, strict=True)
     ]
-    return Replay(trials, loop.gate.tau)
+    return Replay(
+        trials, loop.racing.tau if stopper.stops else loop.gate.tau, history.header.course
+    )
 
 
 class _RecordedObjective(Objective):
-    def __init__(self, trials: Sequence[Trial]) -> None:
+    def __init__(self, history: History, trials: Sequence[Trial]) -> None:
         scored = [(*t.costs.values(), t.accuracy, t.reward) for t in trials if t.reward is not None]
         self._rewards: dict[object, Any] = {row[:-1]: row[-1] for row in scored}
         self._penalties = {row[:-2]: (row[-2] or 0.0) - (row[-1] or 0.0) for row in scored}
+        for rung, _ in history.rulings:
+            self._rewards[*history.trials[rung.number].costs.values(), rung.accuracy] = rung.reward
 
     def penalty(self, costs: Costs) -> float:
         return self._penalties.get(tuple(costs.values()), 0.0)
 
     def reward(self, accuracy: float, costs: Costs) -> float:
-        return float(self._rewards[*costs.values(), accuracy])
+        known = self._rewards.get((*costs.values(), accuracy))  # an estimate is not among them
+        return accuracy - self.penalty(costs) if known is None else float(known)

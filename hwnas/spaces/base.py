@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hwnas.architecture import Architecture, Task
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
+from hwnas.trials.evaluator import Lookup
 from hwnas.trials.trial import Choices, Costs, Value
 
 
@@ -72,6 +73,10 @@ class Space(Part, ABC):
     def known_scores(self, column: str | None = None) -> Mapping[tuple[Value, ...], float] | None:
         """By each leaf's values, where a look-up stands in for training. No proposer may ask."""
         return None
+
+    def lookup(self, rungs: bool) -> Lookup | None:
+        """What evaluates those, and with `rungs` any earlier scores that the space knows."""
+        return None if (scores := self.known_scores()) is None else Lookup(scores)
 
     def depth(self, knobs: Choices) -> int:
         """The group that Mondrian filters and the report's coverage by depth use."""

@@ -1,21 +1,24 @@
 """A space read from a CSV of architectures whose accuracies and costs are already known."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from hwnas.runs.identity import table_digest
+from hwnas.runs.identity import CONTENTS, digest, table_digest
 from hwnas.spaces.base import Knob, Space
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.sheets import Sheet, in_one_case, read_sheet
+from hwnas.trials.course import Course
 from hwnas.trials.evaluator import Lookup
 from hwnas.trials.trial import Choices, Costs, Value, key_of, knob_text
 
 MAX_ROWS = 200_000
 MAX_VALUES = 2_000  # of all knobs together: each is a feature
 SCORE_PREFIX = "accuracy"
+_RUNG = re.compile(rf"{SCORE_PREFIX}_(\d+)[_ ]?epochs?", re.IGNORECASE)
 
 
 class Table(Space):
@@ -27,6 +30,8 @@ class Table(Space):
             columns are costs, except those named `accuracy_*`, which no searcher sees.
         accuracy_column: The column that an evaluation reads, from 0 to 1.
         units: Read cells such as `10.5 ms` as costs. False leaves such columns out. Null is true.
+        epochs: Those of the training behind the accuracy. For a stopper, a column such as
+            `accuracy_12epochs` is a rung, and this sets what it costs.
     """
 
     def __init__(
@@ -35,9 +40,11 @@ class Table(Space):
         knob_columns: Sequence[str] | None = None,
         accuracy_column: str = "accuracy",
         units: bool | None = None,
+        epochs: int | None = None,
     ) -> None:
         self.path, self.knob_columns, self.accuracy_column = path, knob_columns, accuracy_column
-        self.units = units
+        self.units, self.epochs = units, epochs
+        require(epochs is None or epochs > 0, f"space.epochs must be above 0, not {epochs}.")
         sheet = read_sheet(Path(path).expanduser(), accuracy_column, MAX_ROWS)
         target = sheet.index(accuracy_column)
         scores = {target} | {i for i, name in enumerate(sheet.header) if _is_score(name)}
@@ -110,6 +117,17 @@ class Table(Space):
 
     def evaluator(self, column_name: str | None = None) -> Lookup:
         return Lookup(self.known_scores(column_name))
+
+    def lookup(self, rungs: bool) -> Lookup:
+        if not rungs:
+            return self.evaluator()
+        columns = {int(m[1]): m[0] for m in map(_RUNG.fullmatch, self._sheet.header) if m}
+        own = _RUNG.fullmatch(self.accuracy_column)
+        length = self.epochs or (int(own[1]) if own else None)
+        steps = sorted(step for step in columns if length is None or step < length)
+        early = {step: self.known_scores(columns[step]) for step in steps}
+        contents = CONTENTS + digest([[*scores.values()] for scores in early.values()])
+        return Lookup(self.known_scores(), early, Course(steps, length, True, contents))
 
     def _read_scores(self, column_name: str) -> dict[tuple[Value, ...], float]:
         column = self._sheet.index(column_name)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
-from hwnas.search.budget import Budget
+from hwnas.search.budget import Budget, Stopwatch
 from hwnas.support.wording import counted
 from hwnas.trials.trial import Trial
 
@@ -19,8 +19,8 @@ SHOWN_FAILURES = 10
 
 
 class Terminal(Tracker):
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    def __init__(self, budget: Budget, stopwatch: Stopwatch | None = None) -> None:
+        self._budget, self._stopwatch = budget, stopwatch or Stopwatch()
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._display: Live | None = None
         self._started: float | None = None
@@ -64,7 +64,7 @@ class Terminal(Tracker):
         counts, budget = tally.counts, self._budget
         return max(
             counts["proposed"] / (budget.max_proposals or float("inf")),
-            (counts["evaluated"] + counts["failed"]) / (budget.max_evaluations or float("inf")),
+            tally.spent / (budget.max_evaluations or float("inf")),
         )
 
     def _progress(self, tally: Tally) -> str:
@@ -74,6 +74,8 @@ class Terminal(Tracker):
             f"trained {_out_of(counts['evaluated'], budget.max_evaluations)}",
             f"pruned {counts['pruned']}",
         ]
+        if counts["stopped"]:
+            parts.append(f"stopped {counts['stopped']}")
         if tally.coverage is not None:
             parts.append(f"coverage {tally.coverage:.2f}")
         if best := tally.best:
@@ -81,9 +83,12 @@ class Terminal(Tracker):
             reward = "" if best.reward == best.accuracy else f"reward {best.reward:.3f} at "
             parts.append(f"best {reward}{best.accuracy:.1%}")
         share = self._share(tally)
+        left = [budget.max_time - self._stopwatch.seconds] if budget.max_time else []
         if self._started and share > self._initial_share:
             pace = (time.monotonic() - self._started) / (share - self._initial_share)
-            parts.append(f"{timedelta(seconds=round(pace * max(0, 1 - share)))} left")
+            left.append(pace * (1 - share))
+        if left:
+            parts.append(f"{timedelta(seconds=round(max(0, min(left))))} left")
         return "  ".join(parts)
 
 

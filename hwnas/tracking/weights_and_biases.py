@@ -120,6 +120,8 @@ class WandbTracker(Tracker):
             "best_reward": tally.best and tally.best.reward,
             "best_accuracy": tally.best_accuracy,
         }
+        if trial.curve:
+            metrics |= {"stopped_early": tally.counts["stopped"], "training_cost": tally.spent}
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 
     def close(self, summary: Summary) -> None:
@@ -138,6 +140,11 @@ class WandbTracker(Tracker):
         ]
         titles = ["trial", "status", "architecture", *columns[3:], *(f"cost.{c}" for c in costs)]
         self._run.summary.update({**_totals(summary), "trials": self._wandb.Table(titles, rows)})
+        if points := [
+            [t.number, t.status, *rung] for t in self._trials for rung in t.curve.items()
+        ]:
+            titles = ["trial", "status", "step", "accuracy"]
+            self._run.summary["rungs"] = self._wandb.Table(titles, points[:MAX_TABLE_ROWS])
         stored = Path(self._run.dir).parent
         try:
             self._run.finish(exit_code=0 if summary.stopped else 1)
@@ -160,6 +167,8 @@ def _totals(summary: Summary) -> dict[str, Any]:
         totals |= {"best_architecture": best.description, "best_reward": best.reward}
     if summary.good_lost:
         totals["good_lost"] = summary.good_lost.estimate
+    if summary.good_stopped:
+        totals["good_stopped"] = summary.good_stopped.estimate
     if fit := summary.surrogate:
         totals |= {"surrogate_error": fit.error, "constant_error": fit.constant}
     return totals

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Hashable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 import torch
@@ -12,11 +14,14 @@ from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import FormerNames
+from hwnas.support.files import write_atomically
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
+from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.data import Proxy, TrainingData, epochs_for
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, new_network
 from hwnas.training.trainers import isolated
+from hwnas.trials.course import Course
 from hwnas.trials.trial import Candidate, Outcome
 
 TRAINING_VERSION = 1
@@ -25,6 +30,11 @@ COARSE_BELOW = 1000
 
 
 class ProxyEvaluator(RecipeEvaluator):
+    """`checkpoints` keeps trainings between their rungs. One that is not found there starts again,
+    which costs time and changes no result."""
+
+    lack_of_rungs = "Rungs need a trainer.max_epochs of 2 or more, and no trainer.max_steps."
+
     def __init__(
         self,
         dataset: Dataset,
@@ -32,6 +42,7 @@ class ProxyEvaluator(RecipeEvaluator):
         recipe: Recipe,
         cache: Cache | None = None,
         former: FormerNames | None = None,
+        checkpoints: Cache | None = None,
     ) -> None:
         self.dataset = proxy.subset(dataset)
         self.proxy, self.cache, self._former = proxy, cache, former
@@ -43,7 +54,9 @@ class ProxyEvaluator(RecipeEvaluator):
                 f"Each candidate trains for {epochs} epochs, to make up "
                 f"proxy.min_steps={proxy.min_steps}."
             )
-        self.recipe = recipe
+        self.recipe, self._checkpoints = recipe, checkpoints
+        if checkpoints and recipe.trainer.arguments.get("max_steps", -1) < 0:
+            self.course = Course.of_training(recipe.trainer.arguments["max_epochs"])
         self.score: Literal["accuracy", "likelihood"] = "accuracy"
         if proxy.score == "likelihood" or (proxy.score == "auto" and images < COARSE_BELOW):
             self.score, self._former = "likelihood", None
@@ -64,7 +77,9 @@ class ProxyEvaluator(RecipeEvaluator):
         return _architecture(candidate).topology if self.cache else None
 
     def known_outcome(self, candidate: Candidate, threads: int) -> Outcome | None:
-        stored = self._stored(self._score_kind, _architecture(candidate), threads)
+        stored = self._stored(
+            _at(self._score_kind, candidate.step), _architecture(candidate), threads
+        )
         return None if stored is None else _outcome(json.loads(stored), trained=False)
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
@@ -76,27 +91,54 @@ class ProxyEvaluator(RecipeEvaluator):
             network = new_network(architecture)
             dataset = self.dataset.resized(architecture.task.input_shape)
             data = self.recipe.data(dataset, self.proxy.batch_size, seed)
-            trained = self._obtain_weights(network, data, threads)
+            if candidate.step is None:
+                trained = self._obtain_weights(network, data, threads)
+            else:
+                trained = self._fit(network, data, threads, candidate.step)
+                self.recipe.refresh_norms(network, data)
             accuracy = self.recipe.score(network, data, self.score)
         if self.cache:
-            key = self._key(self._score_kind, architecture, threads)
+            key = self._key(_at(self._score_kind, candidate.step), architecture, threads)
             self.cache.put(key, json.dumps(accuracy).encode())
         return _outcome(accuracy, trained)
 
     def _obtain_weights(self, network: Network, data: TrainingData, threads: int) -> bool:
         """Fills the network from the cache or by training, and says whether it trained."""
         if self.cache is None:
-            self.recipe.fit(network, data)
-            return True
+            return self._fit(network, data, threads)
         topology = network.architecture.topology
         with self.cache.lock(key := self._key("weights", topology, threads)):
             stored = self._stored("weights", topology, threads)
             if stored is None:
-                self.recipe.fit(network, data)
+                self._fit(network, data, threads)
                 self.cache.put(key, packed(network.state_dict()))
                 return True
         network.load_state_dict(unpacked(stored))
         return False
+
+    def _fit(
+        self, network: Network, data: TrainingData, threads: int, rung: int | None = None
+    ) -> bool:
+        """Up to a rung or the end, from the latest checkpoint. Says whether it trained."""
+        if self._checkpoints is None:
+            self.recipe.fit(network, data)
+            return True
+        keys = {
+            step: self._key(_at("checkpoint", step), network.architecture.topology, threads)
+            for step in reversed(self.course.pauses)
+            if rung is None or step <= rung
+        }
+        with TemporaryDirectory(prefix="hwnas-") as folder:
+            path, start = Path(folder, "checkpoint.npz"), 0
+            for step, key in keys.items():
+                if stored := self._checkpoints.get(key):
+                    write_atomically(path, stored)
+                    start = step
+                    break
+            self.recipe.fit(network, data, Checkpoints(path, rung))
+            if rung and start < rung and path.exists():  # a callback may have ended it before
+                self._checkpoints.put(keys[rung], path.read_bytes())
+        return start != rung
 
     def _stored(self, kind: str, architecture: Architecture, threads: int) -> bytes | None:
         if self.cache is None:
@@ -113,6 +155,10 @@ class ProxyEvaluator(RecipeEvaluator):
 
     def _code(self, threads: int) -> tuple[object, ...]:
         return TRAINING_VERSION, torch.__version__, self.recipe.trainer.hardware(), threads
+
+
+def _at(kind: str, step: int | None) -> str:
+    return kind if step is None else f"{kind} at {step}"
 
 
 def _architecture(candidate: Candidate) -> Architecture:

@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from lightning import Callback
 from torch import nn
+from torch.optim.swa_utils import update_bn
 
 from hwnas.architecture import Architecture
 from hwnas.data.augmentation import Augmentation
+from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
 from hwnas.support.parts import amend
@@ -24,6 +26,7 @@ from hwnas.training.temperature import Likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.evaluator import Evaluator, GpuWish
 
+NORM_IMAGES = 128
 DIVERGED = "training diverged: the weights are no longer finite. Try a lower {}.lr."
 
 
@@ -59,6 +62,13 @@ class Recipe:
         start = checkpoints.path if checkpoints and checkpoints.path.exists() else None
         self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)
         network.zero_grad()
+
+    def refresh_norms(self, network: Network, data: TrainingData) -> None:
+        """Partway through a training, batch norm's running statistics lag far behind the weights,
+        and a score would mostly show that."""
+        sample, _ = data.dataset.train.divide(NORM_IMAGES, data.seed, "norms")
+        batches = (batch.images for batch in Batches(data.dataset, sample, len(sample)))
+        update_bn(batches, self.model.around(network, data.dataset))
 
     def score(self, network: Network, data: TrainingData, kind: str = "accuracy") -> float | None:
         """On validation, with each block's weights rounded to its bits; None if diverged."""

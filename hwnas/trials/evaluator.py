@@ -9,7 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.trials.course import UNBROKEN, Course
 from hwnas.trials.trial import Candidate, Choices, Outcome, Value, key_of
+
+Scores = Mapping[tuple[Value, ...], float]
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Evaluator(ABC):
 
     instant = False
     """True where a look-up stands in for training, so that workers would only add delay."""
+
+    course = UNBROKEN
+    """Its pauses are the values that a candidate's `step` may have."""
+
+    lack_of_rungs = "Train in a loop over the search, and give each score to search.report."
+    """What to do where it has none."""
 
     @property
     def gpu_wish(self) -> GpuWish:
@@ -59,15 +68,19 @@ class FunctionEvaluator(Evaluator):
 
 
 class Lookup(Evaluator):
-    """Reads the scores that a space already knows."""
+    """Reads the scores that a space already knows, at the end and at each of `rungs`."""
 
     instant = True
+    lack_of_rungs = "A table's rungs are columns with names such as accuracy_12epochs."
 
-    def __init__(self, scores: Mapping[tuple[Value, ...], float]) -> None:
-        self.scores = scores
+    def __init__(
+        self, scores: Scores, rungs: Mapping[int, Scores] | None = None, course: Course = UNBROKEN
+    ) -> None:
+        self.scores, self.rungs, self.course = scores, rungs or {}, course
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
-        return Outcome(self.scores[key_of(candidate.knobs)])
+        scores = self.scores if candidate.step is None else self.rungs[candidate.step]
+        return Outcome(scores[key_of(candidate.knobs)])
 
 
 class InSharedFolder(Evaluator):

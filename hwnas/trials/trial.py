@@ -1,7 +1,7 @@
 """The records that pass between the parts of a search."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from hwnas.architecture import Architecture
@@ -11,7 +11,7 @@ Value = str | int | float | bool
 Choices = Mapping[str, Value]
 """A value for each knob decided so far, in the order of the decisions."""
 Costs = Mapping[str, float]
-Status = Literal["pending", "evaluated", "pruned", "infeasible", "failed"]
+Status = Literal["pending", "evaluated", "pruned", "infeasible", "failed", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Candidate:
     knobs: Choices
     costs: Costs
     architecture: Architecture | None = None  # None in tables and in users' own spaces
+    step: int | None = None  # the epochs after which to pause and score it. None is the end
 
     @property
     def key(self) -> Hashable:
@@ -63,6 +64,11 @@ class Trial:
     trained: bool = False
     cached: bool = False
     architecture: Architecture | None = None
+    curve: Mapping[float, float] = field(default_factory=dict)  # its accuracy at each rung's step
+    stop_tau: float | None = None  # the reward against which the stopper judged it
+    stop_audited: bool = False
+    estimate: float | None = None  # of the accuracy that a stopped one would have reached
+    estimated_reward: float | None = None
 
     def __repr__(self) -> str:
         scores = f", accuracy {self.accuracy:.4g}" if self.accuracy is not None else ""
@@ -77,6 +83,11 @@ class Trial:
     def covered(self) -> bool | None:
         """Whether the reward stayed under the bound, where both are known."""
         return None if self.reward is None or self.bound is None else self.reward <= self.bound
+
+    @property
+    def feedback(self) -> float | None:
+        """The reward for a proposer to learn from."""
+        return self.estimated_reward if self.reward is None else self.reward
 
     @property
     def good(self) -> bool:

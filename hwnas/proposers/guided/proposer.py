@@ -108,7 +108,7 @@ class Guided(Proposer):
 
     @property
     def _successes(self) -> int:
-        return sum(trial.accuracy is not None for trial in self._told)
+        return sum(trial.feedback is not None for trial in self._told)
 
     def _design(self, rng: np.random.Generator) -> Score:
         """Random, but leaning away from what was tried and, under limits, towards high costs: the
@@ -138,8 +138,10 @@ class Guided(Proposer):
         return OptimisticBound(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
 
     def _accuracies(self, count: int) -> Array:
-        """A failure counts as the worst result, which steers the search away from its region."""
-        values = np.array([trial.accuracy for trial in self._told[:count]], dtype=np.float64)
+        """A failure counts as the worst result, which steers the search away from its region. A
+        stopped trial counts as what its curve led one to expect."""
+        known = [t.estimate if t.accuracy is None else t.accuracy for t in self._told[:count]]
+        values = np.array(known, dtype=np.float64)
         return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
 
     def _inputs(self, leaves: Sequence[Choices]) -> Leaves:
@@ -198,5 +200,5 @@ class Guided(Proposer):
         return max(scored.values(), key=lambda pair: pair[0])[1] if scored else None
 
     def _leaders(self) -> list[Choices]:
-        rewarded = [(trial.reward, trial.knobs) for trial in self._told if trial.reward is not None]
+        rewarded = [(t.feedback, t.knobs) for t in self._told if t.feedback is not None]
         return [knobs for _, knobs in sorted(rewarded, key=lambda pair: -pair[0])[:PARENTS]]

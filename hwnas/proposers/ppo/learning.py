@@ -94,7 +94,7 @@ def clipped_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
 
 def training_reward(trial: Trial) -> float:
     """What was pruned, broke a limit or failed earns the rejection reward, and only here."""
-    return REJECTION_REWARD if trial.reward is None else trial.reward
+    return REJECTION_REWARD if trial.feedback is None else trial.feedback
 
 
 @contextmanager

@@ -146,11 +146,11 @@ class SequentialPPO(TwoActors):
     def _step_reward(self, trial: Trial) -> float:
         if self.beta is None:
             return training_reward(trial)
-        if trial.reward is None:
+        if trial.feedback is None:
             return REJECTION_REWARD
         width = (trial.bound or 0.0) - (trial.prediction or 0.0)
-        shaped = shaped_reward(trial.reward, self._incumbent, width, self.beta)
-        self._incumbent = max(self._incumbent, trial.reward)
+        shaped = shaped_reward(trial.feedback, self._incumbent, width, self.beta)
+        self._incumbent = max(self._incumbent, trial.feedback)
         return shaped
 
     def _learn(self, episodes: Sequence[_Episode]) -> None:

@@ -1,0 +1,103 @@
+"""Predicts where a learning curve will end, from the candidate and the curve so far."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hwnas.conformal import Query
+from hwnas.conformal.base import Array, feature_matrix
+from hwnas.conformal.kernel import CostScale, Kernel, Posterior, RankWarp
+
+MAX_FITTED = 200
+MAX_TUNED = 64
+CARRY = 0.7  # before any evidence, the correlation of a rung's score with the final one
+FARTHEST = 5.0  # a broken network's score, as a normal score, would swamp the linear terms
+# Prior weights for the features, the costs, the last rung and the rung before it.
+DISTANCE, LINEAR = np.array([0.25, 0.1, 0.1, 0.05]), np.array([0.08, 0.08, 0.05, 0.02])
+AMPLITUDE, NOISE = 0.15, 0.15
+
+
+class Partial(NamedTuple):
+    """A candidate with its values up to one rung."""
+
+    query: Query
+    values: Sequence[float]
+
+
+class Forecaster:
+    """A model for each rung, of the finished curves that passed it. Each depends on those curves
+    alone, and not on when it was last asked for, so a resumed search has the same."""
+
+    def __init__(self) -> None:
+        self._finished: dict[int, list[tuple[Partial, float]]] = defaultdict(list)
+        self._models: dict[int, RungModel] = {}
+        self._kernels: dict[tuple[int, int], Kernel] = {}
+
+    def add(self, curve: Partial, final: float) -> None:
+        for rungs in range(1, len(curve.values) + 1):
+            self._finished[rungs].append((Partial(curve.query, curve.values[:rungs]), final))
+            self._models.pop(rungs, None)
+
+    def count(self, rungs: int) -> int:
+        return len(self._finished[rungs])
+
+    def after(self, rungs: int) -> "RungModel":
+        if rungs not in self._models:
+            rows = self._finished[rungs]
+            tuned_on = 1 << (len(rows).bit_length() - 1)  # so it is tuned as the data doubles
+            if (rungs, tuned_on) not in self._kernels:
+                self._kernels[rungs, tuned_on] = RungModel(rows[:tuned_on][-MAX_TUNED:]).kernel
+            self._models[rungs] = RungModel(rows[-MAX_FITTED:], self._kernels[rungs, tuned_on])
+        return self._models[rungs]
+
+
+class RungModel:
+    """A Gaussian process on normal scores, for what the rung's own score leaves unexplained.
+    `warp` maps final values to those scores. Without a `kernel`, it tunes one."""
+
+    def __init__(self, rows: Sequence[tuple[Partial, float]], kernel: Kernel | None = None) -> None:
+        curves, finals = [curve for curve, _ in rows], np.array([final for _, final in rows])
+        self.warp, self.extent = RankWarp(finals), (finals.min(), finals.max())
+        self._rung_warps = [RankWarp(column) for column in _last_two(curves).T]
+        features = feature_matrix([curve.query for curve in curves])
+        spans = np.where((spans := np.ptp(features, axis=0)) > 0, spans, 1)
+        self._centre = features.mean(axis=0)
+        self._unit = spans * max((features / spans).var(axis=0).sum(), 1.0) ** 0.5
+        self._cost_scale = CostScale(costs := _costs(curves))
+        x = self._inputs(curves)
+        self._carried = CARRY * x[:, -2]
+        rest = self.warp.scores(finals) - self._carried
+        groups = np.repeat(range(4), [features.shape[1], costs.shape[1], 1, 1])
+        self.kernel = kernel or Kernel(groups, np.r_[DISTANCE, LINEAR, AMPLITUDE, NOISE]).tuned(
+            x, rest
+        )
+        self._posterior = Posterior(self.kernel, x, rest)
+
+    def predict(self, curves: Sequence[Partial]) -> tuple[Array, Array]:
+        """Means and standard deviations, as normal scores."""
+        means, deviations = self._posterior.predict(x := self._inputs(curves))
+        return means + CARRY * x[:, -2], deviations
+
+    def held_out(self) -> tuple[Array, Array]:
+        """What `predict` would give for each fitted curve, had that one been left out."""
+        means, deviations = self._posterior.leave_one_out()
+        return means + self._carried, deviations
+
+    def _inputs(self, curves: Sequence[Partial]) -> Array:
+        features = (feature_matrix([curve.query for curve in curves]) - self._centre) / self._unit
+        costs = self._cost_scale(_costs(curves))
+        pairs = zip(self._rung_warps, _last_two(curves).T, strict=True)
+        last, before = (warp.scores(values).clip(-FARTHEST, FARTHEST) for warp, values in pairs)
+        return np.column_stack(
+            [features, costs / max(costs.shape[1], 1) ** 0.5, last, last - before]
+        )
+
+
+def _costs(curves: Sequence[Partial]) -> Array:
+    return np.array([curve.query.costs for curve in curves])
+
+
+def _last_two(curves: Sequence[Partial]) -> Array:
+    return np.array([[curve.values[-1], curve.values[-2:][0]] for curve in curves])

@@ -1,0 +1,38 @@
+"""Where an evaluation can pause for a score, and what stopping it there costs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+FIRST_PAUSE, LAST_PAUSE = 1 / 9, 1 / 2  # earlier says too little, and later saves too little
+
+
+@dataclass(frozen=True)
+class Course:
+    """In epochs.
+
+    Attributes:
+        length: Of a whole evaluation, where that is known.
+        apart: Each rung is a training of its own, which the next does not go on from.
+        contents: A digest of the rungs' scores, where a table holds them.
+    """
+
+    pauses: Sequence[int] = ()
+    length: int | None = None
+    apart: bool = False
+    contents: str = ""
+
+    @classmethod
+    def of_training(cls, epochs: int) -> "Course":
+        first, last = max(1, round(epochs * FIRST_PAUSE)), int(epochs * LAST_PAUSE)
+        return cls(tuple(range(first, last + 1)), epochs)
+
+    def cost(self, rungs: Collection[float], stopped: bool) -> float:
+        """In whole evaluations. Without a length, a stopped one counts as whole."""
+        if self.length is None:
+            return 1.0
+        if self.apart:
+            return sum(rungs) / self.length + (not stopped)
+        return max(rungs) / self.length if stopped else 1.0
+
+
+UNBROKEN = Course()
