@@ -28,10 +28,13 @@ def drive(loop: "Loop", executor: Executor, reuse: bool) -> None:
             running[trial.number] = key
             executor.submit(trial.number, leg)
 
-    while not loop.is_out_of_time() and ((trial := loop.ask(executor.window)) or running):
-        if trial:
+    while not loop.is_out_of_time():
+        while trial := loop.ask(executor.window):
             send(trial)
-            continue
+            if not running and loop.is_out_of_time():  # repeats alone could go on for ever
+                return
+        if not running:
+            return
         number, outcome = executor.collect()
         _, step = key = running.pop(number)
         loop.tell(number, outcome, step)

@@ -18,15 +18,16 @@ _DIGEST_BYTES = 32
 
 class Cache:
     """Entries are checksummed, so a damaged one reads as missing. The least recently used go
-    first when the folder outgrows its cap."""
+    first when the folder outgrows its cap. A `lazy` one makes no folder until it is written to."""
 
-    def __init__(self, folder: str | Path, max_mb: float = 2048) -> None:
+    def __init__(self, folder: str | Path, max_mb: float = 2048, lazy: bool = False) -> None:
         require(max_mb > 0, f"cache_max_mb must be above 0, not {max_mb}.")
         self.folder = Path(folder).expanduser().absolute() / FORMAT
         self.max_bytes = max_mb * (1 << 20)
         self._unswept_bytes = self.max_bytes  # so that the first write sweeps
-        with self._writing():
-            pass
+        if not lazy:
+            with self._writing():
+                pass
 
     def has(self, key: str) -> bool:
         """A quick guess, which reads nothing and so cannot see damage."""

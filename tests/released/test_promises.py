@@ -77,3 +77,19 @@ def test_the_command_that_began_a_run_resumes_it_after_its_shipped_config_has_ch
 def test_a_stored_training_is_not_repeated(cli, run):
     assert cli("train", run, "--top=1", "--epochs=10", *SERIAL)[0] == 0
     assert [path.parent.name for path in run.glob("trained/*/model.npz")] == ["fb4a9088c3bc"]
+
+
+def test_a_journal_of_format_2_goes_on_with_rungs():
+    from hwnas.proposers import Random
+
+    journal = shutil.copytree(HERE / "format-2", Path("run")) / "journal.jsonl"
+    stored = journal.read_text()
+    for count in (5, 6):
+        parts = {"proposer": Random(), "max_proposals": count, "run_dir": "run"}
+        with hwnas.Search({"x": range(9), "y": range(9)}, **parts) as search:
+            for trial in search:
+                assert not search.report(trial, 1, 0.05)
+                search.tell(trial, trial.knobs["x"] / 10)
+    assert journal.read_text().startswith(stored)
+    assert journal.read_text().count('"event":"upgrade","format":3') == 1
+    assert [trial.curve for trial in hwnas.Run("run").trials] == [{}] * 4 + [{1: 0.05}] * 2
