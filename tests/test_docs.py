@@ -18,6 +18,7 @@ SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
+    "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),
     "cifar10/config": ("--max_proposals=2", *PHOTOS, "--data.size=32"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
     "--config frontier": ("--proposer.budget=30",),

@@ -15,6 +15,7 @@ import yaml
 from wandb.proto.wandb_internal_pb2 import Record
 
 from tests.helpers import ROOT, start_command, summary_of
+from tests.stoppers.curves import write_curves
 
 BLOCK = 32768
 
@@ -120,6 +121,18 @@ def test_without_a_login_or_a_server_it_goes_offline_with_one_line(table_csv, mo
     assert errors == ""
     assert output.count("W&B is offline") == 1
     assert len(logged("run")[1]) == 5
+
+
+def test_it_logs_the_rungs_and_what_stopping_cost(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    keys = f"--space.path={write_curves(tmp_path / 'curves.csv')}", "--space.epochs=10"
+    keys += "--stopper=Halving", "--proposer=Random", "--max_evaluations=5", "--run_dir=run"
+    assert start_command("fit", "--config=table", *keys).communicate(timeout=200)[1] == ""
+    (config, history, totals), summary = logged("run"), summary_of("run")
+    assert (config["stopper"], len(history)) == ("Halving", summary["proposed"])
+    assert history[-1]["stopped_early"] == summary["stopped_early"] > 0
+    assert history[-1]["training_cost"] == pytest.approx(summary["training_cost"])
+    assert totals["rungs"]["nrows"] == len(Path("run/rungs.csv").read_text().splitlines()) - 1
 
 
 def test_a_last_upload_that_stalls_is_given_up_with_the_command_that_ends_it(
