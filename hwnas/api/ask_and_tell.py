@@ -92,7 +92,7 @@ class Search:
         None means that the search is `finished`, or that the proposer first needs a result that is
         outstanding, as `Frontier` can."""
         trial = self._open_loop().ask()
-        if trial and (known := self._known(trial)):
+        if trial and (known := self._known(trial).get(None)):
             trial = replace(trial, accuracy=known.accuracy)
         return copy.deepcopy(trial)  # training code may well take its knobs apart
 
@@ -100,20 +100,22 @@ class Search:
         """Asks again and again, and answers repeats itself."""
         repeats = 0
         for trial in iter(self.ask, None):
-            repeats = repeats + 1 if (known := self._known(trial)) else 0
-            if known is None:
+            repeats = repeats + 1 if self._ends_as_a_repeat(trial) else 0
+            if not repeats:
                 yield trial
-                continue
-            self._loop.tell(trial.number, known)
-            if repeats == STOP_AFTER and not self._loop.budget.is_finite:
+            elif repeats == STOP_AFTER and not self._loop.budget.is_finite:
                 self._loop.stopped = f"{repeats} proposals in a row were repeats"
 
     def report(self, trial: Trial, step: float, value: float) -> bool:
         """Takes the accuracy so far, and says whether to stop training. A trial that is stopped
         has ended, and needs no `tell`. NaN marks it as failed."""
         require(0 <= step < math.inf, f"A step must be a number, 0 or more, not {step}.")
-        outcome = checked(Outcome(float(value), trained=True))
-        if has_ended := self._loop_of(trial).report(trial.number, step, outcome):
+        loop, outcome = self._loop_of(trial), checked(Outcome(float(value), trained=True))
+        require(
+            loop.trials[trial.number].status != "evaluated",
+            f"Trial {trial.number} is evaluated already.",
+        )
+        if has_ended := loop.report(trial.number, step, outcome):
             self._ended_by_report.add(trial.number)
         return has_ended
 
@@ -172,8 +174,16 @@ class Search:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _known(self, trial: Trial) -> Outcome | None:
-        return None if self._noisy else self._loop.known_outcome(trial.candidate)
+    def _known(self, trial: Trial) -> Mapping[float | None, Outcome]:
+        return {} if self._noisy else self._loop.known_outcomes(trial)
+
+    def _ends_as_a_repeat(self, trial: Trial) -> bool:
+        """By its known result, or by a ruling on its known rungs."""
+        if None in (known := self._known(trial)):
+            self._loop.tell(trial.number, known[None])
+            return True
+        steps = sorted(step for step in known if step is not None)
+        return any(self._loop.report(trial.number, step, known[step]) for step in steps)
 
     def _loop_of(self, trial: Trial) -> Loop:
         loop = self._open_loop()

@@ -20,7 +20,7 @@ def drive(loop: "Loop", executor: Executor, reuse: bool) -> None:
     def send(trial: Trial) -> None:
         leg = loop.next_leg(trial)
         key = leg.key if reuse else trial.number, leg.step
-        if reuse and (known := loop.known_outcome(leg)):
+        if reuse and (known := loop.known_outcomes(trial).get(leg.step)):
             loop.tell(trial.number, known, leg.step)
         elif key in running.values():
             repeats[key].append(trial)

@@ -6,7 +6,7 @@ executor it is acted on in the order of sending and only when it is needed, so t
 on the seed and the executor's window, and never on timing.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -75,7 +75,7 @@ class Loop:
         self._unfed: dict[int, Verdict] = {}
         self._just_fed: list[int] = []
         self._finished: set[str] = set()
-        self._known: dict[Hashable, Outcome] = {}
+        self._known: dict[Hashable, dict[float | None, Outcome]] = {}
         self._trackers: list[Tracker] = [self.folder] if self.folder else []
         self._watchdog = Watchdog(self.notice, self.budget)
         self._stopwatch = stopwatch or Stopwatch()
@@ -153,9 +153,9 @@ class Loop:
         steps = (step for step in self._course.pauses if self.racing.is_rung(trial.number, step))
         return replace(trial.candidate, step=next(steps, None))
 
-    def known_outcome(self, candidate: Candidate) -> Outcome | None:
-        """What an earlier training of the same candidate gave at the same step."""
-        return self._known.get((candidate.key, candidate.step)) if self._known else None
+    def known_outcomes(self, trial: Trial) -> Mapping[float | None, Outcome]:
+        """What earlier trainings of the same candidate gave, by step. None is the end."""
+        return self._known.get(trial.candidate.key, {}) if self._known else {}
 
     def run(self, executor: Executor, reuse: bool = True) -> None:
         """Asks and tells to the end, with a started executor."""
@@ -259,12 +259,10 @@ class Loop:
     def _remember(self, trial: Trial) -> None:
         """A look-up is not worth it, and a crash may not happen again."""
         if trial.trained or trial.cached:
-            key = trial.candidate.key
-            self._known |= {
-                (key, s): Outcome(score, cached=True) for s, score in trial.curve.items()
-            }
+            known = self._known.setdefault(trial.candidate.key, {})
+            known |= {step: Outcome(score, cached=True) for step, score in trial.curve.items()}
             if trial.status == "evaluated" or (trial.status == "failed" and not trial.curve):
-                self._known[key, None] = Outcome(trial.accuracy, trial.failure, cached=True)
+                known[None] = Outcome(trial.accuracy, trial.failure, cached=True)
 
     def _note(self, trial: Trial, verdict: Verdict | None) -> None:
         self._just_fed = []

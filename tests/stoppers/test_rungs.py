@@ -67,6 +67,16 @@ def test_reports_stop_poor_trainings_and_a_tell_after_that_changes_nothing():
     assert not own_training(stopper=NoStopper()).summary.stopped_early
 
 
+def test_a_repeat_that_is_stopped_again_is_not_trained_again():
+    trained = []
+    with Search({"a": [0, 3]}, proposer=Random(), stopper=Halving(9), max_proposals=16) as search:
+        for trial in search:
+            trained.append(trial.knobs["a"])
+            train(search, trial, lambda knobs, epoch: knobs["a"] / 10)
+    assert (trained, search.trials[0].knobs) == ([3, 0], {"a": 3})
+    assert search.summary.stopped_early == sum(not t.knobs["a"] for t in search.trials) > 2
+
+
 def test_a_bad_report():
     search = Search(KNOBS)
     trial = search.ask()
