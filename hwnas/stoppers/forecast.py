@@ -12,11 +12,13 @@ from hwnas.conformal.kernel import CostScale, Kernel, Posterior, RankWarp
 
 MAX_FITTED = 200
 MAX_TUNED = 64
-CARRY = 0.7  # before any evidence, the correlation of a rung's score with the final one
+# Before any evidence, a rung's score has this correlation with the final one. The prior's terms
+# make up the remaining three quarters of the variance, and leave room for no correlation at all.
+CARRY = 0.5
 FARTHEST = 5.0  # a broken network's score, as a normal score, would swamp the linear terms
 # Prior weights for the features, the costs, the last rung and the rung before it.
-DISTANCE, LINEAR = np.array([0.25, 0.1, 0.1, 0.05]), np.array([0.08, 0.08, 0.05, 0.02])
-AMPLITUDE, NOISE = 0.15, 0.15
+DISTANCE, LINEAR = np.array([0.25, 0.1, 0.1, 0.05]), np.array([0.08, 0.08, 0.15, 0.02])
+AMPLITUDE, NOISE = 0.15, 0.5
 
 
 class Partial(NamedTuple):

@@ -72,9 +72,9 @@ def test_a_repeat_that_is_stopped_again_is_not_trained_again():
     with Search({"a": [0, 3]}, proposer=Random(), stopper=Halving(9), max_proposals=16) as search:
         for trial in search:
             trained.append(trial.knobs["a"])
-            train(search, trial, lambda knobs, epoch: knobs["a"] / 10)
-    assert (trained, search.trials[0].knobs) == ([3, 0], {"a": 3})
-    assert search.summary.stopped_early == sum(not t.knobs["a"] for t in search.trials) > 2
+            train(search, trial, lambda knobs, epoch: 0.9 - knobs["a"] / 10)
+    assert (trained, search.trials[0].knobs) == ([0, 3], {"a": 0})
+    assert search.summary.stopped_early == sum(t.knobs["a"] == 3 for t in search.trials) > 2
 
 
 def test_a_bad_report():
