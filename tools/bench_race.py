@@ -96,7 +96,7 @@ def with_hwnas(curves: Curves, proposer: str, stopper: str, seed: int, tau=None)
 
 
 def with_optuna(curves: Curves, proposer: str, pruner: str, seed: int, tau=None) -> Iterator:
-    """A proposal of TPE's that is a repeat, or not in the table, becomes the nearest untried row."""
+    """What TPE repeats, or proposes outside the table, becomes the nearest untried row."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         study_name=f"seed {seed}",  # Hyperband draws its brackets from it

@@ -163,9 +163,9 @@ def _progress(history: History) -> Section:
 def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
     """Each rung has its place on the axis, and the end comes after them."""
     steps = sorted({step for trial in trials for step in trial.curve})
-    unnamed = {"stopped early": GREY, "audited": COLOURS[3], "trained to the end": COLOURS[0]}
+    unnamed = {"stopped early": COLOURS[6], "audited": COLOURS[3], "trained to the end": COLOURS[0]}
     colours = dict(unnamed)
-    for trial in sorted(trials, key=lambda trial: trial.status != "stopped"):
+    for trial in sorted(trials, key=lambda trial: trial.status == "stopped"):
         points = {steps.index(step): score for step, score in trial.curve.items()}
         kind = "stopped early"
         if trial.accuracy is not None:

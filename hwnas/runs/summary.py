@@ -225,11 +225,6 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         audits = f", net of {counted(summary.audited, 'audit')}" if summary.audited else ""
         saved = f"{summary.pruned} of {summary.proposed} evaluations ({summary.prune_rate:.0%})"
         rows.append(("Pruning", f"saved {saved}{audits}, at tau {summary.tau:.4g}"))
-    if summary.training_cost is not None:
-        begun = counted(summary.evaluated + summary.failed + summary.stopped_early, "candidate")
-        rows.append(("Stopping", f"{begun} cost {summary.training_cost:.1f} whole trainings"))
-    if summary.good_stopped:
-        rows.append(("Good ones cut", _in_words(summary.good_stopped)))
     if hits := summary.cache_hits:
         rows.append(("Cache", f"saved {hits} of {hits + summary.trainings} trainings"))
     if summary.pruned and summary.good_lost:
@@ -241,6 +236,11 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
         aim = f"; the target is {coverage_target:g}" if coverage_target else ""
         rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}{aim}"))
+    if summary.training_cost is not None:
+        begun = counted(summary.evaluated + summary.failed + summary.stopped_early, "candidate")
+        rows.append(("Stopping", f"{begun} cost {summary.training_cost:.1f} whole trainings"))
+    if summary.good_stopped:
+        rows.append(("Good stopped", _in_words(summary.good_stopped)))
     if fit := summary.surrogate:
         errors = f"off by {fit.error:.3g} on {fit.count} new candidates, and a constant by"
         verdict = "" if fit.error < fit.constant else ", so it predicts no better"
