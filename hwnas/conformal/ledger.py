@@ -19,8 +19,9 @@ PRIOR_ODDS, PRIOR_SPREAD = np.array([0.0, -math.pi / math.sqrt(3)]), 1.0
 class Ledger:
     """A shortfall is how far a prediction lies below tau, in its own standard deviations."""
 
-    def __init__(self, delta: float) -> None:
+    def __init__(self, delta: float, evidence: int = EVIDENCE) -> None:
         self.delta, self.found, self.lost = delta, 0.0, 0.0
+        self._evidence = evidence
         self._odds, self._odds_precision = PRIOR_ODDS, np.eye(2) / PRIOR_SPREAD**2
 
     @property
@@ -37,7 +38,7 @@ class Ledger:
         planned share of their total chance of being good."""
         shortfalls = -np.sort(-shortfalls)
         chances = np.cumsum(expit(self._odds[0] + min(self._odds[1], -1) * shortfalls))
-        evidence = observations / (observations + EVIDENCE)
+        evidence = observations / (observations + self._evidence)
         caution = math.exp(-3 * max(0.0, self.lost / self.allowance - 0.5))
         planned = self.delta * evidence * caution * chances[-1]
         first_kept = shortfalls[np.searchsorted(chances, planned)]

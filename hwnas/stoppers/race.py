@@ -11,6 +11,9 @@ from hwnas.stoppers.forecast import Forecaster, Partial
 from hwnas.support.errors import require
 
 LEAST_WARMUP = 3
+# Finished curves at which it plans to spend half of delta. That is more than a filter needs: it
+# starts sooner, and a kind that it stops early on is one that it learns little about.
+EVIDENCE = 20
 
 
 class Race(Stopper):
@@ -43,7 +46,7 @@ class Race(Stopper):
         self.delta, self.top_k, self.warmup, self.audit_rate = delta, top_k, warmup, audit_rate
 
     def start(self) -> None:
-        self.ledger, self._forecaster = Ledger(self.delta), Forecaster()
+        self.ledger, self._forecaster = Ledger(self.delta, EVIDENCE), Forecaster()
         self._recent: dict[int, Curve] = {}
         self._finished: dict[int, list[int]] = defaultdict(list)
 
