@@ -126,7 +126,9 @@ def build_problem(
             raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
         raise
     ready = preparation.for_search()
-    checkpoints = rungs and (preparation.cache or Cache(rungs, values.cache_max_mb, lazy=True))
+    checkpoints = None
+    if rungs:
+        checkpoints = preparation.cache or Cache(rungs, values.cache_max_mb, lazy=True)
     evaluator = ProxyEvaluator(
         ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former, checkpoints
     )
