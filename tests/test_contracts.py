@@ -19,7 +19,7 @@ PACKAGES = {
     "space": "spaces", "target": "targets", "objective": "objectives", "proposer": "proposers",
     "filter": "conformal", "executor": "executors", "data": "data", "model": "training",
     "loss": "training", "gate": None, "proxy": "training", "augmentation": "data",
-    "train": "training", "wandb": "tracking",
+    "train": "training", "wandb": "tracking", "stopper": "stoppers",
 }  # fmt: skip
 
 

@@ -8,6 +8,8 @@ from hwnas import __version__
 from hwnas.trials.course import Course
 
 FORMAT = 3
+PLAIN_FORMAT = 2
+"""A journal keeps it until it has an event that it lacks, so that earlier releases can read it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Header:
     data: str = ""  # a digest of the images or the table
     delta_is_coverage: bool = True  # Recall's delta limits something else
     hwnas: str = __version__  # the release that began the run,
-    format: int = FORMAT  # and its format
+    format: int = PLAIN_FORMAT  # and its format
     choices: Mapping[str, Any] = field(default_factory=dict)  # the fields of `chosen`
     rungs: Mapping[str, Any] = field(default_factory=dict)  # the fields of `course`
     stop_audit_rate: float = 0.0
@@ -67,7 +69,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Upgrade:
-    """A later release resumed the run, and the lines from here on have its format."""
+    """The lines from here on have a later format."""
 
     format: int
     identity: Mapping[str, Any]
@@ -147,6 +149,10 @@ _KINDS: dict[str, type[Event]] = {
     "rung": Rung, "ruling": Ruling, "clock": Clock,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}
+
+
+def format_for(event: Event) -> int:
+    return FORMAT if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
 
 
 def as_line(event: Event) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hwnas.runs import upgrades
-from hwnas.runs.events import FORMAT, Chosen, Event, Header, Upgrade
+from hwnas.runs.events import Chosen, Event, Header, Upgrade, format_for
 from hwnas.runs.identity import CONTENTS, Describer, RunIdentity
 from hwnas.runs.journal import History, JournalWriter, read_history
 from hwnas.runs.spreadsheet import rungs_csv, trials_csv
@@ -97,8 +97,8 @@ class RunFolder(Tracker):
                 self._lock.release()
                 raise
         self.history = history or History(header)
-        is_current = (self.history.upgraded_to or self.history.header.format) == FORMAT
-        self._upgrade = None if is_current else Upgrade(FORMAT, identity.fields)
+        self._format = self.history.upgraded_to or self.history.header.format
+        self._identity = identity.fields
 
     def _refuse_other_files(self) -> None:
         for name in (CONFIG, TRIALS, SUMMARY):
@@ -127,9 +127,9 @@ class RunFolder(Tracker):
 
     def append(self, event: Event, durable: bool) -> None:
         with self._writing():
-            if self._upgrade:
-                self._journal.append(self._upgrade, durable=False)
-                self._upgrade = None
+            if (needed := format_for(event)) > self._format:
+                self._journal.append(Upgrade(needed, self._identity), durable=False)
+                self._format = needed
             self._journal.append(event, durable)
 
     def release(self) -> None:

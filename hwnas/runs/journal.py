@@ -34,7 +34,7 @@ class History:
     Attributes:
         decisions: Each proposal, and each rung with its ruling, in the order in which they fell.
         unruled: By trial, a rung that waits for its ruling.
-        upgraded_to: The format of the latest events, where a later release has gone on.
+        upgraded_to: The format of the latest events, where that is not the header's.
     """
 
     header: Header

@@ -120,7 +120,7 @@ class WandbTracker(Tracker):
             "best_reward": tally.best and tally.best.reward,
             "best_accuracy": tally.best_accuracy,
         }
-        if trial.curve:
+        if tally.header.course.pauses:
             metrics |= {"stopped_early": tally.counts["stopped"], "training_cost": tally.spent}
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 

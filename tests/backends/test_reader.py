@@ -99,7 +99,7 @@ def test_a_damaged_file_is_refused_or_gives_safe_c():
         read += 1
         inputs = inputs_for(program, np.random.default_rng(0), 1)
         expected = run_program(program, inputs)
-        if program.layers != whole.layers or read % 100 == 0:
+        if program.layers != whole.layers or read % 25 == 1:
             built_count += 1
             with built(library(program, "model")) as build:
                 np.testing.assert_array_equal(build.on_host(inputs, SANITIZED), expected)
