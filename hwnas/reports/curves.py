@@ -15,7 +15,7 @@ def best_so_far(trials: Sequence[Trial], course: Course = UNBROKEN) -> Array:
     before the first."""
     begun = [t for t in trials if t.status in ("evaluated", "failed", "stopped")]
     rewards = np.array([None, *(t.reward if t.complete else None for t in begun)], dtype=np.float64)
-    spent = np.cumsum([0, *(course.cost(t.curve, t.status == "stopped") for t in begun)]).round(6)
+    spent = np.cumsum([0, *map(course.spent_on, begun)]).round(6)
     wholes = np.arange(np.ceil(spent[-1])) + 1
     return np.asarray(np.fmax.accumulate(rewards)[np.searchsorted(spent, wholes, "right") - 1])
 

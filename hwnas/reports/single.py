@@ -191,15 +191,10 @@ def _outcome(trial: Trial) -> str:
 
 
 def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
-    names: tuple[str, ...] = (
-        "evaluated",
-        "failed",
-        "pruned",
-        "audited",
-        "from the cache",
-        "over a limit",
-    )
-    names += ("stopped early",)
+    names = (
+        "evaluated", "failed", "pruned", "audited", "from the cache", "over a limit",
+        "stopped early",
+    )  # fmt: skip
     outcomes = np.array([_outcome(trial) for trial in trials])
     steps = np.unique(np.linspace(0, len(trials), 400).astype(int))
     present = {n: c for n, c in zip(names, COLOURS, strict=False) if n in outcomes}

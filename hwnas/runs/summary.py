@@ -113,7 +113,7 @@ class Tally:
         if trial.tau is not None:
             self.tau = trial.tau
         if trial.status not in ("pruned", "infeasible"):
-            self.spent += self._course.cost(trial.curve, trial.status == "stopped")
+            self.spent += self._course.spent_on(trial)
         if trial.reward is None or trial.accuracy is None:
             return
         if trial.stop_tau is not None and trial.reward >= trial.stop_tau:

@@ -37,8 +37,8 @@ class Replay:
     @property
     def cost(self) -> float | None:
         """As a share of training every candidate to its end."""
-        costs = [self.course.cost(t.curve, t.status == "stopped") for t in self.trials]
-        return sum(costs) / len(costs) if self.course.length else None
+        spent = sum(map(self.course.spent_on, self.trials))
+        return spent / len(self.trials) if self.course.length else None
 
     @property
     def good_stopped(self) -> float | None:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from hwnas.trials.trial import Trial
+
 FIRST_PAUSE, LAST_PAUSE = 1 / 9, 1 / 2  # earlier says too little, and later saves too little
 
 
@@ -33,6 +35,9 @@ class Course:
         if self.apart:
             return sum(rungs) / self.length + (not stopped)
         return max(rungs) / self.length if stopped else 1.0
+
+    def spent_on(self, trial: Trial) -> float:
+        return self.cost(trial.curve, trial.status == "stopped")
 
 
 UNBROKEN = Course()
