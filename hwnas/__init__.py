@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwnas.api.ask_and_tell import Search
+    from hwnas.api.building import build
     from hwnas.api.compiling import compile as compile
     from hwnas.api.exporting import export
     from hwnas.api.fitting import fit
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
     from hwnas.support.errors import HwnasError
     from hwnas.trials.trial import Trial
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
-    "Trial", "export", "fit", "inspect", "load_model", "predict", "report", "train",
+    "Trial", "build", "export", "fit", "inspect", "load_model", "predict", "report", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -39,6 +40,7 @@ _HOMES = {
     "Search": "api.ask_and_tell",
     "Summary": "runs.summary",
     "Trial": "trials.trial",
+    "build": "api.building",
     "compile": "api.compiling",  # not in `__all__`, where a star import would hide the builtin
     "export": "api.exporting",
     "fit": "api.fitting",

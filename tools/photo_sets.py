@@ -10,6 +10,7 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 SMALL = ("trashnet", "ants", "cifar")
+OTHER_CLASSES = "baby bridge clock flatfish leopard oak_tree poppy seal sunflower tulip"
 COLOURS = {"red": (200, 60, 50), "orange": (215, 120, 50), "green": (70, 170, 70)}
 COLOURS |= {"dark": (90, 90, 90), "light": (150, 150, 150)}
 
@@ -56,6 +57,16 @@ def _ants(folder: Path) -> None:
     (folder / "val").rename(folder / "test")
 
 
+def _other(folder: Path) -> None:
+    """Ten classes of CIFAR-100, which is read from `cifar100`. It is for learning priors."""
+    for name in OTHER_CLASSES.split():
+        files = sorted((folder.parent / "cifar100" / "train" / name).iterdir())
+        for split, part in (("train", files[:100]), ("test", files[100:400])):
+            (folder / split / name).mkdir(parents=True)
+            for file in part:
+                shutil.copy(file, folder / split / name)
+
+
 def _hundred_a_class(file: str, folder: Path) -> None:
     data = np.load(data_file(f"images/{file}.npz"))
     labels, names = data["y_train"], data["class_names"].tolist()
@@ -87,6 +98,7 @@ _BUILDERS = {
     "trashnet": _trashnet,
     "trashnet100": _hundred_labels,
     "ants": _ants,
+    "other": _other,
     "cifar": lambda folder: _hundred_a_class("cifar10_subset", folder),
     "mnist": lambda folder: _hundred_a_class("mnist", folder),
     "digits": _digits,

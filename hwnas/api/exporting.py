@@ -100,12 +100,21 @@ def export(
     if name is not None:
         require_name(name)
     finished = FinishedRun(run, overrides, ("data", "target", "limits", "sure"))
+    return exported(finished, out, trial, name)
+
+
+def exported(
+    finished: FinishedRun,
+    out: Location | None = None,
+    trial: int | None = None,
+    name: str | None = None,
+) -> Export:
     folder = output_folder(out or finished.folder / EXPORT)
     chosen = Deliverable(finished, trial)
     trained, target = chosen.model, finished.target
     dataset, test = chosen.dataset, chosen.data.test_split
     require(
-        _has_the_same_test_split(chosen.winner, finished.folder, dataset, test),
+        has_the_same_test_split(chosen.winner, finished.folder, dataset, test),
         "The test split has changed since the training, so it may now hold images that the model "
         f"has seen. Restore it, or to accept it, run: hwnas train {finished.quoted}",
     )
@@ -180,7 +189,7 @@ def measured(
     }
 
 
-def _has_the_same_test_split(winner: Winner, run: Path, dataset: Dataset, test: Examples) -> bool:
+def has_the_same_test_split(winner: Winner, run: Path, dataset: Dataset, test: Examples) -> bool:
     if winner.test_data:
         return winner.test_data == dataset.digest(test)
     # Format 1 kept only the scores. Integer arithmetic gives the same one on any machine.

@@ -11,7 +11,8 @@ from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
 from hwnas.data.base import ImageData
 from hwnas.data.foreign import Decoded, as_image_data
-from hwnas.runs.folder import CONFIG, Location, load_history
+from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.runs.folder import CONFIG, EARLIER, JOURNAL, Location, load_history
 from hwnas.runs.winner import FOLDER
 from hwnas.search.resume import same_costs
 from hwnas.support.errors import HwnasError, require
@@ -26,10 +27,17 @@ _OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model", "kernels"
 
 class FinishedRun:
     """`overrides` are keys of `hwnas fit`, such as a `data.path` that has moved. `used` names the
-    parts that the caller reads, so that no other key is ignored in silence."""
+    parts that the caller reads, so that no other key is ignored in silence. `data` is the run's,
+    where the caller has read it."""
 
-    def __init__(self, folder: Location, overrides: Overrides, used: Sequence[str]) -> None:
-        self.folder = Path(folder).expanduser()
+    def __init__(
+        self,
+        folder: Location,
+        overrides: Overrides,
+        used: Sequence[str],
+        data: ImageData | Decoded | None = None,
+    ) -> None:
+        self.folder, self._data = Path(folder).expanduser(), data
         self.history, self.quoted = load_history(self.folder), quoted(self.folder)
         require(self.history.trials, f"{self.folder} has no trials yet.")
         pairs = as_pairs(overrides)
@@ -72,7 +80,9 @@ class FinishedRun:
         return same_costs(self.target.costs(architecture_of(first)), first.costs)
 
     def read_data(self, architecture: Architecture) -> ImageData | Decoded:
-        data = as_image_data(self.config.build("data"), self.history.header)
+        data = self._data or as_image_data(
+            self.config.build("data"), self.history.header, examples_before(self.folder)
+        )
         dataset, task = data.dataset, architecture.task
         found, wanted = ((t.classes, t.input_shape.channels) for t in (dataset.task, task))
         require(
@@ -96,6 +106,12 @@ class FinishedRun:
             former = None
         root, credit = self.folder / FOLDER, ready.teacher.credit if ready.teacher else None
         return FullEvaluator(ready.dataset, plan, ready.recipe, root, changed, former, credit)
+
+
+def examples_before(run: Path) -> Remembered | None:
+    """Those of the run that this one was built from."""
+    path = run / EARLIER / EXAMPLES
+    return Remembered.read(path) if path.exists() and (run / JOURNAL).exists() else None
 
 
 def architecture_of(trial: Trial) -> Architecture:

@@ -4,19 +4,16 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from hwnas import __version__
-from hwnas.api.preparing import Preparation
+from hwnas.api.finished_run import examples_before
+from hwnas.api.setup import Setup, build_problem
 from hwnas.config import Overrides
 from hwnas.config.resolved import Config
-from hwnas.data.foreign import as_image_data
-from hwnas.proposers.problem import NothingFitsError, Problem
-from hwnas.runs.events import Chosen, Header
+from hwnas.executors import Executor
 from hwnas.runs.folder import CONFIG, Location, Storage, stored_header
 from hwnas.runs.summary import Summary
 from hwnas.search.budget import Budget, Stopwatch, seconds_in
@@ -27,8 +24,6 @@ from hwnas.support.files import quoted, write_atomically
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
 from hwnas.tracking.weights_and_biases import WandbTracker
-from hwnas.training.cache import Cache
-from hwnas.training.proxy import ProxyEvaluator
 from hwnas.trials.evaluator import Evaluator
 
 NOT_OF_THE_SEARCH = (
@@ -50,92 +45,76 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     folder = _run_folder(resolved.values.run_dir)
     if (header := stored_header(folder)) and header.hwnas != __version__:
         resolved = Config(config, overrides, header)  # so that the same call still resumes it
-    values = resolved.values
-    counts = values.max_proposals, values.max_evaluations, values.max_failures
-    budget = Budget(*counts, max_time=seconds_in(values.max_time))
-    proposer, filter, gate, stopper, executor, wandb = map(
-        resolved.build, ("proposer", "filter", "gate", "stopper", "executor", "wandb")
+    searcher, executor = Searcher(resolved, folder), resolved.build("executor")
+    terminal = Terminal(searcher.budget, stopwatch)
+    setup = build_problem(
+        resolved, terminal.notice, header, searcher.rungs, examples_before(folder)
     )
-    gate.start(filter, 0, proposer.default_warmup)  # refuses a bad warm-up before any download
-    for later in ("train", "sure"):  # likewise, before the search
-        resolved.build(later)
-    terminal = Terminal(budget, stopwatch)
-    problem, evaluator, training, data, chosen = build_problem(
-        resolved, terminal.notice, header, folder / CHECKPOINTS if stopper.stops else None
-    )
-    require_rungs(stopper, evaluator)
-    dumped = resolved.dump()
-    dumped["run_dir"] = str(folder.absolute())
-    settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
-    storage = Storage(folder, settings, training, data, chosen)
+    require_rungs(searcher.stopper, setup.evaluator)
+    again = f"To resume: hwnas fit --config {quoted(folder / CONFIG)}"
     with closing(executor):
-        executor.start(evaluator)
-        if "workers" in dumped["executor"].get("init_args", {}):  # they shape the history
-            dumped["executor"]["init_args"]["workers"] = getattr(executor, "workers", None)
-        loop = Loop(
-            problem, proposer, filter, gate, values.seed_everything, budget, storage, stopper,
-            evaluator.course, stopwatch,
-        )  # fmt: skip
-        try:
-            with closing(loop):
-                write_atomically(folder / CONFIG, resolved.as_yaml(dumped))
-                terminal.notice(f"Run folder: {folder}")
-                if advice := proposer.advice(filter):
-                    terminal.notice(advice)
-                loop.open(terminal, WandbTracker(wandb, folder, dumped, terminal.notice))
-                loop.run(executor)
-                if not loop.outstanding:
-                    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
-        except BaseException as error:
-            error.add_note(f"To resume: hwnas fit --config {quoted(folder / CONFIG)}")
-            raise
+        executor.start(setup.evaluator)
+        workers = getattr(executor, "workers", None)
+        with searcher.opened(setup, stopwatch, terminal.notice, again, workers) as loop:
+            loop.watch(terminal)
+            searcher.run(loop, executor)
     summary = loop.summary()
-    require(summary.best, _why_nothing_was_found(loop))
+    require(summary.best, why_nothing_was_found(loop))
     return summary
 
 
-def build_problem(
-    config: Config,
-    say: Callable[[str], None],
-    begun: Header | None = None,
-    rungs: Path | None = None,
-) -> tuple[Problem, Evaluator, dict[str, Any], str, Chosen]:
-    """Also what evaluates its candidates, the parts that decide their results, a digest of the
-    images, and what was chosen from them. With `rungs` it can pause, and keeps its checkpoints in
-    that folder unless there is a cache."""
-    values, space, objective = config.values, config.build("space"), config.build("objective")
-    if lookup := space.lookup(rungs is not None):
-        return Problem(space, objective, values.limits), lookup, {}, "", Chosen()
-    require(
-        space.builds_networks,
-        f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
-        "your own training function.",
-    )
-    target, proxy = config.build("target"), config.build("proxy")
-    data = as_image_data(config.build("data"), begun)
-    chosen = replace(begun.chosen if begun else Chosen(), hold_out=proxy.hold_out)
-    preparation, dataset = Preparation(config, data, chosen, say), data.dataset
-    for note in dataset.notes:
-        say(note)
-    space = space.for_task(dataset.task, dataset.resizable)
-    try:
-        problem = Problem(space, objective, values.limits, target, dataset.task)
-    except NothingFitsError as error:
-        # Photos that were stored as floats are never resized, which is the likelier cause.
-        if advice := [finding.text for finding in data.findings if finding.kind == "values"]:
-            raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
-        raise
-    ready = preparation.for_search()
-    checkpoints = None
-    if rungs:
-        checkpoints = preparation.cache or Cache(rungs, values.cache_max_mb, lazy=True)
-    evaluator = ProxyEvaluator(
-        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former, checkpoints
-    )
-    for note in evaluator.notes:
-        say(note)
-    chosen = replace(ready.chosen, score=evaluator.score)
-    return problem, evaluator, {**ready.parts, "proxy": proxy}, evaluator.data_digest, chosen
+class Searcher:
+    """The parts that decide. They are made first, so that a bad one is refused before any data is
+    read."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        self._config, self._folder, values = config, folder, config.values
+        counts = values.max_proposals, values.max_evaluations, values.max_failures
+        self.budget = Budget(*counts, max_time=seconds_in(values.max_time))
+        self._proposer, self._filter, self._gate, self.stopper, self._wandb = map(
+            config.build, ("proposer", "filter", "gate", "stopper", "wandb")
+        )
+        self._gate.start(self._filter, 0, self._proposer.default_warmup)
+        for later in ("train", "sure"):
+            config.build(later)
+        self.rungs = folder / CHECKPOINTS if self.stopper.stops else None
+
+    @contextmanager
+    def opened(
+        self,
+        setup: Setup[Evaluator],
+        stopwatch: Stopwatch,
+        say: Callable[[str], None],
+        again: str,
+        workers: int | None = None,
+    ) -> Iterator[Loop]:
+        """It holds the folder's lock. `again` tells how to go on after an error."""
+        config, folder, dumped = self._config, self._folder, self._config.dump()
+        dumped["run_dir"] = str(folder.absolute())
+        settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
+        storage = Storage(folder, settings, setup.training, setup.data, setup.chosen)
+        if workers and "workers" in dumped["executor"].get("init_args", {}):
+            dumped["executor"]["init_args"]["workers"] = workers  # they shape the history
+        loop = Loop(
+            setup.problem, self._proposer, self._filter, self._gate, config.values.seed_everything,
+            self.budget, storage, self.stopper, setup.evaluator.course, stopwatch,
+        )  # fmt: skip
+        try:
+            with closing(loop):
+                write_atomically(folder / CONFIG, config.as_yaml(dumped))
+                say(f"Run folder: {folder}")
+                loop.open(WandbTracker(self._wandb, folder, dumped, say))
+                yield loop
+        except BaseException as error:
+            error.add_note(again)
+            raise
+
+    def run(self, loop: Loop, executor: Executor) -> None:
+        if advice := self._proposer.advice(self._filter):
+            loop.notice(advice)
+        loop.run(executor)
+        if not loop.outstanding:
+            shutil.rmtree(self._folder / CHECKPOINTS, ignore_errors=True)
 
 
 def _run_folder(run_dir: str | None) -> Path:
@@ -146,7 +125,7 @@ def _run_folder(run_dir: str | None) -> Path:
     return Path(run_dir or new).expanduser()
 
 
-def _why_nothing_was_found(loop: Loop) -> str:
+def why_nothing_was_found(loop: Loop) -> str:
     failures = [trial.failure for trial in loop.trials if trial.status == "failed"]
     if failures:
         return f"No architecture was evaluated. The last failure: {failures[-1]}"

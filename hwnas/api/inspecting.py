@@ -15,6 +15,7 @@ from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
 from hwnas.data.findings import Finding, listed, skipped_lines
 from hwnas.data.foreign import as_image_data
+from hwnas.data.splits import Splits
 from hwnas.support.errors import require
 from hwnas.support.process import library_call
 
@@ -97,13 +98,16 @@ def inspect(
     others = [key for key, _ in pairs if not key.startswith("data.") or key == "data.path"]
     require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
     module = Config(None, data_keys(data) + pairs).build("data")
-    splits = as_image_data(module).splits
+    return inspection(type(module).__name__, as_image_data(module).splits)
+
+
+def inspection(reader: str, splits: Splits) -> Inspection:
     dataset, source, classes = splits.dataset, splits.source, splits.dataset.class_names
     every = {"train": dataset.train, "validation": dataset.validation, "test": splits.test}
     parts = {name: part for name, part in every.items() if part is not None}
     counts = {name: np.bincount(p.labels, minlength=len(classes)) for name, p in parts.items()}
     return Inspection(
-        type(module).__name__,
+        reader,
         dataset.train.shape,
         "pictures" if dataset.resizable else "values",
         source.sizes,

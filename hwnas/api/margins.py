@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hwnas.api.fitting import build_problem
+from hwnas.api.setup import build_problem
 from hwnas.config import Overrides
 from hwnas.config.resolved import Config
 from hwnas.conformal import NoFilter
@@ -56,6 +56,10 @@ def margin(
     require("margin" in keys, "A margin belongs to the Frontier proposer: add --proposer=Frontier.")
     keys["margin"] = keys["top_k"] = None
     proposer, executor = resolved.build("proposer"), resolved.build("executor")
+    for key in ("max_time", "stopper"):
+        require(
+            key not in resolved.named, f"{key} has no effect on a margin's tasks. Leave it out."
+        )
     base, evaluator, *_ = build_problem(resolved, print)
     cost, seed = cost or next(iter(base.cost_names), None), resolved.values.seed_everything
     require_costs("--cost", [cost] if cost else [], base.cost_names)

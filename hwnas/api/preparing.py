@@ -17,7 +17,7 @@ from hwnas.runs.identity import digest
 from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
-from hwnas.training.harm import HarmTrial
+from hwnas.training.harm import HarmTrial, HasTime
 from hwnas.training.lessons import taught
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
@@ -36,7 +36,8 @@ class Prepared:
 
 class Preparation:
     """What a run has `chosen` stands, since a trial may end otherwise on another CPU. Trials see
-    only what the search does."""
+    only what the search does. `has_time` can cut them short, and `descriptions` keeps a teacher's
+    where there is no cache."""
 
     def __init__(
         self,
@@ -44,7 +45,10 @@ class Preparation:
         data: ImageData | Decoded,
         chosen: Chosen,
         say: Callable[[str], None],
+        has_time: HasTime = lambda seconds: True,
+        descriptions: Cache | None = None,
     ) -> None:
+        self._has_time, self._descriptions = has_time, descriptions
         self._data, self._chosen, self._say = data, chosen, say
         self._recipe, self.former = config.recipe()
         values, whole = config.values, data.dataset
@@ -57,6 +61,12 @@ class Preparation:
         require(
             values.teacher is not None or data.unlabelled is None,
             "data.unlabelled needs a teacher, such as --teacher=facebook/dinov2-small.",
+        )
+        require(
+            chosen.hold_out
+            or whole.validation.learned is None
+            or not whole.validation.learned.any(),
+            "proxy.hold_out=false would score on examples that the earlier run trained on.",
         )
         self._teacher = None if values.teacher is None else Teacher(values.teacher)
         if self._teacher or chosen.hold_out or self._recipe.augmentation.undecided:
@@ -103,7 +113,8 @@ class Preparation:
     def _taught(self, teacher: Teacher, dataset: Dataset) -> Dataset | None:
         """None where the teacher does not help."""
         with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
-            cache, devices = self.cache or Cache(spare), self._recipe.trainer.devices
+            cache = self.cache or self._descriptions or Cache(spare)
+            devices = self._recipe.trainer.devices
             teach = partial(taught, teacher=teacher, cache=cache, devices=devices, say=self._say)
             helps = self._chosen.teachers.get(digest(teacher))
             if helps or (helps is None and self._helps(teach(self._searched))):
@@ -119,7 +130,7 @@ class Preparation:
 
     @cached_property
     def _trial(self) -> HarmTrial:
-        return HarmTrial(self._searched, self._recipe.augmentation.shift)
+        return HarmTrial(self._searched, self._recipe.augmentation.shift, self._has_time)
 
     def _helps(self, described: Dataset) -> bool:
         """One that knows the classes no better than seconds of training has nothing to teach."""
@@ -140,8 +151,9 @@ class Preparation:
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
         harmful = ", ".join(name for name in names if not settled[name])
+        cause = "a short trial found harm" + " or the time was short" * self._trial.was_cut_short
         self._say(
             f"Augmentation: {', '.join(used) or 'nothing more'}."
-            + f" Left out, since a short trial found harm: {harmful}." * bool(harmful)
+            + f" Left out, since {cause}: {harmful}." * bool(harmful)
         )
         return settled

@@ -60,6 +60,12 @@ def replay_stoppers(
     )
     history, combinations = load_history(run), []
     thresholds: list[float | str | None] = [*tau] if tau else [history.header.tau]
+    given = {"delta": delta, "warmup": warmup, "audit_rate": audit_rate}
+    unused = [f"--{key}" for key, value in given.items() if value is not None]
+    require(
+        not unused or any(hasattr(named_part("stopper", name), "delta") for name in stopper),
+        f"Only a stopper with a delta, such as Race, takes {' or '.join(unused)}.",
+    )
     for name, threshold in product(stopper, thresholds):
         gate = Gate() if threshold is None else Gate(float(threshold))
         made: dict[float | None, Stopper] = {None: named_part("stopper", name)}

@@ -17,6 +17,7 @@ from hwnas.config import Overrides, as_pairs
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
+from hwnas.data.remembered import EXAMPLES
 from hwnas.data.scoring import clean_score, metric_name, score
 from hwnas.executors import Executor
 from hwnas.objectives import Objective
@@ -37,6 +38,7 @@ USED = (
     "train", "model", "loss", "trainer", "augmentation", "data", "executor", "objective", "target",
     "limits", "sure", "teacher", "cache_dir", "cache_max_mb",
 )  # fmt: skip
+RESUMES = "The same command resumes from the last checkpoint."
 
 
 @library_call()
@@ -72,14 +74,26 @@ def train(
         print(note)
     if not any(key.startswith("executor") for key in finished.config.named):
         executor = executor.for_full_training(len(trials), data.dataset.train.source.nbytes)
-    with _locked(finished.folder):
-        earlier = Winner.read(finished.folder).finalists if Winner.exists(finished.folder) else ()
-        new = train_all(trials, evaluator, executor)
-        kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
-        ranked = _ranked([*new, *kept], finished, objective, evaluator)
-        winner, assessment = _crowned(ranked, finished, evaluator.dataset, data)
-        assessment.write(finished.folder)
-        winner.write(finished.folder)
+    with locked(finished.folder):
+        return crown(train_all(trials, evaluator, executor), finished, evaluator, data)
+
+
+def crown(
+    new: Sequence[Finalist],
+    run: FinishedRun,
+    evaluator: FullEvaluator,
+    data: ImageData | Decoded,
+    newest_wins_ties: bool = False,
+) -> Winner:
+    """Records the best of these and of the run's earlier models."""
+    earlier = Winner.read(run.folder).finalists if Winner.exists(run.folder) else ()
+    kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
+    ranked = _ranked([*new, *kept], run, evaluator, newest_wins_ties)
+    winner, assessment = _crowned(ranked, run, evaluator.dataset, data)
+    examples = data.splits.remembered(run.history.header.chosen.hold_out)
+    examples.write(run.folder / FOLDER / winner.folder / EXAMPLES)
+    assessment.write(run.folder)
+    winner.write(run.folder)
     return winner
 
 
@@ -110,7 +124,18 @@ def train_all(
         epochs = counted(evaluator.plan.epochs or 0, "epoch")
         length = f"{epochs} on {len(evaluator.dataset.train):,} images"
         print(f"Training {_listed(waiting)} for {length}.", flush=True)
-        _execute(waiting, evaluator, executor)
+        with training_on(executor, evaluator):
+            for trial in waiting:
+                candidate = Candidate({"trial": trial.number}, trial.costs, trial.architecture)
+                executor.submit(trial.number, candidate)
+            for _ in waiting:
+                number, outcome = executor.collect()
+                ending = f"failed: {outcome.failure}" if outcome.failure else "done"
+                print(f"  trial {number}: {ending} ({outcome.seconds:.0f} s)", flush=True)
+    return finalists_among(trials, evaluator)
+
+
+def finalists_among(trials: Sequence[Trial], evaluator: FullEvaluator) -> list[Finalist]:
     finalists = [
         Finalist(
             trial.number,
@@ -128,21 +153,18 @@ def train_all(
     return finalists
 
 
-def _execute(trials: Sequence[Trial], evaluator: FullEvaluator, executor: Executor) -> None:
+@contextmanager
+def training_on(executor: Executor, evaluator: FullEvaluator) -> Iterator[None]:
     evaluator.root.mkdir(exist_ok=True)
+    for stale in evaluator.root.glob(".shared-*"):  # of a training that was killed
+        stale.unlink()
     (token := evaluator.root / f".shared-{secrets.token_hex(4)}").touch()
     try:
         with closing(executor):
             executor.start(InSharedFolder(evaluator, token))
-            for trial in trials:
-                candidate = Candidate({"trial": trial.number}, trial.costs, trial.architecture)
-                executor.submit(trial.number, candidate)
-            for _ in trials:
-                number, outcome = executor.collect()
-                ending = f"failed: {outcome.failure}" if outcome.failure else "done"
-                print(f"  trial {number}: {ending} ({outcome.seconds:.0f} s)", flush=True)
+            yield
     except BaseException as error:
-        error.add_note("The same command resumes from the last checkpoint.")
+        error.add_note(RESUMES)
         raise
     finally:
         token.unlink()
@@ -180,10 +202,11 @@ def _rewarded(trial: Trial, accuracy: float, objective: Objective) -> Trial:
 
 
 def _ranked(
-    finalists: Sequence[Finalist], run: FinishedRun, objective: Objective, evaluator: FullEvaluator
+    finalists: Sequence[Finalist], run: FinishedRun, evaluator: FullEvaluator, in_order: bool
 ) -> list[Finalist]:
-    """Best first, by the integer model's reward on validation data. The set-aside come last."""
-    trials = run.history.trials
+    """Best first, by the integer model's reward on validation data. The set-aside come last.
+    Equals stay `in_order`, or else go by least work."""
+    trials, objective = run.history.trials, run.config.build("objective")
 
     def judged(one: Finalist) -> Finalist:
         with suppress(HwnasError, IndexError):  # a journal can be cut, and a folder removed
@@ -197,7 +220,9 @@ def _ranked(
     def place(one: Finalist) -> tuple[float, ...]:
         if one.set_aside:
             return np.inf, -one.validation_int8
-        return rank(_rewarded(trials[one.trial], one.validation_int8, objective))[:2]
+        return rank(_rewarded(trials[one.trial], one.validation_int8, objective))[
+            : 1 if in_order else 2
+        ]
 
     return sorted(map(judged, finalists), key=place)
 
@@ -228,7 +253,7 @@ def _crowned(
 
 
 @contextmanager
-def _locked(run: Path) -> Iterator[None]:
+def locked(run: Path) -> Iterator[None]:
     try:
         with FileLock(run / FOLDER / ".lock", timeout=0):
             yield

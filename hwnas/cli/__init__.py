@@ -14,6 +14,7 @@ from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
 
 COMMANDS = {
+    "build": "From data to a verified model for a board, within a time.",
     "inspect": "Say what is in the data, and what is wrong with it.",
     "fit": "Search for an architecture, or resume a search.",
     "report": "Write an HTML page about one run, or one that compares many.",
@@ -38,7 +39,8 @@ def usage() -> str:
         "usage: hwnas COMMAND [options]\n\n"
         "Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."
         f"\n\ncommands:\n{commands}\n\n"
-        "Start with:  hwnas fit --config quickstart\n"
+        "Start with:  hwnas build Digits --board=nrf52840 --time=1m\n"
+        "Or search:   hwnas fit --config quickstart\n"
         "Options:     hwnas COMMAND --help\n"
         f"Configs:     {', '.join(config_names())}"
     )

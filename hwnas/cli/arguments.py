@@ -18,12 +18,12 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse_run_and_keys(
-        self, arguments: Sequence[str]
+        self, arguments: Sequence[str], first: str = "the run's folder"
     ) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
         """Unknown options are keys of `hwnas fit`. Their values could pass for the run."""
         options, keys = self.parse_known_args(arguments)
         if keys and arguments[0].startswith("-"):
-            self.error("Put the run's folder before the options")
+            self.error(f"Put {first} before the options")
         return options, key_values(keys)
 
     def error(self, message: str) -> NoReturn:

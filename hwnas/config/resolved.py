@@ -65,6 +65,10 @@ class Config:
             restore_defaults([part], self._begun.format)
         return part
 
+    def settle(self, key: str, value: object) -> None:
+        """Gives a plain key a value that was worked out, and that nobody `named`."""
+        self.values[key] = value
+
     def recipe(self) -> tuple[Recipe, FormerNames | None]:
         """And what format 1 would have called its trainings."""
         arguments, dumped = self.build("trainer"), self.dump()

@@ -1,9 +1,10 @@
 """The base of the built-in DataModules."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from lightning import LightningDataModule
 
@@ -11,6 +12,7 @@ from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples
 from hwnas.data.findings import Finding
+from hwnas.data.remembered import Remembered
 from hwnas.data.splits import Grouping, Source, Splits
 from hwnas.support.errors import require
 from hwnas.support.parts import Part, arguments_of
@@ -24,6 +26,7 @@ class ImageData(Part, LightningDataModule, ABC):
     resize: Resize = "stretch"
     """How a picture of another shape becomes an input."""
     unlabelled: str | None = None
+    _earlier: Remembered | None = None
 
     def __init__(
         self,
@@ -63,7 +66,14 @@ class ImageData(Part, LightningDataModule, ABC):
     @cached_property
     def splits(self) -> Splits:
         fraction, grouping = self.validation_fraction, self.grouping or "auto"
-        return Splits(self.read(), fraction, self.split_seed, grouping, carve_test=True)
+        return Splits(self.read(), fraction, self.split_seed, grouping, True, self._earlier)
+
+    def after(self, earlier: Remembered) -> Self:
+        """A copy that keeps the examples of an earlier run in their splits."""
+        other = copy.copy(self)
+        vars(other).pop("splits", None)
+        other._earlier = earlier
+        return other
 
     @property
     def dataset(self) -> Dataset:

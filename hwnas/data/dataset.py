@@ -38,7 +38,8 @@ class Examples:
     `indices` says where each lay in the data as it was read, and outlasts copies and resizing.
     Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
     an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
-    class. Both are zero where it has not looked."""
+    class. Both are zero where it has not looked. `learned` marks validation examples that
+    inherited weights were trained on."""
 
     source: Images
     rows: NDArray[np.int64]
@@ -48,6 +49,7 @@ class Examples:
     leaked: NDArray[np.bool_] | None = None
     maps: NDArray[np.float16] | None = None
     beliefs: NDArray[np.float32] | None = None
+    learned: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":

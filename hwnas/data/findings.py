@@ -105,6 +105,14 @@ def about_classes(split: str, examples: Examples, classes: Sequence[str]) -> Ite
         yield Finding("missing_class", len(absent), text)
 
 
+def about_earlier(tested: int, new: int, left_out: int) -> Finding:
+    text = (
+        f"{counted(new, 'example is', 'examples are')} new since the earlier run. The {tested:,} "
+        "that it was tested on stay out of training, and those that it saw stay out of the test."
+    )
+    return Finding("earlier_run", new, text + f" That leaves out {left_out:,}." * bool(left_out))
+
+
 def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
     largest, smallest = classes[int(counts.argmax())], classes[int(counts.argmin())]
     text = (

@@ -17,6 +17,7 @@ from hwnas.data.batches import Batch
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
 from hwnas.data.findings import Finding
 from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
+from hwnas.data.remembered import Remembered
 from hwnas.data.splits import Grouping, Source, Splits
 from hwnas.runs.events import Header
 from hwnas.runs.upgrades import restore_defaults
@@ -27,9 +28,13 @@ _REMEDY = "yield them as uint8, or save them for --data=Arrays --data.kind=pictu
 _KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {"class", "cls"}}
 
 
-def as_image_data(data: LightningDataModule, begun: Header | None = None) -> "ImageData | Decoded":
-    """For a run that has `begun`, it is split as it was then."""
+def as_image_data(
+    data: LightningDataModule, begun: Header | None = None, earlier: Remembered | None = None
+) -> "ImageData | Decoded":
+    """For a run that has `begun`, it is split as it was then. What an `earlier` run had stays in
+    its splits."""
     ours = data if isinstance(data, ImageData) else Decoded(data)
+    ours = ours.after(earlier) if earlier else ours
     if begun:
         restore_defaults([ours], begun.format)
     return ours
@@ -41,8 +46,17 @@ class Decoded:
     resize: Resize = "stretch"
     unlabelled = None
 
-    def __init__(self, data: LightningDataModule, grouping: Grouping | None = None) -> None:
+    def __init__(
+        self,
+        data: LightningDataModule,
+        grouping: Grouping | None = None,
+        earlier: Remembered | None = None,
+    ) -> None:
         self._data, self._name, self.grouping = data, type(data).__name__, grouping
+        self._earlier = earlier
+
+    def after(self, earlier: Remembered) -> "Decoded":
+        return Decoded(self._data, self.grouping, earlier)
 
     @cached_property
     def _without_test(self) -> Splits:
@@ -109,7 +123,7 @@ class Decoded:
             raise HwnasError(f"{self._name}: {error}") from error
 
     def _split(self, source: Source) -> Splits:
-        return Splits(source, VALIDATION_FRACTION, 0, self.grouping or "auto", carve_test=False)
+        return Splits(source, VALIDATION_FRACTION, 0, self.grouping or "auto", False, self._earlier)
 
 
 @contextmanager

@@ -5,10 +5,12 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.groups import carve
 from hwnas.data.spill import gathered
+from hwnas.support.errors import require
 
 LEAST_HELD_OUT = 30  # groups. Fewer certify almost nothing, so the search may as well see them
 
@@ -34,8 +36,22 @@ def for_training(dataset: Dataset) -> Dataset:
 
 def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
     """None where the second could not tell a good model from one that always says the same."""
+    if validation.learned is not None and validation.learned.any():
+        return _as_before(validation, validation.learned)
     choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare=0)
     return (choosing, held) if len(np.unique(held.labels)) > 1 else None
+
+
+def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Examples, Examples]:
+    """What inherited weights have learned stays in the first. Only new classes are halved."""
+    new = validation.subset(~np.isin(validation.labels, validation.labels[learned]))
+    half = carve(new, len(new) // 2, 0, "holding out", spare=0)[0]
+    chosen = learned | np.isin(validation.indices, half.indices)
+    require(
+        len(np.unique(validation.labels[~chosen])) > 1,
+        "The earlier run trained on nearly all of this validation split. Add new examples to it.",
+    )
+    return validation.subset(chosen), validation.subset(~chosen)
 
 
 def _joined(train: Examples, more: Examples) -> Examples:

@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data import findings
+from hwnas.data import findings, holding_out
 from hwnas.data.copies import find_copies
 from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_images
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.groups import carve, connected, dissolved, key_links
 from hwnas.data.levels import Levels
+from hwnas.data.remembered import Mark, Remembered, Role, marks_of, placed_again
 from hwnas.support.errors import require
 
 TEST_FRACTION = 0.15
@@ -55,12 +56,19 @@ class Source:
 
 class Splits:
     """`dataset` is all that a search sees, and no given test split changes its images. `test` is
-    None only where there is none and `carve_test` is false."""
+    None only where there is none and `carve_test` is false. Examples that an `earlier` run had
+    stay in their splits."""
 
     def __init__(
-        self, source: Source, fraction: float, seed: int, grouping: Grouping, carve_test: bool
+        self,
+        source: Source,
+        fraction: float,
+        seed: int,
+        grouping: Grouping,
+        carve_test: bool,
+        earlier: Remembered | None = None,
     ) -> None:
-        self.source, self._fraction, self._seed = source, fraction, seed
+        self.source, self._fraction, self._seed, self._earlier = source, fraction, seed, earlier
         given, classes = source.given, source.class_names
         self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in given]
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
@@ -71,7 +79,8 @@ class Splits:
         copies = key_links(()) if grouping == "none" else find_copies([*given.values()])
         links = np.hstack([copies, key_links(source.keys)])
         whole = None if grouping == "report" else connected(links, len(source.train))
-        parts = given | self._carved(replace(source.train, groups=whole))
+        grouped = replace(source.train, groups=whole)
+        parts = self._as_before(earlier, grouped) if earlier else given | self._carved(grouped)
         sets = connected(copies, len(self._labels))
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)
         kept = bool(self._missing) and whole is not None and not is_cut
@@ -96,6 +105,38 @@ class Splits:
     def names(self, split: str, examples: Examples) -> list[str]:
         """What the user calls some examples of a split."""
         return [*map(self._name, (self._starts.get(split, 0) + examples.indices).tolist())]
+
+    def remembered(self, hold_out: bool) -> Remembered:
+        """It keeps the earlier run's examples that are gone, since its weights may know them."""
+        validation, roles = self.dataset.validation, dict[Mark, Role]()
+        unseen = holding_out.held(self.dataset) if hold_out else validation
+        searched = validation.subset(~np.isin(validation.indices, unseen.indices))
+        for role, name, split in (
+            (Role.TEST, "test", self.test),
+            (Role.VALIDATION, "validation", unseen),
+            (Role.SEARCHED, "validation", searched),
+            (Role.TRAIN, "train", self.dataset.train),
+        ):
+            if split:
+                roles |= dict.fromkeys(marks_of(split, self._file_names(name, split)), role)
+        before = self._earlier.roles if self._earlier else {}
+        return Remembered(validation.shape, {**before, **roles})
+
+    def _file_names(self, split: str, examples: Examples) -> list[str]:
+        return self.names(split, examples) if self.source.names else []
+
+    def _as_before(self, earlier: Remembered, train: Examples) -> dict[str, Examples]:
+        given = self.source.given | {"train": train}
+        roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in given.items()}
+        shares = {
+            name: TEST_FRACTION if name == "test" else self._fraction for name in self._missing
+        }
+        parts = placed_again(given, roles, shares, self._seed)
+        require_images(parts["train"], self.source.class_names, 1)
+        counts = np.bincount(np.concatenate([*roles.values()]), minlength=len(Role)).tolist()
+        left_out = sum(counts) - sum(map(len, parts.values()))
+        self._found.append(findings.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))
+        return parts
 
     def _carved(self, train: Examples) -> dict[str, Examples]:
         """Groups are cut only where no split could otherwise hold two classes."""

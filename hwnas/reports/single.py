@@ -13,11 +13,11 @@ from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverag
 from hwnas.reports.model import model_facts, model_sections
 from hwnas.reports.page import COLOURS, GREY, Section, render
 from hwnas.runs.assessment import Assessment
-from hwnas.runs.journal import History
+from hwnas.runs.journal import History, Round
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Tally, summary_rows
 from hwnas.runs.winner import Winner
-from hwnas.support.wording import counted
+from hwnas.support.wording import counted, duration
 from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 
 MAX_ROWS = 5000
@@ -36,6 +36,7 @@ def single_run_page(
     if settings.get("stopper", "NoStopper") != "NoStopper":
         facts.append(("Stopper", settings["stopper"]))
     facts += [("Limits", cost_text(header.limits))] if header.limits else []
+    facts += [(f"Round {i}", _round_text(one)) for i, one in enumerate(history.rounds, 1)]
     facts += summary_rows(Tally(header, trials).summary(), header)
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{counted(running, 'trial')} running or interrupted"))
@@ -54,6 +55,19 @@ def single_run_page(
         sections[:1] = [*model_sections(assessment), best, Section("How it was found", facts=facts)]
         facts = model_facts(winner, assessment)
     return render(name, facts, sections)
+
+
+def _round_text(one: Round) -> str:
+    plan = one.plan
+    searched = (
+        f"A search of {duration(plan.search_until - plan.seconds)}" if plan.search_until else ""
+    )
+    parts = [f"{searched or 'No search'}: {plan.reason}."]
+    for last in one.stints[-1:]:
+        inherited = ", from earlier weights" * bool(plan.start)
+        parts.append(f"{last.epochs * last.epoch_steps:,} training steps{inherited}.")
+    ending = f"Done at {duration(one.built.seconds)}." if one.built else "Unfinished."
+    return " ".join([*parts, ending])
 
 
 def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
@@ -164,10 +178,11 @@ def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
     """Each rung has its place on the axis, and the end comes after them."""
     steps = sorted({step for trial in trials for step in trial.curve})
     unnamed = {"stopped early": COLOURS[6], "audited": COLOURS[3], "trained to the end": COLOURS[0]}
+    unnamed |= {"failed": COLOURS[1], "unfinished": GREY}
     colours = dict(unnamed)
     for trial in sorted(trials, key=lambda trial: trial.status == "stopped"):
         points = {steps.index(step): score for step, score in trial.curve.items()}
-        kind = "stopped early"
+        kind = _outcome(trial)
         if trial.accuracy is not None:
             points[len(steps)] = trial.accuracy
             kind = "audited" if trial.stop_audited else "trained to the end"

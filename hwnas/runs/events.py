@@ -7,7 +7,7 @@ from typing import Any, Literal
 from hwnas import __version__
 from hwnas.trials.course import Course
 
-FORMAT = 3
+FORMAT = 4
 PLAIN_FORMAT = 2
 """A journal keeps it until it has an event that it lacks, so that earlier releases can read it."""
 
@@ -138,21 +138,90 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Clock:
-    """The time that the run has used of its `max_time`."""
+    """The time that the run has used, where it has a limit on that."""
 
     seconds: float
 
 
-Event = Header | Upgrade | Proposal | Result | Rung | Ruling | Clock
+@dataclass(frozen=True)
+class Plan:
+    """What a round of `build` settled as it began. Times are those of the run's clock.
+
+    Attributes:
+        choices: The fields of `chosen`, for its full training.
+        hurried: Some of those were left untried, for lack of time.
+        recipe: A digest of the `train` keys.
+        knobs: The choice without a search, where the space has one.
+        start: The model that its weights start from, as a path in the run's folder.
+        search_until: None where it does not search. `reason` says why, or why it does.
+        step_seconds: A training step of that choice, at `batch_size`.
+        finishing_seconds: From the end of the training to the end of the round.
+    """
+
+    seconds: float
+    teacher: str | None
+    choices: Mapping[str, Any]
+    hurried: bool
+    recipe: str
+    knobs: Mapping[str, str | int | float | bool] | None
+    start: str | None
+    search_until: float | None
+    reason: str
+    batch_size: int
+    step_seconds: float
+    finishing_seconds: float
+
+    @property
+    def chosen(self) -> Chosen:
+        return Chosen(**self.choices)
+
+
+@dataclass(frozen=True)
+class Stint:
+    """A stretch of a round's full training, from the epoch `begin` to `end`. It is on the schedule
+    of `epochs`, which the next one may revise, and is the last if it ends there.
+
+    Attributes:
+        epoch_steps: Steps an epoch, which on large data are fewer than a pass over it.
+        epoch_seconds: What one is expected to take.
+        finishing_seconds: As in the plan, for these trials.
+    """
+
+    seconds: float
+    trials: Sequence[int]
+    begin: int
+    end: int
+    epochs: int
+    epoch_steps: int
+    epoch_seconds: float
+    finishing_seconds: float
+
+    @property
+    def is_last(self) -> bool:
+        return self.end == self.epochs
+
+
+@dataclass(frozen=True)
+class Built:
+    """The end of a round, by which the run was `allowed` so many seconds."""
+
+    seconds: float
+    allowed: float
+
+
+Event = Header | Upgrade | Proposal | Result | Rung | Ruling | Clock | Plan | Stint | Built
 _KINDS: dict[str, type[Event]] = {
     "start": Header, "upgrade": Upgrade, "proposal": Proposal, "result": Result,
     "rung": Rung, "ruling": Ruling, "clock": Clock,
+    "plan": Plan, "stint": Stint, "built": Built,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def format_for(event: Event) -> int:
-    return FORMAT if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
+    if isinstance(event, Plan | Stint | Built):
+        return 4
+    return 3 if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
 
 
 def as_line(event: Event) -> dict[str, Any]:

@@ -23,11 +23,19 @@ from hwnas.support.files import write_atomically, write_versioned
 from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
-RUNGS = "rungs.csv"
+RUNGS, EARLIER = "rungs.csv", "earlier"
 SUMMARY_FORMAT = 1
 REFRESH_S = 5.0
 UNDO = "Undo that to resume it, or choose another run_dir."
 Location = str | PathLike[str]
+
+
+class ChangedError(HwnasError):
+    """What would resume a run is not what began it."""
+
+    def __init__(self, change: str) -> None:
+        super().__init__(f"{change} {UNDO}")
+        self.change = change
 
 
 def load_history(folder: Location) -> History:
@@ -111,19 +119,22 @@ class RunFolder(Tracker):
     def _refuse_changes(
         self, stored: Header, new: Header, was: Mapping[str, Any], now: RunIdentity
     ) -> None:
-        since = f"has changed since the run in {self.path} began. {UNDO}"
+        since = f"has changed since the run in {self.path} began."
         if key := now.change_from(was):
             old, value = was.get(key), now.fields.get(key)
-            is_file = all(str(one).startswith(CONTENTS) for one in (old, value))
-            require(not is_file, f"{key}: that file or table {since}")
-            require(not key.endswith(".code"), f"The code of {key.removesuffix('.code')} {since}")
-            raise HwnasError(
+            if all(str(one).startswith(CONTENTS) for one in (old, value)):
+                raise ChangedError(f"{key}: that file or table {since}")
+            if key.endswith(".code"):
+                raise ChangedError(f"The code of {key.removesuffix('.code')} {since}")
+            raise ChangedError(
                 f"The run in {self.path} has {key}={json.dumps(old)}, but this one has "
-                f"{key}={json.dumps(value)}. {UNDO}"
+                f"{key}={json.dumps(value)}."
             )
-        require(stored.data == new.data, f"The data or table {since}")
+        if stored.data != new.data:
+            raise ChangedError(f"The data or table {since}")
         for name in ("knobs", "delta", "tau"):
-            require(getattr(stored, name) == getattr(new, name), f"The search's {name} {since}")
+            if getattr(stored, name) != getattr(new, name):
+                raise ChangedError(f"The search's {name} {since}")
 
     def append(self, event: Event, durable: bool) -> None:
         with self._writing():

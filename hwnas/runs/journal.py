@@ -12,19 +12,31 @@ from hwnas.architecture import Architecture
 from hwnas.runs import upgrades
 from hwnas.runs.events import (
     FORMAT,
+    Built,
     Clock,
     Event,
     Header,
+    Plan,
     Proposal,
     Result,
     Ruling,
     Rung,
+    Stint,
     Upgrade,
     as_line,
     from_line,
 )
 from hwnas.support.errors import HwnasError, require
 from hwnas.trials.trial import Trial
+
+
+@dataclass
+class Round:
+    """One call of `build` with time to spend, and those that resumed it."""
+
+    plan: Plan
+    stints: list[Stint] = field(default_factory=list)
+    built: Built | None = None
 
 
 @dataclass
@@ -44,11 +56,16 @@ class History:
     unruled: dict[int, Rung] = field(default_factory=dict)
     seconds: float = 0.0
     upgraded_to: int | None = None
+    rounds: list[Round] = field(default_factory=list)
     _unfed: set[int] = field(default_factory=set)
 
     @property
     def rulings(self) -> list[tuple[Rung, Ruling]]:
         return [decision for decision in self.decisions if isinstance(decision, tuple)]
+
+    @property
+    def open_round(self) -> Round | None:
+        return self.rounds[-1] if self.rounds and not self.rounds[-1].built else None
 
     def is_running(self, number: int) -> bool:
         return self.trials[number].status == "pending" and number not in self.unruled
@@ -73,6 +90,14 @@ class History:
                 _add_ruling(self.trials[event.number], event)
             case Clock():
                 self.seconds = event.seconds
+            case Plan() if not self.open_round:
+                self.seconds = event.seconds
+                self.rounds.append(Round(event))
+            case Stint() if self.open_round:
+                self.seconds = event.seconds
+                self.rounds[-1].stints.append(event)
+            case Built() if self.open_round:
+                self.seconds, self.rounds[-1].built = event.seconds, event
             case Upgrade():
                 self.header = replace(self.header, identity=event.identity)
                 self.upgraded_to = event.format

@@ -43,12 +43,12 @@ class Budget:
         return None
 
 
-def seconds_in(duration: str | None) -> float | None:
+def seconds_in(duration: str | None, key: str = "max_time") -> float | None:
     if duration is None:
         return None
     require(
         re.fullmatch(f"({_DURATION})+", text := duration.strip().lower()),
-        f"max_time must be a time with its unit, such as 90s, 20m or 1h30m, not '{duration}'.",
+        f"{key} must be a time with its unit, such as 90s, 20m or 1h30m, not '{duration}'.",
     )
     return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION, text))
 
@@ -62,6 +62,9 @@ class Stopwatch:
     @property
     def seconds(self) -> float:
         return self.before + time.monotonic() - self._began
+
+    def set_to(self, seconds: float) -> None:
+        self._began, self.before = time.monotonic(), seconds
 
 
 class Watchdog:

@@ -93,6 +93,11 @@ class Loop:
         for tracker in self._trackers:
             tracker.live(self.tally)
 
+    def watch(self, tracker: Tracker) -> None:
+        """Adds one to an open loop. It hears only of later trials."""
+        self._trackers.append(tracker)
+        tracker.live(self.tally)
+
     def ask(self, window: int | None = None) -> Trial | None:
         """The next trial to evaluate. None if the search has stopped, or needs a result first.
 
@@ -126,7 +131,7 @@ class Loop:
         if step is not None and (accuracy := outcome.accuracy) is not None:
             work = round(outcome.seconds, 3), outcome.trained, outcome.cached
             event = Rung(number, step, accuracy, objective.reward(accuracy, trial.costs), *work)
-        self._record(event, durable=outcome.trained)
+        self.record(event, durable=outcome.trained)
         self._remember(trial)
         self._publish()
 
@@ -175,13 +180,22 @@ class Loop:
         is_over = seconds >= self.budget.max_time and bool(results(self.trials))
         is_due = is_over or seconds - self.history.seconds >= CLOCK_PERIOD_S
         if is_due and self.history.seconds < self.budget.max_time:
-            self._record(Clock(seconds), durable=False)
+            self.record(Clock(seconds), durable=False)
         self.stopped = "max_time was reached" if is_over else self.stopped
         return is_over
 
     @property
     def outstanding(self) -> list[Trial]:
         return [self.trials[n] for n in self._unfed if self.trials[n].status == "pending"]
+
+    def record(self, event: Event, durable: bool) -> None:
+        if self.folder:
+            self.folder.append(event, durable)
+        self.history.apply(event)
+
+    def deliver(self, values: Mapping[str, object]) -> None:
+        for tracker in self._trackers:
+            tracker.delivered(values)
 
     def notice(self, message: str) -> None:
         for tracker in self._trackers:
@@ -246,15 +260,10 @@ class Loop:
         proposal = proposal_of(
             problem, number, knobs, costs, verdict, self.gate.tau, self._just_fed
         )
-        self._record(proposal, durable=False)
+        self.record(proposal, durable=False)
         self._note(self.trials[number], verdict)
         self._publish()
         return self.trials[number]
-
-    def _record(self, event: Event, durable: bool) -> None:
-        if self.folder:
-            self.folder.append(event, durable)
-        self.history.apply(event)
 
     def _remember(self, trial: Trial) -> None:
         """A look-up is not worth it, and a crash may not happen again."""
@@ -295,7 +304,7 @@ class Loop:
         if ruling.estimate is not None:
             reward = self.problem.objective.reward(ruling.estimate, self.trials[number].costs)
             ruling = replace(ruling, estimated_reward=reward)
-        self._record(ruling, durable=False)
+        self.record(ruling, durable=False)
         self._heed(rung, ruling)
         self._publish()
 

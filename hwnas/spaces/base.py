@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +87,14 @@ class Space(Part, ABC):
         """Shapes that are known to train well, the best first. Each is given as leaves from large
         to small, of which a search tries the first that fits."""
         return iter(())
+
+    def ranked_starts(self) -> Iterable[Choices]:
+        """Leaves that are known to train well, the most accurate after a long training first."""
+        return chain.from_iterable(self.ladders())
+
+    def holds(self, knobs: Choices) -> bool:
+        """Whether they are a leaf."""
+        return self.complete(knobs, np.random.default_rng(0)) == knobs
 
     def ends_step(self, prefix: Choices) -> bool:
         """False between decisions that belong together, such as those of one layer."""

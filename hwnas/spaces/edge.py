@@ -4,11 +4,20 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
+from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
-from hwnas.spaces.families import BEST_RESOLUTION, FAMILIES, SCALES, Family
+from hwnas.spaces.families import (
+    BEST_RESOLUTION,
+    COMPACT_FAMILIES,
+    FAMILIES,
+    LEAST_SCALE,
+    SCALES,
+    Family,
+)
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Value
@@ -143,6 +152,17 @@ class Edge(NetworkSpace):
         for resolution in sorted(resolutions, key=lambda r: abs(math.log(r / BEST_RESOLUTION))):
             for family in FAMILIES:
                 yield [self._member(family, resolution, scale) for scale in SCALES]
+
+    def ranked_starts(self) -> list[Choices]:
+        promises: dict[tuple[tuple[str, Value], ...], float] = {}
+        resolutions = cast(tuple[int, ...], self.knobs[0].values)
+        for family, resolution, scale in product(
+            (*FAMILIES, *COMPACT_FAMILIES), resolutions, (*SCALES, LEAST_SCALE)
+        ):
+            knobs = self._member(family, resolution, scale)
+            work = macs(self.architecture(knobs, Task(self._shape, 2)))
+            promises.setdefault(tuple(knobs.items()), family.promise(work, resolution))
+        return [dict(items) for items in sorted(promises, key=lambda items: -promises[items])]
 
     def _member(self, family: Family, resolution: int, scale: float) -> Choices:
         """The leaf that is nearest to the family's wishes."""

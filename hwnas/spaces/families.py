@@ -5,18 +5,25 @@ from dataclasses import dataclass
 from hwnas.architecture import BlockKind
 from hwnas.trials.trial import Value
 
-BEST_RESOLUTION = 64
+BEST_RESOLUTION, FINEST_USEFUL, RESOLUTION_EXPONENT = 64, 96, 0.4
 SCALES = (2.0, 1.6, 1.25, 1.0, 0.8, 0.64, 0.5, 0.4, 0.32, 0.25)
+LEAST_SCALE = 0.1
 WIDTH_TIMES_SIDE = 512  # so each halving of the map doubles the channels, at the same work a layer
 WIDEST_STEM_MAP, BODY_MAP, LAST_MAP = 40, 8, 5.5
 
 
 @dataclass(frozen=True)
 class Family:
-    """The block and the depth of each stage. Further stages repeat the last."""
+    """The block and the depth of each stage. Further stages repeat the last. `worth` is what a
+    MAC of it does for accuracy, against one of the first family."""
 
     blocks: tuple[BlockKind, ...]
     depths: tuple[int, ...]
+    worth: float = 1.0
+
+    def promise(self, macs: int, resolution: int) -> float:
+        """Higher is more accurate. docs/benchmarks.md has the trainings that this sums up."""
+        return float(self.worth * macs * min(resolution, FINEST_USEFUL) ** RESOLUTION_EXPONENT)
 
     def wish(self, knob: str, scale: float, side: float, stages: int) -> Value:
         """`side` is that of the feature map before this stage. A knob that a subclass of the space
@@ -43,6 +50,11 @@ class Family:
 
 FAMILIES = (
     Family(("plain", "plain", "residual", "plain"), (1, 1, 1, 1)),
-    Family(("plain", "plain", "plain", "plain"), (1, 1, 1, 2)),
-    Family(("plain", "residual", "residual", "residual"), (1, 1, 1, 1)),
+    Family(("plain", "plain", "plain", "plain"), (1, 1, 1, 2), 0.9),
+    Family(("plain", "residual", "residual", "residual"), (1, 1, 1, 1), 0.7),
+)
+# These train more slowly, and pay only where flash is what limits a model.
+COMPACT_FAMILIES = (
+    Family(("plain", "separable", "separable", "separable"), (1, 2, 2, 2), 0.7),
+    Family(("plain", "plain", "inverted", "inverted"), (1, 1, 2, 2), 0.7),
 )

@@ -65,7 +65,8 @@ class Board(Target):
         kernels: Those that TFLite Micro is built with. Null is `esp-nn` on an `lx7`, and otherwise
             `cmsis-nn`. `reserve` is for others: the reference kernels' arena, plus `scratch_kb`.
         runtime: What runs the model, and so sets its costs: TFLite Micro, or the C library that
-            export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`.
+            export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`. `auto` takes
+            it on a Cortex-M, unless one of those keys or the latency model is for TFLite Micro.
     """
 
     def __init__(
@@ -81,7 +82,7 @@ class Board(Target):
         scratch_kb: float | None = None,
         latency_model: str | None = None,
         kernels: Literal["cmsis-nn", "esp-nn", "reference", "reserve"] | None = None,
-        runtime: Runtime = "tflm",
+        runtime: Literal["tflm", "c", "auto"] = "tflm",
     ) -> None:
         require(name, "target.name is empty. Name a board that `hwnas boards` lists, or your own.")
         given = {"core": core, "mhz": mhz, "ram_kb": ram_kb, "flash_kb": flash_kb}
@@ -105,9 +106,15 @@ class Board(Target):
             kernels != "esp-nn" or board.core == "lx7",
             f"target.kernels=esp-nn is for the ESP32-S3's lx7 core, and this one is {board.core}.",
         )
-        self.kernels, self._scratch_kb, self.runtime = kernels, scratch_kb, runtime
+        self.kernels, self._scratch_kb = kernels, scratch_kb
+        self._calibrated = LatencyModel.load(latency_model) if latency_model else None
+        obstacle = self._obstacle_to_c(runtime_flash_kb)
+        if runtime == "auto":
+            usual: Runtime = self._calibrated.runtime if self._calibrated else "c"
+            runtime = "tflm" if obstacle else usual
+        self.runtime: Runtime = runtime
         if runtime == "c":
-            self._check_for_c(runtime_flash_kb)
+            require(not obstacle, obstacle)
             runtime_flash_kb = 0
         self._app_ram_kb = board.ram_kb / 4 if app_ram_kb is None else app_ram_kb
         app_flash_kb = board.flash_kb / 8 if app_flash_kb is None else app_flash_kb
@@ -123,26 +130,25 @@ class Board(Target):
             f".scratch_kb {self.scratch_kb:g}; of {board.flash_kb:g} KiB of flash, .app_flash_kb "
             f"takes {app_flash_kb:g} and .runtime_flash_kb {runtime_flash_kb:g}.",
         )
-        self._calibrated = LatencyModel.load(latency_model) if latency_model else None
         if self._calibrated and (timed := self._calibrated.runtime) != runtime:
             raise HwnasError(
                 f"{latency_model} holds timings of target.runtime={timed}, not {runtime}. Time "
                 f"the probes of hwnas calibrate --runtime={runtime}, or leave the file out."
             )
 
-    def _check_for_c(self, runtime_flash_kb: float) -> None:
-        require(
-            self.specification.core != "lx7",
-            "target.runtime=c is for Cortex-M cores. On the ESP32-S3, TFLite Micro's vector "
-            "kernels are faster: use target.runtime=tflm.",
-        )
+    def _obstacle_to_c(self, runtime_flash_kb: float) -> str:
+        if self.specification.core == "lx7":
+            return (
+                "target.runtime=c is for Cortex-M cores. On the ESP32-S3, TFLite Micro's vector "
+                "kernels are faster: use target.runtime=tflm."
+            )
         given = {
             "kernels": self.kernels is not None,
             "scratch_kb": self._scratch_kb is not None,
             "runtime_flash_kb": runtime_flash_kb not in (RUNTIME_FLASH_KB, 0),
         }
-        for key, is_given in given.items():
-            require(not is_given, f"target.{key} is for TFLite Micro, not for target.runtime=c.")
+        key = next((key for key, is_given in given.items() if is_given), None)
+        return f"target.{key} is for TFLite Micro, not for target.runtime=c." if key else ""
 
     @property
     def _reserves(self) -> bool:

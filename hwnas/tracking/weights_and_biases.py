@@ -124,6 +124,10 @@ class WandbTracker(Tracker):
             metrics |= {"stopped_early": tally.counts["stopped"], "training_cost": tally.spent}
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 
+    def delivered(self, values: Mapping[str, object]) -> None:
+        if run := self._member or self._run:
+            run.summary.update({f"model.{name}": value for name, value in values.items()})
+
     def close(self, summary: Summary) -> None:
         if self._member:
             present = self._member.summary.keys()

@@ -27,6 +27,7 @@ class Checkpoints(Callback):
     def __init__(self, path: Path, rung: int | None = None, title: str | None = None) -> None:
         self.path, self._rung, self._title = path, rung, title
         self._random_state: torch.Tensor | None = None
+        self.is_at_rung = False
 
     def state_dict(self) -> dict[str, Any]:
         return {"random": torch.get_rng_state()}
@@ -71,9 +72,9 @@ class Checkpoints(Callback):
             self._reported = now
 
     def _stop_at_rung(self, trainer: Trainer, done: int) -> bool:
-        if reached := self._rung is not None and done >= self._rung:
-            trainer.should_stop = True
-        return reached
+        self.is_at_rung = self._rung is not None and done >= self._rung
+        trainer.should_stop |= self.is_at_rung
+        return self.is_at_rung
 
 
 def _match_strides(optimizer: torch.optim.Optimizer) -> None:

@@ -23,6 +23,7 @@ from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import epochs_for, steps_an_epoch
+from hwnas.training.inheritance import inherit
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
@@ -41,6 +42,7 @@ RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
 NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
+LENGTH_KEYS = ("max_epochs", "limit_train_batches")
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,10 @@ def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
 
 class FullEvaluator(RecipeEvaluator):
     """Keeps each training in a folder named after all that decides it, so that the same command
-    resumes it and another recipe leaves it alone. The accuracy is the integer model's."""
+    resumes it and another recipe leaves it alone. The accuracy is the integer model's.
+
+    A candidate's knobs may set its `max_epochs`, `limit_train_batches` and `tuning_epochs`, and its
+    `step` a pause. `paced` then names that series of schedules. `start` has the first weights."""
 
     def __init__(
         self,
@@ -150,7 +155,11 @@ class FullEvaluator(RecipeEvaluator):
         changed: Collection[str] = (),
         former: FormerNames | None = None,
         teacher: Mapping[str, str | None] | None = None,
+        paced: str | None = None,
+        start: Path | None = None,
     ) -> None:
+        self._start = start and TrainedModel.load(start)
+        self._resized: Dataset | None = None
         self.teacher = teacher  # the name and licence of the one whose lessons `dataset` holds
         self.dataset, self.root, self._former = dataset, root.absolute(), former
         if "train.batch_size" not in changed:
@@ -169,7 +178,7 @@ class FullEvaluator(RecipeEvaluator):
         self.data_digest = dataset.digest()
         settings = plan.batch_size, plan.tolerance, plan.seed, plan.ranges
         known_by = self.data_digest, dataset.class_names, self.recipe.parts, settings
-        self._digest = digest(*known_by, *filter(None, [dataset.lessons]))
+        self._digest = digest(*known_by, *filter(None, [dataset.lessons, paced]))
 
     def folder(self, architecture: Architecture) -> Path:
         if self._former and (self.plan.optimizer, self.plan.ranges) == ("muon", "extremes"):
@@ -190,17 +199,27 @@ class FullEvaluator(RecipeEvaluator):
         architecture = candidate.architecture
         assert architecture is not None
         (folder := self.folder(architecture)).mkdir(parents=True, exist_ok=True)
-        dataset = self.dataset.resized(architecture.task.input_shape)
+        dataset, knobs = self._fitted_to(architecture), candidate.knobs
         seed = derive_seed(self.plan.seed, architecture.topology)
-        title = f"trial {candidate.knobs['trial']}"
+        title, path = f"trial {knobs['trial']}", folder / "float.checkpoint"
+        length = {key: knobs[key] for key in LENGTH_KEYS if key in knobs}
         with isolated(seed, threads):
+            recipe = self.recipe.changed({}, length) if length else self.recipe
             network = new_network(architecture)
-            data = self.recipe.data(dataset, self.plan.batch_size, seed)
-            self.recipe.fit(network, data, Checkpoints(folder / "float.checkpoint", title=title))
+            if self._start and not path.exists():
+                inherit(network, self._start, dataset)
+            checkpoints = Checkpoints(path, candidate.step, None if length else title)
+            recipe.fit(network, recipe.data(dataset, self.plan.batch_size, seed), checkpoints)
             if has_diverged(network):
                 return Outcome(failure=DIVERGED.format("train"))
-            tuning = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
-            trained, scores = self._quantize(network.folded(), dataset, seed, tuning)
+            if checkpoints.is_at_rung:
+                return Outcome(trained=True)
+            epochs = knobs.get(
+                "tuning_epochs", max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
+            )
+            tuning = recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
+            checkpoints = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
+            trained, scores = self._quantize(network.folded(), dataset, seed, tuning, checkpoints)
             if (lost := scores["validation_float"] - scores["validation_int8"]) > NOTABLE_LOSS:
                 advice = rounding_advice(trained, dataset)
                 print(f"  {title}: int8 costs {100 * lost:.1f} points. {advice}", flush=True)
@@ -210,8 +229,14 @@ class FullEvaluator(RecipeEvaluator):
             checkpoint.unlink()
         return Outcome(scores["validation_int8"], trained=True)
 
+    def _fitted_to(self, architecture: Architecture) -> Dataset:
+        """Kept from one stretch of a training to the next."""
+        if not self._resized or self._resized.task != architecture.task:
+            self._resized = self.dataset.resized(architecture.task.input_shape)
+        return self._resized
+
     def _quantize(
-        self, folded: Network, dataset: Dataset, seed: int, checkpoints: Checkpoints
+        self, folded: Network, dataset: Dataset, seed: int, tuning: Recipe, checkpoints: Checkpoints
     ) -> tuple[TrainedModel, dict[str, Any]]:
         def inputs() -> Iterator[Tensor]:
             # Ranges must hold a picture in any light that the model was trained for.
@@ -239,10 +264,8 @@ class FullEvaluator(RecipeEvaluator):
         in_float, in_integers = score(trained.float_logits), score(trained.integer_logits)
         scores = {"validation_float": in_float, "validation_int8": in_integers, "fine_tuned": False}
         if in_float - in_integers > self.plan.tolerance:
-            epochs = max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
-            recipe = self.recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
             aware = QuantizationAware(folded, tensors).train()
-            recipe.fit(aware, recipe.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
+            tuning.fit(aware, tuning.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
             network = aware.finished()
             tuned = rounded(network, ranges(network, tensors[:-1]))
             if (after := score(tuned.integer_logits)) >= in_integers:

@@ -1,6 +1,7 @@
 """Short trainings of one tiny network, which tell what would harm this data."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,7 @@ from hwnas.training.temperature import best_factor
 from hwnas.training.trainers import TrainerTemplate, isolated
 
 SIDE, WIDTHS, STEPS, BATCH_SIZE = 32, (16, 32, 48, 48), 250, 32
+USUAL_TRAINING_S = 4.0
 SAMPLE = Proxy(fraction=1.0, max_images=2000, max_validation=500)
 MIRRORS = {"flip": 3, "upside_down": 2}  # and the axis of each
 FAULTS = ("light", "white_balance", "crop", "rotation", "blur", "noise", "mixing", "clutter")
@@ -33,13 +35,18 @@ SKILL_LOST, CLASS_LOST = 0.3, 0.7
 DOUBT_FACTOR, DOUBT_SLACK = 2.0, 0.02
 
 Chances = NDArray[np.float64]
+HasTime = Callable[[float], bool]
 
 
 class HarmTrial:
     """It scores by the chance of each validation example's label, which is steadier than a count
-    of mistakes."""
+    of mistakes. `has_time` says whether so many more seconds may be spent. What is left untried
+    then counts as harmful."""
 
-    def __init__(self, dataset: Dataset, shift: float | None) -> None:
+    def __init__(
+        self, dataset: Dataset, shift: float | None, has_time: HasTime = lambda seconds: True
+    ) -> None:
+        self._has_time, self._training_s, self.was_cut_short = has_time, USUAL_TRAINING_S, False
         height, width, channels = dataset.train.shape
         shrink = min(1, SIDE / max(height, width))
         shape = Shape(max(1, round(height * shrink)), max(1, round(width * shrink)), channels)
@@ -47,6 +54,8 @@ class HarmTrial:
 
     def safe(self, names: Collection[str]) -> dict[str, Any]:
         """Each of these keys' value for photos, or else none of it."""
+        if "_plain" not in vars(self) and self._is_late():
+            return {name: type(FOR_PHOTOS[name])() for name in names}
         kept = [name for name in MIRRORS if name in names and not self._mirror_harms(name)]
         faults = [name for name in FAULTS if name in names]
         if self._faults_harm(faults):
@@ -78,9 +87,16 @@ class HarmTrial:
     def _faults_harm(self, names: Collection[str]) -> bool:
         if not names:
             return False
-        doubt, usual = (1 - self._right(n) for n in (self._trained(names), self._plain))
+        usual = 1 - self._right(self._plain)
+        if self._is_late():
+            return True
+        doubt = 1 - self._right(self._trained(names))
         is_large = self._mean(doubt) > DOUBT_FACTOR * self._mean(usual) + DOUBT_SLACK
         return is_large and _surely_above(doubt - usual, 0, 1.5)
+
+    def _is_late(self) -> bool:
+        self.was_cut_short |= not self._has_time(self._training_s)
+        return self.was_cut_short
 
     @cached_property
     def _plain(self) -> Network:
@@ -90,9 +106,11 @@ class HarmTrial:
         augmentation = replace(Augmentation(self._shift), **{n: FOR_PHOTOS[n] for n in names})
         trainer = TrainerTemplate({"max_epochs": -1, "max_steps": STEPS, "accelerator": "cpu"})
         recipe = Recipe(Classifier(0.02, optimizer="muon"), trainer, augmentation)
+        began = time.monotonic()
         with isolated(seed=0, threads=1):
             network = new_network(_tiny(self._dataset.task))
             recipe.fit(network, recipe.data(self._dataset, BATCH_SIZE, seed=0))
+        self._training_s = time.monotonic() - began
         return network.eval()
 
     @torch.no_grad()

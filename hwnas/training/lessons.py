@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.decomposition import PCA
 
-from hwnas.data.dataset import MAX_UNLABELLED, Dataset
+from hwnas.data.dataset import MAX_UNLABELLED, Dataset, Examples
 from hwnas.runs.identity import digest
 from hwnas.support.seeding import generator
 from hwnas.training.cache import Cache
@@ -31,7 +31,7 @@ def taught(
     say: Callable[[str], None],
 ) -> Dataset:
     """A training example's beliefs come from the other examples' labels, never from its own."""
-    splits = [dataset.train, dataset.validation, *filter(None, [dataset.unlabelled])]
+    splits = _splits(dataset)
     looked = [_some(len(split), MAX_DESCRIBED) for split in splits]
     seen = [split.subset(mask) for split, mask in zip(splits, looked, strict=True)]
     if announcement := teacher.announcement(seen, cache):
@@ -52,6 +52,16 @@ def taught(
         unlabelled=unlabelled[0] if unlabelled else None,
         lessons=digest(teacher, dataset.digest(dataset.train, *splits[2:])),
     )
+
+
+def lesson_seconds(dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices) -> float:
+    """About what the teacher's part of `taught` would take."""
+    seen = [split.subset(_some(len(split), MAX_DESCRIBED)) for split in _splits(dataset)]
+    return teacher.seconds_needed(seen, cache, devices)
+
+
+def _splits(dataset: Dataset) -> list[Examples]:
+    return [dataset.train, dataset.validation, *filter(None, [dataset.unlabelled])]
 
 
 def probed(

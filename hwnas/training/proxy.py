@@ -18,7 +18,7 @@ from hwnas.support.files import write_atomically
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
 from hwnas.training.checkpoints import Checkpoints
-from hwnas.training.data import Proxy, TrainingData, epochs_for
+from hwnas.training.data import Proxy, TrainingData, epochs_for, fitted_batch_size
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, new_network
 from hwnas.training.trainers import isolated
 from hwnas.trials.course import Course
@@ -46,7 +46,8 @@ class ProxyEvaluator(RecipeEvaluator):
     ) -> None:
         self.dataset = proxy.subset(dataset)
         self.proxy, self.cache, self._former = proxy, cache, former
-        self.notes, images = list[str](), len(self.dataset.validation)
+        self.notes: list[str] = []
+        images = len(self.dataset.validation)
         epochs = epochs_for(proxy.min_steps, len(self.dataset.train), proxy.batch_size)
         if 0 < (recipe.trainer.arguments["max_epochs"] or 0) < epochs:
             recipe, self._former = recipe.changed({}, {"max_epochs": epochs}), None
@@ -72,6 +73,17 @@ class ProxyEvaluator(RecipeEvaluator):
         lessons = (dataset.lessons, others and others.indices) if dataset.lessons else ()
         self._recipe_digest = digest(recipe.parts, indices, *lessons)
         self._score_kind = "score" if self.score == "accuracy" else self.score
+
+    @property
+    def examples_shown(self) -> int:
+        """In one whole training."""
+        examples, arguments = len(self.dataset.train), self.recipe.trainer.arguments
+        batch_size = fitted_batch_size(examples, self.proxy.batch_size)
+        lengths = (
+            (arguments["max_epochs"] or 0) * examples,
+            arguments.get("max_steps", 0) * batch_size,
+        )
+        return int(min(length for length in lengths if length > 0))
 
     def shared_work(self, candidate: Candidate) -> Hashable | None:
         return _architecture(candidate).topology if self.cache else None

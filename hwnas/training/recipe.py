@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,13 +51,17 @@ class Recipe:
         return TrainingData(dataset, batch_size, self.augmentation, seed)
 
     def fit(
-        self, network: nn.Module, data: TrainingData, checkpoints: Checkpoints | None = None
+        self,
+        network: nn.Module,
+        data: TrainingData,
+        checkpoints: Checkpoints | None = None,
+        watchers: Sequence[Callback] = (),
     ) -> None:
         """With `checkpoints`, it goes on from where an earlier call stopped or was killed."""
         module = self.model.around(network, data.dataset)
         if self.loss is not None:
             module.training_loss = copy.deepcopy(self.loss)
-        own: list[Callback] = [checkpoints] if checkpoints else []
+        own = [*watchers, checkpoints] if checkpoints else watchers
         plugins = [ArchiveCheckpoints(checkpoints.path)] if checkpoints else []
         start = checkpoints.path if checkpoints and checkpoints.path.exists() else None
         self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import io
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from functools import cached_property
@@ -73,9 +74,22 @@ class Teacher(Part):
         return {"name": name, "licence": licence and str(licence)}
 
     def announcement(self, splits: Sequence[Examples], cache: Cache) -> str | None:
-        images = (image for split in splits for image in chain.from_iterable(split.chunks()))
-        count = sum(not cache.has(self._key(image)) for image in images)
+        count = sum(int(self._undescribed(split, cache).sum()) for split in splits)
         return f"The teacher is describing {counted(count, 'picture')}." if count else None
+
+    def seconds_needed(self, splits: Sequence[Examples], cache: Cache, devices: Devices) -> float:
+        """For the pictures that the cache lacks. It describes a few of them to find out."""
+        rests = [split.subset(self._undescribed(split, cache)) for split in splits]
+        longest, seconds = max(rests, key=len), 0.0
+        for start in range(0, min(len(longest), 2 * BATCH), BATCH):  # the first loads the model
+            began, batch = time.monotonic(), np.arange(len(longest)) // BATCH == start // BATCH
+            count = len([*self.describe(longest.subset(batch), cache, devices)])
+            seconds = (time.monotonic() - began) / count
+        return seconds * max(0, sum(map(len, rests)) - 2 * BATCH)
+
+    def _undescribed(self, split: Examples, cache: Cache) -> NDArray[np.bool_]:
+        images = chain.from_iterable(split.chunks())
+        return np.array([not cache.has(self._key(image)) for image in images], bool)
 
     def describe(self, split: Examples, cache: Cache, devices: Devices) -> Iterator[Description]:
         """Each picture is cached on its own, so that a new photo costs only itself."""

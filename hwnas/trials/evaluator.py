@@ -4,7 +4,7 @@ import math
 import platform
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,6 +35,9 @@ class Evaluator(ABC):
 
     lack_of_rungs = "Train in a loop over the search, and give each score to search.report."
     """What to do where it has none."""
+
+    notes: Sequence[str] = ()
+    """What a user should know of how it evaluates."""
 
     @property
     def gpu_wish(self) -> GpuWish:

@@ -1,0 +1,67 @@
+# What `hwnas build` starts from. It plans the search's length and the training's by its --time.
+space:
+  class_path: Edge
+  init_args:
+    pyramid: true
+    stem_widths: [4, 8, 12, 16, 24, 32, 40]
+    # Close steps let a model use nearly all of a limit.
+    widths:
+      - [8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64]
+      - [12, 16, 20, 24, 32, 40, 48, 56, 64, 80, 96, 112]
+      - [16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160]
+      - [24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256]
+target:
+  class_path: Board
+  init_args:
+    name: stm32f401re
+    runtime: auto
+# The board sets the limits on RAM and flash. Without one on time, the slowest model often wins.
+limits:
+  latency_ms: 1000
+objective: Accuracy
+proposer:
+  class_path: Guided
+  init_args:
+    starts: 6
+    initial: 3
+filter: NoFilter
+stopper:
+  class_path: Race
+  init_args:
+    delta: 0.2
+executor:
+  class_path: Processes
+  init_args:
+    lookahead: 2
+model:
+  class_path: Classifier
+  init_args:
+    optimizer: muon
+    lr: 0.02
+proxy:
+  fraction: 1.0
+  max_images: 4000
+  max_validation: 3000
+  min_steps: 200
+  score: auto
+  hold_out: true
+# A short trial keeps those that do this data no harm.
+augmentation:
+  flip: null
+  upside_down: null
+  crop: null
+  rotation: null
+  light: null
+  white_balance: null
+  blur: null
+  noise: null
+  mixing: null
+  clutter: null
+trainer:
+  max_epochs: 4
+# A search gets only the time that a training of this length leaves over.
+train:
+  top: 1
+  min_steps: 10000
+  total_decay: 16
+  images: 2000000

@@ -1,0 +1,112 @@
+"""What a build takes over from an earlier run. It keeps a copy, so that one may then be removed."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hwnas.api.deliverable import Deliverable, stored_model
+from hwnas.api.exporting import has_the_same_test_split
+from hwnas.api.finished_run import FinishedRun
+from hwnas.config.objects import is_parsable
+from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.runs.folder import EARLIER, load_history
+from hwnas.runs.winner import FOLDER, Winner
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
+from hwnas.training.trained import MODEL
+from hwnas.trials.trial import Choices
+
+ORIGIN, FORMAT = "origin.json", 1
+_OF_THAT_DATA = ("path", "root", "unlabelled")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """`settings` has its `data`, `target` and `limits`, and `knobs` are its winner's."""
+
+    origin: str
+    settings: Mapping[str, Any]
+    knobs: Choices
+    model: Path
+    examples: Remembered
+
+    @classmethod
+    def of_run(cls, run: Path) -> "Earlier":
+        history = load_history(run)
+        require(
+            Winner.exists(run),
+            f"--from: {run} has no trained model. Finish its build, or run: hwnas train "
+            f"{quoted(run)}",
+        )
+        winner = Winner.read(run)
+        stored_model(run, winner.folder)  # refuses a damaged one now
+        require(winner.trial < len(history.trials), f"--from: the journal of {run} has been cut.")
+        folder = run / FOLDER / Path(winner.folder).name
+        path = folder / EXAMPLES
+        examples = Remembered.read(path) if path.exists() else _examples_from_data(run)
+        settings = {key: history.header.settings.get(key) for key in ("data", "target", "limits")}
+        knobs = history.trials[winner.trial].knobs
+        return cls(str(run.resolve()), settings, knobs, folder / MODEL, examples)
+
+    @classmethod
+    def kept_in(cls, run: Path) -> "Earlier | None":
+        if not (folder := run / EARLIER).exists():
+            return None
+        keys = "origin", "settings", "knobs"
+        stored = read_versioned(folder / ORIGIN, FORMAT, "hwnas build --from", *keys)
+        origin, settings, knobs = (stored[key] for key in keys)
+        return cls(origin, settings, knobs, folder / MODEL, Remembered.read(folder / EXAMPLES))
+
+    def keep_in(self, run: Path) -> None:
+        (folder := run / EARLIER).mkdir(parents=True, exist_ok=True)
+        content = {"origin": self.origin, "settings": self.settings, "knobs": self.knobs}
+        write_versioned(folder / ORIGIN, FORMAT, content)
+        write_atomically(folder / MODEL, self.model.read_bytes())
+        self.examples.write(folder / EXAMPLES)
+
+    def data_keys(self, reader: object) -> list[tuple[str, Any]]:
+        """Those that read new data as its own was, so that its examples are recognized."""
+        data = self.settings["data"] or {}
+        is_same = data.get("class_path", "").rpartition(".")[2] == reader
+        keys = {**data.get("init_args", {})} if is_same else {}
+        if reader == "ImageFolder":
+            height, width, channels = self.examples.shape
+            keys |= {"size": [height, width], "colour": "grey" if channels == 1 else "rgb"}
+        return [
+            (f"data.{key}", value)
+            for key, value in keys.items()
+            if value is not None and key not in _OF_THAT_DATA
+        ]
+
+    def board_keys(self) -> list[tuple[str, Any]]:
+        target = self.settings["target"]
+        require(
+            target and is_parsable({"init_args": {}} | target),
+            f"--from: {self.origin} had a target of your own. Give it again, or name a board.",
+        )
+        return [("target", target), ("limits", self.settings["limits"])]
+
+
+def forget_earlier(run: Path) -> None:
+    """A build that was killed before its journal began may have left a copy."""
+    if (run / EARLIER / ORIGIN).exists():
+        shutil.rmtree(run / EARLIER)
+
+
+def _examples_from_data(run: Path) -> Remembered:
+    """Releases before 0.5.0 recorded only digests of whole splits."""
+    finished = FinishedRun(run, None, ())
+    try:
+        chosen = Deliverable(finished, None)
+        require(
+            has_the_same_test_split(chosen.winner, run, chosen.dataset, chosen.data.test_split), ""
+        )
+    except HwnasError as error:
+        raise HwnasError(
+            f"--from: {run} does not list its examples, and its data has changed or moved, so its "
+            "test examples could end up in training. With that data as it was, run: hwnas train "
+            f"{quoted(run)}"
+        ) from error
+    return chosen.data.splits.remembered(finished.history.header.chosen.hold_out)

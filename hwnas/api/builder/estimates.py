@@ -1,0 +1,109 @@
+"""The arithmetic of a plan: what each step costs, and what more time is worth."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hwnas.architecture import Architecture
+from hwnas.architecture.graph import lower, macs
+from hwnas.runs.events import Stint
+from hwnas.training.assessing import MAX_DISTORTED, MAX_EXAMINED
+from hwnas.training.full import RANGE_BATCH_SIZE, RANGE_BATCHES
+from hwnas.training.timing import Inference
+
+# A network is worth its size only if it sees this many examples, where the data has a thousand.
+WANTED_EXAMPLES, DATA_EXPONENT = 60_000, 0.7
+FEWEST_CANDIDATES, FEWEST_TO_CHOOSE, MOST_SEARCHED = 8, 150, 1 / 3
+FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
+FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
+TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0
+EXPORT_S, PASSES_A_TENSOR, CONDITIONS, MAX_EXPORTED = 6.0, 8, 6, 10_000
+VERIFYING_S_A_MAC = 1.2e-9
+ACTIVATION_MACS, INPUT_MACS = 100, 300  # what moving or augmenting a value costs in training
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Of the splits. With a teacher, the model need not judge the training labels."""
+
+    train: int
+    validation: int
+    test: int
+    is_taught: bool
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """On a training's epochs."""
+
+    fewest: int = 1
+    most: int = sys.maxsize
+
+
+def wanted_examples(train: int) -> float:
+    return float(WANTED_EXAMPLES * (train / 1000) ** DATA_EXPONENT)
+
+
+def training_work(architecture: Architecture) -> float:
+    """A step's time is about a straight line in it."""
+    activations = sum(op.shape.elements for op in lower(architecture))
+    inputs = architecture.task.input_shape.elements
+    return macs(architecture) + ACTIVATION_MACS * activations + INPUT_MACS * inputs
+
+
+def finishing_seconds(architecture: Architecture, speed: Inference, sizes: Sizes) -> float:
+    """To choose the ranges, score and assess the winner, export it and report."""
+    sample, exported = RANGE_BATCHES * RANGE_BATCH_SIZE, min(sizes.test, MAX_EXPORTED)
+    ranges = PASSES_A_TENSOR * len(lower(architecture)) * min(sizes.train, sample)
+    in_float = ranges + sizes.validation + sizes.test + exported
+    examined = 0 if sizes.is_taught else min(sizes.train, MAX_EXAMINED) + sizes.validation
+    assessed = sizes.test + CONDITIONS * min(sizes.test, MAX_DISTORTED) + examined
+    in_integers = 2 * sizes.validation + assessed + exported
+    verifying = exported * macs(architecture) * VERIFYING_S_A_MAC
+    return EXPORT_S + in_float * speed.in_float + in_integers * speed.in_integers + verifying
+
+
+def search_share(
+    available: float, full_training: float, candidate: float, choosers: int
+) -> tuple[float, str]:
+    """The seconds to search, and why. Good shapes differ by a point or two, which is what half the
+    training is worth, so a search gets only time that a `full_training` leaves over. `choosers`
+    are the independent examples that would score each `candidate`."""
+    if choosers < FEWEST_TO_CHOOSE:
+        return 0, f"{choosers} validation examples cannot tell good candidates apart"
+    seconds = min(available - full_training, MOST_SEARCHED * available)
+    if seconds < FEWEST_CANDIDATES * candidate:
+        return 0, "a longer training gains more in this time"
+    return seconds, "the training leaves time over"
+
+
+def steps_between_pauses(steps: float, pass_steps: int) -> int:
+    """An epoch is a pass over the data, or a part of one where there is time for too few."""
+    return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))
+
+
+def next_stint(stints: Sequence[Stint], now: float, allowed: float, bounds: Bounds) -> Stint:
+    """After the last of these has ended. Its pace moves the estimate by as much as it lasted."""
+    last = stints[-1]
+    took = now - last.seconds
+    weight = 1.0 if len(stints) <= 2 else min(0.5, took / (2 * STINT_S))  # the first has start-up
+    pace = (1 - weight) * last.epoch_seconds + weight * took / (last.end - last.begin)
+    return scheduled(
+        replace(last, seconds=now, begin=last.end, epoch_seconds=pace), allowed, bounds
+    )
+
+
+def scheduled(stint: Stint, allowed: float, bounds: Bounds) -> Stint:
+    """With the epochs that fill the time, and an end early enough to correct them."""
+    pace, begin = stint.epoch_seconds, stint.begin
+    left = (allowed - stint.seconds - stint.finishing_seconds) * (1 - TUNING_SHARE)
+    epochs = max(begin + 1, bounds.fewest, min(begin + int(left / pace), bounds.most))
+    left = (epochs - begin) * pace
+    seconds = min(STINT_S if begin else FIRST_STINT_S, STINT_SHARE * left)
+    is_last = left <= max(LAST_STINT_SHARE * allowed, 2 * pace)
+    end = epochs if is_last else begin + max(1, round(seconds / pace))
+    return replace(stint, end=end, epochs=epochs)
+
+
+def tuning_epochs(stint: Stint) -> int:
+    return max(1, round(TUNING_SHARE * stint.epochs / TUNING_SLOWDOWN))

@@ -1,0 +1,53 @@
+"""Times networks where they will train."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from hwnas.api.builder.estimates import Sizes, finishing_seconds
+from hwnas.architecture import Architecture
+from hwnas.config.resolved import Config
+from hwnas.data.dataset import Dataset
+from hwnas.executors import Executor
+from hwnas.support.errors import require
+from hwnas.training.recipe import Recipe
+from hwnas.training.timing import Inference, StepTimer
+from hwnas.trials.trial import Candidate
+
+
+class Timing(NamedTuple):
+    """In seconds."""
+
+    step: float
+    finishing: float
+
+    def for_steps(self, steps: float) -> float:
+        return self.finishing + steps * self.step
+
+
+Timer = Callable[[Architecture], Timing]
+
+
+def full_executor(config: Config, trainings: int, dataset: Dataset) -> Executor:
+    """A copy, since the user's own object also runs the search."""
+    executor: Executor = copy.copy(config.build("executor"))
+    return executor.for_full_training(trainings, dataset.train.source.nbytes)
+
+
+@contextmanager
+def timer(
+    config: Config, dataset: Dataset, recipe: Recipe, batch_size: int, sizes: Sizes
+) -> Iterator[Timer]:
+    @cache
+    def timed(architecture: Architecture) -> Timing:
+        executor.submit(0, Candidate({}, {}, architecture))
+        outcome = executor.collect()[1]
+        require(outcome.accuracy, f"{architecture} cannot be trained: {outcome.failure}")
+        finishing = finishing_seconds(architecture, Inference.of(architecture), sizes)
+        return Timing(outcome.accuracy or 0.0, finishing)
+
+    with closing(executor := full_executor(config, 1, dataset)):
+        executor.start(StepTimer(dataset, recipe, batch_size))
+        yield timed

@@ -1,0 +1,242 @@
+"""Measures the machine, and decides what a round trains and how it splits its time."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
+
+from hwnas.api.builder import estimates
+from hwnas.api.builder.machine import Timer, Timing, timer
+from hwnas.api.preparing import Prepared
+from hwnas.architecture import Architecture
+from hwnas.architecture.graph import lower, macs
+from hwnas.config.resolved import Config
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.base import ImageData
+from hwnas.data.dataset import Dataset
+from hwnas.data.foreign import Decoded
+from hwnas.proposers.problem import Problem
+from hwnas.runs.events import Plan
+from hwnas.runs.identity import digest
+from hwnas.search.budget import Stopwatch, seconds_in
+from hwnas.spaces.base import NetworkSpace
+from hwnas.support.cores import cores
+from hwnas.support.errors import HwnasError
+from hwnas.support.wording import duration
+from hwnas.training.cache import Cache
+from hwnas.training.data import fitted_batch_size, steps_an_epoch
+from hwnas.training.full import FullTraining
+from hwnas.training.inheritance import inherited_share
+from hwnas.training.lessons import lesson_seconds
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.recipe import Recipe
+from hwnas.training.teacher import WITHOUT, Teacher
+from hwnas.trials.trial import Choices
+
+TEACHER = "facebook/dinov2-small"
+TEACHER_FROM_S = 150.0  # loading one takes a good part of less
+PREPARING_SHARE, TRIALS_S = 0.4, 15.0
+FEWEST_STEPS = 600  # of the smallest network, with its proxy's
+FEWEST_TUNING_STEPS = 200
+SMALL_BATCH, SMALL_BATCH_BELOW_S = 64, 600.0
+MOST_TIMED = 3
+BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
+WORTH_A_CHANGE, LEAST_INHERITED = 2.5, 0.2  # times the work, and a share of the weights
+FORCED_SHARE, MOST_FORCED = 0.5, 0.9
+WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one with n threads
+
+
+class TooShortError(HwnasError):
+    pass
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """A trained model. `path` is within the run's folder."""
+
+    knobs: Choices
+    architecture: Architecture
+    path: str
+
+
+class Planner:
+    def __init__(
+        self,
+        config: Config,
+        data: ImageData | Decoded,
+        problem: Problem,
+        stopwatch: Stopwatch,
+        allowed: float,
+    ) -> None:
+        self._config, self._data, self._problem = config, data, problem
+        self._stopwatch, self._allowed, self._preparing_until = stopwatch, allowed, allowed
+        self._train: FullTraining = config.build("train")
+        self._starts = [*problem.space.ranked_starts()]
+        by_work = sorted(self._starts, key=self._work)
+        self._smallest = next(filter(self._fits, by_work), problem.feasible_example)
+        self.hurried = False
+
+    @property
+    def _left(self) -> float:
+        return self._allowed - self._stopwatch.seconds
+
+    def require_time(self, model: Architecture | None = None) -> None:
+        """Before anything is prepared, for the plainest recipe. It must do for the run's `model`,
+        or else for the smallest network."""
+        recipe = replace(self._config.recipe()[0], augmentation=Augmentation())
+        with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
+            least = timed(model or self._architecture(self._smallest))
+        what = "a better model" if model else "the smallest model"
+        self._require(least.for_steps(FEWEST_STEPS), what)
+        spare = PREPARING_SHARE * (self._left - least.finishing)
+        self._preparing_until = self._stopwatch.seconds + spare
+
+    def _require(self, seconds: float, what: str, advice: str = "") -> None:
+        if seconds > self._left:
+            enough = 10 * (1 + int(1.15 * (self._stopwatch.seconds + seconds) / 10))
+            raise TooShortError(
+                f"--time={duration(self._allowed)} is too short for {what} on this data and "
+                f"machine. Give it --time={duration(enough)} or more. {advice}".strip()
+            )
+
+    def has_time(self, seconds: float) -> bool:
+        """For preparing."""
+        fits = self._stopwatch.seconds + seconds <= self._preparing_until
+        self.hurried |= not fits
+        return fits
+
+    def teacher(self, cache: Cache, earlier: str | None) -> str | None:
+        """The one that was asked for, or else the `earlier` round's or the usual one, if there is
+        time for it."""
+        dataset, is_named = self._data.dataset, "teacher" in self._config.named
+        name = self._config.values.teacher if is_named else earlier or TEACHER
+        if name is None or not (dataset.resizable and dataset.train.shape.channels in (1, 3)):
+            return name if is_named else None
+        if is_named or self._data.unlabelled:
+            seconds = self._lesson_seconds(name, cache) + TRIALS_S
+            self._require(seconds / MOST_FORCED, f"the teacher {name}", WITHOUT)
+            self._preparing_until += PREPARING_SHARE * seconds + seconds / 2
+            return name
+        if not find_spec("transformers"):
+            print("No teacher: the optional extra 'teacher' would cut the errors on few photos.")
+            return None
+        try:
+            is_worth_loading = earlier or self._left >= TEACHER_FROM_S
+            if is_worth_loading and self.has_time(self._lesson_seconds(name, cache) + TRIALS_S):
+                return name
+            print("No teacher: it would take too much of this time.")
+        except HwnasError as error:
+            print(f"No teacher. {str(error).removesuffix(WITHOUT).strip()}")
+        return None
+
+    def _lesson_seconds(self, name: str, cache: Cache) -> float:
+        teacher, devices = Teacher(name), self._config.recipe()[0].trainer.devices
+        dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
+        return lesson_seconds(dataset, teacher, cache, devices)
+
+    def plan(self, ready: Prepared, proxy: ProxyEvaluator, earlier: Inheritance | None) -> Plan:
+        train, examples = self._batched(ready.dataset), len(ready.dataset.train)
+        batch_size = fitted_batch_size(examples, train.batch_size)
+        full_epochs = train.resolved(ready.recipe, examples, ()).epochs or 0
+        full_steps = full_epochs * steps_an_epoch(examples, train.batch_size)
+        wanted = full_steps if train.epochs else estimates.wanted_examples(examples) / batch_size
+        proxy_steps = proxy.examples_shown / batch_size
+        with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
+            knobs = self._best_in_time(timed, wanted + proxy_steps)
+            if earlier and self._is_worth_keeping(earlier.knobs, knobs, timed):
+                knobs = earlier.knobs
+            timing = timed(architecture := self._architecture(knobs or self._smallest))
+        available = self._left - timing.finishing
+        if train.epochs:
+            self._require(timing.for_steps(full_steps), f"train.epochs={train.epochs}")
+        candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
+        choosers = proxy.dataset.validation.group_count
+        seconds, reason = self._asked_search(available, knobs is None) or estimates.search_share(
+            available, full_steps * timing.step, candidate, choosers
+        )
+        start, now = None, self._stopwatch.seconds
+        if earlier:
+            share = inherited_share(lower(earlier.architecture), lower(architecture))
+            start = earlier.path if share >= LEAST_INHERITED else None
+        return Plan(
+            now, self._config.values.teacher, asdict(ready.chosen), self.hurried,
+            digest(self._train), knobs, start, now + seconds if seconds else None, reason,
+            train.batch_size, *timing,
+        )  # fmt: skip
+
+    def timing(self, ready: Prepared, batch_size: int, finalists: Sequence[Architecture]) -> Timing:
+        """Of them all, one after the other."""
+        with self._timer(ready.dataset, ready.recipe, batch_size) as timed:
+            return Timing(*map(sum, zip(*map(timed, finalists), strict=True)))
+
+    def _batched(self, dataset: Dataset) -> FullTraining:
+        if "train.batch_size" in self._config.named:
+            return self._train
+        train = self._train.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
+        is_short = self._left < SMALL_BATCH_BELOW_S and not train.epochs
+        return replace(train, batch_size=min(train.batch_size, SMALL_BATCH)) if is_short else train
+
+    def _best_in_time(self, timed: Timer, steps: float) -> Choices | None:
+        """The most promising start that there is time to train for so many steps. Each one that is
+        timed corrects the line by which the others are judged."""
+
+        def need(knobs: Choices) -> float:
+            return timed(self._architecture(knobs)).for_steps(steps)
+
+        if (choice := next(filter(self._fits, self._starts), None)) is None:
+            return None
+        for _ in range(MOST_TIMED):
+            if need(choice) <= self._left or choice == self._smallest:
+                break
+            least, most = need(self._smallest), need(choice)
+            if (affordable := max(self._left, BARELY_SLOWER * least)) >= most:
+                break
+            low, high = self._work(self._smallest), self._work(choice)
+            work = low + (high - low) * (affordable - least) / (most - least)
+            choice = next(k for k in self._starts if self._work(k) <= work and self._fits(k))
+        return choice
+
+    def _is_worth_keeping(self, earlier: Choices, fresh: Choices | None, timed: Timer) -> bool:
+        if not (self._problem.space.holds(earlier) and self._fits(earlier)):
+            return False
+        theirs, ours = (self._architecture(knobs or earlier) for knobs in (earlier, fresh))
+        is_large_enough = macs(ours) <= WORTH_A_CHANGE * macs(theirs)
+        return is_large_enough and timed(theirs).for_steps(FEWEST_TUNING_STEPS) <= self._left
+
+    def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
+        values = self._config.values
+        if seconds := seconds_in(values.max_time):
+            self._require(self._left - available + seconds / MOST_FORCED, "a search of max_time")
+            return seconds, "max_time asks for it"
+        reasons = {
+            "max_evaluations asks for it": values.max_evaluations,
+            "max_proposals asks for it": values.max_proposals,
+            "train.top asks for it": self._train.top > 1,
+            "the objective weighs costs": self._problem.objective.cost_names
+            or not self._problem.objective.is_additive,
+            "this space has no known start that fits": lacks_start,
+        }
+        reason = next((reason for reason, holds in reasons.items() if holds), None)
+        is_counted = values.max_evaluations or values.max_proposals
+        share = FORCED_SHARE if is_counted else estimates.MOST_SEARCHED
+        return (share * available, reason) if reason else None
+
+    def _timer(
+        self, dataset: Dataset, recipe: Recipe, batch_size: int
+    ) -> AbstractContextManager[Timer]:
+        lengths = len(dataset.train), len(dataset.validation), len(self._data.test_split)
+        sizes = estimates.Sizes(*lengths, is_taught=dataset.lessons is not None)
+        return timer(self._config, dataset, recipe, batch_size, sizes)
+
+    def _architecture(self, knobs: Choices) -> Architecture:
+        space, task = self._problem.space, self._problem.task
+        assert isinstance(space, NetworkSpace)
+        assert task
+        return space.architecture(knobs, task)
+
+    def _work(self, knobs: Choices) -> float:
+        return estimates.training_work(self._architecture(knobs))
+
+    def _fits(self, knobs: Choices) -> bool:
+        problem = self._problem
+        return problem.is_feasible(knobs) and problem.limits.admit(problem.exact_costs(knobs))

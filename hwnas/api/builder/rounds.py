@@ -1,0 +1,264 @@
+"""Carries out a build. Each call with time to spend is a round: plan, search, train and export."""
+
+import math
+import shutil
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from hwnas.api.builder.earlier import forget_earlier
+from hwnas.api.builder.machine import Timing, full_executor
+from hwnas.api.builder.planning import Inheritance, Planner, TooShortError
+from hwnas.api.builder.request import Request
+from hwnas.api.builder.stints import TimedTraining
+from hwnas.api.exporting import exported
+from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.api.fitting import Searcher, why_nothing_was_found
+from hwnas.api.inspecting import inspection
+from hwnas.api.owned_files import earlier_card, output_folder, replaceable
+from hwnas.api.preparing import Preparation, Prepared
+from hwnas.api.reporting import report
+from hwnas.api.run import EXPORT
+from hwnas.api.setup import Setup, chosen_so_far, network_problem, with_proxy
+from hwnas.api.training import USED, crown, locked
+from hwnas.architecture import Architecture
+from hwnas.data.foreign import as_image_data
+from hwnas.runs.events import Built, Chosen, Plan
+from hwnas.runs.folder import EARLIER, ChangedError, load_history
+from hwnas.runs.identity import digest
+from hwnas.runs.upgrades import EXPORTED_FILES
+from hwnas.runs.winner import FOLDER, Winner
+from hwnas.search.budget import Stopwatch
+from hwnas.search.loop import Loop
+from hwnas.search.racing import require_rungs
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.files import quoted
+from hwnas.support.wording import duration
+from hwnas.tracking.terminal import Terminal
+from hwnas.training.cache import Cache
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.trained import MODEL, TrainedModel
+from hwnas.trials.trial import Trial, cost_text, main_costs, results
+
+DESCRIPTIONS = "descriptions"
+OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
+
+
+class Builder:
+    def __init__(self, request: Request, allowed: float, stopwatch: Stopwatch) -> None:
+        self._request, self._allowed, self._stopwatch = request, allowed, stopwatch
+        self._config, self._folder, self._begun = request.config, request.folder, request.begun
+        config, earlier = self._config, request.earlier
+        self._named_teacher, self._said = config.values.teacher, set[str]()
+        self._searcher, space = Searcher(config, self._folder), config.build("space")
+        target, _ = config.build("target"), config.build("executor")
+        require(space.builds_networks, f"build cannot train members of {type(space).__name__}.")
+        export = output_folder(self._folder / EXPORT)
+        replaceable(export, EXPORTED_FILES, earlier_card(export, "operators"))
+        stopwatch.before = load_history(self._folder).seconds if self._begun else 0.0
+        module = config.build("data")
+        self._data = as_image_data(module, self._begun, earlier.examples if earlier else None)
+        print(inspection(type(module).__name__, self._data.splits), end="\n\n", flush=True)
+        require(len(self._data.test_split), "The data has no test images.")
+        self._problem = network_problem(config, space, target, self._data)
+        self._planner = Planner(config, self._data, self._problem, stopwatch, allowed)
+        cache = config.values.cache_dir or self._folder / DESCRIPTIONS
+        self._descriptions = Cache(cache, config.values.cache_max_mb, lazy=True)
+
+    def run(self) -> None:
+        setup, folder = self._search_setup(), self._folder
+        again = "The same command resumes the build."
+        with ExitStack() as stack:
+            try:
+                loop = stack.enter_context(
+                    self._searcher.opened(setup, self._stopwatch, print, again)
+                )
+            except ChangedError as error:
+                raise HwnasError(
+                    f"{error.change} Undo that to resume it, or choose another --out."
+                    + f" With --from={quoted(folder)}, that starts from this run's model."
+                    * Winner.exists(folder)
+                ) from None
+            if ready := self._resumed(loop) or self._planned(loop, setup):
+                self._carry_out(loop, setup, ready)
+            loop.stopped = loop.stopped or "the build went on to its full training"
+            self._deliver(loop)
+        shutil.rmtree(folder / DESCRIPTIONS, ignore_errors=True)
+        used = duration(loop.history.seconds)
+        print(f"Wrote {report(folder)}. The run has used {used} of {duration(self._allowed)}.")
+
+    def _search_setup(self) -> Setup[ProxyEvaluator]:
+        """A run's search keeps the teacher that it began with."""
+        config, begun = self._config, self._begun
+        if begun:
+            config.settle("teacher", begun.settings.get("teacher"))
+        else:
+            self._planner.require_time()
+            config.settle("teacher", self._planner.teacher(self._descriptions, None))
+        preparation = self._preparation(chosen_so_far(config, begun), config.values.teacher)
+        setup = with_proxy(config, self._problem, preparation, self._searcher.rungs)
+        require_rungs(self._searcher.stopper, setup.evaluator)
+        if not begun:
+            forget_earlier(self._folder)
+            if earlier := self._request.earlier:
+                earlier.keep_in(self._folder)
+        return setup
+
+    def _preparation(self, chosen: Chosen, teacher: str | None) -> Preparation:
+        self._config.settle("teacher", teacher)
+        has_time, descriptions = self._planner.has_time, self._descriptions
+        return Preparation(self._config, self._data, chosen, self._say, has_time, descriptions)
+
+    def _say(self, message: str) -> None:
+        """The search and the training are prepared alike, and need not both say how."""
+        if message not in self._said:
+            self._said.add(message)
+            print(message, flush=True)
+
+    def _resumed(self, loop: Loop) -> Prepared | None:
+        if not (unfinished := loop.history.open_round):
+            return None
+        plan = unfinished.plan
+        is_named = "teacher" in self._config.named
+        require(
+            plan.recipe == digest(self._config.build("train"))
+            and (not is_named or self._named_teacher == plan.teacher),
+            f"The training in {self._folder} began with another teacher or other train keys. "
+            "Let it finish with those, or choose another --out.",
+        )
+        print(f"Resuming at {duration(loop.history.seconds)}.")
+        return self._preparation(plan.chosen, plan.teacher).for_training()
+
+    def _planned(self, loop: Loop, setup: Setup[ProxyEvaluator]) -> Prepared | None:
+        """None where the run is built, and has no time for another round."""
+        rounds, chosen, teacher = loop.history.rounds, setup.chosen, self._config.values.teacher
+        earlier = self._inheritance(loop)
+        for last in rounds[-1:]:
+            if last.built and self._allowed <= last.built.allowed:
+                print("The run has used its time, so nothing is trained. More --time improves it.")
+                return None
+            chosen, teacher = last.plan.chosen, last.plan.teacher
+            chosen = replace(chosen, augmentation={}) if last.plan.hurried else chosen
+        try:
+            if self._begun:
+                self._planner.require_time(earlier.architecture if earlier and rounds else None)
+                self._config.settle("teacher", self._named_teacher)
+                teacher = self._planner.teacher(self._descriptions, teacher)
+            ready = self._preparation(chosen, teacher).for_training()
+            plan = self._planner.plan(ready, setup.evaluator, earlier)
+        except TooShortError as error:
+            if not rounds:
+                raise
+            print(f"{error} The model stays as it is.")
+            return None
+        loop.record(plan, durable=True)
+        self._show(plan)
+        return ready
+
+    def _inheritance(self, loop: Loop) -> Inheritance | None:
+        if Winner.exists(self._folder):
+            winner = Winner.read(self._folder)
+            knobs, path = loop.trials[winner.trial].knobs, f"{FOLDER}/{winner.folder}/{MODEL}"
+        elif earlier := self._request.earlier:
+            knobs, path = earlier.knobs, f"{EARLIER}/{MODEL}"
+        else:
+            return None
+        architecture = TrainedModel.load(self._folder / path).network.architecture
+        return Inheritance(knobs, architecture, path)
+
+    def _show(self, plan: Plan) -> None:
+        target, until = self._problem.target, plan.search_until or plan.seconds
+        assert target is not None
+        runtime = "the C library" if target.back_end().runtime == "c" else "TFLite Micro"
+        training = self._allowed - until - plan.finishing_seconds
+        search = duration(until - plan.seconds) if plan.search_until else "none"
+        inherited = ", from the earlier weights" * bool(plan.start)
+        lines = [
+            f"The plan, for {runtime} on the {target.board_name or type(target).__name__}:",
+            f"  So far  {duration(plan.seconds)} of {duration(self._allowed)}",
+            f"  Search  {search}: {plan.reason}",
+            f"  Train   {duration(training)}{inherited}",
+            f"  Export  {duration(plan.finishing_seconds)}",
+        ]
+        unused = sorted(key for key in self._config.named if key.startswith(OF_THE_SEARCH))
+        if unused and not plan.search_until:
+            lines.append(f"Without a search, these do nothing: {', '.join(unused)}.")
+        print("", *lines, sep="\n", flush=True)
+
+    def _carry_out(self, loop: Loop, setup: Setup[ProxyEvaluator], ready: Prepared) -> None:
+        current = loop.history.rounds[-1]
+        plan = current.plan
+        training = TimedTraining(self._config, ready, loop, self._stopwatch, self._allowed)
+        if not current.stints:
+            prior = self._search(loop, setup, plan)
+            trials = self._finalists(loop, prior, len(setup.evaluator.dataset.validation))
+            timing = Timing(plan.step_seconds, plan.finishing_seconds)
+            if trials != [prior]:
+                timing = self._planner.timing(
+                    ready, plan.batch_size, [*map(architecture_of, trials)]
+                )
+            training.begin(trials, timing)
+        for trial in (loop.trials[number] for number in current.stints[0].trials):
+            costs = cost_text({name: trial.costs[name] for name in main_costs(trial.costs)})
+            print(f"\nTraining trial {trial.number} ({costs}):\n  {trial.description}", flush=True)
+        with locked(self._folder):
+            new, evaluator = training.run(self._folder)
+            winner = crown(new, self._finished(), evaluator, self._data, newest_wins_ties=True)
+        if winner.folder not in {one.folder for one in new}:
+            print("The new model does worse on validation, so the earlier one stays.")
+
+    def _search(self, loop: Loop, setup: Setup[ProxyEvaluator], plan: Plan) -> Trial | None:
+        """Gives the trial of the choice without a search, which is scored like any other."""
+        prior = next((trial for trial in loop.trials if trial.knobs == plan.knobs), None)
+        if plan.knobs and not prior:
+            prior = loop.offer(plan.knobs, probability=1.0)
+        if plan.search_until:
+            loop.budget = replace(self._searcher.budget, max_time=plan.search_until)
+            executor, terminal = (
+                self._config.build("executor"),
+                Terminal(loop.budget, self._stopwatch),
+            )
+        elif prior and prior.status == "pending":
+            loop.budget = replace(loop.budget, max_proposals=len(loop.trials))
+            executor, terminal = full_executor(self._config, 1, setup.evaluator.dataset), None
+        else:
+            return prior
+        with closing(executor):
+            executor.start(setup.evaluator)
+            if terminal:
+                print(*setup.evaluator.notes, sep="\n")
+                loop.watch(terminal)
+            self._searcher.run(loop, executor)
+        if terminal:
+            terminal.close(loop.summary())
+        else:
+            loop.stopped = f"there was no search: {plan.reason}"
+        return prior
+
+    def _finalists(self, loop: Loop, prior: Trial | None, examples: int) -> list[Trial]:
+        """A short training on few examples is a noisy judge, so the choice without a search gives
+        way only to a lead of more than one standard error."""
+        if prior and not loop.history.rounds[-1].plan.search_until:
+            return [prior]
+        ranked = results(loop.trials)
+        if prior and prior.reward is not None:
+            score = min(max(prior.accuracy or 0.0, 0), 1)
+            enough = prior.reward + math.sqrt(score * (1 - score) / examples)
+            ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
+        distinct: dict[Architecture, Trial] = {}
+        for trial in ranked or filter(None, [prior]):
+            distinct.setdefault(architecture_of(trial).topology, trial)
+        require(distinct, why_nothing_was_found(loop))
+        return [*distinct.values()][: self._config.build("train").top]
+
+    def _finished(self) -> FinishedRun:
+        objects = [pair for pair in self._request.objects if pair[0].startswith(USED)]
+        return FinishedRun(self._folder, objects, USED, self._data)
+
+    def _deliver(self, loop: Loop) -> None:
+        name = earlier_card(self._folder / EXPORT, "operators").get("name")
+        print("", export := exported(self._finished(), name=name), sep="\n")
+        card = export.card
+        scores = {key: card[key] for key in ("architecture", "accuracy_int8", "accuracy_float")}
+        loop.deliver(scores | card["costs"])
+        if loop.history.open_round:
+            loop.record(Built(self._stopwatch.seconds, self._allowed), durable=True)

@@ -1,0 +1,114 @@
+"""A full training that ends on time: it runs in stints, and each corrects the schedule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hwnas.api.builder import estimates
+from hwnas.api.builder.estimates import Bounds
+from hwnas.api.builder.machine import Timing, full_executor
+from hwnas.api.finished_run import architecture_of
+from hwnas.api.preparing import Prepared
+from hwnas.api.training import finalists_among, training_on
+from hwnas.config.resolved import Config
+from hwnas.executors import Executor
+from hwnas.runs.events import Stint
+from hwnas.runs.identity import digest
+from hwnas.runs.winner import FOLDER, Finalist
+from hwnas.search.budget import Stopwatch
+from hwnas.search.loop import Loop
+from hwnas.support.wording import duration
+from hwnas.training.classifier import Classifier
+from hwnas.training.data import steps_an_epoch
+from hwnas.training.full import FullEvaluator, FullTraining
+from hwnas.trials.trial import Candidate, Trial
+
+
+class TimedTraining:
+    """Of the journal's open round. Each stint is in the journal before it runs, so one that is
+    resumed has the schedule that it had."""
+
+    def __init__(
+        self, config: Config, ready: Prepared, loop: Loop, stopwatch: Stopwatch, allowed: float
+    ) -> None:
+        self._config, self._ready, self._loop = config, ready, loop
+        self._stopwatch, self._allowed = stopwatch, allowed
+        self._round, self._train = loop.history.rounds[-1], config.build("train")
+        self._pass_steps = steps_an_epoch(len(ready.dataset.train), self._round.plan.batch_size)
+        self._is_resumed = bool(self._round.stints)
+
+    def begin(self, trials: Sequence[Trial], timing: Timing) -> None:
+        now, fixed = self._stopwatch.seconds, self._train.epochs
+        steps = (self._allowed - now - timing.finishing) / timing.step
+        each = (
+            self._pass_steps if fixed else estimates.steps_between_pauses(steps, self._pass_steps)
+        )
+        numbers = [trial.number for trial in trials]
+        first = Stint(now, numbers, 0, 0, 0, each, each * timing.step, timing.finishing)
+        self._loop.record(estimates.scheduled(first, self._allowed, self._bounds), durable=True)
+
+    def run(self, folder: Path) -> tuple[list[Finalist], FullEvaluator]:
+        stints, evaluator = self._round.stints, self._evaluator(folder)
+        trials = [self._loop.trials[number] for number in stints[0].trials]
+        going = [trial for trial in trials if not evaluator.scores(architecture_of(trial))]
+        executor = full_executor(self._config, len(trials), evaluator.dataset)
+        with training_on(executor, evaluator):
+            while going := self._run_stint(stints[-1], going, executor):
+                stint = estimates.next_stint(
+                    stints, self._stopwatch.seconds, self._allowed, self._bounds
+                )
+                self._loop.record(stint, durable=True)
+                self._show(stint)
+        epochs = self._passes(stints[-1])
+        return [
+            replace(one, epochs=epochs) for one in finalists_among(trials, evaluator)
+        ], evaluator
+
+    @property
+    def _bounds(self) -> Bounds:
+        """A user's own schedule may keep its first length in the checkpoint."""
+        if fixed := self._train.epochs:
+            return Bounds(fixed, fixed)
+        own = type(self._ready.recipe.model).configure_optimizers
+        stints = self._round.stints
+        is_free = own is Classifier.configure_optimizers or not stints
+        return Bounds() if is_free else Bounds(most=stints[0].epochs)
+
+    def _passes(self, stint: Stint) -> int:
+        return max(1, round(stint.epochs * stint.epoch_steps / self._pass_steps))
+
+    def _evaluator(self, folder: Path) -> FullEvaluator:
+        ready, plan, first = self._ready, self._round.plan, self._round.stints[0]
+        train: FullTraining = replace(
+            self._train, epochs=self._passes(first), batch_size=plan.batch_size
+        )
+        return FullEvaluator(
+            ready.dataset, train, ready.recipe, folder / FOLDER, {"train.batch_size"},
+            teacher=ready.teacher.credit if ready.teacher else None,
+            paced=digest(plan.seconds, first),
+            start=folder / plan.start if plan.start else None,
+        )  # fmt: skip
+
+    def _run_stint(self, stint: Stint, trials: Sequence[Trial], executor: Executor) -> list[Trial]:
+        """Gives those that go on."""
+        schedule = {"max_epochs": stint.epochs, "limit_train_batches": stint.epoch_steps}
+        schedule["tuning_epochs"] = estimates.tuning_epochs(stint)
+        pause = None if stint.is_last else stint.end
+        for trial in trials:
+            knobs = {"trial": trial.number, **schedule}
+            executor.submit(trial.number, Candidate(knobs, trial.costs, trial.architecture, pause))
+        outcomes = dict(executor.collect() for _ in trials)
+        for number, outcome in outcomes.items():
+            if outcome.failure:
+                print(f"  Trial {number} failed: {outcome.failure}")
+        if self._is_resumed:  # so that an interruption costs the training nothing
+            planned = (stint.end - stint.begin) * stint.epoch_seconds
+            self._stopwatch.set_to(stint.seconds + planned)
+            self._is_resumed = False
+        ended = {n for n, one in outcomes.items() if one.failure or one.accuracy is not None}
+        return [trial for trial in trials if trial.number not in ended]
+
+    def _show(self, stint: Stint) -> None:
+        done, steps = (epochs * stint.epoch_steps for epochs in (stint.begin, stint.epochs))
+        left = (stint.epochs - stint.begin) * stint.epoch_seconds + stint.finishing_seconds
+        print(f"  step {done:,} of {steps:,}, {duration(left)} left", flush=True)

@@ -1,0 +1,91 @@
+"""From a config to the problem that a search solves, and what evaluates its candidates."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from hwnas.api.preparing import Preparation
+from hwnas.config.resolved import Config
+from hwnas.data.base import ImageData
+from hwnas.data.foreign import Decoded, as_image_data
+from hwnas.data.remembered import Remembered
+from hwnas.proposers.problem import NothingFitsError, Problem
+from hwnas.runs.events import Chosen, Header
+from hwnas.spaces.base import NetworkSpace
+from hwnas.support.errors import require
+from hwnas.targets import Target
+from hwnas.training.cache import Cache
+from hwnas.training.proxy import ProxyEvaluator
+from hwnas.trials.evaluator import Evaluator
+
+E = TypeVar("E", bound=Evaluator, covariant=True)
+
+
+class Setup(NamedTuple, Generic[E]):
+    """`training` has the parts that decide the results, and `data` is a digest of the images."""
+
+    problem: Problem
+    evaluator: E
+    training: Mapping[str, object]
+    data: str
+    chosen: Chosen
+
+
+def build_problem(
+    config: Config,
+    say: Callable[[str], None],
+    begun: Header | None = None,
+    rungs: Path | None = None,
+    earlier: Remembered | None = None,
+) -> Setup[Evaluator]:
+    """With `rungs` its evaluator can pause, and keeps its checkpoints in that folder unless there
+    is a cache."""
+    values, space, objective = config.values, config.build("space"), config.build("objective")
+    if lookup := space.lookup(rungs is not None):
+        return Setup(Problem(space, objective, values.limits), lookup, {}, "", Chosen())
+    require(
+        space.builds_networks,
+        f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
+        "your own training function.",
+    )
+    target, chosen = config.build("target"), chosen_so_far(config, begun)
+    data = as_image_data(config.build("data"), begun, earlier)
+    preparation = Preparation(config, data, chosen, say)
+    for note in data.dataset.notes:
+        say(note)
+    setup = with_proxy(config, network_problem(config, space, target, data), preparation, rungs)
+    for note in setup.evaluator.notes:
+        say(note)
+    return setup
+
+
+def chosen_so_far(config: Config, begun: Header | None) -> Chosen:
+    return replace(begun.chosen if begun else Chosen(), hold_out=config.build("proxy").hold_out)
+
+
+def network_problem(
+    config: Config, space: NetworkSpace, target: Target, data: ImageData | Decoded
+) -> Problem:
+    task, objective = data.dataset.task, config.build("objective")
+    space = space.for_task(task, data.dataset.resizable)
+    try:
+        return Problem(space, objective, config.values.limits, target, task)
+    except NothingFitsError as error:
+        # Photos that were stored as floats are never resized, which is the likelier cause.
+        if advice := [finding.text for finding in data.findings if finding.kind == "values"]:
+            raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None
+        raise
+
+
+def with_proxy(
+    config: Config, problem: Problem, preparation: Preparation, rungs: Path | None
+) -> Setup[ProxyEvaluator]:
+    ready, proxy, checkpoints = preparation.for_search(), config.build("proxy"), None
+    if rungs:
+        checkpoints = preparation.cache or Cache(rungs, config.values.cache_max_mb, lazy=True)
+    evaluator = ProxyEvaluator(
+        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former, checkpoints
+    )
+    chosen, parts = replace(ready.chosen, score=evaluator.score), {**ready.parts, "proxy": proxy}
+    return Setup(problem, evaluator, parts, evaluator.data_digest, chosen)

@@ -1,0 +1,101 @@
+"""Starts a network from a trained model's weights, as far as their shapes agree."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor, nn
+
+from hwnas.architecture.graph import Graph
+from hwnas.data.dataset import Dataset
+from hwnas.networks.network import Convolution, Network
+from hwnas.training.trained import TrainedModel
+
+SAMPLE = 256
+# Under batch norm a filter's size changes nothing but how fast it learns. This is about where a
+# training leaves it.
+FILTER_SIZE = 0.1
+ALIVE = 1e-6
+
+
+def shared_layers(earlier: Graph, graph: Graph) -> Iterator[tuple[int, int]]:
+    """The places in each of the operations that match, block by block up to the first block of
+    another kind. The head matches if all blocks do."""
+    blocks = (
+        [[*places] for _, places in groupby(range(len(ops)), key=lambda i: ops[i].block)]
+        for ops in (earlier, graph)
+    )
+    if earlier[0].input_shape.channels != graph[0].input_shape.channels:
+        return
+    for theirs, ours in zip(*blocks, strict=False):
+        # A block's last operations, its shortcut, come and go with its width.
+        pairs = [*zip(theirs, ours, strict=False)]
+        alike = [
+            (i, j) for i, j in pairs
+            if (earlier[i].kind, earlier[i].kernel) == (graph[j].kind, graph[j].kernel)
+        ]  # fmt: skip
+        if alike[:2] != pairs[:2] or (len(theirs) == 1) != (len(ours) == 1):
+            return
+        yield from alike
+
+
+def inherited_share(earlier: Graph, graph: Graph) -> float:
+    """Of the convolutions' weights."""
+
+    def overlap(i: int, j: int) -> float:
+        theirs, ours = earlier[i], graph[j]
+        outputs = min(1, theirs.shape.channels / ours.shape.channels)
+        inputs = min(1, theirs.input_shape.channels / ours.input_shape.channels)
+        return ours.weights * outputs * (inputs if ours.kind == "conv" else 1)
+
+    shared = [overlap(i, j) for i, j in shared_layers(earlier, graph) if j < len(graph) - 1]
+    return sum(shared) / sum(op.weights for op in graph[:-1])
+
+
+@torch.no_grad()
+def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
+    """Of a layer with another width, the first channels are shared. A stored model has its batch
+    norm folded, so that is given the mean and spread that each channel has on this data."""
+    outputs = _output_statistics(model, dataset)
+    for earlier, place in shared_layers(model.network.graph, network.graph):
+        theirs, ours = model.network.layers[earlier], network.layers[place]
+        if isinstance(theirs, Convolution) and isinstance(ours, Convolution):
+            _inherit_filters(ours, theirs.conv.weight, *outputs[earlier])
+        elif isinstance(theirs, nn.Linear) and isinstance(ours, nn.Linear):
+            _inherit_classes(ours, theirs, dataset.class_names, model.classes)
+
+
+def _output_statistics(model: TrainedModel, dataset: Dataset) -> dict[int, tuple[Tensor, Tensor]]:
+    """Each convolution's spread and mean by channel, before its ReLU."""
+    sample = dataset.train.divide(SAMPLE, 0, "inheritance")[0].resized(model.input_shape)
+    found: dict[int, tuple[Tensor, Tensor]] = {}
+    hooks = [
+        layer.register_forward_hook(
+            lambda _, __, out, index=index: found.update({index: torch.std_mean(out, (0, 2, 3))})
+        )
+        for index, layer in enumerate(model.network.layers)
+        if isinstance(layer, Convolution)
+    ]
+    model.float_logits(torch.from_numpy(sample.images()).permute(0, 3, 1, 2))
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
+def _inherit_filters(layer: Convolution, weight: Tensor, spread: Tensor, mean: Tensor) -> None:
+    assert layer.norm is not None
+    outputs, inputs = map(min, weight.shape[:2], layer.conv.weight.shape[:2])
+    sizes = weight.square().mean((1, 2, 3), keepdim=True).sqrt()
+    alive = (spread[:outputs] > ALIVE).nonzero()[:, 0]  # the others may as well start afresh
+    layer.conv.weight[alive, :inputs] = (FILTER_SIZE * weight / sizes)[alive, :inputs]
+    layer.norm.weight[alive], layer.norm.bias[alive] = spread[alive], mean[alive]
+
+
+def _inherit_classes(
+    layer: nn.Linear, earlier: nn.Linear, classes: Sequence[str], known: Sequence[str]
+) -> None:
+    inputs = min(layer.in_features, earlier.in_features)
+    for row, name in enumerate(classes):
+        if name in known:
+            layer.weight[row, :inputs] = earlier.weight[known.index(name), :inputs]
+            layer.bias[row] = earlier.bias[known.index(name)]

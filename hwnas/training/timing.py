@@ -1,0 +1,83 @@
+"""How long this machine takes to train a network, and to turn it into a verified export."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, LightningModule, Trainer
+
+from hwnas.architecture import Architecture
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.program import program_of
+from hwnas.backends.reference import run_program
+from hwnas.data.dataset import Dataset
+from hwnas.training.data import Proxy
+from hwnas.training.full import RANGE_BATCH_SIZE
+from hwnas.training.recipe import Recipe, RecipeEvaluator, new_network
+from hwnas.training.trained import BATCH_ELEMENTS
+from hwnas.training.trainers import isolated
+from hwnas.trials.trial import Candidate, Outcome
+
+UNTIMED_STEPS, FEWEST_STEPS, MOST_STEPS, ENOUGH_S = 2, 5, 16, 0.4
+SAMPLE = Proxy(fraction=1.0, max_images=2048, max_validation=1)
+
+
+class StepTimer(RecipeEvaluator):
+    """Its score is the seconds of one training step, wherever the executor runs it."""
+
+    def __init__(self, dataset: Dataset, recipe: Recipe, batch_size: int) -> None:
+        self._dataset, self._batch_size = SAMPLE.subset(dataset), batch_size
+        self.recipe = recipe.changed({}, {"max_steps": MOST_STEPS, "callbacks": None})
+
+    def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
+        architecture, laps = candidate.architecture, _Laps()
+        assert architecture is not None
+        dataset = self._dataset.resized(architecture.task.input_shape)
+        with isolated(0, threads):
+            data = self.recipe.data(dataset, self._batch_size, 0)
+            self.recipe.fit(new_network(architecture), data, watchers=[laps])
+        return Outcome(statistics.median(laps.seconds[UNTIMED_STEPS:] or laps.seconds))
+
+
+class _Laps(Callback):
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.seconds, self._last = list[float](), time.monotonic()
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *batch: Any) -> None:
+        if outputs:
+            float(outputs["loss"])  # waits for a GPU
+        now = time.monotonic()
+        self.seconds, self._last = [*self.seconds, now - self._last], now
+        timed = self.seconds[UNTIMED_STEPS:]
+        trainer.should_stop |= len(timed) >= FEWEST_STEPS and sum(timed) >= ENOUGH_S
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Seconds an example, in floats and in the integer model."""
+
+    in_float: float
+    in_integers: float
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> "Inference":
+        with torch.random.fork_rng(devices=[]):
+            network = new_network(architecture).folded()
+        shape, program = architecture.task.input_shape, program_of(untrained(network.graph))
+        images = torch.zeros(RANGE_BATCH_SIZE, *shape).permute(0, 3, 1, 2)
+        inputs = np.zeros((min(max(1, BATCH_ELEMENTS // shape.elements), 64), *shape), np.int8)
+        with torch.no_grad():
+            in_float = _seconds(lambda: network(images)) / len(images)
+        return cls(in_float, _seconds(lambda: run_program(program, inputs)) / len(inputs))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    ends = [time.monotonic()]
+    for _ in range(5):
+        work()
+        ends.append(time.monotonic())
+    return float(np.median(np.diff(ends)))
