@@ -42,7 +42,7 @@ proxy:
   fraction: 1.0
   max_images: 4000
   max_validation: 3000
-  min_steps: 200
+  min_steps: 120
   score: auto
   hold_out: true
 # A short trial keeps those that do this data no harm.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import optuna
-from common import half_width, print_table, resumable_map, shared_table
+from common import data_file, half_width, print_table, resumable_map
 from record_curves import DATA, EPOCHS, curves_file
 
 from hwnas import Gate, Search
@@ -37,8 +37,8 @@ PRUNERS = {
     "Hyperband": lambda course: optuna.pruners.HyperbandPruner(course.pauses[0], course.length),
 }
 JUDGED = ("Race 0.1", "Race 0.2", "Halving", "Median", "Hyperband")
-OURS = "Guided, Race 0.1"
-SEARCHERS = ("Random, Halving", "TPE, Hyperband", "Guided, none", "Random, Race 0.1", OURS)
+OURS, UNSCOUTED = "Guided, Race 0.1", "Guided without scouting, Race 0.1"
+SEARCHERS = ("Random, Halving", "TPE, Hyperband", "Guided, none", UNSCOUTED, OURS)
 
 
 class Curves:
@@ -46,7 +46,11 @@ class Curves:
 
     def __init__(self, name: str) -> None:
         is_recorded = name in DATA
-        self.table = Table(str(curves_file(name))) if is_recorded else shared_table(name)
+        self.table = (
+            Table(str(curves_file(name)), epochs=EPOCHS)
+            if is_recorded
+            else Table(str(data_file(f"tables/{name}.csv")), epochs=200)
+        )
         self.lookup, self.rows = self.table.lookup(rungs=True), list(self.table.leaves())
         # NAS-Bench-201's 12 epochs are a training of their own, and the 200 begin again.
         pauses = self.lookup.course.pauses
@@ -83,7 +87,9 @@ class InTurn(Proposer):
 def with_hwnas(curves: Curves, proposer: str, stopper: str, seed: int, tau=None) -> Iterator:
     search = Search(
         curves.table,
-        proposer=Guided() if proposer == "Guided" else InTurn(curves.shuffled(seed)),
+        proposer=InTurn(curves.shuffled(seed))
+        if proposer == "Random"
+        else Guided(scouting=None if proposer == "Guided" else 0),
         filter=NoFilter(),
         gate=Gate() if tau is None else Gate(tau),
         stopper=STOPPERS[stopper](),

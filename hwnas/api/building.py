@@ -9,7 +9,7 @@ from hwnas.runs.folder import Location
 from hwnas.search.budget import Stopwatch, seconds_in
 from hwnas.support.environment import SPIN_SETTINGS
 from hwnas.support.errors import require
-from hwnas.support.process import library_call, settings_kept
+from hwnas.support.process import library_call, older_objects_frozen, settings_kept
 
 if TYPE_CHECKING:
     from lightning import LightningDataModule
@@ -51,7 +51,7 @@ def build(
     with settings_kept(SPIN_SETTINGS):  # loading torch takes seconds, which count too
         from hwnas.api.builder.request import Request
         from hwnas.api.builder.rounds import Builder
-    with library_call():
+    with library_call(), older_objects_frozen():
         request = Request(data, board, out, overrides, from_run)
         Builder(request, float(allowed or 0), stopwatch).run()
     return Run(request.folder)

@@ -1,5 +1,6 @@
 """`hwnas build`."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def main(arguments: Sequence[str]) -> None:
         help="Start from this run's model, after new data or for another board.",
     )
     options, overrides = parser.parse_run_and_keys(arguments, "the data")
+    gc.freeze()  # so that build leaves it so, and the process ends without a long collection
     run = quoted(build(overrides=overrides, **vars(options)).folder)
     print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")
     print("  Improve it:  the same command, with more --time")

@@ -22,7 +22,7 @@ class RankWarp:
     def __init__(self, values: Array) -> None:
         scores = special.ndtri(stats.rankdata(values) / (len(values) + 1))
         knots, first = np.unique(values, return_index=True)
-        scores = scores[first]
+        scores, self.extent = scores[first], (float(knots[0]), float(knots[-1]))
         middle = len(knots) // 2
         fallback = max(abs(knots[0]), 1.0) * 0.01  # all values are equal: any slope is a guess
         low, high = (

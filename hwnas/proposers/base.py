@@ -14,11 +14,18 @@ from hwnas.trials.trial import Choices, Trial
 
 @dataclass(frozen=True)
 class View:
-    """What a proposer may read. `bounds` gives None during the warm-up and with no filter."""
+    """What a proposer may read. `bounds` gives None during the warm-up and with no filter.
+
+    Attributes:
+        rung_cost: Of a candidate's first rung in whole evaluations, or 0 where there is none.
+        suits_scouting: The search has room for many first rungs, and need not record all curves.
+    """
 
     problem: Problem
     bounds: Callable[[Sequence[Choices]], Sequence[Bound] | None]
     seed: int
+    rung_cost: float = 0.0
+    suits_scouting: bool = False
 
 
 class Proposer(Part, ABC):
@@ -60,6 +67,11 @@ class Proposer(Part, ABC):
     @abstractmethod
     def ask(self, rng: np.random.Generator) -> Choices | None:
         """The next proposal, or None when nothing is left."""
+
+    def scouts(self, knobs: Choices) -> bool:
+        """True to train the proposal just made only to its first rung. It ends as `scouted`, and
+        may be proposed again."""
+        return False
 
     def note(self, knobs: Choices) -> None:
         """Hears of each proposal as it is made."""

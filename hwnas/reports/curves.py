@@ -13,7 +13,7 @@ from hwnas.trials.trial import Trial
 def best_so_far(trials: Sequence[Trial], course: Course = UNBROKEN) -> Array:
     """The best reward of a complete architecture after each evaluation's worth of training. NaN
     before the first."""
-    begun = [t for t in trials if t.status in ("evaluated", "failed", "stopped")]
+    begun = [t for t in trials if t.status in ("evaluated", "failed", "stopped", "scouted")]
     rewards = np.array([None, *(t.reward if t.complete else None for t in begun)], dtype=np.float64)
     spent = np.cumsum([0, *map(course.spent_on, begun)]).round(6)
     wholes = np.arange(np.ceil(spent[-1])) + 1

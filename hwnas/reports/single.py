@@ -178,7 +178,7 @@ def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
     """Each rung has its place on the axis, and the end comes after them."""
     steps = sorted({step for trial in trials for step in trial.curve})
     unnamed = {"stopped early": COLOURS[6], "audited": COLOURS[3], "trained to the end": COLOURS[0]}
-    unnamed |= {"failed": COLOURS[1], "unfinished": GREY}
+    unnamed |= {"failed": COLOURS[1], "unfinished": COLOURS[4], "scouted": GREY}
     colours = dict(unnamed)
     for trial in sorted(trials, key=lambda trial: trial.status == "stopped"):
         points = {steps.index(step): score for step, score in trial.curve.items()}
@@ -208,7 +208,7 @@ def _outcome(trial: Trial) -> str:
 def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
     names = (
         "evaluated", "failed", "pruned", "audited", "from the cache", "over a limit",
-        "stopped early",
+        "stopped early", "scouted",
     )  # fmt: skip
     outcomes = np.array([_outcome(trial) for trial in trials])
     steps = np.unique(np.linspace(0, len(trials), 400).astype(int))

@@ -53,6 +53,7 @@ class Header:
     choices: Mapping[str, Any] = field(default_factory=dict)  # the fields of `chosen`
     rungs: Mapping[str, Any] = field(default_factory=dict)  # the fields of `course`
     stop_audit_rate: float = 0.0
+    suits_scouting: bool = False  # as its first budget had it
 
     @property
     def course(self) -> Course:
@@ -93,6 +94,7 @@ class Proposal:
     audited: bool
     fed: Sequence[int]  # the results that the filter and the proposer got just before it
     features: Sequence[tuple[int, float]]  # its encoding's entries that are not zero
+    scout: bool = False  # it ends at its first rung
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,8 @@ class Plan:
         hurried: Some of those were left untried, for lack of time.
         recipe: A digest of the `train` keys.
         knobs: The choice without a search, where the space has one.
-        start: The model that its weights start from, as a path in the run's folder.
+        start: The model that its weights start from, as a path in the run's folder. Those
+            count as `inherited_epochs` of training.
         search_until: None where it does not search. `reason` says why, or why it does.
         step_seconds: A training step of that choice, at `batch_size`.
         finishing_seconds: From the end of the training to the end of the round.
@@ -165,6 +168,7 @@ class Plan:
     recipe: str
     knobs: Mapping[str, str | int | float | bool] | None
     start: str | None
+    inherited_epochs: float
     search_until: float | None
     reason: str
     batch_size: int
@@ -219,7 +223,7 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def format_for(event: Event) -> int:
-    if isinstance(event, Plan | Stint | Built):
+    if isinstance(event, Plan | Stint | Built) or (isinstance(event, Proposal) and event.scout):
         return 4
     return 3 if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
 

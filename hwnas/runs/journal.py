@@ -87,7 +87,7 @@ class History:
             case Ruling() if event.number in self.unruled and self._unfed >= {*event.fed}:
                 self._unfed.difference_update(event.fed)
                 self.decisions.append((self.unruled.pop(event.number), event))
-                _add_ruling(self.trials[event.number], event)
+                _add_ruling(self.trials[event.number], event, self.proposals[event.number].scout)
             case Clock():
                 self.seconds = event.seconds
             case Plan() if not self.open_round:
@@ -112,11 +112,11 @@ def _add_rung(trial: Trial, rung: Rung) -> None:
     trial.cached = rung.cached and not trial.trained
 
 
-def _add_ruling(trial: Trial, ruling: Ruling) -> None:
+def _add_ruling(trial: Trial, ruling: Ruling, is_scout: bool) -> None:
     trial.stop_tau = ruling.tau if trial.stop_tau is None else trial.stop_tau
     trial.stop_audited |= ruling.audited
     if ruling.stop:
-        trial.status = "stopped"
+        trial.status = "scouted" if is_scout else "stopped"
         trial.estimate, trial.estimated_reward = ruling.estimate, ruling.estimated_reward
 
 

@@ -71,6 +71,7 @@ class Summary:
     stopped_early: int = 0
     training_cost: float | None = None
     good_stopped: LostShare | None = None
+    scouted: int = 0
 
     def about(self, header: Header, folder: Path | None) -> Self:
         vars(self).update(_header=header, _folder=folder)
@@ -193,6 +194,7 @@ class Tally:
             stopped_early=counts["stopped"],
             training_cost=round(self.spent, 6) if self._course.length else None,
             good_stopped=good_stopped,
+            scouted=counts["scouted"],
         )
 
 
@@ -217,7 +219,7 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
     coverage_target = header and header.coverage_target
     score = header.chosen.score if header else "accuracy"
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
-    counts |= {"stopped early": summary.stopped_early}
+    counts |= {"stopped early": summary.stopped_early, "scouted": summary.scouted}
     counts |= {"over a limit": summary.infeasible, "failed": summary.failed}
     outcomes = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     rows = [("Proposals", f"{summary.proposed}: {outcomes}" if outcomes else "0")]
@@ -237,7 +239,7 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         aim = f"; the target is {coverage_target:g}" if coverage_target else ""
         rows.append(("Coverage", f"{summary.coverage:.3f} on trained candidates {scope}{aim}"))
     if summary.training_cost is not None:
-        begun = counted(summary.evaluated + summary.failed + summary.stopped_early, "candidate")
+        begun = counted(summary.proposed - summary.pruned - summary.infeasible, "trial")
         rows.append(("Stopping", f"{begun} cost {summary.training_cost:.1f} whole trainings"))
     if summary.good_stopped:
         rows.append(("Good stopped", _in_words(summary.good_stopped)))

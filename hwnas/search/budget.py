@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.trials.course import Course
 from hwnas.trials.trial import Trial
 
 MAX_FAILURES = 8
+FEWEST_FOR_SCOUTING = 4
 WARN_AFTER = 100
 STOP_AFTER = 3000
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
@@ -34,6 +36,13 @@ class Budget:
     @property
     def is_finite(self) -> bool:
         return bool(self.max_proposals or self.max_evaluations or self.max_time)
+
+    def suits_scouting(self, course: Course) -> bool:
+        """Not where each first rung would use up as much of it as a whole training does."""
+        if self.max_evaluations is None:
+            return self.max_proposals is None
+        has_room = self.max_evaluations >= FEWEST_FOR_SCOUTING and course.length is not None
+        return has_room and self.max_proposals is None
 
     def reached(self, proposals: int, evaluations: float) -> str | None:
         if self.max_proposals is not None and proposals >= self.max_proposals:

@@ -17,7 +17,7 @@ from hwnas.executors.base import Executor
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Clock, Event, Proposal, Ruling, Rung
-from hwnas.runs.folder import RunFolder, Storage
+from hwnas.runs.folder import RunFolder, Storage, stored_header
 from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
@@ -64,9 +64,13 @@ class Loop:
         parts |= {"stopper": stopper, "rungs": course} if stopper and stopper.stops else {}
         self.gate = gate.start(filter, seed, proposer.default_warmup)
         self.racing = Racing(stopper or Race(), self.gate.tau, seed)
-        proposer.start(View(problem, self._bounds, seed))
+        suits = self.budget.suits_scouting(self._course) and self.racing.stopper.audit_rate < 1
+        if storage and self._course.pauses and (begun := stored_header(storage.folder)):
+            suits = begun.suits_scouting
+        proposer.start(View(problem, self._bounds, seed, self._course.first_rung_cost, suits))
         data = storage.data if storage else ""
         header = header_of(problem, self.gate, self.racing.stopper, self._course, seed, data)
+        header = replace(header, suits_scouting=suits)
         self.folder = RunFolder(storage, header, parts) if storage else None
         self.history = self.folder.history if self.folder else History(header)
         self.trials, self.tally = self.history.trials, Tally(header)
@@ -248,11 +252,18 @@ class Loop:
         if knobs is None:
             self.stopped = self.proposer.ending
             return None
-        trial = self._admit(knobs, may_prune=not self.proposer.directed)
+        is_scout = bool(self._course.pauses) and self.proposer.scouts(knobs)
+        trial = self._admit(knobs, not self.proposer.directed, is_scout=is_scout)
         self.stopped = self._watchdog.proposal(trial)
         return trial
 
-    def _admit(self, knobs: Choices, may_prune: bool, probability: float | None = None) -> Trial:
+    def _admit(
+        self,
+        knobs: Choices,
+        may_prune: bool,
+        probability: float | None = None,
+        is_scout: bool = False,
+    ) -> Trial:
         problem, number, verdict = self.problem, len(self.trials), None
         if problem.limits.admit(costs := problem.exact_costs(knobs)):
             verdict = self.gate.decide(problem.query(knobs), number, may_prune)
@@ -260,7 +271,7 @@ class Loop:
         proposal = proposal_of(
             problem, number, knobs, costs, verdict, self.gate.tau, self._just_fed
         )
-        self.record(proposal, durable=False)
+        self.record(replace(proposal, scout=is_scout), durable=False)
         self._note(self.trials[number], verdict)
         self._publish()
         return self.trials[number]
@@ -300,7 +311,9 @@ class Loop:
 
     def _rule(self, number: int) -> None:
         rung = self.history.unruled[number]
-        ruling = replace(self.racing.rule(rung), fed=self._just_fed)
+        is_scout = self.history.proposals[number].scout
+        ruling = Ruling(number, rung.step, stop=True) if is_scout else self.racing.rule(rung)
+        ruling = replace(ruling, fed=self._just_fed)
         if ruling.estimate is not None:
             reward = self.problem.objective.reward(ruling.estimate, self.trials[number].costs)
             ruling = replace(ruling, estimated_reward=reward)
@@ -309,7 +322,8 @@ class Loop:
         self._publish()
 
     def _heed(self, rung: Rung, ruling: Ruling) -> None:
-        self.racing.note(rung, ruling)
+        if not self.history.proposals[rung.number].scout:  # the stopper has not judged it
+            self.racing.note(rung, ruling)
         earlier = [step for step in self.trials[rung.number].curve if step < rung.step]
         cost = self._course.cost
         self.spent += cost([*earlier, rung.step], ruling.stop) - cost(earlier, stopped=False)

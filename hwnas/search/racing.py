@@ -99,5 +99,5 @@ class Racing:
             return curve.accuracies[-1]
         model = self._accuracies.after(len(curve.steps))
         mean, _ = model.predict([Partial(curve.query, curve.accuracies)])
-        least, most = model.extent
+        least, most = model.warp.extent
         return float(np.clip(model.warp.values(mean)[0], min(least, curve.accuracies[-1]), most))

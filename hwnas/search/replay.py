@@ -93,7 +93,7 @@ def replay(history: History, filter: Filter, gate: Gate, stopper: Stopper | None
         f"This run pruned {counted(pruned, 'proposal')}, so some rewards are unknown. Replay needs "
         "a run made with --filter=NoFilter or --gate.audit_rate=1.",
     )
-    stopped = sum(trial.status == "stopped" for trial in history.trials)
+    stopped = sum(trial.status in ("stopped", "scouted") for trial in history.trials)
     require(
         not stopped,
         f"This run stopped {counted(stopped, 'training')} early, so some rewards are unknown. "

@@ -61,7 +61,7 @@ class RungModel:
 
     def __init__(self, rows: Sequence[tuple[Partial, float]], kernel: Kernel | None = None) -> None:
         curves, finals = [curve for curve, _ in rows], np.array([final for _, final in rows])
-        self.warp, self.extent = RankWarp(finals), (finals.min(), finals.max())
+        self.warp = RankWarp(finals)
         self._rung_warps = [RankWarp(column) for column in _last_two(curves).T]
         features = feature_matrix([curve.query for curve in curves])
         spans = np.where((spans := np.ptp(features, axis=0)) > 0, spans, 1)

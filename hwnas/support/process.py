@@ -1,5 +1,6 @@
 """Keeps a library call from changing its caller's process."""
 
+import gc
 import logging
 import os
 import random
@@ -43,6 +44,18 @@ def library_call() -> Iterator[None]:
             stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
             torch.set_num_threads(min(threads, cores()))  # torch knows nothing of a CPU quota
         yield
+
+
+@contextmanager
+def older_objects_frozen() -> Iterator[None]:
+    """The collection after each training then skips the libraries' objects."""
+    is_ours = not gc.get_freeze_count()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
 
 
 @contextmanager

@@ -74,8 +74,9 @@ class Terminal(Tracker):
             f"trained {_out_of(counts['evaluated'], budget.max_evaluations)}",
             f"pruned {counts['pruned']}",
         ]
-        if counts["stopped"]:
-            parts.append(f"stopped {counts['stopped']}")
+        parts += [
+            f"{status} {counts[status]}" for status in ("stopped", "scouted") if counts[status]
+        ]
         if tally.coverage is not None:
             parts.append(f"coverage {tally.coverage:.2f}")
         if best := tally.best:

@@ -122,6 +122,7 @@ class WandbTracker(Tracker):
         }
         if tally.header.course.pauses:
             metrics |= {"stopped_early": tally.counts["stopped"], "training_cost": tally.spent}
+            metrics["scouted"] = tally.counts["scouted"]
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 
     def delivered(self, values: Mapping[str, object]) -> None:

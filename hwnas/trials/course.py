@@ -36,8 +36,15 @@ class Course:
             return sum(rungs) / self.length + (not stopped)
         return max(rungs) / self.length if stopped else 1.0
 
+    @property
+    def first_rung_cost(self) -> float:
+        """0 without one, and a guess without a length."""
+        if not self.pauses:
+            return 0.0
+        return self.pauses[0] / self.length if self.length else FIRST_PAUSE
+
     def spent_on(self, trial: Trial) -> float:
-        return self.cost(trial.curve, trial.status == "stopped")
+        return self.cost(trial.curve, trial.status in ("stopped", "scouted"))
 
 
 UNBROKEN = Course()

@@ -11,7 +11,7 @@ Value = str | int | float | bool
 Choices = Mapping[str, Value]
 """A value for each knob decided so far, in the order of the decisions."""
 Costs = Mapping[str, float]
-Status = Literal["pending", "evaluated", "pruned", "infeasible", "failed", "stopped"]
+Status = Literal["pending", "evaluated", "pruned", "infeasible", "failed", "stopped", "scouted"]
 
 
 @dataclass(frozen=True)

@@ -15,20 +15,23 @@ from hwnas.runs.folder import EARLIER, load_history
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
+from hwnas.training.full import DEFAULT_EPOCHS
 from hwnas.training.trained import MODEL
 from hwnas.trials.trial import Choices
 
 ORIGIN, FORMAT = "origin.json", 1
+_STORED = ("origin", "settings", "knobs", "epochs")
 _OF_THAT_DATA = ("path", "root", "unlabelled")
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """`settings` has its `data`, `target` and `limits`, and `knobs` are its winner's."""
+    """`settings` has its `data`, `target` and `limits`, and the rest is of its winner."""
 
     origin: str
     settings: Mapping[str, Any]
     knobs: Choices
+    epochs: int
     model: Path
     examples: Remembered
 
@@ -47,22 +50,20 @@ class Earlier:
         path = folder / EXAMPLES
         examples = Remembered.read(path) if path.exists() else _examples_from_data(run)
         settings = {key: history.header.settings.get(key) for key in ("data", "target", "limits")}
-        knobs = history.trials[winner.trial].knobs
-        return cls(str(run.resolve()), settings, knobs, folder / MODEL, examples)
+        knobs, epochs = history.trials[winner.trial].knobs, epochs_behind(winner)
+        return cls(str(run.resolve()), settings, knobs, epochs, folder / MODEL, examples)
 
     @classmethod
     def kept_in(cls, run: Path) -> "Earlier | None":
         if not (folder := run / EARLIER).exists():
             return None
-        keys = "origin", "settings", "knobs"
-        stored = read_versioned(folder / ORIGIN, FORMAT, "hwnas build --from", *keys)
-        origin, settings, knobs = (stored[key] for key in keys)
-        return cls(origin, settings, knobs, folder / MODEL, Remembered.read(folder / EXAMPLES))
+        stored = read_versioned(folder / ORIGIN, FORMAT, "hwnas build --from", *_STORED)
+        examples = Remembered.read(folder / EXAMPLES)
+        return cls(**{key: stored[key] for key in _STORED}, model=folder / MODEL, examples=examples)
 
     def keep_in(self, run: Path) -> None:
         (folder := run / EARLIER).mkdir(parents=True, exist_ok=True)
-        content = {"origin": self.origin, "settings": self.settings, "knobs": self.knobs}
-        write_versioned(folder / ORIGIN, FORMAT, content)
+        write_versioned(folder / ORIGIN, FORMAT, {key: getattr(self, key) for key in _STORED})
         write_atomically(folder / MODEL, self.model.read_bytes())
         self.examples.write(folder / EXAMPLES)
 
@@ -87,6 +88,11 @@ class Earlier:
             f"--from: {self.origin} had a target of your own. Give it again, or name a board.",
         )
         return [("target", target), ("limits", self.settings["limits"])]
+
+
+def epochs_behind(winner: Winner) -> int:
+    """Format 1 did not record them."""
+    return winner.finalists[0].epochs or DEFAULT_EPOCHS[0]
 
 
 def forget_earlier(run: Path) -> None:

@@ -77,6 +77,11 @@ def search_share(
     return seconds, "the training leaves time over"
 
 
+def decay_share(epochs: int, inherited_epochs: float) -> float:
+    """Of the usual weight decay, which would make a short training forget what it began with."""
+    return float((epochs / (epochs + inherited_epochs)) ** 1.5)
+
+
 def steps_between_pauses(steps: float, pass_steps: int) -> int:
     """An epoch is a pass over the data, or a part of one where there is time for too few."""
     return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))

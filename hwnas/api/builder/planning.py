@@ -57,6 +57,7 @@ class Inheritance:
     knobs: Choices
     architecture: Architecture
     path: str
+    epochs: int
 
 
 class Planner:
@@ -154,14 +155,15 @@ class Planner:
         seconds, reason = self._asked_search(available, knobs is None) or estimates.search_share(
             available, full_steps * timing.step, candidate, choosers
         )
-        start, now = None, self._stopwatch.seconds
+        start, inherited, now = None, 0.0, self._stopwatch.seconds
         if earlier:
             share = inherited_share(lower(earlier.architecture), lower(architecture))
-            start = earlier.path if share >= LEAST_INHERITED else None
+            if share >= LEAST_INHERITED:
+                start, inherited = earlier.path, share * earlier.epochs
         return Plan(
             now, self._config.values.teacher, asdict(ready.chosen), self.hurried,
-            digest(self._train), knobs, start, now + seconds if seconds else None, reason,
-            train.batch_size, *timing,
+            digest(self._train), knobs, start, inherited, now + seconds if seconds else None,
+            reason, train.batch_size, *timing,
         )  # fmt: skip
 
     def timing(self, ready: Prepared, batch_size: int, finalists: Sequence[Architecture]) -> Timing:

@@ -5,7 +5,7 @@ import shutil
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from hwnas.api.builder.earlier import forget_earlier
+from hwnas.api.builder.earlier import epochs_behind, forget_earlier
 from hwnas.api.builder.machine import Timing, full_executor
 from hwnas.api.builder.planning import Inheritance, Planner, TooShortError
 from hwnas.api.builder.request import Request
@@ -83,8 +83,9 @@ class Builder:
             loop.stopped = loop.stopped or "the build went on to its full training"
             self._deliver(loop)
         shutil.rmtree(folder / DESCRIPTIONS, ignore_errors=True)
-        used = duration(loop.history.seconds)
-        print(f"Wrote {report(folder)}. The run has used {used} of {duration(self._allowed)}.")
+        print(f"Wrote {report(folder)}.")
+        if ready:
+            print(f"The run took {duration(self._stopwatch.seconds)} of {duration(self._allowed)}.")
 
     def _search_setup(self) -> Setup[ProxyEvaluator]:
         """A run's search keeps the teacher that it began with."""
@@ -158,12 +159,13 @@ class Builder:
         if Winner.exists(self._folder):
             winner = Winner.read(self._folder)
             knobs, path = loop.trials[winner.trial].knobs, f"{FOLDER}/{winner.folder}/{MODEL}"
+            epochs = epochs_behind(winner)
         elif earlier := self._request.earlier:
-            knobs, path = earlier.knobs, f"{EARLIER}/{MODEL}"
+            knobs, path, epochs = earlier.knobs, f"{EARLIER}/{MODEL}", earlier.epochs
         else:
             return None
         architecture = TrainedModel.load(self._folder / path).network.architecture
-        return Inheritance(knobs, architecture, path)
+        return Inheritance(knobs, architecture, path, epochs)
 
     def _show(self, plan: Plan) -> None:
         target, until = self._problem.target, plan.search_until or plan.seconds

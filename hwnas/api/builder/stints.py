@@ -79,8 +79,10 @@ class TimedTraining:
 
     def _evaluator(self, folder: Path) -> FullEvaluator:
         ready, plan, first = self._ready, self._round.plan, self._round.stints[0]
+        epochs = self._passes(first)
+        decay = self._train.total_decay * estimates.decay_share(epochs, plan.inherited_epochs)
         train: FullTraining = replace(
-            self._train, epochs=self._passes(first), batch_size=plan.batch_size
+            self._train, epochs=epochs, batch_size=plan.batch_size, total_decay=decay
         )
         return FullEvaluator(
             ready.dataset, train, ready.recipe, folder / FOLDER, {"train.batch_size"},

@@ -63,8 +63,6 @@ class OptimisticBound:
         self, kernel: Kernel, x: Array, accuracies: Array, pending: Array, optimism: float
     ) -> None:
         self._warp = RankWarp(accuracies)
-        are_shares = accuracies.min() >= 0 and accuracies.max() <= 1
-        self._range = (1e-9, 1 - 1e-9) if are_shares else (-np.inf, np.inf)
         rows = informative(accuracies, MAX_FITTED)
         x, y = x[rows], self._warp.scores(accuracies)[rows]
         self._posterior = Posterior(kernel, x, y)
@@ -82,9 +80,15 @@ class OptimisticBound:
 
     def __call__(self, leaves: Leaves) -> Array:
         means, deviations = self._posterior.predict(leaves.x)
-        reach = self._multiplier * deviations
-        if not leaves.costs:
-            return self._warp.values(means + reach) - leaves.penalties
-        # A user's reward may fall as accuracy rises, or be undefined outside 0 to 1.
-        ends = (self._warp.values(means + sign * reach).clip(*self._range) for sign in (1, -1))
-        return np.asarray(np.maximum(*map(leaves.rewards, ends)))
+        return best_rewards(leaves, self._warp, means, self._multiplier * deviations)
+
+
+def best_rewards(leaves: Leaves, warp: RankWarp, means: Array, reach: Array) -> Array:
+    """The most that each could earn with a normal score within `reach` of its mean."""
+    if not leaves.costs:
+        return warp.values(means + reach) - leaves.penalties
+    # A user's reward may fall as accuracy rises, or be undefined outside 0 to 1.
+    are_shares = warp.extent[0] >= 0 and warp.extent[1] <= 1
+    limits = (1e-9, 1 - 1e-9) if are_shares else (-np.inf, np.inf)
+    ends = (warp.values(means + sign * reach).clip(*limits) for sign in (1, -1))
+    return np.asarray(np.maximum(*map(leaves.rewards, ends)))

@@ -16,6 +16,7 @@ from hwnas.proposers.guided.model import (
     tuned_kernel,
     tuning_size,
 )
+from hwnas.proposers.guided.scouting import ScoutedBound
 from hwnas.proposers.problem import MAX_LISTED
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
@@ -26,6 +27,8 @@ Score = Callable[[Leaves], Array]
 
 REFERENCE_SIZE = 300
 MAX_KERNEL_ENTRIES = 1_000_000  # bounds the work of scoring a listed space
+USUAL_SCOUTING, FIRST_SCOUTING = 0.5, 3  # so many shares go before any candidate goes on
+SCOUT_HASTE = 4  # a first rung is too cheap to be chosen with as much care
 RANDOM_STARTS, ROUNDS, PARENTS, CHILDREN = 40, 4, 6, 50
 
 
@@ -37,22 +40,35 @@ class Guided(Proposer):
         optimism: Calibrated standard deviations added to the prediction. More explores more.
         starts: Begin with up to this many shapes that the space knows to train well, each as
             large as the limits allow.
+        scouting: With a stopper, each new candidate first trains only to its first rung, and the
+            most promising go on. This much of a whole training goes on first rungs for each that
+            does. Null is 0.5 where the budget suits it, and otherwise 0.
     """
 
     directed = True
-    starts = 0  # for a subclass with a constructor of its own
+    starts = 0  # for a subclass with a constructor of its own,
+    scouting: float | None = None  # likewise
 
-    def __init__(self, initial: int = 5, optimism: float = 1.0, starts: int = 0) -> None:
+    def __init__(
+        self,
+        initial: int = 5,
+        optimism: float = 1.0,
+        starts: int = 0,
+        scouting: float | None = None,
+    ) -> None:
+        require((scouting or 0) >= 0, f"proposer.scouting must be 0 or more, not {scouting}.")
+        self.scouting = scouting
         require(initial >= 2, f"proposer.initial must be 2 or more, not {initial}.")
         require(optimism >= 0, f"proposer.optimism must be 0 or more, not {optimism}.")
         require(starts >= 0, f"proposer.starts must be 0 or more, not {starts}.")
         self.initial, self.optimism, self.starts = initial, optimism, starts
 
     def advice(self, filter: Filter) -> str | None:
-        lacks_them = self.starts and not self._starts
-        return (
-            "proposer.starts has no effect: this space knows none that fit." if lacks_them else None
-        )
+        if self.scouting and not self._scouts_each:
+            return "proposer.scouting has no effect without rungs. Add --stopper=Race."
+        if self.starts and not self._starts:
+            return "proposer.starts has no effect: this space knows none that fit."
+        return None
 
     def start(self, view: View) -> None:
         super().start(view)
@@ -74,6 +90,10 @@ class Guided(Proposer):
         self._told: list[Trial] = []
         self._told_inputs: list[Array] = []
         self._kernel, self._tuned_on = self._encode.prior, 0
+        share = USUAL_SCOUTING * view.suits_scouting if self.scouting is None else self.scouting
+        self._scouts_each = share / view.rung_cost if view.rung_cost else 0.0
+        self._scouted: dict[object, int] = {}  # where each that may yet go on is in `_told`
+        self._promoted = 0
         self._starts: dict[object, Choices] = {}
         for ladder in self.space.ladders() if self.starts else ():
             if len(self._starts) == self.starts:
@@ -85,7 +105,11 @@ class Guided(Proposer):
     def ends_by_itself(self) -> bool:
         return bool(self._listed)
 
+    def scouts(self, knobs: Choices) -> bool:
+        return bool(self._scouts_each) and self._network(knobs) not in self._tried
+
     def note(self, knobs: Choices) -> None:
+        self._promoted += self._scouted.pop(self._network(knobs), None) is not None
         self._tried.add(self._network(knobs))
         self._pending[key := key_of(knobs)] = self._encode([knobs])[0]
         if key in self._rows:
@@ -96,19 +120,57 @@ class Guided(Proposer):
         return self.problem.candidate(knobs).architecture or key_of(knobs)
 
     def tell(self, trial: Trial) -> None:
+        if trial.status == "scouted":
+            self._scouted[self._network(trial.knobs)] = len(self._told)
         self._told.append(trial)
         self._told_inputs.append(self._pending.pop(key_of(trial.knobs)))
 
     def ask(self, rng: np.random.Generator) -> Choices | None:
+        is_due = len(self._tried) >= self._scouts_each * (self._promoted + FIRST_SCOUTING)
+        if self._scouted and is_due:
+            return self._most_promising()
         for network, leaf in self._starts.items():
             if network not in self._tried:
                 return leaf
         score = self._design(rng) if self._successes < self.initial else self._bound()
-        return self._best_listed(score, rng) if self._listed else self._best_found(score, rng)
+        new = self._best_listed(score, rng) if self._listed else self._best_found(score, rng)
+        return new or (self._most_promising() if self._scouted else None)
+
+    @property
+    def ready(self) -> bool:
+        """With nothing new left, what is still being scouted is all that could go on."""
+        is_used_up = self._listed and not (self._untried.any() or self._scouted)
+        return not (self._scouts_each and is_used_up and self._pending)
 
     @property
     def _successes(self) -> int:
-        return sum(trial.feedback is not None for trial in self._told)
+        return sum(t.feedback is not None or t.status == "scouted" for t in self._told)
+
+    def _most_promising(self) -> Choices:
+        trials = [self._told[place] for place in self._scouted.values()]
+        leaves = self._inputs([trial.knobs for trial in trials])
+        bounds = self._scouted_bound().after_rung(leaves, np.array([*map(_first_rung, trials)]))
+        return trials[int(bounds.argmax())].knobs
+
+    def _scouted_bound(self) -> ScoutedBound:
+        """A candidate that failed before its first rung counts as the worst there."""
+        places: dict[object, int] = {}
+        ends: dict[object, float | None] = {}
+        for place, trial in enumerate(self._told):
+            places.setdefault(key := key_of(trial.knobs), place)
+            ends[key] = trial.estimate if trial.accuracy is None else trial.accuracy
+        x = np.array([self._told_inputs[place] for place in places.values()])
+        early = np.array([_first_rung(self._told[place]) for place in places.values()])
+        if (size := tuning_size(len(x))) != self._tuned_on:
+            self._kernel = tuned_kernel(self._encode.prior, x[:size], _filled(early[:size]))
+            self._tuned_on = size
+        finals = np.array([*ends.values()], dtype=np.float64)
+        prior, kernel = self._encode.prior, self._kernel
+        return ScoutedBound(prior, kernel, x, _filled(early), finals, self.optimism)
+
+    @property
+    def _has_scouted(self) -> bool:
+        return bool(self._scouted or self._promoted)
 
     def _design(self, rng: np.random.Generator) -> Score:
         """Random, but leaning away from what was tried and, under limits, towards high costs: the
@@ -130,6 +192,8 @@ class Guided(Proposer):
         return score
 
     def _bound(self) -> Score:
+        if self._has_scouted:
+            return self._scouted_bound()
         x = np.array(self._told_inputs)
         if (size := tuning_size(len(x))) != self._tuned_on:
             self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
@@ -141,8 +205,7 @@ class Guided(Proposer):
         """A failure counts as the worst result, which steers the search away from its region. A
         stopped trial counts as what its curve led one to expect."""
         known = [t.estimate if t.accuracy is None else t.accuracy for t in self._told[:count]]
-        values = np.array(known, dtype=np.float64)
-        return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
+        return _filled(np.array(known, dtype=np.float64))
 
     def _inputs(self, leaves: Sequence[Choices]) -> Leaves:
         objective, x = self.problem.objective, self._encode(leaves)
@@ -157,6 +220,7 @@ class Guided(Proposer):
         if not len(rows):
             return None
         most = MAX_KERNEL_ENTRIES // min(max(len(self._told), 20), MAX_FITTED)
+        most //= SCOUT_HASTE if self._has_scouted else 1
         if len(rows) > most:
             near = (
                 self._rows.get(key_of({**leaf, name: value}), -1)
@@ -201,4 +265,17 @@ class Guided(Proposer):
 
     def _leaders(self) -> list[Choices]:
         rewarded = [(t.feedback, t.knobs) for t in self._told if t.feedback is not None]
-        return [knobs for _, knobs in sorted(rewarded, key=lambda pair: -pair[0])[:PARENTS]]
+        scouts = [(_first_rung(t), t.knobs) for t in self._told if t.status == "scouted"]
+        return [
+            knobs
+            for scored in (rewarded, scouts)
+            for _, knobs in sorted(scored, key=lambda pair: -pair[0])[:PARENTS]
+        ]
+
+
+def _first_rung(trial: Trial) -> float:
+    return next(iter(trial.curve.values()), np.nan)
+
+
+def _filled(values: Array) -> Array:
+    return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
