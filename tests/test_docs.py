@@ -7,15 +7,19 @@ from pathlib import Path
 
 import pytest
 
+from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import ROOT, SERIAL, parsed, photos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONE_WORKER = (*SERIAL, "--executor.workers=1")
 TINY_PROXY = ("--trainer.max_epochs=1", "--proxy.max_images=64", "--proxy.max_validation=32")
+PLAIN = (*SERIAL, "--proxy.min_steps=0", "--train.tolerance=1", "--train.ranges=extremes")
+PLAIN += tuple(f"--augmentation.{key}={type(value)()}" for key, value in FOR_PHOTOS.items())
 PHOTOS = ("--data=ImageFolder", "--data.path=photos")
 # What to add to a command that contains each text.
 SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
+    "build ": (*TINY_PROXY[1:], "--teacher=null", "--train.epochs=1", "--limits.latency_ms=10", *PLAIN),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
     "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),
