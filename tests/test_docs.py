@@ -19,7 +19,13 @@ PHOTOS = ("--data=ImageFolder", "--data.path=photos")
 # What to add to a command that contains each text.
 SCALED_DOWN = {
     "fit": (*ONE_WORKER, *TINY_PROXY),
-    "build ": (*TINY_PROXY[1:], "--teacher=null", "--train.epochs=1", "--limits.latency_ms=10", *PLAIN),
+    "build ": (
+        *TINY_PROXY[1:],
+        "--teacher=null",
+        "--train.epochs=1",
+        "--limits.latency_ms=10",
+        *PLAIN,
+    ),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
     "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),

@@ -1,7 +1,7 @@
 """One of a run's trained models, with all that a device needs beside it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class Deliverable:
             dataset = holding_out.for_training(dataset)
         require(
             (dataset.digest(), dataset.class_names) == (self.finalist.data, self.model.classes),
-            "The data has changed since the training, so its test split may now hold images that "
+            "The data has changed since the training, so its test split may now hold examples that "
             f"the model has seen. Restore it, or run: hwnas train {self._run.quoted}",
         )
         return dataset
@@ -57,7 +57,9 @@ class Deliverable:
     @cached_property
     def threshold(self) -> Threshold:
         config = self._run.config
-        if self._assessment and not any(key.startswith("sure") for key in config.named):
+        has_stream = self.model.network.architecture.front_end  # whose pace is the board's
+        keys = ("sure", "target") if has_stream else ("sure",)
+        if self._assessment and not any(key.startswith(keys) for key in config.named):
             return self._assessment.threshold
         return threshold_of(self.model, self.dataset, self.winner.finalists, self._run)
 
@@ -67,7 +69,11 @@ def threshold_of(
 ) -> Threshold:
     sure: Sure = run.config.build("sure")
     is_unseen = run.history.header.chosen.unseen == dataset.digest(dataset.validation)
-    return sure.threshold(model, dataset.validation, len(finalists), is_unseen)
+    threshold = sure.threshold(model, dataset.validation, len(finalists), is_unseen)
+    architecture, latency_ms = model.network.architecture, 0.0
+    if architecture.front_end and run.target.is_device:  # a stream must wait for the network
+        latency_ms = run.target.costs(replace(architecture, front_end=None)).get("latency_ms", 0.0)
+    return replace(threshold, events=sure.events(model, dataset.validation, latency_ms))
 
 
 def stored_model(run: Path, folder: str) -> TrainedModel:
@@ -78,7 +84,7 @@ def input_contract(model: TrainedModel, dataset: Dataset, resize: Resize) -> dic
     shape = model.input_shape
     return {
         "shape": list(shape),
-        "colour": {1: "grey", 3: "rgb"}.get(shape.channels if dataset.resizable else 0, "none"),
+        **dataset.kind.contract(shape),
         "resize": resize,
         **({"levels": dataset.levels._asdict()} if dataset.levels else {}),
         **asdict(model.input),

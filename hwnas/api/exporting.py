@@ -28,7 +28,7 @@ from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import library_call
 from hwnas.targets import Target
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
-from hwnas.training.trained import TrainedModel, accuracy, predictions, raw_batches
+from hwnas.training.trained import TrainedModel, accuracy, predictions
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import cost_text
 
@@ -57,23 +57,27 @@ class Export:
             "on the device, with the kernels' scratch",
             f"  Flash     {card['flash_bytes']:,} bytes, without the interpreter",
             f"Verified: TFLite Micro agrees with the integer model on {card['agreement']:.1%} of "
-            "the images."
+            "the examples."
             if card["agreement"]
             else "These files are unverified: their arena is a prediction. "
             f"{missing_extra('Running them in TFLite Micro', 'tflm')}",
         ]
-        in_c = ["The C library:", *summary(card["c"], f"all {card['test_images']:,} test images")]
+        in_c = ["The C library:", *summary(card["c"], f"all {card['test_images']:,} test examples")]
         lines = [
             f"Wrote trial {self.trial} to {self.folder}: {', '.join(names)}",
             f"  Accuracy  {card['accuracy_int8']:.2%} int8, {card['accuracy_float']:.2%} float",
             f"  Work      {card['macs_count']:,} MACs{time}",
             f"  Not sure  {card['sure']['promise']}",
+            *(
+                f"  Events    {one['promise']}"
+                for one in filter(None, [card["sure"].get("events")])
+            ),
             *(in_c + for_tflm if card["runtime"] == "c" else for_tflm + in_c),
         ]
         lines += leak_lines(card["test_leaked"], card["test_clean"] and Score(**card["test_clean"]))
         if advice := card.get("rounding_advice"):
             lines += [
-                "Rounding to integers cost more than a point of accuracy on these test images.",
+                "Rounding to integers cost more than a point of accuracy on these test examples.",
                 advice,
             ]
         return "\n".join(lines)
@@ -115,11 +119,11 @@ def exported(
     dataset, test = chosen.dataset, chosen.data.test_split
     require(
         has_the_same_test_split(chosen.winner, finished.folder, dataset, test),
-        "The test split has changed since the training, so it may now hold images that the model "
+        "The test split has changed since the training, so it may now hold examples that the model "
         f"has seen. Restore it, or to accept it, run: hwnas train {finished.quoted}",
     )
     card = described(trained, target, finished.limits, dataset, chosen.data.resize)
-    card["sure"] = asdict(chosen.threshold) | {"promise": str(chosen.threshold)}
+    card["sure"] = chosen.threshold.for_card()
     card |= {"teacher": chosen.finalist.teacher, "trial": chosen.finalist.trial, "name": name}
     written = {backend: backend.files(trained.integers, card) for backend in target.back_ends()}
     files = {"model.onnx": as_onnx(trained)} | dict(ChainMap(*written.values()))
@@ -169,10 +173,13 @@ def measured(
     """The card's entries from running each back end's files. The accuracy is that in the first's
     runtime, or without it, the integer model's."""
     test = test.divide(MAX_TEST_IMAGES, 0, "export")[0].resized(trained.input_shape)
-    print(f"Scoring {len(test):,} test images.", flush=True)
-    inputs = np.concatenate([*map(trained.inputs, raw_batches(test))])
+    print(f"Scoring {len(test):,} test examples.", flush=True)
+    inputs = np.concatenate([*map(trained.inputs, test.batches())])
     expected = trained.raw_logits(test)
-    runs = [backend.verify(files, card, inputs, expected) for backend, files in written.items()]
+    samples = test.kind.samples(test)
+    runs = [
+        backend.verify(files, card, inputs, expected, samples) for backend, files in written.items()
+    ]
     predicted = (expected if runs[0].logits is None else runs[0].logits).argmax(1)
     whole, clean = score(predicted, test, balanced), clean_score(predicted, test, balanced)
     return {

@@ -84,14 +84,15 @@ class FinishedRun:
             self.config.build("data"), self.history.header, examples_before(self.folder)
         )
         dataset, task = data.dataset, architecture.task
-        found, wanted = ((t.classes, t.input_shape.channels) for t in (dataset.task, task))
+        (stored, classes), front_end = dataset.task, architecture.front_end
         require(
-            found == wanted and (dataset.resizable or dataset.task == task),
-            f"The data now has {found[0]} classes of {dataset.task.input_shape} images, but the "
-            f"search was for {task.classes} classes of {task.input_shape}. Restore it, or search "
-            "again.",
+            classes == task.classes
+            and dataset.kind.offers(stored, task.input_shape)
+            and (front_end is None or front_end in dataset.kind.front_ends),
+            f"The data now has {classes} classes of {stored} {dataset.kind.noun}s, but the search "
+            f"was for {task.classes} classes of {task.input_shape}. Restore it, or search again.",
         )
-        require(len(data.test_split), "The data has no test images.")
+        require(len(data.test_split), "The data has no test examples.")
         return data
 
     def evaluator(self, data: ImageData | Decoded) -> FullEvaluator:

@@ -15,6 +15,7 @@ from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
 from hwnas.data.findings import Finding, listed, skipped_lines
 from hwnas.data.foreign import as_image_data
+from hwnas.data.readers import reader_for
 from hwnas.data.splits import Splits
 from hwnas.support.errors import require
 from hwnas.support.process import library_call
@@ -29,12 +30,13 @@ class Inspection:
     Attributes:
         reader: The value of `data` that reads it.
         shape: That of an example, once it is read.
-        kind: `pictures` may be resized, and `values` may not.
-        sizes: How many files of a sample have each size. It is empty for arrays.
+        kind: `pictures`, which may be resized, `values`, `sounds` or `sensors`.
+        sizes: How many files of a sample have each size or rate. It is empty for arrays.
         counts: The examples of each split, by class.
         groups: How many groups each split has. An example that is in none counts as one.
         carved: The splits that hwnas made.
         skipped: Why each file was left out.
+        notes: For sounds and sensors, how the recordings were cut.
     """
 
     reader: str
@@ -47,6 +49,7 @@ class Inspection:
     carved: Sequence[str]
     skipped: Mapping[str, str]
     findings: Sequence[Finding]
+    notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return self.text()
@@ -58,9 +61,11 @@ class Inspection:
             f"{total:,} images in {len(self.classes):,} classes, read by {self.reader} as "
             f"{self.shape} {self.kind}."
         ]
+        lines = [*self.notes] or lines
         if sample := sum(self.sizes.values()):
             shares = [f"{size} ({count / sample:.0%})" for size, count in self.sizes.items()]
-            lines.append(f"Stored sizes, of {sample:,} files: {listed(shares)}.")
+            what = "rates" if self.notes else "sizes"
+            lines.append(f"Stored {what}, of {sample:,} files: {listed(shares)}.")
         lines += ["", *self._table(None if everything else CLASSES_SHOWN), ""]
         if everything:
             lines += [f"Skipped {path}: {why}" for path, why in self.skipped.items()]
@@ -77,7 +82,12 @@ class Inspection:
         rows += [[name, *(f"{counts[name]:,}" for counts in splits)] for name in shown]
         if rest := self.classes[len(shown) :]:
             rows.append([f"{len(rest):,} more", *(f"{sum(c[n] for n in rest):,}" for c in splits)])
-        rows.append(["all images", *(f"{sum(counts.values()):,}" for counts in splits)])
+        rows.append(
+            [
+                "all examples",
+                *(f"{sum(counts.values()):,}" for counts in splits),
+            ]
+        )
         rows.append(["all groups", *(f"{count:,}" for count in self.groups.values())])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
@@ -90,7 +100,7 @@ def inspect(
     """Reads and audits a data set, and trains nothing.
 
     Args:
-        data: A folder, a zip, a CSV file of labels, an `.npz`, a name such as `Digits`, or a
+        data: A folder, a zip, a CSV file, an `.npz`, a name such as `Digits`, or a
             DataModule.
         overrides: The `data` keys of `fit`, such as `data.group`.
     """
@@ -109,7 +119,7 @@ def inspection(reader: str, splits: Splits) -> Inspection:
     return Inspection(
         reader,
         dataset.train.shape,
-        "pictures" if dataset.resizable else "values",
+        dataset.kind.name,
         source.sizes,
         classes,
         {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()},
@@ -117,6 +127,7 @@ def inspection(reader: str, splits: Splits) -> Inspection:
         tuple(name for name in parts if name not in source.given),
         source.skipped,
         splits.findings,
+        source.notes if dataset.kind.front_ends else (),
     )
 
 
@@ -128,10 +139,4 @@ def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str
     if not path.exists() and data in hwnas.data.__all__:
         return [("data", data)]
     require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
-    reader = {".npz": "Arrays", ".zip": "ImageFolder", ".csv": "ImageFolder", ".tsv": "ImageFolder"}
-    require(
-        path.is_dir() or path.suffix.lower() in reader,
-        f"{path} is not a folder, a zip, a CSV file of labels or an .npz archive.",
-    )
-    name = "ImageFolder" if path.is_dir() else reader[path.suffix.lower()]
-    return [("data", name), ("data.path", str(path.absolute()))]
+    return [("data", reader_for(path)), ("data.path", str(path.absolute()))]

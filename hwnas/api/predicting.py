@@ -1,4 +1,4 @@
-"""`predict`: classifies picture files as the board would."""
+"""`predict`: classifies files as the board would."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
@@ -10,6 +10,7 @@ import numpy as np
 
 from hwnas.api.deliverable import Deliverable
 from hwnas.api.finished_run import FinishedRun
+from hwnas.api.listener import Listener
 from hwnas.architecture import Shape
 from hwnas.config import Overrides
 from hwnas.data.dataset import Examples, Images
@@ -19,7 +20,7 @@ from hwnas.data.levels import Levels
 from hwnas.data.pictures import UnreadableError, bytes_by, decode, quiet_pillow
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 from hwnas.support.process import library_call
 from hwnas.training.sureness import margins
@@ -29,12 +30,14 @@ BATCH = 256
 
 @dataclass(frozen=True)
 class Prediction:
-    """`confidence` is the model's own chance of `label`. Only `sure` is calibrated."""
+    """`confidence` is the model's own chance of `label`. Only `sure` is calibrated. An event in a
+    long recording has the `seconds` of its window's middle."""
 
     file: str
     label: str
     confidence: float
     sure: bool
+    seconds: float | None = None
 
 
 @library_call()
@@ -46,8 +49,8 @@ def predict(
     csv: Location | None = None,
     trial: int | None = None,
 ) -> list[Prediction]:
-    """Classifies pictures with a run's integer model. A file that is no picture is skipped, with
-    a line that says why.
+    """Classifies files with a run's integer model, and lists the events in long recordings. A file
+    of another kind is skipped, with a line that says why.
 
     Args:
         run: The run's folder, or a `Run` or `Summary` of it.
@@ -59,7 +62,7 @@ def predict(
     places = [
         Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)
     ]
-    require(places, "Name at least one picture or folder.")
+    require(places, "Name at least one file or folder.")
     for place in places:
         require(place.is_file() or place.is_dir(), f"There is no file or folder {place}.")
     sheet = Path(csv).expanduser() if csv else None
@@ -69,18 +72,20 @@ def predict(
     )
     chosen = Deliverable(FinishedRun(run, overrides, ("data", "sure")), trial)
     require(
-        chosen.input["colour"] != "none",
+        chosen.input["colour"] != "none" or "front_end" in chosen.input,
         "This model reads arrays of values, not picture files. From Python, call "
         "hwnas.load_model(run, quantized=True) on them.",
     )
     skipped: Skipped = {}
     found = [one for place in places for one in _classified(place, chosen, skipped)]
-    require(found, " ".join(["There is no readable picture.", *skipped_lines(skipped)]))
+    noun = "recording" if "front_end" in chosen.input else "picture"
+    require(found, " ".join([f"There is no readable {noun}.", *skipped_lines(skipped)]))
     for line in skipped_lines(skipped):
         print(line)
     if sheet:
-        titles = [field.name for field in fields(Prediction)]
-        write_atomically(sheet, as_csv([titles, *map(astuple, found)]))
+        count = 4 + any(one.seconds is not None for one in found)
+        rows = [[field.name for field in fields(Prediction)], *map(astuple, found)]
+        write_atomically(sheet, as_csv([row[:count] for row in rows]))
     return found
 
 
@@ -89,10 +94,14 @@ def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[
     with as_folder(place) as root, quiet_pillow():
         files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
         require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
+        names = {file: printable(str(place / Path(file).relative_to(root))) for file in files}
+        if "front_end" in chosen.input:
+            yield from _heard(names, chosen, skipped)
+            return
         for start in range(0, len(files), BATCH):
             pictures = {}
             for file in files[start : start + BATCH]:
-                name = printable(str(place / Path(file).relative_to(root)))
+                name = names[file]
                 try:
                     pictures[name] = _prepared(Path(file), chosen.input)
                 except UnreadableError as error:
@@ -104,6 +113,15 @@ def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[
                 for name, chances, margin in rows:
                     label, confidence = model.classes[chances.argmax()], float(chances.max())
                     yield Prediction(name, label, round(confidence, 4), bool(margin >= least))
+
+
+def _heard(names: Mapping[str, str], chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:
+    listener = Listener(chosen.model, chosen.input, chosen.threshold)
+    for file, name in names.items():
+        try:
+            yield from [Prediction(name, *answer) for answer in listener.answers(file)]
+        except (UnreadableError, HwnasError) as error:
+            skipped[name] = str(error).removeprefix(file).lstrip(",: ")
 
 
 def _prepared(file: Path, contract: Mapping[str, Any]) -> Images:

@@ -53,7 +53,8 @@ class Preparation:
         self._recipe, self.former = config.recipe()
         values, whole = config.values, data.dataset
         self._cache_settings = values.cache_dir, values.cache_max_mb
-        self._recipe.augmentation.require_fit(whole.resizable, whole.train.shape.channels)
+        whole.kind.require_fit(self._recipe.augmentation, whole.train.shape.channels)
+        config.build("sure").require_fit(whole.kind)
         require(
             values.teacher is None or (whole.resizable and whole.train.shape.channels in (1, 3)),
             f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
@@ -143,7 +144,7 @@ class Preparation:
         names, dataset = augmentation.undecided, self._searched
         settled = {name: type(FOR_PHOTOS[name])() for name in names}
         if not (names and dataset.resizable):
-            return settled
+            return settled | {key: on for key, on in dataset.kind.usual.items() if key in names}
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
         known = self._chosen.augmentation

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from hwnas.api.preparing import Preparation
+from hwnas.architecture import Task
 from hwnas.config.resolved import Config
 from hwnas.data.base import ImageData
 from hwnas.data.foreign import Decoded, as_image_data
@@ -68,9 +69,13 @@ def network_problem(
     config: Config, space: NetworkSpace, target: Target, data: ImageData | Decoded
 ) -> Problem:
     task, objective = data.dataset.task, config.build("objective")
-    space = space.for_task(task, data.dataset.resizable)
+    if first := next(iter(front_ends := data.dataset.kind.front_ends), None):
+        task = Task(first.plane if first.bands else first.row, task.classes)
+        space = space.for_front_ends(task, front_ends)
+    else:
+        space = space.for_task(task, data.dataset.resizable)
     try:
-        return Problem(space, objective, config.values.limits, target, task)
+        return Problem(space, objective, config.values.limits, target, task, first)
     except NothingFitsError as error:
         # Photos that were stored as floats are never resized, which is the likelier cause.
         if advice := [finding.text for finding in data.findings if finding.kind == "values"]:

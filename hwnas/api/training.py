@@ -122,7 +122,7 @@ def train_all(
         print(f"Already trained in this way: {_listed(reused)}.")
     if waiting:
         epochs = counted(evaluator.plan.epochs or 0, "epoch")
-        length = f"{epochs} on {len(evaluator.dataset.train):,} images"
+        length = f"{epochs} on {len(evaluator.dataset.train):,} examples"
         print(f"Training {_listed(waiting)} for {length}.", flush=True)
         with training_on(executor, evaluator):
             for trial in waiting:

@@ -1,5 +1,7 @@
 """Architectures as data, and the graph of operations that they lower to."""
 
-from hwnas.architecture.blocks import Architecture, Block, BlockKind, Pooling, Shape, Task
+from hwnas.architecture.blocks import Architecture, Block, BlockKind, Pooling
+from hwnas.architecture.front_end import FrontEnd
+from hwnas.architecture.shapes import Shape, Task
 
-__all__ = ["Architecture", "Block", "BlockKind", "Pooling", "Shape", "Task"]
+__all__ = ["Architecture", "Block", "BlockKind", "FrontEnd", "Pooling", "Shape", "Task"]

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, cast, get_args
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, cast, get_args
 
+from hwnas.architecture.front_end import FrontEnd
+from hwnas.architecture.shapes import Shape, Task
 from hwnas.support.errors import HwnasError
 
 BlockKind = Literal["plain", "residual", "separable", "inverted"]
@@ -17,26 +19,6 @@ _BLOCK = re.compile(
 )
 
 
-class Shape(NamedTuple):
-    height: int
-    width: int
-    channels: int
-
-    @property
-    def elements(self) -> int:
-        return self.height * self.width * self.channels
-
-    def __str__(self) -> str:
-        return f"{self.height}x{self.width}x{self.channels}"
-
-
-class Task(NamedTuple):
-    """What a data set fixes about every architecture."""
-
-    input_shape: Shape
-    classes: int
-
-
 @dataclass(frozen=True)
 class Block:
     kind: BlockKind
@@ -47,21 +29,38 @@ class Block:
     pool: Pooling | None = None  # halves the resolution after the block
     bits: int = 8
     expansion: int = 1  # an inverted bottleneck's inner channels, as a multiple of its input's
+    kernel_height: int | None = None  # where it differs from `kernel`, which then is the width
+    stride_height: int | None = None  # likewise
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The kernel, down and across."""
+        return self.kernel_height or self.kernel, self.kernel
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        """The stride, down and across."""
+        return self.stride_height or self.stride, self.stride
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:
             raise HwnasError(f"A block's kind is one of {', '.join(_KINDS)}, not {self.kind!r}.")
         if self.pool and self.pool not in _POOLINGS:
             raise HwnasError(f"A block's pool is max, avg or None, not {self.pool!r}.")
-        if min(self.channels, self.kernel, self.stride, self.expansion, self.bits) < 1:
+        heights = (1 if size is None else size for size in (self.kernel_height, self.stride_height))
+        if min(self.channels, self.kernel, self.stride, self.expansion, self.bits, *heights) < 1:
             raise HwnasError(f"A block's sizes and bits must be 1 or more: {self!r}.")
 
     def __str__(self) -> str:
-        stride = f"s{self.stride}" if self.stride > 1 else ""
+        stride = f"s{pair_text(self.steps)}" if max(self.steps) > 1 else ""
         skip = "+skip" if self.skip else ""
         pool = f" > {self.pool}pool" if self.pool else ""
         width = f"{self.channels}x{self.expansion}" if self.expansion > 1 else self.channels
-        return f"{self.kind}{width}k{self.kernel}{stride}{skip}@{self.bits}b{pool}"
+        return f"{self.kind}{width}k{pair_text(self.window)}{stride}{skip}@{self.bits}b{pool}"
+
+
+def pair_text(pair: tuple[int, int]) -> str:
+    return str(pair[0]) if pair[0] == pair[1] else f"{pair[0]}x{pair[1]}"
 
 
 _USUAL = {field.name: field.default for field in fields(Block)}
@@ -69,15 +68,23 @@ _USUAL = {field.name: field.default for field in fields(Block)}
 
 @dataclass(frozen=True)
 class Architecture:
-    """Blocks in order, then global average pooling and one dense layer with 8-bit weights."""
+    """Blocks in order, then global average pooling and one dense layer with 8-bit weights. One for
+    sounds or sensors has a `front_end` before them."""
 
     blocks: tuple[Block, ...]
     task: Task
+    front_end: FrontEnd | None = None
 
     @property
     def topology(self) -> "Architecture":
         """The same network without its bit-widths: all that float training depends on."""
         return replace(self, blocks=tuple(replace(block, bits=32) for block in self.blocks))
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether it has anything that releases before 0.5.0 could not store."""
+        heights = (block.kernel_height or block.stride_height for block in self.blocks)
+        return bool(self.front_end or any(heights))
 
     def __str__(self) -> str:
         layers = [self.task.input_shape, *self.blocks, f"dense{self.task.classes}"]
@@ -90,16 +97,19 @@ class Architecture:
             {name: value for name, value in vars(block).items() if value != _USUAL.get(name)}
             for block in self.blocks
         ]
-        return {"input": [*self.task.input_shape], "classes": self.task.classes, "blocks": blocks}
+        data = {"input": [*self.task.input_shape], "classes": self.task.classes, "blocks": blocks}
+        return data | ({"front_end": asdict(self.front_end)} if self.front_end else {})
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> "Architecture":
         blocks = tuple(Block(**block) for block in data["blocks"])
-        return cls(blocks, Task(Shape(*data["input"]), data["classes"]))
+        front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
+        return cls(blocks, Task(Shape(*data["input"]), data["classes"]), front_end)
 
     @classmethod
     def parse(cls, text: str) -> "Architecture | None":
-        """The inverse of `str`. None for any other text, such as the knobs of a table's row."""
+        """The inverse of `str`, for square kernels. None for any other text, such as the knobs of a
+        table's row."""
         if not (match := _ARCHITECTURE.fullmatch(text)):
             return None
         blocks = tuple(

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from hwnas.architecture.blocks import Architecture, Block, Shape
+from hwnas.architecture.blocks import Architecture, Block
+from hwnas.architecture.shapes import Shape
 
 OpKind = Literal["conv", "depthwise", "add", "max_pool", "avg_pool", "global_pool", "dense"]
 HEAD_BITS = 8
@@ -12,7 +13,8 @@ HEAD_BITS = 8
 
 @dataclass(frozen=True)
 class Op:
-    """One operation. Tensor 0 is the image, and the operation at index i writes tensor i + 1."""
+    """One operation. Tensor 0 is the image, and the operation at index i writes tensor i + 1.
+    `kernel` and `stride` are across, and also down where it has no height of its own."""
 
     kind: OpKind
     inputs: tuple[int, ...]
@@ -23,13 +25,27 @@ class Op:
     relu: bool
     block: int | None  # None in the classifier head
     bits: int
+    kernel_height: int | None = None
+    stride_height: int | None = None
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return self.kernel_height or self.kernel, self.kernel
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        return self.stride_height or self.stride, self.stride
+
+    @property
+    def taps(self) -> int:
+        return self.window[0] * self.kernel
 
     @property
     def weights(self) -> int:
         if self.kind == "depthwise":
-            return self.shape.channels * self.kernel**2
+            return self.shape.channels * self.taps
         if self.kind in ("conv", "dense"):
-            return self.input_shape.channels * self.shape.channels * self.kernel**2
+            return self.input_shape.channels * self.shape.channels * self.taps
         return 0
 
     @property
@@ -39,8 +55,10 @@ class Op:
     @property
     def padding(self) -> tuple[int, int, int, int]:
         """Left, right, top and bottom, as TFLite's SAME pads: an odd pixel goes at the end."""
-        across = max((self.shape.width - 1) * self.stride + self.kernel - self.input_shape.width, 0)
-        down = max((self.shape.height - 1) * self.stride + self.kernel - self.input_shape.height, 0)
+        down, across = (
+            max((self.shape[i] - 1) * self.steps[i] + self.window[i] - self.input_shape[i], 0)
+            for i in range(2)
+        )
         return across // 2, across - across // 2, down // 2, down - down // 2
 
 
@@ -75,25 +93,25 @@ class _GraphWriter:
         kind: OpKind,
         *inputs: int,
         channels: int | None = None,
-        kernel: int = 1,
-        stride: int = 1,
+        kernel: tuple[int, int] = (1, 1),
+        stride: tuple[int, int] = (1, 1),
         relu: bool = False,
     ) -> int:
         """Appends an operation and returns the tensor that it writes."""
         source = self.shapes[inputs[0]]
-        height, width = -(-source.height // stride), -(-source.width // stride)
+        height, width = -(-source.height // stride[0]), -(-source.width // stride[1])
         if kind == "global_pool":
             height = width = 1
         shape = Shape(height, width, channels or source.channels)
-        self.ops.append(
-            Op(kind, inputs, source, shape, kernel, stride, relu, self.block, self.bits)
-        )
+        heights = (None if down == across else down for down, across in (kernel, stride))
+        sizes = source, shape, kernel[1], stride[1]
+        self.ops.append(Op(kind, inputs, *sizes, relu, self.block, self.bits, *heights))
         self.shapes.append(shape)
         return len(self.ops)
 
 
 def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
-    channels, kernel, stride = block.channels, block.kernel, block.stride
+    channels, kernel, stride = block.channels, block.window, block.steps
     relu = not block.skip  # with a skip, the block's last ReLU follows the addition
     if block.kind == "plain":
         out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=relu)
@@ -113,5 +131,6 @@ def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
             source = graph.emit("conv", source, channels=channels, stride=stride)
         out = graph.emit("add", out, source, relu=block.kind != "inverted")
     if block.pool:
-        out = graph.emit("max_pool" if block.pool == "max" else "avg_pool", out, kernel=2, stride=2)
+        kind: OpKind = "max_pool" if block.pool == "max" else "avg_pool"
+        out = graph.emit(kind, out, kernel=(2, 2), stride=(2, 2))
     return out

@@ -54,6 +54,8 @@ class Backend(ABC):
         card: Mapping[str, Any],
         inputs: NDArray[np.int8],
         expected: NDArray[np.int64],
+        samples: NDArray[Any] | None = None,
     ) -> Verification:
         """Runs its own files on quantized NHWC inputs in the real runtime, and raises an error
-        unless they give the integer model's logits."""
+        unless they give the integer model's logits. `samples` are what a front end made those
+        inputs from."""

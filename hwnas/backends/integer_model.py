@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.architecture import FrontEnd
 from hwnas.architecture.graph import Graph, Op
 
 
@@ -33,13 +34,14 @@ class IntegerModel:
     graph: Graph
     tensors: Sequence[Affine]
     weights: Mapping[int, Weights]
+    front_end: FrontEnd | None = None
 
 
 def weight_shape(op: Op) -> tuple[int, ...]:
     if op.kind == "dense":
         return op.shape.channels, op.input_shape.channels
     inputs = 1 if op.kind == "depthwise" else op.input_shape.channels
-    return op.shape.channels, inputs, op.kernel, op.kernel
+    return op.shape.channels, inputs, *op.window
 
 
 def untrained(graph: Graph) -> IntegerModel:

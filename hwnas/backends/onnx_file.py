@@ -25,7 +25,7 @@ def serialize_onnx(
     for index, op in enumerate(graph, start=1):
         inputs, output = [f"t{t}" for t in op.inputs], f"t{index}"
         left, right, top, bottom = op.padding
-        window = {"kernel_shape": [op.kernel] * 2, "strides": [op.stride] * 2}
+        window = {"kernel_shape": [*op.window], "strides": [*op.steps]}
         window["pads"] = [top, left, bottom, right]
         translations: dict[str, tuple[str, dict[str, Any]]] = {
             "conv": ("Conv", window),

@@ -91,8 +91,8 @@ class Program:
 def layers_of(graph: Graph) -> tuple[Layer, ...]:
     return tuple(
         Layer(
-            _KINDS[op.kind], op.inputs, op.input_shape, op.shape, (op.kernel,) * 2,
-            (op.stride,) * 2, (op.padding[2], op.padding[0], 0),
+            _KINDS[op.kind], op.inputs, op.input_shape, op.shape, op.window, op.steps,
+            (op.padding[2], op.padding[0], 0),
             4 if op.weights and op.bits == 4 else 8, "relu" if op.relu else None,
         )
         for op in graph

@@ -22,7 +22,7 @@ COMMANDS = {
     "train": "Fully train a run's best candidates, and pick the winner.",
     "export": "Write the winner as a C library, TFLite and ONNX, and verify them.",
     "compile": "Write any int8 .tflite classifier as a C library, with no interpreter.",
-    "predict": "Classify pictures with a run's integer model, and say where it is not sure.",
+    "predict": "Classify files with a run's integer model, and say where it is not sure.",
     "boards": "List the boards that --target.name knows.",
     "calibrate": "Fit a latency model to timings from your own device.",
     "margin": "Calibrate the margin by which a tree search prunes branches.",

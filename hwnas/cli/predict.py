@@ -6,7 +6,7 @@ from pathlib import Path
 import hwnas
 from hwnas.cli.arguments import Parser, print_table
 
-_OTHER_KEYS = "--sure.error and --sure.confidence calibrate the threshold again, on the run's data."
+_OTHER_KEYS = "Keys such as --sure.error calibrate the threshold again, on the run's data."
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -23,5 +23,10 @@ def main(arguments: Sequence[str]) -> None:
         sure = sum(one.sure for one in found)
         print(f"Wrote {len(found):,} answers to {options.csv}. {sure:,} of them are sure.")
         return
-    rows = [[p.file, p.label, f"{p.confidence:.2f}", "yes" if p.sure else "no"] for p in found]
-    print_table(["file", "label", "confidence", "sure"], rows)
+    rows = [
+        [p.file, p.label, f"{p.confidence:.2f}", "yes" if p.sure else "no", p.seconds]
+        for p in found
+    ]
+    count = 4 + any(one.seconds is not None for one in found)
+    titles = "file", "label", "confidence", "sure", "seconds"
+    print_table(titles[:count], [row[:count] for row in rows])

@@ -13,7 +13,7 @@ from hwnas.support.errors import HwnasError, require
 
 PATH_KEYS = (
     "space.path", "data.path", "data.root", "data.unlabelled", "cache_dir", "target.latency_model",
-    "proposer.margin", "teacher",
+    "proposer.margin", "teacher", "data.background",
 )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """Random changes to training images."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,9 +17,10 @@ FOR_PHOTOS: Mapping[str, Any] = {
 }  # fmt: skip
 """What each null becomes, unless that harms the data."""
 
+FOR_SIGNALS = ("stretch", "gain", "background", "masking")
 _LIMITS = {
     "crop": 0.75, "rotation": 180, "light": 0.9, "white_balance": 0.75, "blur": 8, "noise": 128,
-    "mixing": 10, "clutter": 1,
+    "mixing": 10, "clutter": 1, "stretch": 0.5, "gain": 60, "background": 1, "masking": 0.5,
 }  # fmt: skip
 RELIT_SHARE = 0.7  # the rest keep the true light, which may say something of the class
 TINT = 0.2  # lamps differ mostly from warm to cold, and by this share of that in other ways
@@ -75,6 +76,11 @@ class Augmentation:
         mixing: Each picture is blended with another, by a share from Beta(mixing, mixing): mixup.
         clutter: Made-up pictures of nothing for each real one. The model learns to be unsure of
             them.
+        stretch: For sounds and sensors, the largest share by which time runs faster or slower. From
+            here on, null is what suits each of those.
+        gain: The largest change of loudness or strength, in decibels.
+        background: The share of windows that get noise, or for sounds their background.
+        masking: The largest share of a sound's frames and of its bands that is blanked.
     """
 
     shift: float | None = None
@@ -88,6 +94,10 @@ class Augmentation:
     noise: float | None = 0.0
     mixing: float | None = 0.0
     clutter: float | None = 0.0
+    stretch: float | None = None
+    gain: float | None = None
+    background: float | None = None
+    masking: float | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -101,16 +111,10 @@ class Augmentation:
     def undecided(self) -> list[str]:
         return [name for name in FOR_PHOTOS if getattr(self, name) is None]
 
-    def require_fit(self, pictures: bool, channels: int) -> None:
-        given = [f"augmentation.{name}" for name in _LIMITS if getattr(self, name)]
-        require(
-            pictures or not given,
-            f"Only 8-bit pictures take {', '.join(given)}, and this data holds other values.",
-        )
-        require(
-            channels == 3 or not self.white_balance,
-            "augmentation.white_balance needs red, green and blue, which these pictures lack.",
-        )
+    def require_only(self, keys: Collection[str], kind: str) -> None:
+        given = [f"augmentation.{key}" for key in (*FOR_PHOTOS, *FOR_SIGNALS) if getattr(self, key)]
+        foreign = [key for key in given if key.partition(".")[2] not in keys]
+        require(not foreign, f"{kind} take no {' or '.join(foreign)}.")
 
     def share(self, pictures: bool) -> float:
         return 0.08 * pictures if self.shift is None else self.shift

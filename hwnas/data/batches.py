@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hwnas.data.augmentation import Augmentation, Moves
-from hwnas.data.clutter import clutter
-from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.dataset import Dataset, Examples, Images
 from hwnas.data.distortions import reframed
 from hwnas.support.seeding import generator
 
@@ -111,19 +110,19 @@ class Batches:
         rng = generator(self.seed, "epoch", self.epoch)
         if self.augmentation:
             order = rng.permutation(len(self.split))
-            moves = self._moves(self.augmentation, len(order), rng)
+            on_stored = self.split.kind.on_stored(self.augmentation)
+            moves = self._moves(on_stored, len(order), rng)
         self.epoch += 1
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
         for rows in np.array_split(order, self.count):
             positions, extras = torch.from_numpy(rows).to(self.device), None
-            images = self._gather(positions)
             if self.augmentation and moves is not None:
-                extras = self._extras(self.augmentation, rows, rng)
-                images, extras = self._changed(
-                    self.augmentation, images, moves.of(positions), extras, rng
-                )
+                made = self.split.kind.varied(self.split, rows, self.augmentation, rng)
+                images = self._gather(positions) if made is None else self._sent(made)
+                extras = self._extras(on_stored, rows, rng)
+                images, extras = self._changed(on_stored, images, moves.of(positions), extras, rng)
             else:
-                images = self._normalized(images.float().permute(0, 3, 1, 2))
+                images = self._normalized(self._gather(positions).float().permute(0, 3, 1, 2))
             yield Batch(images, self.labels[positions], self.indices[positions], extras)
 
     def _changed(
@@ -167,7 +166,9 @@ class Batches:
             return None
         classes, images = len(self.dataset.class_names), self.split.images(rows[:0])
         if count := math.ceil((len(rows) + self._unlabelled) * (augmentation.clutter or 0)):
-            images = (stock := clutter(self.split.shape))[rng.integers(len(stock), size=count)]
+            images = (stock := self.split.kind.clutter(self.split.shape))[
+                rng.integers(len(stock), size=count)
+            ]
         beliefs = np.full((count, classes), CLUTTER_WEIGHT / classes, np.float32)
         maps = None if self.split.maps is None else self.split.maps[rows]
         if maps is not None and (pool := self.dataset.unlabelled):
@@ -184,8 +185,11 @@ class Batches:
 
     def _gather(self, positions: Tensor) -> Tensor:
         if self.resident is None:
-            return torch.from_numpy(self.split.images(positions.cpu().numpy())).to(self.device)
+            return self._sent(self.split.images(positions.cpu().numpy()))
         return self.resident[positions]
+
+    def _sent(self, images: Images) -> Tensor:
+        return torch.from_numpy(images).to(self.device)
 
 
 def _mix(images: Tensor, extras: Extras, own: int, unlabelled: int) -> None:

@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import interpolate
 
 from hwnas.architecture import Shape, Task
+from hwnas.data.kinds import PICTURES, VALUES, InputKind
+from hwnas.data.kinds import Images as Images
 from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
 from hwnas.runs.identity import images_digest
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
-
-Images = NDArray[Any]
-"""NHWC, either uint8 or float32."""
 
 VALIDATION_FRACTION = 0.2
 MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
@@ -28,7 +26,7 @@ SPLIT_NAMES = {
     "validation": {"val", "valid", "validation", "dev"},
     "test": {"test", "testing"},
 }
-CHUNK_BYTES = 32 << 20
+CHUNK_BYTES, BATCH_ELEMENTS = 32 << 20, 50_000
 FAR_FROM_ZERO = 5.0  # standard deviations
 
 
@@ -39,7 +37,8 @@ class Examples:
     Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
     an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
     class. Both are zero where it has not looked. `learned` marks validation examples that
-    inherited weights were trained on."""
+    inherited weights were trained on. Those that a front end made have `spans` of the samples
+    that their `origin` holds."""
 
     source: Images
     rows: NDArray[np.int64]
@@ -50,6 +49,8 @@ class Examples:
     maps: NDArray[np.float16] | None = None
     beliefs: NDArray[np.float32] | None = None
     learned: NDArray[np.bool_] | None = None
+    spans: NDArray[np.int64] | None = None
+    origin: InputKind | None = None
 
     @classmethod
     def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
@@ -64,6 +65,10 @@ class Examples:
         return Shape(*self.source.shape[1:])
 
     @property
+    def kind(self) -> InputKind:
+        return self.origin or (PICTURES if self.source.dtype == np.uint8 else VALUES)
+
+    @property
     def group_numbers(self) -> NDArray[np.int64]:
         return np.arange(len(self)) if self.groups is None else self.groups
 
@@ -76,7 +81,9 @@ class Examples:
         return 0 if self.leaked is None else int(self.leaked.sum())
 
     def subset(self, chosen: NDArray[np.bool_]) -> "Examples":
-        each = {k: v for k, v in vars(self).items() if k != "source" and v is not None}
+        each = {
+            k: v for k, v in vars(self).items() if k not in ("source", "origin") and v is not None
+        }
         return replace(self, **{name: values[chosen] for name, values in each.items()})
 
     def images(self, positions: NDArray[np.int64] | slice = slice(None)) -> Images:
@@ -86,21 +93,22 @@ class Examples:
         step = max(1, CHUNK_BYTES // (self.shape.elements * 4))
         return (self.images(slice(start, start + step)) for start in range(0, len(self), step))
 
+    def batches(self) -> Iterator[torch.Tensor]:
+        """NCHW, in the data's own units, and small enough for a processor's cache."""
+        step = max(1, BATCH_ELEMENTS // self.shape.elements)
+        for start in range(0, len(self), step):
+            yield torch.from_numpy(self.images(slice(start, start + step))).permute(0, 3, 1, 2)
+
     def in_memory(self) -> "Examples":
-        return self._holding(self.images())
+        return self.holding(self.images())
 
     def resized(self, shape: Shape) -> "Examples":
         if shape == self.shape:
             return self
+        dtype = self.source.dtype.type if self.origin else np.uint8
+        return self.holding(gathered(self.kind.fitted(self, shape), shape, dtype))
 
-        def resize(images: Images) -> Images:
-            batch = torch.from_numpy(images).permute(0, 3, 1, 2)
-            batch = interpolate(batch, shape[:2], mode="bilinear", antialias=True)
-            return batch.permute(0, 2, 3, 1).numpy()
-
-        return self._holding(gathered(map(resize, self.chunks()), shape))
-
-    def _holding(self, images: Images) -> "Examples":
+    def holding(self, images: Images) -> "Examples":
         return replace(self, source=images, rows=np.arange(len(self)))
 
     def contents(self) -> Iterator[bytes]:
@@ -141,9 +149,13 @@ class Dataset:
         return Task(self.train.shape, len(self.class_names))
 
     @property
+    def kind(self) -> InputKind:
+        return self.train.kind
+
+    @property
     def resizable(self) -> bool:
         """Pictures are, and spectrograms and other arrays of real numbers are not."""
-        return bool(self.train.source.dtype == np.uint8)
+        return self.kind is PICTURES
 
     def resized(self, shape: Shape) -> "Dataset":
         return replace(
@@ -177,14 +189,16 @@ def require_images(train: Examples, class_names: tuple[str, ...], least: int) ->
     require(
         not scarce,
         f"{len(scarce)} of {len(counts)} classes have fewer than {least} training images: "
-        f"{', '.join(scarce[:10])}. Add images to them, or remove them.",
+        f"{', '.join(scarce[:10])}. Add examples to them, or remove them.",
     )
 
 
 def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, ...]) -> Dataset:
     """Picks the scaling."""
     dataset = Dataset(train, validation, class_names)
-    return dataset if dataset.resizable else _standardized(dataset)
+    if (scaling := dataset.kind.scaling) is None:
+        return _standardized(dataset)
+    return replace(dataset, offset=scaling[0], scale=scaling[1])
 
 
 def _standardized(dataset: Dataset) -> Dataset:
@@ -192,6 +206,6 @@ def _standardized(dataset: Dataset) -> Dataset:
     size = len(train) * train.shape.elements
     mean = sum(float(chunk.sum(dtype=np.float64)) for chunk in train.chunks()) / size
     squares = sum(float(np.square(chunk - np.float64(mean)).sum()) for chunk in train.chunks())
-    require(squares > 0, f"Every value in the training images is {mean:g}.")
+    require(squares > 0, f"Every value in the training examples is {mean:g}.")
     deviation = (squares / size) ** 0.5
     return replace(dataset, offset=mean * (abs(mean) > FAR_FROM_ZERO * deviation), scale=deviation)

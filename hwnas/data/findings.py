@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.kinds import VALUES
 from hwnas.support.wording import counted
 
 FEW_VALIDATION = 100
@@ -62,7 +63,7 @@ def about_copies(
     copies = sorted(members.values(), key=len, reverse=True)
     if count := sum(map(len, copies)):
         text = (
-            f"{count:,} images ({count / len(sets):.1%}) are copies or near-copies, in "
+            f"{count:,} examples ({count / len(sets):.1%}) are copies or near-copies, in "
             f"{counted(len(copies), 'set')} of up to {len(copies[0]):,}."
         )
         text += " Splits are carved around them." * kept_whole
@@ -73,7 +74,7 @@ def about_copies(
         ordered = (dict.fromkeys(first + one) for first, one in zip(firsts, mixed, strict=True))
         cases = [[*map(name, one)] for one in ordered]
         text = (
-            f"{counted(len(cases), 'image is', 'images are')} under two labels or "
+            f"{counted(len(cases), 'example is', 'examples are')} under two labels or "
             f"more, as copies or near-copies, such as {' and '.join(cases[0][:2])}."
         )
         yield Finding("label_conflict", sum(map(len, cases)), text, cases)
@@ -83,7 +84,7 @@ def about_leak(split: str, size: int, cases: Sequence[Sequence[str]]) -> Iterato
     """A case is a held-out example, and one of its group that the model or the search sees."""
     if cases:
         text = (
-            f"The {split} split leaks: {len(cases):,} of its {size:,} images "
+            f"The {split} split leaks: {len(cases):,} of its {size:,} examples "
             f"({len(cases) / size:.1%}) have a copy, a near-copy or their group in training"
         )
         if split == "validation":
@@ -117,7 +118,7 @@ def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
     largest, smallest = classes[int(counts.argmax())], classes[int(counts.argmin())]
     text = (
         f"The classes are imbalanced ('{largest}' has {counts.max()} "
-        f"images, '{smallest}' {counts.min()}), so accuracy means the "
+        f"examples, '{smallest}' {counts.min()}), so accuracy means the "
         "mean of the classes' accuracies, and training weights the classes equally."
     )
     return Finding("imbalance", int(counts.min()), text)
@@ -126,7 +127,7 @@ def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
 def about_values(dataset: Dataset, remedy: str) -> Iterator[Finding]:
     """Of arrays that have the shape of photos, and are too large to leave as they are."""
     shape = dataset.train.shape
-    if not dataset.resizable and shape.channels in (1, 3) and min(shape[:2]) > LARGE_SIDE:
+    if dataset.kind is VALUES and shape.channels in (1, 3) and min(shape[:2]) > LARGE_SIDE:
         text = (
             f"These {shape} images are not 8-bit, so they are taken for values such as "
             f"spectrograms, and never resized. If they are photos, {remedy}."
@@ -136,9 +137,9 @@ def about_values(dataset: Dataset, remedy: str) -> Iterator[Finding]:
 
 def about_size(validation: Examples) -> Iterator[Finding]:
     if (groups := validation.group_count) < FEW_VALIDATION:
-        of = f"{groups} groups of" if groups < len(validation) else groups
+        of = f"{counted(groups, 'group')} of" if groups < len(validation) else groups
         text = (
-            f"With only {of} validation images, differences between candidates are "
-            "partly chance. More images would help more than a longer search."
+            f"With only {of} validation examples, differences between candidates are "
+            "partly chance. More examples would help more than a longer search."
         )
         yield Finding("few_examples", len(validation), text)

@@ -61,6 +61,11 @@ def printable(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
+def within(root: Path, path: str) -> str:
+    """What a user calls a file of that folder."""
+    return printable(path.removeprefix(f"{root}{os.sep}")).replace(os.sep, "/")
+
+
 def suffix_of(path: str) -> str:
     return path.rpartition(".")[2].lower()
 

@@ -30,6 +30,15 @@ def group_pattern(text: str) -> re.Pattern[str]:
     return pattern
 
 
+def require_group(group: str | None, grouping: str | None) -> None:
+    if group is not None:
+        group_pattern(group)
+        require(
+            grouping not in ("copies", "none"),
+            f"data.grouping={grouping} would ignore data.group. Leave one of them out.",
+        )
+
+
 def named_groups(text: str, paths: Sequence[str]) -> list[str | None]:
     """A pattern with a slash sees the whole path within the data's folder."""
     pattern, whole = group_pattern(text), "/" in text.replace("[^/]", "")

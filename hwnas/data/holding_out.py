@@ -38,8 +38,11 @@ def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
     """None where the second could not tell a good model from one that always says the same."""
     if validation.learned is not None and validation.learned.any():
         return _as_before(validation, validation.learned)
-    choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare=0)
-    return (choosing, held) if len(np.unique(held.labels)) > 1 else None
+    # Recordings come in few groups, and a stream's threshold needs some of the background.
+    spare = int(validation.origin is not None)
+    choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare)
+    halves = (choosing, held) if spare else (held,)
+    return (choosing, held) if all(len(np.unique(half.labels)) > 1 for half in halves) else None
 
 
 def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Examples, Examples]:
@@ -64,4 +67,6 @@ def _joined(train: Examples, more: Examples) -> Examples:
             chain(train.chunks(), more.chunks()), train.shape, train.source.dtype.type
         )
         rows, indices = np.arange(len(source)), more.indices + len(train.source)
-    return Examples(source, rows, np.r_[train.labels, more.labels], np.r_[train.indices, indices])
+    labels, indices = np.r_[train.labels, more.labels], np.r_[train.indices, indices]
+    spans = None if train.spans is None else np.r_[train.spans, more.spans]
+    return Examples(source, rows, labels, indices, spans=spans, origin=train.origin)

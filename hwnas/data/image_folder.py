@@ -17,8 +17,8 @@ from hwnas.architecture import Shape
 from hwnas.data.base import ImageData, Reader, Resize
 from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, printable, walk
-from hwnas.data.groups import group_pattern, named_groups
+from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, walk, within
+from hwnas.data.groups import named_groups, require_group
 from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.pictures import (
@@ -39,6 +39,11 @@ SHAPE_SAMPLE = 200
 BATCH = 512
 LARGE_PIXELS = 128 * 128  # below this, threads only wait for each other
 FEW_LEVELS = 16
+_READERS = {
+    "archives": "Unpack them.",
+    "sounds": "--data=SoundFolder reads those.",
+    "tables or sensor recordings": "--data=SensorFolder or --data=EdgeImpulse reads recordings.",
+}
 
 Files = Mapping[str, Sequence[str]]
 """Each class's paths."""
@@ -86,12 +91,7 @@ class ImageFolder(ImageData):
             all(1 <= side <= MAX_SIDE for side in self._sides or ()),
             f"data.size must lie in 1 to {MAX_SIDE}, not {size}.",
         )
-        if group is not None:
-            group_pattern(group)
-            require(
-                grouping not in ("copies", "none"),
-                f"data.grouping={grouping} would ignore data.group. Leave one of them out.",
-            )
+        require_group(group, grouping)
         self.group, self.reader, self.unlabelled = group, reader, unlabelled
         self.path, self.size, self.colour, self.resize = path, size, colour, resize
 
@@ -104,7 +104,7 @@ class ImageFolder(ImageData):
         with as_folder(path) as place, quiet_pillow():
             root = place if place.is_dir() else place.parent
             try:
-                return self._read(root, find_layout(place, self.reader is not None))
+                return self.from_layout(root, find_layout(place, self.reader is not None))
             except HwnasError:
                 _refuse_other_kinds(root)
                 raise
@@ -132,7 +132,7 @@ class ImageFolder(ImageData):
             )
             to_bytes = bytes_by(source.levels)
             images, _ = self._decode({"": files}, source.train.shape, True, skipped, to_bytes)
-            lines = skipped_lines({_within(root, file): why for file, why in skipped.items()})
+            lines = skipped_lines({within(root, file): why for file, why in skipped.items()})
         # A copy of a held-out picture would make its score too high.
         labelled = {hash(image.tobytes()) for one in source.given.values() for image in one.source}
         is_new = np.array([hash(image.tobytes()) not in labelled for image in images], bool)
@@ -142,7 +142,7 @@ class ImageFolder(ImageData):
         say(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
         return Examples.of(images, np.zeros(len(images))).subset(is_new)
 
-    def _read(self, root: Path, layout: Layout) -> Source:
+    def from_layout(self, root: Path, layout: Layout) -> Source:
         order = ["train", "validation", "test"]
         found = {split: layout.files[split] for split in order if split in layout.files}
         shapes = self._sample(root, found["train"])
@@ -166,7 +166,7 @@ class ImageFolder(ImageData):
         paths = [path for _, files in decoded.values() for _, path in files]
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
-        skipped = {_within(root, path): why for path, why in layout.skipped.items()}
+        skipped = {within(root, path): why for path, why in layout.skipped.items()}
         require(
             len(names) > 1,
             f"{root} needs two classes or more. {' '.join([note, *skipped_lines(skipped)])}",
@@ -177,7 +177,7 @@ class ImageFolder(ImageData):
             splits.get("validation"),
             splits.get("test"),
             (note,),
-            names=[_within(root, path) for path in paths],
+            names=[within(root, path) for path in paths],
             skipped=skipped,
             sizes=dict(Counter(map(str, shapes)).most_common()),
             levels=levels,
@@ -192,7 +192,7 @@ class ImageFolder(ImageData):
             try:
                 shapes.append(native_shape(Path(paths[position]), self.reader is not None))
             except UnreadableError as error:
-                skipped[_within(root, paths[position])] = str(error)
+                skipped[within(root, paths[position])] = str(error)
             if len(shapes) == SHAPE_SAMPLE:
                 break
         require(
@@ -287,10 +287,6 @@ class ImageFolder(ImageData):
         return replace(source, keys=keys if used else (), keys_given=given, findings=findings)
 
 
-def _within(root: Path, path: str) -> str:
-    return printable(path.removeprefix(f"{root}{os.sep}")).replace(os.sep, "/")
-
-
 def _about_depth(levels: Levels, ranges: Sequence[NDArray[np.float64]], total: int) -> Finding:
     lows, highs = np.concatenate(ranges)[:, :2].T
     text = (
@@ -314,5 +310,5 @@ def _refuse_other_kinds(root: Path) -> None:
     require(
         kind == "pictures" or count <= 10 * kinds.get("pictures", ("", 0))[1],
         f"{root} holds {kind} ({'over ' * (count == KIND_SAMPLE)}{files}), not pictures. "
-        + ("Unpack them." if kind == "archives" else "--data=Arrays reads an .npz of arrays."),
+        + _READERS.get(kind, "--data=Arrays reads an .npz of arrays."),
     )

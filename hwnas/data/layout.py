@@ -29,15 +29,16 @@ class Layout:
     skipped: Skipped = field(default_factory=dict)
 
 
-def find_layout(path: Path, former: bool) -> Layout:
-    """Of a folder, or of a CSV file of labels. `former` reads a folder as release 0.2 did."""
+def find_layout(path: Path, former: bool = False, sheets: bool = True) -> Layout:
+    """Of a folder, or of a CSV file of labels. `former` reads a folder as release 0.2 did. Without
+    `sheets`, its CSV files are data."""
     layout = Layout()
     if path.is_file():
         layout.files = labelled_files(path.parent, [path], layout.skipped)
         return layout
-    if not former and (sheets := _label_sheets(path)):
+    if sheets and not former and (found := _label_sheets(path)):
         try:
-            layout.files = labelled_files(path, sheets, layout.skipped)
+            layout.files = labelled_files(path, found, layout.skipped)
             return layout
         except NoLabelsError:
             if len(subfolders(path)) < 2:  # or else they are classes after all

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data import findings, holding_out
-from hwnas.data.copies import find_copies
+from hwnas.data.copies import Links, find_copies
 from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_images
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.groups import carve, connected, dissolved, key_links
@@ -32,6 +32,7 @@ class Source:
         skipped: Why each file was left out.
         sizes: How many files of a sample have each size.
         remedy: What makes this reader take values for pictures.
+        copies: Pairs of positions, where the reader knows them better than a look at the examples.
     """
 
     class_names: tuple[str, ...]
@@ -47,6 +48,7 @@ class Source:
     levels: Levels | None = None
     findings: tuple[Finding, ...] = ()
     remedy: str = "set --data.kind=pictures"
+    copies: Links | None = None
 
     @property
     def given(self) -> dict[str, Examples]:
@@ -76,7 +78,8 @@ class Splits:
         self._found = list(source.findings)
         require_images(source.train, classes, 1 + len(self._missing))
 
-        copies = key_links(()) if grouping == "none" else find_copies([*given.values()])
+        copies = key_links(()) if grouping == "none" else source.copies
+        copies = find_copies([*given.values()]) if copies is None else copies
         links = np.hstack([copies, key_links(source.keys)])
         whole = None if grouping == "report" else connected(links, len(source.train))
         grouped = replace(source.train, groups=whole)

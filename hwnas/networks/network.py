@@ -24,12 +24,12 @@ class Convolution(nn.Module):
         left, right, top, bottom = op.padding
         uneven = (left, top) != (right, bottom)
         self.padding = op.padding if uneven else None
-        dense = PointwiseConv2d if op.kernel == 1 else SpectralConv2d
+        dense = PointwiseConv2d if op.taps == 1 else SpectralConv2d
         self.conv: nn.Conv2d = (DepthwiseConv2d if op.kind == "depthwise" else dense)(
             op.input_shape.channels,
             op.shape.channels,
-            op.kernel,
-            op.stride,
+            op.window,
+            op.steps,
             padding=0 if uneven else (top, left),
             groups=op.shape.channels if op.kind == "depthwise" else 1,
             bias=False,

@@ -1,13 +1,14 @@
 """A space with its costs, limits and objective: all that is known without training."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import cast
 
 import numpy as np
 
-from hwnas.architecture import Task
+from hwnas.architecture import Architecture, FrontEnd, Task
 from hwnas.conformal import Query
 from hwnas.objectives import Objective
 from hwnas.spaces.base import NetworkSpace, Space
@@ -30,7 +31,8 @@ class NothingFitsError(HwnasError):
 
 
 class Problem:
-    """`target` and `task` are needed for a `NetworkSpace`, and unused otherwise."""
+    """`target` and `task` are needed for a `NetworkSpace`, and unused otherwise. `front_end` is for
+    the networks that name none."""
 
     def __init__(
         self,
@@ -39,7 +41,9 @@ class Problem:
         limits: Costs | None = None,
         target: Target | None = None,
         task: Task | None = None,
+        front_end: FrontEnd | None = None,
     ) -> None:
+        self._front_end = front_end
         self.space, self.objective, self.task = space, objective, task
         self.target = target if space.builds_networks else None
         self._memo: dict[tuple[object, ...], Candidate] = {}
@@ -61,9 +65,14 @@ class Problem:
         if not self.space.builds_networks:
             return Candidate(knobs, self.space.costs(knobs))
         assert self.target is not None
-        assert self.task is not None
-        architecture = cast(NetworkSpace, self.space).architecture(knobs, self.task)
+        architecture = self.architecture(knobs)
         return Candidate(knobs, self.target.estimate(architecture), architecture)
+
+    def architecture(self, knobs: Choices) -> Architecture:
+        assert self.task is not None
+        built = cast(NetworkSpace, self.space).architecture(knobs, self.task)
+        lacks_one = self._front_end and not built.front_end
+        return replace(built, front_end=self._front_end) if lacks_one else built
 
     def exact_costs(self, knobs: Choices, remembered: bool = True) -> Costs:
         """For a proposal. Everything else here may use the target's quick estimate."""

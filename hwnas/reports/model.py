@@ -15,6 +15,7 @@ _USES = {"ram_kb": ("RAM", "KiB"), "flash_kb": ("Flash", "KiB"), "latency_ms": (
 def model_facts(winner: Winner, found: Assessment) -> list[tuple[str, str]]:
     facts = [(found.metric.capitalize(), " ".join(winner.test_lines()))]
     facts.append(("Not sure", " ".join(found.sure_lines())))
+    facts += [("Events", str(found.threshold.events))] if found.threshold.events else []
     facts += [("Board", found.board)] if found.board else []
     costs = winner.finalists[0].costs
     for name, (title, unit) in _USES.items():
@@ -32,16 +33,18 @@ def model_sections(found: Assessment) -> list[Section]:
     matrix = np.zeros((len(found.classes),) * 2, np.int64)
     for label, answer, count in found.confusions:
         matrix[label, answer] = count
-    overview = Section("How it does on the test images")
+    overview = Section("How it does on the test examples")
     _confusion_matrix(overview, found, matrix)
     _conditions(overview, found)
     _answers(overview, found)
-    overview.header = ["class", "images", "precision", "recall", "most often taken for"]
+    overview.header = ["class", "examples", "precision", "recall", "most often taken for"]
     overview.rows = [_class_row(found, matrix, label) for label in range(len(matrix))]
-    mistakes = Section("The worst mistakes", "Test images that it gets wrong with most confidence.")
+    mistakes = Section(
+        "The worst mistakes", "Test examples that it gets wrong with most confidence."
+    )
     suspects = Section(
         "Labels that may be wrong",
-        "Training and validation images whose label the teacher, or else the model, disputes most.",
+        "Training and validation labels that the teacher, or else the model, disputes most.",
     )
     mistakes.exhibits, suspects.exhibits = found.mistakes, found.suspects
     return [overview, mistakes, suspects]
@@ -85,9 +88,7 @@ def _confusion_matrix(section: Section, found: Assessment, matrix: NDArray[np.in
 def _conditions(section: Section, found: Assessment) -> None:
     if not found.conditions:
         return
-    with section.chart(
-        "With a camera's faults, applied to the model's input.", found.metric, ""
-    ) as axes:
+    with section.chart("With the faults of a real device.", found.metric, "") as axes:
         scores = [*found.conditions.values()]
         colours = [GREY, *[COLOURS[0]] * (len(scores) - 1)]
         bars = axes.barh([*found.conditions], scores, color=colours)
@@ -102,7 +103,9 @@ def _answers(section: Section, found: Assessment) -> None:
     leads, counts, wrong = np.array(found.answers).T
     caption = "A higher threshold answers less, and is wrong less often."
     if found.blanks_unsure is not None:
-        caption += f" Of blank frames, {found.blanks_unsure:.0%} are not sure."
+        blanks = "Of made-up noise, {:.0%} is not sure or a quiet class."
+        blanks = blanks if found.threshold.events else "Of blank frames, {:.0%} are not sure."
+        caption += f" {blanks.format(found.blanks_unsure)}"
     with section.chart(caption, "share answered", "share of those wrong") as axes:
         axes.plot(answered := counts / counts[-1], errors := wrong / counts)
         axes.axhline(found.threshold.error, color=GREY, linestyle="--", label="sure.error")

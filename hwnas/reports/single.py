@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
 from hwnas.architecture import Architecture
+from hwnas.architecture.blocks import pair_text
 from hwnas.architecture.graph import lower
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
 from hwnas.reports.model import model_facts, model_sections
@@ -46,7 +47,7 @@ def single_run_page(
     ):  # a journal can be cut
         scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
-        facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test images"))
+        facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test examples"))
         if winner.interval and not assessment:
             facts.append(("Test split", " ".join(winner.test_lines())))
         best = _winner(winner, trials)
@@ -109,8 +110,9 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
         macs = sum(op.macs for op in ops)
         title, details = "classifier", ["global pooling, dense"]
         if block:
-            title = f"{block.kind} {block.kernel}x{block.kernel}"
-            details = [f"{block.bits}-bit"] + [f"stride {block.stride}"] * (block.stride > 1)
+            title = f"{block.kind} {block.window[0]}x{block.window[1]}"
+            details = [f"{block.bits}-bit"]
+            details += [f"stride {pair_text(block.steps)}"] * (max(block.steps) > 1)
             details += [f"expands {block.expansion}x"] * (block.expansion > 1)
             details += ["skip"] * block.skip + [f"{block.pool} pool"] * bool(block.pool)
         weight_bytes = sum(op.weights * op.bits for op in ops) / 8

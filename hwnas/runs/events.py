@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from hwnas import __version__
+from hwnas.architecture import Architecture
 from hwnas.trials.course import Course
 
 FORMAT = 4
@@ -223,7 +224,11 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def format_for(event: Event) -> int:
-    if isinstance(event, Plan | Stint | Built) or (isinstance(event, Proposal) and event.scout):
+    if isinstance(event, Proposal):
+        stored = event.architecture
+        is_new = event.scout or (stored and Architecture.from_data(stored).is_extended)
+        return 4 if is_new else PLAIN_FORMAT
+    if isinstance(event, Plan | Stint | Built):
         return 4
     return 3 if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
 

@@ -57,8 +57,8 @@ def leak_lines(leaked: int | None, clean: Score | None) -> list[str]:
         return []
     twins = "have a copy, a near-copy or their group in training or validation"
     if clean is None:
-        return [f"All of the test images {twins}, so this says nothing about new data."]
-    return [f"{leaked:,} of the test images {twins}. On the other {clean.images:,}: {clean}."]
+        return [f"All of the test examples {twins}, so this says nothing about new data."]
+    return [f"{leaked:,} of the test examples {twins}. On the other {clean.images:,}: {clean}."]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Winner:
         groups *= self.test_groups != self.test_images
         scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8"
         return [
-            f"On {count} test images{groups}: {scores}{_interval_text(self.interval)}.",
+            f"On {count} test examples{groups}: {scores}{_interval_text(self.interval)}.",
             *leak_lines(self.test_leaked, self.test_clean),
         ]
 

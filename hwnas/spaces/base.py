@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.architecture import Architecture, Task
+from hwnas.architecture import Architecture, FrontEnd, Task
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.trials.evaluator import Lookup
@@ -28,6 +28,12 @@ class Knob:
     values: tuple[Value, ...]
     ordered: bool = False
     quantization: bool = False
+
+    def nearest(self, wish: Value) -> Value:
+        """For a text that it lacks, its first value."""
+        if isinstance(wish, str):
+            return wish if wish in self.values else self.values[0]
+        return min(self.values, key=lambda value: abs(float(value) - float(wish)))
 
 
 def checked_values(name: str, values: Sequence[Value]) -> tuple[Value, ...]:
@@ -172,6 +178,14 @@ class NetworkSpace(Space):
     def for_task(self, task: Task, resizable: bool) -> "NetworkSpace":
         """The space to search on some data, for spaces whose knobs depend on it."""
         return self
+
+    def for_front_ends(self, task: Task, front_ends: Sequence[FrontEnd]) -> "NetworkSpace":
+        """Likewise for sounds and sensors. By default their features are an array of values."""
+        require(
+            len(front_ends) == 1,
+            f"{type(self).__name__} cannot choose among hops and bands. Give one of each.",
+        )
+        return self.for_task(task, resizable=False)
 
     @abstractmethod
     def architecture(self, knobs: Choices, task: Task) -> Architecture: ...

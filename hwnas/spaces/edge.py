@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import cast
 
-from hwnas.architecture import Architecture, Block, BlockKind, Shape, Task
+from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Shape, Task
 from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.spaces.families import (
@@ -17,8 +17,10 @@ from hwnas.spaces.families import (
     LEAST_SCALE,
     SCALES,
     Family,
+    pyramid_widths,
 )
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
+from hwnas.spaces.signal import Signal
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Value
 
@@ -28,12 +30,12 @@ MAX_STAGES, MAX_BLOCKS, MAX_EXPANSION, MAX_RESOLUTION = 6, 8, 8, 1024
 FIRST_MAP = 48  # a stage strides while its feature map is wider than this, halved for each stage
 LAST_MAP = 8  # but it need not go below this,
 MIN_MAP = 3  # and may not go below this
-MAX_GROWTH = 3  # of the width from one stage of a pyramid to the next
 
 
 class Edge(NetworkSpace):
     """An input resolution, a 3x3 stem, and stages that each choose their depth, block type, width,
     kernel and stride. Strides that would leave a feature map very large or tiny are not offered.
+    For sounds and sensors, the stages run along time: see docs/signals.md.
 
     Args:
         resolutions: The input's longer side, in pixels. Null takes those of 16, 24, 32, 48, 64 and
@@ -82,6 +84,15 @@ class Edge(NetworkSpace):
         space._lay_out(task.input_shape, possible if resizable else [side])
         return space
 
+    def for_front_ends(self, task: Task, front_ends: Sequence[FrontEnd]) -> NetworkSpace:
+        if type(self) is not Edge:  # a subclass builds its own networks
+            return super().for_front_ends(task, front_ends)
+        require(
+            self.resolutions is None,
+            "space.resolutions is for pictures. Give data.hop_ms or data.bands a list.",
+        )
+        return Signal(self, front_ends, len(self.widths), self.pyramid)
+
     def _lay_out(self, shape: Shape, resolutions: Sequence[int]) -> None:
         self._shape = shape
         knobs = [
@@ -129,11 +140,7 @@ class Edge(NetworkSpace):
             depthwise = prefix[f"block_{stage}"] in ("separable", "inverted")
             largest = max(values[0], self._side(prefix) if depthwise else 0)
             return replace(knob, values=tuple(kernel for kernel in values if kernel <= largest))
-        if role == "width":
-            last = next(int(prefix[name]) for name in reversed([*prefix]) if "width" in name)
-            wider = tuple(width for width in values if last <= width <= MAX_GROWTH * last)
-            return replace(knob, values=wider or (min(values, key=lambda w: abs(w - last)),))
-        return knob
+        return pyramid_widths(knob, prefix) if role == "width" else knob
 
     def _side(self, prefix: Choices) -> float:
         """Of a square as large as the feature map that the strides so far leave."""
@@ -169,10 +176,7 @@ class Edge(NetworkSpace):
         prefix: dict[str, Value] = {"resolution": resolution}
         while knob := self.next_knob(prefix):
             wish = family.wish(knob.name, scale, self._side(prefix), len(self.widths))
-            if isinstance(wish, str):
-                prefix[knob.name] = wish if wish in knob.values else knob.values[0]
-            else:
-                prefix[knob.name] = min(knob.values, key=lambda v: abs(float(v) - float(wish)))
+            prefix[knob.name] = knob.nearest(wish)
         return prefix
 
     def depth(self, knobs: Choices) -> int:

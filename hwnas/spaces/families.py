@@ -1,13 +1,15 @@
 """Shapes of the Edge space that train well, to be scaled until they fill the limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hwnas.architecture import BlockKind
-from hwnas.trials.trial import Value
+from hwnas.spaces.base import Knob
+from hwnas.trials.trial import Choices, Value
 
 BEST_RESOLUTION, FINEST_USEFUL, RESOLUTION_EXPONENT = 64, 96, 0.4
 SCALES = (2.0, 1.6, 1.25, 1.0, 0.8, 0.64, 0.5, 0.4, 0.32, 0.25)
 LEAST_SCALE = 0.1
+MAX_GROWTH = 3  # of the width from one stage of a pyramid to the next
 WIDTH_TIMES_SIDE = 512  # so each halving of the map doubles the channels, at the same work a layer
 WIDEST_STEM_MAP, BODY_MAP, LAST_MAP = 40, 8, 5.5
 
@@ -46,6 +48,13 @@ class Family:
             "bits": 8,
         }
         return wishes.get(role, "")
+
+
+def pyramid_widths(knob: Knob, prefix: Choices) -> Knob:
+    """Those that may follow the last width."""
+    last = next(int(prefix[name]) for name in reversed([*prefix]) if "width" in name)
+    wider = tuple(width for width in knob.values if last <= int(width) <= MAX_GROWTH * last)
+    return replace(knob, values=wider or (knob.nearest(last),))
 
 
 FAMILIES = (

@@ -5,10 +5,13 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.units import UNITS, column_unit, split_unit
@@ -46,7 +49,9 @@ class Sheet:
 
     def filled(self, column: int) -> "Sheet":
         """Only the rows that have something in a column."""
-        kept = [index for index, row in enumerate(self.rows) if row[column]]
+        return self.only([index for index, row in enumerate(self.rows) if row[column]])
+
+    def only(self, kept: Sequence[int]) -> "Sheet":
         return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
 
     def texts(self, column: int) -> list[str]:
@@ -81,12 +86,20 @@ class Sheet:
 
     def numbers(self, column: int) -> list[float]:
         cells = self.texts(column)
+        if not self._has_commas:  # as in nearly every file, and then `float` reads it alike
+            with suppress(ValueError):
+                if math.isfinite(sum(plain := [*map(float, cells)])):
+                    return plain
         mark = self._decimal_mark(column)
         values = [_number(cell, mark) for cell in cells]
         if None in values:
             row = values.index(None)
             raise self.error(row, column, f"holds '{cells[row]}', which is not a finite number")
         return [value for value in values if value is not None]
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return "," in "".join(map("".join, self.rows))
 
     def error(self, row: int, column: int, problem: str) -> HwnasError:
         return HwnasError(
@@ -134,6 +147,8 @@ def _number(cell: str, mark: str) -> float | None:
 
 
 def _has_number(cell: str) -> bool:
+    with suppress(ValueError):
+        return math.isfinite(float(cell))
     return any(_number(cell, mark) is not None for mark in ".,")
 
 
@@ -152,34 +167,88 @@ def read_sheet(path: Path, key_column: str, max_rows: int = sys.maxsize - 1) -> 
     return as_sheet(path, header[1], body)
 
 
-def read_rows(
-    path: Path, is_wanted: Callable[[list[str]], bool], wanted: str, max_rows: int
-) -> tuple[list[Row], Row, list[Row]]:
-    """The rows above the first wanted row of several cells, that row, and those below it."""
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     require(path.is_file(), f"There is no file {path}.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than the limit of 64 MiB.")
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for separator in _SEPARATORS:
-                file.seek(0)
-                reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-                # Cells repeat, and a string for each would take many times the file's size.
-                rows = enumerate(([sys.intern(c.strip()) for c in row] for row in reader), start=1)
-                above: list[Row] = []
-                for number, cells in islice(rows, HEADER_SEARCH_ROWS):
-                    if sum(map(bool, cells)) > 1 and is_wanted(cells):
-                        filled = ((line, row) for line, row in rows if any(row) and row != cells)
-                        body = list(islice(filled, max_rows + 1))
-                        too_many = f"{path} has more than the limit of {max_rows:,} rows."
-                        require(len(body) <= max_rows, too_many)
-                        return above, (number, cells), body
-                    above.append((number, cells))
-            file.seek(0)
-            start = file.read(120).strip()
+            yield file
     except UnicodeDecodeError as error:
         raise HwnasError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except csv.Error as error:
         raise HwnasError(f"{path} cannot be read as CSV: {error}.") from error
+
+
+def _rows_in(file: TextIO, separator: str) -> Iterator[Row]:
+    file.seek(0)
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+    # Cells repeat, and a string for each would take many times the file's size.
+    return enumerate(([sys.intern(cell.strip()) for cell in row] for row in reader), start=1)
+
+
+class EmptyError(HwnasError):
+    """The file has no rows of numbers."""
+
+
+def read_log(path: Path) -> Sheet:
+    """Rows of mostly numbers, under a header with any names, or under none. Notes may stand above
+    the header, and units below it."""
+    with _opened(path) as file:
+        starts = {
+            s: [*islice(_rows_in(file, s), 2 * HEADER_SEARCH_ROWS)] for s in _SEPARATORS + " "
+        }
+        patterns = {separator: _usual_pattern(rows) for separator, rows in starts.items()}
+        separator = max(patterns, key=lambda separator: sum(patterns[separator]))
+        if not any(pattern := patterns[separator]):
+            raise EmptyError(f"{path} has no rows of numbers.")
+        start = starts[separator]
+        first = next(i for i, (_, cells) in enumerate(start) if _is_like(cells, pattern))
+        titles = [_trimmed(cells) for _, cells in start[:first][::-1]]
+        titles = [cells for cells in titles if len(cells) >= len(pattern)]
+        is_units = len(titles) > 1 and len({*titles[0]}) < len(titles[0])
+        header = titles[is_units] if titles else [f"column {i + 1}" for i in range(len(pattern))]
+        rows = islice(_rows_in(file, separator), first, None)
+        body = [(line, row) for line, row in rows if any(row) and row[: len(header)] not in titles]
+    return as_sheet(path, [header[0].lstrip("# "), *header[1:]], body)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
+
+
+def _usual_pattern(rows: Sequence[Row]) -> tuple[bool, ...]:
+    """Which cells of most rows are numbers. None may hold another separator than a comma."""
+    filled = [cells for _, row in rows if (cells := _trimmed(row))][-HEADER_SEARCH_ROWS // 2 :]
+    whole = (cells for cells in filled if not any(s in "".join(cells) for s in _SEPARATORS[1:]))
+    patterns = Counter(own for cells in whole if any(own := tuple(map(_has_number, cells))))
+    return patterns.most_common(1)[0][0] if patterns else ()
+
+
+def _is_like(cells: list[str], pattern: Sequence[bool]) -> bool:
+    """With a number, and with no word where the pattern has one."""
+    numeric = [cell for cell, is_number in zip(cells, pattern, strict=False) if is_number and cell]
+    is_whole = len(cells) >= len(pattern) and any(map(_has_number, numeric))
+    return is_whole and all(_has_number(cell) or cell.lower() == "nan" for cell in numeric)
+
+
+def read_rows(
+    path: Path, is_wanted: Callable[[list[str]], bool], wanted: str, max_rows: int
+) -> tuple[list[Row], Row, list[Row]]:
+    """The rows above the first wanted row of several cells, that row, and those below it."""
+    with _opened(path) as file:
+        for separator in _SEPARATORS:
+            rows, above = _rows_in(file, separator), list[Row]()
+            for number, cells in islice(rows, HEADER_SEARCH_ROWS):
+                if sum(map(bool, cells)) > 1 and is_wanted(cells):
+                    filled = ((line, row) for line, row in rows if any(row) and row != cells)
+                    body = list(islice(filled, max_rows + 1))
+                    too_many = f"{path} has more than the limit of {max_rows:,} rows."
+                    require(len(body) <= max_rows, too_many)
+                    return above, (number, cells), body
+                above.append((number, cells))
+        file.seek(0)
+        start = file.read(120).strip()
     raise HwnasError(
         f"{path} has no {wanted} in its first {HEADER_SEARCH_ROWS} rows. It begins: {start!r}"
     )

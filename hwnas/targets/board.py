@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import Graph, lower
+from hwnas.backends import front_end
 from hwnas.backends.base import Backend, Price, Runtime
-from hwnas.backends.c.backend import CLibrary
+from hwnas.backends.c.backend import CYCLES_AN_INSTRUCTION, CLibrary
 from hwnas.backends.integer_model import IntegerModel, untrained
 from hwnas.backends.tflm.arena import kernel_scratch_bytes
 from hwnas.backends.tflm.backend import Tflm
@@ -194,11 +195,11 @@ class Board(Target):
 
     def costs(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
-        return self._costs(graph, self.back_end().price(untrained(graph)))
+        return self._costs(architecture, graph, self.back_end().price(untrained(graph)))
 
     def estimate(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
-        return self._costs(graph, self.back_end().estimate(graph))
+        return self._costs(architecture, graph, self.back_end().estimate(graph))
 
     def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
         costs = self.costs(architecture)
@@ -220,12 +221,19 @@ class Board(Target):
         if left_kb < self._app_ram_kb:
             print(f"{need}, which leaves the application {left_kb:.1f}, not {self._app_ram_kb:g}.")
 
-    def _costs(self, graph: Graph, price: Price) -> Costs:
-        costs = device_costs(graph, self._latency_ms(graph, price), price)
+    def _costs(self, architecture: Architecture, graph: Graph, price: Price) -> Costs:
+        latency_ms, (core, mhz, _, _) = self._latency_ms(graph, price), self.specification
+        if own := architecture.front_end:
+            price = front_end.with_front_end(
+                price, own, architecture.task.classes, core == "m0plus"
+            )
+            cycles = CYCLES_AN_INSTRUCTION["m4" if core == "lx7" else core]
+            latency_ms += front_end.instructions(own, core == "m0plus") * cycles / (1000 * mhz)
+        costs = device_costs(graph, latency_ms, price)
         if self.runtime == "c":
             return costs
         if self._reserves:  # a guess: two patches of a convolution's input, in 16 bits
-            scratch = max(4 * op.input_shape.channels * op.kernel**2 for op in graph if op.weights)
+            scratch = max(4 * op.input_shape.channels * op.taps for op in graph if op.weights)
         else:
             scratch = kernel_scratch_bytes(graph, self._library)
         return {**costs, "scratch_kb": scratch / KB}

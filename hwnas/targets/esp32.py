@@ -28,8 +28,8 @@ def _optimized(op: Op) -> float:
     if op.kind in ("add", "global_pool"):
         return PER_SUM * op.input_shape.elements
     if op.kind == "depthwise":
-        rate = PER_DEPTHWISE_3X3_MAC if op.kernel == 3 else PER_DEPTHWISE_MAC
+        rate = PER_DEPTHWISE_3X3_MAC if op.window == (3, 3) else PER_DEPTHWISE_MAC
     else:
-        is_narrow = op.kernel > 1 and op.kernel * op.input_shape.channels < VECTOR_BYTES
+        is_narrow = op.taps > 1 and op.kernel * op.input_shape.channels < VECTOR_BYTES
         rate = PER_NARROW_MAC if is_narrow else PER_MAC
     return rate * op.macs + PER_OUTPUT * op.shape.elements

@@ -61,11 +61,11 @@ def _work_in_tflm(graph: Graph) -> dict[str, float]:
         if not op.weights:
             totals["padded_additions" if op.kind == "add" else "padded_pooling"] += inputs
             continue
-        kind, products = "conv" if op.kernel > 1 else "pointwise", outputs * lanes_in
+        kind, products = "conv" if op.taps > 1 else "pointwise", outputs * lanes_in
         if op.kind == "depthwise":
             kind, products = "depthwise", tiles * round_up(channels, DEPTHWISE_LANES)
         totals[f"{kind}_macs"] += op.macs
-        totals[f"padded_{kind}_macs"] += products * op.kernel**2
+        totals[f"padded_{kind}_macs"] += products * op.taps
         totals["padded_inputs"] += inputs
         totals["padded_outputs"] += outputs
         # An accelerator fetches 4-bit weights sooner, and a CPU must first unpack them.

@@ -64,8 +64,8 @@ class Proxy:
         size = (len(train) + len(validation)) * train.shape.elements * train.source.itemsize
         require(
             size <= MAX_BYTES,
-            f"The proxy's {len(train) + len(validation):,} images take {size / (1 << 30):.1f} GiB "
-            "in each worker; the limit is 2 GiB. Lower proxy.max_images or proxy.max_validation.",
+            f"The proxy's {len(train) + len(validation):,} examples take {size / (1 << 30):.1f} "
+            "GiB in each worker; the limit is 2 GiB. Lower proxy.max_images or proxy.max_validation.",
         )
         return replace(
             dataset, train=train.in_memory(), validation=validation.in_memory(), unlabelled=others

@@ -39,6 +39,7 @@ LONG_TRAINING = {"lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.05}
 MOST_DECAY = 1.0
 SMALLEST_BATCH, BATCHES_AN_EPOCH = 32, 12
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
+MAX_KEPT = 512 << 20  # bytes
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
 NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
@@ -238,18 +239,22 @@ class FullEvaluator(RecipeEvaluator):
     def _quantize(
         self, folded: Network, dataset: Dataset, seed: int, tuning: Recipe, checkpoints: Checkpoints
     ) -> tuple[TrainedModel, dict[str, Any]]:
-        def inputs() -> Iterator[Tensor]:
+        def drawn() -> Iterator[Tensor]:
             # Ranges must hold a picture in any light that the model was trained for.
             light = self.recipe.augmentation.light, self.recipe.augmentation.white_balance
             changes = Augmentation(0, light=light[0], white_balance=light[1])
             batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, changes, seed)
             return (batch.images for batch in islice(batches, RANGE_BATCHES))
 
+        is_small = 4 * RANGE_BATCHES * RANGE_BATCH_SIZE * dataset.train.shape.elements <= MAX_KEPT
+        inputs = [*drawn()].__iter__ if is_small else drawn  # they are read many times
+
         def ranges(network: Network, kept: Sequence[Affine] = ()) -> list[Affine]:
             tensors = [*kept, *observe(network, inputs(), dataset)[len(kept) :]]
             if self.plan.ranges == "extremes":
                 return tensors
-            movable = [i for i in own_ranges(network, dataset.resizable) if i >= len(kept)]
+            is_exact = dataset.kind.zero_level is not None
+            movable = [i for i in own_ranges(network, is_exact) if i >= len(kept)]
             return least_loss(network, inputs, tensors, movable)
 
         def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:

@@ -63,7 +63,7 @@ class ProxyEvaluator(RecipeEvaluator):
             self.score, self._former = "likelihood", None
             self.notes.append(
                 f"Candidates are scored by their likelihood, exp(-loss), on {images:,} validation "
-                "images. It reads lower than accuracy."
+                "examples. It reads lower than accuracy."
             )
         self.data_digest = self.dataset.digest()
         self._setting = self.data_digest, proxy.batch_size, proxy.seed

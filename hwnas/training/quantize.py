@@ -44,8 +44,8 @@ def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> lis
         folded(record(-1, images), record)
     ranges = [torch.stack(extremes) for extremes in seen]
     tensors = [spanning(float(ranges[0].min()), float(ranges[0].max()))]
-    if dataset.resizable:
-        tensors = [Affine(1 / dataset.scale, -128)]
+    if (zero := dataset.kind.zero_level) is not None:
+        tensors = [Affine(1 / dataset.scale, zero)]
     for op, extremes in zip(graph, ranges[1:], strict=True):
         low, high = extremes.mean(0) if op.block is not None else (extremes.min(), extremes.max())
         own = spanning(0.0 if op.relu else float(low), float(high))
@@ -75,7 +75,7 @@ def to_integers(folded: Network, tensors: Sequence[Affine], input_unit: float) -
         replace(affine, scale=float(np.float32(affine.scale * unit)))
         for affine, unit in zip(tensors, units, strict=True)
     ]
-    return IntegerModel(folded.graph, stored, weights)
+    return IntegerModel(folded.graph, stored, weights, folded.architecture.front_end)
 
 
 class _Rounded(nn.Module):

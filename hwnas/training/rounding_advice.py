@@ -11,7 +11,7 @@ from hwnas.architecture.graph import Graph
 from hwnas.data.dataset import Dataset
 from hwnas.networks.quantization import fake_quantize_weight
 from hwnas.training.ranges import Inputs, answers, distance, own_ranges
-from hwnas.training.trained import TrainedModel, raw_batches
+from hwnas.training.trained import TrainedModel
 
 NOTABLE_LOSS = 0.01
 MOST_IMAGES = 1000
@@ -33,11 +33,12 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
     split = split.resized(trained.network.graph[0].input_shape)
 
     def inputs() -> Iterator[Tensor]:
-        return ((images.float() - trained.offset) / trained.scale for images in raw_batches(split))
+        return ((images.float() - trained.offset) / trained.scale for images in split.batches())
 
     exact = answers(trained.network, inputs, {})
     name, remedy, found = max(
-        _each_rounded(trained, inputs, dataset.resizable), key=lambda one: distance(exact, one[2])
+        _each_rounded(trained, inputs, dataset.kind.zero_level is not None),
+        key=lambda one: distance(exact, one[2]),
     )
     changed = int((found.argmax(1) != exact.argmax(1)).sum())
     effect = f"changes {changed:,} of {len(split):,} validation answers"

@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 
 from hwnas.conformal.selective import certified_threshold, least_examples
 from hwnas.data.dataset import Examples
-from hwnas.runs.assessment import NEVER, Threshold
+from hwnas.data.kinds import InputKind
+from hwnas.runs.assessment import NEVER, Events, Threshold
 from hwnas.support.errors import require
+from hwnas.support.seeding import generator
+from hwnas.training.alarms import calibrated_events
 from hwnas.training.trained import TrainedModel
 
 LEAST_ODDS = 3.0  # or a model that is seldom wrong would be sure of blank frames too
+USUAL_FALSE_ALARMS = 1.0
 FORMS = 2  # of each finalist: as it was rounded, and fine-tuned
 
 
@@ -23,16 +27,31 @@ class Sure:
     Args:
         error: At most this share of the sure answers may be wrong.
         confidence: The chance, over the draw of the calibration examples, that this holds.
+        false_alarms: An hour, of a stream of sounds or sensors. Null is 1.
     """
 
     error: float = 0.1
     confidence: float = 0.9
+    false_alarms: float | None = None
 
     def __post_init__(self) -> None:
+        require(0 <= (self.false_alarms or 0) < 1e6, "sure.false_alarms must be 0 or more.")
         require(0 < self.error < 1, f"sure.error must lie in (0, 1), not {self.error}.")
         require(
             0 < self.confidence < 1, f"sure.confidence must lie in (0, 1), not {self.confidence}."
         )
+
+    def require_fit(self, kind: InputKind) -> None:
+        require(
+            self.false_alarms is None or kind.front_ends,
+            "sure.false_alarms is for a stream of sounds or sensors, and this data is neither.",
+        )
+
+    def events(self, model: TrainedModel, examples: Examples, latency_ms: float) -> Events | None:
+        self.require_fit(examples.kind)
+        floor = _margin_of(LEAST_ODDS, model.integers.tensors[-1].scale)
+        wanted = USUAL_FALSE_ALARMS if self.false_alarms is None else self.false_alarms
+        return calibrated_events(model, examples, floor, wanted, latency_ms)
 
     def threshold(
         self, model: TrainedModel, examples: Examples, finalists: int, held_out: bool
@@ -64,7 +83,12 @@ def _margin_of(odds: float, step: float) -> int:
 
 
 def _independent(examples: Examples) -> Examples:
-    """One of each group that training has not seen."""
-    chosen = np.zeros(len(examples), bool)
-    chosen[np.unique(examples.group_numbers, return_index=True)[1]] = True
+    """One of each group that training has not seen. A speaker's first is nearly always of the
+    first class, so where groups span classes, each gives one at random."""
+    groups, chosen = examples.group_numbers, np.zeros(len(examples), bool)
+    spans_classes = np.unique([groups, examples.labels], axis=1).shape[1] > examples.group_count
+    order = (
+        generator(0, "sure").permutation(len(groups)) if spans_classes else np.arange(len(groups))
+    )
+    chosen[order[np.unique(groups[order], return_index=True)[1]]] = True
     return examples.subset(chosen if examples.leaked is None else chosen & ~examples.leaked)

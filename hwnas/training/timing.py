@@ -14,11 +14,10 @@ from hwnas.architecture import Architecture
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
-from hwnas.data.dataset import Dataset
+from hwnas.data.dataset import BATCH_ELEMENTS, Dataset
 from hwnas.training.data import Proxy
 from hwnas.training.full import RANGE_BATCH_SIZE
 from hwnas.training.recipe import Recipe, RecipeEvaluator, new_network
-from hwnas.training.trained import BATCH_ELEMENTS
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
 

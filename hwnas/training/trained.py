@@ -1,7 +1,7 @@
 """A fully trained candidate: its float and integer forms, and the file that holds both."""
 
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +23,8 @@ from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 
-MODEL, FORMAT_VERSION = "model.npz", 2
-BATCH_ELEMENTS = 50_000
+MODEL, FORMAT_VERSION = "model.npz", 3
+PLAIN_FORMAT = 2  # which earlier releases read
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class TrainedModel:
 
     def raw_logits(self, split: Examples) -> NDArray[np.int64]:
         """The int8 outputs, for pictures of any size."""
-        batches = raw_batches(split.resized(self.input_shape))
+        batches = split.resized(self.input_shape).batches()
         return torch.cat([*map(self._run, batches)]).long().numpy()
 
     def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -94,7 +94,7 @@ class TrainedModel:
             for index, w in self.integers.weights.items()
         }
         state = {
-            "format": FORMAT_VERSION,
+            "format": FORMAT_VERSION if self.network.architecture.is_extended else PLAIN_FORMAT,
             "architecture": self.network.architecture.as_data(),
             "classes": self.classes,
             "offset": self.offset,
@@ -121,7 +121,8 @@ class TrainedModel:
                 f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
             ) from error
         weights = {i: Weights(*(t.numpy() for t in parts)) for i, parts in state["weights"].items()}
-        integers = IntegerModel(network.graph, [Affine(*t) for t in state["tensors"]], weights)
+        tensors = [Affine(*pair) for pair in state["tensors"]]
+        integers = IntegerModel(network.graph, tensors, weights, architecture.front_end)
         return cls(network, integers, tuple(state["classes"]), state["offset"], state["scale"])
 
 
@@ -138,15 +139,9 @@ class LoadedModel(nn.Module):
         return trained.integer_logits(images) if self._quantized else trained.float_logits(images)
 
 
-def raw_batches(split: Examples) -> Iterator[Tensor]:
-    step = max(1, BATCH_ELEMENTS // split.shape.elements)
-    for start in range(0, len(split), step):
-        yield torch.from_numpy(split.images(slice(start, start + step))).permute(0, 3, 1, 2)
-
-
 @torch.no_grad()
 def predictions(logits: Callable[[Tensor], Tensor], split: Examples) -> NDArray[np.int64]:
-    return np.concatenate([logits(images).numpy().argmax(1) for images in raw_batches(split)])
+    return np.concatenate([logits(images).numpy().argmax(1) for images in split.batches()])
 
 
 def accuracy(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> float:

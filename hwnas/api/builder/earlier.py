@@ -9,6 +9,7 @@ from typing import Any
 from hwnas.api.deliverable import Deliverable, stored_model
 from hwnas.api.exporting import has_the_same_test_split
 from hwnas.api.finished_run import FinishedRun
+from hwnas.architecture import FrontEnd
 from hwnas.config.objects import is_parsable
 from hwnas.data.remembered import EXAMPLES, Remembered
 from hwnas.runs.folder import EARLIER, load_history
@@ -16,7 +17,7 @@ from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
 from hwnas.training.full import DEFAULT_EPOCHS
-from hwnas.training.trained import MODEL
+from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.trials.trial import Choices
 
 ORIGIN, FORMAT = "origin.json", 1
@@ -67,12 +68,19 @@ class Earlier:
         write_atomically(folder / MODEL, self.model.read_bytes())
         self.examples.write(folder / EXAMPLES)
 
+    @property
+    def front_end(self) -> FrontEnd | None:
+        return TrainedModel.load(self.model).network.architecture.front_end
+
     def data_keys(self, reader: object) -> list[tuple[str, Any]]:
         """Those that read new data as its own was, so that its examples are recognized."""
         data = self.settings["data"] or {}
         is_same = data.get("class_path", "").rpartition(".")[2] == reader
         keys = {**data.get("init_args", {})} if is_same else {}
-        if reader == "ImageFolder":
+        if own := self.front_end if is_same else None:
+            rate = round(own.rate) if own.bands else own.rate
+            keys |= {"rate": rate, "window_ms": 1000 * own.samples / own.rate}
+        elif reader == "ImageFolder":
             height, width, channels = self.examples.shape
             keys |= {"size": [height, width], "colour": "grey" if channels == 1 else "rgb"}
         return [

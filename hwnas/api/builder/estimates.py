@@ -70,7 +70,7 @@ def search_share(
     training is worth, so a search gets only time that a `full_training` leaves over. `choosers`
     are the independent examples that would score each `candidate`."""
     if choosers < FEWEST_TO_CHOOSE:
-        return 0, f"{choosers} validation examples cannot tell good candidates apart"
+        return 0, f"validation has too few independent examples ({choosers}) to judge one"
     seconds = min(available - full_training, MOST_SEARCHED * available)
     if seconds < FEWEST_CANDIDATES * candidate:
         return 0, "a longer training gains more in this time"

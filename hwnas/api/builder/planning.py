@@ -19,7 +19,6 @@ from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.runs.identity import digest
 from hwnas.search.budget import Stopwatch, seconds_in
-from hwnas.spaces.base import NetworkSpace
 from hwnas.support.cores import cores
 from hwnas.support.errors import HwnasError
 from hwnas.support.wording import duration
@@ -86,7 +85,7 @@ class Planner:
         or else for the smallest network."""
         recipe = replace(self._config.recipe()[0], augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
-            least = timed(model or self._architecture(self._smallest))
+            least = timed(model or self._problem.architecture(self._smallest))
         what = "a better model" if model else "the smallest model"
         self._require(least.for_steps(FEWEST_STEPS), what)
         spare = PREPARING_SHARE * (self._left - least.finishing)
@@ -146,7 +145,7 @@ class Planner:
             knobs = self._best_in_time(timed, wanted + proxy_steps)
             if earlier and self._is_worth_keeping(earlier.knobs, knobs, timed):
                 knobs = earlier.knobs
-            timing = timed(architecture := self._architecture(knobs or self._smallest))
+            timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
         available = self._left - timing.finishing
         if train.epochs:
             self._require(timing.for_steps(full_steps), f"train.epochs={train.epochs}")
@@ -156,7 +155,8 @@ class Planner:
             available, full_steps * timing.step, candidate, choosers
         )
         start, inherited, now = None, 0.0, self._stopwatch.seconds
-        if earlier:
+        stored = ready.dataset.train
+        if earlier and stored.kind.offers(stored.shape, earlier.architecture.task.input_shape):
             share = inherited_share(lower(earlier.architecture), lower(architecture))
             if share >= LEAST_INHERITED:
                 start, inherited = earlier.path, share * earlier.epochs
@@ -183,7 +183,7 @@ class Planner:
         timed corrects the line by which the others are judged."""
 
         def need(knobs: Choices) -> float:
-            return timed(self._architecture(knobs)).for_steps(steps)
+            return timed(self._problem.architecture(knobs)).for_steps(steps)
 
         if (choice := next(filter(self._fits, self._starts), None)) is None:
             return None
@@ -201,7 +201,7 @@ class Planner:
     def _is_worth_keeping(self, earlier: Choices, fresh: Choices | None, timed: Timer) -> bool:
         if not (self._problem.space.holds(earlier) and self._fits(earlier)):
             return False
-        theirs, ours = (self._architecture(knobs or earlier) for knobs in (earlier, fresh))
+        theirs, ours = (self._problem.architecture(knobs or earlier) for knobs in (earlier, fresh))
         is_large_enough = macs(ours) <= WORTH_A_CHANGE * macs(theirs)
         return is_large_enough and timed(theirs).for_steps(FEWEST_TUNING_STEPS) <= self._left
 
@@ -230,14 +230,8 @@ class Planner:
         sizes = estimates.Sizes(*lengths, is_taught=dataset.lessons is not None)
         return timer(self._config, dataset, recipe, batch_size, sizes)
 
-    def _architecture(self, knobs: Choices) -> Architecture:
-        space, task = self._problem.space, self._problem.task
-        assert isinstance(space, NetworkSpace)
-        assert task
-        return space.architecture(knobs, task)
-
     def _work(self, knobs: Choices) -> float:
-        return estimates.training_work(self._architecture(knobs))
+        return estimates.training_work(self._problem.architecture(knobs))
 
     def _fits(self, knobs: Choices) -> bool:
         problem = self._problem

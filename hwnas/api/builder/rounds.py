@@ -58,7 +58,7 @@ class Builder:
         module = config.build("data")
         self._data = as_image_data(module, self._begun, earlier.examples if earlier else None)
         print(inspection(type(module).__name__, self._data.splits), end="\n\n", flush=True)
-        require(len(self._data.test_split), "The data has no test images.")
+        require(len(self._data.test_split), "The data has no test examples.")
         self._problem = network_problem(config, space, target, self._data)
         self._planner = Planner(config, self._data, self._problem, stopwatch, allowed)
         cache = config.values.cache_dir or self._folder / DESCRIPTIONS

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture.graph import Graph
+from hwnas.backends import front_end
 from hwnas.backends.base import Backend, Price, Verification
 from hwnas.backends.c import toolchain
-from hwnas.backends.c.library import kernel_files, library
+from hwnas.backends.c.library import kernel_files, library, scratch_place
 from hwnas.backends.c.packing import channel_count, usual_dot, weight_bytes
 from hwnas.backends.c.schedule import Schedule, schedule
 from hwnas.backends.c.work import MEASURED, Core, instructions
@@ -49,7 +50,13 @@ class CLibrary(Backend):
         return Price(flash, plan.arena_bytes, count * CYCLES_AN_INSTRUCTION[self.core])
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
-        return {"c": self.facts(layers_of(model.graph))}
+        facts = self.facts(layers := layers_of(model.graph))
+        if own := model.front_end:
+            facts["arena_bytes"] = scratch_place(schedule(layers), front_end.scratch_bytes(own))[1]
+            facts["flash_bytes"] += front_end.flash_bytes(own, self.core == "m0plus")
+            facts["stream_bytes"] = front_end.stream_bytes(own, layers[-1].shape.elements)
+            facts["load_instructions"] = None
+        return {"c": facts}
 
     def facts(self, layers: tuple[Layer, ...]) -> dict[str, Any]:
         price = self._price(layers)
@@ -70,24 +77,27 @@ class CLibrary(Backend):
         card: Mapping[str, Any],
         inputs: NDArray[np.int8],
         expected: NDArray[np.int64],
+        samples: NDArray[Any] | None = None,
     ) -> Verification:
+        examples = inputs if samples is None else samples
         own = {path.removeprefix(f"{FOLDER}/"): content for path, content in files.items()}
         found = dict.fromkeys(("instructions", "stack_bytes", "code_bytes", "flash_used_bytes"))
         facts: dict[str, Any] = {**card["c"], **found, "verified": False, "unverified": []}
         logits = None
         with toolchain.built(own, card.get("name") or DEFAULT_NAME) as build:
             try:
-                logits = build.on_host(inputs, [*toolchain.host_compiler(), "-O2"])
+                logits = build.on_host(examples, [*toolchain.host_compiler(), "-O2"])
                 _require_equal(logits, expected, "this machine")
                 facts["verified"] = True
             except toolchain.UnavailableError as error:
                 facts["unverified"].append(f"It was not run on this machine. {error}")
             try:
                 toolchain.require_emulator(facts["arena_bytes"], facts["flash_bytes"])
-                run = build.emulated(inputs[:_EMULATED_INPUTS], self.core)
+                run = build.emulated(examples[:_EMULATED_INPUTS], self.core)
                 _require_equal(run.outputs, expected[:_EMULATED_INPUTS], f"an emulated {self.core}")
                 measures = run.instructions, run.stack_bytes, run.code_bytes, run.flash_bytes
                 facts |= zip(found, measures, strict=True)
+                facts |= {} if samples is None else {"load_instructions": run.load_instructions}
             except toolchain.UnavailableError as error:
                 facts["unverified"].append(f"It was not run on an emulated core. {error}")
         return Verification(logits, {"c": facts})
@@ -100,10 +110,13 @@ def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
     count = f"{facts['instructions'] or facts['estimated_instructions']:,}"
     places = [f"on this machine for {inputs}"] * facts["verified"]
     places += [f"on an emulated {core}"] * is_counted
+    stream = f", {facts['stream_bytes']:,} for a stream" if "stream_bytes" in facts else ""
+    loading = facts.get("load_instructions")
     return [
-        f"  RAM       {facts['arena_bytes']:,} bytes of arena{stack}",
+        f"  RAM       {facts['arena_bytes']:,} bytes of arena{stream}{stack}",
         f"  Flash     at most {facts['flash_bytes']:,} bytes, with all its code",
-        f"  Work      {'about ' * (not is_counted)}{count} instructions on a Cortex-{core}",
+        f"  Work      {'about ' * (not is_counted)}{count} instructions on a Cortex-{core}"
+        + (f", and {loading:,} to load a window" if loading else ""),
         *[f"Verified: the C equals the integer model {', and '.join(places)}."] * bool(places),
         *facts["unverified"],
     ]

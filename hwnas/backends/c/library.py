@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from hwnas.backends import front_end
 from hwnas.backends.c.packing import Packed, packed_layers
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
-from hwnas.backends.firmware import loader_of, renamed, renderer, source
+from hwnas.backends.firmware import loader, renamed, renderer, source
+from hwnas.backends.placement import round_up
 from hwnas.backends.program import Layer, Numbers, Program
 from hwnas.backends.reference import run_program
 
@@ -31,14 +33,23 @@ def library(program: Program, name: str, card: Mapping[str, Any] | None = None) 
     copied += ["model_dot.h"] * ("convolution" in kernels)
     copied += ["model_squares.h"] * ("depthwise" in kernels)
     texts = {file: renamed(source(f"c/kernels/{file}"), name) for file in copied}
+    scratch = 0
+    if card and "front_end" in card["input"]:
+        signal = front_end.template_values(card["input"])
+        quiet = np.isin(range(len(card["classes"])), card["sure"]["events"]["quiet"]).astype(int)
+        scratch = signal["scratch_bytes"]
+        texts["model_stream.c"] = render(
+            "c/templates/model_stream.c.j2", card=card, quiet=quiet, **signal
+        )
+    offset, arena_bytes = scratch_place(plan, scratch)
     if card:
-        texts["model_loaders.c"] = renamed(source(loader_of(card)), name)
+        texts["model_loaders.c"] = loader(card, name, scratch_offset=offset)
     values = {
         **_listing(program, packings, plan, name),
         **_self_test(program),
         "program": program,
         "input": {"shape": program.input_shape, **asdict(program.input)},
-        "arena_bytes": plan.arena_bytes,
+        "arena_bytes": arena_bytes,
         "card": card,
         "name": name,
     }
@@ -48,6 +59,13 @@ def library(program: Program, name: str, card: Mapping[str, Any] | None = None) 
     for path in (*own, *packaging.split(), "examples/classify/classify.ino", "model.h"):
         texts[path] = render(f"c/templates/{path.rpartition('/')[2]}.j2", **values)
     return {_path(path, name): text.encode() for path, text in texts.items()}
+
+
+def scratch_place(plan: Schedule, size: int) -> tuple[int, int]:
+    """Where a loader has so many bytes beside the input, and the arena that this takes."""
+    start = plan.places[0].offset
+    offset = 0 if size <= start else round_up(start + plan.layers[0].input_shape.elements, 4)
+    return offset, max(plan.arena_bytes, round_up(offset + size, 16) if size else 0)
 
 
 def _path(path: str, name: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,7 @@ class Emulation:
     stack_bytes: int
     code_bytes: int
     flash_bytes: int  # with the code
+    load_instructions: int
 
 
 class UnavailableError(HwnasError):
@@ -110,23 +111,24 @@ class Build:
         self.folder, self.name = folder, name
         own = {path: content for path, content in files.items() if "/" not in path}
         self.sources = [path for path in own if path.endswith(".c")]
-        for file in ("host.c", "startup.c", "device.c", "device.ld"):
+        for file in ("example.h", "host.c", "startup.c", "device.c", "device.ld"):
             own[f"_harness_{file}"] = renamed(source(f"c/harness/{file}"), name).encode()
         for path, content in own.items():
             (folder / path).write_bytes(content)
 
-    def on_host(self, inputs: NDArray[np.int8], compiler: Sequence[str]) -> NDArray[np.int8]:
+    def on_host(self, inputs: NDArray[Any], compiler: Sequence[str]) -> NDArray[np.int8]:
         self.tool(*compiler, *self.objects(compiler, "_harness_host.c"), "-o", "library.exe")
         return self._outputs(inputs, str(self.folder / "library.exe"))
 
-    def emulated(self, inputs: NDArray[np.int8], core: Core, *options: str) -> Emulation:
+    def emulated(self, inputs: NDArray[Any], core: Core, *options: str) -> Emulation:
         compiler = *arm_compiler(core), *options
         objects = self.objects(compiler, "_harness_startup.c", "_harness_device.c")
         linking = link_options(core, self.folder / "_harness_device.ld")
         self.tool(*compiler, *linking, *objects, "-lgcc", "-o", "device.elf")
         outputs = self._outputs(inputs, *emulator_command(core), "device.elf")
-        ticks, *sizes = np.fromfile(self.folder / "measures", "<u4").tolist()
-        return Emulation(outputs, round(ticks * 1000 / MACHINES[core].mhz), *sizes)
+        ticks, stack, code, flash, loading = np.fromfile(self.folder / "measures", "<u4").tolist()
+        run, load = (round(count * 1000 / MACHINES[core].mhz) for count in (ticks, loading))
+        return Emulation(outputs, run, stack, code, flash, load)
 
     def objects(self, compiler: Sequence[str], *harness: str) -> list[str]:
         """A kernel is the same for every model, so a process compiles it once."""
@@ -137,7 +139,7 @@ class Build:
                 path.write_bytes(_KERNEL_OBJECTS[key])
             else:
                 self.tool(*compiler, "-c", file, "-o", path.name)
-                if f'#include "{self.name}.h"'.encode() not in text:
+                if not (file in harness or f'#include "{self.name}.h"'.encode() in text):
                     _KERNEL_OBJECTS[key] = path.read_bytes()
             made.append(path.name)
         return made
@@ -154,8 +156,10 @@ class Build:
                 f"{Path(command[0]).name} ended with status {done.returncode}: {said}"
             )
 
-    def _outputs(self, inputs: NDArray[np.int8], *command: str) -> NDArray[np.int8]:
-        inputs.astype(np.int8, copy=False).tofile(self.folder / "inputs")
+    def _outputs(self, inputs: NDArray[Any], *command: str) -> NDArray[np.int8]:
+        """`inputs` are input tensors, or the samples of a model with a front end."""
+        is_raw = inputs.dtype in (np.int16, np.float32)
+        (inputs if is_raw else inputs.astype(np.int8, copy=False)).tofile(self.folder / "inputs")
         self.tool(*command, error=HwnasError)
         return np.fromfile(self.folder / "outputs", np.int8).reshape(len(inputs), -1)
 

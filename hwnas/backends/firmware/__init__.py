@@ -10,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from numpy.typing import NDArray
 
+from hwnas.backends import front_end
 from hwnas.support.errors import require
 
 DEFAULT_NAME = "model"
@@ -54,12 +55,22 @@ def renderer(prefix: str, stem: str | None = None) -> Callable[..., str]:
         keep_trailing_newline=True,
     )
     environment.filters |= {"literal": literal, "listed": listed}
+    environment.globals["signal_values"] = front_end.template_values
     return lambda path, **values: environment.get_template(path).render(values)
 
 
-def loader_of(card: Mapping[str, Any]) -> str:
-    """The path of the C that fills this model's input."""
-    return "firmware/values.c" if card["input"]["colour"] == "none" else "firmware/pictures.c"
+def loader(
+    card: Mapping[str, Any], prefix: str, stem: str | None = None, scratch_offset: int | None = None
+) -> str:
+    """The C that fills this model's input. It keeps its own scratch memory, unless it is given a
+    place in the arena."""
+    contract = card["input"]
+    if "front_end" not in contract:
+        file = "values.c" if contract["colour"] == "none" else "pictures.c"
+        return renamed(source(f"firmware/{file}"), prefix, stem)
+    place = {"has_arena": scratch_offset is not None, "scratch_offset": scratch_offset}
+    render, values = renderer(prefix, stem), front_end.template_values(contract)
+    return render(f"firmware/{contract['kind']}.c.j2", **values, **place)
 
 
 def literal(text: str) -> str:

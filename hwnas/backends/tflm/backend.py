@@ -66,6 +66,7 @@ class Tflm(Backend):
         card: Mapping[str, Any],
         inputs: NDArray[np.int8],
         expected: NDArray[np.int64],
+        samples: NDArray[Any] | None = None,
     ) -> Verification:
         """With the reference kernels, in exactly the arena that is predicted for them."""
         if not micro.is_installed():

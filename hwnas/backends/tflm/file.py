@@ -83,7 +83,7 @@ Field = int | tuple[str, int] | None
 
 def _options(op: Op) -> list[Field]:
     relu = "Int8", int(op.relu)
-    window: list[Field] = [("Int8", _SAME), ("Int32", op.stride), ("Int32", op.stride)]
+    window: list[Field] = [("Int8", _SAME), ("Int32", op.stride), ("Int32", op.steps[0])]
     match op.kind:
         case "conv":
             return [*window, relu]

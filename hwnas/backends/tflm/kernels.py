@@ -46,57 +46,60 @@ def scratch_requests(op: Op, kernels: Kernels) -> list[int]:
 
 
 def _cmsis(op: Op, kernels: Kernels) -> int:
-    has_dsp, patch = kernels == "cmsis-nn-dsp", op.input_shape.channels * op.kernel**2
-    if op.kind == "conv" and op.kernel > 1:  # two patches of the input, in 16 bits
+    has_dsp, patch = kernels == "cmsis-nn-dsp", op.input_shape.channels * op.taps
+    if op.kind == "conv" and op.taps > 1:  # two patches of the input, in 16 bits
         return 4 * round_up(patch, 4)
-    if op.kind == "depthwise" and (op.bits == 4 or (has_dsp and op.kernel != 3)):
+    if op.kind == "depthwise" and (op.bits == 4 or (has_dsp and op.window != (3, 3))):
         return 2 * patch
     return 4 * op.shape.channels if op.kind == "avg_pool" and has_dsp else 0
 
 
 def _helium(op: Op) -> int:
-    if op.kind == "conv" and op.kernel > 1:
-        return 4 * round_up(op.input_shape.channels * op.kernel**2, 16)
+    if op.kind == "conv" and op.taps > 1:
+        return 4 * round_up(op.input_shape.channels * op.taps, 16)
     if op.kind == "dense":  # the sum of each row of weights
         return 4 * op.shape.channels
-    return 4 * _HELIUM_CHANNELS * op.kernel**2 if op.kind == "depthwise" else 0
+    return 4 * _HELIUM_CHANNELS * op.taps if op.kind == "depthwise" else 0
 
 
 def _overhang(op: Op) -> tuple[int, int]:
     """ESP-NN's allowance for windows that pass the input's bottom and right edges."""
-    reach = op.kernel - 1
-    return (
-        op.shape.height * op.stride + reach - op.input_shape.height,
-        op.shape.width * op.stride + reach - op.input_shape.width,
+    below, beside = (
+        op.shape[i] * op.steps[i] + op.window[i] - 1 - op.input_shape[i] for i in range(2)
     )
+    return below, beside
 
 
 def _esp_convolution(op: Op) -> int:
-    (height, width, channels), filters, kernel = op.input_shape, op.shape.channels, op.kernel
+    (height, width, channels), filters, (rows, kernel) = (
+        op.input_shape,
+        op.shape.channels,
+        op.window,
+    )
     margin, row = 64, kernel * channels
-    if kernel == op.stride == 1:  # the filters, eight pixels in 16 bits, and a widened input
+    if op.window == op.steps == (1, 1):  # the filters, eight pixels in 16 bits, and a widened input
         lanes, pixels = round_up(channels, 8), height * width
         return margin + lanes * (filters + 16 * (pixels >= 8) + pixels * (lanes != channels))
     sums = 4 * filters
-    if row < 16 <= kernel * row:  # too narrow for a vector, so a whole patch is flattened
-        return margin + 32 + sums + (filters + 1) * round_up(kernel * row, 16)
+    if row < 16 <= rows * row:  # too narrow for a vector, so a whole patch is flattened
+        return margin + 32 + sums + (filters + 1) * round_up(rows * row, 16)
     (left, _, top, _), (below, beside) = op.padding, _overhang(op)
     inputs = (height + 2 * top) * (width + 2 * left) if top or left else 0
     inputs += (height + below) * (width + beside) if below or beside else 0
     aligned_rows = kernel * round_up(channels, 16) + round_up(row, 16)
-    return margin + sums + inputs * channels + filters * kernel * aligned_rows
+    return margin + sums + inputs * channels + filters * rows * aligned_rows
 
 
 def _esp_depthwise(op: Op) -> int:
-    (height, width, channels), kernel = op.input_shape, op.kernel
-    taps, pixels, outputs = kernel**2, height * width, op.shape.height * op.shape.width
+    (height, width, channels), kernel, is_3x3 = op.input_shape, op.window[0], op.window == (3, 3)
+    taps, pixels, outputs = op.taps, height * width, op.shape.height * op.shape.width
     if channels < 4:
         return 32
     if channels % 8:  # widened copies of everything, with the bias, multiplier and shift
         lanes = round_up(channels, 8)
         return 16 + 2 * lanes * (taps + pixels) + round_up(lanes * outputs, 16) + 12 * lanes
-    if kernel != 3 or channels == 8:  # the filter and the input, in 16 bits
-        is_whole = kernel == 3 or 2 * channels * (taps + pixels) <= _WHOLE_INT16_INPUT
+    if not is_3x3 or channels == 8:  # the filter and the input, in 16 bits
+        is_whole = is_3x3 or 2 * channels * (taps + pixels) <= _WHOLE_INT16_INPUT
         return 32 + 2 * channels * (taps + (pixels if is_whole else kernel * width))
     (left, _, top, _), (below, beside) = op.padding, _overhang(op)
     if channels % 16:  # widened copies of the filter, the padded input and the output

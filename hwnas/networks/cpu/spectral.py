@@ -34,6 +34,7 @@ class SpectralConv2d(nn.Conv2d):
         count, channels, height, width = x.shape
         kernel, pixels = self.kernel_size[0], height * width
         centred = kernel % 2 == 1 and self.padding == (kernel // 2,) * 2 and self.stride == (1, 1)
+        centred &= self.kernel_size[1] == kernel
         pairs = channels * self.out_channels
         frequencies = 1.5 * (height + kernel // 2) * (width + kernel // 2)
         products = pairs * (1 + 2 * kernel**2 / count) + pixels * (channels + self.out_channels)

@@ -1,6 +1,6 @@
 /* As host.c, on an emulated core. The file `measures` gets the first run's ticks and stack, and the
- * bytes of the library's code, and of all of it. */
-#include "model.h"
+ * bytes of the library's code, and of all of it, and the ticks of its loader. */
+#include "_harness_example.h"
 
 enum { OPEN = 1, WRITE = 5, READ = 6, PAINTED_WORDS = 1024 };
 #define PAINT 0xdeadbeefu
@@ -19,14 +19,23 @@ static int call(int operation, uintptr_t a, uintptr_t b, uintptr_t c) {
 
 #define OPENED(name, mode) (uintptr_t) call(OPEN, (uintptr_t)name, mode, sizeof name - 1)
 
+static inline __attribute__((always_inline)) void start_clock(void) {
+  SYSTICK[1] = 0xffffff, SYSTICK[2] = 0, systick_wraps = 0, SYSTICK[0] = 7;
+}
+
+static inline __attribute__((always_inline)) uint32_t stop_clock(void) {
+  const uint32_t ticks = -SYSTICK[2] & 0xffffff;
+  SYSTICK[0] = 0;
+  return ticks + (systick_wraps << 24);
+}
+
 static __attribute__((noinline)) const int8_t *measured_run(uint32_t *measures) {
   volatile uint32_t *top, *word;
   __asm__ volatile("mov %0, sp" : "=r"(top));
   for (word = top - PAINTED_WORDS; word != top; ++word) *word = PAINT;
-  SYSTICK[1] = 0xffffff, SYSTICK[2] = 0, systick_wraps = 0, SYSTICK[0] = 7;
+  start_clock();
   const int8_t *const output = model_run(arena);
-  measures[0] = -SYSTICK[2] & 0xffffff, SYSTICK[0] = 0;
-  measures[0] += systick_wraps << 24;
+  measures[0] = stop_clock();
   for (word = top - PAINTED_WORDS; *word == PAINT;) ++word;
   measures[1] = (uint32_t)(top - word) * 4;
   return output;
@@ -35,11 +44,14 @@ static __attribute__((noinline)) const int8_t *measured_run(uint32_t *measures) 
 int main(void) {
   const uintptr_t inputs = OPENED("inputs", 1), outputs = OPENED("outputs", 5);
   const uintptr_t report = OPENED("measures", 5);
-  uint32_t measures[4];
+  uint32_t measures[5];
   measures[2] = (uint32_t)(library_constants - library_code);
   measures[3] = (uint32_t)(library_end - library_code);
-  const uintptr_t input = (uintptr_t)model_input(arena);
-  for (int count = 0; !call(READ, inputs, input, MODEL_INPUT_BYTES); ++count) {
+  const uintptr_t input = (uintptr_t)EXAMPLE(arena);
+  for (int count = 0; !call(READ, inputs, input, EXAMPLE_BYTES); ++count) {
+    start_clock();
+    LOAD(arena);
+    measures[4] = stop_clock();
     call(WRITE, outputs, (uintptr_t)measured_run(measures), MODEL_CLASSES);
     if (count == 0) call(WRITE, report, (uintptr_t)measures, sizeof measures);
   }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model.h"
+#include "_harness_example.h"
 
 int main(void) {
   FILE *const inputs = fopen("inputs", "rb"), *const outputs = fopen("outputs", "wb");
@@ -11,7 +11,8 @@ int main(void) {
   if (!inputs || !outputs || !arena) return 2;
   for (int count = 0;; ++count) {
     memset(arena, 0x5a + count, MODEL_ARENA_BYTES); /* nothing may depend on what was there */
-    if (fread(model_input(arena), MODEL_INPUT_BYTES, 1, inputs) != 1) break;
+    if (fread(EXAMPLE(arena), EXAMPLE_BYTES, 1, inputs) != 1) break;
+    LOAD(arena);
     fwrite(model_run(arena), MODEL_CLASSES, 1, outputs);
   }
   const int wrong = model_self_test(arena);

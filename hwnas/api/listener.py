@@ -1,0 +1,90 @@
+"""Answers for one recording, as a device would give them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import FrontEnd
+from hwnas.data.dataset import Examples
+from hwnas.data.folders import suffix_of
+from hwnas.data.pictures import UnreadableError
+from hwnas.data.signals.edge_impulse import decoded_sound, sensor_log
+from hwnas.data.signals.kind import Signals
+from hwnas.data.signals.listening import decided_windows, events_in, leads_in
+from hwnas.data.signals.sensor_folder import SHORTEST_SHARE, SUFFIXES
+from hwnas.data.signals.sensors import Sensors
+from hwnas.data.signals.sound_files import LONG_CLIPS, clips_in
+from hwnas.data.signals.sounds import Sounds
+from hwnas.runs.assessment import Threshold
+from hwnas.training.sureness import margins
+from hwnas.training.trained import TrainedModel
+
+
+class Answer(NamedTuple):
+    label: str
+    confidence: float
+    sure: bool
+    seconds: float | None = None
+
+
+class Listener:
+    def __init__(
+        self, model: TrainedModel, contract: Mapping[str, Any], threshold: Threshold
+    ) -> None:
+        assert threshold.events is not None
+        self._model, self._contract, self._threshold = model, contract, threshold
+        self._front_end, self._rules = FrontEnd(**contract["front_end"]), threshold.events
+
+    def answers(self, file: str) -> list[Answer]:
+        """A short recording has one. A long one has its events, or if none, one for the whole."""
+        stretches, length = self._stretches(file), self._front_end.samples
+        longest = max((samples for _, samples in stretches), key=len)
+        total = sum(len(samples) for _, samples in stretches)
+        if total <= LONG_CLIPS * length or len(longest) < length:
+            return [self._answer(self._of_one_window(longest))]
+        events, every, shape = [], [], self._model.input_shape
+        for start, samples in (pair for pair in stretches if len(pair[1]) >= length):
+            windows = decided_windows(self._kind(samples), samples, shape, self._rules.step)
+            every.append(logits := self._model.raw_logits(windows))
+            for label, peak, _ in events_in(leads_in(logits), self._rules):
+                middle = start + peak * self._rules.step * self._front_end.hop + length / 2
+                chance = round(float(self._model.chances(logits[peak, None])[0, label]), 4)
+                seconds = round(middle / self._front_end.rate, 2)
+                events.append(Answer(self._model.classes[label], chance, True, seconds))
+        return events or [self._answer(np.concatenate(every).mean(axis=0).round().astype(np.int64))]
+
+    def _stretches(self, file: str) -> list[tuple[int, NDArray[Any]]]:
+        rate = self._front_end.rate
+        if self._front_end.bands:
+            return [(0, decoded_sound(file, rate))]
+        if suffix_of(file) not in (*SUFFIXES, "json"):
+            raise UnreadableError("not a CSV or JSON file")
+        channels = self._contract["channels"]
+        log = replace(sensor_log(file, rate, channels).with_channels(channels, file), labels=None)
+        found = [(start, samples) for _, start, samples in log.stretches(rate)]
+        if max(len(samples) for _, samples in found) < SHORTEST_SHARE * self._front_end.samples:
+            raise UnreadableError("no stretch is half a window long")
+        return found
+
+    def _kind(self, samples: NDArray[Any]) -> Signals:
+        if self._front_end.bands:
+            return Sounds([self._front_end], samples)
+        scaling = (self._contract[key] for key in ("channels", "centres", "gains"))
+        return Sensors([self._front_end], samples, *scaling)
+
+    def _of_one_window(self, samples: NDArray[Any]) -> NDArray[np.int64]:
+        kind, length = self._kind(samples), self._front_end.samples
+        start = (len(samples) - length) // 2
+        if self._front_end.bands:
+            start = clips_in(samples, length, keeps_pauses=False)[0].start
+        window = kind.windows(np.array([[start, 0, len(samples)]]))
+        inputs = kind.inputs(window, self._model.input_shape)
+        return np.asarray(self._model.raw_logits(Examples.of(inputs, np.zeros(1)))[0])
+
+    def _answer(self, logits: NDArray[np.int64]) -> Answer:
+        [chances], [margin] = self._model.chances(logits[None]), margins(logits[None])
+        label, is_sure = self._model.classes[chances.argmax()], margin >= self._threshold.margin
+        return Answer(label, round(float(chances.max()), 4), bool(is_sure))

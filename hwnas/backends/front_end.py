@@ -1,0 +1,91 @@
+"""What a front end costs on a device, and the twin of the one for sensors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import FrontEnd, Shape
+from hwnas.backends import log_mel
+from hwnas.backends.base import Price
+from hwnas.backends.placement import round_up
+
+FRACTION_BITS = 8
+# Counted on emulated cores, for those with and without a 64-bit product and floats.
+_A_BUTTERFLY, _A_POINT, _A_BAND = (21, 33), (40, 110), (70, 130)
+_A_VALUE = (150, 260)
+_SOUND_CODE, _SENSOR_CODE, _STREAM_CODE = (1100, 1500), (1500, 1700), 600
+_STREAM_COUNTERS = 32
+
+
+def scaled(
+    samples: NDArray[np.float32], centres: Sequence[float], gains: Sequence[float]
+) -> NDArray[np.int8]:
+    """Channels are the last axis. Its two float operations cannot be fused, so every compiler
+    rounds them alike."""
+    limit = np.float32(127 << FRACTION_BITS)
+    with np.errstate(over="ignore", invalid="ignore"):
+        fine = (samples - np.array(centres, np.float32)) * _fine_gains(gains)
+    whole = np.nan_to_num(fine.clip(-limit, limit)).astype(np.int32)
+    return np.asarray((whole + (1 << FRACTION_BITS - 1)) >> FRACTION_BITS, np.int8)
+
+
+def _fine_gains(gains: Sequence[float]) -> NDArray[np.float32]:
+    return np.array(gains, np.float32) * np.float32(1 << FRACTION_BITS)
+
+
+def scratch_bytes(front_end: FrontEnd) -> int:
+    return 4 * log_mel.fft_size(front_end) if front_end.bands else 0
+
+
+def stream_bytes(front_end: FrontEnd, classes: int) -> int:
+    pending = 2 * front_end.frame if front_end.bands else 0
+    parts = front_end.frames * front_end.features, pending, 2 * classes
+    return _STREAM_COUNTERS + sum(round_up(part, 4) for part in parts)
+
+
+def instructions(front_end: FrontEnd, is_small_core: bool) -> int:
+    """For a whole window. A stream needs them only for its new frames."""
+    if not front_end.bands:
+        return front_end.samples * front_end.channels * _A_VALUE[is_small_core]
+    size = log_mel.fft_size(front_end)
+    butterflies = size // 4 * (size.bit_length() - 2)
+    each = butterflies * _A_BUTTERFLY[is_small_core] + size * _A_POINT[is_small_core]
+    return front_end.frames * (each + front_end.bands * _A_BAND[is_small_core])
+
+
+def flash_bytes(front_end: FrontEnd, is_small_core: bool) -> int:
+    """With the stream's code and the compiler's own helpers."""
+    if not front_end.bands:
+        return _SENSOR_CODE[is_small_core] + _STREAM_CODE + 8 * front_end.channels
+    tables = 2 * front_end.frame + 7 * log_mel.fft_size(front_end) // 2 + 2 * front_end.bands
+    return _SOUND_CODE[is_small_core] + _STREAM_CODE + tables
+
+
+def with_front_end(price: Price, front_end: FrontEnd, classes: int, is_small_core: bool) -> Price:
+    """The RAM is a bound: the scratch memory mostly fits in what the input leaves of an arena."""
+    ram = price.ram_bytes + scratch_bytes(front_end) + stream_bytes(front_end, classes)
+    return Price(price.flash_bytes + flash_bytes(front_end, is_small_core), ram, price.cycles)
+
+
+def template_values(contract: Mapping[str, Any]) -> dict[str, Any]:
+    """From a card's `input`."""
+    front_end = FrontEnd(**contract["front_end"])
+    is_row = Shape(*contract["shape"]) == front_end.row
+    values: dict[str, Any] = {
+        "front_end": front_end,
+        "frame_step": front_end.features if is_row else 1,
+        "feature_step": 1 if is_row else front_end.frames,
+        "scratch_bytes": scratch_bytes(front_end),
+    }
+    if not front_end.bands:
+        centres = np.array(contract["centres"], np.float32)
+        return values | {
+            "centres": centres.tolist(),
+            "gains": _fine_gains(contract["gains"]).tolist(),
+        }
+    half = log_mel.fft_size(front_end) // 2
+    bits = half.bit_length() - 1
+    order = np.array([int(f"{place:0{bits}b}"[::-1], 2) for place in range(half)])
+    return values | {"tables": log_mel.tables(front_end), "half": half, "order": order}

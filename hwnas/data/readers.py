@@ -1,0 +1,62 @@
+"""Tells from a path's files which reader it needs."""
+
+import re
+import zipfile
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
+from hwnas.data.signals.edge_impulse import is_export
+from hwnas.support.errors import require
+
+_OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
+_CELL_ENDS = re.compile(r"[,;\t|\n]")
+_FEW_SHARE = 0.1  # of the CSV files. Fewer pictures than that are plots or notes
+
+
+def reader_for(path: Path) -> str:
+    suffix = suffix_of(path.name) if path.is_file() else ""
+    require(
+        path.is_dir() or suffix in ("npz", "zip", "csv", "tsv"),
+        f"{path} is not a folder, a zip, a CSV file or an .npz archive.",
+    )
+    if suffix == "npz":
+        return "Arrays"
+    if suffix in ("csv", "tsv"):
+        return _reader_of_sheet(path)
+    names = _names_in(path)
+    if is_export(names):
+        return "EdgeImpulse"
+    suffixes = Counter(map(suffix_of, names))
+    kind, count = _commonest_kind(suffixes)
+    is_logs = count < _FEW_SHARE * (suffixes["csv"] + suffixes["tsv"])
+    return "SensorFolder" if is_logs else _OF_KIND[kind]
+
+
+def _names_in(path: Path) -> list[str]:
+    if path.is_dir():
+        return [Path(file).as_posix() for file in islice(walk(path, {}), KIND_SAMPLE)]
+    with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
+        names = (name.replace("\\", "/") for name in archive.namelist())
+        return [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
+    return []  # the reader will say what is wrong with it
+
+
+def _commonest_kind(suffixes: Counter[str]) -> tuple[str, int]:
+    counts = {k: sum(n for s, n in suffixes.items() if KIND_OF.get(s) == k) for k in _OF_KIND}
+    return max(counts.items(), key=lambda pair: pair[1])
+
+
+def _reader_of_sheet(path: Path) -> str:
+    """It labels files if most of its rows name one. Or else it is a recording."""
+    with path.open(errors="replace") as file:
+        start = file.read(20_000).lower()
+    cells = {Path(cell.strip('" ')).name for cell in _CELL_ENDS.split(start)}
+    named = Counter(map(suffix_of, cells))
+    if not _commonest_kind(named)[1]:
+        beside = map(Path, _names_in(path.parent))
+        named = Counter(suffix_of(name.name) for name in beside if name.stem.lower() in cells)
+    kind, count = _commonest_kind(named)
+    return _OF_KIND[kind] if 2 * count >= start.count("\n") else "SensorFolder"

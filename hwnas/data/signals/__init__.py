@@ -1,0 +1,1 @@
+"""Sounds and sensor recordings: their readers, and the windows that a front end takes."""

@@ -1,0 +1,217 @@
+"""An export of Edge Impulse, which holds sensor recordings, sounds or pictures."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.base import ImageData
+from hwnas.data.dataset import VALIDATION_FRACTION, split_named
+from hwnas.data.folders import KIND_OF, as_folder, printable, suffix_of, walk, within
+from hwnas.data.image_folder import ImageFolder
+from hwnas.data.layout import Layout
+from hwnas.data.pictures import UnreadableError, quiet_pillow
+from hwnas.data.signals.sensor_files import Log, read_recording
+from hwnas.data.signals.sensor_folder import Entry, SensorFolder
+from hwnas.data.signals.sound_files import rate_and_seconds, read_sound, resampled
+from hwnas.data.signals.sound_folder import SoundFolder
+from hwnas.data.signals.sounds import as_pcm
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.parts import defaults_of
+from hwnas.support.sheets import MAX_BYTES
+
+LABELS = "info.labels"
+_NO_DATA = re.compile(r"readme\.txt|.*\.labels")
+_READERS: Mapping[str, type[ImageData]] = {
+    "pictures": ImageFolder, "sounds": SoundFolder, "sensors": SensorFolder,
+}  # fmt: skip
+
+
+class EdgeImpulse(ImageData):
+    """Its `training` and `testing` folders are the splits. The keys are those of `ImageFolder`,
+    `SoundFolder` or `SensorFolder`, by what it holds."""
+
+    def __init__(
+        self,
+        path: str,
+        size: int | tuple[int, int] | None = None,
+        rate: int | float | None = None,
+        window_ms: float | None = None,
+        frame_ms: float | None = None,
+        hop_ms: float | list[float] | None = None,
+        bands: int | list[int] | None = None,
+        background: str | None = None,
+        columns: list[str] | None = None,
+        group: str | None = None,
+        grouping: Grouping | None = None,
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+    ) -> None:
+        """
+        Args:
+            path: The zip, or the folder that it unpacks to.
+            size: For pictures.
+            rate: For sounds and sensors.
+            window_ms: Likewise.
+            frame_ms: For sounds.
+            hop_ms: Likewise.
+            bands: Likewise.
+            background: Likewise.
+            columns: For sensors.
+            group: A regular expression whose first group, found in a file's name, is its subject.
+            grouping: How copies and groups are kept in one split.
+            validation_fraction: The share of the training examples that is held out.
+            split_seed: Seeds the carving of splits.
+        """
+        super().__init__(validation_fraction, split_seed, grouping)
+        keys: dict[str, Any] = {"size": size, "rate": rate, "window_ms": window_ms}
+        keys |= {"hop_ms": hop_ms, "bands": bands, "background": background, "columns": columns}
+        keys |= {"frame_ms": frame_ms, "group": group, "grouping": grouping}
+        self.path, self._keys = path, {k: value for k, value in keys.items() if value is not None}
+
+    def read(self) -> Source:
+        path = Path(self.path).expanduser()
+        require(
+            path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip"),
+            f"data.path: there is no folder or zip {path}.",
+        )
+        with as_folder(path) as root, quiet_pillow():
+            kind, layout = _layout(root)
+            foreign = [
+                f"data.{key}" for key in self._keys if key not in defaults_of(_READERS[kind])
+            ]
+            require(not foreign, f"{root} holds {kind}, which take no {' or '.join(foreign)}.")
+            keys: dict[str, Any] = {"path": self.path, **self._keys}
+            if kind == "pictures":
+                return ImageFolder(**keys).from_layout(root, layout)
+            if kind == "sounds":
+                return SoundFolder(**keys).from_layout(root, layout, _measured, decoded_sound)
+            return _sensors(SensorFolder(**keys), root, layout)
+
+
+def is_export(names: Iterable[str]) -> bool:
+    """By the paths within it."""
+    paths = [PurePosixPath(name.lower()) for name in names]
+    loose = [path for path in paths if path.parent.name in ("training", "testing")]
+    labelled = sum(path.name.count(".") > 1 and bool(path.name[0] != ".") for path in loose)
+    return any(path.name == LABELS for path in paths) or 2 * labelled > len(paths)
+
+
+def _layout(root: Path) -> tuple[str, Layout]:
+    layout = Layout()
+    files = [*walk(root, layout.skipped)]
+    listed: dict[str, tuple[str | None, str | None]] = {}
+    for file in sorted((f for f in files if Path(f).name.lower() == LABELS), key=len, reverse=True):
+        listed |= _listed_in(Path(file))
+    data = [file for file in files if not _NO_DATA.fullmatch(Path(file).name.lower())]
+    kinds = {file: _kind_of(file) for file in data}
+    counts = Counter(filter(None, kinds.values()))
+    require(
+        counts,
+        f"{root} has no JSON or CSV recordings, sounds or pictures. Export the data again with "
+        "the option that retains them in those formats, and not as CBOR.",
+    )
+    kind = counts.most_common(1)[0][0]
+    found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for file in data:
+        folders = map(split_named, reversed(Path(within(root, file)).parts[:-1]))
+        prefix, *rest = printable(Path(file).name).split(".")
+        split, label = listed.get(file, (None, prefix if len(rest) > 1 else None))
+        if kinds[file] != kind:
+            layout.skipped[file] = f"not one of the {kind}"
+        elif not label:
+            layout.skipped[file] = "it has no single label"
+        else:
+            found[split or next(filter(None, folders), "train")][label].append(file)
+    require("train" in found, f"{root} has no training example with a single label.")
+    layout.files = {split: dict(sorted(classes.items())) for split, classes in found.items()}
+    layout.skipped |= {file: f"in {LABELS}, but missing" for file in listed if file not in kinds}
+    return kind, layout
+
+
+def _listed_in(path: Path) -> dict[str, tuple[str | None, str | None]]:
+    """Each file's split and label."""
+    try:
+        return {
+            str(path.parent / entry["path"]): (
+                split_named(entry.get("category") or ""),
+                str(entry["label"].get("label") or "") if entry["label"]["type"] == "label" else "",
+            )
+            for entry in json.loads(path.read_bytes())["files"]
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise HwnasError(
+            f"{path} is damaged. Remove it to take the labels from the files' names."
+        ) from error
+
+
+def _kind_of(file: str) -> str | None:
+    if (suffix := suffix_of(file)) != "json":
+        kind = KIND_OF.get(suffix)
+        return "sensors" if suffix == "csv" else kind if kind in _READERS else None
+    with Path(file).open("rb") as opened:
+        return "sounds" if re.search(rb'"units"\s*:\s*"wav"', opened.read(2000)) else "sensors"
+
+
+@lru_cache(1)
+def _payload(file: str, version: int) -> Log:
+    """`version` tells a file from an earlier one at its path."""
+    if Path(file).stat().st_size > MAX_BYTES:
+        raise UnreadableError("past the limit of 64 MiB")
+    try:
+        payload = json.loads(Path(file).read_bytes())["payload"]
+        channels = [str(sensor["name"]) for sensor in payload["sensors"]]
+        values = np.array(payload["values"], np.float64).reshape(len(payload["values"]), -1)
+        step = float(payload["interval_ms"]) / 1000
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UnreadableError("not a recording in Edge Impulse's JSON") from error
+    rows = np.flatnonzero((abs(values) < 1e30).all(axis=1))
+    if values.shape[1] != len(channels) or len(rows) < 2 or not 0 < step < np.inf:
+        raise UnreadableError("its values, sensors and interval do not agree")
+    return Log(channels, values[rows], rows, rows.astype(np.float64) * step)
+
+
+def _log_in(file: str) -> Log:
+    return _payload(file, Path(file).stat().st_mtime_ns)
+
+
+def _measured(file: str) -> tuple[int, float]:
+    if suffix_of(file) != "json":
+        return rate_and_seconds(file)
+    log = _log_in(file)
+    return (rate := max(1, round(log.rate or 1))), len(log.values) / rate
+
+
+def decoded_sound(file: str, rate: float) -> NDArray[np.int16]:
+    """Of a sound file, or of a JSON one."""
+    if suffix_of(file) != "json":
+        return read_sound(file, rate)
+    return as_pcm(resampled(_log_in(file).values.mean(axis=1), _measured(file)[0], rate))[:, None]
+
+
+def sensor_log(file: str, rate: float | None, columns: list[str] | None) -> Log:
+    """Of a JSON or CSV file."""
+    return _log_in(file) if suffix_of(file) == "json" else read_recording(Path(file), rate, columns)
+
+
+def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
+    entries, skipped = [], {within(root, file): why for file, why in layout.skipped.items()}
+    for split, classes in layout.files.items():
+        for label, file in ((label, file) for label, files in classes.items() for file in files):
+            try:
+                log = sensor_log(file, reader.rate, reader.columns)
+            except UnreadableError as error:
+                skipped[within(root, file)] = str(error)
+                continue
+            # The parts of a sample that was split there end in s1, s2 and so on.
+            whole = re.match(r"(.+?)\.s\d+\.", Path(file).name)
+            entries.append(Entry(within(root, file), split, label, log, whole and whole[1]))
+    require(entries, f"{root} has no readable recording: {next(iter(skipped.values()), '')}.")
+    return reader.from_entries(entries, skipped)

@@ -1,0 +1,150 @@
+"""What sounds and sensor windows share. An example is a span of one long array of samples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import interpolate
+
+from hwnas.architecture import FrontEnd, Shape
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.dataset import Examples
+from hwnas.data.kinds import Images, InputKind
+
+Spans = NDArray[np.int64]
+"""For each window its start, and the start and end of the samples that it may move within."""
+Windows = NDArray[Any]
+"""By window, sample and channel."""
+
+CHUNK_SAMPLES = 4_000_000
+SPEEDS_A_BATCH = 4
+FURTHEST_MOVE = 0.5  # of a window, where its recording goes on
+
+
+class Signals(InputKind, ABC):
+    """`quiet` are the labels of classes that are no event."""
+
+    USUAL: ClassVar[Mapping[str, float]]
+    """For each key of the augmentation that it takes, what null means."""
+    HOLDS_ENDS: ClassVar[bool]
+    """Past a recording's ends its last value goes on, and not zero."""
+
+    def __init__(
+        self, front_ends: Sequence[FrontEnd], recorded: NDArray[Any], quiet: Sequence[int] = ()
+    ) -> None:
+        self.front_ends, self.recorded, self.quiet = front_ends, recorded, quiet
+        self.length = front_ends[0].samples
+
+    @abstractmethod
+    def features(self, front_end: FrontEnd, windows: Windows) -> NDArray[np.int8]:
+        """By window, frame and feature, exactly as on the device. A window may be longer."""
+
+    @abstractmethod
+    def _distorted(
+        self,
+        windows: NDArray[np.float32],
+        split: Examples,
+        amounts: Mapping[str, float],
+        rng: np.random.Generator,
+    ) -> Windows:
+        """In the type of the recorded samples."""
+
+    def front_end_for(self, shape: Shape) -> FrontEnd:
+        return next(one for one in self.front_ends if one.gives(shape))
+
+    def offers(self, stored: Shape, wanted: Shape) -> bool:
+        return any(one.gives(wanted) for one in self.front_ends)
+
+    def inputs(self, windows: Windows, shape: Shape) -> Images:
+        front_end = self.front_end_for(shape)
+        return laid_out(self.features(front_end, windows), front_end, shape)
+
+    def chunks(self, spans: Spans) -> Iterator[Windows]:
+        step = max(1, CHUNK_SAMPLES // self.length)
+        return (self.windows(spans[i : i + step]) for i in range(0, len(spans), step))
+
+    def windows(self, spans: Spans, length: int | None = None) -> Windows:
+        length = length or self.length
+        found = np.zeros((len(spans), length, self.recorded.shape[1]), self.recorded.dtype)
+        for window, (start, low, high) in zip(found, spans.tolist(), strict=True):
+            first = min(max(start, low), high - 1)
+            last = max(min(start + length, high), first + 1)
+            before = min(max(first - start, 0), length - 1)
+            own = self.recorded[first:last][: length - before]
+            window[before : before + len(own)] = own
+            if self.HOLDS_ENDS:
+                window[:before], window[before + len(own) :] = own[0], own[-1]
+        return found
+
+    def fitted(self, split: Examples, shape: Shape) -> Iterator[Images]:
+        return (self.inputs(windows, shape) for windows in self.chunks(spans_of(split)))
+
+    def samples(self, split: Examples) -> Windows:
+        return self.windows(spans_of(split))
+
+    def contract(self, shape: Shape) -> dict[str, Any]:
+        return {"colour": "none", "kind": self.name, "front_end": asdict(self.front_end_for(shape))}
+
+    def require_fit(self, augmentation: Augmentation, channels: int) -> None:
+        augmentation.require_only([*self.USUAL], self.name.capitalize())
+
+    def on_stored(self, augmentation: Augmentation) -> Augmentation:
+        return replace(augmentation, shift=0, rotation=0)
+
+    def varied(
+        self,
+        split: Examples,
+        rows: NDArray[np.int64],
+        augmentation: Augmentation,
+        rng: np.random.Generator,
+    ) -> Images:
+        given = {key: getattr(augmentation, key) for key in self.USUAL}
+        amounts = {key: self.USUAL[key] if value is None else value for key, value in given.items()}
+        parts = np.array_split(spans_of(split)[rows], min(len(rows), SPEEDS_A_BATCH))
+        windows = np.concatenate([self._moved(part, amounts, rng) for part in parts])
+        front_end = self.front_end_for(split.shape)
+        features = self.features(front_end, self._distorted(windows, split, amounts, rng))
+        if masking := amounts.get("masking"):
+            _mask(features, masking, rng)
+        return laid_out(features, front_end, split.shape)
+
+    def _moved(
+        self, spans: Spans, amounts: Mapping[str, float], rng: np.random.Generator
+    ) -> NDArray[np.float32]:
+        """Each by its own shift, and all at one speed."""
+        starts, lows, highs = spans.T
+        rooms = np.stack([starts - lows, highs - starts - self.length])
+        reach = rooms.clip(0, FURTHEST_MOVE * self.length).clip(amounts["shift"] * self.length)
+        shifts = rng.uniform(-reach[0], reach[1]) * bool(amounts["shift"])
+        length = max(2, round(self.length * (1 + amounts["stretch"] * rng.uniform(-1, 1))))
+        starts = starts + (shifts + (self.length - length) / 2).round().astype(np.int64)
+        windows = self.windows(np.stack([starts, lows, highs], 1), length).astype(np.float32)
+        if length == self.length:
+            return windows
+        across = torch.from_numpy(windows).transpose(1, 2)
+        return interpolate(across, self.length, mode="linear").transpose(1, 2).numpy()
+
+
+def spans_of(split: Examples) -> Spans:
+    assert split.spans is not None
+    return split.spans
+
+
+def laid_out(features: NDArray[np.int8], front_end: FrontEnd, shape: Shape) -> Images:
+    if shape != front_end.row:
+        features = features.transpose(0, 2, 1)
+    return np.ascontiguousarray(features).reshape(-1, *shape)
+
+
+def _mask(features: NDArray[np.int8], share: float, rng: np.random.Generator) -> None:
+    """In half of the windows, a stretch of frames and one of bands take the window's mean."""
+    for window in features[::2]:
+        mean = window.mean()
+        for lines in (window, window.T):
+            count = int(rng.random() * share * len(lines) + 0.5)
+            start = int(rng.random() * (len(lines) - count + 1))
+            lines[start : start + count] = mean

@@ -1,0 +1,146 @@
+"""Sensor windows: their scaling, and the tilts and gains that they are trained under."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import TABLEAU_COLORS
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy.spatial.transform import Rotation
+
+from hwnas.architecture import FrontEnd, Shape
+from hwnas.backends.front_end import scaled
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.dataset import Examples
+from hwnas.data.kinds import UNCHANGED, Display, Images, as_jpeg
+from hwnas.data.signals.kind import Signals, Windows, spans_of
+from hwnas.support.errors import require
+
+KEPT_SHARE, HEADROOM = 0.999, 1.2  # of a channel's values, and how far its levels reach beyond
+MOST_MEASURED = 1_000_000
+NOISE_LEVELS = 2.0
+TILT_DEGREES, DISPLAY_SIZE = 15, (240, 130)
+COLOURS = [*map(str, TABLEAU_COLORS.values())]
+Floats = NDArray[np.float32]
+
+
+class Sensors(Signals):
+    """A channel's level is its distance from its centre, times its gain."""
+
+    name, noun, zero_level, scaling = "sensors", "window", 0, (0.0, 32.0)
+    USUAL = {"shift": 0.1, "stretch": 0.15, "gain": 2.0, "background": 0.5, "rotation": 20.0}  # noqa: RUF012
+    HOLDS_ENDS = True
+
+    def __init__(
+        self,
+        front_ends: Sequence[FrontEnd],
+        recorded: Floats,
+        channels: Sequence[str],
+        centres: Sequence[float],
+        gains: Sequence[float],
+        quiet: Sequence[int] = (),
+    ) -> None:
+        super().__init__(front_ends, recorded, quiet)
+        self.channels, self.centres, self.gains = channels, centres, gains
+        self._vectors = vectors_in(channels)
+
+    def features(self, front_end: FrontEnd, windows: Windows) -> NDArray[np.int8]:
+        return scaled(windows, self.centres, self.gains)
+
+    def contract(self, shape: Shape) -> dict[str, Any]:
+        own = {"channels": self.channels, "centres": self.centres, "gains": self.gains}
+        return super().contract(shape) | {key: [*values] for key, values in own.items()}
+
+    def require_fit(self, augmentation: Augmentation, channels: int) -> None:
+        super().require_fit(augmentation, channels)
+        require(
+            self._vectors or not augmentation.rotation,
+            "augmentation.rotation turns columns that come as x, y and z, and these do not: "
+            f"{', '.join(self.channels)}.",
+        )
+
+    @property
+    def usual(self) -> Mapping[str, float]:
+        return {"rotation": self.USUAL["rotation"]} if self._vectors else {}
+
+    def _distorted(
+        self,
+        windows: Floats,
+        split: Examples,
+        amounts: Mapping[str, float],
+        rng: np.random.Generator,
+    ) -> Windows:
+        count = len(windows)
+        windows = self._turned(windows, amounts["rotation"] * rng.random(count), rng)
+        windows = _stronger(windows, 10 ** (amounts["gain"] * rng.uniform(-1, 1, count) / 20))
+        levels = NOISE_LEVELS * rng.random(count) * (rng.random(count) < amounts["background"])
+        return self._noisy(windows, levels, rng)
+
+    def _turned(self, windows: Floats, degrees: NDArray[Any], rng: np.random.Generator) -> Floats:
+        """Every vector of a window alike, as when the device sits differently."""
+        axes = rng.normal(size=(len(windows), 3))
+        axes *= degrees[:, None] / np.linalg.norm(axes, axis=1, keepdims=True)
+        turns = Rotation.from_rotvec(axes, degrees=True).as_matrix().astype(np.float32)
+        windows = windows.copy()
+        for columns in self._vectors:
+            windows[..., columns] = windows[..., columns] @ turns
+        return windows
+
+    def _noisy(self, windows: Floats, levels: NDArray[Any], rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal(windows.shape, np.float32)
+        return np.asarray(windows + noise * levels[:, None, None] / self.gains, np.float32)
+
+    def faults(self, split: Examples) -> Iterator[tuple[str, Images]]:
+        windows, rng, ones = self.samples(split), np.random.default_rng(0), np.ones(len(split))
+        faults = {
+            UNCHANGED: windows,
+            "0.8 times as strong": _stronger(windows, 0.8 * ones),
+            "1.25 times as strong": _stronger(windows, 1.25 * ones),
+            "Noise of 2 levels": self._noisy(windows, NOISE_LEVELS * ones, rng),
+        }
+        if self._vectors:
+            faults[f"Tilted {TILT_DEGREES} degrees"] = self._turned(
+                windows, TILT_DEGREES * ones, rng
+            )
+        return ((name, self.inputs(changed, split.shape)) for name, changed in faults.items())
+
+    def display(self, split: Examples, position: int) -> Display:
+        window = self.windows(spans_of(split)[position, None])
+        width, height = 2 * np.array(DISPLAY_SIZE)
+        image = Image.new("RGB", (width, height), "#f1f3f6")
+        times, pen = np.linspace(0, width, self.length), ImageDraw.Draw(image)
+        for index, levels in enumerate(self.features(self.front_ends[0], window)[0].T):
+            points = np.stack([times, height * (0.5 - levels / 256)], 1)
+            pen.line(points.ravel().tolist(), COLOURS[index % len(COLOURS)], 3)
+        return Display(as_jpeg(image.reduce(2)))
+
+
+def _stronger(windows: Floats, factors: NDArray[Any]) -> Floats:
+    """About each window's mean, which gravity or an offset sets."""
+    means = windows.mean(axis=1, keepdims=True)
+    return np.asarray(means + (windows - means) * factors[:, None, None].astype(np.float32))
+
+
+def vectors_in(channels: Sequence[str]) -> list[list[int]]:
+    """The places of columns whose names differ only by x, y and z."""
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for place, name in enumerate(channels):
+        for match in re.finditer("[xyz]", name := name.lower()):
+            found[f"{name[: match.start()]}*{name[match.end() :]}"][match[0]] = place
+    return [[axes[axis] for axis in "xyz"] for axes in found.values() if len(axes) == 3]
+
+
+def fitted_scaling(samples: Floats, channels: Sequence[str]) -> tuple[list[float], list[float]]:
+    """Centres and gains. A vector's axes share the widest range, since it may point any way."""
+    samples = samples[:: 1 + len(samples) // MOST_MEASURED].astype(np.float64)
+    centres = np.median(samples, axis=0)
+    distances = abs(samples - centres)
+    reaches = np.quantile(distances, KEPT_SHARE, axis=0)
+    reaches = np.where(reaches > 0, reaches, distances.max(axis=0))
+    for columns in vectors_in(channels):
+        reaches[columns] = reaches[columns].max()
+    gains = 127 / HEADROOM / np.where(reaches > 0, reaches, 1).clip(1e-30)
+    return [float(f"{centre:.7g}") for centre in centres], [float(f"{gain:.4g}") for gain in gains]

@@ -1,0 +1,182 @@
+"""Cuts recordings into labelled windows, and keeps each recording's together."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import FrontEnd
+from hwnas.data.dataset import MAX_CLASSES, Examples
+from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.groups import key_links, named_groups
+from hwnas.data.signals.kind import Signals
+from hwnas.data.spill import gathered
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import require
+from hwnas.support.wording import counted
+
+SPLITS = ("train", "validation", "test")
+MAX_BYTES = 2 << 30
+STRETCHES = 10  # that a class with too few recordings is cut into
+_QUIET = re.compile(
+    r"nothing|none|null|silence|silent|quiet|idle|noises?|unknown|others?|(back ?ground|ambient).*"
+)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Evenly spaced samples of one class. It begins `start` samples into its file, whose `group`
+    is its subfolder or the like."""
+
+    file: str
+    split: str
+    label: str
+    samples: NDArray[Any]
+    start: int = 0
+    group: str | None = None
+
+
+class Cut(NamedTuple):
+    """A window's first sample in its recording, and whether it may move over the others."""
+
+    start: int
+    is_free: bool = True
+
+
+Cutter = Callable[[Recording], Sequence[Cut]]
+
+
+def plain_name(label: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", label.casefold()))
+
+
+def quiet_labels(classes: Sequence[str]) -> list[int]:
+    return [label for label, name in enumerate(classes) if _QUIET.fullmatch(plain_name(name))]
+
+
+def evenly(length: int, window: int) -> list[Cut]:
+    """Side by side, in the middle of the recording."""
+    count = max(1, length // window)
+    return [Cut((length - count * window) // 2 + index * window) for index in range(count)]
+
+
+def require_size(size: float, what: str) -> None:
+    require(
+        size <= MAX_BYTES,
+        f"{what} take {size / (1 << 30):.1f} GiB, and the limit is {MAX_BYTES >> 30}. Use fewer or "
+        "shorter ones, or a lower data.rate.",
+    )
+
+
+def classes_of(recordings: Sequence[Recording], skipped: Mapping[str, str]) -> tuple[str, ...]:
+    """Names that differ only in letter case are one class."""
+    spellings = Counter(one.label for one in recordings if one.split == "train")
+    known = {name.casefold(): name for name, _ in spellings.most_common()[::-1]}
+    said = f"it has {', '.join(known.values()) or 'none'}. {' '.join(skipped_lines(skipped))}"
+    require(len(known) > 1, f"The training data needs two classes or more; {said}".strip())
+    require(len(known) <= MAX_CLASSES, f"The data is past the limit of {MAX_CLASSES:,} classes.")
+    others = sorted({one.label for one in recordings if one.label.casefold() not in known})
+    require(not others, f"Training lacks classes that another split has: {', '.join(others)}.")
+    return tuple(sorted(known.values()))
+
+
+def windowed(
+    recordings: Sequence[Recording],
+    classes: tuple[str, ...],
+    front_end: FrontEnd,
+    cut: Cutter,
+    make_kind: Callable[[NDArray[Any]], Signals],
+    group: str | None,
+    grouping: Grouping | None,
+) -> Source:
+    """`make_kind` takes all the samples, one recording after the other."""
+    recordings = sorted(recordings, key=lambda one: SPLITS.index(one.split))
+    named, found = _named_keys(recordings, group)
+    has_subfolders = grouping not in ("copies", "none")
+    recordings = [
+        replace(one, group=named.get(one.file) or (has_subfolders and one.group) or one.file)
+        for one in recordings
+    ]
+    recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
+    kind = make_kind(np.concatenate([one.samples for one in recordings]))
+    index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
+    spans, labels, splits, names, keys, prints = (list[Any]() for _ in range(6))
+    for one in recordings:
+        cuts, end = cut(one), offset + len(one.samples)
+        digest = hashlib.sha256(one.samples.tobytes()).digest() if np.ptp(one.samples) else None
+        for number, (start, is_free) in enumerate(cuts):
+            own = max(offset, offset + start), min(end, offset + start + front_end.samples)
+            spans.append((offset + start, *((offset, end) if is_free else own)))
+            seconds = (one.start + max(start, 0)) / front_end.rate
+            names.append(one.file + f" at {seconds:.6g} s" * bool(one.start or len(cuts) > 1))
+            labels.append(index[one.label.casefold()])
+            splits.append(one.split)
+            keys.append(one.group)
+            prints.append(digest and (digest, number))
+        offset = end
+    parts = {}
+    for split in dict.fromkeys(splits):
+        own_spans, own_labels = (np.array(v)[np.equal(splits, split)] for v in (spans, labels))
+        inputs = (kind.inputs(windows, front_end.row) for windows in kind.chunks(own_spans))
+        examples = Examples.of(gathered(inputs, front_end.row, np.int8), own_labels)
+        parts[split] = replace(examples, spans=own_spans, origin=kind)
+    shown = ", ".join(classes[:5]) + ", ..." * (len(classes) > 5)
+    note = (
+        f"Read {counted(len({one.file for one in recordings}), 'recording')} as "
+        f"{counted(len(names), kind.noun)} of {front_end.samples / front_end.rate:.4g} s at "
+        f"{front_end.rate:g} Hz, in {len(classes)} classes: {shown}"
+    )
+    return Source(
+        classes, parts["train"], parts.get("validation"), parts.get("test"), (note,), names, keys,
+        keys_given=group is not None, findings=tuple(found), copies=key_links(prints),
+    )  # fmt: skip
+
+
+def _named_keys(
+    recordings: Sequence[Recording], group: str | None
+) -> tuple[dict[str, str], list[Finding]]:
+    if group is None:
+        return {}, []
+    files = [*dict.fromkeys(one.file for one in recordings)]
+    pairs = zip(files, named_groups(group, files), strict=True)
+    keys = {file: f"group {key}" for file, key in pairs if key}
+    cases = [[file] for file in files if file not in keys]
+    text = f"data.group puts {len(keys):,} recordings in {len({*keys.values()}):,} groups."
+    text += f" It does not match the other {len(cases):,}." * bool(cases)
+    return keys, [Finding("groups", len(keys), text, cases)]
+
+
+def _with_scarce_cut(
+    recordings: Sequence[Recording], window: int, named: set[str], found: list[Finding]
+) -> list[Recording]:
+    """A class needs a recording for each split that is carved. With fewer, stretches of them must
+    do, which at least share no sample."""
+    least = 1 + len({*SPLITS} - {one.split for one in recordings})
+    groups, lengths = defaultdict(set), Counter[str]()
+    for one in (one for one in recordings if one.split == "train"):
+        groups[one.label.casefold()].add(one.group)
+        lengths[one.label.casefold()] += len(one.samples)
+    scarce = {label for label, own in groups.items() if len(own) < least and not own & named}
+
+    def stretches(one: Recording) -> Iterator[Recording]:
+        if one.split != "train" or (label := one.label.casefold()) not in scarce:
+            yield one
+            return
+        size = window * max(1, lengths[label] // window // STRETCHES)
+        starts = range(0, max(1, len(one.samples) - window + 1), size)
+        for start, end in zip(starts, [*starts[1:], None], strict=True):
+            own, place = one.samples[start:end], one.start + start
+            yield replace(one, samples=own, start=place, group=f"{one.file} {place}")
+
+    if scarce:
+        text = (
+            f"With under {least} recordings each, {', '.join(sorted(scarce))} had to be split by "
+            "stretches of time. Their scores will be too high: record them on other occasions."
+        )
+        found.append(Finding("groups_cut", len(scarce), text))
+    return [part for one in recordings for part in stretches(one)]

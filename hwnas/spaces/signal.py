@@ -1,0 +1,165 @@
+"""`Edge` for sounds and sensors, whose networks run along time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import cast
+
+from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Task
+from hwnas.architecture.graph import macs
+from hwnas.spaces.base import Knob, NetworkSpace
+from hwnas.spaces.families import LEAST_SCALE, SCALES, pyramid_widths
+from hwnas.trials.trial import Choices, Value
+
+LONGEST, SHORTEST = (
+    128,
+    3,
+)  # a stage must stride along more steps, halved for each, and may to these
+FEWEST_ROWS, BODY_STEPS = 5, 8
+WIDTHS, STEM_WIDTH = (24, 32, 48, 64), 16
+ENOUGH_MACS = 8_000_000  # beyond, a stream would mostly wait for the model
+
+
+@dataclass(frozen=True)
+class Family:
+    """`planes` of its stages are two-dimensional. `worth` is that of a MAC, against the first's."""
+
+    planes: int
+    blocks: tuple[BlockKind, ...]
+    depths: tuple[int, ...]
+    worth: float
+
+
+FAMILIES = (
+    Family(2, ("plain", "plain", "residual", "residual"), (1, 1, 1, 1), 1.0),
+    Family(0, ("residual",) * 4, (1, 1, 1, 1), 0.7),  # as TC-ResNet (Choi et al., 2019)
+    Family(4, ("separable",) * 4, (1, 1, 1, 1), 0.5),  # as DS-CNN (Zhang et al., 2017)
+)
+
+
+class Signal(NetworkSpace):
+    """The stages have the knobs of `edge`. The first `planes` treat a sound's bands as rows,
+    and halve those. A convolution then gathers the rows into channels, and the rest are
+    one-dimensional, with kernels of 2k - 1 steps."""
+
+    def __init__(
+        self, edge: NetworkSpace, front_ends: Sequence[FrontEnd], stages: int, pyramid: bool
+    ) -> None:
+        self.edge, self._stages, self._pyramid = edge, stages, pyramid
+        self._front_ends = sorted(front_ends, key=lambda one: one.row.elements)
+        planes = tuple(range(stages + 1)) if front_ends[0].bands else (0,)
+        own = Knob("features", tuple(range(len(front_ends))), True), Knob("planes", planes, True)
+        self.knobs = (*own, *(knob for knob in edge.knobs if knob.name != "resolution"))
+        self._following = {knob.name: self.knobs[i + 1 :] for i, knob in enumerate(self.knobs)}
+
+    def next_knob(self, prefix: Choices) -> Knob | None:
+        for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
+            role, _, stage = knob.name.partition("_")
+            if role != "depth" and prefix.get(f"depth_{stage}") == 0:
+                continue
+            if role == "expansion" and prefix[f"block_{stage}"] != "inverted":
+                continue
+            if "stride" in knob.name:
+                steps, longest = (
+                    self._steps(prefix),
+                    LONGEST >> int(stage if stage.isdigit() else 0),
+                )
+                values = (2,) if steps > longest else (1, 2) if steps >= 2 * SHORTEST else (1,)
+                return replace(knob, values=values)
+            return pyramid_widths(knob, prefix) if self._pyramid and role == "width" else knob
+        return None
+
+    def _steps(self, prefix: Choices) -> float:
+        steps = float(self._front_ends[int(prefix["features"])].frames)
+        for name, value in prefix.items():
+            steps /= int(value) if "stride" in name else 1
+        return steps
+
+    def depth(self, knobs: Choices) -> int:
+        return self.edge.depth(knobs)
+
+    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+        front_end, planes = self._front_ends[int(knobs["features"])], int(knobs["planes"])
+        shape = front_end.plane if planes else front_end.row
+        blocks: list[Block] = []
+        rows = shape.height
+
+        def add(block: Block, halves: bool) -> None:
+            nonlocal rows
+            height, down = (3, 1 + (halves and rows >= 2 * FEWEST_ROWS)) if rows > 1 else (1, 1)
+            kernel = block.kernel if rows > 1 else 2 * block.kernel - 1
+            same_shape = blocks and (block.stride, down, block.channels) == (
+                1,
+                1,
+                blocks[-1].channels,
+            )
+            skip = block.kind == "residual" or (block.kind == "inverted" and bool(same_shape))
+            blocks.append(_with_heights(replace(block, kernel=kernel, skip=skip), height, down))
+            rows = -(-rows // down)
+
+        add(Block("plain", int(knobs["stem_width"]), stride=int(knobs["stem_stride"])), True)
+        for stage in (stage for stage in range(self._stages) if knobs[f"depth_{stage}"]):
+            width, bits = int(knobs[f"width_{stage}"]), int(knobs[f"bits_{stage}"])
+            if stage >= planes and rows > 1:
+                blocks.append(_with_heights(Block("plain", width, 1, bits=bits), rows, rows))
+                rows = 1
+            for position in range(int(knobs[f"depth_{stage}"])):
+                kind, kernel = cast(BlockKind, knobs[f"block_{stage}"]), knobs[f"kernel_{stage}"]
+                stride = 1 if position else int(knobs[f"stride_{stage}"])
+                expansion = int(knobs.get(f"expansion_{stage}", 1))
+                add(
+                    Block(kind, width, int(kernel), stride, bits=bits, expansion=expansion),
+                    not position,
+                )
+        if blocks[-1].kind == "inverted":  # pooling a narrow linear map would waste the last block
+            blocks.append(Block("plain", 2 * blocks[-1].channels, kernel=1, bits=blocks[-1].bits))
+        return Architecture(tuple(blocks), Task(shape, task.classes), front_end)
+
+    def ladders(self) -> Iterator[Iterable[Choices]]:
+        for features, family in product(reversed(self.knobs[0].values), self._families):
+            yield [self._member(family, features, scale) for scale in SCALES]
+
+    def ranked_starts(self) -> list[Choices]:
+        promises: dict[tuple[tuple[str, Value], ...], float] = {}
+        task = Task(self._front_ends[0].row, 2)
+        for features, family, scale in product(
+            self.knobs[0].values, self._families, (*SCALES, LEAST_SCALE)
+        ):
+            knobs = self._member(family, features, scale)
+            work = macs(self.architecture(knobs, task))
+            promise = family.worth * min(work, ENOUGH_MACS**2 / work)
+            promises.setdefault(tuple(knobs.items()), promise)
+        return [dict(items) for items in sorted(promises, key=lambda items: -promises[items])]
+
+    @property
+    def _families(self) -> list[Family]:
+        return [family for family in FAMILIES if self._front_ends[0].bands or not family.planes]
+
+    def _member(self, family: Family, features: Value, scale: float) -> Choices:
+        prefix: dict[str, Value] = {
+            "features": features,
+            "planes": min(family.planes, self._stages),
+        }
+        while knob := self.next_knob(prefix):
+            role, _, place = knob.name.partition("_")
+            stage = min(int(place), len(WIDTHS) - 1) if place.isdigit() else 0
+            # A plane keeps its steps until its rows have been gathered.
+            keeps = place.isdigit() and stage < family.planes and stage != len(WIDTHS) - 1
+            stride = 1 if keeps or self._steps(prefix) <= BODY_STEPS else 2
+            wishes: dict[str, Value] = {
+                "stem": stride if place == "stride" else scale * STEM_WIDTH,
+                "depth": family.depths[stage], "block": family.blocks[stage],
+                "width": scale * WIDTHS[stage], "stride": stride, "kernel": 3, "expansion": 3,
+                "bits": 8,
+            }  # fmt: skip
+            prefix[knob.name] = knob.nearest(wishes.get(role, ""))
+        return prefix
+
+
+def _with_heights(block: Block, kernel: int, stride: int) -> Block:
+    """One spelling for each block, so that equal networks compare equal."""
+    return replace(
+        block,
+        kernel_height=None if kernel == block.kernel else kernel,
+        stride_height=None if stride == block.stride else stride,
+    )
