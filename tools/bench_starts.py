@@ -4,7 +4,8 @@
     bench_starts.py table
 
 A cell trains one member of a family for about so many seconds of one core, with the teacher and
-`deploy`'s recipe, and adds its score to results/starts.jsonl. TrashNet is scored on validation.
+`deploy`'s recipe, and adds its score to results/starts.jsonl. TrashNet and the words are scored on
+validation, and the words have no teacher. WORK/words is as for bench_signals.py, and
 WORK/cifar100/train must hold CIFAR-100's class folders.
 """
 
@@ -16,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from bench_signals import SPEAKER
 from common import ROOT, print_table
 from lightning import Callback
 from photo_sets import prepared
@@ -24,7 +26,7 @@ from hwnas.api.preparing import Preparation
 from hwnas.architecture.graph import macs
 from hwnas.config.resolved import Config
 from hwnas.runs.events import Chosen
-from hwnas.spaces import Edge
+from hwnas.spaces import Edge, signal
 from hwnas.spaces.families import COMPACT_FAMILIES, FAMILIES
 from hwnas.training.data import steps_an_epoch
 from hwnas.training.recipe import new_network
@@ -33,13 +35,22 @@ from hwnas.training.trainers import isolated
 RESULTS = ROOT / "tools" / "results" / "starts.jsonl"
 NAMES = "one residual", "plain", "residual", "separable", "inverted"
 NAMED = dict(zip(NAMES, (*FAMILIES, *COMPACT_FAMILIES), strict=True))
+NAMED |= dict(zip(("planes, then rows", "rows", "planes"), signal.FAMILIES, strict=True))
+WORD_CELLS = [
+    ("planes, then rows", 1.0),
+    ("rows", 1.0),
+    ("planes", 2.0),
+    ("planes, then rows", 0.64),
+]
+WORD_CELLS += [("rows", 1.6), ("planes, then rows", 1.6)]
 FIRST, BATCH_SIZE = "one residual", 64
 CELLS = {  # seconds, family, resolution, scale
     "other": [
         *((100, FIRST, 32, scale) for scale in (0.5, 1.0, 1.6)),
-        *((100, family, 32, 1.0) for family in [*NAMED][1:]),
+        *((100, family, 32, 1.0) for family in NAMES[1:]),
         *((400, FIRST, 32, scale) for scale in (1.0, 1.6)),
     ],
+    "words": [(100, family, 0, scale) for family, scale in WORD_CELLS],
     "trashnet": [
         *((100, FIRST, 64, scale) for scale in (0.5, 1.0, 1.6)),
         *((100, FIRST, resolution, 1.0) for resolution in (32, 96)),
@@ -50,15 +61,25 @@ CELLS = {  # seconds, family, resolution, scale
 
 
 def run_cells(name: str, work: Path) -> None:
-    keys = {"data": "ImageFolder", "data.path": prepared(name, work), "cache_dir": work / "cache"}
+    if name != "words":
+        prepared(name, work)
+    keys = {"data": "ImageFolder", "data.path": work / name, "cache_dir": work / "cache"}
     config = Config("deploy", keys | {"teacher": "facebook/dinov2-small"})
+    if name == "words":
+        config = Config(
+            "deploy", {"data": "SoundFolder", "data.path": work / name, "data.group": SPEAKER}
+        )
     data = config.build("data")
     ready = Preparation(config, data, Chosen(), print).for_training()
     dataset = ready.dataset
     if name == "other":  # no benchmark scores on this set, so its larger split may choose
         dataset = replace(dataset, validation=data.test_split)
     widths = range(8, 321, 8)
-    space = Edge(None, widths, widths=[widths] * 4, pyramid=True).for_task(dataset.task, True)
+    space = Edge(None, widths, widths=[widths] * 4, pyramid=True)
+    if front_ends := dataset.kind.front_ends:
+        space = space.for_front_ends(dataset.task, front_ends)
+    else:
+        space = space.for_task(dataset.task, True)
     for seconds, family, resolution, scale in CELLS[name]:
         cell = {"set": name, "seconds": seconds, "family": family}
         cell |= {"resolution": resolution, "scale": scale}

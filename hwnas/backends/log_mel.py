@@ -5,21 +5,24 @@ products all fit 32 bits. Its power is summed under triangles that are even on t
 level is an eighth of a doubling, and 127 is about a full-scale tone.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
+from hwnas.support.cores import one_blas_thread
 
 SAMPLE_BITS, WINDOW_BITS, TWIDDLE_BITS, WEIGHT_BITS = 15, 14, 11, 8
 GROWING_STAGES = 4  # each later one halves its values, which keeps them under 2^19.5
 LEVELS_A_DOUBLING, MANTISSA_BITS = 8, 5
 LOWEST_HZ, HIGHEST_SHARE = 60.0, 0.95  # of half the rate, above which a resampler's filter cuts
 SHORTEST_FFT = 64
-CHUNK_VALUES = 80_000  # that stay in a processor's cache
+CHUNK_VALUES = 220_000  # that stay in a processor's cache
 Integers = NDArray[np.int32]
 
 
@@ -75,17 +78,19 @@ def tables(front_end: FrontEnd) -> Tables:
     )
 
 
-def log_mel(front_end: FrontEnd, samples: NDArray[np.int16]) -> NDArray[np.int8]:
+def log_mel(front_end: FrontEnd, samples: NDArray[np.int16], threads: int = 1) -> NDArray[np.int8]:
     """From rows of samples of any length, to each row's frames and their bands."""
     frames = sliding_window_view(samples, front_end.frame, axis=1)[:, :: front_end.hop]
     count, step = frames.shape[1], max(1, CHUNK_VALUES // fft_size(front_end))
-    levels = np.empty((len(samples), count, front_end.bands), np.int8)
-    rows = max(1, step // count)
-    for row in range(0, len(samples), rows):
-        for start in range(0, count, step):
-            part = np.s_[row : row + rows, start : start + step]
-            columns = frames[part].reshape(-1, front_end.frame).T
-            levels[part] = _levels(front_end, columns).T.reshape(levels[part].shape)
+    levels, rows = np.empty((len(samples), count, front_end.bands), np.int8), max(1, step // count)
+
+    def fill(corner: tuple[int, int]) -> None:
+        part = np.s_[corner[0] : corner[0] + rows, corner[1] : corner[1] + step]
+        columns = frames[part].reshape(-1, front_end.frame).T
+        levels[part] = _levels(front_end, columns).T.reshape(levels[part].shape)
+
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, product(range(0, len(samples), rows), range(0, count, step))))
     return levels
 
 

@@ -1,30 +1,24 @@
 """Runs a program in NumPy, with TFLite's own fixed-point arithmetic."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from hwnas.backends.fixed_point import Integers, scaled, softmax
 from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
+from hwnas.support.cores import one_blas_thread
 
 
 def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
     """From quantized NHWC inputs to quantized outputs, a row for each."""
     tensors = [inputs.astype(np.int64)]
-    with _blas().limit(limits=1):  # its threads and torch's would mostly wait for each other
+    with one_blas_thread():
         for layer, numbers in zip(program.layers, program.numbers, strict=True):
             operands = [tensors[t].reshape(-1, *layer.input_shape) for t in layer.inputs]
             tensors.append(_operate(layer, numbers, operands).clip(*numbers.limits))
     return tensors[-1].reshape(len(inputs), -1)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _operate(layer: Layer, numbers: Numbers, inputs: list[Integers]) -> Integers:

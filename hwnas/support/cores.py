@@ -1,13 +1,27 @@
 """How much of this machine's processor is ours."""
 
 import os
+from contextlib import AbstractContextManager
+from functools import cache
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 
 def cores() -> int:
     """Physical cores that this process may use, container quotas included."""
     return int(joblib.cpu_count(only_physical_cores=True))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For small products beside torch, whose threads and these would wait for each other."""
+    limited: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limited
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def threads_within(share: int) -> int:

@@ -65,7 +65,7 @@ class Proxy:
         require(
             size <= MAX_BYTES,
             f"The proxy's {len(train) + len(validation):,} examples take {size / (1 << 30):.1f} "
-            "GiB in each worker; the limit is 2 GiB. Lower proxy.max_images or proxy.max_validation.",
+            "GiB in each worker; the limit is 2 GiB. Lower proxy.max_images or .max_validation.",
         )
         return replace(
             dataset, train=train.in_memory(), validation=validation.in_memory(), unlabelled=others

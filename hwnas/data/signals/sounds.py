@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import soundfile
+import torch
 from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image
@@ -48,7 +49,7 @@ class Sounds(Signals):
         self._noises = noises
 
     def features(self, front_end: FrontEnd, windows: Windows) -> NDArray[np.int8]:
-        return log_mel(front_end, windows[..., 0])
+        return log_mel(front_end, windows[..., 0], torch.get_num_threads())
 
     @property
     def usual(self) -> Mapping[str, float]:
@@ -81,7 +82,7 @@ class Sounds(Signals):
         parts = clip[: len(clip) // size * size].reshape(-1, size)
         powers = np.einsum("ij,ij->i", parts, parts) / size
         loud = powers[powers >= LOUD_SHARE * powers.max()].mean()
-        ratio = loud / max(float(noise @ noise) / len(noise), 1e-6)
+        ratio = loud / max(float(np.einsum("i,i", noise, noise)) / len(noise), 1e-6)
         return np.float32((ratio * 10 ** (-snr_db / 10)) ** 0.5)
 
     def _made_up(self, rng: np.random.Generator, colour: float | None = None) -> Floats:
