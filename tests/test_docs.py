@@ -9,6 +9,7 @@ import pytest
 
 from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import ROOT, SERIAL, parsed, photos
+from tests.signals.recordings import sounds
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ONE_WORKER = (*SERIAL, "--executor.workers=1")
@@ -64,6 +65,7 @@ def test_a_python_snippet_runs_with_every_method_that_it_defines(code):
 @pytest.mark.parametrize("code", [block for block in blocks("sh") if "hwnas " in block.values[0]])
 def test_the_commands_run_at_a_small_scale(code, cli):
     photos()
+    sounds("words", takes=1, background_s=0)
     for folder in ("configs", "examples"):
         Path(folder).symlink_to(ROOT / folder)
     for line in re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M):

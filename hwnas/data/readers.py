@@ -50,13 +50,14 @@ def _commonest_kind(suffixes: Counter[str]) -> tuple[str, int]:
 
 
 def _reader_of_sheet(path: Path) -> str:
-    """It labels files if most of its rows name one. Or else it is a recording."""
+    """It labels files if it names any, or if most rows name one without its suffix. Or else it
+    is a recording."""
     with path.open(errors="replace") as file:
         start = file.read(20_000).lower()
     cells = {Path(cell.strip('" ')).name for cell in _CELL_ENDS.split(start)}
-    named = Counter(map(suffix_of, cells))
-    if not _commonest_kind(named)[1]:
-        beside = map(Path, _names_in(path.parent))
-        named = Counter(suffix_of(name.name) for name in beside if name.stem.lower() in cells)
-    kind, count = _commonest_kind(named)
+    kind, count = _commonest_kind(Counter(map(suffix_of, cells)))
+    if count:
+        return _OF_KIND[kind]
+    beside = (name for name in map(Path, _names_in(path.parent)) if name.stem.lower() in cells)
+    kind, count = _commonest_kind(Counter(suffix_of(name.name) for name in beside))
     return _OF_KIND[kind] if 2 * count >= start.count("\n") else "SensorFolder"

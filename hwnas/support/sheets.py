@@ -226,10 +226,9 @@ def _usual_pattern(rows: Sequence[Row]) -> tuple[bool, ...]:
 
 
 def _is_like(cells: list[str], pattern: Sequence[bool]) -> bool:
-    """With a number, and with no word where the pattern has one."""
-    numeric = [cell for cell, is_number in zip(cells, pattern, strict=False) if is_number and cell]
-    is_whole = len(cells) >= len(pattern) and any(map(_has_number, numeric))
-    return is_whole and all(_has_number(cell) or cell.lower() == "nan" for cell in numeric)
+    """Mostly, so that a first row with a bad cell is not taken for the header."""
+    numeric = [cell for cell, is_number in zip(cells, pattern, strict=False) if is_number]
+    return len(cells) >= len(pattern) and 2 * sum(map(_has_number, numeric)) > len(numeric)
 
 
 def read_rows(

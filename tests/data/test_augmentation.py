@@ -12,6 +12,7 @@ from hwnas.data.batches import CLUTTER_WEIGHT, Batches
 from hwnas.data.clutter import clutter
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.distortions import blurred, framings, lit, reframed
+from hwnas.data.kinds import PICTURES, VALUES
 
 
 def dataset_of(images, **more):
@@ -91,13 +92,14 @@ def test_clutter_holds_blank_frames_of_every_brightness_and_busy_scenes():
     ("keys", "pictures", "channels", "cause"),
     [
         ({"light": 2}, True, 3, "augmentation.light must lie"),
-        ({"blur": 1}, False, 1, "Only 8-bit pictures take augmentation.blur"),
+        ({"blur": 1}, False, 1, "Arrays of values take no augmentation.blur"),
+        ({"gain": 3}, True, 3, "Pictures take no augmentation.gain"),
         ({"white_balance": 0.1}, True, 1, "needs red, green and blue"),
     ],
 )
 def test_a_change_that_cannot_apply_is_refused(keys, pictures, channels, cause):
     with pytest.raises(HwnasError, match=cause):
-        Augmentation(**keys).require_fit(pictures, channels)
+        (PICTURES if pictures else VALUES).require_fit(Augmentation(**keys), channels)
 
 
 @pytest.mark.parametrize("given", [False, True], ids=["carved", "given"])

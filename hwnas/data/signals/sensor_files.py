@@ -1,6 +1,7 @@
 """A logger's CSV file, as evenly spaced stretches of samples."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -54,14 +55,7 @@ class Log:
         return float(1 / steps[steps <= GAP_STEPS * np.median(steps)].mean())
 
     def with_channels(self, wanted: Sequence[str], file: str) -> "Log":
-        own = [name.casefold() for name in self.channels]
-        missing = [name for name in wanted if name.casefold() not in own]
-        require(
-            not missing,
-            f"{file} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. It has: "
-            f"{', '.join(self.channels)}.",
-        )
-        places = [own.index(name.casefold()) for name in wanted]
+        places = _places(wanted, self.channels, file)
         return replace(self, channels=wanted, values=self.values[:, places])
 
     def breaks(self, rate: float) -> NDArray[np.bool_]:
@@ -87,6 +81,24 @@ class Log:
             place += len(samples)
 
 
+def channel_key(name: str) -> str:
+    """The same for `acc_x`, `AccX` and `acc x`."""
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _places(wanted: Sequence[str], names: Sequence[str], file: str) -> list[int]:
+    own = [*map(channel_key, names)]
+    missing = [name for name in wanted if channel_key(name) not in own]
+    require(
+        not missing,
+        f"{file} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}. It has: "
+        f"{', '.join(names)}.",
+    )
+    twins = [name for name in wanted if own.count(channel_key(name)) > 1]
+    require(not twins, f"{file} has several columns that are called {' or '.join(twins)}.")
+    return [own.index(channel_key(name)) for name in wanted]
+
+
 def _evenly(
     times: NDArray[np.float64], values: NDArray[np.float64], own_rate: float, rate: float
 ) -> NDArray[np.float32]:
@@ -105,7 +117,7 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
     clocks = [i for i, name in enumerate(names) if _is_time(name.split())] or _bare_clock(sheet)
     label = next((i for i, name in enumerate(names) if _LABEL.fullmatch(name)), None)
     if columns:
-        sensors = [*map(sheet.index, columns)]
+        sensors = _places(columns, sheet.header, str(path))
     else:
         others = [i for i, name in enumerate(names) if not _NO_SENSOR.fullmatch(name)]
         sensors = [i for i in others if i not in (*clocks, label) and sheet.is_numeric(i)]
@@ -124,7 +136,7 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
     return Log(
         [sheet.header[i] for i in sensors], values, np.array(rows),
         None if clock is None else _seconds(sheet, clock, names[clock].split(), rate),
-        None if label is None else [row[label] for row in sheet.rows],
+        None if label is None else [unicodedata.normalize("NFKC", row[label]) for row in sheet.rows],
         [title for i, title in enumerate(sheet.header) if i not in (*sensors, *clocks, label)],
     )  # fmt: skip
 

@@ -18,7 +18,7 @@ from hwnas.data.folders import MAX_FILES, Skipped, as_folder, suffix_of, walk, w
 from hwnas.data.groups import require_group
 from hwnas.data.layout import find_layout, subfolder_groups
 from hwnas.data.signals import windowing
-from hwnas.data.signals.sensor_files import Log, read_recording
+from hwnas.data.signals.sensor_files import Log, channel_key, read_recording
 from hwnas.data.signals.sensors import Sensors, fitted_scaling
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splits import Grouping, Source
@@ -75,7 +75,7 @@ class SensorFolder(ImageData):
         require_group(group, grouping)
         for key, value in (("rate", rate), ("window_ms", window_ms)):
             require(value is None or 0 < value < 1e9, f"data.{key} must be above 0, not {value}.")
-        names = {name.casefold() for name in columns or ()}
+        names = {channel_key(name) for name in columns or ()}
         require(
             columns is None or 0 < len(names) == len(columns), "data.columns must name each once."
         )
@@ -148,8 +148,8 @@ class SensorFolder(ImageData):
         ]
 
     def from_entries(self, entries: Sequence[Entry], skipped: Skipped) -> Source:
-        usual = Counter(tuple(map(str.casefold, e.log.channels)) for e in entries).most_common(1)
-        first = next(e for e in entries if tuple(map(str.casefold, e.log.channels)) == usual[0][0])
+        usual = Counter(tuple(map(channel_key, e.log.channels)) for e in entries).most_common(1)
+        first = next(e for e in entries if tuple(map(channel_key, e.log.channels)) == usual[0][0])
         channels, rate = self.columns or first.log.channels, self._rate(entries)
         require(len(channels) <= MOST_CHANNELS, f"The limit is {MOST_CHANNELS} sensor columns.")
         logs = [entry.log.with_channels(channels, entry.file) for entry in entries]
@@ -221,10 +221,10 @@ def _split_of(file: str) -> str:
 def _about_logs(
     entries: Sequence[Entry], channels: Sequence[str], rate: float
 ) -> Iterator[Finding]:
-    wanted = [name.casefold() for name in channels]
+    wanted = [channel_key(name) for name in channels]
 
     def order(log: Log) -> list[str]:
-        return [name.casefold() for name in log.channels if name.casefold() in wanted]
+        return [channel_key(name) for name in log.channels if channel_key(name) in wanted]
 
     def is_off_rate(log: Log) -> bool:
         return abs((log.rate or rate) / rate - 1) > OTHER_RATE
@@ -239,7 +239,7 @@ def _about_logs(
         if cases := [[entry.file] for entry in entries if applies(entry.log)]:
             yield Finding(kind, len(cases), f"{len(cases):,} of the recordings have {text}.", cases)
     unused = (name for e in entries for name in (*e.log.ignored, *e.log.channels))
-    if names := [*dict.fromkeys(name for name in unused if name.casefold() not in wanted)]:
+    if names := [*dict.fromkeys(name for name in unused if channel_key(name) not in wanted)]:
         text = (
             f"These columns are not read: {listed(names, 10)}. data.columns names those that are."
         )

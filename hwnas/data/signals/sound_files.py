@@ -58,12 +58,13 @@ def clips_in(samples: NDArray[np.int16], length: int, keeps_pauses: bool) -> lis
     cuts = evenly(len(samples), length)
     if keeps_pauses or len(samples) <= length:
         return cuts
-    values = samples[:, 0].astype(np.float64)
-    energies = np.r_[0, np.cumsum(np.square(values - values.mean()))]
+    squares = np.square(samples[:, 0] - samples.mean())
+    energies = np.r_[0, np.cumsum(squares)]
     if len(samples) <= LONG_CLIPS * length:
-        half = length // 2  # so that the sound lies in the middle
-        loudest = int((energies[half:] - energies[:-half]).argmax()) - length // 4
-        return [Cut(min(max(loudest, 0), len(samples) - length), is_free=False)]
+        loudest = int((energies[length:] - energies[:-length]).argmax())
+        places = np.arange(loudest, loudest + length)
+        middle = round(np.average(places, weights=squares[places] + 1e-9))
+        return [Cut(min(max(middle - length // 2, 0), len(samples) - length), is_free=False)]
     powers = [energies[cut.start + length] - energies[cut.start] for cut in cuts]
     least = PAUSE_SHARE * max(powers)
     return [cut for cut, power in zip(cuts, powers, strict=True) if power >= least]
