@@ -32,8 +32,8 @@ class Family:
 
 FAMILIES = (
     Family(2, ("plain", "plain", "residual", "residual"), (1, 1, 1, 1), 1.0),
-    Family(0, ("residual",) * 4, (1, 1, 1, 1), 0.7),  # as TC-ResNet (Choi et al., 2019)
-    Family(4, ("separable",) * 4, (1, 1, 1, 1), 0.5),  # as DS-CNN (Zhang et al., 2017)
+    Family(0, ("residual",) * 4, (1, 1, 1, 1), 0.15),  # as TC-ResNet (Choi et al., 2019)
+    Family(4, ("separable",) * 4, (1, 1, 1, 1), 0.1),  # as DS-CNN (Zhang et al., 2017)
 )
 
 
