@@ -22,7 +22,7 @@ from hwnas.spaces import Edge
 from hwnas.targets import Board
 from hwnas.training.alarms import calibrated_events
 from hwnas.training.trained import TrainedModel
-from tests.build.conftest import QUICK, machine  # noqa: F401
+from tests.building.conftest import QUICK, machine  # noqa: F401
 from tests.helpers import events
 from tests.signals.recordings import motion, motions, save, save_log, sounds, tone
 

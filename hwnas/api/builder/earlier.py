@@ -1,8 +1,8 @@
 """What a build takes over from an earlier run. It keeps a copy, so that one may then be removed."""
 
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from hwnas.api.finished_run import FinishedRun
 from hwnas.architecture import FrontEnd
 from hwnas.config.objects import is_parsable
 from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.runs.events import Chosen
 from hwnas.runs.folder import EARLIER, load_history
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError, require
@@ -21,7 +22,7 @@ from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.trials.trial import Choices
 
 ORIGIN, FORMAT = "origin.json", 1
-_STORED = ("origin", "settings", "knobs", "epochs")
+_STORED = ("origin", "settings", "knobs", "epochs", "teacher", "choices")
 _OF_THAT_DATA = ("path", "root", "unlabelled")
 
 
@@ -33,6 +34,8 @@ class Earlier:
     settings: Mapping[str, Any]
     knobs: Choices
     epochs: int
+    teacher: str | None
+    choices: Mapping[str, Any]
     model: Path
     examples: Remembered
 
@@ -52,7 +55,14 @@ class Earlier:
         examples = Remembered.read(path) if path.exists() else _examples_from_data(run)
         settings = {key: history.header.settings.get(key) for key in ("data", "target", "limits")}
         knobs, epochs = history.trials[winner.trial].knobs, epochs_behind(winner)
-        return cls(str(run.resolve()), settings, knobs, epochs, folder / MODEL, examples)
+        teacher, chosen = history.header.settings.get("teacher"), history.header.chosen
+        for plan in (one.plan for one in history.rounds[-1:]):
+            teacher = plan.teacher
+            chosen = replace(plan.chosen, augmentation={}) if plan.hurried else plan.chosen
+        return cls(
+            str(run.resolve()), settings, knobs, epochs, teacher, asdict(chosen), folder / MODEL,
+            examples,
+        )  # fmt: skip
 
     @classmethod
     def kept_in(cls, run: Path) -> "Earlier | None":
@@ -67,6 +77,13 @@ class Earlier:
         write_versioned(folder / ORIGIN, FORMAT, {key: getattr(self, key) for key in _STORED})
         write_atomically(folder / MODEL, self.model.read_bytes())
         self.examples.write(folder / EXAMPLES)
+
+    def handed_on(self, chosen: Chosen, classes: Sequence[str]) -> Chosen:
+        """What its trials found. A new class may be one that a change would harm."""
+        own = Chosen(**self.choices)
+        knows_them = {*classes} <= {*TrainedModel.load(self.model).classes}
+        augmentation = own.augmentation if knows_them else {}
+        return replace(chosen, teachers=own.teachers, augmentation=augmentation)
 
     @property
     def front_end(self) -> FrontEnd | None:

@@ -89,18 +89,24 @@ class Builder:
 
     def _search_setup(self) -> Setup[ProxyEvaluator]:
         """A run's search keeps the teacher that it began with."""
-        config, begun = self._config, self._begun
+        config, begun, earlier = self._config, self._begun, self._request.earlier
+        chosen = chosen_so_far(config, begun)
         if begun:
-            config.settle("teacher", begun.settings.get("teacher"))
+            teacher = begun.settings.get("teacher")
         else:
             self._planner.require_time()
-            config.settle("teacher", self._planner.teacher(self._descriptions, None))
-        preparation = self._preparation(chosen_so_far(config, begun), config.values.teacher)
+            teacher = self._planner.teacher(
+                self._descriptions, earlier.teacher if earlier else None
+            )
+            chosen = (
+                earlier.handed_on(chosen, self._data.dataset.class_names) if earlier else chosen
+            )
+        preparation = self._preparation(chosen, teacher)
         setup = with_proxy(config, self._problem, preparation, self._searcher.rungs)
         require_rungs(self._searcher.stopper, setup.evaluator)
         if not begun:
             forget_earlier(self._folder)
-            if earlier := self._request.earlier:
+            if earlier:
                 earlier.keep_in(self._folder)
         return setup
 
@@ -210,15 +216,16 @@ class Builder:
 
     def _search(self, loop: Loop, setup: Setup[ProxyEvaluator], plan: Plan) -> Trial | None:
         """Gives the trial of the choice without a search, which is scored like any other."""
-        prior = next((trial for trial in loop.trials if trial.knobs == plan.knobs), None)
+        alike = (trial for trial in loop.trials if trial.knobs == plan.knobs)
+        prior = next(
+            (trial for trial in alike if not loop.history.proposals[trial.number].scout), None
+        )
         if plan.knobs and not prior:
             prior = loop.offer(plan.knobs, probability=1.0)
         if plan.search_until:
             loop.budget = replace(self._searcher.budget, max_time=plan.search_until)
-            executor, terminal = (
-                self._config.build("executor"),
-                Terminal(loop.budget, self._stopwatch),
-            )
+            executor = self._config.build("executor")
+            terminal = Terminal(loop.budget, self._stopwatch)
         elif prior and prior.status == "pending":
             loop.budget = replace(loop.budget, max_proposals=len(loop.trials))
             executor, terminal = full_executor(self._config, 1, setup.evaluator.dataset), None

@@ -1,11 +1,11 @@
 """A logger's CSV file, as evenly spaced stretches of samples."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from dateutil import parser as dates
@@ -83,7 +83,7 @@ class Log:
 
 def channel_key(name: str) -> str:
     """The same for `acc_x`, `AccX` and `acc x`."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_]", "", normalize("NFKC", name).casefold())
 
 
 def _places(wanted: Sequence[str], names: Sequence[str], file: str) -> list[int]:
@@ -136,7 +136,7 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
     return Log(
         [sheet.header[i] for i in sensors], values, np.array(rows),
         None if clock is None else _seconds(sheet, clock, names[clock].split(), rate),
-        None if label is None else [unicodedata.normalize("NFKC", row[label]) for row in sheet.rows],
+        None if label is None else [normalize("NFKC", row[label]) for row in sheet.rows],
         [title for i, title in enumerate(sheet.header) if i not in (*sensors, *clocks, label)],
     )  # fmt: skip
 

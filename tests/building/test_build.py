@@ -1,0 +1,217 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hwnas
+from hwnas import HwnasError
+from hwnas.api.builder import planning, rounds
+from hwnas.api.reporting import report
+from hwnas.training import Classifier, harm
+from tests.building.conftest import FINISHING, QUICK, save_digits
+from tests.helpers import events, photos
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_at(machine, *steps):
+    def kill():
+        if machine.steps in steps:
+            raise Killed
+
+    machine.on_step = kill
+
+
+def weights_of(run):
+    return (Path(run) / "export/model.tflite").read_bytes()
+
+
+@pytest.mark.parametrize("pace", [0.6, 1.5])
+def test_it_fills_its_time_on_a_machine_that_it_misjudged(build, machine, pace, capsys):
+    machine.pace = pace
+    run = build(150)
+    assert 0.95 * 150 <= machine.now + FINISHING <= 150
+    assert (run.card["runtime"], run.card["c"]["verified"]) == ("c", True)
+    assert run.card["accuracy_int8"] > 0.9
+    assert [trial.status for trial in run.trials] == ["evaluated"]
+    assert "Search  none: validation has too few" in capsys.readouterr().out
+    stints = events(run, "stint")
+    assert [one["begin"] for one in stints] == [0, *(one["end"] for one in stints[:-1])]
+
+
+def test_an_interrupted_build_ends_as_an_unbroken_one_and_repeats_no_stint(build, machine):
+    whole, steps = weights_of(build(out="whole")), machine.steps
+    machine.steps = 0
+    kill_at(machine, 50, 90)
+    for _ in range(2):
+        with pytest.raises(Killed):
+            build()
+        machine.now += 1000
+    assert weights_of(build()) == whole
+    assert events("run", "stint") == events("whole", "stint")
+    assert machine.steps - steps < 2 * 30
+
+
+def test_more_time_goes_on_from_the_model_and_the_same_time_trains_nothing(build, machine, capsys):
+    first = build(50, trainer__precision="32").winner
+    steps = machine.steps
+    hwnas.export("run", name="door")
+    assert build(50, trainer__precision="32").card["name"] == "door"
+    assert build(60, trainer__precision="32").winner == first
+    assert machine.steps == steps
+    assert "too short for a better model" in capsys.readouterr().out
+    second = build(150, trainer__precision="32").winner
+    assert 140 <= machine.now <= 150
+    assert events("run", "plan")[1]["start"] == f"trained/{first.folder}/model.npz"
+    assert second.folder != first.folder
+    assert second.finalists[0].validation_int8 >= first.finalists[0].validation_int8
+    assert "Round 2" in report("run").read_text()
+    third = build(200, trainer__precision="32", train__lr=50).winner
+    assert (third.folder, len(third.finalists)) == (second.folder, 3)
+    assert "the earlier one stays" in capsys.readouterr().out
+
+
+def test_it_searches_with_time_that_the_training_leaves_over(build, machine, monkeypatch):
+    monkeypatch.setattr(planning.estimates, "FEWEST_TO_CHOOSE", 10)
+    monkeypatch.setattr(planning.estimates, "FEWEST_CANDIDATES", 2)
+    kill_at(machine, 40)
+    keys = {"train__min_steps": 0, "train__images": 1, "train__batch_size": 128}
+    with pytest.raises(Killed):
+        build(400, **keys)
+    rungs = events("run", "rung")
+    run = build(400, **keys)
+    assert rungs and events("run", "rung")[: len(rungs)] == rungs
+    [plan] = events("run", "plan")
+    assert plan["search_until"] == 400 - FINISHING - 30 * 9  # the epochs of a full training
+    assert run.summary.scouted > 2 and run.summary.evaluated > 1
+    assert events("run", "built")[0]["seconds"] == pytest.approx(400, rel=0.05)
+
+
+def test_keys_that_ask_for_a_search_or_a_length_get_it(build, capsys):
+    run = build(10_000, max_evaluations=3, train__top=2, train__epochs=2, stopper="NoStopper")
+    assert (run.summary.evaluated, [one.epochs for one in run.winner.finalists]) == (3, [2, 2])
+    assert "max_evaluations asks for it" in capsys.readouterr().out
+    with pytest.raises(HwnasError, match=r"too short for train\.epochs=50"):
+        build(out="other", train__epochs=50)
+
+
+def test_a_slow_machine_gets_a_smaller_network(build, machine, monkeypatch):
+    monkeypatch.setattr(rounds.Builder, "_carry_out", lambda *_: (_ for _ in ()).throw(Killed))
+    monkeypatch.setattr(planning.estimates, "WANTED_EXAMPLES", 6000)
+    widths = []
+    for machine.per_mac in (0, 2e-5):
+        with pytest.raises(Killed):
+            build(300, out=f"run{machine.per_mac}")
+        knobs = events(f"run{machine.per_mac}", "plan")[0]["knobs"]
+        widths.append(sum(value for name, value in knobs.items() if "width" in name))
+    assert widths[0] > widths[1]
+
+
+def test_too_short_a_time_is_refused_before_any_training_and_names_enough(build, machine):
+    with pytest.raises(HwnasError, match=r"--time=20s is too short .* --time=40s or more"):
+        build(20)
+    assert not Path("run").exists() and not machine.steps
+    assert build(40).card["c"]["verified"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--time=5s"], "too short"),
+        (["--time=20"], "--time must be a time with its unit"),
+        (["--board=nrf5284"], "Did you mean nrf52840"),
+        (["--board=rp2040", "--target.name=rp2350"], "not both"),
+        (["--out=a", "--run_dir=b"], "not both"),
+        (["--data.path=other"], "first argument"),
+        (["--out=data.npz"], "is a file"),
+        (["--from=nowhere"], "not a run folder"),
+        (["--from=a", "--out=a"], "same folder"),
+        (["--limits.ram_kb=0.01"], "No architecture"),
+        (["--train.lr=-1"], "train.lr"),
+        (["--filter.dleta=1"], "dleta"),
+    ],
+)
+def test_bad_input_is_refused_and_writes_nothing(refusal, machine, words, message):
+    assert message in refusal("build", save_digits(), *words)
+    assert not machine.steps and [path.name for path in Path().iterdir()] == ["data.npz"]
+
+
+def test_a_run_that_has_begun_refuses_changes_and_points_to_from(build, machine):
+    kill_at(machine, 30)
+    with pytest.raises(Killed):
+        build(60)
+    with pytest.raises(HwnasError, match="other train keys"):
+        build(60, train__lr=0.1)
+    build(60)
+    with pytest.raises(HwnasError, match=r"target\.name.*--from=run"):
+        build(60, board="rp2040")
+    with pytest.raises(HwnasError, match="began afresh"):
+        build(60, from_run=shutil.copytree("run", "copy"))
+    Path("run/export/model.h").write_text("mine")
+    steps = machine.steps
+    with pytest.raises(HwnasError, match=r"model\.h, which hwnas did not write"):
+        build(200)
+    assert machine.steps == steps
+
+
+def test_preparation_that_the_time_cut_short_is_made_up_in_the_next_round(build, monkeypatch):
+    monkeypatch.setattr(harm, "STEPS", 10)
+    monkeypatch.setattr(harm, "USUAL_TRAINING_S", 30)
+    monkeypatch.setattr(harm.HarmTrial, "_faults_harm", lambda *_: False)
+    for time in (50, 160):
+        build(time, augmentation__noise=None)
+    plans = [(plan["hurried"], plan["choices"]["augmentation"]) for plan in events("run", "plan")]
+    assert plans == [(True, {"noise": 0}), (False, {"noise": 10})]
+
+
+def test_the_usual_teacher_is_taken_where_it_is_there_and_the_time_allows(machine, monkeypatch, capsys):  # fmt: skip
+    pytest.importorskip("transformers")
+    from tests.training.test_teacher import saved
+
+    photos()
+    monkeypatch.setattr(harm, "STEPS", 2)
+    monkeypatch.setattr(harm.HarmTrial, "accuracies", lambda *_: (0.9, 0.6))
+    monkeypatch.setattr(planning, "TEACHER_FROM_S", 60)
+    keys = {key: value for key, value in QUICK.items() if key != "teacher"}
+    monkeypatch.setattr(planning, "TEACHER", saved("dinov2"))
+    assert hwnas.build("photos", time=50, overrides=keys).card["teacher"] is None
+    Path("teacher/config.json").rename("aside")
+    with pytest.raises(HwnasError, match=r"config\.json"):
+        hwnas.build("photos", time=150, overrides=keys | {"teacher": "teacher"})
+    Path("aside").rename("teacher/config.json")
+    run = hwnas.build("photos", time=150, overrides=keys)
+    assert run.folder == Path("runs/photos-stm32f401re")
+    assert run.winner.finalists[0].teacher or run.winner.finalists[1].teacher
+    assert "No teacher: it would take too much" in capsys.readouterr().out
+
+
+class OwnSchedule(Classifier):
+    def configure_optimizers(self):
+        import torch
+
+        optimizer = torch.optim.SGD(self.parameters(), 0.01)
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+def test_a_schedule_of_the_users_is_never_stretched(build, machine):
+    machine.pace = 0.5
+    build(60, model=OwnSchedule())
+    assert len({one["epochs"] for one in events("run", "stint")}) == 1
+
+
+def test_the_real_machine_builds_for_the_esp32_and_the_other_commands_read_the_run(cli):
+    keys = [f"--{key}={json.dumps(value)}".replace('"', "") for key, value in QUICK.items()]
+    words = save_digits(), "--board=esp32-s3", "--time=1h", "--train.epochs=2", "--out=run"
+    status, output, errors = cli("build", *words, *keys)
+    assert status == 0, errors
+    assert "for TFLite Micro on the esp32-s3" in output and Path("run/report.html").exists()
+    [plan] = events("run", "plan")
+    assert np.isfinite([plan["step_seconds"], plan["finishing_seconds"]]).all()
+    assert cli("train", "run", "--epochs=1")[0] == cli("export", "run")[0] == 0
+    assert len(hwnas.Run("run").winner.finalists) == 2
