@@ -15,11 +15,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from bench_build import built
 from common import ROOT, data_file, print_table
 from sklearn.ensemble import RandomForestClassifier
 
-from hwnas import Run
+from hwnas import Run, predict
+from hwnas.api.finished_run import FinishedRun
 from hwnas.architecture import Architecture, Block, Task
 from hwnas.data import SensorFolder
 from hwnas.runs.assessment import Assessment
@@ -29,7 +31,7 @@ from hwnas.support.cores import cores
 
 RESULTS = ROOT / "tools" / "results" / "signals.jsonl"
 SPEAKER, SUBJECT, NAME = "([0-9a-f]{8})_nohash", r"subject(\d+)", "_([a-z]+)_"
-HALF_OF_DSCNN = "--limits.macs_count=1.7e6"
+HALF_OF_DSCNN = "--limits.macs_count=1.5e6"
 
 
 class DsCnn(NetworkSpace):
@@ -75,6 +77,20 @@ def forest() -> dict:
     return {"accuracy_int8": round(model.score(summarized(test), test.labels), 4)}
 
 
+def false_alarms(run: Run, file: Path) -> dict:
+    """In the test split's quiet clips, one after the other."""
+    test = FinishedRun(run, None, ()).read_data(run.trials[0].architecture).test_split
+    quiet = test.kind.samples(test.subset(np.isin(test.labels, test.kind.quiet)))
+    rate = run.card["input"]["front_end"]["rate"]
+    soundfile.write(file, quiet.ravel(), rate)
+    heard = sum(one.seconds is not None for one in predict(run, file))
+    return {
+        "events": run.card["sure"]["events"],
+        "alarms": heard,
+        "hours": quiet.size / rate / 3600,
+    }
+
+
 def run_cell(name: str, seconds: float, work: Path) -> dict:
     if name == "forest":
         return forest()
@@ -91,6 +107,7 @@ def run_cell(name: str, seconds: float, work: Path) -> dict:
     result = built(data, out := work / "builds" / name, seconds, 0, *keys)
     run = Run(out)
     result |= {key: run.card["c"][key] for key in ("instructions", "load_instructions")}
+    result |= false_alarms(run, out.with_suffix(".wav")) if name in ("words", "dscnn") else {}
     conditions = Assessment.read(out, run.winner).conditions
     return result | {"interval": run.card["interval"], "conditions": conditions}
 
