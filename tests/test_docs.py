@@ -26,7 +26,7 @@ SCALED_DOWN = {
         "--train.epochs=1",
         *PLAIN,
     ),
-    "build photos": ("--limits.latency_ms=10",),
+    "build photos": ("--limits.latency_ms=60",),
     "build words": ("--limits.macs_count=1e5",),
     "quickstart": ("--max_proposals=3",),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),

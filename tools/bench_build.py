@@ -127,7 +127,9 @@ def run_arm(arm: str, name: str, seconds: float, seed: int, work: Path) -> None:
     six, seven = six_and_seven(name, work)
 
     def from_six() -> dict:
-        built(six, earlier := out.with_name(f"six-{name}-{seed}"), seconds, seed)
+        earlier = out.with_name(f"six-{name}-{seed}-{seconds:g}")
+        if not (earlier / "report.html").exists():
+            built(six, earlier, seconds, seed)
         keys = f"--from={earlier}", f"--cache_dir={earlier.with_suffix('.cache')}"
         return built(seven, out, seconds / 3, seed, *keys)
 

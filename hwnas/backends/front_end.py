@@ -13,7 +13,7 @@ from hwnas.backends.placement import round_up
 
 FRACTION_BITS = 8
 # Counted on emulated cores, for those with and without a 64-bit product and floats.
-_A_BUTTERFLY, _A_POINT, _A_BAND = (21, 33), (40, 110), (70, 130)
+_A_BUTTERFLY, _A_POINT, _A_BAND = (21, 33), (49, 155), (70, 130)
 _A_VALUE = (190, 260)
 _SOUND_CODE, _SENSOR_CODE, _STREAM_CODE = (1100, 1100), (1500, 1700), 600
 _STREAM_COUNTERS = 32

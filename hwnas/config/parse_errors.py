@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-_INTERNAL = ("TrainingData", "Numbered", "InOrder")
+_INTERNAL = ("TrainingData", "Numbered", "InOrder", "Signal")
 _KINDS: dict[object, str] = {
     int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null",
 }  # fmt: skip

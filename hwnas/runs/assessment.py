@@ -171,6 +171,6 @@ class Assessment:
             for key in ("mistakes", "suspects"):
                 stored[key] = [Exhibit(**one) for one in stored[key]]
             found = cls(**stored)
-        except (TypeError, KeyError) as error:
+        except (TypeError, KeyError, AttributeError) as error:
             raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error
         return found if found.folder == winner.folder else None

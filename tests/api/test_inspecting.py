@@ -29,15 +29,15 @@ def test_the_command(cli, photos):
     assert printed.startswith(
         "37 images in 3 classes, read by ImageFolder as 32x32x3 pictures.\n"
         "Stored sizes, of 30 files: 32x32x3 (100%).\n\n"
-        "class       train  validation (carved)  test\n"
-        "a               8                    2     3\n"
-        "b               8                    2     4\n"
-        "c               8                    2     0\n"
-        "all images     24                    6     7\n"
-        "all groups     24                    6     7\n\n"
+        "class         train  validation (carved)  test\n"
+        "a                 8                    2     3\n"
+        "b                 8                    2     4\n"
+        "c                 8                    2     0\n"
+        "all examples     24                    6     7\n"
+        "all groups       24                    6     7\n\n"
         "Skipped 1:\n  train/a/notes.txt: not an image\n"
     )
-    assert "1 image is under two labels" in printed
+    assert "1 example is under two labels" in printed
     assert "The test split lacks 1 of the 3 classes" in printed
     assert "\n    test/b/twin.png, train/a/000.png\n" in printed
 
@@ -76,7 +76,7 @@ def test_refusals(refusal, photos, words, cause):
 
 def test_fit_prints_the_same_findings_in_short(cli, photos):
     status, printed, errors = cli("fit", *TINY)
-    assert (status, "1 image is under two labels" in printed + errors) == (0, True)
+    assert (status, "1 example is under two labels" in printed + errors) == (0, True)
     assert all(one.text in printed + errors for one in hwnas.inspect("photos").findings)
 
 
@@ -98,7 +98,7 @@ def test_the_clean_part_and_the_scale_reach_the_winner_the_card_and_the_report(c
     assert cli("fit", *TINY, *keys)[0] == 0
     printed = cli("train", "run", "--top=1", "--epochs=15", "--train.tolerance=1")[1]
     clean = "On the other 12: 100.00% int8 (95% interval 54.1% to 100.0%)."  # 0.025 ** (1 / 6)
-    assert "On 16 test images in 10 groups: 75.00% float, 75.00% int8" in printed
+    assert "On 16 test examples in 10 groups: 75.00% float, 75.00% int8" in printed
     assert clean in printed
     assert clean in cli("export", "run")[1]
     assert clean in hwnas.report("run").read_text()

@@ -150,7 +150,7 @@ def test_the_users_own_splits_are_kept_and_their_leaks_named():
     put("photos/test/a/small.jpg", resaved(scene(2), 24, 70))
     shutil.copy("photos/train/a/003.png", "photos/test/b/wrong.png")
     data = ImageFolder("photos")
-    assert "The test split leaks: 2 of its 10 images (20.0%)" in "".join(data.dataset.notes)
+    assert "The test split leaks: 2 of its 10 examples (20.0%)" in "".join(data.dataset.notes)
     assert [*map(len, rows_by_split(data))] == [20, 4, 10]
     assert finding(data, "test_leak").cases == [
         ["test/a/small.jpg", "train/a/002.png"],

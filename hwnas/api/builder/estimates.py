@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
+from hwnas.backends.tflm.backend import sample_size
 from hwnas.runs.events import Stint
 from hwnas.training.assessing import MAX_DISTORTED, MAX_EXAMINED
 from hwnas.training.full import RANGE_BATCH_SIZE, RANGE_BATCHES
@@ -18,7 +19,7 @@ FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
 TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0
 EXPORT_S, PASSES_A_TENSOR, CONDITIONS, MAX_EXPORTED = 4.0, 2.5, 6, 10_000
-VERIFYING_S_A_MAC = 1.5e-9
+C_S_A_MAC, INTERPRETER_S_A_MAC = 0.3e-9, 1.2e-9  # on this machine, to verify
 ACTIVATION_MACS, INPUT_MACS = 100, 300  # what moving or augmenting a value costs in training
 
 
@@ -30,6 +31,7 @@ class Sizes:
     validation: int
     test: int
     is_taught: bool
+    runs_in_c: bool
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def finishing_seconds(architecture: Architecture, speed: Inference, sizes: Sizes
     examined = 0 if sizes.is_taught else min(sizes.train, MAX_EXAMINED) + sizes.validation
     assessed = sizes.test + CONDITIONS * min(sizes.test, MAX_DISTORTED) + examined
     in_integers = 2 * sizes.validation + assessed + exported
-    verifying = exported * macs(architecture) * VERIFYING_S_A_MAC
+    interpreted = min(exported, sample_size(macs(architecture))) if sizes.runs_in_c else exported
+    verifying = macs(architecture) * (exported * C_S_A_MAC + interpreted * INTERPRETER_S_A_MAC)
     return EXPORT_S + in_float * speed.in_float + in_integers * speed.in_integers + verifying
 
 

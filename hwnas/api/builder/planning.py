@@ -143,7 +143,7 @@ class Planner:
         proxy_steps = proxy.examples_shown / batch_size
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
             knobs = self._best_in_time(timed, wanted + proxy_steps)
-            if earlier and self._is_worth_keeping(earlier.knobs, knobs, timed):
+            if earlier and self._is_worth_keeping(earlier.knobs, knobs, timed, proxy_steps):
                 knobs = earlier.knobs
             timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
         available = self._left - timing.finishing
@@ -198,12 +198,15 @@ class Planner:
             choice = next(k for k in self._starts if self._work(k) <= work and self._fits(k))
         return choice
 
-    def _is_worth_keeping(self, earlier: Choices, fresh: Choices | None, timed: Timer) -> bool:
+    def _is_worth_keeping(
+        self, earlier: Choices, fresh: Choices | None, timed: Timer, proxy_steps: float
+    ) -> bool:
         if not (self._problem.space.holds(earlier) and self._fits(earlier)):
             return False
         theirs, ours = (self._problem.architecture(knobs or earlier) for knobs in (earlier, fresh))
         is_large_enough = macs(ours) <= WORTH_A_CHANGE * macs(theirs)
-        return is_large_enough and timed(theirs).for_steps(FEWEST_TUNING_STEPS) <= self._left
+        steps = FEWEST_TUNING_STEPS + proxy_steps
+        return is_large_enough and timed(theirs).for_steps(steps) <= self._left
 
     def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
         values = self._config.values
@@ -227,7 +230,9 @@ class Planner:
         self, dataset: Dataset, recipe: Recipe, batch_size: int
     ) -> AbstractContextManager[Timer]:
         lengths = len(dataset.train), len(dataset.validation), len(self._data.test_split)
-        sizes = estimates.Sizes(*lengths, is_taught=dataset.lessons is not None)
+        target = self._problem.target
+        in_c = target is not None and target.back_end().runtime == "c"
+        sizes = estimates.Sizes(*lengths, dataset.lessons is not None, in_c)
         return timer(self._config, dataset, recipe, batch_size, sizes)
 
     def _work(self, knobs: Choices) -> float:

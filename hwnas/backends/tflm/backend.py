@@ -16,6 +16,12 @@ from hwnas.backends.tflm.kernels import Kernels, extra_code_bytes
 from hwnas.support.errors import require
 
 MIN_AGREEMENT = 0.99
+SAMPLE_MACS, SMALLEST_SAMPLE = 3_000_000_000, 100
+
+
+def sample_size(macs: int) -> int:
+    """The most examples that it runs where the board does not use it, since it is slow."""
+    return max(SMALLEST_SAMPLE, SAMPLE_MACS // macs)
 
 
 class Tflm(Backend):
@@ -71,6 +77,11 @@ class Tflm(Backend):
         """With the reference kernels, in exactly the arena that is predicted for them."""
         if not micro.is_installed():
             return Verification(None, {"agreement": None, "arena_used_bytes": None})
+        if card["runtime"] != self.runtime:
+            count = sample_size(card["macs_count"])
+            inputs, expected = (
+                values[:: 1 + len(values) // (count + 1)] for values in (inputs, expected)
+            )
         interpreter = micro.Interpreter(files["model.tflite"], card["arena_bytes"])
         logits = interpreter(inputs)
         agreement = float(np.mean(logits.argmax(1) == expected.argmax(1)))
