@@ -55,7 +55,7 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     with closing(executor):
         executor.start(setup.evaluator)
         workers = getattr(executor, "workers", None)
-        with searcher.opened(setup, stopwatch, terminal.notice, again, workers) as loop:
+        with searcher.opened(setup, stopwatch, terminal.notice, lambda _: again, workers) as loop:
             loop.watch(terminal)
             searcher.run(loop, executor)
     summary = loop.summary()
@@ -85,10 +85,10 @@ class Searcher:
         setup: Setup[Evaluator],
         stopwatch: Stopwatch,
         say: Callable[[str], None],
-        again: str,
+        advice: Callable[[BaseException], str | None],
         workers: int | None = None,
     ) -> Iterator[Loop]:
-        """It holds the folder's lock. `again` tells how to go on after an error."""
+        """It holds the folder's lock. `advice` tells how to go on after an error."""
         config, folder, dumped = self._config, self._folder, self._config.dump()
         dumped["run_dir"] = str(folder.absolute())
         settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
@@ -106,7 +106,8 @@ class Searcher:
                 loop.open(WandbTracker(self._wandb, folder, dumped, say))
                 yield loop
         except BaseException as error:
-            error.add_note(again)
+            if note := advice(error):
+                error.add_note(note)
             raise
 
     def run(self, loop: Loop, executor: Executor) -> None:

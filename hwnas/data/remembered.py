@@ -1,6 +1,7 @@
 """Which split each example was in, so that a run which inherits weights keeps it there."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -17,6 +18,7 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, write_versioned
 
 EXAMPLES, FORMAT = "examples.json", 1
+_PLACE_IN_FILE = re.compile(r" at [\d.e+]+ s$")
 Mark = tuple[str, str]
 """A digest of an example's values, and its file's name or else the empty text."""
 
@@ -60,14 +62,20 @@ class Remembered:
             f"The earlier run read its examples as {self.shape}, and these are {split.shape}, so "
             "its test examples cannot be recognized. Read them at that size and colour.",
         )
-        by_part: dict[str, Role] = {}
+        by_clue: dict[str, Role] = {}
         for mark, role in self.roles.items():
-            by_part |= {part: min(role, by_part.get(part, role)) for part in mark if part}
+            by_clue |= {clue: min(role, by_clue.get(clue, role)) for clue in _clues(mark)}
 
         def role_of(mark: Mark) -> Role:
-            return self.roles.get(mark, by_part.get(mark[0], by_part.get(mark[1], Role.NEW)))
+            known = (by_clue[clue] for clue in _clues(mark) if clue in by_clue)
+            return self.roles[mark] if mark in self.roles else next(known, Role.NEW)
 
         return np.array([*map(role_of, marks_of(split, names))], np.int64)
+
+
+def _clues(mark: Mark) -> list[str]:
+    """The surest first. A recording may now be cut into other windows."""
+    return [*filter(None, [*mark, _PLACE_IN_FILE.sub("", mark[1])])]
 
 
 def marks_of(split: Examples, names: Sequence[str]) -> Iterator[Mark]:

@@ -89,6 +89,13 @@ def test_a_new_example_joins_its_group_and_a_changed_file_is_known_by_its_name()
     assert numbers_in(second.test) == {600 + tested[0], *tested[1:], 150}
 
 
+def test_a_recording_that_is_cut_otherwise_stays_in_its_split():
+    first = split(range(150), names=[f"{n}.wav at 0.5 s" for n in range(150)])
+    names = [f"{n}.wav at 1.25 s" for n in range(150)]
+    second = split(range(600, 750), first.remembered(True), seed=7, names=names)
+    assert numbers_in(second.test) == {600 + number for number in numbers_in(first.test)}
+
+
 def model_of(blocks, classes, dataset):
     torch.manual_seed(len(blocks))
     network = Network(Architecture(tuple(blocks), Task(Shape(8, 8, 1), len(classes))))

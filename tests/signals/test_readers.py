@@ -12,6 +12,7 @@ from hwnas import HwnasError
 from hwnas.data import EdgeImpulse, SensorFolder, SoundFolder
 from hwnas.data.readers import reader_for
 from hwnas.data.signals import windowing
+from hwnas.data.signals.edge_impulse import is_export
 from hwnas.data.signals.sensor_files import read_recording
 from hwnas.data.signals.sound_files import clips_in, read_sound
 from tests.helpers import photos
@@ -280,6 +281,11 @@ def test_the_reader_follows_from_the_files():
     assert [reader_for(Path(name)) for name in names] == [
         "ImageFolder", "ImageFolder", "SoundFolder", "SensorFolder", "SensorFolder",
     ]  # fmt: skip
+
+
+def test_pictures_with_dots_in_their_names_and_a_sheet_are_no_export():
+    names = [f"training/{kind}.{number}.jpg" for kind in ("a", "b") for number in range(3)]
+    assert is_export(names) and not is_export([*names, "labels.csv"]) and not is_export(names[:3])
 
 
 def test_the_real_export_of_gestures(shared_data):

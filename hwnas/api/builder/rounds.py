@@ -43,6 +43,11 @@ DESCRIPTIONS = "descriptions"
 OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
 
 
+def _how_to_go_on(error: BaseException) -> str | None:
+    has_said = isinstance(error, HwnasError) or hasattr(error, "__notes__")
+    return None if has_said else "The same command resumes the build."
+
+
 class Builder:
     def __init__(self, request: Request, allowed: float, stopwatch: Stopwatch) -> None:
         self._request, self._allowed, self._stopwatch = request, allowed, stopwatch
@@ -66,11 +71,10 @@ class Builder:
 
     def run(self) -> None:
         setup, folder = self._search_setup(), self._folder
-        again = "The same command resumes the build."
         with ExitStack() as stack:
             try:
                 loop = stack.enter_context(
-                    self._searcher.opened(setup, self._stopwatch, print, again)
+                    self._searcher.opened(setup, self._stopwatch, print, _how_to_go_on)
                 )
             except ChangedError as error:
                 raise HwnasError(

@@ -99,9 +99,11 @@ class EdgeImpulse(ImageData):
 def is_export(names: Iterable[str]) -> bool:
     """By the paths within it."""
     paths = [PurePosixPath(name.lower()) for name in names]
-    loose = [path for path in paths if path.parent.name in ("training", "testing")]
-    labelled = sum(path.name.count(".") > 1 and bool(path.name[0] != ".") for path in loose)
-    return any(path.name == LABELS for path in paths) or 2 * labelled > len(paths)
+    loose = {p for p in paths if p.parent.name in ("training", "testing") and p.name.count(".") > 1}
+    labels = {path.name.partition(".")[0] for path in loose}
+    has_sheet = any(path.suffix in (".csv", ".tsv") for path in paths if path not in loose)
+    is_named = 2 * len(loose) > len(paths) and 1 < len(labels) < len(loose) and not has_sheet
+    return is_named or any(path.name == LABELS for path in paths)
 
 
 def _layout(root: Path) -> tuple[str, Layout]:
