@@ -23,7 +23,7 @@ COMMANDS = {
     "export": "Write the winner as a C library, TFLite and ONNX, and verify them.",
     "compile": "Write any int8 .tflite classifier as a C library, with no interpreter.",
     "predict": "Classify files with a run's integer model, and say where it is not sure.",
-    "boards": "List the boards that --target.name knows.",
+    "boards": "List the built-in boards, and the room that each leaves for a model.",
     "calibrate": "Fit a latency model to timings from your own device.",
     "margin": "Calibrate the margin by which a tree search prunes branches.",
 }

@@ -14,22 +14,26 @@ _OTHER_KEYS = (
 )
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = Parser("build", _OTHER_KEYS)
-    parser.add_argument("data", help="A folder, a zip, a CSV file of labels, an .npz, or Digits.")
-    parser.add_argument("--board", help="One that hwnas boards lists. Default: stm32f401re.")
-    parser.add_argument(
+def parser() -> Parser:
+    own = Parser("build", _OTHER_KEYS)
+    own.add_argument("data", help="A folder, a zip, a CSV file of labels, an .npz, or Digits.")
+    own.add_argument("--board", help="One that hwnas boards lists. Default: stm32f401re.")
+    own.add_argument(
         "--time", default=DEFAULT_TIME, help=f"Such as 90s, 20m or 2h. Default: {DEFAULT_TIME}."
     )
-    parser.add_argument("--out", type=Path, help="The run's folder. Default: runs/DATA-BOARD.")
-    parser.add_argument(
+    own.add_argument("--out", type=Path, help="The run's folder. Default: runs/DATA-BOARD.")
+    own.add_argument(
         "--from",
         dest="from_run",
         metavar="RUN",
         type=Path,
         help="Start from this run's model, after new data or for another board.",
     )
-    options, overrides = parser.parse_run_and_keys(arguments, "the data")
+    return own
+
+
+def main(arguments: Sequence[str]) -> None:
+    options, overrides = parser().parse_run_and_keys(arguments, "the data")
     gc.freeze()  # so that build leaves it so, and the process ends without a long collection
     run = quoted(build(overrides=overrides, **vars(options)).folder)
     print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")

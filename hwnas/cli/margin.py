@@ -13,27 +13,43 @@ _OTHER_KEYS = (
 )
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = Parser("margin", _OTHER_KEYS)
-    parser.add_argument("--tasks", type=int, default=60, help="Default: 60.")
-    parser.add_argument("--coverage", type=float, default=0.95, help="Q. Default: 0.95.")
-    parser.add_argument(
+def parser() -> Parser:
+    own = Parser("margin", _OTHER_KEYS)
+    own.add_argument(
+        "--tasks", type=int, default=60, help="How many searches to calibrate on. Default: 60."
+    )
+    own.add_argument(
+        "--coverage",
+        type=float,
+        default=0.95,
+        help="Q, the chance of keeping a solution. Default: 0.95.",
+    )
+    own.add_argument(
         "--tolerance",
         type=float,
         default=0.01,
         help="A solution's reward is within this of the best: a table's best that fits, or else "
         "the best that the task found. Default: 0.01.",
     )
-    parser.add_argument("--cost", help="The cost whose limit varies. Default: the first.")
-    parser.add_argument(
+    own.add_argument("--cost", help="The cost whose limit varies. Default: the first.")
+    own.add_argument(
         "--quantiles",
         type=float,
         nargs=2,
         default=[0.3, 0.9],
         help="The limit is drawn between these quantiles of that cost. Default: 0.3 0.9.",
     )
-    parser.add_argument("--out", type=Path, default=Path("margin.json"))
-    options, keys = parser.parse_known_args(arguments)
+    own.add_argument(
+        "--out",
+        type=Path,
+        default=Path("margin.json"),
+        help="The file to write. Default: margin.json.",
+    )
+    return own
+
+
+def main(arguments: Sequence[str]) -> None:
+    options, keys = parser().parse_known_args(arguments)
     require(keys, "Name a config, as in: hwnas margin --config frontier")
     from hwnas.api.margins import margin  # loads Lightning, which --help should not wait for
 

@@ -9,15 +9,17 @@ from hwnas.cli.arguments import Parser, print_table
 _OTHER_KEYS = "Keys such as --sure.error calibrate the threshold again, on the run's data."
 
 
+def parser() -> Parser:
+    own = Parser("predict", _OTHER_KEYS)
+    own.add_argument("run", type=Path, help="A run's folder.")
+    own.add_argument("paths", type=Path, nargs="+", metavar="PATH", help="A file, folder or zip.")
+    own.add_argument("--csv", type=Path, help="Write the answers to this file, not the screen.")
+    own.add_argument("--trial", type=int, help="A trained trial. Default: the winner.")
+    return own
+
+
 def main(arguments: Sequence[str]) -> None:
-    parser = Parser("predict", _OTHER_KEYS)
-    parser.add_argument("run", type=Path)
-    parser.add_argument(
-        "paths", type=Path, nargs="+", metavar="PATH", help="A file, folder or zip."
-    )
-    parser.add_argument("--csv", type=Path, help="Write the answers to this file, not the screen.")
-    parser.add_argument("--trial", type=int, help="A trained trial. Default: the winner.")
-    options, overrides = parser.parse_run_and_keys(arguments)
+    options, overrides = parser().parse_run_and_keys(arguments)
     found = hwnas.predict(overrides=overrides, **vars(options))
     if options.csv:
         sure = sum(one.sure for one in found)

@@ -25,10 +25,10 @@ _STOPPER_LEGEND = (
 )
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = Parser("replay", "Every combination of the listed values is replayed.")
-    parser.add_argument("run", help="A run made with --filter=NoFilter or --gate.audit_rate=1.")
-    parts = parser.add_mutually_exclusive_group()
+def parser() -> Parser:
+    own = Parser("replay", "Every combination of the listed values is replayed.")
+    own.add_argument("run", help="A run made with --filter=NoFilter or --gate.audit_rate=1.")
+    parts = own.add_mutually_exclusive_group()
     parts.add_argument(
         "--stopper",
         nargs="+",
@@ -41,18 +41,34 @@ def main(arguments: Sequence[str]) -> None:
         help="Names, or YAML such as '{class_path: ACI, init_args: {gamma: 0.01}}'. "
         "Default: ACI Recall.",
     )
-    parser.add_argument(
-        "--delta", "--filter.delta", nargs="+", type=float, help="Default: 0.05 0.1 0.2 0.3."
+    own.add_argument(
+        "--delta",
+        "--filter.delta",
+        nargs="+",
+        type=float,
+        help="The risks to try. Default: 0.05 0.1 0.2 0.3.",
     )
-    parser.add_argument(
+    own.add_argument(
         "--tau", "--gate.tau", nargs="+", type=tau, help="Rewards, auto or top. Default: the run's."
     )
-    parser.add_argument(
-        "--warmup", "--gate.warmup", type=int, help="Default: the run's, or else each filter's own."
+    own.add_argument(
+        "--warmup",
+        "--gate.warmup",
+        type=int,
+        help="Evaluations before any is given up. Default: the run's, or else each one's own.",
     )
-    parser.add_argument("--audit_rate", "--gate.audit_rate", type=float)
-    parser.add_argument("--json", action="store_true", help="Print JSON in place of a table.")
-    options = vars(parser.parse_args(arguments))
+    own.add_argument(
+        "--audit_rate",
+        "--gate.audit_rate",
+        type=float,
+        help="The chance of an audit. Default: each one's own.",
+    )
+    own.add_argument("--json", action="store_true", help="Print JSON in place of a table.")
+    return own
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = vars(parser().parse_args(arguments))
     as_json = options.pop("json")
     stoppers, filters = options.pop("stopper"), options.pop("filter")
     if stoppers:

@@ -7,15 +7,19 @@ import hwnas
 from hwnas.cli.arguments import Parser
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = Parser("report")
-    parser.add_argument(
+def parser() -> Parser:
+    own = Parser("report")
+    own.add_argument(
         "runs", nargs="+", type=Path, metavar="RUN", help="A run, or a folder that holds runs."
     )
-    parser.add_argument(
+    own.add_argument(
         "--out",
         type=Path,
         help="The page. Default: report.html in the one folder named, or else in the current one.",
     )
-    options = parser.parse_args(arguments)
+    return own
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = parser().parse_args(arguments)
     print(f"Wrote {hwnas.report(*options.runs, out=options.out)}")

@@ -18,16 +18,22 @@ _OTHER_KEYS = (
 )
 
 
-def main(arguments: Sequence[str]) -> None:
-    parser = Parser("train", _OTHER_KEYS)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--top", type=int, help="How many of the best to train: train.top.")
-    parser.add_argument("--trial", type=int, nargs="+", help="Train these trials instead.")
-    parser.add_argument("--epochs", type=int, help="Default: by the size of the data.")
-    parser.add_argument(
+def parser() -> Parser:
+    own = Parser("train", _OTHER_KEYS)
+    own.add_argument("run", type=Path, help="A run's folder.")
+    own.add_argument("--top", type=int, help="How many of the best to train: train.top.")
+    own.add_argument("--trial", type=int, nargs="+", help="Train these trials instead.")
+    own.add_argument(
+        "--epochs", type=int, help="The length of the training. Default: by the size of the data."
+    )
+    own.add_argument(
         "--front", action="store_true", help="Only list the Pareto front, to pick a --trial from."
     )
-    options, overrides = parser.parse_run_and_keys(arguments)
+    return own
+
+
+def main(arguments: Sequence[str]) -> None:
+    options, overrides = parser().parse_run_and_keys(arguments)
     if not vars(options).pop("front"):
         _print_winner(hwnas.train(overrides=overrides, **vars(options)), options)
     elif overrides:

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hwnas.conformal.base import Array
+from hwnas.runs.events import Header
+from hwnas.runs.summary import LostShare, Tally
 from hwnas.trials.course import UNBROKEN, Course
 from hwnas.trials.trial import Trial
+
+LOSS_POINTS = 100
 
 
 def best_so_far(trials: Sequence[Trial], course: Course = UNBROKEN) -> Array:
@@ -28,6 +32,18 @@ def running_coverage(trials: Sequence[Trial]) -> Array:
     """Over the evaluations that had a bound."""
     hits = [hit for _, hit in _hits(trials)]
     return np.asarray(np.cumsum(hits) / np.arange(1, len(hits) + 1))
+
+
+def running_loss(header: Header, trials: Sequence[Trial]) -> dict[int, LostShare]:
+    """By the number of proposals, the share of good ones lost so far, once any was pruned."""
+    tally, found, period = Tally(header), {}, 1 + len(trials) // LOSS_POINTS
+    for count, trial in enumerate(trials, 1):
+        if trial.status != "pending":
+            tally.add(trial)
+        is_due = tally.counts["pruned"] and (len(trials) - count) % period == 0
+        if is_due and (lost := tally.good_lost):
+            found[count] = lost
+    return found
 
 
 def coverage_by_depth(trials: Sequence[Trial]) -> dict[int, tuple[float, int]]:

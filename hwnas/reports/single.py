@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 from hwnas.architecture import Architecture
 from hwnas.architecture.blocks import pair_text
 from hwnas.architecture.graph import lower
-from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
+from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage, running_loss
 from hwnas.reports.model import model_facts, model_sections
 from hwnas.reports.page import COLOURS, GREY, Section, render
 from hwnas.runs.assessment import Assessment
@@ -125,7 +125,8 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
 def _trade_offs(history: History) -> Section:
     score = history.header.chosen.score
     section, found = Section(f"{score.capitalize()} against cost"), results(history.trials)
-    for cost in history.header.costs[:MAX_COST_CHARTS] if found else ():
+    varied = [cost for cost in history.header.costs if len({t.costs[cost] for t in found}) > 1]
+    for cost in varied[:MAX_COST_CHARTS]:
         front, values = pareto_front(found, cost), [trial.costs[cost] for trial in found]
         caption = f"On the front, cheapest first: trials {', '.join(str(t.number) for t in front)}."
         with section.chart(caption, cost, score) as axes:
@@ -150,30 +151,45 @@ def _points(trials: Sequence[Trial], cost: str) -> tuple[list[float], list[float
 
 def _progress(history: History) -> Section:
     section, trials = Section("The search"), history.trials
-    if np.isfinite(best := best_so_far(trials, history.header.course)).any():
+    if len(results(trials)) > 1:
+        best = best_so_far(trials, history.header.course)
         with section.chart("The best reward so far.", "evaluations", "reward") as axes:
             axes.step(np.arange(len(best)) + 1, best, ".-", where="post", markevery=[-1])
-    if trials:
+    if any(trial.status in ("pruned", "stopped", "scouted") for trial in trials):
         with section.chart("Where the evaluations went.", "proposals", "count") as axes:
             _stack_outcomes(axes, trials)
-    if raced := [trial for trial in trials if trial.curve][-MAX_CURVES:]:
-        caption = f"The scores of the last {counted(len(raced), 'trial')} at each rung."
+    if len(raced := [trial for trial in trials if trial.curve][-MAX_CURVES:]) > 1:
+        caption = f"The scores of the last {len(raced)} trials at each rung."
         with section.chart(caption, "step", history.header.chosen.score) as axes:
             _draw_curves(axes, raced)
-    if not len(coverage := running_coverage(trials)):
-        return section
-    caption = "Running coverage: the share of trained candidates that stayed under their bound."
-    with section.chart(caption, "evaluations after the warm-up", "coverage") as axes:
-        axes.plot(np.arange(len(coverage)) + 1, coverage)
-        _mark_target(axes, history.header.coverage_target)
+    if target := history.header.coverage_target:
+        _add_coverage(section, trials, target)
+    if (delta := history.header.loss_target) and (lost := running_loss(history.header, trials)):
+        caption = "The share of good proposals pruned so far, by the audits, with its 95% interval."
+        with section.chart(caption, "proposals", "good ones lost") as axes:
+            estimate, low, high = np.array([(s.estimate, s.low, s.high) for s in lost.values()]).T
+            axes.plot([*lost], estimate, ".-", markevery=[-1])
+            axes.fill_between([*lost], low, high, alpha=0.15, linewidth=0)
+            axes.axhline(delta, color=GREY, linestyle="--", label=f"δ = {delta:g}")
+    return section
+
+
+def _add_coverage(section: Section, trials: Sequence[Trial], target: float) -> None:
+    def mark_target(axes: Axes) -> None:
+        axes.axhline(target, color=GREY, linestyle="--", label=f"1 - δ = {target:g}")
+
+    if len(coverage := running_coverage(trials)) > 1:
+        caption = "Running coverage: the share of trained candidates that stayed under their bound."
+        with section.chart(caption, "evaluations after the warm-up", "coverage") as axes:
+            axes.plot(np.arange(len(coverage)) + 1, coverage)
+            mark_target(axes)
     if len(depths := coverage_by_depth(trials)) > 1:
         shares, counts = np.array(list(depths.values())).T
         caption = f"Coverage by depth, from {counts.min():.0f} to {counts.max():.0f} trials each."
         with section.chart(caption, "depth", "coverage") as axes:
             axes.plot(list(depths), shares, "o-")
-            _mark_target(axes, history.header.coverage_target)
+            mark_target(axes)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return section
 
 
 def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
@@ -194,11 +210,6 @@ def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
     axes.set_xticks([*shown, len(steps)], [*(f"{steps[i]:g}" for i in shown), "end"])
 
 
-def _mark_target(axes: Axes, target: float | None) -> None:
-    if target:
-        axes.axhline(target, color=GREY, linestyle="--", label=f"1 - δ = {target:g}")
-
-
 def _outcome(trial: Trial) -> str:
     if trial.status != "evaluated":
         names = {"infeasible": "over a limit", "pending": "unfinished", "stopped": "stopped early"}
@@ -217,8 +228,7 @@ def _stack_outcomes(axes: Axes, trials: Sequence[Trial]) -> None:
     present = {n: c for n, c in zip(names, COLOURS, strict=False) if n in outcomes}
     totals = [np.r_[0, np.cumsum(outcomes == name)][steps] for name in present]
     labels = [f"{name} {total[-1]}" for name, total in zip(present, totals, strict=True)]
-    if present:
-        axes.stackplot(steps, totals, labels=labels, colors=list(present.values()), alpha=0.85)
+    axes.stackplot(steps, totals, labels=labels, colors=list(present.values()), alpha=0.85)
 
 
 def _table(history: History) -> Section:

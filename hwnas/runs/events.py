@@ -1,4 +1,7 @@
-"""The journal's schema: one typed record for each kind of line. They hold plain data only."""
+"""The journal's schema: one typed record for each kind of line. They hold plain data only.
+
+`tools/write_reference.py` turns their docstrings into docs/journal.md.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -34,27 +37,50 @@ class Chosen:
 
 @dataclass(frozen=True)
 class Header:
-    """The first line: what holds for the whole run."""
+    """The first line: what holds for the whole run.
+
+    Attributes:
+        knobs: The names of the space's knobs.
+        costs: The names of the costs.
+        limits: The upper limit on each cost that has one.
+        delta: The filter's. Null with no filter.
+        tau: Null where the warm-up sets it.
+        warmup: The evaluations before anything is pruned.
+        audit_rate: The gate's.
+        seed: The search's.
+        features: The length of a candidate's encoding.
+        settings: The config, for people and reports.
+        identity: What a resume compares. Format 1 has none.
+        data: A digest of the examples or the table.
+        delta_is_coverage: False where `delta` limits the good candidates lost, as in `Recall`.
+        hwnas: The release that began the run.
+        format: The format that it began in.
+        choices: What was settled from the data: `hold_out`, `unseen`, `augmentation`, `teachers`
+            and `score`.
+        rungs: Where an evaluation can pause: `pauses`, `length`, `apart` and `contents`.
+        stop_audit_rate: The stopper's.
+        suits_scouting: Whether the run's first budget allowed scouting.
+    """
 
     knobs: Sequence[str]
     costs: Sequence[str]
     limits: Mapping[str, float]
-    delta: float | None  # None with no filter
-    tau: float | None  # None where the warm-up sets it
+    delta: float | None
+    tau: float | None
     warmup: int
     audit_rate: float
     seed: int
-    features: int  # the length of a candidate's encoding
-    settings: Mapping[str, Any] = field(default_factory=dict)  # for people and reports
-    identity: Mapping[str, Any] | None = None  # for resumes. Format 1 has none
-    data: str = ""  # a digest of the images or the table
-    delta_is_coverage: bool = True  # Recall's delta limits something else
-    hwnas: str = __version__  # the release that began the run,
-    format: int = PLAIN_FORMAT  # and its format
-    choices: Mapping[str, Any] = field(default_factory=dict)  # the fields of `chosen`
-    rungs: Mapping[str, Any] = field(default_factory=dict)  # the fields of `course`
+    features: int
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    identity: Mapping[str, Any] | None = None
+    data: str = ""
+    delta_is_coverage: bool = True
+    hwnas: str = __version__
+    format: int = PLAIN_FORMAT
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    rungs: Mapping[str, Any] = field(default_factory=dict)
     stop_audit_rate: float = 0.0
-    suits_scouting: bool = False  # as its first budget had it
+    suits_scouting: bool = False
 
     @property
     def course(self) -> Course:
@@ -68,10 +94,19 @@ class Header:
     def coverage_target(self) -> float | None:
         return round(1 - self.delta, 9) if self.delta and self.delta_is_coverage else None
 
+    @property
+    def loss_target(self) -> float | None:
+        return None if self.delta_is_coverage else self.delta
+
 
 @dataclass(frozen=True)
 class Upgrade:
-    """The lines from here on have a later format."""
+    """The lines from here on have a later format.
+
+    Attributes:
+        format: That format.
+        identity: In place of the first line's.
+    """
 
     format: int
     identity: Mapping[str, Any]
@@ -79,6 +114,28 @@ class Upgrade:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A new trial, and the gate's verdict on it.
+
+    Attributes:
+        number: The trial's, counted from 0.
+        knobs: The value of each.
+        costs: By name.
+        status: A `pending` one is evaluated.
+        description: The candidate, for people.
+        architecture: Its `input`, `classes`, `blocks` and any `front_end`. Null for no network.
+        depth: Its group, for `Mondrian`.
+        complete: False for a partial network.
+        bound: The filter's upper bound on its reward. Null during the warm-up.
+        prediction: The reward that the filter expects.
+        scale: The width that the filter gave it.
+        tau: The threshold at that moment.
+        probability: The chance that it had of being evaluated.
+        audited: It is evaluated although its bound missed `tau`.
+        fed: The trials whose results the filter and the proposer got just before it.
+        features: Its encoding's entries that are not zero, each with its index.
+        scout: It ends at its first rung.
+    """
+
     number: int
     knobs: Mapping[str, str | int | float | bool]
     costs: Mapping[str, float]
@@ -93,13 +150,26 @@ class Proposal:
     tau: float | None
     probability: float
     audited: bool
-    fed: Sequence[int]  # the results that the filter and the proposer got just before it
-    features: Sequence[tuple[int, float]]  # its encoding's entries that are not zero
-    scout: bool = False  # it ends at its first rung
+    fed: Sequence[int]
+    features: Sequence[tuple[int, float]]
+    scout: bool = False
 
 
 @dataclass(frozen=True)
 class Result:
+    """The end of an evaluation.
+
+    Attributes:
+        number: The trial's.
+        status: How it ended.
+        accuracy: Its score, from 0 to 1. Null after a failure.
+        reward: The objective's value for it.
+        failure: The reason for one.
+        seconds: What it took, with its rungs.
+        trained: A training really ran for it.
+        cached: It reused a training.
+    """
+
     number: int
     status: Literal["evaluated", "failed"]
     accuracy: float | None
@@ -112,7 +182,17 @@ class Result:
 
 @dataclass(frozen=True)
 class Rung:
-    """A score on the way. `seconds`, `trained` and `cached` are of the work since the last."""
+    """A score on the way.
+
+    Attributes:
+        number: The trial's.
+        step: The epoch, or the step that was reported.
+        accuracy: The score there.
+        reward: The objective's value for that score.
+        seconds: The work since the last rung.
+        trained: A training really ran for that work.
+        cached: That work was reused.
+    """
 
     number: int
     step: float
@@ -125,40 +205,61 @@ class Rung:
 
 @dataclass(frozen=True)
 class Ruling:
-    """Whether a trial goes on after its last rung. One that is stopped gets no result."""
+    """Whether a trial goes on after its last rung. One that is stopped gets no result.
+
+    Attributes:
+        number: The trial's.
+        step: The rung's.
+        stop: The trial ends here.
+        audited: It goes on only because it is audited.
+        tau: The reward that would make it good.
+        bound: The stopper's upper bound on its final reward.
+        shortfall: How far its prediction lies below `tau`, in predicted standard deviations.
+        estimate: The final accuracy that its curve predicts.
+        estimated_reward: The reward for that.
+        fed: As in a proposal.
+    """
 
     number: int
     step: float
     stop: bool = False
-    audited: bool = False  # it goes on only because it is audited
+    audited: bool = False
     tau: float | None = None
     bound: float | None = None
     shortfall: float | None = None
     estimate: float | None = None
     estimated_reward: float | None = None
-    fed: Sequence[int] = ()  # as in a proposal
+    fed: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
 class Clock:
-    """The time that the run has used, where it has a limit on that."""
+    """The time that the run has used, where it has a limit on that.
+
+    Attributes:
+        seconds: Over all its calls.
+    """
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a round of `build` settled as it began. Times are those of the run's clock.
+    """What a round of `build` settled as it began.
 
     Attributes:
-        choices: The fields of `chosen`, for its full training.
+        seconds: The run's clock.
+        teacher: The round's, if it has one.
+        choices: As in the first line, for its full training.
         hurried: Some of those were left untried, for lack of time.
         recipe: A digest of the `train` keys.
         knobs: The choice without a search, where the space has one.
-        start: The model that its weights start from, as a path in the run's folder. Those
-            count as `inherited_epochs` of training.
-        search_until: None where it does not search. `reason` says why, or why it does.
-        step_seconds: A training step of that choice, at `batch_size`.
+        start: The model that its weights start from, as a path in the run's folder.
+        inherited_epochs: The training that those weights count as.
+        search_until: The clock at the end of the search. Null where there is none.
+        reason: Why it searches, or why it does not.
+        batch_size: The full training's.
+        step_seconds: What a training step of that choice takes.
         finishing_seconds: From the end of the training to the end of the round.
     """
 
@@ -183,12 +284,16 @@ class Plan:
 
 @dataclass(frozen=True)
 class Stint:
-    """A stretch of a round's full training, from the epoch `begin` to `end`. It is on the schedule
-    of `epochs`, which the next one may revise, and is the last if it ends there.
+    """A stretch of a round's full training.
 
     Attributes:
+        seconds: The run's clock.
+        trials: Those that it trains.
+        begin: The epoch that it goes on from.
+        end: The epoch that it stops at. The last stint has `epochs` here.
+        epochs: The length of the schedule, which the next stint may revise.
         epoch_steps: Steps an epoch, which on large data are fewer than a pass over it.
-        epoch_seconds: What one is expected to take.
+        epoch_seconds: What an epoch is expected to take.
         finishing_seconds: As in the plan, for these trials.
     """
 
@@ -208,19 +313,24 @@ class Stint:
 
 @dataclass(frozen=True)
 class Built:
-    """The end of a round, by which the run was `allowed` so many seconds."""
+    """The end of a round of `build`.
+
+    Attributes:
+        seconds: The run's clock.
+        allowed: The `--time` that the round had, in seconds.
+    """
 
     seconds: float
     allowed: float
 
 
 Event = Header | Upgrade | Proposal | Result | Rung | Ruling | Clock | Plan | Stint | Built
-_KINDS: dict[str, type[Event]] = {
+KINDS: dict[str, type[Event]] = {
     "start": Header, "upgrade": Upgrade, "proposal": Proposal, "result": Result,
     "rung": Rung, "ruling": Ruling, "clock": Clock,
     "plan": Plan, "stint": Stint, "built": Built,
 }  # fmt: skip
-_NAMES = {kind: name for name, kind in _KINDS.items()}
+_NAMES = {kind: name for name, kind in KINDS.items()}
 
 
 def format_for(event: Event) -> int:
@@ -238,5 +348,5 @@ def as_line(event: Event) -> dict[str, Any]:
 
 
 def from_line(line: Mapping[str, Any]) -> Event:
-    kind = _KINDS[line["event"]]
+    kind = KINDS[line["event"]]
     return kind(**{f.name: line[f.name] for f in fields(kind) if f.name in line})

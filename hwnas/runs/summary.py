@@ -10,6 +10,7 @@ from typing import Self
 from scipy.stats import nbinom
 
 from hwnas.runs.events import Header
+from hwnas.runs.settings import flat_settings
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 from hwnas.trials.trial import Choices, Costs, Trial, cost_text, rank
@@ -49,7 +50,7 @@ class SurrogateError:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """The contents of `summary.json`, whose fields docs/configuration.md defines. That of a stored
+    """The contents of `summary.json`, whose fields docs/files.md defines. That of a stored
     run also stands for its folder wherever a path is taken."""
 
     proposed: int
@@ -157,8 +158,15 @@ class Tally:
         measurable = self.header.audit_rate and self._weight
         return self._covered_weight / self._weight if measurable else None
 
+    @property
+    def good_lost(self) -> LostShare | None:
+        counts, rate = self.counts, self.header.audit_rate
+        if not (rate and (counts["bounded"] or counts["pruned"])):
+            return None
+        return lost_share(counts["good"], counts["good_audited"], counts["pruned"], rate)
+
     def summary(self, stopped: str | None = None) -> Summary:
-        counts, best, good_lost, surrogate = self.counts, None, None, None
+        counts, best, surrogate = self.counts, None, None
         if count := counts["predicted"]:
             surrogate = SurrogateError(self._error / count, self._constant_error / count, count)
         if (trial := self.best) and trial.accuracy is not None and trial.reward is not None:
@@ -166,10 +174,6 @@ class Tally:
                 trial.number, trial.knobs, trial.description, trial.accuracy, trial.reward,
                 trial.costs,
             )  # fmt: skip
-        if self.header.audit_rate and (counts["bounded"] or counts["pruned"]):
-            good_lost = lost_share(
-                counts["good"], counts["good_audited"], counts["pruned"], self.header.audit_rate
-            )
         good_stopped = None
         if counts["stopped"] and (rate := self.header.stop_audit_rate):
             found = counts["good_raced"], counts["good_spared"]
@@ -186,7 +190,7 @@ class Tally:
             prune_rate=self.prune_rate,
             coverage=self.coverage,
             coverage_all_proposals=self.coverage_all_proposals,
-            good_lost=good_lost,
+            good_lost=self.good_lost,
             tau=self.tau,
             best=best,
             stopped=stopped,
@@ -209,14 +213,16 @@ def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) 
     return LostShare(*(lost / (lost + found) if lost else 0.0 for lost in counts))
 
 
-def _in_words(lost: LostShare) -> str:
+def _in_words(lost: LostShare, delta: float | None) -> str:
     interval = f"{lost.confidence:.0%} interval {lost.low:.0%} to {lost.high:.0%}"
-    return f"about {lost.estimate:.0%} ({interval})"
+    promise = f"; the promise is at most {100 * delta:g}%, in the long run" if delta else ""
+    return f"about {lost.estimate:.0%} ({interval}){promise}"
 
 
 def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str]]:
-    """The summary in words, as titles and texts."""
+    """The summary in words, as titles and texts. A filter is held to its own promise alone."""
     coverage_target = header and header.coverage_target
+    loss_target = header.loss_target if header else None
     score = header.chosen.score if header else "accuracy"
     counts = {"evaluated": summary.evaluated, "pruned": summary.pruned}
     counts |= {"stopped early": summary.stopped_early, "scouted": summary.scouted}
@@ -230,10 +236,10 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
     if hits := summary.cache_hits:
         rows.append(("Cache", f"saved {hits} of {hits + summary.trainings} trainings"))
     if summary.pruned and summary.good_lost:
-        rows.append(("Good ones lost", _in_words(summary.good_lost)))
+        rows.append(("Good ones lost", _in_words(summary.good_lost, loss_target)))
     elif summary.pruned:
         rows.append(("Good ones lost", "unknown: set gate.audit_rate above 0 to estimate it"))
-    if summary.coverage is not None and (summary.pruned or summary.audited):
+    if summary.coverage is not None and not loss_target and (summary.pruned or summary.audited):
         overall = summary.coverage_all_proposals
         scope = "only" if overall is None else f"and about {overall:.3f} on all proposals"
         aim = f"; the target is {coverage_target:g}" if coverage_target else ""
@@ -242,7 +248,8 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         begun = counted(summary.proposed - summary.pruned - summary.infeasible, "trial")
         rows.append(("Stopping", f"{begun} cost {summary.training_cost:.1f} whole trainings"))
     if summary.good_stopped:
-        rows.append(("Good stopped", _in_words(summary.good_stopped)))
+        delta = flat_settings(header.settings).get("stopper.delta") if header else None
+        rows.append(("Good stopped", _in_words(summary.good_stopped, delta)))
     if fit := summary.surrogate:
         errors = f"off by {fit.error:.3g} on {fit.count} new candidates, and a constant by"
         verdict = "" if fit.error < fit.constant else ", so it predicts no better"

@@ -77,7 +77,7 @@ class Terminal(Tracker):
         parts += [
             f"{status} {counts[status]}" for status in ("stopped", "scouted") if counts[status]
         ]
-        if tally.coverage is not None:
+        if tally.coverage is not None and tally.header.coverage_target:
             parts.append(f"coverage {tally.coverage:.2f}")
         if best := tally.best:
             # With a cost penalty the best's accuracy can fall, so the reward leads.

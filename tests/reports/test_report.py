@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from hwnas import Gate, Search
-from hwnas.conformal import ACI, Mondrian, NoFilter, Split
+from hwnas.conformal import ACI, Mondrian, NoFilter, Recall, Split
 from hwnas.proposers import Random
 from hwnas.proposers.ppo import SequentialPPO
 from hwnas.reports.comparison import grouped_runs
-from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
+from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage, running_loss
+from hwnas.runs.events import Header
 from hwnas.runs.folder import load_history
 from hwnas.search.budget import Budget
 from hwnas.spaces import Grid, Layerwise
@@ -114,6 +115,47 @@ def test_many_runs_are_grouped_by_what_differs(cli, visit):
     assert page.locator("h2").first.inner_text() == "Realized against requested coverage"
     assert page.locator("figure svg").count() == 1 + 2 + 1 + 2
     assert visit("report.html").locator("tbody tr").count() == 2
+
+
+def searched(cli, filter, proposals=120):
+    parts = {"proposer": Random(), "filter": filter, "gate": Gate(warmup=20)}
+    folder = Path(f"{type(filter).__name__}{proposals}")
+    summary = Search(Grid(KNOBS, size), **parts, max_proposals=proposals, run_dir=folder).run(
+        landscape
+    )
+    assert cli("report", folder)[0] == 0
+    return str(summary), (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_each_filter_is_held_to_its_own_promise(cli):
+    summary, page = searched(cli, Recall(0.15))
+    assert "the promise is at most 15%, in the long run" in summary
+    assert "good proposals pruned so far" in page
+    assert "coverage" not in (summary + page).lower()
+    summary, page = searched(cli, ACI(0.2))
+    assert "the target is 0.8" in summary
+    assert "Running coverage" in page
+    assert "promise" not in summary + page
+
+
+def test_charts_that_would_say_nothing_are_left_out(cli):
+    _, page = searched(cli, NoFilter())
+    assert "The best reward so far" in page
+    assert "Where the evaluations went" not in page
+    assert "<svg" not in searched(cli, NoFilter(), proposals=1)[1]
+
+
+def test_the_running_loss_by_hand():
+    """At an audit rate of 1/2, each audited find stands for one more that was pruned."""
+    header = Header([], [], {}, 0.1, 0.5, 0, 0.5, 0, 0, delta_is_coverage=False)
+    good = {"status": "evaluated", "bound": 0.6, "accuracy": 0.7, "reward": 0.7, "tau": 0.5}
+    kinds = [good, {"status": "pruned"}, good | {"audited": True}, good]
+    trials = [
+        Trial(i, {}, {}, description=str(i), depth=1, complete=True, **kind)
+        for i, kind in enumerate(kinds)
+    ]
+    lost = running_loss(header, trials)
+    assert {count: share.estimate for count, share in lost.items()} == {2: 0, 3: 1 / 3, 4: 1 / 4}
 
 
 def test_a_run_with_no_trials_and_a_folder_with_no_run(cli, refusal):
