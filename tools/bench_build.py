@@ -12,7 +12,6 @@ given, so run it on a quiet machine or under taskset. WORK/hymenoptera must hold
 """
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -23,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 from bench_photos import SEEDS, spread
-from common import ROOT, print_table
+from common import ROOT, print_table, store_cell, stored_cells
 from photo_sets import SMALL, prepared
 
 from hwnas import Run
@@ -96,10 +95,9 @@ def built(data: Path, out: Path, seconds: float, seed: int, *keys: str) -> dict:
 
 def cell(arm: str, name: str, seconds: float, seed: int, run) -> None:
     key = {"arm": arm, "set": name, "time": seconds, "cores": cores(), "seed": seed}
-    if not any(key.items() <= other.items() for other in stored()):
+    if not any(key.items() <= other.items() for other in stored_cells(RESULTS)):
         result = run()
-        with RESULTS.open("a") as file:
-            print(json.dumps(key | result), file=file)
+        store_cell(RESULTS, key | result)
 
 
 def six_and_seven(name: str, work: Path) -> tuple[Path, Path]:
@@ -175,13 +173,9 @@ def _place(out: Path) -> str:
     return "training" if rounds[-1].stints else "searching"
 
 
-def stored() -> list[dict]:
-    return [*map(json.loads, RESULTS.read_text().splitlines())] if RESULTS.exists() else []
-
-
 def print_results() -> None:
     cells = defaultdict(list)
-    for one in stored():
+    for one in stored_cells(RESULTS):
         cells[one["set"], one["time"], one["cores"], one["arm"]].append(one)
     rows = [
         [
@@ -194,7 +188,7 @@ def print_results() -> None:
     ]  # fmt: skip
     titles = "Set", "Time", "Cores", "Arm", "Seeds", "int8, %", "Took", "MACs", "Steps", "Searched"
     print_table(titles, rows)
-    if kills := [one for one in stored() if one["arm"] == "kills"]:
+    if kills := [one for one in stored_cells(RESULTS) if one["arm"] == "kills"]:
         places, counts = np.unique([p for one in kills for p in one["kills"]], return_counts=True)
         print("Kills:", dict(zip(places.tolist(), counts.tolist(), strict=True)))
         print(f"{sum(one['verified'] for one in kills)} of {len(kills)} builds ended verified.")

@@ -62,7 +62,7 @@ def noise(program: Program) -> np.ndarray:
     return np.random.default_rng(0).integers(-128, 128, (1, *program.input_shape), np.int8)
 
 
-def by_layer(build: Build, program: Program, core: Core) -> np.ndarray:
+def by_layer(build: Build, core: Core) -> np.ndarray:
     """Each layer's instructions, from the objects of the build's last emulation. Sliding rows
     between the calls is not counted."""
     wrapped = (f"-Wl,--wrap={f}" for f in ("main", *(f"model_{kind}" for kind in get_args(Kind))))
@@ -100,7 +100,7 @@ def main() -> None:
         with built(library(program, "model")) as build:
             run = build.emulated(noise(program), options.core, *options.option)
             if options.layers:
-                print_layers(program, by_layer(build, program, options.core))
+                print_layers(program, by_layer(build, options.core))
         assert (run.outputs == run_program(program, noise(program))).all()
         ram = schedule(program.layers).arena_bytes + run.stack_bytes
         shares.append(run.instructions / their_instructions)

@@ -19,7 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from common import ROOT, half_width, print_table
+from common import ROOT, half_width, print_table, store_cell, stored_cells
 from photo_sets import SETS, SMALL, prepared
 
 from hwnas.data.augmentation import FOR_PHOTOS
@@ -83,19 +83,15 @@ def _processor_seconds() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def stored() -> list[dict]:
-    return [*map(json.loads, RESULTS.read_text().splitlines())] if RESULTS.exists() else []
-
-
 def spread(values: list[float]) -> str:
     return f"{fmean(values):.1f}" + (f" ± {half_width(values):.1f}" if len(values) > 1 else "")
 
 
 def print_results() -> None:
     cells = defaultdict(list)
-    for cell in stored():
+    for cell in stored_cells(RESULTS):
         cells[cell["set"], cell["arm"]].append(cell)
-    rows, cpus = [], sorted({cell["cpu"] for cell in stored()})
+    rows, cpus = [], sorted({cell["cpu"] for cell in stored_cells(RESULTS)})
     for name, arm in (key for key in ((s, a) for s in SETS for a in ARMS) if key in cells):
         own, before = cells[name, arm], cells.get((name, "0.2.0"))
         errors, former = (fmean(1 - c["accuracy_int8"] for c in cs) for cs in (own, before or own))
@@ -141,11 +137,10 @@ def main() -> None:
         for name in options.sets:
             for arm in options.arms:
                 cell = {"arm": arm, "set": name, "seed": seed}
-                if not any(cell.items() <= other.items() for other in stored()):
+                if not any(cell.items() <= other.items() for other in stored_cells(RESULTS)):
                     work = options.work.absolute()
                     result = run_cell(arm, name, seed, work, options.core, options.commit)
-                    with RESULTS.open("a") as file:
-                        print(json.dumps(cell | result), file=file)
+                    store_cell(RESULTS, cell | result)
     print_results()
 
 

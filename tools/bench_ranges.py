@@ -10,10 +10,11 @@ from common import data_file, print_table
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
 from hwnas.data.augmentation import Augmentation
+from hwnas.data.scoring import accuracy
 from hwnas.training import Classifier, FullTraining
 from hwnas.training.full import FullEvaluator
 from hwnas.training.recipe import Recipe
-from hwnas.training.trained import MODEL, TrainedModel
+from hwnas.training.trained import MODEL, TrainedModel, predictions
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
@@ -43,7 +44,8 @@ def scores(data: Arrays, epochs: int, seed: int, tolerance: float, root: Path) -
         evaluator = FullEvaluator(dataset, plan, recipe, root)
         evaluator.evaluate(Candidate({"trial": seed}, {}, network), threads=1)
         model = TrainedModel.load(evaluator.folder(network) / MODEL)
-        found.append(model.test_scores(data.test_split, balanced=False))
+        test, forms = data.test_split, (model.float_logits, model.integer_logits)
+        found.append([accuracy(predictions(logits, test), test, False) for logits in forms])
     assert found[0][0] == found[1][0]
     return [100 * score for score in (*found[0], found[1][1])]
 

@@ -8,7 +8,6 @@ Commands test clips, a folder for each class. `digits-NAME` leaves that speaker 
 """
 
 import argparse
-import json
 import re
 import shutil
 import zipfile
@@ -17,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from bench_build import built
-from common import ROOT, data_file, print_table
+from common import ROOT, data_file, print_table, store_cell, stored_cells
 from sklearn.ensemble import RandomForestClassifier
 
 from hwnas import Run, predict
@@ -112,10 +111,6 @@ def run_cell(name: str, seconds: float, work: Path) -> dict:
     return result | {"interval": run.card["interval"], "conditions": conditions}
 
 
-def stored() -> list[dict]:
-    return [*map(json.loads, RESULTS.read_text().splitlines())] if RESULTS.exists() else []
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["run", "table"])
@@ -125,10 +120,9 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.cells:
         cell = {"cell": name, "time": seconds_in(options.time), "cores": cores()}
-        if not any(cell.items() <= other.items() for other in stored()):
+        if not any(cell.items() <= other.items() for other in stored_cells(RESULTS)):
             result = run_cell(name, cell["time"], options.work.absolute())
-            with RESULTS.open("a") as file:
-                print(json.dumps(cell | result), file=file)
+            store_cell(RESULTS, cell | result)
     keys = (
         "cell",
         "time",
@@ -139,7 +133,7 @@ def main() -> None:
         "instructions",
         "conditions",
     )
-    print_table(keys, [[cell.get(key, "") for key in keys] for cell in stored()])
+    print_table(keys, [[cell.get(key, "") for key in keys] for cell in stored_cells(RESULTS)])
 
 
 if __name__ == "__main__":

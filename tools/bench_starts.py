@@ -10,7 +10,6 @@ WORK/cifar100/train must hold CIFAR-100's class folders.
 """
 
 import argparse
-import json
 import statistics
 import time
 from dataclasses import replace
@@ -18,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from bench_signals import SPEAKER
-from common import ROOT, print_table
+from common import ROOT, print_table, store_cell, stored_cells
 from lightning import Callback
 from photo_sets import prepared
 
@@ -83,13 +82,12 @@ def run_cells(name: str, work: Path) -> None:
     for seconds, family, resolution, scale in CELLS[name]:
         cell = {"set": name, "seconds": seconds, "family": family}
         cell |= {"resolution": resolution, "scale": scale}
-        if not any(cell.items() <= other.items() for other in stored()):
+        if not any(cell.items() <= other.items() for other in stored_cells(RESULTS)):
             knobs = space._member(NAMED[family], resolution, scale)
             result = trained(
                 ready.recipe, dataset, space.architecture(knobs, dataset.task), seconds
             )
-            with RESULTS.open("a") as file:
-                print(json.dumps(cell | result), file=file)
+            store_cell(RESULTS, cell | result)
 
 
 def trained(recipe, dataset, architecture, seconds: float) -> dict:
@@ -114,10 +112,6 @@ def trained(recipe, dataset, architecture, seconds: float) -> dict:
     return {"macs": macs(architecture), "steps": epochs * per_epoch, "took": took, **scores}
 
 
-def stored() -> list[dict]:
-    return [*map(json.loads, RESULTS.read_text().splitlines())] if RESULTS.exists() else []
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["run", "table"])
@@ -126,7 +120,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.action == "run":
         run_cells(options.set, options.work.absolute())
-    cells = sorted(stored(), key=lambda cell: (cell["set"], cell["seconds"]))
+    cells = sorted(stored_cells(RESULTS), key=lambda cell: (cell["set"], cell["seconds"]))
     print_table([*cells[0]], [[*cell.values()] for cell in cells])
 
 

@@ -23,7 +23,7 @@ TABLES = ("nas_bench_macro_cifar10", "nb201_cifar10", "nb201_cifar100")
 def data_file(name: str) -> Path:
     path = Path(os.environ.get("HWNAS_TEST_DATA", ROOT.parent / "shared" / "data")) / name
     if not path.exists():
-        sys.exit(f"{path} is missing. Set HWNAS_TEST_DATA as docs/benchmarks.md describes.")
+        sys.exit(f"{path} is missing. Set HWNAS_TEST_DATA as docs/benchmarks/README.md says.")
     return path
 
 
@@ -41,6 +41,15 @@ def resumable_map(
             results[futures[future]] = future.result()
             print(json.dumps([futures[future], future.result()]), file=file, flush=True)
     return {job: results[job] for job in jobs}
+
+
+def stored_cells(path: Path) -> list[dict[str, Any]]:
+    return [*map(json.loads, path.read_text().splitlines())] if path.exists() else []
+
+
+def store_cell(path: Path, cell: dict[str, Any]) -> None:
+    with path.open("a") as file:
+        print(json.dumps(cell), file=file)
 
 
 def half_width(values: Sequence[float]) -> float:

@@ -27,7 +27,8 @@ hwnas fit --config NAME [--KEY=VALUE ...]
 `--print_config` prints the result, and runs nothing."""
 KEYS = """These are the keys of `hwnas fit`, with their defaults. A config may set others.
 [Configuration](configuration.md) says how to give them."""
-JOURNAL = """`journal.jsonl` is the record of a run. Each line is a JSON object, whose `event` names its kind.
+JOURNAL = """`journal.jsonl` is the record of a run.
+Each line is a JSON object, whose `event` names its kind.
 Lines are only ever appended. An older journal may lack the fields that have a default.
 [Files](files.md#formats) says which format a journal has."""
 

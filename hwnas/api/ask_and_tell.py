@@ -67,7 +67,7 @@ class Search:
         space = space if isinstance(space, Space) else Grid(space)
         require(
             not space.builds_networks,
-            f"{type(space).__name__} needs images and a target: search it with hwnas.fit.",
+            f"{type(space).__name__} needs data and a target: search it with hwnas.fit.",
         )
         proposer, filter, gate = proposer or Guided(), filter or Recall(), gate or Gate()
         for part in (proposer, filter, gate, objective, stopper):

@@ -21,14 +21,14 @@ from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.config import Overrides
 from hwnas.data.base import Resize
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import clean_score, metric_name, score
+from hwnas.data.scoring import accuracy, clean_score, metric_name, score
 from hwnas.runs.folder import Location
 from hwnas.runs.winner import Score, Winner, leak_lines
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import library_call
 from hwnas.targets import Target
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
-from hwnas.training.trained import TrainedModel, accuracy, predictions
+from hwnas.training.trained import TrainedModel, predictions
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import cost_text
 
@@ -190,7 +190,7 @@ def measured(
         "test_clean": clean and asdict(clean),
         "interval": whole.interval,
         "accuracy_float": accuracy(predictions(trained.float_logits, test), test, balanced),
-        "accuracy_int8": accuracy(predicted, test, balanced),
+        "accuracy_int8": whole.accuracy,
         "verified": runs[0].logits is not None,
         **ChainMap(*(dict(run.entries) for run in runs)),
     }
@@ -200,8 +200,9 @@ def has_the_same_test_split(winner: Winner, run: Path, dataset: Dataset, test: E
     if winner.test_data:
         return winner.test_data == dataset.digest(test)
     # Format 1 kept only the scores. Integer arithmetic gives the same one on any machine.
-    scores = stored_model(run, winner.folder).test_scores(test, dataset.balanced_metric)
-    return abs(scores[1] - winner.test_int8) < 1e-5
+    model = stored_model(run, winner.folder)
+    predicted = model.raw_logits(test.resized(model.input_shape)).argmax(1)
+    return abs(accuracy(predicted, test, dataset.balanced_metric) - winner.test_int8) < 1e-5
 
 
 def as_onnx(trained: TrainedModel) -> bytes:

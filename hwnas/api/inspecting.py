@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike, fspath
-from pathlib import Path
-from typing import Any
+from os import PathLike
 
 import numpy as np
 from lightning import LightningDataModule
 
-import hwnas.data
+from hwnas.api.setup import data_keys
 from hwnas.architecture import Shape
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
 from hwnas.data.findings import Finding, listed, skipped_lines
 from hwnas.data.foreign import as_image_data
-from hwnas.data.readers import reader_for
 from hwnas.data.splits import Splits
 from hwnas.support.errors import require
 from hwnas.support.process import library_call
@@ -129,14 +126,3 @@ def inspection(reader: str, splits: Splits) -> Inspection:
         splits.findings,
         source.notes if dataset.kind.front_ends else (),
     )
-
-
-def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str, Any]]:
-    """The keys of `fit` that read it."""
-    if isinstance(data, LightningDataModule):
-        return [("data", data)]
-    path = Path(data).expanduser()
-    if not path.exists() and data in hwnas.data.__all__:
-        return [("data", data)]
-    require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
-    return [("data", reader_for(path)), ("data.path", str(path.absolute()))]

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.dataset import Examples
-from hwnas.data.folders import suffix_of
-from hwnas.data.pictures import UnreadableError
-from hwnas.data.signals.edge_impulse import decoded_sound, sensor_log
+from hwnas.data.folders import UnreadableError, suffix_of
 from hwnas.data.signals.kind import Signals
 from hwnas.data.signals.listening import decided_windows, events_in, leads_in
+from hwnas.data.signals.recordings import decoded_sound, sensor_log
 from hwnas.data.signals.sensor_folder import SHORTEST_SHARE, SUFFIXES
 from hwnas.data.signals.sensors import Sensors
 from hwnas.data.signals.sound_files import LONG_CLIPS, clips_in
@@ -28,6 +27,16 @@ class Answer(NamedTuple):
     confidence: float
     sure: bool
     seconds: float | None = None
+
+
+def answers_of(
+    model: TrainedModel, logits: NDArray[np.int64], threshold: Threshold
+) -> list[Answer]:
+    pairs = zip(model.chances(logits), margins(logits) >= threshold.margin, strict=True)
+    return [
+        Answer(model.classes[chances.argmax()], round(float(chances.max()), 4), bool(is_sure))
+        for chances, is_sure in pairs
+    ]
 
 
 class Listener:
@@ -85,6 +94,4 @@ class Listener:
         return np.asarray(self._model.raw_logits(Examples.of(inputs, np.zeros(1)))[0])
 
     def _answer(self, logits: NDArray[np.int64]) -> Answer:
-        [chances], [margin] = self._model.chances(logits[None]), margins(logits[None])
-        label, is_sure = self._model.classes[chances.argmax()], margin >= self._threshold.margin
-        return Answer(label, round(float(chances.max()), 4), bool(is_sure))
+        return answers_of(self._model, logits[None], self._threshold)[0]

@@ -10,20 +10,19 @@ import numpy as np
 
 from hwnas.api.deliverable import Deliverable
 from hwnas.api.finished_run import FinishedRun
-from hwnas.api.listener import Listener
+from hwnas.api.listener import Listener, answers_of
 from hwnas.architecture import Shape
 from hwnas.config import Overrides
 from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
-from hwnas.data.folders import MAX_FILES, Skipped, as_folder, printable, walk
+from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
 from hwnas.data.levels import Levels
-from hwnas.data.pictures import UnreadableError, bytes_by, decode, quiet_pillow
+from hwnas.data.pictures import bytes_by, decode, quiet_pillow
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 from hwnas.support.process import library_call
-from hwnas.training.sureness import margins
 
 BATCH = 256
 
@@ -90,7 +89,7 @@ def predict(
 
 
 def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:
-    model, least = chosen.model, chosen.threshold.margin
+    model = chosen.model
     with as_folder(place) as root, quiet_pillow():
         files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
         require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
@@ -109,10 +108,9 @@ def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[
             if pictures:
                 images = np.stack([*pictures.values()])
                 logits = model.raw_logits(Examples.of(images, np.zeros(len(images))))
-                rows = zip(pictures, model.chances(logits), margins(logits), strict=True)
-                for name, chances, margin in rows:
-                    label, confidence = model.classes[chances.argmax()], float(chances.max())
-                    yield Prediction(name, label, round(confidence, 4), bool(margin >= least))
+                answers = answers_of(model, logits, chosen.threshold)
+                for name, answer in zip(pictures, answers, strict=True):
+                    yield Prediction(name, *answer)
 
 
 def _heard(names: Mapping[str, str], chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:

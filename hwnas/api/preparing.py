@@ -18,7 +18,7 @@ from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
 from hwnas.training.harm import HarmTrial, HasTime
-from hwnas.training.lessons import taught
+from hwnas.training.lessons import can_be_taught, taught
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
 
@@ -56,7 +56,7 @@ class Preparation:
         whole.kind.require_fit(self._recipe.augmentation, whole.train.shape.channels)
         config.build("sure").require_fit(whole.kind)
         require(
-            values.teacher is None or (whole.resizable and whole.train.shape.channels in (1, 3)),
+            values.teacher is None or can_be_taught(whole),
             f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
         )
         require(

@@ -6,11 +6,10 @@ from hwnas.api.run import Run
 from hwnas.reports.comparison import comparison_page
 from hwnas.reports.single import single_run_page
 from hwnas.runs.assessment import Assessment
-from hwnas.runs.folder import JOURNAL, Location, load_history
+from hwnas.runs.folder import JOURNAL, REPORT, Location, load_history
 from hwnas.support.errors import require
 from hwnas.support.files import write_atomically
 
-PAGE = "report.html"
 MAX_RUNS = 1000
 
 
@@ -34,7 +33,7 @@ def report(*runs: Location, out: Location | None = None) -> Path:
     else:
         page = comparison_page(histories)
     path = Path(out).expanduser() if out else given[0] if len(given) == 1 else Path()
-    path = path / PAGE if path.is_dir() else path
+    path = path / REPORT if path.is_dir() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page)
     return path

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from lightning import LightningDataModule
+
+import hwnas.data
 from hwnas.api.preparing import Preparation
 from hwnas.architecture import Task
 from hwnas.config.resolved import Config
 from hwnas.data.base import ImageData
 from hwnas.data.foreign import Decoded, as_image_data
+from hwnas.data.readers import reader_for
 from hwnas.data.remembered import Remembered
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen, Header
@@ -24,7 +29,7 @@ E = TypeVar("E", bound=Evaluator, covariant=True)
 
 
 class Setup(NamedTuple, Generic[E]):
-    """`training` has the parts that decide the results, and `data` is a digest of the images."""
+    """`training` has the parts that decide the results, and `data` is a digest of the examples."""
 
     problem: Problem
     evaluator: E
@@ -59,6 +64,17 @@ def build_problem(
     for note in setup.evaluator.notes:
         say(note)
     return setup
+
+
+def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str, Any]]:
+    """The keys of `fit` that read it."""
+    if isinstance(data, LightningDataModule):
+        return [("data", data)]
+    path = Path(data).expanduser()
+    if not path.exists() and data in hwnas.data.__all__:
+        return [("data", data)]
+    require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
+    return [("data", reader_for(path)), ("data.path", str(path.absolute()))]
 
 
 def chosen_so_far(config: Config, begun: Header | None) -> Chosen:

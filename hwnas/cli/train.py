@@ -57,7 +57,7 @@ def _print_winner(winner: Winner, options: Namespace) -> None:
         ]
         for one in winner.finalists
     ]
-    print(f"\nThis run's models, on {winner.validation_images:,} validation images:")
+    print(f"\nThis run's models, on {winner.validation_images:,} validation examples:")
     print_table(["trial", "epochs", "proxy", "float", "int8", "fine-tuned", *costs, ""], rows)
     _print_agreement([one for one in winner.finalists if not one.set_aside])
     run = quoted(options.run)

@@ -40,7 +40,7 @@ PARTS: dict[str, tuple[type, str | None, str]] = {
     "filter": (Filter, "Recall", "What bounds a candidate's reward before training"),
     "stopper": (Stopper, "NoStopper", "What ends a hopeless training early"),
     "executor": (Executor, "Processes", "Where candidates train"),
-    "data": (LightningDataModule, "Digits", "The images: any LightningDataModule"),
+    "data": (LightningDataModule, "Digits", "The examples: a reader, or any LightningDataModule"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
     "loss": (Loss, None, "What each training minimizes. Null is cross-entropy"),
 }

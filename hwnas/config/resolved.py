@@ -27,7 +27,7 @@ from hwnas.training.trainers import TrainerTemplate
 
 
 class Config:
-    """It makes nothing until `build` asks, so a table's search loads no images. For a run that has
+    """It makes nothing until `build` asks, so a table's search loads no data. For a run that has
     `begun`, shipped configs and defaults are those of the release that began it. `named` holds the
     keys that the overrides gave."""
 

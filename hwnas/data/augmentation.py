@@ -1,4 +1,4 @@
-"""Random changes to training images."""
+"""Random changes to training examples."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random changes to training images. The default is safe for digits and spectrograms. From
+    """Random changes to training examples. The default is safe for digits and spectrograms. From
     `flip` on, null takes a value that suits photos, unless a short trial finds that it does harm.
 
     Args:

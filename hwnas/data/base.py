@@ -36,7 +36,7 @@ class ImageData(Part, LightningDataModule, ABC):
     ) -> None:
         """
         Args:
-            validation_fraction: The share of the training images, up to 5,000 of them, that is
+            validation_fraction: The share of the training examples, up to 5,000 of them, that is
                 held out for validation where the data has no such split.
             split_seed: Seeds the carving of splits.
             grouping: `auto`, which null means, keeps copies and near-copies in one split.

@@ -1,4 +1,4 @@
-"""Decoded images in memory, and how they are split."""
+"""Decoded examples in memory, and how they are split."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ FAR_FROM_ZERO = 5.0  # standard deviations
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled images. `rows` says where each lies in `source`, so a subset copies nothing.
+    """Labelled examples. `rows` says where each lies in `source`, so a subset copies nothing.
     `indices` says where each lay in the data as it was read, and outlasts copies and resizing.
     Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
     an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
@@ -116,7 +116,7 @@ class Examples:
         yield from (chunk.tobytes() for chunk in self.chunks())
 
     def divide(self, count: int, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
-        """About `count` images with each class in proportion and present, and the rest."""
+        """About `count` examples with each class in proportion and present, and the rest."""
         rng = generator(seed, purpose)
         chosen = np.zeros(len(self), dtype=bool)
         for label in np.unique(self.labels):
@@ -181,14 +181,14 @@ def split_named(name: str) -> str | None:
     return next((role for role, names in SPLIT_NAMES.items() if names & words), None)
 
 
-def require_images(train: Examples, class_names: tuple[str, ...], least: int) -> None:
+def require_examples(train: Examples, class_names: tuple[str, ...], least: int) -> None:
     """`least` is one for each split that is still to be carved from `train`, and one for itself."""
     require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
     counts = np.bincount(train.labels, minlength=len(class_names))
     scarce = [name for name, count in zip(class_names, counts, strict=True) if count < least]
     require(
         not scarce,
-        f"{len(scarce)} of {len(counts)} classes have fewer than {least} training images: "
+        f"{len(scarce)} of {len(counts)} classes have fewer than {least} training examples: "
         f"{', '.join(scarce[:10])}. Add examples to them, or remove them.",
     )
 

@@ -19,7 +19,7 @@ KIND_SAMPLE = 20_000
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
 _KINDS = {
     "pictures": "jpg jpeg jfif png bmp gif tif tiff webp avif heic heif pgm ppm jp2",
-    "sounds": "wav flac mp3 ogg m4a aiff",
+    "sounds": "wav flac mp3 ogg m4a aif aiff",
     "tables or sensor recordings": "csv tsv json cbor",
     "videos": "mp4 mov avi mkv webm",
     "arrays": "npy npz",
@@ -29,6 +29,10 @@ KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffi
 
 Skipped = dict[str, str]
 """Why each path was left out."""
+
+
+class UnreadableError(Exception):
+    """Why one file is skipped."""
 
 
 def entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:

@@ -17,13 +17,20 @@ from hwnas.architecture import Shape
 from hwnas.data.base import ImageData, Reader, Resize
 from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, walk, within
+from hwnas.data.folders import (
+    KIND_SAMPLE,
+    Skipped,
+    UnreadableError,
+    as_folder,
+    kinds_in,
+    walk,
+    within,
+)
 from hwnas.data.groups import named_groups, require_group
 from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.pictures import (
     ToBytes,
-    UnreadableError,
     bytes_by,
     decode,
     native_shape,

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from hwnas.architecture import Shape
 from hwnas.data.base import Resize
+from hwnas.data.folders import UnreadableError
 from hwnas.data.levels import Levels
 from hwnas.support.errors import missing_extra
 
@@ -25,10 +26,6 @@ _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L
 
 ToBytes = Callable[[NDArray[Any]], NDArray[np.uint8]]
 """From a deep picture's HWC values to 8 bits."""
-
-
-class UnreadableError(Exception):
-    pass
 
 
 def bytes_by(levels: Levels | None) -> ToBytes:

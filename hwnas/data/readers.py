@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
 from hwnas.data.signals.edge_impulse import is_export
+from hwnas.data.signals.sensor_folder import SUFFIXES
 from hwnas.support.errors import require
 
 _OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
@@ -19,19 +20,20 @@ _FEW_SHARE = 0.1  # of the CSV files. Fewer pictures than that are plots or note
 def reader_for(path: Path) -> str:
     suffix = suffix_of(path.name) if path.is_file() else ""
     require(
-        path.is_dir() or suffix in ("npz", "zip", "csv", "tsv"),
+        path.is_dir() or suffix in ("npz", "zip", *SUFFIXES),
         f"{path} is not a folder, a zip, a CSV file or an .npz archive.",
     )
     if suffix == "npz":
         return "Arrays"
-    if suffix in ("csv", "tsv"):
+    if suffix in SUFFIXES:
         return _reader_of_sheet(path)
     names = _names_in(path)
     if is_export(names):
         return "EdgeImpulse"
     suffixes = Counter(map(suffix_of, names))
     kind, count = _commonest_kind(suffixes)
-    is_logs = count < _FEW_SHARE * (suffixes["csv"] + suffixes["tsv"])
+    logs = suffixes["csv"] + suffixes["tsv"] or suffixes["txt"] * (2 * suffixes["txt"] > len(names))
+    is_logs = count < _FEW_SHARE * logs
     return "SensorFolder" if is_logs else _OF_KIND[kind]
 
 
@@ -58,6 +60,8 @@ def _reader_of_sheet(path: Path) -> str:
     kind, count = _commonest_kind(Counter(map(suffix_of, cells)))
     if count:
         return _OF_KIND[kind]
-    beside = (name for name in map(Path, _names_in(path.parent)) if name.stem.lower() in cells)
+    beside = []
+    with suppress(OSError):  # a recording may lie beside other people's folders
+        beside = [name for name in map(Path, _names_in(path.parent)) if name.stem.lower() in cells]
     kind, count = _commonest_kind(Counter(suffix_of(name.name) for name in beside))
     return _OF_KIND[kind] if 2 * count >= start.count("\n") else "SensorFolder"

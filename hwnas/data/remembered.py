@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from hwnas.architecture import Shape
 from hwnas.data.dataset import MAX_VALIDATION, Examples
 from hwnas.data.groups import carve
+from hwnas.data.levels import Levels
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, write_versioned
 
@@ -37,13 +38,15 @@ class Role(IntEnum):
 class Remembered:
     shape: Shape
     roles: Mapping[Mark, Role]
+    levels: Levels | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Remembered":
         stored = read_versioned(path, FORMAT, "hwnas train", "shape")
         try:
             roles = {(a, b): role for role in Role for a, b in stored.get(role.name.lower(), ())}
-            return cls(Shape(*stored["shape"]), roles)
+            levels = stored.get("levels")
+            return cls(Shape(*stored["shape"]), roles, Levels(*levels) if levels else None)
         except (TypeError, ValueError) as error:
             raise HwnasError(f"{path} is damaged.") from error
 
@@ -52,7 +55,7 @@ class Remembered:
             role.name.lower(): [mark for mark, own in self.roles.items() if own == role]
             for role in sorted({*self.roles.values()})
         }
-        write_versioned(path, FORMAT, {"shape": [*self.shape], **marks})
+        write_versioned(path, FORMAT, {"shape": [*self.shape], "levels": self.levels, **marks})
 
     def roles_of(self, split: Examples, names: Sequence[str]) -> NDArray[np.int64]:
         """By its values, so that a moved file is known, and else by its name, so that one which

@@ -16,6 +16,11 @@ def example_weights(labels: NDArray[np.int64], balanced: bool) -> NDArray[np.flo
     return 1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels))
 
 
+def accuracy(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> float:
+    weights = example_weights(split.labels, balanced)
+    return round(float(np.average(predicted == split.labels, weights=weights)), 6)
+
+
 def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score:
     """With Korn and Graubard's 95% interval: Clopper and Pearson's, on the number of draws that
     the examples are worth. A group may be right or wrong as one, so it is one draw. Draws of
@@ -24,12 +29,12 @@ def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Scor
     """
     weights = example_weights(split.labels, balanced)
     weights /= weights.sum()
-    accuracy = min(1.0, float(weights @ (predicted == split.labels)))
+    share = min(1.0, float(weights @ (predicted == split.labels)))
     shares = np.bincount(np.unique(split.group_numbers, return_inverse=True)[1], weights)
-    right, wrong = np.array([accuracy, 1 - accuracy]) / np.square(shares).sum()
+    right, wrong = np.array([share, 1 - share]) / np.square(shares).sum()
     ends = beta.ppf([0.025, 0.975], [right, right + 1], [wrong + 1, wrong])
     interval = np.where(np.isnan(ends), [0, 1], ends).round(6).tolist()  # NaN at 0% and 100%
-    return Score(round(accuracy, 6), interval, len(split), len(shares))
+    return Score(accuracy(predicted, split, balanced), interval, len(split), len(shares))
 
 
 def clean_score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score | None:

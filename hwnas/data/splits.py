@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hwnas.data import findings, holding_out
 from hwnas.data.copies import Links, find_copies
-from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_images
+from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.groups import carve, connected, dissolved, key_links
 from hwnas.data.levels import Levels
@@ -76,7 +76,7 @@ class Splits:
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
         self._labels = np.concatenate([split.labels for split in given.values()])
         self._found = list(source.findings)
-        require_images(source.train, classes, 1 + len(self._missing))
+        require_examples(source.train, classes, 1 + len(self._missing))
 
         copies = key_links(()) if grouping == "none" else source.copies
         copies = find_copies([*given.values()]) if copies is None else copies
@@ -123,19 +123,24 @@ class Splits:
             if split:
                 roles |= dict.fromkeys(marks_of(split, self._file_names(name, split)), role)
         before = self._earlier.roles if self._earlier else {}
-        return Remembered(validation.shape, {**before, **roles})
+        return Remembered(validation.shape, {**before, **roles}, self.source.levels)
 
     def _file_names(self, split: str, examples: Examples) -> list[str]:
         return self.names(split, examples) if self.source.names else []
 
     def _as_before(self, earlier: Remembered, train: Examples) -> dict[str, Examples]:
+        require(
+            self.source.names or self.source.levels == earlier.levels,
+            "The new pictures change the scale that takes this array to 8 bits, so the earlier "
+            "run's test examples cannot be recognized. Begin afresh, or store both sets as uint8.",
+        )
         given = self.source.given | {"train": train}
         roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in given.items()}
         shares = {
             name: TEST_FRACTION if name == "test" else self._fraction for name in self._missing
         }
         parts = placed_again(given, roles, shares, self._seed)
-        require_images(parts["train"], self.source.class_names, 1)
+        require_examples(parts["train"], self.source.class_names, 1)
         counts = np.bincount(np.concatenate([*roles.values()]), minlength=len(Role)).tolist()
         left_out = sum(counts) - sum(map(len, parts.values()))
         self._found.append(findings.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))

@@ -1,1 +1,1 @@
-"""Filters for searches that other libraries drive."""
+"""Filters and stoppers in other libraries' searches."""

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from hwnas import __version__
@@ -22,7 +22,7 @@ class Chosen:
 
     Attributes:
         hold_out: Whether validation is halved.
-        unseen: A digest of the validation images that the search never saw.
+        unseen: A digest of the validation examples that the search never saw.
         augmentation: The value of each key that was null.
         teachers: By its digest, whether a teacher helps.
         score: What a trial's `accuracy` holds.
@@ -249,6 +249,7 @@ class Plan:
 
     Attributes:
         seconds: The run's clock.
+        allowed: The `--time` that it planned for, in seconds.
         teacher: The round's, if it has one.
         choices: As in the first line, for its full training.
         hurried: Some of those were left untried, for lack of time.
@@ -264,6 +265,7 @@ class Plan:
     """
 
     seconds: float
+    allowed: float
     teacher: str | None
     choices: Mapping[str, Any]
     hurried: bool
@@ -280,6 +282,11 @@ class Plan:
     @property
     def chosen(self) -> Chosen:
         return Chosen(**self.choices)
+
+    @property
+    def proven(self) -> Chosen:
+        """What a later round or run may take over."""
+        return replace(self.chosen, augmentation={}) if self.hurried else self.chosen
 
 
 @dataclass(frozen=True)
@@ -317,7 +324,7 @@ class Built:
 
     Attributes:
         seconds: The run's clock.
-        allowed: The `--time` that the round had, in seconds.
+        allowed: The `--time` that the round filled, in seconds. 0 where its training failed.
     """
 
     seconds: float

@@ -23,10 +23,9 @@ from hwnas.support.files import write_atomically, write_versioned
 from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
-RUNGS, EARLIER = "rungs.csv", "earlier"
+RUNGS, EARLIER, REPORT = "rungs.csv", "earlier", "report.html"
 SUMMARY_FORMAT = 1
 REFRESH_S = 5.0
-UNDO = "Undo that to resume it, or choose another run_dir."
 Location = str | PathLike[str]
 
 
@@ -34,7 +33,7 @@ class ChangedError(HwnasError):
     """What would resume a run is not what began it."""
 
     def __init__(self, change: str) -> None:
-        super().__init__(f"{change} {UNDO}")
+        super().__init__(f"{change} Undo that to resume it, or choose another run_dir.")
         self.change = change
 
 
@@ -51,6 +50,16 @@ def stored_header(folder: Path) -> Header | None:
     return history.header if history else None
 
 
+def refuse_other_files(folder: Path, *more: str, option: str = "run_dir") -> None:
+    """In a folder with no journal, those that a new run would overwrite."""
+    for name in (CONFIG, TRIALS, SUMMARY, *more):
+        require(
+            not (folder / name).exists(),
+            f"{folder} holds a {name} but no journal, so it is not a run that can be resumed. "
+            f"Choose another {option}; nothing was overwritten.",
+        )
+
+
 @dataclass(frozen=True)
 class Storage:
     """Where a run is kept, and what identifies it besides the parts of its search.
@@ -58,7 +67,7 @@ class Storage:
     Attributes:
         config: The keys that it was started with, where it has a config.
         training: The parts that decide its trainings' results.
-        data: A digest of the images.
+        data: A digest of the examples.
     """
 
     folder: Path
@@ -92,7 +101,7 @@ class RunFolder(Tracker):
             try:
                 history = read_history(self.path / JOURNAL)
                 if history is None:
-                    self._refuse_other_files()
+                    refuse_other_files(self.path)
                 elif (was := history.header.identity) is None:
                     former = history.header.settings, identity, parts, storage.config
                     self._refuse_changes(history.header, header, *upgrades.comparable(*former))
@@ -107,14 +116,6 @@ class RunFolder(Tracker):
         self.history = history or History(header)
         self._format = self.history.upgraded_to or self.history.header.format
         self._identity = identity.fields
-
-    def _refuse_other_files(self) -> None:
-        for name in (CONFIG, TRIALS, SUMMARY):
-            require(
-                not (self.path / name).exists(),
-                f"{self.path} holds a {name} but no journal, so it is not a run that can be "
-                "resumed. Choose another run_dir; nothing was overwritten.",
-            )
 
     def _refuse_changes(
         self, stored: Header, new: Header, was: Mapping[str, Any], now: RunIdentity

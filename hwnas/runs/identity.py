@@ -96,7 +96,7 @@ def digest(*values: Any) -> str:
 @dataclass(frozen=True)
 class RunIdentity:
     """What must stay the same for a run to resume, under the command line's keys. `chosen` names
-    the fields that are not at their default, and `data` is a digest of the images or the table."""
+    the fields that are not at their default, and `data` digests the examples or the table."""
 
     fields: Mapping[str, Any]
     chosen: Set[str]

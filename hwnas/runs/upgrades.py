@@ -1,4 +1,4 @@
-"""All that hwnas knows of format 1, which releases up to 0.2.0 wrote. It is upgraded as it is read,
+"""How format 1 is read, which releases up to 0.2.0 wrote. It is upgraded as it is read,
 and its identities are worked out as those releases did, so those texts may never change."""
 
 import hashlib

@@ -15,7 +15,7 @@ FOLDER, WINNER = "trained", "winner.json"
 
 @dataclass(frozen=True)
 class Finalist:
-    """One trial, trained by one recipe. `data` is a digest of the images that it saw."""
+    """One trial, trained by one recipe. `data` is a digest of the examples that it saw."""
 
     trial: int
     folder: str
@@ -36,7 +36,7 @@ class Finalist:
 
 @dataclass(frozen=True)
 class Score:
-    """An accuracy on some test images, with a 95% interval that counts their groups."""
+    """An accuracy on some test examples, with a 95% interval that counts their groups."""
 
     accuracy: float
     interval: Sequence[float]
@@ -72,12 +72,12 @@ class Winner:
     test_int8: float
     finalists: Sequence[Finalist]
     description: str | None = None
-    test_data: str | None = None  # a digest of the test images
+    test_data: str | None = None  # a digest of the test examples
     test_images: int | None = None
     interval: Sequence[float] | None = None  # of test_int8, at 95%
     validation_images: int | None = None
     test_groups: int | None = None  # which the interval counts
-    test_leaked: int | None = None  # test images whose group is also in training or validation
+    test_leaked: int | None = None  # test examples whose group is also in training or validation
     test_clean: Score | None = None  # of the integer model on the others, where some leaked
 
     def __repr__(self) -> str:

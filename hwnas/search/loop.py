@@ -170,7 +170,7 @@ class Loop:
         """Asks and tells to the end, with a started executor."""
         require(
             self.budget.is_finite or self.proposer.ends_by_itself,
-            "This search would never end. Set max_proposals or max_evaluations.",
+            "This search would never end. Set max_proposals, max_evaluations or fit's max_time.",
         )
         self.stopped, self._unsent = None, self.outstanding
         drive(self, executor, reuse)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from hwnas.conformal import Bound
 from hwnas.proposers.problem import Problem
-from hwnas.runs.folder import UNDO
+from hwnas.runs.folder import ChangedError
 from hwnas.search.gate import Verdict
-from hwnas.support.errors import HwnasError, require
 from hwnas.trials.trial import Costs, Trial, cost_text, results
 
 MOST_PRICED = 12  # a target may run a compiler for each
@@ -27,25 +26,25 @@ def require_same_problem(problem: Problem, trials: Sequence[Trial], folder: Path
             architecture = problem.candidate(trial.knobs).architecture
             costs = problem.exact_costs(trial.knobs)
         except (KeyError, ValueError, TypeError) as error:
-            raise HwnasError(f"{name} is not in this space. {UNDO}") from error
-        require(
-            trial.architecture in (architecture, None),
-            f"{name} was {trial.description}, but the space now builds {architecture}. {UNDO}",
-        )
+            raise ChangedError(f"{name} is not in this space.") from error
+        if trial.architecture not in (architecture, None):
+            raise ChangedError(
+                f"{name} was {trial.description}, but the space now builds {architecture}."
+            )
         # Costs that are measured differ from one call to the next, and prove nothing.
         if not same_costs(costs, trial.costs) and costs == problem.exact_costs(trial.knobs, False):
-            raise HwnasError(
+            raise ChangedError(
                 f"{name} had the costs {cost_text(trial.costs) or 'none'}, but now has "
                 f"{cost_text(costs) or 'none'}: the cost function, the target or its latency "
-                f"model has changed. {UNDO}"
+                "model has changed."
             )
     for trial in trials:
         if trial.accuracy is not None and trial.reward is not None:
             reward = problem.objective.reward(trial.accuracy, trial.costs)
             if not _close(reward, trial.reward):
-                raise HwnasError(
+                raise ChangedError(
                     f"Trial {trial.number} of the run in {folder} had the reward "
-                    f"{trial.reward:.6g}, but the objective now gives {reward:.6g}. {UNDO}"
+                    f"{trial.reward:.6g}, but the objective now gives {reward:.6g}."
                 )
 
 

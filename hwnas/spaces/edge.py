@@ -17,7 +17,9 @@ from hwnas.spaces.families import (
     LEAST_SCALE,
     SCALES,
     Family,
+    is_moot,
     pyramid_widths,
+    with_wide_end,
 )
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
 from hwnas.spaces.signal import Signal
@@ -121,11 +123,9 @@ class Edge(NetworkSpace):
 
     def next_knob(self, prefix: Choices) -> Knob | None:
         for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
-            role, _, stage = knob.name.partition("_")
-            if role != "depth" and prefix.get(f"depth_{stage}") == 0:
+            if is_moot(knob, prefix):
                 continue
-            if role == "expansion" and prefix[f"block_{stage}"] != "inverted":
-                continue
+            stage = knob.name.partition("_")[2]
             if "stride" in knob.name:
                 return Knob(knob.name, self._strides(prefix, stage), ordered=True)
             return self._in_pyramid(knob, prefix) if self.pyramid else knob
@@ -199,10 +199,8 @@ class Edge(NetworkSpace):
                     expansion=int(knobs.get(f"expansion_{stage}", 1)),
                 )
                 blocks.append(block)
-        if blocks[-1].kind == "inverted":  # pooling a narrow linear map would waste the last block
-            blocks.append(Block("plain", 2 * blocks[-1].channels, kernel=1, bits=blocks[-1].bits))
         shape = _scaled(task.input_shape, int(knobs["resolution"]))
-        return Architecture(tuple(blocks), Task(shape, task.classes))
+        return Architecture(with_wide_end(blocks), Task(shape, task.classes))
 
 
 def _scaled(shape: Shape, longer_side: int) -> Shape:

@@ -1,8 +1,9 @@
 """Shapes of the Edge space that train well, to be scaled until they fill the limits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hwnas.architecture import BlockKind
+from hwnas.architecture import Block, BlockKind
 from hwnas.spaces.base import Knob
 from hwnas.trials.trial import Choices, Value
 
@@ -24,7 +25,7 @@ class Family:
     worth: float = 1.0
 
     def promise(self, macs: int, resolution: int) -> float:
-        """Higher is more accurate. docs/benchmarks.md has the trainings that this sums up."""
+        """Higher is more accurate. It sums up the trainings in docs/benchmarks/build.md."""
         return float(self.worth * macs * min(resolution, FINEST_USEFUL) ** RESOLUTION_EXPONENT)
 
     def wish(self, knob: str, scale: float, side: float, stages: int) -> Value:
@@ -48,6 +49,21 @@ class Family:
             "bits": 8,
         }
         return wishes.get(role, "")
+
+
+def is_moot(knob: Knob, prefix: Choices) -> bool:
+    """One of a stage that is left out, or an expansion of a block that has none."""
+    role, _, stage = knob.name.partition("_")
+    if role != "depth" and prefix.get(f"depth_{stage}") == 0:
+        return True
+    return role == "expansion" and prefix[f"block_{stage}"] != "inverted"
+
+
+def with_wide_end(blocks: Sequence[Block]) -> tuple[Block, ...]:
+    """Pooling a narrow linear map would waste an inverted last block."""
+    last = blocks[-1]
+    wide = Block("plain", 2 * last.channels, kernel=1, bits=last.bits)
+    return (*blocks, wide) if last.kind == "inverted" else tuple(blocks)
 
 
 def pyramid_widths(knob: Knob, prefix: Choices) -> Knob:

@@ -8,13 +8,11 @@ from typing import cast
 from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Task
 from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace
-from hwnas.spaces.families import LEAST_SCALE, SCALES, pyramid_widths
+from hwnas.spaces.families import LEAST_SCALE, SCALES, is_moot, pyramid_widths, with_wide_end
 from hwnas.trials.trial import Choices, Value
 
-LONGEST, SHORTEST = (
-    128,
-    3,
-)  # a stage must stride along more steps, halved for each, and may to these
+LONGEST = 128  # steps, halved for each stage. Along more, a stage must stride
+SHORTEST = 3  # steps that a stride must leave
 FEWEST_ROWS, BODY_STEPS = 5, 8
 WIDTHS, STEM_WIDTH = (24, 32, 48, 64), 16
 ENOUGH_MACS = 8_000_000  # beyond, a stream would mostly wait for the model
@@ -54,16 +52,12 @@ class Signal(NetworkSpace):
 
     def next_knob(self, prefix: Choices) -> Knob | None:
         for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
+            if is_moot(knob, prefix):
+                continue
             role, _, stage = knob.name.partition("_")
-            if role != "depth" and prefix.get(f"depth_{stage}") == 0:
-                continue
-            if role == "expansion" and prefix[f"block_{stage}"] != "inverted":
-                continue
             if "stride" in knob.name:
-                steps, longest = (
-                    self._steps(prefix),
-                    LONGEST >> int(stage if stage.isdigit() else 0),
-                )
+                steps = self._steps(prefix)
+                longest = LONGEST >> int(stage if stage.isdigit() else 0)
                 values = (2,) if steps > longest else (1, 2) if steps >= 2 * SHORTEST else (1,)
                 return replace(knob, values=values)
             return pyramid_widths(knob, prefix) if self._pyramid and role == "width" else knob
@@ -88,11 +82,8 @@ class Signal(NetworkSpace):
             nonlocal rows
             height, down = (3, 1 + (halves and rows >= 2 * FEWEST_ROWS)) if rows > 1 else (1, 1)
             kernel = block.kernel if rows > 1 else 2 * block.kernel - 1
-            same_shape = blocks and (block.stride, down, block.channels) == (
-                1,
-                1,
-                blocks[-1].channels,
-            )
+            same_shape = blocks and block.stride == down == 1
+            same_shape = same_shape and block.channels == blocks[-1].channels
             skip = block.kind == "residual" or (block.kind == "inverted" and bool(same_shape))
             blocks.append(_with_heights(replace(block, kernel=kernel, skip=skip), height, down))
             rows = -(-rows // down)
@@ -111,9 +102,7 @@ class Signal(NetworkSpace):
                     Block(kind, width, int(kernel), stride, bits=bits, expansion=expansion),
                     not position,
                 )
-        if blocks[-1].kind == "inverted":  # pooling a narrow linear map would waste the last block
-            blocks.append(Block("plain", 2 * blocks[-1].channels, kernel=1, bits=blocks[-1].bits))
-        return Architecture(tuple(blocks), Task(shape, task.classes), front_end)
+        return Architecture(with_wide_end(blocks), Task(shape, task.classes), front_end)
 
     def ladders(self) -> Iterator[Iterable[Choices]]:
         for features, family in product(reversed(self.knobs[0].values), self._families):

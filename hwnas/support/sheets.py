@@ -18,6 +18,9 @@ from hwnas.support.units import UNITS, column_unit, split_unit
 
 MAX_BYTES = 64 << 20
 HEADER_SEARCH_ROWS = 50
+MISSING = {"", "nan", "na", "n/a", "null", "none", "-"}
+_TIME = re.compile(r"(?i)^(t|time(stamp)?)$")
+_TIME_UNIT = re.compile(r"(?i)^\W*[mun\u00b5]?s(ec(ond)?s?)?\W*$")
 _SEPARATORS = ",;\t|"
 _SPACES = re.compile(r"(?<=\d)[\s'\u2019_](?=\d{3})")
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -205,8 +208,8 @@ def read_log(path: Path) -> Sheet:
         start = starts[separator]
         first = next(i for i, (_, cells) in enumerate(start) if _is_like(cells, pattern))
         titles = [_trimmed(cells) for _, cells in start[:first][::-1]]
-        titles = [cells for cells in titles if len(cells) >= len(pattern)]
-        is_units = len(titles) > 1 and len({*titles[0]}) < len(titles[0])
+        titles = [cells for cells in titles if _is_title(cells, pattern)]
+        is_units = len(titles) > 1 and _are_units(*titles[:2])
         header = titles[is_units] if titles else [f"column {i + 1}" for i in range(len(pattern))]
         rows = islice(_rows_in(file, separator), first, None)
         body = [(line, row) for line, row in rows if any(row) and row[: len(header)] not in titles]
@@ -229,6 +232,22 @@ def _is_like(cells: list[str], pattern: Sequence[bool]) -> bool:
     """Mostly, so that a first row with a bad cell is not taken for the header."""
     numeric = [cell for cell, is_number in zip(cells, pattern, strict=False) if is_number]
     return len(cells) >= len(pattern) and 2 * sum(map(_has_number, numeric)) > len(numeric)
+
+
+def _is_title(cells: list[str], pattern: Sequence[bool]) -> bool:
+    """Not a first row whose values are missing."""
+    numeric = (cell for cell, is_number in zip(cells, pattern, strict=False) if is_number)
+    has_words = any(not _has_number(cell) and cell.lower() not in MISSING for cell in numeric)
+    return has_words and len(cells) >= len(pattern)
+
+
+def _are_units(cells: list[str], above: list[str]) -> bool:
+    """Titles would not repeat, or have a unit of time under the title of the time."""
+    is_under_time = len(cells) == len(above) and any(
+        _TIME.search(upper) and _TIME_UNIT.search(cell)
+        for cell, upper in zip(cells, above, strict=True)
+    )
+    return is_under_time or len({*cells}) < len(cells)
 
 
 def read_rows(

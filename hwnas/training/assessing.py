@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import Display, InputKind
+from hwnas.data.scoring import accuracy
 from hwnas.runs.assessment import Exhibit, Threshold
 from hwnas.training.sureness import margins
-from hwnas.training.trained import TrainedModel, accuracy
+from hwnas.training.trained import TrainedModel
 
 MAX_DISTORTED, MAX_EXAMINED = 1000, 5000
 EXHIBITS = 12

@@ -21,15 +21,15 @@ class Proxy:
     """The short training that scores each candidate. Its epochs are `trainer.max_epochs`.
 
     Args:
-        fraction: The share of the training images that every candidate trains on: the paper's rho.
+        fraction: The share of the training examples that a candidate trains on: the paper's rho.
         min_images: Train on at least this many, where the data has them.
         max_images: Train on at most this many. Null lifts the limit.
-        max_validation: Score on at most this many validation images.
-        batch_size: Images a step. Small data gets smaller batches, for eight steps an epoch.
+        max_validation: Score on at most this many validation examples.
+        batch_size: Examples a step. Small data gets smaller batches, for eight steps an epoch.
         seed: Seeds the subset and, with the topology, each training. The search seed does not.
         min_steps: Small data gets as many more epochs as make up this many steps.
-        score: `likelihood` is exp(-validation loss), which tells candidates apart where few images
-            leave accuracy coarse. `auto` takes it for fewer than 1,000 validation images.
+        score: `likelihood` is exp(-validation loss), which tells candidates apart where few
+            examples leave accuracy coarse. `auto` takes it for fewer than 1,000 of them.
         hold_out: Keep half of validation from the search. The full training then learns from the
             search's half too, and the other gives "not sure" its guarantee.
     """

@@ -13,6 +13,7 @@ from hwnas.backends.integer_model import Affine
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
+from hwnas.data.scoring import accuracy
 from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import FormerNames
@@ -28,7 +29,7 @@ from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
-from hwnas.training.trained import MODEL, TrainedModel, accuracy, predictions
+from hwnas.training.trained import MODEL, TrainedModel, predictions
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
 
@@ -52,12 +53,12 @@ class FullTraining:
 
     Args:
         top: How many of the best candidates are trained.
-        epochs: Null takes those that show about `images` images, from 30 to 100, and more where
+        epochs: Null takes those that show about `images` examples, from 30 to 100, and more where
             those do not make up `min_steps`.
         lr: The peak learning rate. Null is `model.lr` if that is not at its default, or else 0.02.
         weight_decay: Likewise `model.weight_decay`, or else 0.05.
         label_smoothing: Likewise `model.label_smoothing`, or else 0.05.
-        batch_size: Images a step. Small data gets smaller batches, for eight steps an epoch.
+        batch_size: Examples a step. Small data gets smaller batches, for eight steps an epoch.
         tolerance: Quantization-aware fine-tuning follows if rounding costs more validation
             accuracy than this.
         seed: Seeds the weights and the batches.

@@ -54,6 +54,10 @@ def taught(
     )
 
 
+def can_be_taught(dataset: Dataset) -> bool:
+    return dataset.resizable and dataset.train.shape.channels in (1, 3)
+
+
 def lesson_seconds(dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices) -> float:
     """About what the teacher's part of `taught` would take."""
     seen = [split.subset(_some(len(split), MAX_DESCRIBED)) for split in _splits(dataset)]

@@ -44,11 +44,11 @@ def distance(first: Tensor, second: Tensor) -> float:
     return float((first.sqrt() - second.sqrt()).square().sum(1).mean() / 2)
 
 
-def own_ranges(folded: Network, pictures: bool) -> list[int]:
-    """The tensors whose range can be chosen. Pixels are exact, and pooling keeps its input's."""
+def own_ranges(folded: Network, has_exact_input: bool) -> list[int]:
+    """The tensors whose range can be chosen. Pooling keeps its input's."""
     outputs = enumerate(folded.graph, start=1)
     chosen = [tensor for tensor, op in outputs if op.kind not in ("max_pool", "avg_pool")]
-    return chosen if pictures else [0, *chosen]
+    return chosen if has_exact_input else [0, *chosen]
 
 
 def least_loss(

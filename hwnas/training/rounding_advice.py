@@ -23,12 +23,12 @@ _COMPRESS = (
 _MORE_BITS = "Search again with 8-bit weights: --space.bits='[8]'."
 _RETRAIN = (
     "Train with a higher --train.weight_decay, which evens out the channels' ranges, or compare "
-    "more finalists with --top."
+    "more finalists with --train.top."
 )
 
 
 def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
-    """Rounds one tensor of the float network at a time, on validation images."""
+    """Rounds one tensor of the float network at a time, on validation examples."""
     split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0]
     split = split.resized(trained.network.graph[0].input_shape)
 
@@ -45,23 +45,24 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
     if changed <= NOTABLE_LOSS / 2 * len(split):
         return (
             f"No one tensor is to blame: the costliest to round is {name}, which only {effect}. "
-            "The gap may be chance. Compare more finalists with --top."
+            "The gap may be chance. Compare more finalists with --train.top."
         )
     return f"Most is lost in {name}, whose rounding alone {effect}. {remedy}"
 
 
 def _each_rounded(
-    trained: TrainedModel, inputs: Inputs, pictures: bool
+    trained: TrainedModel, inputs: Inputs, has_exact_input: bool
 ) -> Iterator[tuple[str, str, Tensor]]:
     """Each tensor's name, its remedy, and the answers with it alone rounded."""
     network = copy.deepcopy(trained.network)
     graph = network.graph
-    for index in own_ranges(network, pictures):
+    for index in own_ranges(network, has_exact_input):
         affine = trained.integers.tensors[index]
         if index < len(graph):  # all but the logits are stored in the data's own units
             affine = replace(affine, scale=affine.scale / trained.scale)
         name = f"the output of {_operation(graph, index - 1)}" if index else "the input"
-        yield name, _RETRAIN if pictures else _COMPRESS, answers(network, inputs, {index: affine})
+        remedy = _RETRAIN if has_exact_input else _COMPRESS
+        yield name, remedy, answers(network, inputs, {index: affine})
     weighted = (index for index, op in enumerate(graph) if op.weights)
     for index, (op, layer) in zip(weighted, network.weighted_layers(), strict=True):
         exact = layer.weight

@@ -79,15 +79,6 @@ class TrainedModel:
     def _run(self, images: Tensor) -> Tensor:
         return torch.from_numpy(run_program(self.program, self.inputs(images))).float()
 
-    def test_scores(self, test: Examples, balanced: bool) -> tuple[float, float]:
-        """Its accuracy in floats and in integers."""
-        test = test.resized(self.input_shape)
-        in_float, in_integers = (
-            accuracy(predictions(logits, test), test, balanced)
-            for logits in (self.float_logits, self.integer_logits)
-        )
-        return in_float, in_integers
-
     def save(self, path: Path) -> None:
         weights = {
             index: [torch.tensor(array) for array in (w.values, w.scales, w.bias)]
@@ -142,10 +133,3 @@ class LoadedModel(nn.Module):
 @torch.no_grad()
 def predictions(logits: Callable[[Tensor], Tensor], split: Examples) -> NDArray[np.int64]:
     return np.concatenate([logits(images).numpy().argmax(1) for images in split.batches()])
-
-
-def accuracy(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> float:
-    hits = predicted == split.labels
-    if balanced:
-        hits = np.array([hits[split.labels == label].mean() for label in np.unique(split.labels)])
-    return round(float(hits.mean()), 6)

@@ -111,7 +111,7 @@ def cost_text(costs: Costs) -> str:
 
 
 def rank(trial: Trial) -> tuple[float, int, int]:
-    """Lower is better. Equal rewards, which few validation images make common, go by least work."""
+    """Lower is better. Equal rewards, which are common on few examples, go by least work."""
     work = macs(trial.architecture) if trial.architecture else 0
     return -(trial.reward or 0.0), work, trial.number
 

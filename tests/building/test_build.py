@@ -97,6 +97,34 @@ def test_keys_that_ask_for_a_search_or_a_length_get_it(build, capsys):
     assert "max_evaluations asks for it" in capsys.readouterr().out
     with pytest.raises(HwnasError, match=r"too short for train\.epochs=50"):
         build(out="other", train__epochs=50)
+    with pytest.raises(HwnasError, match=r"too short for train\.epochs=5"):
+        build(out="three", train__epochs=5, train__top=3)
+    with pytest.raises(HwnasError, match="too short for a proxy training"):
+        build(out="proxy", trainer__max_epochs=100)
+
+
+def test_other_keys_act_on_a_build_that_left_time_over(build):
+    build(1000, train__epochs=1)
+    assert build(1000, train__epochs=1, sure__error=0.3).card["sure"]["error"] == 0.3
+    assert len(build(1000, train__epochs=2).winner.finalists) == 2
+
+
+def test_a_failed_training_leaves_the_run_open_to_other_keys(build):
+    with pytest.raises(HwnasError, match="training failed"):
+        build(train__lr=1e30)
+    assert build().card["c"]["verified"]
+
+
+def test_a_folder_of_the_users_loses_nothing(build, machine):
+    Path("run/descriptions").mkdir(parents=True)
+    for name in ("report.html", "earlier"):
+        (mine := Path("run", name)).write_text("mine")
+        with pytest.raises(HwnasError, match=f"holds a {name}.*another --out"):
+            build(40)
+        mine.unlink()
+    assert not machine.steps
+    build(40)
+    assert Path("run/descriptions").exists()
 
 
 def test_a_slow_machine_gets_a_smaller_network(build, machine, monkeypatch):
@@ -146,6 +174,9 @@ def test_a_run_that_has_begun_refuses_changes_and_points_to_from(build, machine)
         build(60)
     with pytest.raises(HwnasError, match="other train keys"):
         build(60, train__lr=0.1)
+    assert "lr: 0.1\n" not in Path("run/config.yaml").read_text()
+    with pytest.raises(HwnasError, match="planned for --time=60s"):
+        build(50)
     build(60)
     with pytest.raises(HwnasError, match=r"target\.name.*--from=run"):
         build(60, board="rp2040")

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 
 import hwnas
 from hwnas import HwnasError
+from hwnas.api.builder.request import Request
 from hwnas.api.finished_run import FinishedRun
 from hwnas.architecture import Architecture, Block, Shape, Task
 from hwnas.architecture.graph import lower
 from hwnas.data import holding_out
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.levels import Levels
 from hwnas.data.splits import Source, Splits
 from hwnas.networks.network import Network
 from hwnas.training.inheritance import inherit, inherited_share
@@ -96,6 +98,14 @@ def test_a_recording_that_is_cut_otherwise_stays_in_its_split():
     assert numbers_in(second.test) == {600 + number for number in numbers_in(first.test)}
 
 
+def test_an_array_on_another_scale_is_refused():
+    earlier = split(range(150), levels=Levels(0, 900)).remembered(True)
+    earlier.write(Path("examples.json"))
+    assert split(range(151), earlier.read(Path("examples.json")), levels=Levels(0, 900)).test
+    with pytest.raises(HwnasError, match="change the scale"):
+        split(range(151), earlier, levels=Levels(0, 901))
+
+
 def model_of(blocks, classes, dataset):
     torch.manual_seed(len(blocks))
     network = Network(Architecture(tuple(blocks), Task(Shape(8, 8, 1), len(classes))))
@@ -162,6 +172,17 @@ def test_a_second_board_gets_what_fits_it_and_a_folder_of_its_own(build):
     )
     with pytest.raises(HwnasError, match="8x8x1, and these are 9x9x1"):
         build(50, data="large.npz", from_run=first)
+
+
+def test_a_config_overrules_what_is_inherited(build):
+    build(40, board="rp2040", target__app_ram_kb=8)
+    Path("mine.yaml").write_text("limits: {latency_ms: 77}\ntarget: {init_args: {app_ram_kb: 64}}")
+    config = Request("data.npz", None, "next", {"config": "mine.yaml"}, "run").config
+    assert config.values.limits == {"latency_ms": 77}
+    assert (config.build("target").board_name, config.build("target").limits["ram_kb"]) == (
+        "rp2040",
+        200,
+    )
 
 
 def test_a_run_of_an_earlier_release_serves_while_its_data_is_unchanged(build, monkeypatch):

@@ -95,7 +95,7 @@ def test_large_data_goes_to_a_file_and_reads_the_same(monkeypatch):
         ({}, "no folder"),
         ({"": 5}, "no readable images in class folders"),
         ({"a": 5}, "two classes or more"),
-        ({"a": 5, "b": 2}, "fewer than 3 training images: b"),
+        ({"a": 5, "b": 2}, "fewer than 3 training examples: b"),
         ({"train": 5, "test": 5}, "no train folder with a folder for each class"),
     ],
 )

@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +131,12 @@ SAME_LOG = {
     "microseconds": "timestamp,ax,ay,az\n" + with_times(MS * 1000),
     "epoch": "time,ax,ay,az\n" + with_times(1_700_000_000_000_000_000 + MS * 10**6),
     "dates": "Timestamp,ax,ay,az\n" + with_times(f"2024-03-01T10:00:{t / 1000:06.3f}Z" for t in MS),
+    "days since start-up": "time,ax,ay,az\n" + with_times(10**15 + MS * 10**6),
+    "minutes since start-up": "time,ax,ay,az\n" + with_times(10**12 + MS * 10**6),
+    "units that all differ": "time,ax,ay,az\n[ms],g,mg,m/s2\n" + text_of(CLEAN),
+    "a slow start": "time,ax,ay,az\n-40,NaN,NaN,NaN\n-20,NaN,NaN,NaN\n" + text_of(CLEAN),
+    "temperatures": "time,T,T1,T2\n" + text_of(CLEAN),
+    "ids of labels": "time,ax,ay,az,activity,label,class_id,recordingID\n" + text_of(np.c_[CLEAN, np.ones((100, 4))]),
     "batches": "time,ax,ay,az\n" + with_times(MS // 100 * 100),
     "an index and a torn end": "id,time,ax,ay,az\n" + text_of(np.c_[range(100), CLEAN]) + "100,2000,0.",
     "a repeated header": "time,ax,ay,az\n" + text_of(CLEAN[:60]) + "\ntime,ax,ay,az\n" + text_of(CLEAN[60:]),
@@ -143,6 +150,11 @@ def test_a_log_as_people_save_it_reads_like_a_clean_one(name):
     [(_, _, samples)] = log.stretches(50)
     assert log.rate == pytest.approx(50, rel=1e-4)
     np.testing.assert_allclose(samples, CLEAN[:, 1:], atol=1e-4)
+
+
+def test_a_clock_with_no_title_may_repeat_a_time():
+    Path("log.csv").write_text(with_times(np.where(MS == 400, 380, MS)))
+    assert read_recording(Path("log.csv"), None).values.shape == (100, 3)
 
 
 def test_uneven_steps_are_resampled_and_no_stretch_spans_a_gap_or_a_restart():
@@ -173,6 +185,45 @@ def test_columns_are_matched_by_name_and_a_missing_one_is_named():
     save_log("motions/slow/0.csv", rows[:, :3], "time,ax,ay")
     with pytest.raises(HwnasError, match=r"slow/0\.csv lacks the column az"):
         SensorFolder("motions").read()
+
+
+@pytest.mark.parametrize("place", ["{name}/{person}/{take}.txt", "{person}/{name}{take}.csv"])
+def test_peoples_folders_stay_whole_beside_a_column_of_labels(place):
+    people = "ann", "bob", "cy", "di", "ed"
+    for seed, (name, person, take) in enumerate(product(PACES, people, range(2))):
+        rows = [[*row, name] for row in motion(PACES[name], 3, seed=seed).tolist()]
+        save_log(
+            "logs/" + place.format(name=name, person=person, take=take), rows, "time,ax,ay,az,label"
+        )
+    assert reader_for(Path("logs")) == "SensorFolder"
+    homes = [
+        {Path(file).parent for file in files} for files in files_by_split(SensorFolder("logs"))
+    ]
+    assert sum(map(len, homes)) == len(set().union(*homes))
+
+
+def test_a_reader_takes_the_current_folder(monkeypatch):
+    export_of("json")
+    monkeypatch.chdir(motions())
+    assert SensorFolder(".").read().class_names == ("fast", "idle", "slow")
+    monkeypatch.chdir("../export")
+    assert not EdgeImpulse(".").read().skipped
+
+
+def test_a_class_of_one_recording_loses_its_pauses_too():
+    sounds(background_s=0)
+    save("sounds/bark/all.wav", np.tile(np.r_[tone(700, 0.25), np.zeros(4000)], 5))
+    source = SoundFolder("sounds", window_ms=250).read()
+    assert np.count_nonzero(source.train.labels == source.class_names.index("bark")) == 5
+
+
+def test_the_parts_of_an_exported_sound_stay_together():
+    for name, take, part in product(("low", "high"), range(4), range(3)):
+        save(
+            f"export/training/{name}.{take}x.s{part}.wav",
+            tone(200 + 50 * take + part + 99 * len(name)),
+        )
+    assert len({*EdgeImpulse("export").read().keys}) == 8
 
 
 def test_one_file_with_a_column_of_labels_is_split_by_stretches():

@@ -1,7 +1,7 @@
 """What a build takes over from an earlier run. It keeps a copy, so that one may then be removed."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,8 +57,7 @@ class Earlier:
         knobs, epochs = history.trials[winner.trial].knobs, epochs_behind(winner)
         teacher, chosen = history.header.settings.get("teacher"), history.header.chosen
         for plan in (one.plan for one in history.rounds[-1:]):
-            teacher = plan.teacher
-            chosen = replace(plan.chosen, augmentation={}) if plan.hurried else plan.chosen
+            teacher, chosen = plan.teacher, plan.proven
         return cls(
             str(run.resolve()), settings, knobs, epochs, teacher, asdict(chosen), folder / MODEL,
             examples,
@@ -66,7 +65,7 @@ class Earlier:
 
     @classmethod
     def kept_in(cls, run: Path) -> "Earlier | None":
-        if not (folder := run / EARLIER).exists():
+        if not any((folder := run / EARLIER).glob("*.json")):
             return None
         stored = read_versioned(folder / ORIGIN, FORMAT, "hwnas build --from", *_STORED)
         examples = Remembered.read(folder / EXAMPLES)
@@ -106,18 +105,28 @@ class Earlier:
             if value is not None and key not in _OF_THAT_DATA
         ]
 
-    def board_keys(self) -> list[tuple[str, Any]]:
+    def board_keys(self, settled: Collection[str]) -> list[tuple[str, Any]]:
+        """But for those that a config has `settled`."""
         target = self.settings["target"]
         require(
             target and is_parsable({"init_args": {}} | target),
             f"--from: {self.origin} had a target of your own. Give it again, or name a board.",
         )
-        return [("target", target), ("limits", self.settings["limits"])]
+        own = {k: v for k, v in target.get("init_args", {}).items() if f"target.{k}" not in settled}
+        keys = [("target", target | {"init_args": own})]
+        has_limits = any(key.startswith("limits") for key in settled)
+        return keys if has_limits else [*keys, ("limits", self.settings["limits"])]
 
 
 def epochs_behind(winner: Winner) -> int:
     """Format 1 did not record them."""
     return winner.finalists[0].epochs or DEFAULT_EPOCHS[0]
+
+
+def is_foreign(run: Path) -> bool:
+    """Whether the place for the copy holds something of the user's."""
+    folder = run / EARLIER
+    return folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / ORIGIN).exists())
 
 
 def forget_earlier(run: Path) -> None:

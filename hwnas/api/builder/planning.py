@@ -26,7 +26,7 @@ from hwnas.training.cache import Cache
 from hwnas.training.data import fitted_batch_size, steps_an_epoch
 from hwnas.training.full import FullTraining
 from hwnas.training.inheritance import inherited_share
-from hwnas.training.lessons import lesson_seconds
+from hwnas.training.lessons import can_be_taught, lesson_seconds
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
@@ -41,6 +41,8 @@ SMALL_BATCH, SMALL_BATCH_BELOW_S = 64, 600.0
 MOST_TIMED = 3
 BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
 WORTH_A_CHANGE, LEAST_INHERITED = 2.5, 0.2  # times the work, and a share of the weights
+_OF_THE_PROXY = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
+_WHICH_EPOCHS = "The length of the full training is train.epochs."
 FORCED_SHARE, MOST_FORCED = 0.5, 0.9
 WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one with n threads
 
@@ -110,7 +112,7 @@ class Planner:
         time for it."""
         dataset, is_named = self._data.dataset, "teacher" in self._config.named
         name = self._config.values.teacher if is_named else earlier or TEACHER
-        if name is None or not (dataset.resizable and dataset.train.shape.channels in (1, 3)):
+        if name is None or not can_be_taught(dataset):
             return name if is_named else None
         if is_named or self._data.unlabelled:
             seconds = self._lesson_seconds(name, cache) + TRIALS_S
@@ -126,7 +128,7 @@ class Planner:
                 return name
             print("No teacher: it would take too much of this time.")
         except HwnasError as error:
-            print(f"No teacher. {str(error).removesuffix(WITHOUT).strip()}")
+            print(f"No teacher. {str(error).replace(WITHOUT, '').strip()}")
         return None
 
     def _lesson_seconds(self, name: str, cache: Cache) -> float:
@@ -143,25 +145,35 @@ class Planner:
         proxy_steps = proxy.examples_shown / batch_size
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
             knobs = self._best_in_time(timed, wanted + proxy_steps)
-            if earlier and self._is_worth_keeping(earlier.knobs, knobs, timed, proxy_steps):
+            if earlier and (reason := self._against(earlier.knobs, knobs, timed, proxy_steps)):
+                print(f"The earlier architecture is not kept: {reason}.")
+            elif earlier:
                 knobs = earlier.knobs
             timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
         available = self._left - timing.finishing
-        if train.epochs:
-            self._require(timing.for_steps(full_steps), f"train.epochs={train.epochs}")
+        if any(key.startswith(_OF_THE_PROXY) for key in self._config.named):
+            least = timing.for_steps(proxy_steps + FEWEST_TUNING_STEPS)
+            self._require(least, "a proxy training of this length", _WHICH_EPOCHS)
         candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
         choosers = proxy.dataset.validation.group_count
         seconds, reason = self._asked_search(available, knobs is None) or estimates.search_share(
             available, full_steps * timing.step, candidate, choosers
         )
+        if train.epochs:
+            training = train.top * full_steps * timing.step
+            asked = seconds_in(self._config.values.max_time) or 0
+            self._require(timing.finishing + training + asked, f"train.epochs={train.epochs}")
+            seconds = min(seconds, available - training)
         start, inherited, now = None, 0.0, self._stopwatch.seconds
         stored = ready.dataset.train
         if earlier and stored.kind.offers(stored.shape, earlier.architecture.task.input_shape):
             share = inherited_share(lower(earlier.architecture), lower(architecture))
             if share >= LEAST_INHERITED:
                 start, inherited = earlier.path, share * earlier.epochs
+        if earlier and not start:
+            print("Too few of the earlier weights fit the new network, so it starts afresh.")
         return Plan(
-            now, self._config.values.teacher, asdict(ready.chosen), self.hurried,
+            now, self._allowed, self._config.values.teacher, asdict(ready.chosen), self.hurried,
             digest(self._train), knobs, start, inherited, now + seconds if seconds else None,
             reason, train.batch_size, *timing,
         )  # fmt: skip
@@ -198,15 +210,19 @@ class Planner:
             choice = next(k for k in self._starts if self._work(k) <= work and self._fits(k))
         return choice
 
-    def _is_worth_keeping(
+    def _against(
         self, earlier: Choices, fresh: Choices | None, timed: Timer, proxy_steps: float
-    ) -> bool:
-        if not (self._problem.space.holds(earlier) and self._fits(earlier)):
-            return False
+    ) -> str | None:
+        """Why the earlier architecture should not stay."""
+        if not self._problem.space.holds(earlier):
+            return "it is not in this space"
+        if not self._fits(earlier):
+            return "it breaks a limit"
         theirs, ours = (self._problem.architecture(knobs or earlier) for knobs in (earlier, fresh))
-        is_large_enough = macs(ours) <= WORTH_A_CHANGE * macs(theirs)
-        steps = FEWEST_TUNING_STEPS + proxy_steps
-        return is_large_enough and timed(theirs).for_steps(steps) <= self._left
+        if macs(ours) > WORTH_A_CHANGE * macs(theirs):
+            return "there is room and time for a much larger one"
+        is_slow = timed(theirs).for_steps(FEWEST_TUNING_STEPS + proxy_steps) > self._left
+        return "it trains too slowly for this time" if is_slow else None
 
     def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
         values = self._config.values

@@ -7,13 +7,14 @@ from typing import Any
 
 from lightning import LightningDataModule
 
-from hwnas.api.builder.earlier import Earlier
-from hwnas.api.inspecting import data_keys
+from hwnas.api.builder.earlier import Earlier, is_foreign
+from hwnas.api.owned_files import output_folder
+from hwnas.api.setup import data_keys
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.objects import is_plain
 from hwnas.config.resolved import Config
 from hwnas.config.shipped import FOLDER
-from hwnas.runs.folder import Location, stored_header
+from hwnas.runs.folder import EARLIER, REPORT, Location, refuse_other_files, stored_header
 from hwnas.support.errors import require
 
 CONFIG = FOLDER / "build.yaml"
@@ -41,11 +42,7 @@ class Request:
         if (out := dict(pairs).get("run_dir", out)) is None:
             self.earlier = Earlier.of_run(origin) if origin else None
             out = _usual_folder(data, self._config().build("target").board_name, origin)
-        self.folder = Path(out).expanduser()
-        require(
-            self.folder.is_dir() or not self.folder.exists(),
-            f"{self.folder} is a file. --out names a folder.",
-        )
+        self.folder = output_folder(out)
         require(
             not origin or origin.resolve() != self.folder.resolve(),
             "--from and --out name the same folder. Choose a new --out.",
@@ -53,8 +50,10 @@ class Request:
         self.begun = stored_header(self.folder)
         if self.begun:
             self.earlier = self._as_begun(origin)
-        elif origin and not self.earlier:
-            self.earlier = Earlier.of_run(origin)
+        else:
+            more = REPORT, *[EARLIER] * is_foreign(self.folder)
+            refuse_other_files(self.folder, *more, option="--out")
+            self.earlier = self.earlier or (Earlier.of_run(origin) if origin else None)
         self.config = self._config()
 
     def _as_begun(self, origin: Path | None) -> Earlier | None:
@@ -71,11 +70,12 @@ class Request:
         others = [pair for pair in self._pairs if pair[0] != "config"]
         implied, earlier = [*self._data], self.earlier
         if earlier:
-            implied += earlier.data_keys(dict(self._data)["data"])
-            named = Config(None, files).named if files else set()
-            named |= {key for key, _ in others}
+            settled = Config(None, files).named if files else set()
+            inherited = earlier.data_keys(dict(self._data)["data"])
+            implied += [(key, value) for key, value in inherited if key not in settled]
+            named = settled | {key for key, _ in others}
             if self._board is None and not named & {"target", "target.name"}:
-                implied += earlier.board_keys()
+                implied += earlier.board_keys(settled)
         board = [] if self._board is None else [("target.name", self._board)]
         return Config(CONFIG, [*files, *implied, *others, *board], vars(self).get("begun"))
 

@@ -10,20 +10,22 @@ from hwnas.api.builder.machine import Timing, full_executor
 from hwnas.api.builder.planning import Inheritance, Planner, TooShortError
 from hwnas.api.builder.request import Request
 from hwnas.api.builder.stints import TimedTraining
+from hwnas.api.crowning import crown
 from hwnas.api.exporting import exported
+from hwnas.api.finalists import AllFailedError, locked
 from hwnas.api.finished_run import FinishedRun, architecture_of
-from hwnas.api.fitting import Searcher, why_nothing_was_found
 from hwnas.api.inspecting import inspection
 from hwnas.api.owned_files import earlier_card, output_folder, replaceable
 from hwnas.api.preparing import Preparation, Prepared
 from hwnas.api.reporting import report
 from hwnas.api.run import EXPORT
+from hwnas.api.searcher import Searcher, why_nothing_was_found
 from hwnas.api.setup import Setup, chosen_so_far, network_problem, with_proxy
-from hwnas.api.training import USED, crown, locked
+from hwnas.api.training import USED
 from hwnas.architecture import Architecture
 from hwnas.data.foreign import as_image_data
 from hwnas.runs.events import Built, Chosen, Plan
-from hwnas.runs.folder import EARLIER, ChangedError, load_history
+from hwnas.runs.folder import CONFIG, EARLIER, ChangedError, load_history
 from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import EXPORTED_FILES
 from hwnas.runs.winner import FOLDER, Winner
@@ -36,10 +38,12 @@ from hwnas.support.wording import duration
 from hwnas.tracking.terminal import Terminal
 from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.teacher import WITHOUT
 from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.trials.trial import Trial, cost_text, main_costs, results
 
-DESCRIPTIONS = "descriptions"
+DESCRIPTIONS = ".descriptions"
+USUAL_OVERRUN = 1.1
 OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
 
 
@@ -59,7 +63,10 @@ class Builder:
         require(space.builds_networks, f"build cannot train members of {type(space).__name__}.")
         export = output_folder(self._folder / EXPORT)
         replaceable(export, EXPORTED_FILES, earlier_card(export, "operators"))
-        stopwatch.before = load_history(self._folder).seconds if self._begun else 0.0
+        if self._begun:
+            stopwatch.before = (history := load_history(self._folder)).seconds
+            if unfinished := history.open_round:
+                self._require_same(unfinished.plan)
         module = config.build("data")
         self._data = as_image_data(module, self._begun, earlier.examples if earlier else None)
         print(inspection(type(module).__name__, self._data.splits), end="\n\n", flush=True)
@@ -105,8 +112,16 @@ class Builder:
             chosen = (
                 earlier.handed_on(chosen, self._data.dataset.class_names) if earlier else chosen
             )
-        preparation = self._preparation(chosen, teacher)
-        setup = with_proxy(config, self._problem, preparation, self._searcher.rungs)
+        try:
+            preparation = self._preparation(chosen, teacher)
+            setup = with_proxy(config, self._problem, preparation, self._searcher.rungs)
+        except HwnasError as error:
+            if not (begun and WITHOUT in str(error)):
+                raise
+            raise HwnasError(
+                f"{str(error).replace(WITHOUT, '').strip()} The run began with that teacher. To "
+                f"go on without it, use --from={quoted(self._folder)} --teacher=null."
+            ) from error
         require_rungs(self._searcher.stopper, setup.evaluator)
         if not begun:
             forget_earlier(self._folder)
@@ -125,17 +140,25 @@ class Builder:
             self._said.add(message)
             print(message, flush=True)
 
-    def _resumed(self, loop: Loop) -> Prepared | None:
-        if not (unfinished := loop.history.open_round):
-            return None
-        plan = unfinished.plan
+    def _require_same(self, plan: Plan) -> None:
+        """Before the run's config is written anew, since only that has the keys."""
         is_named = "teacher" in self._config.named
         require(
             plan.recipe == digest(self._config.build("train"))
             and (not is_named or self._named_teacher == plan.teacher),
-            f"The training in {self._folder} began with another teacher or other train keys. "
-            "Let it finish with those, or choose another --out.",
+            f"The training in {self._folder} began with another teacher or other train keys. Let "
+            f"it finish with those of {self._folder / CONFIG}, or choose another --out.",
         )
+        require(
+            self._allowed >= plan.allowed,
+            f"The build in {self._folder} has planned for --time={plan.allowed:g}s. Resume it "
+            "with that time or more.",
+        )
+
+    def _resumed(self, loop: Loop) -> Prepared | None:
+        if not (unfinished := loop.history.open_round):
+            return None
+        plan = unfinished.plan
         print(f"Resuming at {duration(loop.history.seconds)}.")
         return self._preparation(plan.chosen, plan.teacher).for_training()
 
@@ -144,11 +167,13 @@ class Builder:
         rounds, chosen, teacher = loop.history.rounds, setup.chosen, self._config.values.teacher
         earlier = self._inheritance(loop)
         for last in rounds[-1:]:
-            if last.built and self._allowed <= last.built.allowed:
-                print("The run has used its time, so nothing is trained. More --time improves it.")
+            is_same = last.plan.recipe == digest(self._config.build("train"))
+            if last.built and self._allowed <= last.built.allowed and is_same:
+                print("The run is built, so nothing is trained. More --time improves it.")
                 return None
-            chosen, teacher = last.plan.chosen, last.plan.teacher
-            chosen = replace(chosen, augmentation={}) if last.plan.hurried else chosen
+            chosen, teacher = last.plan.proven, last.plan.teacher
+        if self._begun and not rounds:  # the call that began it may have been in a hurry
+            chosen = replace(chosen, augmentation={})
         try:
             if self._begun:
                 self._planner.require_time(earlier.architecture if earlier and rounds else None)
@@ -157,7 +182,7 @@ class Builder:
             ready = self._preparation(chosen, teacher).for_training()
             plan = self._planner.plan(ready, setup.evaluator, earlier)
         except TooShortError as error:
-            if not rounds:
+            if not (rounds and Winner.exists(self._folder)):
                 raise
             print(f"{error} The model stays as it is.")
             return None
@@ -213,7 +238,11 @@ class Builder:
             costs = cost_text({name: trial.costs[name] for name in main_costs(trial.costs)})
             print(f"\nTraining trial {trial.number} ({costs}):\n  {trial.description}", flush=True)
         with locked(self._folder):
-            new, evaluator = training.run(self._folder)
+            try:
+                new, evaluator = training.run(self._folder)
+            except AllFailedError:  # so that the next call may have other keys
+                loop.record(Built(self._stopwatch.seconds, 0.0), durable=True)
+                raise
             winner = crown(new, self._finished(), evaluator, self._data, newest_wins_ties=True)
         if winner.folder not in {one.folder for one in new}:
             print("The new model does worse on validation, so the earlier one stays.")
@@ -265,7 +294,9 @@ class Builder:
 
     def _finished(self) -> FinishedRun:
         objects = [pair for pair in self._request.objects if pair[0].startswith(USED)]
-        return FinishedRun(self._folder, objects, USED, self._data)
+        named = sorted(key for key in self._config.named if key.startswith("sure."))
+        sure = [(key, self._config.values[key]) for key in named]
+        return FinishedRun(self._folder, [*objects, *sure], USED, self._data)
 
     def _deliver(self, loop: Loop) -> None:
         name = earlier_card(self._folder / EXPORT, "operators").get("name")
@@ -273,5 +304,8 @@ class Builder:
         card = export.card
         scores = {key: card[key] for key in ("architecture", "accuracy_int8", "accuracy_float")}
         loop.deliver(scores | card["costs"])
-        if loop.history.open_round:
-            loop.record(Built(self._stopwatch.seconds, self._allowed), durable=True)
+        if current := loop.history.open_round:
+            now, planned = self._stopwatch.seconds, current.plan.allowed
+            # More time that came during the last stint is still to be spent.
+            filled = self._allowed if now > USUAL_OVERRUN * planned else planned
+            loop.record(Built(now, filled), durable=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 from hwnas.api.builder import estimates
 from hwnas.api.builder.estimates import Bounds
 from hwnas.api.builder.machine import Timing, full_executor
+from hwnas.api.finalists import finalists_among, training_on
 from hwnas.api.finished_run import architecture_of
 from hwnas.api.preparing import Prepared
-from hwnas.api.training import finalists_among, training_on
 from hwnas.config.resolved import Config
 from hwnas.executors import Executor
 from hwnas.runs.events import Stint

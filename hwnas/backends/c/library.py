@@ -83,7 +83,7 @@ def _listing(
                 _constants(index + 1, packed, name),
                 _tensors(plan, stage, index, packed) | {"scratch": scratch},
                 *_geometry(layer),
-                _ranges(layer, numbers, packed, name),
+                _ranges(numbers, packed, name),
             ]
             fields = [" ".join(f".{k} = {v}," for k, v in line.items()) for line in lines if line]
             title = f"{layer.kind.replace('_', ' ')} from {layer.input_shape} to {layer.shape}"
@@ -125,7 +125,7 @@ def _geometry(layer: Layer) -> list[dict[str, object]]:
     return [*lines, {side: size for side, size in paddings if size} | {"bits": layer.bits}]
 
 
-def _ranges(layer: Layer, numbers: Numbers, packed: Packed, name: str) -> dict[str, object]:
+def _ranges(numbers: Numbers, packed: Packed, name: str) -> dict[str, object]:
     return {
         "input_zero": numbers.input_zeros[0],
         "output_zero": numbers.output_zero,

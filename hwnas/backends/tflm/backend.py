@@ -88,7 +88,7 @@ class Tflm(Backend):
         require(
             agreement >= MIN_AGREEMENT,
             f"TFLite Micro agrees with the integer model on only {agreement:.1%} of the test "
-            f"images, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
+            f"examples, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
         )
         used = interpreter.used_bytes
         return Verification(logits, {"agreement": agreement, "arena_used_bytes": used})

@@ -4,28 +4,29 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import VALIDATION_FRACTION, split_named
-from hwnas.data.folders import KIND_OF, as_folder, printable, suffix_of, walk, within
+from hwnas.data.folders import (
+    KIND_OF,
+    UnreadableError,
+    as_folder,
+    printable,
+    suffix_of,
+    walk,
+    within,
+)
 from hwnas.data.image_folder import ImageFolder
 from hwnas.data.layout import Layout
-from hwnas.data.pictures import UnreadableError, quiet_pillow
-from hwnas.data.signals.sensor_files import Log, read_recording
+from hwnas.data.pictures import quiet_pillow
+from hwnas.data.signals.recordings import decoded_sound, measured, sensor_log
 from hwnas.data.signals.sensor_folder import Entry, SensorFolder
-from hwnas.data.signals.sound_files import rate_and_seconds, read_sound, resampled
 from hwnas.data.signals.sound_folder import SoundFolder
-from hwnas.data.signals.sounds import as_pcm
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
-from hwnas.support.sheets import MAX_BYTES
 
 LABELS = "info.labels"
 _NO_DATA = re.compile(r"readme\.txt|.*\.labels")
@@ -77,7 +78,7 @@ class EdgeImpulse(ImageData):
         self.path, self._keys = path, {k: value for k, value in keys.items() if value is not None}
 
     def read(self) -> Source:
-        path = Path(self.path).expanduser()
+        path = Path(self.path).expanduser().absolute()
         require(
             path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip"),
             f"data.path: there is no folder or zip {path}.",
@@ -92,7 +93,9 @@ class EdgeImpulse(ImageData):
             if kind == "pictures":
                 return ImageFolder(**keys).from_layout(root, layout)
             if kind == "sounds":
-                return SoundFolder(**keys).from_layout(root, layout, _measured, decoded_sound)
+                return SoundFolder(**keys).from_layout(
+                    root, layout, measured, decoded_sound, _whole
+                )
             return _sensors(SensorFolder(**keys), root, layout)
 
 
@@ -162,45 +165,10 @@ def _kind_of(file: str) -> str | None:
         return "sounds" if re.search(rb'"units"\s*:\s*"wav"', opened.read(2000)) else "sensors"
 
 
-@lru_cache(1)
-def _payload(file: str, version: int) -> Log:
-    """`version` tells a file from an earlier one at its path."""
-    if Path(file).stat().st_size > MAX_BYTES:
-        raise UnreadableError("past the limit of 64 MiB")
-    try:
-        payload = json.loads(Path(file).read_bytes())["payload"]
-        channels = [str(sensor["name"]) for sensor in payload["sensors"]]
-        values = np.array(payload["values"], np.float64).reshape(len(payload["values"]), -1)
-        step = float(payload["interval_ms"]) / 1000
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise UnreadableError("not a recording in Edge Impulse's JSON") from error
-    rows = np.flatnonzero((abs(values) < 1e30).all(axis=1))
-    if values.shape[1] != len(channels) or len(rows) < 2 or not 0 < step < np.inf:
-        raise UnreadableError("its values, sensors and interval do not agree")
-    return Log(channels, values[rows], rows, rows.astype(np.float64) * step)
-
-
-def _log_in(file: str) -> Log:
-    return _payload(file, Path(file).stat().st_mtime_ns)
-
-
-def _measured(file: str) -> tuple[int, float]:
-    if suffix_of(file) != "json":
-        return rate_and_seconds(file)
-    log = _log_in(file)
-    return (rate := max(1, round(log.rate or 1))), len(log.values) / rate
-
-
-def decoded_sound(file: str, rate: float) -> NDArray[np.int16]:
-    """Of a sound file, or of a JSON one."""
-    if suffix_of(file) != "json":
-        return read_sound(file, rate)
-    return as_pcm(resampled(_log_in(file).values.mean(axis=1), _measured(file)[0], rate))[:, None]
-
-
-def sensor_log(file: str, rate: float | None, columns: list[str] | None) -> Log:
-    """Of a JSON or CSV file."""
-    return _log_in(file) if suffix_of(file) == "json" else read_recording(Path(file), rate, columns)
+def _whole(file: str) -> str | None:
+    """The parts of a sample that was split there end in s1, s2 and so on."""
+    match = re.match(r"(.+?)\.s\d+\.", Path(file).name)
+    return match[1] if match else None
 
 
 def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
@@ -212,8 +180,6 @@ def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
             except UnreadableError as error:
                 skipped[within(root, file)] = str(error)
                 continue
-            # The parts of a sample that was split there end in s1, s2 and so on.
-            whole = re.match(r"(.+?)\.s\d+\.", Path(file).name)
-            entries.append(Entry(within(root, file), split, label, log, whole and whole[1]))
+            entries.append(Entry(within(root, file), split, label, log, _whole(file)))
     require(entries, f"{root} has no readable recording: {next(iter(skipped.values()), '')}.")
     return reader.from_entries(entries, skipped)

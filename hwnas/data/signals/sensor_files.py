@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hwnas.data.dataset import words_of
 from hwnas.data.signals.sound_files import resampled
 from hwnas.support.errors import require
-from hwnas.support.sheets import Sheet, read_log
+from hwnas.support.sheets import MISSING, Sheet, read_log
 
 GAP_STEPS = 5  # a pause of more usual steps ends a stretch
 FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
@@ -27,13 +27,18 @@ _UNITS = {
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
 _TIME = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "date", "elapsed"}
 _TIME_ALSO = {*_UNIT_OF, "stamp", "in", "unix", "epoch", "utc", "since", "start", "relative"}
-_LABEL = re.compile(r"(label|class|activity|gesture|target|category)s?( name)?")
+_OF_LABELS = "(label|class|activity|gesture|target|category)s?"
+_LABEL = re.compile(f"{_OF_LABELS}( name)?")
 _NO_SENSOR = re.compile(
     r"(index|idx|row|id|n|no|nr|count(er)?|sample|seq(uence)?|user|subject|person|participant|trial"
-    r"|session|device|unnamed)( (id|index|no|nr|num(ber)?))?"
+    rf"|session|recording|packet|device|unnamed|{_OF_LABELS})"
+    r"( (index|idx|no|nr|num(ber)?|count(er)?|code|name))?|.* id"
 )
-_MISSING = {"", "nan", "na", "n/a", "null", "none", "-"}
 _EPOCH_S = 3e8, 4e9  # from 1979 to 2096
+# By its unit, the longest step in seconds that a clock of the epoch is believed to have. A count of
+# nanoseconds since start-up looks like a slow one.
+_LONGEST_STEP = {1.0: 1, 1e-3: 600, 1e-6: 1, 1e-9: np.inf}
+RISING_SHARE = 0.9  # of the steps of a clock with no title
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
     """Rows that lack a sensor's value are left out. `rate` settles the unit of bare times."""
     sheet = read_log(path)
     names = [" ".join(words_of(title.replace("\u00b5", "u"))) for title in sheet.header]
-    clocks = [i for i, name in enumerate(names) if _is_time(name.split())] or _bare_clock(sheet)
+    clocks = _named_clocks(sheet, names) or _bare_clock(sheet)
     label = next((i for i, name in enumerate(names) if _LABEL.fullmatch(name)), None)
     if columns:
         sensors = _places(columns, sheet.header, str(path))
@@ -125,10 +130,10 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
     clocks = [i for i in clocks if i not in sensors]
     clock = next((i for i in clocks if sheet.is_numeric(i)), clocks[-1] if clocks else None)
     needed = sensors if clock is None else [*sensors, clock]
-    blanks = (i for i in needed if any(cell.lower() in _MISSING for cell in _short(sheet, i)))
+    blanks = (i for i in needed if any(cell.lower() in MISSING for cell in _short(sheet, i)))
     is_whole = np.ones(len(sheet.rows), bool)
     for column in blanks:
-        is_whole &= [row[column].lower() not in _MISSING for row in sheet.rows]
+        is_whole &= [row[column].lower() not in MISSING for row in sheet.rows]
     require(is_whole.any(), f"{path} has no row with a value in each column.")
     sheet = sheet.only(rows := np.flatnonzero(is_whole).tolist())
     values = np.array([sheet.numbers(column) for column in sensors]).T
@@ -137,12 +142,19 @@ def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None
         [sheet.header[i] for i in sensors], values, np.array(rows),
         None if clock is None else _seconds(sheet, clock, names[clock].split(), rate),
         None if label is None else [normalize("NFKC", row[label]) for row in sheet.rows],
-        [title for i, title in enumerate(sheet.header) if i not in (*sensors, *clocks, label)],
+        [title for i, title in enumerate(sheet.header) if i not in (*sensors, clock, label)],
     )  # fmt: skip
 
 
 def _short(sheet: Sheet, column: int) -> set[str]:
     return {row[column] for row in sheet.rows if len(row[column]) < 5}
+
+
+def _named_clocks(sheet: Sheet, names: Sequence[str]) -> list[int]:
+    """`T1`, or `T` beside a time, is more likely a temperature."""
+    clocks = [i for i, name in enumerate(names) if _is_time(name.split())]
+    unnumbered = [i for i in clocks if not re.search(r"\d", sheet.header[i])]
+    return [i for i in clocks if names[i] != "t"] or unnumbered
 
 
 def _is_time(words: Sequence[str]) -> bool:
@@ -154,12 +166,12 @@ def _is_time(words: Sequence[str]) -> bool:
 
 
 def _bare_clock(sheet: Sheet) -> list[int]:
-    """Without a header, a first column that only rises."""
+    """Without a header, a first column that nearly always rises."""
     if sheet.header[0] != "column 1" or len(sheet.header) < 2 or len(sheet.rows) < 10:
         return []
     if not sheet.is_numeric(0):
         return [0] if ":" in sheet.rows[0][0] else []
-    return [0] if (np.diff(sheet.filled(0).numbers(0)) > 0).all() else []
+    return [0] if np.mean(np.diff(sheet.filled(0).numbers(0)) > 0) >= RISING_SHARE else []
 
 
 def _seconds(
@@ -186,13 +198,13 @@ def _seconds(
 
 def _unit_of(times: NDArray[np.float64], rate: float | None, sheet: Sheet, column: int) -> float:
     """In seconds: by the epoch, by the given rate, or as makes it 1 to 1,000 samples a second."""
-    for unit in _UNITS:
-        if _EPOCH_S[0] < times[0] * unit < _EPOCH_S[1] and (unit < 1 or np.ptp(times) < len(times)):
-            return unit
     jumps = np.diff(times)[np.diff(times) > 0]
     if not jumps.size:
         return 1.0
     step = float(np.median(jumps)) * len(jumps) / (len(times) - 1)
+    for unit, longest in _LONGEST_STEP.items():
+        if _EPOCH_S[0] < times[0] * unit < _EPOCH_S[1] and step * unit < longest:
+            return unit
     if rate:
         nearest = min(_UNITS, key=lambda unit: abs(np.log(step * unit * rate)))
         return 1 / rate if step == 1 else nearest

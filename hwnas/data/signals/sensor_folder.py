@@ -16,7 +16,7 @@ from hwnas.data.dataset import VALIDATION_FRACTION, split_named
 from hwnas.data.findings import Finding, listed
 from hwnas.data.folders import MAX_FILES, Skipped, as_folder, suffix_of, walk, within
 from hwnas.data.groups import require_group
-from hwnas.data.layout import find_layout, subfolder_groups
+from hwnas.data.layout import LEAST_OBJECTS, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
 from hwnas.data.signals.sensor_files import Log, channel_key, read_recording
 from hwnas.data.signals.sensors import Sensors, fitted_scaling
@@ -83,7 +83,7 @@ class SensorFolder(ImageData):
         self.columns, self.group = columns, group
 
     def read(self) -> Source:
-        path, skipped = Path(self.path).expanduser(), Skipped()
+        path, skipped = Path(self.path).expanduser().absolute(), Skipped()
         require(
             path.is_dir() or (path.is_file() and suffix_of(path.name) in ("zip", *SUFFIXES)),
             f"data.path: there is no folder, zip or CSV file {path}.",
@@ -121,7 +121,10 @@ class SensorFolder(ImageData):
             names = {within(root, file): log for file, log in logs.items() if file not in skipped}
             splits = {name: _split_of(name) for name in names}
             has_splits = {"train"} < {*splits.values()}
-            return [Entry(n, splits[n] if has_splits else "train", None, names[n]) for n in names]
+            entries = [
+                Entry(n, splits[n] if has_splits else "train", None, names[n]) for n in names
+            ]
+            return _grouped_by_folder(entries)
         require(
             place.is_dir(),
             f"{place} has no column of labels, such as label, class or activity. Add one, or put "
@@ -209,6 +212,21 @@ class SensorFolder(ImageData):
             f"{SAMPLES[1]:,}. Check the times, or set data.window_ms or data.rate.",
         )
         return samples
+
+
+def _grouped_by_folder(entries: list[Entry]) -> list[Entry]:
+    """Folders are subjects where at least half of the classes are spread over enough of them."""
+    homes = [entry.file.rpartition("/")[0] for entry in entries]
+    pairs = {
+        (label.casefold(), home)
+        for entry, home in zip(entries, homes, strict=True)
+        if entry.split == "train"
+        for label in {*(entry.log.labels or ())} - {""}
+    }
+    spread = Counter(label for label, _ in pairs).values()
+    if 2 * sum(count >= LEAST_OBJECTS for count in spread) < len(spread):
+        return entries
+    return [one._replace(group=home or None) for one, home in zip(entries, homes, strict=True)]
 
 
 def _split_of(file: str) -> str:

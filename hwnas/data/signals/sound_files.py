@@ -11,11 +11,11 @@ import soundfile
 from numpy.typing import NDArray
 from scipy.signal import resample_poly
 
-from hwnas.data.pictures import UnreadableError
+from hwnas.data.folders import UnreadableError
 from hwnas.data.signals.sounds import as_pcm
 from hwnas.data.signals.windowing import MAX_BYTES, Cut, evenly
 
-BLOCK_FRAMES = 1 << 20
+BLOCK_FRAMES, UNKNOWN_FRAMES = 1 << 20, 1 << 62
 LONG_CLIPS = 2  # a recording of more is cut into several
 PAUSE_SHARE = 0.01  # of the loudest clip's power. Below it, a clip holds none of the sound
 
@@ -31,6 +31,8 @@ def _opened(path: str) -> Iterator[soundfile.SoundFile]:
 
 def rate_and_seconds(path: str) -> tuple[int, float]:
     with _opened(path) as file:
+        if file.frames > UNKNOWN_FRAMES:
+            raise UnreadableError("its length is unknown, as when it was written to a pipe")
         return file.samplerate, file.frames / file.samplerate
 
 

@@ -16,10 +16,9 @@ from hwnas.backends.log_mel import most_bands
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.folders import Skipped, as_folder, printable, walk, within
+from hwnas.data.folders import Skipped, UnreadableError, as_folder, printable, walk, within
 from hwnas.data.groups import require_group
 from hwnas.data.layout import Layout, find_layout, subfolder_groups
-from hwnas.data.pictures import UnreadableError
 from hwnas.data.signals import windowing
 from hwnas.data.signals.sound_files import clips_in, rate_and_seconds, read_sound
 from hwnas.data.signals.sounds import Sounds
@@ -108,7 +107,7 @@ class SoundFolder(ImageData):
         return [*found.values()]
 
     def read(self) -> Source:
-        path = Path(self.path).expanduser()
+        path = Path(self.path).expanduser().absolute()
         require(
             path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
             f"data.path: there is no folder, zip or CSV file of labels {path}.",
@@ -122,8 +121,10 @@ class SoundFolder(ImageData):
         layout: Layout,
         measure: Callable[[str], tuple[int, float]] = rate_and_seconds,
         decode: Callable[[str, float], NDArray[np.int16]] = read_sound,
+        whole: Callable[[str], str | None] = lambda path: None,
     ) -> Source:
-        """`measure` gives a file's rate and seconds, and `decode` its samples at a rate."""
+        """`measure` gives a file's rate and seconds, `decode` its samples at a rate, and `whole`
+        the recording that it is a part of."""
         skipped, measures = layout.skipped, {}
         with ExitStack() as stack:
             files = [*_files_in(root, layout), *self._background(root, layout, stack)]
@@ -143,8 +144,9 @@ class SoundFolder(ImageData):
             front_ends, recordings = self.front_ends(rate), []
             windowing.require_size(2 * rate * sum(s for _, s in measures.values()), "The sounds")
             for path, blank in (pair for pair in files if pair[0] in measures):
+                group = blank.group or whole(path)
                 try:
-                    recordings.append(replace(blank, samples=decode(path, rate)))
+                    recordings.append(replace(blank, samples=decode(path, rate), group=group))
                 except UnreadableError as error:
                     shown[blank.file] = str(error)
         source = self._windowed(recordings, front_ends, shown)

@@ -28,6 +28,13 @@ _QUIET = re.compile(
 )
 
 
+class Cut(NamedTuple):
+    """A window's first sample in its recording, and whether it may move over the others."""
+
+    start: int
+    is_free: bool = True
+
+
 @dataclass(frozen=True)
 class Recording:
     """Evenly spaced samples of one class. It begins `start` samples into its file, whose `group`
@@ -39,13 +46,7 @@ class Recording:
     samples: NDArray[Any]
     start: int = 0
     group: str | None = None
-
-
-class Cut(NamedTuple):
-    """A window's first sample in its recording, and whether it may move over the others."""
-
-    start: int
-    is_free: bool = True
+    cuts: Sequence[Cut] = ()
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
@@ -102,12 +103,13 @@ def windowed(
         replace(one, group=named.get(one.file) or (has_subfolders and one.group) or one.file)
         for one in recordings
     ]
+    recordings = [replace(one, cuts=cut(one)) for one in recordings]
     recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
     kind = make_kind(np.concatenate([one.samples for one in recordings]))
     index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
     spans, labels, splits, names, keys, prints = (list[Any]() for _ in range(6))
     for one in recordings:
-        cuts, end = cut(one), offset + len(one.samples)
+        cuts, end = one.cuts, offset + len(one.samples)
         digest = hashlib.sha256(one.samples.tobytes()).digest() if np.ptp(one.samples) else None
         for number, (start, is_free) in enumerate(cuts):
             own = max(offset, offset + start), min(end, offset + start + front_end.samples)
@@ -157,21 +159,22 @@ def _with_scarce_cut(
     """A class needs a recording for each split that is carved. With fewer, stretches of them must
     do, which at least share no sample."""
     least = 1 + len({*SPLITS} - {one.split for one in recordings})
-    groups, lengths = defaultdict(set), Counter[str]()
+    groups, windows = defaultdict(set), Counter[str]()
     for one in (one for one in recordings if one.split == "train"):
         groups[one.label.casefold()].add(one.group)
-        lengths[one.label.casefold()] += len(one.samples)
+        windows[one.label.casefold()] += len(one.cuts)
     scarce = {label for label, own in groups.items() if len(own) < least and not own & named}
 
     def stretches(one: Recording) -> Iterator[Recording]:
         if one.split != "train" or (label := one.label.casefold()) not in scarce:
             yield one
             return
-        size = window * max(1, lengths[label] // window // STRETCHES)
-        starts = range(0, max(1, len(one.samples) - window + 1), size)
-        for start, end in zip(starts, [*starts[1:], None], strict=True):
-            own, place = one.samples[start:end], one.start + start
-            yield replace(one, samples=own, start=place, group=f"{one.file} {place}")
+        count = max(1, windows[label] // STRETCHES)
+        for cuts in (one.cuts[i : i + count] for i in range(0, len(one.cuts), count)):
+            start = max(cuts[0].start, 0)
+            own, place = one.samples[start : cuts[-1].start + window], one.start + start
+            moved = [cut._replace(start=cut.start - start) for cut in cuts]
+            yield replace(one, samples=own, start=place, group=f"{one.file} {place}", cuts=moved)
 
     if scarce:
         text = (

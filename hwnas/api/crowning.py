@@ -1,0 +1,99 @@
+"""Picks the winner among all of a run's trained models, and only then scores it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from hwnas.api.deliverable import input_contract, stored_model, threshold_of
+from hwnas.api.finished_run import FinishedRun
+from hwnas.data.base import ImageData
+from hwnas.data.dataset import Dataset
+from hwnas.data.foreign import Decoded
+from hwnas.data.remembered import EXAMPLES
+from hwnas.data.scoring import clean_score, metric_name, score
+from hwnas.objectives import Objective
+from hwnas.runs.assessment import Assessment
+from hwnas.runs.winner import FOLDER, Finalist, Winner
+from hwnas.support.errors import HwnasError
+from hwnas.training.assessing import measurements
+from hwnas.training.full import FullEvaluator
+from hwnas.training.trained import predictions
+from hwnas.trials.limits import require_costs
+from hwnas.trials.trial import Trial, rank
+
+
+def crown(
+    new: Sequence[Finalist],
+    run: FinishedRun,
+    evaluator: FullEvaluator,
+    data: ImageData | Decoded,
+    newest_wins_ties: bool = False,
+) -> Winner:
+    """Records the best of these and of the run's earlier models."""
+    earlier = Winner.read(run.folder).finalists if Winner.exists(run.folder) else ()
+    kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
+    ranked = _ranked([*new, *kept], run, evaluator, newest_wins_ties)
+    winner, assessment = _crowned(ranked, run, evaluator.dataset, data)
+    examples = data.splits.remembered(run.history.header.chosen.hold_out)
+    examples.write(run.folder / FOLDER / winner.folder / EXAMPLES)
+    assessment.write(run.folder)
+    winner.write(run.folder)
+    return winner
+
+
+def with_reward(trial: Trial, accuracy: float, objective: Objective) -> Trial:
+    require_costs("objective", objective.cost_names, trial.costs)
+    return replace(trial, reward=objective.reward(accuracy, trial.costs))
+
+
+def _ranked(
+    finalists: Sequence[Finalist], run: FinishedRun, evaluator: FullEvaluator, in_order: bool
+) -> list[Finalist]:
+    """Best first, by the integer model's reward on validation data. The set-aside come last.
+    Equals stay `in_order`, or else go by least work."""
+    trials, objective = run.history.trials, run.config.build("objective")
+
+    def judged(one: Finalist) -> Finalist:
+        with suppress(HwnasError, IndexError):  # a journal can be cut, and a folder removed
+            model, trial = stored_model(run.folder, one.folder), run.priced(trials[one.trial])
+            now = evaluator.data_digest, evaluator.dataset.class_names, trial.architecture
+            same = (one.data, model.classes, model.network.architecture) == now
+            fault = None if run.limits.admit(trial.costs) else "over a limit"
+            return replace(one, costs=trial.costs, set_aside=fault if same else "other data")
+        return replace(one, set_aside="missing")
+
+    def place(one: Finalist) -> tuple[float, ...]:
+        if one.set_aside:
+            return np.inf, -one.validation_int8
+        return rank(with_reward(trials[one.trial], one.validation_int8, objective))[
+            : 1 if in_order else 2
+        ]
+
+    return sorted(map(judged, finalists), key=place)
+
+
+def _crowned(
+    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: ImageData | Decoded
+) -> tuple[Winner, Assessment]:
+    """Only now, with every choice made, is the test split scored."""
+    best, balanced, test = ranked[0], dataset.balanced_metric, data.test_split
+    model = stored_model(run.folder, best.folder)
+    threshold = threshold_of(model, dataset, ranked, run)
+    fitted = test.resized(model.input_shape)
+    in_float = score(predictions(model.float_logits, fitted), test, balanced)
+    predicted = (logits := model.raw_logits(fitted)).argmax(1)
+    whole = score(predicted, test, balanced)
+    winner = Winner(
+        best.trial, best.folder, best.data, in_float.accuracy, whole.accuracy, ranked,
+        run.history.trials[best.trial].description, dataset.digest(test), len(test),
+        whole.interval, len(dataset.validation), whole.groups, test.leaked_count,
+        clean_score(predicted, test, balanced),
+    )  # fmt: skip
+    return winner, Assessment(
+        best.folder, metric_name(balanced), model.classes,
+        input_contract(model, dataset, data.resize), run.target.board_name,
+        {name: limit for name, limit in run.limits.items() if np.isfinite(limit)}, threshold,
+        **measurements(model, threshold, dataset, test, logits, data.splits.names),
+    )  # fmt: skip
