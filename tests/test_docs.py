@@ -2,16 +2,24 @@
 
 import ast
 import re
+import runpy
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from hwnas.backends.c import toolchain
 from hwnas.data.augmentation import FOR_PHOTOS
-from tests.helpers import ROOT, SERIAL, parsed, photos
-from tests.signals.recordings import sounds
+from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
+from tests.signals.recordings import motions, sounds
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted(
+    page for place in ("*.md", "docs/**/*.md", "examples/*/*.md") for page in ROOT.glob(place)
+)
+TUTORIAL = ROOT / "docs/tutorial.md"
 ONE_WORKER = (*SERIAL, "--executor.workers=1")
 TINY_PROXY = ("--trainer.max_epochs=1", "--proxy.max_images=64", "--proxy.max_validation=32")
 PLAIN = (*SERIAL, "--proxy.min_steps=0", "--train.tolerance=1", "--train.ranges=extremes")
@@ -26,9 +34,12 @@ SCALED_DOWN = {
         "--train.epochs=1",
         *PLAIN,
     ),
-    "build photos": ("--limits.latency_ms=60",),
-    "build words": ("--limits.macs_count=1e5",),
+    "--board=nrf52840 --time": ("--limits.macs_count=1e5",),
+    "--time=1m": ("--time=1h",),
+    "0-9a-f": ("--data.group=_([a-z]+)_",),
+    "motionsense": (r"--data.group=(\d+)",),
     "quickstart": ("--max_proposals=3",),
+    "run_dir=study": ("--max_proposals=30", "--gate.warmup=25", "--space.depths=[2]"),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
     "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),
     "cifar10/config": ("--max_proposals=2", *PHOTOS, "--data.size=32"),
@@ -39,12 +50,16 @@ SCALED_DOWN = {
 }
 
 
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
+
+
 def blocks(language):
     found = (
         (page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES
     )
     return [
-        pytest.param(code, id=f"{page.stem}-{i}")
+        pytest.param(code, id=f"{name_of(page)}-{i}")
         for page, codes in found
         for i, code in enumerate(codes)
     ]
@@ -63,24 +78,96 @@ def test_a_python_snippet_runs_with_every_method_that_it_defines(code):
     assert ran == {method.lineno for method in methods}
 
 
-@pytest.mark.parametrize("code", [block for block in blocks("sh") if "hwnas " in block.values[0]])
-def test_the_commands_run_at_a_small_scale(code, cli):
+def run_scaled_down(line, cli, *more):
+    command, *words = shlex.split(line, comments=True)
+    if command == "fit":
+        parsed(words)  # as written, before an override hides a wrong key
+    smaller = (key for text, keys in SCALED_DOWN.items() if text in line for key in keys)
+    status, output, errors = cli(command, *words, *smaller, *more)
+    assert status == 0, errors
+    return output
+
+
+def commands_in(text):
+    code = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    return re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M)
+
+
+@pytest.fixture(scope="session")
+def earlier_builds(tmp_path_factory):
+    """Several pages begin with the same build."""
+    return tmp_path_factory.mktemp("builds")
+
+
+WITH_COMMANDS = [page for page in PAGES if page != TUTORIAL and commands_in(page.read_text())]
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=name_of)
+def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkeypatch):
+    monkeypatch.setattr(toolchain, "EMULATOR", "no-emulator")
     photos()
     sounds("words", takes=1, background_s=0)
+    shutil.make_archive("motionsense", "zip", motions())
     for folder in ("configs", "examples"):
         Path(folder).symlink_to(ROOT / folder)
-    for line in re.findall(r"^(?:tools/)?hwnas (.*)", code, re.M):
-        command, *words = shlex.split(line, comments=True)
-        if command == "fit":
-            parsed(words)  # as written, before an override hides a wrong key
-        smaller = (key for text, keys in SCALED_DOWN.items() if text in line for key in keys)
-        status, _, errors = cli(command, *words, *smaller)
-        assert status == 0, errors
+    for line in commands_in(page.read_text()):
+        kept = earlier_builds / re.sub(r"\W", "_", line)
+        if line.startswith(("build", "fit")) and re.search(r"(out|run_dir)=run\b", line):
+            shutil.rmtree("run", ignore_errors=True)
+        if not line.startswith("build photos --board"):
+            run_scaled_down(line, cli)
+        elif kept.exists():
+            shutil.copytree(kept, "run")
+        else:
+            run_scaled_down(line, cli)
+            shutil.copytree("run", kept)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_tutorial_ends_in_the_firmwares_answer(cli):
+    if not all(map(shutil.which, ("arm-none-eabi-gcc", "qemu-system-arm", "unzip"))):
+        pytest.skip("it needs Arm's compiler, QEMU and unzip")
+    photos()
+    for name, folder in zip(("cardboard", "glass", "paper"), NAMES, strict=True):
+        for number in range(20):
+            place = Path("trashnet", "test" if number < 4 else "train", name)
+            place.mkdir(parents=True, exist_ok=True)
+            Path("photos", folder, f"{number}.JPG").rename(place / f"{name}{100 + number}.jpg")
+    shutil.make_archive("trashnet", "zip", "trashnet")
+    installed = TUTORIAL.read_text().partition("## 2.")[2]
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", installed, re.S):
+        if language == "c":
+            Path(code.split()[1]).write_text(code)
+        for line in code.splitlines() if language == "sh" else ():
+            if line.startswith("hwnas "):
+                run_scaled_down(line[6:], cli, *["--train.epochs=15"] * ("build" in line))
+            else:
+                line = line.replace("python", shlex.quote(sys.executable), 1)
+                output = subprocess.check_output(line, shell=True, text=True, timeout=300)
+    assert output == "cardboard\n"
+
+
+def test_the_reference_pages_are_those_of_the_code():
+    pages = runpy.run_path(str(ROOT / "tools/write_reference.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text() != text]
+    assert not stale, "Run tools/write_reference.py"
+    assert not any("|  |\n" in text for text in pages.values()), "Something has no help"
+
+
+def test_each_figure_of_the_readme_stands_on_the_page_that_it_links():
+    results = (ROOT / "README.md").read_text().partition("## Results")[2].partition("\n## ")[0]
+    claims = results.split("\n- ")[1:]
+    for claim in claims:
+        page = (ROOT / re.search(r"\]\((docs/[\w/.]+)", claim)[1]).read_text()
+        figures = r"\d[\d,]*\.?\d*(?<![,.])"
+        assert {*re.findall(figures, re.sub(r"\]\(.*?\)", "", claim))} <= {
+            *re.findall(figures, page)
+        }
+    assert claims
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists()
         if anchor:

@@ -47,7 +47,7 @@ def test_the_card_describes_the_file_and_is_within_resnet_8(card, file):
     assert card["arena_bytes"] <= 55_984
     assert card["input"]["shape"] == [32, 32, 3]
     assert (card["verified"], card["test_images"]) == (True, 10_000)
-    for page in ("README.md", "docs/benchmarks.md"):
+    for page in ("README.md", "docs/benchmarks/cifar10.md"):
         assert f"{100 * card['accuracy_int8']:.2f}" in (ROOT / page).read_text()
 
 

@@ -7,14 +7,15 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT, SERIAL, summary_of
+from tests.helpers import ROOT, summary_of
+from tests.test_docs import PLAIN
 
 PIP = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
 OFFLINE = "--no-deps", "--no-build-isolation", "--no-index"
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_searches_from_an_empty_folder(tmp_path, source):
+def test_an_installed_copy_searches_and_builds_from_an_empty_folder(tmp_path, source):
     copy = tmp_path / "source"
     for name in ("hwnas", "configs"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -35,6 +36,9 @@ def test_an_installed_copy_searches_from_an_empty_folder(tmp_path, source):
     assert str(tmp_path) in subprocess.check_output(
         [sys.executable, "-c", code], text=True, **options
     )
-    arguments = "fit", "--config", "smoke", *SERIAL, "--max_proposals=2", "--run_dir=run"
+    arguments = "build", "Digits", "--out=run", "--limits.macs_count=3e4", "--train.epochs=1"
+    arguments += "--max_evaluations=2", "--stopper=NoStopper", "--proxy.min_steps=0", *PLAIN
     subprocess.run([tmp_path / "site/bin/hwnas", *arguments], check=True, **options)
     assert summary_of(empty / "run")["evaluated"] == 2
+    self_test = "cc -std=c99 -I. *.c test/main.c -o self_test && ./self_test"
+    subprocess.run(self_test, shell=True, check=True, cwd=empty / "run/export/c")

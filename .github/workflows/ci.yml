@@ -23,7 +23,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends gcc-arm-none-eabi qemu-system-arm
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
       - run: bash .ci/run
 
   smoke:
@@ -50,3 +50,4 @@ jobs:
       - run: hwnas train runs/smoke --top=2 --epochs=3 --train.tolerance=-1
       - run: hwnas export runs/smoke
       - run: hwnas report runs/smoke
+      - run: hwnas build Digits --board=nrf52840 --time=2m

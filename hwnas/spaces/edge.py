@@ -37,7 +37,7 @@ MIN_MAP = 3  # and may not go below this
 class Edge(NetworkSpace):
     """An input resolution, a 3x3 stem, and stages that each choose their depth, block type, width,
     kernel and stride. Strides that would leave a feature map very large or tiny are not offered.
-    For sounds and sensors, the stages run along time: see docs/signals.md.
+    For sounds and sensors, the stages run along time.
 
     Args:
         resolutions: The input's longer side, in pixels. Null takes those of 16, 24, 32, 48, 64 and

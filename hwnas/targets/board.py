@@ -40,7 +40,7 @@ BOARDS = {
     "stm32h743zi": Specification("m7", 400, 512, 2048),
     "stm32l4r5zi": Specification("m4", 120, 640, 2048),
 }
-# Fitted to MLPerf Tiny's published timings, as docs/deploy.md describes.
+# Fitted to MLPerf Tiny's published timings, as docs/boards.md describes.
 M4_CYCLES = {"conv_macs": 5.4, "pointwise_macs": 5.4, "depthwise_macs": 5.4, "outputs": 120.0}
 CYCLES_AGAINST_M4 = {"m0plus": 3.4, "m4": 1.0, "m7": 0.6, "m33": 0.83, "lx7": 1.0}
 FORMER_CYCLES_AGAINST_M4 = CYCLES_AGAINST_M4 | {"m0plus": 1.26}  # with which `reserve` runs resume

@@ -1,4 +1,6 @@
 import csv
+import re
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +25,7 @@ from hwnas.targets import Board
 from hwnas.training.alarms import calibrated_events
 from hwnas.training.trained import TrainedModel
 from tests.building.conftest import QUICK, machine  # noqa: F401
-from tests.helpers import events
+from tests.helpers import ROOT, events
 from tests.signals.recordings import motion, motions, save, save_log, sounds, tone
 
 KEYS = {key: value for key, value in QUICK.items() if not key.startswith("augmentation")}
@@ -115,6 +117,16 @@ def test_the_threshold_allows_the_wanted_alarms(per_hour, margin, alarms):
     assert calibrated_events(model, examples, 5, per_hour, latency_ms=2500).step == 3
 
 
+def example_prints(name, stream):
+    """Compiled as its README says."""
+    [command] = re.findall(
+        r"^cc .* -o (?=\w)", (ROOT / "examples" / name / "README.md").read_text(), re.M
+    )
+    Path("examples").symlink_to(ROOT / "examples")
+    subprocess.run(f"{command}example -Wall -Wextra -Werror", shell=True, check=True)
+    return subprocess.check_output("./example", input=stream).decode().split()
+
+
 def test_sounds_from_files_to_events(machine, capsys):  # noqa: F811
     keys = KEYS | {"data.window_ms": 250, "data.group": "_([a-z]+)_", "data.bands": [12, 20]}
     run = hwnas.build(sounds(), "nrf52840", 200, "run", keys)
@@ -147,6 +159,7 @@ def test_sounds_from_files_to_events(machine, capsys):  # noqa: F811
     ]
     assert next(csv.reader(Path("answers.csv").read_text().splitlines()))[-1] == "seconds"
     assert events(run, "upgrade")[0]["format"] == 4
+    assert example_prints("keywords", (32767 * long).astype("<i2").tobytes()) == ["low", "high"]
 
 
 def test_sensors_with_a_search_a_report_and_a_next_day(machine):  # noqa: F811
@@ -158,6 +171,8 @@ def test_sensors_with_a_search_a_report_and_a_next_day(machine):  # noqa: F811
     save_log("new.csv", motion(1, seconds=20, rate=100)[:, ::-1], "az,ay,ax,time")
     save_log("lacking.csv", motion(1)[:, :3], "time,ax,ay")
     assert [one.label for one in hwnas.predict(run, ["new.csv", "lacking.csv"])] == ["slow"]
+    rows = save_log("rows.csv", motion(1, seconds=20), header="").read_bytes()
+    assert example_prints("motion", rows) == ["slow"]
     for take in range(4):
         save_log(f"motions/wild/{take}.csv", motion(9, seed=take, rate=200))
     later = hwnas.build("motions", time=60, out="next", overrides=KEYS, from_run=run)

@@ -1,7 +1,7 @@
 """What each library of kernels adds to TFLite Micro: scratch memory in the arena, and code.
 
 The rules restate what the libraries' size functions return for the operations that a graph can
-hold. docs/deploy.md names the versions, and a test holds values that they gave.
+hold. docs/boards.md names the versions, and a test holds values that they gave.
 """
 
 from typing import Literal
