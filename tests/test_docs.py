@@ -35,7 +35,7 @@ SCALED_DOWN = {
         *PLAIN,
     ),
     "--board=nrf52840 --time": ("--limits.macs_count=1e5",),
-    "--time=1m": ("--time=1h",),
+    "build Digits": ("--time=10m", "--data.validation_fraction=0.1"),
     "0-9a-f": ("--data.group=_([a-z]+)_",),
     "motionsense": (r"--data.group=(\d+)",),
     "quickstart": ("--max_proposals=3",),

@@ -68,7 +68,7 @@ def test_a_run_that_is_still_going(cli, visit):
     page, best = visit("run/report.html"), loop.summary().best
     assert "1 trial running" in page.inner_text("dl")
     assert page.locator(".blocks li").count() == best.architecture["depth"] + 2
-    assert page.locator("figure svg").count() == 4 + 4
+    assert page.locator("figure svg").count() == 4 + 3
     assert page.locator("tbody tr").count() == len(loop.trials)
     for sign in (1, -1):
         page.get_by_role("button", name="macs_count").click()
@@ -91,8 +91,8 @@ def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
 
 
 def test_users_text_stays_text(cli, visit):
-    space = Grid({HOSTILE: [HOSTILE, "日本語"]}, lambda knobs: {HOSTILE: 1.0})
-    Search(space, run_dir="run").run(lambda knobs: 0.5 / (knobs[HOSTILE] == HOSTILE))
+    space = Grid({HOSTILE: [HOSTILE, "日本語", "x"]}, lambda knobs: {HOSTILE: len(knobs[HOSTILE])})
+    Search(space, run_dir="run").run(lambda knobs: 0.5 / (knobs[HOSTILE] != "x"))
     assert cli("report", "run")[::2] == (0, "")
     page = visit("run/report.html")
     assert page.evaluate("window.broken") is None

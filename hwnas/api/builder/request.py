@@ -70,7 +70,7 @@ class Request:
         others = [pair for pair in self._pairs if pair[0] != "config"]
         implied, earlier = [*self._data], self.earlier
         if earlier:
-            settled = Config(None, files).named if files else set()
+            settled = Config(CONFIG, files).named if files else set()
             inherited = earlier.data_keys(dict(self._data)["data"])
             implied += [(key, value) for key, value in inherited if key not in settled]
             named = settled | {key for key, _ in others}

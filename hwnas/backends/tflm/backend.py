@@ -78,10 +78,8 @@ class Tflm(Backend):
         if not micro.is_installed():
             return Verification(None, {"agreement": None, "arena_used_bytes": None})
         if card["runtime"] != self.runtime:
-            count = sample_size(card["macs_count"])
-            inputs, expected = (
-                values[:: 1 + len(values) // (count + 1)] for values in (inputs, expected)
-            )
+            every = 1 + len(inputs) // (sample_size(card["macs_count"]) + 1)
+            inputs, expected = inputs[::every], expected[::every]
         interpreter = micro.Interpreter(files["model.tflite"], card["arena_bytes"])
         logits = interpreter(inputs)
         agreement = float(np.mean(logits.argmax(1) == expected.argmax(1)))
