@@ -21,6 +21,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import torch
 from bench_photos import SEEDS, spread
 from common import ROOT, print_table, store_cell, stored_cells
 from photo_sets import SMALL, prepared
@@ -86,6 +87,7 @@ def built(data: Path, out: Path, seconds: float, seed: int, *keys: str) -> dict:
     card, [one] = Run(out).card, load_history(out).rounds
     return {
         "took": round(time.monotonic() - began),
+        "cpu": torch.backends.cpu.get_cpu_capability(),
         "searched": one.plan.search_until is not None,
         "steps": one.stints[-1].epochs * one.stints[-1].epoch_steps,
         "teacher": bool(card["teacher"]),

@@ -86,7 +86,7 @@ def test_imbalance_changes_the_metric_and_says_so():
         ({"x": X * np.nan, "y": Y}, "NaN"),
         ({"x": X, "y": Y + 0.5}, "whole numbers"),
         ({"x": X, "y": Y * 0}, "two classes"),
-        ({"x": X, "y": np.r_[Y[1:], 7]}, "fewer than 3 training images: 7"),
+        ({"x": X, "y": np.r_[Y[1:], 7]}, "fewer than 3 training examples: 7"),
         ({"x": X, "y": Y.astype(object)}, "pickled"),
         ({"x": X, "y": Y, "x_test": X[:, 1:], "y_test": Y}, "training images are"),
         ({"x": X, "y": Y, "x_test": X, "y_test": Y + 1}, "labels that training lacks"),
