@@ -16,6 +16,7 @@ os.environ.update(
     WANDB_MODE="disabled",
     WANDB_ERROR_REPORTING="false",
     WANDB_BASE_URL="http://127.0.0.1:9",
+    HF_HUB_OFFLINE="1",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     ORT_DISABLE_TELEMETRY="1",

@@ -38,6 +38,7 @@ def test_an_installed_copy_searches_and_builds_from_an_empty_folder(tmp_path, so
     )
     arguments = "build", "Digits", "--out=run", "--limits.macs_count=3e4", "--train.epochs=1"
     arguments += "--max_evaluations=2", "--stopper=NoStopper", "--proxy.min_steps=0", *PLAIN
+    arguments += ("--teacher=null",)
     subprocess.run([tmp_path / "site/bin/hwnas", *arguments], check=True, **options)
     assert summary_of(empty / "run")["evaluated"] == 2
     self_test = "cc -std=c99 -I. *.c test/main.c -o self_test && ./self_test"
