@@ -84,10 +84,9 @@ class Threshold:
         aim = f"at most {100 * self.error:g}% of the sure answers are wrong"
         if self.basis == "too_few":
             return (
-                f"No guarantee: {self.examples:,} validation examples are too few to show that "
-                f"{aim}. That takes {self.needed:,} or more, and a group counts once. An answer is "
-                "sure where the model's "
-                f"own odds are {(1 - self.error) / self.error:.3g} to 1."
+                f"No guarantee: it takes {self.needed:,} validation examples to show that {aim}, "
+                f"and the data has {self.examples:,}. A group counts once. An answer is sure where "
+                f"the model's own odds are {(1 - self.error) / self.error:.3g} to 1."
             )
         if self.margin == NEVER:
             return (
