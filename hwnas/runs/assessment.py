@@ -85,8 +85,8 @@ class Threshold:
         if self.basis == "too_few":
             return (
                 f"No guarantee: it takes {self.needed:,} validation examples to show that {aim}, "
-                f"and the data has {self.examples:,}. A group counts once. An answer is sure where "
-                f"the model's own odds are {(1 - self.error) / self.error:.3g} to 1."
+                f"not {self.examples:,}. A group counts once. An answer is sure where the model's "
+                f"own odds are {(1 - self.error) / self.error:.3g} to 1."
             )
         if self.margin == NEVER:
             return (
