@@ -275,7 +275,7 @@ class ImageFolder(ImageData):
         count, cases = sizes.total(), []
         if self.group is not None:
             cases = [[name] for name, key in zip(source.names, keys, strict=True) if not key]
-            text = f"data.group puts {count:,} images in {len(sizes):,} groups."
+            text = f"data.group puts {count:,} images in {counted(len(sizes), 'group')}."
             text += f" It does not match the other {len(cases):,}." * bool(cases)
         elif len(sizes) <= (0 if used else len(source.class_names)):
             return source

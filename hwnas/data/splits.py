@@ -15,6 +15,7 @@ from hwnas.data.groups import carve, connected, dissolved, key_links
 from hwnas.data.levels import Levels
 from hwnas.data.remembered import Mark, Remembered, Role, marks_of, placed_again
 from hwnas.support.errors import require
+from hwnas.support.wording import counted
 
 TEST_FRACTION = 0.15
 IMBALANCE_RATIO = 3.0
@@ -151,8 +152,9 @@ class Splits:
         least, classes = 1 + len(self._missing), len(self.source.class_names)
         if parts := self._attempt(train):
             return parts
+        verb = "is" if train.group_count == 1 else "are"
         cause = (
-            f"{train.group_count:,} groups in {classes} classes are too few to carve "
+            f"{counted(train.group_count, 'group')} in {classes} classes {verb} too few to carve "
             f"{' and '.join(self._missing)} from: a class needs {least}."
         )
         require(not self.source.keys_given, f"data.group: {cause} Add data, or supply the splits.")

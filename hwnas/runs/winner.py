@@ -86,7 +86,7 @@ class Winner:
 
     def test_lines(self) -> list[str]:
         count = f"{self.test_images:,}" if self.test_images else "the"
-        groups = f" in {self.test_groups:,} groups" if self.test_groups else ""
+        groups = f" in {counted(self.test_groups, 'group')}" if self.test_groups else ""
         groups *= self.test_groups != self.test_images
         scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8"
         return [

@@ -9,6 +9,7 @@ from PIL import Image
 
 import hwnas
 from hwnas.data import ImageFolder
+from hwnas.runs.winner import Winner
 from tests.data.scenes import fill, put, scene
 from tests.helpers import SERIAL
 
@@ -107,3 +108,8 @@ def test_the_clean_part_and_the_scale_reach_the_winner_the_card_and_the_report(c
     assert (card["interval"], winner.test_clean.accuracy) == (winner.interval, 1)
     assert card["input"]["levels"] == {"black": 0, "white": 1023}
     assert "#define HWNAS_INPUT_WHITE (1023.0f)" in Path("run/export/model.h").read_text()
+
+
+def test_a_single_test_group_is_named_in_the_singular():
+    winner = Winner(0, "folder", "data", 0.5, 0.5, [], test_images=500, test_groups=1)
+    assert winner.test_lines() == ["On 500 test examples in 1 group: 50.00% float, 50.00% int8."]

@@ -148,7 +148,8 @@ def _named_keys(
     pairs = zip(files, named_groups(group, files), strict=True)
     keys = {file: f"group {key}" for file, key in pairs if key}
     cases = [[file] for file in files if file not in keys]
-    text = f"data.group puts {len(keys):,} recordings in {len({*keys.values()}):,} groups."
+    groups = counted(len({*keys.values()}), "group")
+    text = f"data.group puts {len(keys):,} recordings in {groups}."
     text += f" It does not match the other {len(cases):,}." * bool(cases)
     return keys, [Finding("groups", len(keys), text, cases)]
 
