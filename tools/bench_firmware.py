@@ -28,9 +28,10 @@ from hwnas.backends.program import Kind, Program
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.reader import read_program
 
+STORED = ROOT / "tests/released/0.2.0/cifar10/model.tflite"
 # Instructions and arena of TFLite Micro with CMSIS-NN, on the same emulated M4.
 MODELS = {
-    "examples/cifar10": (lambda: ROOT / "examples/cifar10/model.tflite", 19.00e6, 43_444),
+    "A CIFAR-10 model of hwnas": (lambda: STORED, 19.00e6, 43_444),
     "ResNet-8": (lambda: data_file("models/resnet8_int8.tflite"), 29.73e6, 54_996),
     "DS-CNN": (lambda: data_file("models/dscnn_int8.tflite"), 7.69e6, 22_820),
 }

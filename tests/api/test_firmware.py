@@ -17,7 +17,7 @@ from hwnas.targets import Board
 from tests.backends.firmware import STRICT, Foreign, needs, needs_emulator
 from tests.helpers import ROOT
 
-EXAMPLE = ROOT / "examples/cifar10/model.tflite"
+EXAMPLE = ROOT / "tests/released/0.2.0/cifar10/model.tflite"
 ARCHITECTURE = Architecture.parse(json.loads(EXAMPLE.with_name("card.json").read_text())["architecture"])  # fmt: skip
 ARDUINO = """#include <stdio.h>
 #include <string.h>
