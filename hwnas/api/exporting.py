@@ -18,6 +18,7 @@ from hwnas.backends.base import Backend
 from hwnas.backends.c.backend import summary
 from hwnas.backends.firmware import require_name
 from hwnas.backends.onnx_file import serialize_onnx
+from hwnas.backends.tflm.backend import sample_size
 from hwnas.config import Overrides
 from hwnas.data.base import Resize
 from hwnas.data.dataset import Dataset, Examples
@@ -51,13 +52,14 @@ class Export:
     def __repr__(self) -> str:
         card, time = self.card, f", roughly {self.latency_ms:.3g} ms" if self.latency_ms else ""
         names = sorted({name.partition("/")[0] + "/" * ("/" in name) for name in self.files})
+        is_sample = card["runtime"] == "c" and card["test_images"] > sample_size(card["macs_count"])
         for_tflm = [
             "For TFLite Micro:",
             f"  Arena     {card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} "
             "on the device, with the kernels' scratch",
             f"  Flash     {card['flash_bytes']:,} bytes, without the interpreter",
             f"Verified: TFLite Micro agrees with the integer model on {card['agreement']:.1%} of "
-            "the examples."
+            f"{'a sample of ' * is_sample}the examples."
             if card["agreement"]
             else "These files are unverified: their arena is a prediction. "
             f"{missing_extra('Running them in TFLite Micro', 'tflm')}",

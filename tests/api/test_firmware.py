@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -164,6 +165,16 @@ def test_bad_input_to_compile_is_refused_and_nothing_is_lost(cli, refusal, tiny,
     assert Path("model/model.o").read_text() == "mine"
     Path("model/examples/classify/classify.ino").write_text("edited")
     assert "examples/classify/classify.ino" in refusal("compile", tiny)
+
+
+def test_an_export_says_when_tflm_ran_only_a_sample(trained, monkeypatch):
+    pytest.importorskip("tflite_micro")
+    done = hwnas.export(trained, {"target.runtime": "c"}, out="one")
+    assert "on 100.0% of the examples" in repr(done)
+    monkeypatch.setattr("hwnas.backends.tflm.backend.SAMPLE_MACS", 0)
+    monkeypatch.setattr("hwnas.backends.tflm.backend.SMALLEST_SAMPLE", done.card["test_images"] - 1)
+    assert "on 100.0% of a sample of the examples" in repr(done)
+    assert "sample" not in repr(replace(done, card={**done.card, "runtime": "tflm"}))
 
 
 @needs("gcc", "g++")
