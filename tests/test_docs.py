@@ -42,7 +42,7 @@ SCALED_DOWN = {
     "run_dir=study": ("--max_proposals=30", "--gate.warmup=25", "--space.depths=[2]"),
     "--config deploy": ("--max_proposals=2", "--proxy.min_steps=0"),
     "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),
-    "cifar10/config": ("--max_proposals=2", *PHOTOS, "--data.size=32"),
+    "cifar10/config": ("--max_proposals=2", "--stopper=NoStopper", *PHOTOS, "--data.size=32"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
     "--config frontier": ("--proposer.budget=30",),
     "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),

@@ -1,38 +1,67 @@
-"""The committed CIFAR-10 model is what its card and the manual say."""
+"""The committed CIFAR-10 models are what their cards and the manual say."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower
+from hwnas.backends.c.library import library
+from hwnas.backends.c.schedule import schedule
+from hwnas.backends.c.toolchain import built
 from hwnas.backends.integer_model import untrained
+from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.file import serialize
+from hwnas.backends.tflm.reader import read_program
 from hwnas.runs.settings import flat_settings
+from tests.backends.firmware import needs_emulator
 from tests.helpers import ROOT, parsed
 
-EXAMPLE = ROOT / "examples/cifar10"
+FOLDER = ROOT / "examples/cifar10"
+# MLPerf Tiny's ResNet-8, in TFLite Micro with CMSIS-NN.
+THEIR_INSTRUCTIONS, THEIR_RAM = 29.73e6, 54_996
 
 
-@pytest.fixture
-def card():
-    return json.loads((EXAMPLE / "card.json").read_text())
+class Example(NamedTuple):
+    file: bytes
+    card: dict
+    settings: dict
+    most_instructions: float
+    most_ram: float
 
 
-@pytest.fixture
-def file():
-    return (EXAMPLE / "model.tflite").read_bytes()
+def settings_of(*configs):
+    return flat_settings(parsed([f"--config={config}" for config in configs]).dump())
 
 
-def test_the_model_scores_in_tflm_as_its_card_says(card, file, shared_data):
+def read(model, card, configs, *limits):
+    return Example(
+        (FOLDER / model).read_bytes(),
+        json.loads((FOLDER / card).read_text()),
+        settings_of(*(FOLDER / config for config in configs)),
+        *limits,
+    )
+
+
+@pytest.fixture(params=["accurate", "fast"])
+def example(request):
+    if request.param == "accurate":
+        return read("model.tflite", "card.json", ["config.yaml"], THEIR_INSTRUCTIONS / 2, THEIR_RAM)
+    configs = ["config.yaml", "fast.yaml"]
+    return read("fast.tflite", "fast.json", configs, THEIR_INSTRUCTIONS / 6, THEIR_RAM / 3)
+
+
+def test_a_model_scores_in_tflm_as_its_card_says(example, shared_data):
     pytest.importorskip("tflite_micro")
-    data = np.load(shared_data / "images/cifar10_subset.npz")
+    card, data = example.card, np.load(shared_data / "images/cifar10_subset.npz")
     assert card["classes"] == data["class_names"].tolist()
-    interpreter = micro.Interpreter(file, card["arena_bytes"])
-    quantized = np.round(data["x_test"] / card["input"]["scale"]) + card["input"]["zero_point"]
-    hits = interpreter(quantized.astype(np.int8)).argmax(1) == data["y_test"]
+    interpreter = micro.Interpreter(example.file, card["arena_bytes"])
+    images, labels = data["x_test"][::2], data["y_test"][::2]
+    quantized = np.round(images / card["input"]["scale"]) + card["input"]["zero_point"]
+    hits = interpreter(quantized.astype(np.int8)).argmax(1) == labels
     assert interpreter.used_bytes == card["arena_used_bytes"]
     # These images are a sample, without replacement, of those that the card's figure is from.
     claimed, share = card["accuracy_int8"], len(hits) / card["test_images"]
@@ -40,21 +69,39 @@ def test_the_model_scores_in_tflm_as_its_card_says(card, file, shared_data):
     assert hits.mean() == pytest.approx(claimed, abs=3 * deviation)
 
 
-def test_the_card_describes_the_file_and_is_within_resnet_8(card, file):
+@needs_emulator
+def test_a_model_is_within_its_share_of_resnet_8_on_the_emulator(example):
+    program = read_program(example.file)
+    image = np.random.default_rng(0).integers(-128, 128, (1, *program.input_shape), np.int8)
+    with built(library(program, "model")) as build:
+        run = build.emulated(image, "m4")
+    assert (run.outputs == run_program(program, image)).all()
+    assert run.instructions <= example.most_instructions
+    assert run.instructions == pytest.approx(example.card["c"]["instructions"], rel=0.05)
+    assert schedule(program.layers).arena_bytes + run.stack_bytes <= example.most_ram
+
+
+def test_a_card_describes_its_file_its_config_and_the_manuals_figures(example):
+    card, firmware = example.card, example.card["c"]
     graph = lower(Architecture.parse(card["architecture"]))
-    assert card["flash_bytes"] == len(file) == len(serialize(untrained(graph))) <= 98_496
-    assert card["macs_count"] == sum(op.macs for op in graph) <= 6_250_000
-    assert card["arena_bytes"] <= 55_984
+    assert card["flash_bytes"] == len(example.file) == len(serialize(untrained(graph)))
+    assert card["macs_count"] == sum(op.macs for op in graph)
     assert card["input"]["shape"] == [32, 32, 3]
-    assert (card["verified"], card["test_images"]) == (True, 10_000)
-    for page in ("README.md", "docs/benchmarks/cifar10.md"):
-        assert f"{100 * card['accuracy_int8']:.2f}" in (ROOT / page).read_text()
-
-
-def test_the_example_searches_the_space_of_the_deploy_config():
-    example, deploy = (
-        flat_settings(parsed(["--config", str(name)]).dump())
-        for name in (EXAMPLE / "config.yaml", "deploy")
+    assert (card["verified"], firmware["verified"], card["test_images"]) == (True, True, 10_000)
+    for limit in ("latency_ms", "ram_kb"):
+        assert card["limits"][limit] == example.settings[f"limits.{limit}"]
+    figures = (
+        f"{100 * card['accuracy_int8']:.2f}",
+        f"{firmware['instructions'] / 1e6:.2f}M",
+        f"{firmware['arena_bytes'] + firmware['stack_bytes']:,}",
     )
-    changed = {key for key in example | deploy if example.get(key) != deploy.get(key)}
+    page = (ROOT / "docs/benchmarks/cifar10.md").read_text()
+    assert all(figure in page for figure in figures)
+    assert figures[0] in (ROOT / "README.md").read_text()
+
+
+@pytest.mark.parametrize(("config", "preset"), [("config.yaml", "build"), ("tflm.yaml", "deploy")])
+def test_an_example_searches_the_space_of_a_built_in_config(config, preset):
+    ours, theirs = settings_of(FOLDER / config), settings_of(preset)
+    changed = {key for key in ours | theirs if ours.get(key) != theirs.get(key)}
     assert {key for key in changed if key.startswith("space")} == {"space.resolutions"}

@@ -1,9 +1,9 @@
-# A search of the Edge space on CIFAR-10, held to the input, file and arena of MLPerf Tiny's ResNet-8
-# and to half its MACs:
+# The accurate model: a search for the C runtime on a Cortex-M4, held to half the instructions of
+# MLPerf Tiny's ResNet-8 in TFLite Micro, and to its RAM.
 #   hwnas fit --config examples/cifar10/config.yaml --run_dir=run
 #   hwnas train run
 #   hwnas export run
-max_evaluations: 60
+max_evaluations: 16
 data: CIFAR10
 augmentation:
   flip: true
@@ -13,24 +13,33 @@ space:
   init_args:
     resolutions: [32]
     pyramid: true
-    stem_widths: [4, 8, 12, 16, 24, 32]
+    stem_widths: [4, 8, 12, 16, 24, 32, 40]
     # Close steps let a model use nearly all of a limit.
     widths:
-      - [8, 12, 16, 20, 24, 28, 32, 40]
-      - [12, 16, 20, 24, 32, 40, 48, 56, 64]
-      - [16, 24, 32, 40, 48, 56, 64, 80, 96]
-      - [24, 32, 40, 48, 56, 64, 80, 96, 128]
+      - [8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64]
+      - [12, 16, 20, 24, 32, 40, 48, 56, 64, 80, 96, 112]
+      - [16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160]
+      - [24, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256]
 target:
   class_path: Board
   init_args:
     name: stm32l4r5zi
+    runtime: c
 limits:
-  macs_count: 6250000
-  flash_kb: 96.1875  # 98,496 bytes
-  ram_kb: 54.671875  # 55,984 bytes
+  # At 1.42 cycles an instruction and 120 MHz, less 1.3% for the error of the forecast.
+  latency_ms: 173.6  # 14.86M instructions
+  ram_kb: 53  # 54,996 bytes, less room for the stack
 objective: Accuracy
-proposer: Guided
+proposer:
+  class_path: Guided
+  init_args:
+    starts: 6
+    initial: 3
 filter: NoFilter
+stopper:
+  class_path: Race
+  init_args:
+    delta: 0.2
 executor:
   class_path: Processes
   init_args:
@@ -42,10 +51,11 @@ model:
     lr: 0.02
 proxy:
   fraction: 1.0
-  max_images: 8000
+  max_images: 12000
   max_validation: 3000
+  score: likelihood
 trainer:
   max_epochs: 4
 train:
-  top: 2
-  images: 2000000
+  top: 1
+  images: 4000000
