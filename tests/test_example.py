@@ -59,9 +59,8 @@ def test_a_model_scores_in_tflm_as_its_card_says(example, shared_data):
     card, data = example.card, np.load(shared_data / "images/cifar10_subset.npz")
     assert card["classes"] == data["class_names"].tolist()
     interpreter = micro.Interpreter(example.file, card["arena_bytes"])
-    images, labels = data["x_test"][::2], data["y_test"][::2]
-    quantized = np.round(images / card["input"]["scale"]) + card["input"]["zero_point"]
-    hits = interpreter(quantized.astype(np.int8)).argmax(1) == labels
+    quantized = np.round(data["x_test"] / card["input"]["scale"]) + card["input"]["zero_point"]
+    hits = interpreter(quantized.astype(np.int8)).argmax(1) == data["y_test"]
     assert interpreter.used_bytes == card["arena_used_bytes"]
     # These images are a sample, without replacement, of those that the card's figure is from.
     claimed, share = card["accuracy_int8"], len(hits) / card["test_images"]
