@@ -29,6 +29,7 @@ QUICK = {
 def machine(monkeypatch):
     """A step takes `pace` seconds, and is expected to take one. `on_step` may interfere."""
     state = SimpleNamespace(now=0.0, pace=1.0, steps=0, on_step=lambda: None, per_mac=0.0)
+    state.finishing = FINISHING
     step = Classifier.training_step
 
     def slowly(*arguments):
@@ -38,11 +39,12 @@ def machine(monkeypatch):
 
     @contextmanager
     def timer(*unused):
-        yield lambda architecture: Timing(1 + state.per_mac * macs(architecture), FINISHING)
+        yield lambda architecture: Timing(1 + state.per_mac * macs(architecture), state.finishing)
 
     monkeypatch.setattr(Classifier, "training_step", slowly)
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: state.now))
     monkeypatch.setattr(planning, "timer", timer)
+    monkeypatch.setattr(planning, "timed_finishing", lambda *_: state.finishing)
     monkeypatch.setattr(planning, "FEWEST_STEPS", 30)
     monkeypatch.setattr(planning, "FEWEST_TUNING_STEPS", 10)
     monkeypatch.setattr(toolchain, "EMULATOR", "no-emulator")

@@ -43,6 +43,16 @@ def test_it_fills_its_time_on_a_machine_that_it_misjudged(build, machine, pace, 
     assert [one["begin"] for one in stints] == [0, *(one["end"] for one in stints[:-1])]
 
 
+@pytest.mark.parametrize(("before", "during"), [(40, FINISHING), (FINISHING, 40)])
+def test_it_ends_on_time_though_one_timing_of_the_export_was_disturbed(
+    build, machine, before, during
+):
+    machine.finishing = before
+    machine.on_step = lambda: setattr(machine, "finishing", during if machine.now > 30 else before)
+    build(150)
+    assert 0.95 * 150 <= machine.now + FINISHING <= 150
+
+
 def test_an_interrupted_build_ends_as_an_unbroken_one_and_repeats_no_stint(build, machine):
     whole, steps = weights_of(build(out="whole")), machine.steps
     machine.steps = 0

@@ -1,5 +1,6 @@
 """The arithmetic of a plan: what each step costs, and what more time is worth."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ WANTED_EXAMPLES, DATA_EXPONENT = 60_000, 0.7
 FEWEST_CANDIDATES, FEWEST_TO_CHOOSE, MOST_SEARCHED = 8, 150, 1 / 3
 FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
+RETIMED_AT = 1 / 3  # of the training
 TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0
 EXPORT_S, PASSES_A_TENSOR, CONDITIONS, MAX_EXPORTED = 4.0, 2.5, 6, 10_000
 C_S_A_MAC, INTERPRETER_S_A_MAC = 0.3e-9, 1.2e-9  # on this machine, to verify
@@ -90,15 +92,26 @@ def steps_between_pauses(steps: float, pass_steps: int) -> int:
     return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))
 
 
-def next_stint(stints: Sequence[Stint], now: float, allowed: float, bounds: Bounds) -> Stint:
-    """After the last of these has ended. Its pace moves the estimate by as much as it lasted."""
+def is_time_to_retime(stints: Sequence[Stint], now: float, allowed: float) -> bool:
+    """The export is estimated from a moment, in which another program may have been busy. So that
+    is done once more, while the schedule can still use what it finds."""
+    began = stints[0].seconds
+    return stints[-1].seconds < began + RETIMED_AT * (allowed - began) <= now
+
+
+def next_stint(
+    stints: Sequence[Stint], now: float, allowed: float, bounds: Bounds, finishing: float = math.inf
+) -> Stint:
+    """After the last of these has ended. Its pace moves the estimate by as much as it lasted. A new
+    estimate for `finishing` counts if it is lower, since a disturbance only ever adds time."""
     last = stints[-1]
     took = now - last.seconds
     weight = 1.0 if len(stints) <= 2 else min(0.5, took / (2 * STINT_S))  # the first has start-up
     pace = (1 - weight) * last.epoch_seconds + weight * took / (last.end - last.begin)
-    return scheduled(
-        replace(last, seconds=now, begin=last.end, epoch_seconds=pace), allowed, bounds
+    known = replace(
+        last, epoch_seconds=pace, finishing_seconds=min(last.finishing_seconds, finishing)
     )
+    return scheduled(replace(known, seconds=now, begin=last.end), allowed, bounds)
 
 
 def scheduled(stint: Stint, allowed: float, bounds: Bounds) -> Stint:

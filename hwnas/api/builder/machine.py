@@ -36,6 +36,10 @@ def full_executor(config: Config, trainings: int, dataset: Dataset) -> Executor:
     return executor.for_full_training(trainings, dataset.train.source.nbytes)
 
 
+def timed_finishing(architecture: Architecture, sizes: Sizes) -> float:
+    return finishing_seconds(architecture, Inference.of(architecture), sizes)
+
+
 @contextmanager
 def timer(
     config: Config, dataset: Dataset, recipe: Recipe, batch_size: int, sizes: Sizes
@@ -45,8 +49,7 @@ def timer(
         executor.submit(0, Candidate({}, {}, architecture))
         outcome = executor.collect()[1]
         require(outcome.accuracy, f"{architecture} cannot be trained: {outcome.failure}")
-        finishing = finishing_seconds(architecture, Inference.of(architecture), sizes)
-        return Timing(outcome.accuracy or 0.0, finishing)
+        return Timing(outcome.accuracy or 0.0, timed_finishing(architecture, sizes))
 
     with closing(executor := full_executor(config, 1, dataset)):
         executor.start(StepTimer(dataset, recipe, batch_size))

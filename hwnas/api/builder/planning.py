@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 
 from hwnas.api.builder import estimates
-from hwnas.api.builder.machine import Timer, Timing, timer
+from hwnas.api.builder.machine import Timer, Timing, timed_finishing, timer
 from hwnas.api.preparing import Prepared
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
@@ -183,6 +183,10 @@ class Planner:
         with self._timer(ready.dataset, ready.recipe, batch_size) as timed:
             return Timing(*map(sum, zip(*map(timed, finalists), strict=True)))
 
+    def finishing(self, ready: Prepared, finalists: Sequence[Architecture]) -> float:
+        sizes = self._sizes(ready.dataset)
+        return sum(timed_finishing(architecture, sizes) for architecture in finalists)
+
     def _batched(self, dataset: Dataset) -> FullTraining:
         if "train.batch_size" in self._config.named:
             return self._train
@@ -245,11 +249,13 @@ class Planner:
     def _timer(
         self, dataset: Dataset, recipe: Recipe, batch_size: int
     ) -> AbstractContextManager[Timer]:
+        return timer(self._config, dataset, recipe, batch_size, self._sizes(dataset))
+
+    def _sizes(self, dataset: Dataset) -> estimates.Sizes:
         lengths = len(dataset.train), len(dataset.validation), len(self._data.test_split)
         target = self._problem.target
         in_c = target is not None and target.back_end().runtime == "c"
-        sizes = estimates.Sizes(*lengths, dataset.lessons is not None, in_c)
-        return timer(self._config, dataset, recipe, batch_size, sizes)
+        return estimates.Sizes(*lengths, dataset.lessons is not None, in_c)
 
     def _work(self, knobs: Choices) -> float:
         return estimates.training_work(self._problem.architecture(knobs))

@@ -4,6 +4,7 @@ import math
 import shutil
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from hwnas.api.builder.earlier import epochs_behind, forget_earlier
 from hwnas.api.builder.machine import Timing, full_executor
@@ -239,7 +240,7 @@ class Builder:
             print(f"\nTraining trial {trial.number} ({costs}):\n  {trial.description}", flush=True)
         with locked(self._folder):
             try:
-                new, evaluator = training.run(self._folder)
+                new, evaluator = training.run(self._folder, partial(self._planner.finishing, ready))
             except AllFailedError:  # so that the next call may have other keys
                 loop.record(Built(self._stopwatch.seconds, 0.0), durable=True)
                 raise

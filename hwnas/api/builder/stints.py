@@ -1,6 +1,7 @@
 """A full training that ends on time: it runs in stints, and each corrects the schedule."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hwnas.api.builder.machine import Timing, full_executor
 from hwnas.api.finalists import finalists_among, training_on
 from hwnas.api.finished_run import architecture_of
 from hwnas.api.preparing import Prepared
+from hwnas.architecture import Architecture
 from hwnas.config.resolved import Config
 from hwnas.executors import Executor
 from hwnas.runs.events import Stint
@@ -22,6 +24,9 @@ from hwnas.training.classifier import Classifier
 from hwnas.training.data import steps_an_epoch
 from hwnas.training.full import FullEvaluator, FullTraining
 from hwnas.trials.trial import Candidate, Trial
+
+Finishing = Callable[[Sequence[Architecture]], float]
+"""Times what follows their training."""
 
 
 class TimedTraining:
@@ -47,22 +52,26 @@ class TimedTraining:
         first = Stint(now, numbers, 0, 0, 0, each, each * timing.step, timing.finishing)
         self._loop.record(estimates.scheduled(first, self._allowed, self._bounds), durable=True)
 
-    def run(self, folder: Path) -> tuple[list[Finalist], FullEvaluator]:
+    def run(self, folder: Path, finishing: Finishing) -> tuple[list[Finalist], FullEvaluator]:
         stints, evaluator = self._round.stints, self._evaluator(folder)
         trials = [self._loop.trials[number] for number in stints[0].trials]
         going = [trial for trial in trials if not evaluator.scores(architecture_of(trial))]
         executor = full_executor(self._config, len(trials), evaluator.dataset)
         with training_on(executor, evaluator):
             while going := self._run_stint(stints[-1], going, executor):
-                stint = estimates.next_stint(
-                    stints, self._stopwatch.seconds, self._allowed, self._bounds
-                )
+                stint = self._next_stint(going, finishing)
                 self._loop.record(stint, durable=True)
                 self._show(stint)
         epochs = self._passes(stints[-1])
         return [
             replace(one, epochs=epochs) for one in finalists_among(trials, evaluator)
         ], evaluator
+
+    def _next_stint(self, trials: Sequence[Trial], finishing: Finishing) -> Stint:
+        stints, allowed = self._round.stints, self._allowed
+        is_due = estimates.is_time_to_retime(stints, self._stopwatch.seconds, allowed)
+        seconds = finishing([*map(architecture_of, trials)]) if is_due else math.inf
+        return estimates.next_stint(stints, self._stopwatch.seconds, allowed, self._bounds, seconds)
 
     @property
     def _bounds(self) -> Bounds:
