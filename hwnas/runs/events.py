@@ -262,6 +262,7 @@ class Plan:
         batch_size: The full training's.
         step_seconds: What a training step of that choice takes.
         finishing_seconds: From the end of the training to the end of the round.
+        eases_rate: Inherited weights lower its learning rate, as well as its weight decay.
     """
 
     seconds: float
@@ -278,6 +279,7 @@ class Plan:
     batch_size: int
     step_seconds: float
     finishing_seconds: float
+    eases_rate: bool = False
 
     @property
     def chosen(self) -> Chosen:

@@ -9,7 +9,7 @@ from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
 from hwnas.support.wording import counted
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FOLDER, WINNER = "trained", "winner.json"
 
 
@@ -28,6 +28,7 @@ class Finalist:
     costs: Mapping[str, float] = field(default_factory=dict)  # on the last training's target
     set_aside: str | None = None  # why it could not win that training
     teacher: Mapping[str, str | None] | None = None  # its name and licence
+    inherited_epochs: float = 0.0  # the training that its first weights count as
 
     def __repr__(self) -> str:
         length = f" after {counted(self.epochs, 'epoch')}" if self.epochs else ""

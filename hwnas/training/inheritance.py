@@ -5,9 +5,11 @@ from itertools import groupby
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from hwnas.architecture.graph import Graph
-from hwnas.data.dataset import Dataset
+from hwnas.data.batches import Batches
+from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Convolution, Network
 from hwnas.training.trained import TrainedModel
 
@@ -56,18 +58,20 @@ def inherited_share(earlier: Graph, graph: Graph) -> float:
 def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
     """Of a layer with another width, the first channels are shared. A stored model has its batch
     norm folded, so that is given the mean and spread that each channel has on this data."""
-    outputs = _output_statistics(model, dataset)
+    sample = dataset.train.divide(SAMPLE, 0, "inheritance")[0]
+    outputs = _output_statistics(model, sample.resized(model.input_shape))
     for earlier, place in shared_layers(model.network.graph, network.graph):
         theirs, ours = model.network.layers[earlier], network.layers[place]
         if isinstance(theirs, Convolution) and isinstance(ours, Convolution):
             _inherit_filters(ours, theirs.conv.weight, *outputs[earlier])
         elif isinstance(theirs, nn.Linear) and isinstance(ours, nn.Linear):
             _inherit_classes(ours, theirs, dataset.class_names, model.classes)
+    # A short training would end before the running statistics had caught up.
+    update_bn((batch.images for batch in Batches(dataset, sample, len(sample))), network)
 
 
-def _output_statistics(model: TrainedModel, dataset: Dataset) -> dict[int, tuple[Tensor, Tensor]]:
+def _output_statistics(model: TrainedModel, sample: Examples) -> dict[int, tuple[Tensor, Tensor]]:
     """Each convolution's spread and mean by channel, before its ReLU."""
-    sample = dataset.train.divide(SAMPLE, 0, "inheritance")[0].resized(model.input_shape)
     found: dict[int, tuple[Tensor, Tensor]] = {}
     hooks = [
         layer.register_forward_hook(

@@ -19,6 +19,7 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.levels import Levels
 from hwnas.data.splits import Source, Splits
 from hwnas.networks.network import Network
+from hwnas.training import Classifier
 from hwnas.training.inheritance import inherit, inherited_share
 from hwnas.training.trained import TrainedModel
 from tests.building.conftest import save_digits
@@ -117,7 +118,8 @@ def model_of(blocks, classes, dataset):
 
 
 @pytest.mark.parametrize("kind", ["plain", "residual", "separable", "inverted"])
-def test_an_heir_in_training_gives_the_same_logits_for_the_classes_that_it_shares(kind):
+@pytest.mark.parametrize("in_training", [True, False])
+def test_an_heir_gives_the_same_logits_for_the_classes_that_it_shares(kind, in_training):
     images = np.random.default_rng(0).integers(256, size=(60, 8, 8, 1), dtype=np.uint8)
     examples = Examples.of(images, np.arange(60) % 3)
     dataset = Dataset(examples, examples, ("ant", "bee", "cat"))
@@ -127,7 +129,7 @@ def test_an_heir_in_training_gives_the_same_logits_for_the_classes_that_it_share
     inherit(heir, model, dataset)
     batch = torch.from_numpy(images).permute(0, 3, 1, 2)
     with torch.no_grad():
-        found, wanted = heir(batch / 128)[:, [2, 0]], model.float_logits(batch)
+        found, wanted = heir.train(in_training)(batch / 128)[:, [2, 0]], model.float_logits(batch)
     assert (found - wanted).abs().max() < 0.2 * wanted.std(0).min()
 
 
@@ -156,6 +158,25 @@ def test_a_new_class_starts_from_the_model_on_its_board_and_outlives_that_run(bu
     assert build(50, out="next", from_run="run").card == hwnas.export("next").card
     with pytest.raises(HwnasError, match="hold_out=false"):
         build(50, out="third", from_run="next", proxy__hold_out=False)
+
+
+def test_the_rate_falls_with_all_the_training_that_is_inherited(build, machine, monkeypatch):
+    rates, configure = [], Classifier.configure_optimizers
+    monkeypatch.setattr(
+        Classifier, "configure_optimizers", lambda self: rates.append(self.lr) or configure(self)
+    )
+    behind = build(60).winner.finalists[0].epochs
+    assert rates[-1] == 0.02
+    for earlier, out in (("run", "second"), ("second", "third")):
+        run = build(50, out=out, from_run=earlier)
+        [plan], first = events(out, "plan"), events(out, "stint")[0]
+        new = round(first["epochs"] * first["epoch_steps"] / 13)  # 410 examples, 32 a step
+        assert plan["inherited_epochs"] == behind
+        assert rates[-1] == pytest.approx(0.02 * (new / (new + behind)) ** 0.5)
+        assert run.card["accuracy_int8"] > 0.9
+        behind += run.winner.finalists[0].epochs
+    build(50, out="own", from_run="third", train__lr=0.03)
+    assert rates[-1] == 0.03
 
 
 def test_a_second_board_gets_what_fits_it_and_a_folder_of_its_own(build):

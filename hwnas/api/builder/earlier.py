@@ -119,8 +119,9 @@ class Earlier:
 
 
 def epochs_behind(winner: Winner) -> int:
-    """Format 1 did not record them."""
-    return winner.finalists[0].epochs or DEFAULT_EPOCHS[0]
+    """Over all its generations. Format 1 did not record them."""
+    best = winner.finalists[0]
+    return (best.epochs or DEFAULT_EPOCHS[0]) + round(best.inherited_epochs)
 
 
 def is_foreign(run: Path) -> bool:

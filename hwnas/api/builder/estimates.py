@@ -87,6 +87,11 @@ def decay_share(epochs: int, inherited_epochs: float) -> float:
     return float((epochs / (epochs + inherited_epochs)) ** 1.5)
 
 
+def rate_share(epochs: int, inherited_epochs: float) -> float:
+    """Of the usual learning rate, whose noise a short training has no time to settle again."""
+    return math.sqrt(epochs / (epochs + inherited_epochs))
+
+
 def steps_between_pauses(steps: float, pass_steps: int) -> int:
     """An epoch is a pass over the data, or a part of one where there is time for too few."""
     return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))

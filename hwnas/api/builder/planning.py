@@ -175,7 +175,7 @@ class Planner:
         return Plan(
             now, self._allowed, self._config.values.teacher, asdict(ready.chosen), self.hurried,
             digest(self._train), knobs, start, inherited, now + seconds if seconds else None,
-            reason, train.batch_size, *timing,
+            reason, train.batch_size, *timing, eases_rate=bool(start) and train.lr is None,
         )  # fmt: skip
 
     def timing(self, ready: Prepared, batch_size: int, finalists: Sequence[Architecture]) -> Timing:

@@ -62,9 +62,10 @@ class TimedTraining:
                 stint = self._next_stint(going, finishing)
                 self._loop.record(stint, durable=True)
                 self._show(stint)
-        epochs = self._passes(stints[-1])
+        epochs, inherited = self._passes(stints[-1]), self._round.plan.inherited_epochs
         return [
-            replace(one, epochs=epochs) for one in finalists_among(trials, evaluator)
+            replace(one, epochs=epochs, inherited_epochs=inherited)
+            for one in finalists_among(trials, evaluator)
         ], evaluator
 
     def _next_stint(self, trials: Sequence[Trial], finishing: Finishing) -> Stint:
@@ -93,6 +94,9 @@ class TimedTraining:
         train: FullTraining = replace(
             self._train, epochs=epochs, batch_size=plan.batch_size, total_decay=decay
         )
+        if plan.eases_rate:
+            usual = train.resolved(ready.recipe, len(ready.dataset.train), ()).lr or 0.0
+            train = replace(train, lr=usual * estimates.rate_share(epochs, plan.inherited_epochs))
         return FullEvaluator(
             ready.dataset, train, ready.recipe, folder / FOLDER, {"train.batch_size"},
             teacher=ready.teacher.credit if ready.teacher else None,
