@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import hwnas
 from hwnas import HwnasError
+from hwnas.api.builder.earlier import Earlier
 from hwnas.api.builder.request import Request
 from hwnas.api.finished_run import FinishedRun
 from hwnas.architecture import Architecture, Block, Shape, Task
@@ -19,6 +21,7 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.levels import Levels
 from hwnas.data.splits import Source, Splits
 from hwnas.networks.network import Network
+from hwnas.runs.events import Chosen
 from hwnas.training import Classifier
 from hwnas.training.inheritance import inherit, inherited_share
 from hwnas.training.trained import TrainedModel
@@ -179,6 +182,17 @@ def test_the_rate_falls_with_all_the_training_that_is_inherited(build, machine, 
     assert rates[-1] == 0.03
 
 
+@pytest.mark.parametrize(
+    ("classes", "settled"),
+    [("ab", {"flip": False, "noise": 10}), ("abcd", {"flip": False}), ("abd", {})],
+)
+def test_a_new_class_reopens_only_the_augmentation_that_did_no_harm(classes, settled, monkeypatch):
+    monkeypatch.setattr(TrainedModel, "load", lambda _: SimpleNamespace(classes=tuple("abc")))
+    choices = {"augmentation": {"flip": False, "noise": 10}}
+    earlier = Earlier("run", {}, {}, 1, None, choices, Path("model.npz"), None)
+    assert earlier.handed_on(Chosen(), classes).augmentation == settled
+
+
 def test_a_second_board_gets_what_fits_it_and_a_folder_of_its_own(build):
     first = build(50, out=None, board="nrf52840")
     limit = 0.8 * first.card["costs"]["flash_kb"]
@@ -207,7 +221,6 @@ def test_a_config_overrules_what_is_inherited(build):
 
 
 def test_a_run_of_an_earlier_release_serves_while_its_data_is_unchanged(build, monkeypatch):
-    from hwnas.api.builder.earlier import Earlier
     from hwnas.data.public import Digits
     from hwnas.data.remembered import Role
 

@@ -78,10 +78,14 @@ class Earlier:
         self.examples.write(folder / EXAMPLES)
 
     def handed_on(self, chosen: Chosen, classes: Sequence[str]) -> Chosen:
-        """What its trials found. A new class may be one that a change would harm."""
-        own = Chosen(**self.choices)
-        knows_them = {*classes} <= {*TrainedModel.load(self.model).classes}
-        augmentation = own.augmentation if knows_them else {}
+        """What its trials found. A new class may be one that a change would harm, but what harmed
+        the earlier classes still does while they are all there."""
+        own, known = Chosen(**self.choices), {*TrainedModel.load(self.model).classes}
+        augmentation = own.augmentation
+        if not {*classes} <= known:
+            augmentation = {
+                k: on for k, on in augmentation.items() if not on and known < {*classes}
+            }
         return replace(chosen, teachers=own.teachers, augmentation=augmentation)
 
     @property
