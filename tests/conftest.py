@@ -23,6 +23,8 @@ os.environ.update(
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
 )
+# With it, each of the many child processes would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +33,13 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
     for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "NETRC"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
+
+
+@pytest.fixture
+def brief_preparation(monkeypatch):
+    """For tests that judge neither the choice of augmentation nor that of the proposals."""
+    monkeypatch.setattr("hwnas.training.harm.STEPS", 10)
+    monkeypatch.setattr("hwnas.proposers.guided.proposer.REFERENCE_SIZE", 30)
 
 
 @pytest.fixture(scope="session")

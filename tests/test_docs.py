@@ -16,6 +16,7 @@ from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
 from tests.signals.recordings import motions, sounds
 
+pytestmark = pytest.mark.usefixtures("brief_preparation")
 PAGES = sorted(
     page for place in ("*.md", "docs/**/*.md", "examples/*/*.md") for page in ROOT.glob(place)
 )

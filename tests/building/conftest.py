@@ -26,7 +26,7 @@ QUICK = {
 
 
 @pytest.fixture
-def machine(monkeypatch):
+def machine(monkeypatch, brief_preparation):
     """A step takes `pace` seconds, and is expected to take one. `on_step` may interfere."""
     state = SimpleNamespace(now=0.0, pace=1.0, steps=0, on_step=lambda: None, per_mac=0.0)
     state.finishing = FINISHING

@@ -200,7 +200,6 @@ def test_a_run_that_has_begun_refuses_changes_and_points_to_from(build, machine)
 
 
 def test_preparation_that_the_time_cut_short_is_made_up_in_the_next_round(build, monkeypatch):
-    monkeypatch.setattr(harm, "STEPS", 10)
     monkeypatch.setattr(harm, "USUAL_TRAINING_S", 30)
     monkeypatch.setattr(harm.HarmTrial, "_faults_harm", lambda *_: False)
     for time in (50, 160):
@@ -214,7 +213,6 @@ def test_the_usual_teacher_is_taken_where_it_is_there_and_the_time_allows(machin
     from tests.training.test_teacher import saved
 
     photos()
-    monkeypatch.setattr(harm, "STEPS", 2)
     monkeypatch.setattr(harm.HarmTrial, "accuracies", lambda *_: (0.9, 0.6))
     monkeypatch.setattr(planning, "TEACHER_FROM_S", 60)
     keys = {key: value for key, value in QUICK.items() if key != "teacher"}

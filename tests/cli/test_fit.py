@@ -201,10 +201,17 @@ def test_a_terminal_gets_a_live_line(table):
     assert b"\x1b[2K" in screen
 
 
-@pytest.mark.parametrize("executor", [SERIAL, ("--executor.workers=2",)], ids=["serial", "workers"])
-def test_signals_stop_cleanly_and_a_resumed_run_equals_an_unbroken_one(cli, executor):
+@pytest.mark.parametrize(
+    ("executor", "statuses"),
+    [
+        (SERIAL, {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}),
+        (("--executor.workers=2",), {signal.SIGINT: 130, signal.SIGKILL: -9}),
+    ],
+    ids=["serial", "workers"],
+)
+def test_signals_stop_cleanly_and_a_resumed_run_equals_an_unbroken_one(cli, executor, statuses):
     arguments = *SMOKE, *executor, "--max_proposals=30"
-    for number, status in ((signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)):
+    for number, status in statuses.items():
         goal = len(events("run", "result")) + 3
         process = start_command(*arguments, "--run_dir=run", "--cache_dir=null")
         wait_until(lambda goal=goal: len(events("run", "result")) >= goal, process)

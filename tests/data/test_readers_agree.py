@@ -63,6 +63,7 @@ def test_batches_that_cannot_work(batch, cause):
         _ = as_image_data(Mine(batch)).dataset
 
 
+@pytest.mark.usefixtures("brief_preparation")
 def test_large_float_photos_get_the_remedy_that_works():
     x = np.stack([scene(number, (224, 224)) for number in range(12)]) / np.float32(255)
     np.savez("data.npz", x=x, y=Y[:12])

@@ -63,6 +63,7 @@ def test_a_stored_margin_and_latency_model_load(run):
     assert board.costs(three_operations)["latency_ms"] == 1.5
 
 
+@pytest.mark.usefixtures("brief_preparation")
 def test_the_command_that_began_a_run_resumes_it_after_its_shipped_config_has_changed(cli):
     shutil.copytree(HERE / "deploy-0.1.0", "run")
     keys = "--trainer.max_epochs=1", "--limits.macs_count=100000", "--max_evaluations=3", *SERIAL

@@ -62,6 +62,7 @@ def test_its_winner_exports_the_same_file_over_its_export_and_guards_its_test_sp
 
 
 @pytest.mark.parametrize("code", PROGRAMS, ids=range(len(PROGRAMS)))
+@pytest.mark.usefixtures("brief_preparation")
 def test_the_programs_of_its_manual_run(code):
     exec(code, names := {"__name__": "snippet"})
     assert len(names) > 2

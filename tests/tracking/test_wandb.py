@@ -117,9 +117,12 @@ def test_without_a_login_or_a_server_it_goes_offline_with_one_line(table_csv, mo
     if key:
         monkeypatch.setenv("WANDB_API_KEY", key)
     arguments = f"--space.path={table_csv}", "--max_evaluations=5", "--run_dir=run"
-    output, errors = start_command("fit", "--config", "table", *arguments).communicate(timeout=200)
-    assert errors == ""
-    assert output.count("W&B is offline") == 1
+    code = "import runpy, hwnas.tracking.weights_and_biases as w; w.CONNECT_TIMEOUT_S = 5; "
+    code += "runpy.run_module('hwnas', run_name='__main__')"
+    command = [sys.executable, "-c", code, "fit", "--config=table", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.stderr == ""
+    assert done.stdout.count("W&B is offline") == 1
     assert len(logged("run")[1]) == 5
 
 

@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -76,8 +77,8 @@ def test_the_cache_evicts_what_was_used_longest_ago(tmp_path):
 
 
 def test_processes_that_share_a_cache_compute_an_entry_once():
-    code = (
-        "import time; from hwnas.training.cache import Cache; cache = Cache('cache')\n"
+    code = (  # by its path, since its package loads Lightning
+        f"import runpy, time; cache = runpy.run_path({inspect.getfile(Cache)!r})['Cache']('cache')\n"
         "for key in map(str, range(20)):\n"
         "    with cache.lock(key):\n"
         "        if not cache.get(key): time.sleep(0.1); cache.put(key, b'x'); print(key)"
