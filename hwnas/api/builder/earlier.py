@@ -81,11 +81,12 @@ class Earlier:
         """What its trials found. A new class may be one that a change would harm, but what harmed
         the earlier classes still does while they are all there."""
         own, known = Chosen(**self.choices), {*TrainedModel.load(self.model).classes}
-        augmentation = own.augmentation
-        if not {*classes} <= known:
-            augmentation = {
-                k: on for k, on in augmentation.items() if not on and known < {*classes}
-            }
+        if {*classes} <= known:
+            augmentation = own.augmentation
+        elif {*classes} > known:
+            augmentation = {name: on for name, on in own.augmentation.items() if not on}
+        else:
+            augmentation = {}
         return replace(chosen, teachers=own.teachers, augmentation=augmentation)
 
     @property

@@ -113,10 +113,9 @@ def next_stint(
     took = now - last.seconds
     weight = 1.0 if len(stints) <= 2 else min(0.5, took / (2 * STINT_S))  # the first has start-up
     pace = (1 - weight) * last.epoch_seconds + weight * took / (last.end - last.begin)
-    known = replace(
-        last, epoch_seconds=pace, finishing_seconds=min(last.finishing_seconds, finishing)
-    )
-    return scheduled(replace(known, seconds=now, begin=last.end), allowed, bounds)
+    least = min(last.finishing_seconds, finishing)
+    stint = replace(last, seconds=now, begin=last.end, epoch_seconds=pace, finishing_seconds=least)
+    return scheduled(stint, allowed, bounds)
 
 
 def scheduled(stint: Stint, allowed: float, bounds: Bounds) -> Stint:
