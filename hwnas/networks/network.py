@@ -1,7 +1,7 @@
 """Builds the PyTorch module of a graph."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,9 @@ from hwnas.networks.cpu.depthwise import DepthwiseConv2d
 from hwnas.networks.cpu.norm import RowBatchNorm2d
 from hwnas.networks.cpu.pointwise import PointwiseConv2d
 from hwnas.networks.cpu.spectral import SpectralConv2d
+
+Tap = Callable[[int, Tensor], Tensor]
+"""Gets each operation's index and output, and returns what to go on with."""
 
 
 class Convolution(nn.Module):
@@ -85,10 +88,15 @@ class Network(nn.Module):
         pools = {i for i, op in enumerate(self.graph) if op.kind == "max_pool"}
         self._relus = {i + (i + 1 in pools) for i, op in enumerate(self.graph) if op.relu}
 
-    def forward(self, images: Tensor, tap: Callable[[int, Tensor], Tensor] | None = None) -> Tensor:
-        """`tap` gets each operation's index and output, and returns what to go on with."""
-        tensors = {0: images}
-        for index, (op, layer) in enumerate(zip(self.graph, self.layers, strict=True)):
+    def forward(self, images: Tensor, tap: Tap | None = None) -> Tensor:
+        return self.run({0: images}, len(self.graph), tap)[len(self.graph)]
+
+    def run(self, live: Mapping[int, Tensor], until: int, tap: Tap | None) -> dict[int, Tensor]:
+        """From the last of the `live` tensors, which it may overwrite, up to tensor `until`. Gives
+        those that are live then."""
+        tensors = dict(live)
+        for index in range(max(tensors), until):
+            op, layer = self.graph[index], self.layers[index]
             # Dropping dead tensors lets the allocator reuse memory that is still in cache.
             out = layer(
                 *(
@@ -99,7 +107,7 @@ class Network(nn.Module):
             if index in self._relus:
                 out = torch.relu_(out)
             tensors[index + 1] = tap(index, out) if tap else out
-        return tensors[len(self.graph)]
+        return tensors
 
     def folded(self) -> "Network":
         """A copy for inference, with batch norm folded into the convolutions."""

@@ -4,7 +4,7 @@ A tensor's own error is a poor guide. In heavy-tailed data the few loud values m
 of it, while the quiet ones, which round to zero, carry the class.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -24,19 +24,46 @@ NEGLIGIBLE = 1e-5  # as when an even chance between two classes moves by half a 
 GAIN = 0.9  # a range moves only for a loss this much lower, so that it does not chase noise
 HOPELESS = 1.5  # times the least loss so far
 MOST_DOUBLINGS = 24
+MAX_HELD = 256 << 20  # bytes
 
 
-@torch.no_grad()
+class _Passes:
+    """Runs a network over the same inputs many times, each from the last tensor that it holds."""
+
+    def __init__(self, folded: Network, inputs: Inputs) -> None:
+        self._folded, self._inputs = folded, inputs
+        self._held: list[dict[int, Tensor]] = []
+
+    def answers(self, rounded: Mapping[int, Affine]) -> Tensor:
+        last = len(self._folded.graph)
+        return torch.cat([live[last] for live in self._run(last, rounded)]).double().softmax(1)
+
+    def hold(self, tensor: int, rounded: Mapping[int, Affine]) -> None:
+        """If there is room. Later passes must round the tensors before it as this one does."""
+        held, size = [], 0
+        for live in self._run(tensor, {i: one for i, one in rounded.items() if i < tensor}):
+            held.append(live)
+            if (size := size + sum(values.nbytes for values in live.values())) > MAX_HELD:
+                return
+        self._held = held
+
+    @torch.no_grad()
+    def _run(self, until: int, rounded: Mapping[int, Affine]) -> Iterator[dict[int, Tensor]]:
+        def tap(index: int, tensor: Tensor) -> Tensor:
+            if (affine := rounded.get(index + 1)) is None:
+                return tensor
+            levels = -128 - affine.zero_point, 127 - affine.zero_point
+            return tensor.div(affine.scale).round_().clamp_(*levels).mul_(affine.scale)
+
+        for held in self._held or ({0: images} for images in self._inputs()):
+            last = max(held)  # only it is not yet rounded
+            live = {i: values.clone() for i, values in held.items() if i < last}
+            yield self._folded.run(live | {last: tap(last - 1, held[last])}, until, tap)
+
+
 def answers(folded: Network, inputs: Inputs, rounded: Mapping[int, Affine]) -> Tensor:
     """The classes' probabilities, with these tensors rounded."""
-
-    def tap(index: int, tensor: Tensor) -> Tensor:
-        if (affine := rounded.get(index + 1)) is None:
-            return tensor
-        levels = -128 - affine.zero_point, 127 - affine.zero_point
-        return tensor.div(affine.scale).round_().clamp_(*levels).mul_(affine.scale)
-
-    return torch.cat([folded(tap(-1, images), tap) for images in inputs()]).double().softmax(1)
+    return _Passes(folded, inputs).answers(rounded)
 
 
 def distance(first: Tensor, second: Tensor) -> float:
@@ -56,12 +83,14 @@ def least_loss(
 ) -> list[Affine]:
     """From the input on, so that each range suits what the earlier ones have clipped."""
     settled = {i: tensors[i] for i in own_ranges(folded, False) if i not in movable}
-    before, extremes = answers(folded, inputs, settled), _extremes(folded, inputs)
+    passes = _Passes(folded, inputs)
+    before, extremes = passes.answers(settled), _extremes(folded, inputs)
 
     def run(index: int, affine: Affine) -> Tensor:
-        return answers(folded, inputs, settled | {index: affine})
+        return passes.answers(settled | {index: affine})
 
     for index in movable:
+        passes.hold(index, settled)
         found = _best_range(partial(run, index), before, tensors[index], extremes[index])
         settled[index], before = found
     chosen = [settled[0]]

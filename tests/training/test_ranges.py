@@ -13,11 +13,12 @@ import hwnas
 from hwnas.architecture import Architecture
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
+from hwnas.training import ranges
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.ranges import distance, least_loss, own_ranges
 from hwnas.training.rounding_advice import rounding_advice
 from hwnas.training.trained import TrainedModel, predictions
-from tests.helpers import ROOT, SERIAL
+from tests.helpers import ROOT, SERIAL, random_architectures
 
 
 def test_the_distance_by_hand():
@@ -54,6 +55,31 @@ def test_one_wild_value_does_not_set_the_range(outlier):
     (extremes, chosen), _ = comparer(values)
     assert extremes < 0.6
     assert chosen > 0.98
+
+
+RESIDUAL = "8x8x3 > plain8k3@8b > residual16k3s2+skip@8b > inverted16x2k3+skip@8b > dense3"
+
+
+@pytest.mark.parametrize("architecture", [Architecture.parse(RESIDUAL), *random_architectures(4)])
+def test_holding_the_settled_tensors_saves_work_and_changes_no_range(architecture, monkeypatch):
+    torch.manual_seed(0)
+    network, shape = Network(architecture).folded(), architecture.task.input_shape
+    split = Examples.of(torch.randn(8, *shape).mul(2).exp().numpy(), np.zeros(8))
+    batches = torch.from_numpy(split.source).permute(0, 3, 1, 2).split(4)
+    extremes = observe(network, batches, Dataset(split, split, ("a", "b"), scale=1.0))
+    calls = []
+    network.layers[0].register_forward_hook(lambda *_: calls.append(1))
+    monkeypatch.setattr(ranges, "NEGLIGIBLE", 0)
+
+    def chosen(room):
+        calls.clear()
+        monkeypatch.setattr(ranges, "MAX_HELD", room)
+        return least_loss(network, lambda: batches, extremes, own_ranges(network, False))
+
+    afresh, work = chosen(0), len(calls)
+    assert afresh != extremes
+    assert chosen(20_000) == chosen(1 << 30) == afresh
+    assert len(calls) < work
 
 
 def test_the_advice_names_4_bit_weights_or_admits_that_nothing_is_to_blame():

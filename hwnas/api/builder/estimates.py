@@ -20,7 +20,7 @@ FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
 RETIMED_AT = 1 / 3  # of the training
 TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0
-EXPORT_S, PASSES_A_TENSOR, CONDITIONS, MAX_EXPORTED = 4.0, 2.5, 6, 10_000
+EXPORT_S, PASSES_A_TENSOR, CONDITIONS, MAX_EXPORTED = 4.0, 1.6, 6, 10_000
 C_S_A_MAC, INTERPRETER_S_A_MAC = 0.3e-9, 1.2e-9  # on this machine, to verify
 ACTIVATION_MACS, INPUT_MACS = 100, 300  # what moving or augmenting a value costs in training
 
