@@ -4,6 +4,7 @@ files both lower to this."""
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -86,6 +87,20 @@ class Program:
     input_shape: Shape
     input: Affine
     output: Affine
+
+    @cached_property
+    def float_kernels(self) -> dict[int, NDArray[np.floating]]:
+        """Of the layers with a bias, by row, column, channel and filter. Floats multiply far faster
+        than integers, and these are wide enough to hold every sum exactly."""
+        kernels: dict[int, NDArray[np.floating]] = {}
+        for index, (layer, numbers) in enumerate(zip(self.layers, self.numbers, strict=True)):
+            if numbers.weights is not None and numbers.bias is not None:
+                shape = layer.shape.channels, -1, *layer.kernel
+                values = numbers.weights.astype(np.int64).reshape(shape)
+                is_small = 255 * abs(values).sum((1, 2, 3)).max() < 1 << 24
+                exact: type[np.floating] = np.float32 if is_small else np.float64
+                kernels[index] = np.ascontiguousarray(values.transpose(2, 3, 1, 0), exact)
+        return kernels
 
 
 def layers_of(graph: Graph) -> tuple[Layer, ...]:

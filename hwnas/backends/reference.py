@@ -15,13 +15,16 @@ def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
     """From quantized NHWC inputs to quantized outputs, a row for each."""
     tensors = [inputs.astype(np.int64)]
     with one_blas_thread():
-        for layer, numbers in zip(program.layers, program.numbers, strict=True):
+        for index, (layer, numbers) in enumerate(zip(program.layers, program.numbers, strict=True)):
             operands = [tensors[t].reshape(-1, *layer.input_shape) for t in layer.inputs]
-            tensors.append(_operate(layer, numbers, operands).clip(*numbers.limits))
+            output = _operate(layer, numbers, operands, program.float_kernels.get(index))
+            tensors.append(output.clip(*numbers.limits))
     return tensors[-1].reshape(len(inputs), -1)
 
 
-def _operate(layer: Layer, numbers: Numbers, inputs: list[Integers]) -> Integers:
+def _operate(
+    layer: Layer, numbers: Numbers, inputs: list[Integers], kernel: NDArray[np.floating] | None
+) -> Integers:
     if numbers.multipliers is None or numbers.shifts is None:
         return _without_rescaling(layer, numbers, inputs[0])
     centred = [x - zero for x, zero in zip(inputs, numbers.input_zeros, strict=True)]
@@ -32,23 +35,19 @@ def _operate(layer: Layer, numbers: Numbers, inputs: list[Integers]) -> Integers
     elif layer.kind == "mean":
         sums = centred[0].sum((1, 2), keepdims=True)
     else:
-        sums = _weighted(layer, numbers, centred[0])
+        assert kernel is not None and numbers.bias is not None
+        sums = _weighted(layer, kernel, centred[0]) + numbers.bias
     return scaled(sums, multipliers, shifts) + numbers.output_zero
 
 
-def _weighted(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
-    assert numbers.weights is not None
-    filters, channels = layer.shape.channels, layer.input_shape.channels
-    values = numbers.weights.astype(np.int64).reshape(filters, -1, *layer.kernel)
-    # Floats hold these integers exactly, and multiply far faster.
-    exact = np.float32 if 255 * abs(values).sum((1, 2, 3)).max() < 1 << 24 else np.float64
-    kernel: NDArray[Any] = np.ascontiguousarray(values.transpose(2, 3, 1, 0), exact)
+def _weighted(layer: Layer, kernel: NDArray[np.floating], x: Integers) -> Integers:
     if layer.kind == "depthwise":
-        windows = _windows(layer, x.astype(exact).repeat(filters // channels, -1), 0)
+        repeats = layer.shape.channels // layer.input_shape.channels
+        windows = _windows(layer, x.astype(kernel.dtype).repeat(repeats, -1), 0)
         sums = np.einsum("nyxijc,ijc->nyxc", windows, kernel[:, :, 0])
     else:
-        sums = np.tensordot(_windows(layer, x.astype(exact), 0), kernel, 3)
-    return np.asarray(sums.astype(np.int64) + numbers.bias)
+        sums = np.tensordot(_windows(layer, x.astype(kernel.dtype), 0), kernel, 3)
+    return np.asarray(sums, np.int64)
 
 
 def _without_rescaling(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
