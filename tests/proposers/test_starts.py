@@ -3,7 +3,9 @@ import pytest
 from hwnas.architecture import Shape, Task
 from hwnas.conformal import NoFilter
 from hwnas.proposers import Guided
+from hwnas.proposers.guided.proposer import REFERENCE_SIZE
 from hwnas.spaces import Edge, LeNet
+from hwnas.targets import Analytical
 from tests.helpers import drive_loop, network_loop
 
 TASK = Task(Shape(32, 32, 3), 10)
@@ -17,6 +19,16 @@ def test_the_search_begins_with_shapes_that_fill_the_limit(macs):
     assert len({trial.architecture for trial in trials}) == 5
     assert all(0.35 * macs < trial.costs["macs_count"] <= macs for trial in trials[:3])
     assert loop.proposer.advice(NoFilter()) is None
+
+
+def test_the_models_reference_is_priced_only_once_the_starts_are_used_up(monkeypatch):
+    priced, estimate = [], Analytical.estimate
+    monkeypatch.setattr(Analytical, "estimate", lambda *a: priced.append(a) or estimate(*a))
+    loop = network_loop(Edge(pyramid=True).for_task(TASK, resizable=True), Guided(starts=2))
+    drive_loop(loop, lambda trial: 0.5, 2)
+    assert len(priced) < 20
+    drive_loop(loop, lambda trial: 0.5, 3)
+    assert len(priced) > REFERENCE_SIZE
 
 
 @pytest.mark.parametrize("shape", [(8, 8, 1), (49, 10, 1), (3, 2, 1), (72, 96, 3)])

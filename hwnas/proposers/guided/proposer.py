@@ -7,6 +7,7 @@ import numpy as np
 
 from hwnas.conformal import Filter
 from hwnas.conformal.base import Array
+from hwnas.conformal.kernel import Kernel
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.guided.encoding import Encoding
 from hwnas.proposers.guided.model import (
@@ -72,24 +73,21 @@ class Guided(Proposer):
 
     def start(self, view: View) -> None:
         super().start(view)
-        problem, rng = self.problem, generator(view.seed, "reference")
+        problem = self.problem
         feasible = filter(problem.is_feasible, problem.listing or ())
         self._by_network = {self._network(leaf): leaf for leaf in feasible}
         self._listed = list(self._by_network.values())
-        if self._listed:
-            reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
-        else:
-            reference = list(islice(problem.feasible_stream(rng), REFERENCE_SIZE))
-        self._encode = Encoding(problem, reference)
+        self._encoding: Encoding | None = None
         if self._listed:
             self._listed_inputs = self._inputs(self._listed)
         self._rows = {key_of(leaf): row for row, leaf in enumerate(self._listed)}
         self._untried = np.ones(len(self._listed), dtype=bool)
         self._tried: set[object] = set()
-        self._pending: dict[tuple[object, ...], Array] = {}
+        self._pending: dict[tuple[object, ...], Choices] = {}
         self._told: list[Trial] = []
-        self._told_inputs: list[Array] = []
-        self._kernel, self._tuned_on = self._encode.prior, 0
+        self._encoded: list[Array] = []
+        self._kernel: Kernel
+        self._tuned_on = 0
         share = USUAL_SCOUTING * view.suits_scouting if self.scouting is None else self.scouting
         self._scouts_each = share / view.rung_cost if view.rung_cost else 0.0
         self._scouted: dict[object, int] = {}  # where each that may yet go on is in `_told`
@@ -102,6 +100,28 @@ class Guided(Proposer):
                 self._starts.setdefault(key := self._network(leaf), self._by_network.get(key, leaf))
 
     @property
+    def _encode(self) -> Encoding:
+        """Pricing its reference takes seconds, which a build without a search need not spend."""
+        if self._encoding is None:
+            rng = generator(self.view.seed, "reference")
+            if self._listed:
+                reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
+            else:
+                reference = list(islice(self.problem.feasible_stream(rng), REFERENCE_SIZE))
+            self._encoding = Encoding(self.problem, reference)
+        return self._encoding
+
+    @property
+    def _told_inputs(self) -> list[Array]:
+        # One at a time, so that a resumed run gets the very same digits.
+        self._encoded += [self._encode([t.knobs])[0] for t in self._told[len(self._encoded) :]]
+        return self._encoded
+
+    @property
+    def _pending_inputs(self) -> list[Array]:
+        return [self._encode([knobs])[0] for knobs in self._pending.values()]
+
+    @property
     def ends_by_itself(self) -> bool:
         return bool(self._listed)
 
@@ -111,7 +131,7 @@ class Guided(Proposer):
     def note(self, knobs: Choices) -> None:
         self._promoted += self._scouted.pop(self._network(knobs), None) is not None
         self._tried.add(self._network(knobs))
-        self._pending[key := key_of(knobs)] = self._encode([knobs])[0]
+        self._pending[key := key_of(knobs)] = knobs
         if key in self._rows:
             self._untried[self._rows[key]] = False
 
@@ -123,7 +143,7 @@ class Guided(Proposer):
         if trial.status == "scouted":
             self._scouted[self._network(trial.knobs)] = len(self._told)
         self._told.append(trial)
-        self._told_inputs.append(self._pending.pop(key_of(trial.knobs)))
+        del self._pending[key_of(trial.knobs)]
 
     def ask(self, rng: np.random.Generator) -> Choices | None:
         is_due = len(self._tried) >= self._scouts_each * (self._promoted + FIRST_SCOUTING)
@@ -159,7 +179,7 @@ class Guided(Proposer):
         for place, trial in enumerate(self._told):
             places.setdefault(key := key_of(trial.knobs), place)
             ends[key] = trial.estimate if trial.accuracy is None else trial.accuracy
-        x = np.array([self._told_inputs[place] for place in places.values()])
+        x = np.array(self._told_inputs)[[*places.values()]]
         early = np.array([_first_rung(self._told[place]) for place in places.values()])
         if (size := tuning_size(len(x))) != self._tuned_on:
             self._kernel = tuned_kernel(self._encode.prior, x[:size], _filled(early[:size]))
@@ -175,7 +195,7 @@ class Guided(Proposer):
     def _design(self, rng: np.random.Generator) -> Score:
         """Random, but leaning away from what was tried and, under limits, towards high costs: the
         most accurate model that fits usually lies near a limit."""
-        tried = np.array([*self._told_inputs, *self._pending.values()])
+        tried = np.array([*self._told_inputs, *self._pending_inputs])
         names = self.problem.cost_names
         limited = [names.index(name) - len(names) for name in self.problem.limits]
 
@@ -198,7 +218,7 @@ class Guided(Proposer):
         if (size := tuning_size(len(x))) != self._tuned_on:
             self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
             self._tuned_on = size
-        pending = np.array(list(self._pending.values()))
+        pending = np.array(self._pending_inputs)
         return OptimisticBound(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
 
     def _accuracies(self, count: int) -> Array:
