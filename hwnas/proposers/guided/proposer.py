@@ -85,7 +85,7 @@ class Guided(Proposer):
         self._tried: set[object] = set()
         self._pending: dict[tuple[object, ...], Choices] = {}
         self._told: list[Trial] = []
-        self._encoded: list[Array] = []
+        self._encodings: dict[tuple[object, ...], Array] = {}
         self._kernel: Kernel
         self._tuned_on = 0
         share = USUAL_SCOUTING * view.suits_scouting if self.scouting is None else self.scouting
@@ -111,15 +111,11 @@ class Guided(Proposer):
             self._encoding = Encoding(self.problem, reference)
         return self._encoding
 
-    @property
-    def _told_inputs(self) -> list[Array]:
-        # One at a time, so that a resumed run gets the very same digits.
-        self._encoded += [self._encode([t.knobs])[0] for t in self._told[len(self._encoded) :]]
-        return self._encoded
-
-    @property
-    def _pending_inputs(self) -> list[Array]:
-        return [self._encode([knobs])[0] for knobs in self._pending.values()]
+    def _encoded(self, knobs: Choices) -> Array:
+        """Of a proposal. One at a time, so that a resumed run gets the very same digits."""
+        if (key := key_of(knobs)) not in self._encodings:
+            self._encodings[key] = self._encode([knobs])[0]
+        return self._encodings[key]
 
     @property
     def ends_by_itself(self) -> bool:
@@ -179,7 +175,7 @@ class Guided(Proposer):
         for place, trial in enumerate(self._told):
             places.setdefault(key := key_of(trial.knobs), place)
             ends[key] = trial.estimate if trial.accuracy is None else trial.accuracy
-        x = np.array(self._told_inputs)[[*places.values()]]
+        x = np.array([self._encoded(self._told[place].knobs) for place in places.values()])
         early = np.array([_first_rung(self._told[place]) for place in places.values()])
         if (size := tuning_size(len(x))) != self._tuned_on:
             self._kernel = tuned_kernel(self._encode.prior, x[:size], _filled(early[:size]))
@@ -195,7 +191,8 @@ class Guided(Proposer):
     def _design(self, rng: np.random.Generator) -> Score:
         """Random, but leaning away from what was tried and, under limits, towards high costs: the
         most accurate model that fits usually lies near a limit."""
-        tried = np.array([*self._told_inputs, *self._pending_inputs])
+        proposed = [*(trial.knobs for trial in self._told), *self._pending.values()]
+        tried = np.array([*map(self._encoded, proposed)])
         names = self.problem.cost_names
         limited = [names.index(name) - len(names) for name in self.problem.limits]
 
@@ -214,11 +211,11 @@ class Guided(Proposer):
     def _bound(self) -> Score:
         if self._has_scouted:
             return self._scouted_bound()
-        x = np.array(self._told_inputs)
+        x = np.array([self._encoded(trial.knobs) for trial in self._told])
         if (size := tuning_size(len(x))) != self._tuned_on:
             self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
             self._tuned_on = size
-        pending = np.array(self._pending_inputs)
+        pending = np.array([*map(self._encoded, self._pending.values())])
         return OptimisticBound(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
 
     def _accuracies(self, count: int) -> Array:
