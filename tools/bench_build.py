@@ -3,9 +3,9 @@
     bench_build.py run ARM... [--time 20m] [--sets SET...] [--seeds N...]
     bench_build.py table
 
-`build`, `searching`, `random` and `proxy` differ in how the architecture is chosen. `afresh` builds
-seven classes, and `from` does so in a third of the time from a build of six. `kills` kills a build
-three times.
+`build`, `quick`, `searching`, `random` and `proxy` differ in how the architecture is chosen.
+`afresh` builds seven classes, and `from` does so in a third of the time from a build of six.
+`kills` kills a build three times.
 
 Each cell adds its result to results/build.jsonl, unless that has it. It uses every core that it is
 given, so run it on a quiet machine or under taskset. WORK/hymenoptera must hold the ants and bees.
@@ -39,6 +39,7 @@ RESULTS = ROOT / "tools" / "results" / "build.jsonl"
 BOARD = "nrf52840"
 ARMS = {
     "build": [],
+    "quick": ["--space=bench_build.QuickLearners"],
     "searching": ["--max_time={third}s"],
     "random": ["--space=bench_build.OneAtRandom"],
     "proxy": ["--space=bench_build.WithoutPrior", "--max_evaluations=10", "--stopper=NoStopper"],
@@ -57,6 +58,11 @@ class OneAtRandom(Edge):
 
     def ranked_starts(self):
         return [self.drawn]
+
+
+class QuickLearners(Edge):
+    def better_if_long(self, start):
+        return []
 
 
 class WithoutPrior(Edge):

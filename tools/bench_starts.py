@@ -26,14 +26,14 @@ from hwnas.architecture.graph import macs
 from hwnas.config.resolved import Config
 from hwnas.runs.events import Chosen
 from hwnas.spaces import Edge, signal
-from hwnas.spaces.families import COMPACT_FAMILIES, FAMILIES
+from hwnas.spaces.families import COMPACT_FAMILIES, FAMILIES, LONG_FAMILY
 from hwnas.training.data import steps_an_epoch
 from hwnas.training.recipe import new_network
 from hwnas.training.trainers import isolated
 
 RESULTS = ROOT / "tools" / "results" / "starts.jsonl"
-NAMES = "one residual", "plain", "residual", "separable", "inverted"
-NAMED = dict(zip(NAMES, (*FAMILIES, *COMPACT_FAMILIES), strict=True))
+NAMES = "one residual", "plain", "residual", "separable", "inverted", "separable end"
+NAMED = dict(zip(NAMES, (*FAMILIES, *COMPACT_FAMILIES, LONG_FAMILY), strict=True))
 NAMED |= dict(zip(("planes, then rows", "rows", "planes"), signal.FAMILIES, strict=True))
 WORD_CELLS = [
     ("planes, then rows", 1.0),
@@ -43,11 +43,14 @@ WORD_CELLS = [
 ]
 WORD_CELLS += [("rows", 1.6), ("planes, then rows", 1.6)]
 FIRST, BATCH_SIZE = "one residual", 64
+ENDS = FIRST, "separable end"
 CELLS = {  # seconds, family, resolution, scale
     "other": [
         *((100, FIRST, 32, scale) for scale in (0.5, 1.0, 1.6)),
-        *((100, family, 32, 1.0) for family in NAMES[1:]),
+        *((100, family, 32, 1.0) for family in NAMES[1:-1]),
         *((400, FIRST, 32, scale) for scale in (1.0, 1.6)),
+        *((450, family, 32, 1.6) for family in ENDS),
+        *((60, family, 32, 0.5) for family in ENDS),
     ],
     "words": [(100, family, 0, scale) for family, scale in WORD_CELLS],
     "trashnet": [
@@ -55,6 +58,8 @@ CELLS = {  # seconds, family, resolution, scale
         *((100, FIRST, resolution, 1.0) for resolution in (32, 96)),
         *((100, family, 64, 1.0) for family in ("separable", "inverted")),
         *((400, FIRST, 64, scale) for scale in (1.0, 1.6)),
+        *((450, family, 64, 1.25) for family in ENDS),
+        *((60, family, 64, 0.5) for family in ENDS),
     ],
 }
 

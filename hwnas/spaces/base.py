@@ -95,8 +95,12 @@ class Space(Part, ABC):
         return iter(())
 
     def ranked_starts(self) -> Iterable[Choices]:
-        """Leaves that are known to train well, the most accurate after a long training first."""
+        """Leaves that are known to train well, the most accurate after a full training first."""
         return chain.from_iterable(self.ladders())
+
+    def better_if_long(self, start: Choices) -> Iterable[Choices]:
+        """Leaves that learn more slowly than this start but end higher, the best first."""
+        return ()
 
     def holds(self, knobs: Choices) -> bool:
         """Whether they are a leaf."""

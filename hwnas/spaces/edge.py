@@ -15,6 +15,7 @@ from hwnas.spaces.families import (
     COMPACT_FAMILIES,
     FAMILIES,
     LEAST_SCALE,
+    LONG_FAMILY,
     SCALES,
     Family,
     is_moot,
@@ -161,15 +162,22 @@ class Edge(NetworkSpace):
                 yield [self._member(family, resolution, scale) for scale in SCALES]
 
     def ranked_starts(self) -> list[Choices]:
+        return [dict(items) for items in self._promises(*FAMILIES, *COMPACT_FAMILIES)]
+
+    def better_if_long(self, start: Choices) -> list[Choices]:
+        # Nothing is known to beat a start that a subclass has brought.
+        usual = self._promises(*FAMILIES, *COMPACT_FAMILIES).get(tuple(start.items()), math.inf)
+        return [dict(items) for items, own in self._promises(LONG_FAMILY).items() if own > usual]
+
+    def _promises(self, *families: Family) -> dict[tuple[tuple[str, Value], ...], float]:
+        """Of their members' knobs, the highest first."""
         promises: dict[tuple[tuple[str, Value], ...], float] = {}
         resolutions = cast(tuple[int, ...], self.knobs[0].values)
-        for family, resolution, scale in product(
-            (*FAMILIES, *COMPACT_FAMILIES), resolutions, (*SCALES, LEAST_SCALE)
-        ):
+        for family, resolution, scale in product(families, resolutions, (*SCALES, LEAST_SCALE)):
             knobs = self._member(family, resolution, scale)
             work = macs(self.architecture(knobs, Task(self._shape, 2)))
             promises.setdefault(tuple(knobs.items()), family.promise(work, resolution))
-        return [dict(items) for items in sorted(promises, key=lambda items: -promises[items])]
+        return dict(sorted(promises.items(), key=lambda pair: -pair[1]))
 
     def _member(self, family: Family, resolution: int, scale: float) -> Choices:
         """The leaf that is nearest to the family's wishes."""

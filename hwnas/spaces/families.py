@@ -18,11 +18,13 @@ WIDEST_STEM_MAP, BODY_MAP, LAST_MAP = 40, 8, 5.5
 @dataclass(frozen=True)
 class Family:
     """The block and the depth of each stage. Further stages repeat the last. `worth` is what a
-    MAC of it does for accuracy, against one of the first family."""
+    MAC of it does for accuracy, against one of `FAMILIES[0]`. With `fine_end`, the last stage
+    doubles the channels and keeps its map."""
 
     blocks: tuple[BlockKind, ...]
     depths: tuple[int, ...]
     worth: float = 1.0
+    fine_end: bool = False
 
     def promise(self, macs: int, resolution: int) -> float:
         """Higher is more accurate. It sums up the trainings in docs/benchmarks/build.md."""
@@ -38,11 +40,13 @@ class Family:
         if not place.isdigit():
             return ""
         stage = min(int(place), len(self.blocks) - 1)
-        stride = 2 if side > (LAST_MAP if int(place) == stages - 1 else BODY_MAP) else 1
+        is_last = int(place) == stages - 1
+        stride = 2 if side > (LAST_MAP if is_last and not self.fine_end else BODY_MAP) else 1
+        growth = 2 if is_last and self.fine_end else stride
         wishes: dict[str, Value] = {
             "depth": self.depths[stage],
             "block": self.blocks[stage],
-            "width": scale * WIDTH_TIMES_SIDE * stride / side,
+            "width": scale * WIDTH_TIMES_SIDE * growth / side,
             "stride": stride,
             "kernel": 3,
             "expansion": 3,
@@ -83,3 +87,5 @@ COMPACT_FAMILIES = (
     Family(("plain", "separable", "separable", "separable"), (1, 2, 2, 2), 0.7),
     Family(("plain", "plain", "inverted", "inverted"), (1, 1, 2, 2), 0.7),
 )
+# It loses a short training, but overfits less in a long one.
+LONG_FAMILY = Family(("plain", "plain", "residual", "separable"), (1, 1, 1, 3), 1.5, fine_end=True)

@@ -149,6 +149,26 @@ def test_a_slow_machine_gets_a_smaller_network(build, machine, monkeypatch):
     assert widths[0] > widths[1]
 
 
+@pytest.mark.parametrize(
+    ("time", "keys", "is_long"),
+    [
+        (120, {}, False),
+        (200, {}, True),
+        (900, {"train.epochs": 8}, False),
+        (900, {"train.epochs": 20}, True),
+    ],
+)
+def test_only_a_long_training_gets_the_network_that_learns_slowly(
+    build, monkeypatch, time, keys, is_long
+):
+    """The usual training is 50 steps, so a long one is 150. A step takes a second."""
+    monkeypatch.setattr(rounds.Builder, "_carry_out", lambda *_: (_ for _ in ()).throw(Killed))
+    monkeypatch.setattr(planning.estimates, "wanted_examples", lambda train: 50 * 32)
+    with pytest.raises(Killed):
+        build(time, **keys, train__batch_size=32, space__widths=[[16, 32, 64, 128]] * 4)
+    assert (events("run", "plan")[0]["knobs"]["block_3"] == "separable") == is_long
+
+
 def test_too_short_a_time_is_refused_before_any_training_and_names_enough(build, machine):
     with pytest.raises(HwnasError, match=r"--time=20s is too short .* --time=40s or more"):
         build(20)

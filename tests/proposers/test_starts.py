@@ -39,5 +39,19 @@ def test_each_rung_of_a_ladder_is_a_leaf(shape, keys):
     assert leaves and all(space.complete(leaf, rng=None) == leaf for leaf in leaves)
 
 
+def test_a_long_training_ends_in_separable_blocks_on_a_fine_map():
+    widths = range(8, 257, 8)
+    space = Edge([32], widths, widths=[widths] * 4, pyramid=True).for_task(TASK, resizable=True)
+    [best, *_] = starts = space.ranked_starts()
+    blocks = space.architecture(space.better_if_long(best)[0], TASK).blocks
+    # At twice the usual width, a map of side s has 1,024 / s channels, and the end twice as many.
+    assert [(block.kind, block.channels, block.stride) for block in blocks] == [
+        ("plain", 32, 1), ("plain", 64, 2), ("plain", 128, 2), ("residual", 128, 1),
+        *[("separable", 256, 1)] * 3,
+    ]  # fmt: skip
+    assert not any(better in starts for better in space.better_if_long(starts[-1]))
+    assert space.better_if_long({**best, "depth_0": 3}) == []
+
+
 def test_a_space_that_knows_no_shapes_says_so():
     assert "no effect" in network_loop(LeNet(), Guided(starts=3)).proposer.advice(NoFilter())

@@ -15,6 +15,7 @@ from hwnas.training.timing import Inference
 
 # A network is worth its size only if it sees this many examples, where the data has a thousand.
 WANTED_EXAMPLES, DATA_EXPONENT = 60_000, 0.7
+LONG_FROM = 3  # times those, a network that learns slowly has caught up
 FEWEST_CANDIDATES, FEWEST_TO_CHOOSE, MOST_SEARCHED = 8, 150, 1 / 3
 FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time

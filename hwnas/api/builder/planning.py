@@ -141,10 +141,13 @@ class Planner:
         batch_size = fitted_batch_size(examples, train.batch_size)
         full_epochs = train.resolved(ready.recipe, examples, ()).epochs or 0
         full_steps = full_epochs * steps_an_epoch(examples, train.batch_size)
-        wanted = full_steps if train.epochs else estimates.wanted_examples(examples) / batch_size
+        usual = estimates.wanted_examples(examples) / batch_size
+        wanted, long = full_steps if train.epochs else usual, estimates.LONG_FROM * usual
         proxy_steps = proxy.examples_shown / batch_size
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
             knobs = self._best_in_time(timed, wanted + proxy_steps)
+            if knobs and (full_steps >= long or not train.epochs):
+                knobs = self._best_if_long(knobs, timed, max(wanted, long) + proxy_steps)
             if earlier and (reason := self._against(earlier.knobs, knobs, timed, proxy_steps)):
                 print(f"The earlier architecture is not kept: {reason}.")
             elif earlier:
@@ -213,6 +216,17 @@ class Planner:
             work = low + (high - low) * (affordable - least) / (most - least)
             choice = next(k for k in self._starts if self._work(k) <= work and self._fits(k))
         return choice
+
+    def _best_if_long(self, start: Choices, timed: Timer, steps: float) -> Choices:
+        """The start, unless there is time to train a better one for so many steps."""
+
+        def is_in_time(knobs: Choices) -> bool:
+            return timed(self._problem.architecture(knobs)).for_steps(steps) <= self._left
+
+        if not is_in_time(start):
+            return start
+        better = next(filter(self._fits, self._problem.space.better_if_long(start)), start)
+        return better if is_in_time(better) else start
 
     def _against(
         self, earlier: Choices, fresh: Choices | None, timed: Timer, proxy_steps: float
