@@ -29,8 +29,9 @@ from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
-from hwnas.training.trained import MODEL, TrainedModel, predictions
+from hwnas.training.trained import MODEL, TrainedModel, all_logits
 from hwnas.training.trainers import isolated
+from hwnas.training.tuning_choice import tuning_helped
 from hwnas.trials.trial import Candidate, Outcome
 
 SCORES, SCORES_FORMAT = "scores.json", 1
@@ -262,18 +263,22 @@ class FullEvaluator(RecipeEvaluator):
             integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
             return TrainedModel(folded, integers, classes, dataset.offset, dataset.scale)
 
-        def score(logits: Any) -> float:
-            split = dataset.validation
-            return accuracy(predictions(logits, split), split, dataset.balanced_metric)
+        split, balanced = dataset.validation, dataset.balanced_metric
+
+        def score(logits: Tensor) -> float:
+            return accuracy(logits.numpy().argmax(1), split, balanced)
 
         trained = rounded(folded, tensors := ranges(folded))
-        in_float, in_integers = score(trained.float_logits), score(trained.integer_logits)
+        exact = all_logits(trained.float_logits, split)
+        before = all_logits(trained.integer_logits, split)
+        in_float, in_integers = score(exact), score(before)
         scores = {"validation_float": in_float, "validation_int8": in_integers, "fine_tuned": False}
         if in_float - in_integers > self.plan.tolerance:
             aware = QuantizationAware(folded, tensors).train()
             tuning.fit(aware, tuning.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
             network = aware.finished()
             tuned = rounded(network, ranges(network, tensors[:-1]))
-            if (after := score(tuned.integer_logits)) >= in_integers:
-                return tuned, scores | {"validation_int8": after, "fine_tuned": True}
+            after = all_logits(tuned.integer_logits, split)
+            if tuning_helped(exact, before, after, split.labels, balanced):
+                return tuned, scores | {"validation_int8": score(after), "fine_tuned": True}
         return trained, scores

@@ -131,5 +131,9 @@ class LoadedModel(nn.Module):
 
 
 @torch.no_grad()
+def all_logits(logits: Callable[[Tensor], Tensor], split: Examples) -> Tensor:
+    return torch.cat([*map(logits, split.batches())])
+
+
 def predictions(logits: Callable[[Tensor], Tensor], split: Examples) -> NDArray[np.int64]:
-    return np.concatenate([logits(images).numpy().argmax(1) for images in split.batches()])
+    return np.asarray(all_logits(logits, split).numpy().argmax(1))

@@ -91,7 +91,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
 
 
 @pytest.mark.parametrize(("mean", "bits"), [(-8, 8), (1000, 4)])
-def test_from_spectrograms_to_a_board(cli, mean, bits):
+def test_from_spectrograms_to_a_board(cli, monkeypatch, mean, bits):
     assert (
         cli(
             "fit",
@@ -106,6 +106,7 @@ def test_from_spectrograms_to_a_board(cli, mean, bits):
         == 0
     )
     always_tune = ["--train.tolerance=-1"] * (bits == 4)
+    monkeypatch.setattr("hwnas.training.full.tuning_helped", lambda *_: True)
     assert cli("train", "run", "--trial=1", "--epochs=8", *always_tune)[0] == 0
     assert cli("export", "run")[0] == 0
     assert card()["input"]["shape"] == [49, 10, 1]
