@@ -87,5 +87,5 @@ COMPACT_FAMILIES = (
     Family(("plain", "separable", "separable", "separable"), (1, 2, 2, 2), 0.7),
     Family(("plain", "plain", "inverted", "inverted"), (1, 1, 2, 2), 0.7),
 )
-# It loses a short training, but overfits less in a long one.
+# It loses a short training, and catches up in a long one.
 LONG_FAMILY = Family(("plain", "plain", "residual", "separable"), (1, 1, 1, 3), 1.5, fine_end=True)

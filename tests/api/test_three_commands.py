@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 
 import hwnas
+from hwnas.architecture import Architecture
 from hwnas.backends.firmware import literal
 from hwnas.backends.tflm import micro
+from hwnas.spaces import Edge
 from hwnas.training import checkpoints
 from tests.helpers import NAMES, SERIAL, photos, spectrograms
 
@@ -91,7 +93,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
 
 
 @pytest.mark.parametrize(("mean", "bits"), [(-8, 8), (1000, 4)])
-def test_from_spectrograms_to_a_board(cli, monkeypatch, mean, bits):
+def test_from_spectrograms_to_a_board(cli, mean, bits):
     assert (
         cli(
             "fit",
@@ -105,18 +107,33 @@ def test_from_spectrograms_to_a_board(cli, monkeypatch, mean, bits):
         )[0]
         == 0
     )
-    always_tune = ["--train.tolerance=-1"] * (bits == 4)
-    monkeypatch.setattr("hwnas.training.full.tuning_helped", lambda *_: True)
-    assert cli("train", "run", "--trial=1", "--epochs=8", *always_tune)[0] == 0
+    assert cli("train", "run", "--trial=1", "--epochs=8")[0] == 0
     assert cli("export", "run")[0] == 0
     assert card()["input"]["shape"] == [49, 10, 1]
     assert cli("export", "run", "--target.name=rp2040")[0] == 0
     assert (card()["board"], card()["limits"]["flash_kb"]) == ("rp2040", 1728)
-    assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0][
-        "fine_tuned"
-    ] == (bits == 4)
     sound = np.load("sound.npz")
     assert np.mean(on_device(sound["x"][..., None]) == sound["y"]) > 0.95
+
+
+class Ternary(Edge):
+    """Four bits cost the digits too little for a sure gain."""
+
+    def architecture(self, knobs, task):
+        return Architecture.parse("8x8x1 > plain16k3@2b > plain32k3s2@2b > plain32k3@2b > dense10")
+
+
+def test_fine_tuning_wins_back_a_real_loss(cli):
+    def exported(*keys):
+        assert cli("train", "run", "--epochs=10", *keys)[0] == 0
+        assert cli("export", "run")[0] == 0
+        return card()["accuracy_int8"]
+
+    search = "--data=Digits", f"--space={__name__}.Ternary", *QUICK, "--max_evaluations=1"
+    assert cli("fit", "--config", "deploy", *search)[0] == 0
+    rounded = exported("--train.tolerance=1")
+    assert exported() > rounded + 0.1
+    assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0]["fine_tuned"]
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(cli, monkeypatch):
