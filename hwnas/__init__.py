@@ -57,9 +57,10 @@ if not TYPE_CHECKING:
         if name not in _HOMES:
             raise AttributeError(f"module 'hwnas' has no attribute '{name}'")
         from hwnas.support.environment import SPIN_SETTINGS
+        from hwnas.support.loading import collection_paused
         from hwnas.support.process import settings_kept
 
-        with settings_kept(SPIN_SETTINGS):  # torch reads them as it is imported
+        with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch reads them on import
             globals()[name] = getattr(import_module(f"hwnas.{_HOMES[name]}"), name)
         return globals()[name]
 

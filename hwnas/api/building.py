@@ -9,6 +9,7 @@ from hwnas.runs.folder import Location
 from hwnas.search.budget import Stopwatch, seconds_in
 from hwnas.support.environment import SPIN_SETTINGS
 from hwnas.support.errors import require
+from hwnas.support.loading import collection_paused
 from hwnas.support.process import library_call, older_objects_frozen, settings_kept
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def build(
         if isinstance(allowed, int | float) and allowed < LEAST_SECONDS
         else f"time must be a number of seconds or a text such as '20m', not {time!r}.",
     )
-    with settings_kept(SPIN_SETTINGS):  # loading torch takes seconds, which count too
+    with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch takes seconds, which count too
         from hwnas.api.builder.request import Request
         from hwnas.api.builder.rounds import Builder
     with library_call(), older_objects_frozen():

@@ -12,6 +12,7 @@ from hwnas import __version__
 from hwnas.config.shipped import config_names
 from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
+from hwnas.support.loading import collection_paused
 
 COMMANDS = {
     "build": "From data to a verified model for a board, within a time.",
@@ -68,7 +69,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = {s: signal.signal(s, interrupt) for s in (signal.SIGINT, signal.SIGTERM)}
     shorten_spin()
     try:
-        import_module(f"hwnas.cli.{command}").main(rest)
+        with collection_paused():
+            module = import_module(f"hwnas.cli.{command}")
+        module.main(rest)
     except BaseException as error:
         if received:  # a library may have wrapped the interruption in an error of its own
             print("Interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)

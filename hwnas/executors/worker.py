@@ -9,6 +9,7 @@ import threading
 from typing import Any
 
 from hwnas.support.errors import HwnasError
+from hwnas.support.loading import collection_paused
 from hwnas.trials.evaluator import attempt
 
 
@@ -35,7 +36,8 @@ def main() -> None:
     threading.Thread(target=listen, daemon=True).start()
     sys.path[:], shipment, threads = inbox.get()
     try:
-        evaluator = pickle.loads(shipment)
+        with collection_paused():
+            evaluator = pickle.loads(shipment)
     except Exception as error:
         reply(HwnasError(f"A worker cannot load the training code: {error!r}."))
         return
