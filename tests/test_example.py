@@ -54,13 +54,16 @@ def example(request):
     return read("fast.tflite", "fast.json", configs, THEIR_INSTRUCTIONS / 6, THEIR_RAM / 3)
 
 
-def test_a_model_scores_in_tflm_as_its_card_says(example, shared_data):
+def test_a_model_scores_as_its_card_says_and_tflm_agrees(example, shared_data):
     pytest.importorskip("tflite_micro")
     card, data = example.card, np.load(shared_data / "images/cifar10_subset.npz")
     assert card["classes"] == data["class_names"].tolist()
     interpreter = micro.Interpreter(example.file, card["arena_bytes"])
     quantized = np.round(data["x_test"] / card["input"]["scale"]) + card["input"]["zero_point"]
-    hits = interpreter(quantized.astype(np.int8)).argmax(1) == data["y_test"]
+    inputs, program = quantized.astype(np.int8), read_program(example.file)
+    answers = np.vstack([run_program(program, some) for some in np.split(inputs, 50)]).argmax(1)
+    assert (interpreter(inputs[::10]).argmax(1) == answers[::10]).all()  # it is far slower
+    hits = answers == data["y_test"]
     assert interpreter.used_bytes == card["arena_used_bytes"]
     # These images are a sample, without replacement, of those that the card's figure is from.
     claimed, share = card["accuracy_int8"], len(hits) / card["test_images"]

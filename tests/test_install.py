@@ -5,8 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from tests.helpers import ROOT, summary_of
 from tests.test_docs import PLAIN
 
@@ -14,21 +12,24 @@ PIP = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
 OFFLINE = "--no-deps", "--no-build-isolation", "--no-index"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_searches_and_builds_from_an_empty_folder(tmp_path, source):
+def installed(requirement, site):
+    subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "-t", site, requirement], check=True)
+    files = (path for path in (site / "hwnas").rglob("*") if path.is_file())
+    return {path.relative_to(site): path.read_bytes() for path in files}
+
+
+def test_a_copy_from_a_wheel_or_git_searches_and_builds_from_an_empty_folder(tmp_path):
     copy = tmp_path / "source"
     for name in ("hwnas", "configs"):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
-    if source == "wheel":
-        subprocess.run([*PIP, "wheel", *OFFLINE, copy], check=True)
-        [requirement] = tmp_path.glob("*.whl")
-    else:
-        for step in ("init -q", "add .", "-c user.name=test -c user.email=test commit -qm test"):
-            subprocess.run(["git", *step.split()], cwd=copy, check=True)
-        requirement = f"git+{copy.as_uri()}"
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", "site", requirement], check=True)
+    subprocess.run([*PIP, "wheel", *OFFLINE, copy], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    for step in ("init -q", "add .", "-c user.name=test -c user.email=test commit -qm test"):
+        subprocess.run(["git", *step.split()], cwd=copy, check=True)
+    from_git = installed(f"git+{copy.as_uri()}", tmp_path / "from_git")
+    assert installed(wheel, tmp_path / "site") == from_git
     shutil.rmtree(copy)
     (empty := tmp_path / "empty").mkdir()
     options = {"cwd": empty, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "site")}}

@@ -17,6 +17,7 @@ from hwnas.training import checkpoints
 from tests.helpers import NAMES, SERIAL, photos, spectrograms
 
 pytest.importorskip("tflite_micro")
+pytestmark = pytest.mark.usefixtures("brief_preparation")
 QUICK = *SERIAL, "--max_evaluations=3", "--trainer.max_epochs=1", "--run_dir=run"
 SMALL = '--limits={"macs_count": 400000, "ram_kb": 24}'
 
