@@ -26,6 +26,10 @@ def card():
     return json.loads(Path("run/export/card.json").read_text())
 
 
+def is_fine_tuned():
+    return json.loads(Path("run/trained/winner.json").read_text())["finalists"][0]["fine_tuned"]
+
+
 def on_device(values):
     """As firmware would, from the card alone."""
     contract = card()["input"]
@@ -113,6 +117,7 @@ def test_from_spectrograms_to_a_board(cli, mean, bits):
     assert card()["input"]["shape"] == [49, 10, 1]
     assert cli("export", "run", "--target.name=rp2040")[0] == 0
     assert (card()["board"], card()["limits"]["flash_kb"]) == ("rp2040", 1728)
+    assert not is_fine_tuned()
     sound = np.load("sound.npz")
     assert np.mean(on_device(sound["x"][..., None]) == sound["y"]) > 0.95
 
@@ -134,7 +139,7 @@ def test_fine_tuning_wins_back_a_real_loss(cli):
     assert cli("fit", "--config", "deploy", *search)[0] == 0
     rounded = exported("--train.tolerance=1")
     assert exported() > rounded + 0.1
-    assert json.loads(Path("run/trained/winner.json").read_text())["finalists"][0]["fine_tuned"]
+    assert is_fine_tuned()
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(cli, monkeypatch):
