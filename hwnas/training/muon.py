@@ -8,6 +8,8 @@ from torch import Tensor
 
 MOMENTUM = 0.9
 STEP_SIZE = 0.2  # the root mean square of AdamW's usual step, so that both share one learning rate
+# A dead channel's momentum would stick at a subnormal number, which slows Intel's CPUs manyfold.
+NEGLIGIBLE = 1e-30
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
@@ -41,7 +43,7 @@ class Muon(torch.optim.AdamW):
         gradient, weight.grad, state = weight.grad.flatten(1), None, self.state[weight]
         if not state:
             state.update(step=torch.zeros(()), momentum=torch.zeros_like(gradient))
-        state["momentum"].lerp_(gradient, 1 - MOMENTUM)
+        state["momentum"] = state["momentum"].lerp_(gradient, 1 - MOMENTUM).hardshrink(NEGLIGIBLE)
         update = orthogonalized(gradient.lerp(state["momentum"], MOMENTUM))  # Nesterov's look-ahead
         size = lr * STEP_SIZE * max(update.shape) ** 0.5
         weight.mul_(1 - lr * decay).sub_(update.reshape(weight.shape), alpha=size)

@@ -27,3 +27,13 @@ def test_steps_match_pytorchs_muon_and_adamw():
             optimizer.step()
     assert (ours[0].flatten(1) - theirs[0]).norm() < 0.03 * (theirs[0] - start).norm()  # bfloat16
     torch.testing.assert_close(ours[1], theirs[1])
+
+
+def test_a_dead_channel_leaves_no_subnormal_momentum():
+    weight = torch.nn.Parameter(torch.zeros(2, 3, 1, 1))
+    optimizer, gradient = Muon([weight]), torch.tensor([[1.0, -1e-9, 1.0], [-2.0, 1e-9, -1.0]])
+    for _ in range(1000):  # 0.1 * 0.9 ** 1000 is below the least float32, at which it would stick
+        weight.grad = gradient.reshape(weight.shape).clone()
+        optimizer.step()
+        gradient[:, 2] = 0
+    torch.testing.assert_close(optimizer.state[weight]["momentum"], gradient, rtol=1e-5, atol=0)
