@@ -59,7 +59,7 @@ augmentation:
   clutter: null
 trainer:
   max_epochs: 4
-# A search gets only the time that a training of this length leaves over.
+# A search gets only the time that two trainings of this length leave over.
 train:
   top: 1
   min_steps: 10000

@@ -263,6 +263,7 @@ class Plan:
         step_seconds: What a training step of that choice takes.
         finishing_seconds: From the end of the training to the end of the round.
         eases_rate: Inherited weights lower its learning rate, as well as its weight decay.
+        keeps_choice: The choice without a search is trained, whatever a search finds.
     """
 
     seconds: float
@@ -280,6 +281,7 @@ class Plan:
     step_seconds: float
     finishing_seconds: float
     eases_rate: bool = False
+    keeps_choice: bool = False
 
     @property
     def chosen(self) -> Chosen:

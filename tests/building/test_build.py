@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hwnas import HwnasError
 from hwnas.api.builder import planning, rounds
 from hwnas.api.reporting import report
 from hwnas.training import Classifier, harm
+from hwnas.training.proxy import ProxyEvaluator
 from tests.building.conftest import FINISHING, QUICK, save_digits
 from tests.helpers import events, photos
 
@@ -91,14 +93,33 @@ def test_it_searches_with_time_that_the_training_leaves_over(build, machine, mon
     kill_at(machine, 40)
     keys = {"train__min_steps": 0, "train__images": 1, "train__batch_size": 128}
     with pytest.raises(Killed):
-        build(400, **keys)
+        build(670, **keys)
     rungs = events("run", "rung")
-    run = build(400, **keys)
+    run = build(670, **keys)
     assert rungs and events("run", "rung")[: len(rungs)] == rungs
     [plan] = events("run", "plan")
-    assert plan["search_until"] == 400 - FINISHING - 30 * 9  # the epochs of a full training
+    assert plan["search_until"] == 670 - FINISHING - 2 * 30 * 9  # two full trainings
     assert run.summary.scouted > 2 and run.summary.evaluated > 1
-    assert events("run", "built")[0]["seconds"] == pytest.approx(400, rel=0.05)
+    assert events("run", "built")[0]["seconds"] == pytest.approx(670, rel=0.05)
+
+
+@pytest.mark.parametrize(("keys", "trained"), [({}, 2), ({"max_time": "40s"}, 1)])
+def test_a_search_that_nobody_asked_for_cannot_drop_a_start_that_learns_slowly(
+    build, machine, monkeypatch, keys, trained
+):
+    monkeypatch.setattr(planning.estimates, "FEWEST_TO_CHOOSE", 10)
+    monkeypatch.setattr(planning.estimates, "FEWEST_CANDIDATES", 2)
+    score, scored = ProxyEvaluator.evaluate, []
+
+    def misjudged(self, candidate, threads):
+        scored.append(candidate.architecture)
+        outcome = score(self, candidate, threads)
+        return replace(outcome, accuracy=0.0 if candidate.architecture == scored[0] else 0.9)
+
+    monkeypatch.setattr(ProxyEvaluator, "evaluate", misjudged)
+    run = build(110, stopper="NoStopper", train__epochs=4, **keys)
+    finalists = [one.trial for one in run.winner.finalists]
+    assert (len(finalists), 0 in finalists) == (trained, trained == 2)
 
 
 def test_keys_that_ask_for_a_search_or_a_length_get_it(build, capsys):

@@ -26,7 +26,7 @@ def test_stints_end_on_time_though_the_pace_changes(allowed, misjudged, change, 
 
 @pytest.mark.parametrize(
     ("full_training", "choosers", "seconds"),
-    [(1000, 500, 0), (950, 500, 0), (900, 500, 100), (100, 500, 1000 / 3), (100, 149, 0)],
+    [(900, 500, 0), (475, 500, 0), (450, 500, 100), (100, 500, 1000 / 3), (100, 149, 0)],
 )
 def test_a_search_gets_what_is_left_over_if_it_can_use_that(full_training, choosers, seconds):
     assert estimates.search_share(1000, full_training, 10, choosers)[0] == pytest.approx(seconds)

@@ -73,14 +73,15 @@ def search_share(
     available: float, full_training: float, candidate: float, choosers: int
 ) -> tuple[float, str]:
     """The seconds to search, and why. Good shapes differ by a point or two, which is what half the
-    training is worth, so a search gets only time that a `full_training` leaves over. `choosers`
-    are the independent examples that would score each `candidate`."""
+    training is worth. So a search gets only the time that is left over by a `full_training` of the
+    start, and one of what it finds. `choosers` are the independent examples that would score each
+    `candidate`."""
     if choosers < FEWEST_TO_CHOOSE:
         return 0, f"validation has too few independent examples ({choosers}) to judge one"
-    seconds = min(available - full_training, MOST_SEARCHED * available)
+    seconds = min(available - 2 * full_training, MOST_SEARCHED * available)
     if seconds < FEWEST_CANDIDATES * candidate:
         return 0, "a longer training gains more in this time"
-    return seconds, "the training leaves time over"
+    return seconds, "two full trainings leave time over"
 
 
 def decay_share(epochs: int, inherited_epochs: float) -> float:

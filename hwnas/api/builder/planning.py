@@ -159,7 +159,8 @@ class Planner:
             self._require(least, "a proxy training of this length", _WHICH_EPOCHS)
         candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
         choosers = proxy.dataset.validation.group_count
-        seconds, reason = self._asked_search(available, knobs is None) or estimates.search_share(
+        asked_search = self._asked_search(available, knobs is None)
+        seconds, reason = asked_search or estimates.search_share(
             available, full_steps * timing.step, candidate, choosers
         )
         if train.epochs:
@@ -179,6 +180,7 @@ class Planner:
             now, self._allowed, self._config.values.teacher, asdict(ready.chosen), self.hurried,
             digest(self._train), knobs, start, inherited, now + seconds if seconds else None,
             reason, train.batch_size, *timing, eases_rate=bool(start) and train.lr is None,
+            keeps_choice=not asked_search,
         )  # fmt: skip
 
     def timing(self, ready: Prepared, batch_size: int, finalists: Sequence[Architecture]) -> Timing:

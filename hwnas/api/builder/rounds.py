@@ -278,9 +278,11 @@ class Builder:
         return prior
 
     def _finalists(self, loop: Loop, prior: Trial | None, examples: int) -> list[Trial]:
-        """A short training on few examples is a noisy judge, so the choice without a search gives
-        way only to a lead of more than one standard error."""
-        if prior and not loop.history.rounds[-1].plan.search_until:
+        """A short training on few examples is a noisy judge, so a trial must lead the choice
+        without a search by more than one standard error. It also favours quick learners, so that
+        choice is trained as well where the plan has left time for it."""
+        plan = loop.history.rounds[-1].plan
+        if prior and not plan.search_until:
             return [prior]
         ranked = results(loop.trials)
         if prior and prior.reward is not None:
@@ -291,7 +293,9 @@ class Builder:
         for trial in ranked or filter(None, [prior]):
             distinct.setdefault(architecture_of(trial).topology, trial)
         require(distinct, why_nothing_was_found(loop))
-        return [*distinct.values()][: self._config.build("train").top]
+        best = [*distinct.items()][: self._config.build("train").top]
+        kept = {architecture_of(prior).topology: prior} if prior and plan.keeps_choice else {}
+        return [*(kept | dict(best)).values()]
 
     def _finished(self) -> FinishedRun:
         objects = [pair for pair in self._request.objects if pair[0].startswith(USED)]
