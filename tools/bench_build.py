@@ -37,11 +37,12 @@ from hwnas.support.cores import cores
 
 RESULTS = ROOT / "tools" / "results" / "build.jsonl"
 BOARD = "nrf52840"
+NO_SEARCH = "--train.min_steps=1000000"  # no training of this length leaves time over
 ARMS = {
     "build": [],
-    "quick": ["--space=bench_build.QuickLearners"],
+    "quick": ["--space=bench_build.QuickLearners", NO_SEARCH],
     "searching": ["--max_time={third}s"],
-    "random": ["--space=bench_build.OneAtRandom"],
+    "random": ["--space=bench_build.OneAtRandom", NO_SEARCH],
     "proxy": ["--space=bench_build.WithoutPrior", "--max_evaluations=10", "--stopper=NoStopper"],
 }
 SEVENTH = {"trashnet": "ants", "cifar": "frog"}
