@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hwnas.support.errors import HwnasError
     from hwnas.trials.trial import Trial
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
     "Trial", "build", "export", "fit", "inspect", "load_model", "predict", "report", "train",

@@ -62,7 +62,7 @@ class Config:
     def build(self, key: str) -> Any:
         part = self._make(key)
         if self._begun:
-            restore_defaults([part], self._begun.format)
+            restore_defaults([part], self._begun.format, self._begun.hwnas)
         return part
 
     def settle(self, key: str, value: object) -> None:

@@ -36,7 +36,7 @@ def as_image_data(
     ours = data if isinstance(data, ImageData) else Decoded(data)
     ours = ours.after(earlier) if earlier else ours
     if begun:
-        restore_defaults([ours], begun.format)
+        restore_defaults([ours], begun.format, begun.hwnas)
     return ours
 
 

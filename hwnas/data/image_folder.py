@@ -189,6 +189,7 @@ class ImageFolder(ImageData):
             sizes=dict(Counter(map(str, shapes)).most_common()),
             levels=levels,
             findings=depth,
+            columns=[layout.columns.get(path, {}) for path in paths],
         )
         return self._grouped(source, layout, paths)
 

@@ -18,17 +18,17 @@ _SPLIT_TITLES = {"split", "set", "subset", "partition"}
 
 
 def labelled_files(
-    root: Path, sheets: Sequence[Path], skipped: Skipped
+    root: Path, sheets: Sequence[Path], skipped: Skipped, columns: dict[str, dict[str, str]]
 ) -> dict[str, dict[str, list[str]]]:
     """Each split's paths by class. A row's split is in its own column, or else in the name of its
-    sheet, or else in that of its file's folder."""
+    sheet, or else in that of its file's folder. `columns` gets each path's other cells."""
     paths = [p for p in islice(walk(root, skipped), MAX_FILES + 1) if Path(p) not in sheets]
     require(len(paths) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
     index, errors = _Index(root, paths), {}
     rows: set[tuple[str, str, str]] = set()
     for path in sheets:
         try:
-            rows |= _rows(path, index, skipped)
+            rows |= _rows(path, index, skipped, columns)
         except NoLabelsError as error:  # such as a list of classes, or of test files
             errors[str(path)] = error
     if not rows:
@@ -86,11 +86,14 @@ def _parts(path: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", printable(path).casefold()) if part]
 
 
-def _rows(path: Path, index: _Index, skipped: Skipped) -> set[tuple[str, str, str]]:
+def _rows(
+    path: Path, index: _Index, skipped: Skipped, columns: dict[str, dict[str, str]]
+) -> set[tuple[str, str, str]]:
     sheet, file_column = _read(path, index)
     titles = [title.lower() for title in sheet.header]
     split_column = next((i for i, title in enumerate(titles) if title in _SPLIT_TITLES), None)
-    labels = _labels(sheet, [i for i in range(len(titles)) if i not in (file_column, split_column)])
+    others = [i for i in range(len(titles)) if i not in (file_column, split_column)]
+    labels = _labels(sheet, others)
     own_split, beside = split_named(path.stem), split_named(path.parent.name)
     rows = set()
     for number, (row, label) in enumerate(zip(sheet.rows, labels, strict=True)):
@@ -104,6 +107,7 @@ def _rows(path: Path, index: _Index, skipped: Skipped) -> set[tuple[str, str, st
             skipped[f"{path}, row {sheet.lines[number]}"] = "names no file that is there"
         elif label:
             rows.add((split or index.split_of(found[0]) or "train", printable(label), found[0]))
+            columns[found[0]] = {sheet.header[i]: row[i] for i in others}
     return rows
 
 

@@ -22,11 +22,14 @@ _ASIDES = re.compile(
 
 @dataclass
 class Layout:
-    """`files` has each split's paths by class, and `homes` the class folder of each of those."""
+    """`files` has each split's paths by class, and `homes` the class folder of each of those.
+    `columns` has, by path, the other cells of a file's row in a sheet of labels, by their titles.
+    """
 
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     homes: dict[tuple[str, str], str] = field(default_factory=dict)
     skipped: Skipped = field(default_factory=dict)
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def find_layout(path: Path, former: bool = False, sheets: bool = True) -> Layout:
@@ -34,11 +37,11 @@ def find_layout(path: Path, former: bool = False, sheets: bool = True) -> Layout
     `sheets`, its CSV files are data."""
     layout = Layout()
     if path.is_file():
-        layout.files = labelled_files(path.parent, [path], layout.skipped)
+        layout.files = labelled_files(path.parent, [path], layout.skipped, layout.columns)
         return layout
     if sheets and not former and (found := _label_sheets(path)):
         try:
-            layout.files = labelled_files(path, found, layout.skipped)
+            layout.files = labelled_files(path, found, layout.skipped, layout.columns)
             return layout
         except NoLabelsError:
             if len(subfolders(path)) < 2:  # or else they are classes after all

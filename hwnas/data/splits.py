@@ -19,7 +19,7 @@ from hwnas.support.wording import counted
 
 TEST_FRACTION = 0.15
 IMBALANCE_RATIO = 3.0
-Grouping = Literal["auto", "copies", "report", "none"]
+Grouping = Literal["auto", "objects", "copies", "report", "none"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Source:
         sizes: How many files of a sample have each size.
         remedy: What makes this reader take values for pictures.
         copies: Pairs of positions, where the reader knows them better than a look at the examples.
+        columns: What a sheet or a recording says of each example beside its label, by title.
     """
 
     class_names: tuple[str, ...]
@@ -50,6 +51,7 @@ class Source:
     findings: tuple[Finding, ...] = ()
     remedy: str = "set --data.kind=pictures"
     copies: Links | None = None
+    columns: Sequence[Mapping[str, str]] = ()
 
     @property
     def given(self) -> dict[str, Examples]:

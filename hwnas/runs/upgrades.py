@@ -1,5 +1,6 @@
-"""How format 1 is read, which releases up to 0.2.0 wrote. It is upgraded as it is read,
-and its identities are worked out as those releases did, so those texts may never change."""
+"""How the runs of earlier releases are read. Releases up to 0.2.0 wrote format 1. It is upgraded
+as it is read, and its identities are worked out as they were then, so those texts may never change.
+"""
 
 import hashlib
 import inspect
@@ -7,6 +8,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,9 @@ from hwnas.runs.identity import CONTENTS, Describer, RunIdentity, own_classes
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import amend
 
-FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
+Defaults = Mapping[str, Mapping[str, Any]]
+
+FORMER_DEFAULTS: Defaults = {
     "Split": {"standardize": False},
     "Normalized": {"keep_steps": False},
     "Table": {"units": False},
@@ -30,6 +34,15 @@ FORMER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
 }
 """By class, the value of each argument whose null now means something that format 1 did not do.
 The class keeps the argument as an attribute, and reads it only when it is used."""
+
+READING_UP_TO_0_5: Defaults = {
+    "ImageData": {"grouping": "objects"},
+    "SoundFolder": {"reader": "0.5"},
+    "EdgeImpulse": {"reader": "0.5"},
+    "Arrays": {"reader": "0.5"},
+    "Decoded": {"reader": "0.5"},
+}
+"""Likewise for runs that a release up to 0.5.0 began. These keep their examples and splits."""
 
 EXPORTED_FILES = ("model.tflite", "model.h", "model.cc", "model.onnx", "model_vela.tflite")
 """Its cards do not list them."""
@@ -58,16 +71,18 @@ def winner_record(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"finalists": [{**one, "data": stored["data"]} for one in stored["finalists"]]}
 
 
-def restore_defaults(parts: Iterable[object], version: int) -> None:
-    """Makes parts act as they did in the format in which a run began."""
-    for part in parts if version == 1 else ():
-        if unset := {k: v for k, v in _former(part).items() if getattr(part, k, v) is None}:
+def restore_defaults(parts: Iterable[object], version: int, release: str) -> None:
+    """Makes parts act as they did in the format and the release in which a run began."""
+    is_before_0_6 = [*map(int, release.split(".")[:2])] < [0, 6]
+    tables = [FORMER_DEFAULTS] * (version == 1) + [READING_UP_TO_0_5] * is_before_0_6
+    for part, table in product(parts, tables):
+        if unset := {k: v for k, v in _former(part, table).items() if getattr(part, k, v) is None}:
             amend(part, **unset)
 
 
-def _former(part: object) -> dict[str, Any]:
+def _former(part: object, table: Defaults = FORMER_DEFAULTS) -> dict[str, Any]:
     ours = (kind.__name__ for kind in type(part).__mro__ if kind.__module__.startswith("hwnas."))
-    return {key: value for name in ours for key, value in FORMER_DEFAULTS.get(name, {}).items()}
+    return {key: value for name in ours for key, value in table.get(name, {}).items()}
 
 
 def comparable(

@@ -202,7 +202,8 @@ def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
     keys, are_groups = subfolder_groups(layout, [path for _, _, path in rows])
     for (split, name, path), key in zip(rows, keys, strict=True):
         label, group = NOTHING if _is_background(name) else name, key if are_groups else None
-        yield path, Recording(within(root, path), split, label, np.zeros(0), group=group)
+        file, columns = within(root, path), layout.columns.get(path, {})
+        yield path, Recording(file, split, label, np.zeros(0), group=group, columns=columns)
 
 
 def _about_levels(recordings: Sequence[Recording]) -> Iterator[Finding]:

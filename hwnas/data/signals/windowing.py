@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,8 @@ class Cut(NamedTuple):
 @dataclass(frozen=True)
 class Recording:
     """Evenly spaced samples of one class. It begins `start` samples into its file, whose `group`
-    is its subfolder or the like."""
+    is its subfolder or the like. `columns` has what else its file or a sheet says of it, such as
+    its subject, by title."""
 
     file: str
     split: str
@@ -47,6 +48,7 @@ class Recording:
     start: int = 0
     group: str | None = None
     cuts: Sequence[Cut] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
@@ -136,6 +138,7 @@ def windowed(
     return Source(
         classes, parts["train"], parts.get("validation"), parts.get("test"), (note,), names, keys,
         keys_given=group is not None, findings=tuple(found), copies=key_links(prints),
+        columns=[one.columns for one in recordings for _ in one.cuts],
     )  # fmt: skip
 
 
