@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,10 @@ from hwnas.data.folders import Skipped, UnreadableError, as_folder, printable, w
 from hwnas.data.groups import require_group
 from hwnas.data.layout import Layout, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
+from hwnas.data.signals.quiet import plain_name, quiet_labels
 from hwnas.data.signals.sound_files import clips_in, rate_and_seconds, read_sound
 from hwnas.data.signals.sounds import Sounds
-from hwnas.data.signals.windowing import Recording, plain_name
+from hwnas.data.signals.windowing import Recording
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import require
 
@@ -49,6 +51,7 @@ class SoundFolder(ImageData):
         grouping: Grouping | None = None,
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        reader: Literal["0.5"] | None = None,
     ) -> None:
         """
         Args:
@@ -66,6 +69,7 @@ class SoundFolder(ImageData):
                 `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
             validation_fraction: The share of the training clips that is held out for validation.
             split_seed: Seeds the carving of splits.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         require_group(group, grouping)
@@ -79,6 +83,7 @@ class SoundFolder(ImageData):
         )
         self.path, self.rate, self.background, self.group = path, rate, background, group
         self.window_ms, self.frame_ms, self.hop_ms, self.bands = window_ms, frame_ms, hop_ms, bands
+        self.reader = reader
         if rate:
             self.front_ends(rate)
 
@@ -158,11 +163,11 @@ class SoundFolder(ImageData):
         self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
     ) -> Source:
         classes, length = windowing.classes_of(recordings, skipped), front_ends[0].samples
-        quiet = windowing.quiet_labels(classes)
+        quiet = quiet_labels(classes)
         noises = [label for label in quiet if _is_noise(classes[label])]
         return windowing.windowed(
             recordings, classes, front_ends[0],
-            lambda one: clips_in(one.samples, length, _is_noise(one.label)),
+            lambda one: clips_in(one.samples[:], length, _is_noise(one.label)),
             lambda recorded: Sounds(front_ends, recorded, quiet, noises),
             self.group, self.grouping,
         )  # fmt: skip
@@ -207,12 +212,12 @@ def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
 
 
 def _about_levels(recordings: Sequence[Recording]) -> Iterator[Finding]:
-    flat = [[one.file] for one in recordings if not np.ptp(one.samples.astype(np.int32))]
+    flat = [[one.file] for one in recordings if not np.ptp(one.samples[:].astype(np.int32))]
     if flat:
         yield Finding(
             "silent", len(flat), f"{len(flat):,} of the recordings are all silence.", flat
         )
-    loud = (one for one in recordings if np.mean(abs(one.samples / 32767) >= 1) > CLIPPED_SHARE)
+    loud = (one for one in recordings if np.mean(abs(one.samples[:] / 32767) >= 1) > CLIPPED_SHARE)
     if clipped := [[one.file] for one in loud]:
         text = f"{len(clipped):,} of the recordings are clipped in over 1% of their samples."
         yield Finding("clipped", len(clipped), text, clipped)

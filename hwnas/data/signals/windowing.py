@@ -1,20 +1,22 @@
 """Cuts recordings into labelled windows, and keeps each recording's together."""
 
 import hashlib
-import re
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.dataset import MAX_CLASSES, Examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.groups import key_links, named_groups
+from hwnas.data.other_tasks import require_classes
 from hwnas.data.signals.kind import Signals
+from hwnas.data.signals.quiet import quiet_labels as quiet_labels
+from hwnas.data.signals.samples import Samples, blocks_of, is_flat, joined, part_of
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import require
@@ -23,9 +25,6 @@ from hwnas.support.wording import counted
 SPLITS = ("train", "validation", "test")
 MAX_BYTES = 2 << 30
 STRETCHES = 10  # that a class with too few recordings is cut into
-_QUIET = re.compile(
-    r"nothing|none|null|silence|silent|quiet|idle|noises?|unknown|others?|(back ?ground|ambient).*"
-)
 
 
 class Cut(NamedTuple):
@@ -44,7 +43,7 @@ class Recording:
     file: str
     split: str
     label: str
-    samples: NDArray[Any]
+    samples: Samples
     start: int = 0
     group: str | None = None
     cuts: Sequence[Cut] = ()
@@ -52,14 +51,6 @@ class Recording:
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
-
-
-def plain_name(label: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", label.casefold()))
-
-
-def quiet_labels(classes: Sequence[str]) -> list[int]:
-    return [label for label, name in enumerate(classes) if _QUIET.fullmatch(plain_name(name))]
 
 
 def evenly(length: int, window: int) -> list[Cut]:
@@ -71,8 +62,8 @@ def evenly(length: int, window: int) -> list[Cut]:
 def require_size(size: float, what: str) -> None:
     require(
         size <= MAX_BYTES,
-        f"{what} take {size / (1 << 30):.1f} GiB, and the limit is {MAX_BYTES >> 30}. Use fewer or "
-        "shorter ones, or a lower data.rate.",
+        f"{what} take {math.ceil(100 * size / (1 << 30)) / 100:,.2f} GiB once they are read, and "
+        f"the limit is {MAX_BYTES >> 30} GiB. Use fewer or shorter ones, or a lower data.rate.",
     )
 
 
@@ -80,6 +71,7 @@ def classes_of(recordings: Sequence[Recording], skipped: Mapping[str, str]) -> t
     """Names that differ only in letter case are one class."""
     spellings = Counter(one.label for one in recordings if one.split == "train")
     known = {name.casefold(): name for name, _ in spellings.most_common()[::-1]}
+    require_classes(known.values())
     said = f"it has {', '.join(known.values()) or 'none'}. {' '.join(skipped_lines(skipped))}"
     require(len(known) > 1, f"The training data needs two classes or more; {said}".strip())
     require(len(known) <= MAX_CLASSES, f"The data is past the limit of {MAX_CLASSES:,} classes.")
@@ -93,7 +85,7 @@ def windowed(
     classes: tuple[str, ...],
     front_end: FrontEnd,
     cut: Cutter,
-    make_kind: Callable[[NDArray[Any]], Signals],
+    make_kind: Callable[[Any], Signals],
     group: str | None,
     grouping: Grouping | None,
 ) -> Source:
@@ -107,12 +99,12 @@ def windowed(
     ]
     recordings = [replace(one, cuts=cut(one)) for one in recordings]
     recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
-    kind = make_kind(np.concatenate([one.samples for one in recordings]))
+    kind = make_kind(joined([one.samples for one in recordings]))
     index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
     spans, labels, splits, names, keys, prints = (list[Any]() for _ in range(6))
     for one in recordings:
         cuts, end = one.cuts, offset + len(one.samples)
-        digest = hashlib.sha256(one.samples.tobytes()).digest() if np.ptp(one.samples) else None
+        digest = None if is_flat(one.samples) else _digest(one.samples)
         for number, (start, is_free) in enumerate(cuts):
             own = max(offset, offset + start), min(end, offset + start + front_end.samples)
             spans.append((offset + start, *((offset, end) if is_free else own)))
@@ -140,6 +132,13 @@ def windowed(
         keys_given=group is not None, findings=tuple(found), copies=key_links(prints),
         columns=[one.columns for one in recordings for _ in one.cuts],
     )  # fmt: skip
+
+
+def _digest(samples: Samples) -> bytes:
+    digest = hashlib.sha256()
+    for block in blocks_of(samples):
+        digest.update(np.ascontiguousarray(block).data)
+    return digest.digest()
 
 
 def _named_keys(
@@ -176,7 +175,7 @@ def _with_scarce_cut(
         count = max(1, windows[label] // STRETCHES)
         for cuts in (one.cuts[i : i + count] for i in range(0, len(one.cuts), count)):
             start = max(cuts[0].start, 0)
-            own, place = one.samples[start : cuts[-1].start + window], one.start + start
+            own, place = part_of(one.samples, start, cuts[-1].start + window), one.start + start
             moved = [cut._replace(start=cut.start - start) for cut in cuts]
             yield replace(one, samples=own, start=place, group=f"{one.file} {place}", cuts=moved)
 

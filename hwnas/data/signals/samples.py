@@ -1,0 +1,111 @@
+"""Hours of samples, kept in a temporary file and read a stretch at a time."""
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.support.errors import HwnasError
+
+BLOCK_SAMPLES = 1 << 20
+IN_MEMORY_SAMPLES = 48 << 20  # 52 minutes at 16 kHz
+
+
+class SampleFile:
+    """A temporary file of 16-bit samples, which lasts as long as anything refers to it."""
+
+    def __init__(self) -> None:
+        self._file, self._length = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, blocks: Iterable[NDArray[np.int16]]) -> "StoredSamples":
+        start = self._length
+        for block in blocks:
+            try:
+                self._file.write(np.ascontiguousarray(block, np.int16).data)
+                self._file.flush()
+            except OSError as error:
+                raise HwnasError(
+                    f"The samples cannot be kept in {tempfile.gettempdir()} ({error.strerror}). "
+                    "Set TMPDIR to a larger disk."
+                ) from error
+            self._length += len(block)
+        return StoredSamples(self, start, self._length - start)
+
+    def read(self, start: int, length: int) -> NDArray[np.int16]:
+        """Maps only that stretch, since the pages of a lasting map stay in the process's memory."""
+        if not length:
+            return np.zeros((0, 1), np.int16)
+        return np.array(np.memmap(self._file, np.int16, "r", 2 * start, (length, 1)))
+
+
+@dataclass(frozen=True)
+class StoredSamples:
+    """Stands in for an array by sample and channel, with one channel. A slice of it is an array."""
+
+    file: SampleFile
+    start: int
+    length: int
+    dtype = np.dtype(np.int16)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.length, 1
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, places: slice) -> NDArray[np.int16]:
+        part = self.part(places)
+        return self.file.read(part.start, part.length)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process cannot open the file, so it gets an array."""
+        return np.asarray, (self[:],)
+
+    def part(self, places: slice) -> "StoredSamples":
+        wanted = range(self.length)[places]
+        assert wanted.step == 1
+        return replace(self, start=self.start + wanted.start, length=len(wanted))
+
+
+Samples = NDArray[Any] | StoredSamples
+"""By sample and channel."""
+
+
+def part_of(samples: Samples, start: int, end: int) -> Samples:
+    """A stretch of the samples, which is neither read nor copied."""
+    if isinstance(samples, StoredSamples):
+        return samples.part(slice(start, end))
+    return samples[start:end]
+
+
+def blocks_of(samples: Samples) -> Iterator[NDArray[Any]]:
+    return (samples[i : i + BLOCK_SAMPLES] for i in range(0, len(samples), BLOCK_SAMPLES))
+
+
+def is_flat(samples: Samples) -> bool:
+    """Whether every value is the same."""
+    first = samples[:1][0, 0]
+    return all((block == first).all() for block in blocks_of(samples))
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    """One after the other. Stored samples stay in a file unless they are few."""
+    length = sum(map(len, parts))
+    blocks = (block for part in parts for block in blocks_of(part))
+    if length > IN_MEMORY_SAMPLES and isinstance(parts[0], StoredSamples):
+        return SampleFile().add(blocks)
+    dtype = np.result_type(*{part.dtype for part in parts})
+    whole, end = np.empty((length, parts[0].shape[1]), dtype), 0
+    for block in blocks:
+        whole[end : end + len(block)] = block
+        end += len(block)
+    return whole

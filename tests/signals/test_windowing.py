@@ -1,0 +1,59 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from hwnas import HwnasError
+from hwnas.data.signals import samples, windowing
+from hwnas.data.signals.quiet import quiet_labels
+from hwnas.data.signals.samples import SampleFile, StoredSamples, is_flat, joined, part_of
+
+
+@pytest.mark.parametrize(
+    ("others", "name"),
+    [
+        *(("hello", name) for name in ("not-hello", "not_hello", "no hello", "Non-Hello")),
+        *(("hello", name) for name in ("nothello", "NotHello", "hello_negative", "negative")),
+        ("positive", "negatives"), ("coughing", "no_cough"), ("hey_robot", "not_heyrobot"),
+        ("dog_bark", "not a dog"), ("left right", "no_gesture"), ("yes no", "non-keyword"),
+    ],
+)  # fmt: skip
+def test_a_class_that_negates_another_is_quiet(others, name):
+    assert quiet_labels([name, *others.split()]) == [0]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    ["yes no", "no_way yes", "now w note e", "north nose", "ok not_ok", "affirmative negative"],
+)
+def test_a_word_that_only_looks_like_a_negation_is_an_event(classes):
+    assert quiet_labels(classes.split()) == []
+
+
+def test_the_opposite_of_a_quiet_class_is_an_event():
+    assert quiet_labels(["idle", "not_idle"]) == [0]
+
+
+def test_a_size_just_past_the_limit_reads_as_past_it():
+    with pytest.raises(HwnasError, match=r"take 2\.01 GiB .* the limit is 2 GiB"):
+        windowing.require_size(windowing.MAX_BYTES + 1, "The sounds")
+
+
+def test_a_lone_normal_class_is_called_anomaly_detection():
+    recordings = [windowing.Recording("a.csv", "train", "Normal", np.zeros((9, 1)))]
+    with pytest.raises(HwnasError, match=r"anomaly detection.*two classes"):
+        windowing.classes_of(recordings, {})
+
+
+@pytest.mark.parametrize("in_memory", [10, 1000])
+def test_stored_samples_read_as_the_arrays_that_they_were(monkeypatch, in_memory):
+    monkeypatch.setattr(samples, "BLOCK_SAMPLES", 7)
+    monkeypatch.setattr(samples, "IN_MEMORY_SAMPLES", in_memory)
+    values, file = np.arange(-50, 50, dtype=np.int16)[:, None], SampleFile()
+    flat, stored = file.add([values[:20] * 0]), file.add(np.array_split(values, 3))
+    assert is_flat(flat) and not is_flat(stored)
+    whole = joined([part_of(stored, 60, 500), flat, part_of(stored, 3, 9)])
+    wanted = np.concatenate([values[60:], values[:20] * 0, values[3:9]])
+    assert isinstance(whole, StoredSamples) == (in_memory < len(wanted))
+    np.testing.assert_array_equal(whole[5:63], wanted[5:63])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(whole)), wanted)
