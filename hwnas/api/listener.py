@@ -1,6 +1,6 @@
 """Answers for one recording, as a device would give them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ from hwnas.architecture import FrontEnd
 from hwnas.data.dataset import Examples
 from hwnas.data.folders import UnreadableError, suffix_of
 from hwnas.data.signals.kind import Signals
-from hwnas.data.signals.listening import decided_windows, events_in, leads_in
-from hwnas.data.signals.recordings import decoded_sound, sensor_log
+from hwnas.data.signals.listening import decided_windows, events_in, leads_in, pieces_of
+from hwnas.data.signals.recordings import decoded_sound, measured, sensor_log
+from hwnas.data.signals.samples import overlapping
 from hwnas.data.signals.sensor_folder import SHORTEST_SHARE, SUFFIXES
 from hwnas.data.signals.sensors import Sensors
-from hwnas.data.signals.sound_files import LONG_CLIPS, clips_in
+from hwnas.data.signals.sound_files import LONG_CLIPS, Sound, clips_in
 from hwnas.data.signals.sounds import Sounds
 from hwnas.runs.assessment import Threshold
 from hwnas.training.sureness import margins
@@ -40,38 +41,68 @@ def answers_of(
 
 
 class Listener:
+    """`former` reads sound files as release 0.5 did, for a model that was trained on them so."""
+
     def __init__(
-        self, model: TrainedModel, contract: Mapping[str, Any], threshold: Threshold
+        self,
+        model: TrainedModel,
+        contract: Mapping[str, Any],
+        threshold: Threshold,
+        former: bool = False,
     ) -> None:
         assert threshold.events is not None
         self._model, self._contract, self._threshold = model, contract, threshold
         self._front_end, self._rules = FrontEnd(**contract["front_end"]), threshold.events
+        self._former = former
 
     def answers(self, file: str) -> list[Answer]:
         """A short recording has one. A long one has its events, or if none, one for the whole."""
+        return self._of_sound(file) if self._front_end.bands else self._of_log(file)
+
+    def _of_sound(self, file: str) -> list[Answer]:
+        rate, longest = self._front_end.rate, LONG_CLIPS * self._front_end.samples
+        if suffix_of(file) in ("json", "cbor"):
+            own_rate = rate if self._former else measured(file)[0]
+            sound = Sound.of_samples(decoded_sound(file, own_rate), own_rate, self._former)
+        else:
+            sound = Sound.of_file(file, rate, self._former)
+        start = next(overlapping(sound.blocks(rate), longest + 1, longest + 1))
+        if len(start) <= longest:
+            return [self._answer(self._of_one_window(start))]
+        # A stream is never padded, and the device's has its offset too.
+        blocks = sound.blocks(rate, keeps_offset=True)
+        return self._events([(0, pieces_of(blocks, self._front_end, self._rules.step))])
+
+    def _of_log(self, file: str) -> list[Answer]:
         stretches, length = self._stretches(file), self._front_end.samples
         longest = max((samples for _, samples in stretches), key=len)
         total = sum(len(samples) for _, samples in stretches)
         if total <= LONG_CLIPS * length or len(longest) < length:
             return [self._answer(self._of_one_window(longest))]
-        events, every, shape = [], [], self._model.input_shape
-        for start, samples in (pair for pair in stretches if len(pair[1]) >= length):
-            windows = decided_windows(self._kind(samples), samples, shape, self._rules.step)
-            every.append(logits := self._model.raw_logits(windows))
+        return self._events(
+            [(at, [samples]) for at, samples in stretches if len(samples) >= length]
+        )
+
+    def _events(self, stretches: Sequence[tuple[int, Iterable[NDArray[Any]]]]) -> list[Answer]:
+        """Each stretch has its first sample's place in the recording, and its pieces."""
+        events, every, front_end = [], [], self._front_end
+        for start, pieces in stretches:
+            every.append(logits := np.concatenate([*map(self._decisions, pieces)]))
             for label, peak, _ in events_in(leads_in(logits), self._rules):
-                middle = start + peak * self._rules.step * self._front_end.hop + length / 2
+                middle = start + peak * self._rules.step * front_end.hop + front_end.samples / 2
                 chance = round(float(self._model.chances(logits[peak, None])[0, label]), 4)
-                seconds = round(middle / self._front_end.rate, 2)
+                seconds = round(middle / front_end.rate, 2)
                 events.append(Answer(self._model.classes[label], chance, True, seconds))
         return events or [self._answer(np.concatenate(every).mean(axis=0).round().astype(np.int64))]
 
+    def _decisions(self, samples: NDArray[Any]) -> NDArray[np.int64]:
+        kind, shape = self._kind(samples), self._model.input_shape
+        return self._model.raw_logits(decided_windows(kind, samples, shape, self._rules.step))
+
     def _stretches(self, file: str) -> list[tuple[int, NDArray[Any]]]:
-        rate = self._front_end.rate
-        if self._front_end.bands:
-            return [(0, decoded_sound(file, rate))]
-        if suffix_of(file) not in (*SUFFIXES, "json"):
-            raise UnreadableError("not a CSV or JSON file")
-        channels = self._contract["channels"]
+        if suffix_of(file) not in (*SUFFIXES, "json", "cbor"):
+            raise UnreadableError("not a CSV, JSON or CBOR file")
+        rate, channels = self._front_end.rate, self._contract["channels"]
         log = replace(sensor_log(file, rate, channels).with_channels(channels, file), labels=None)
         found = [(start, samples) for _, start, samples in log.stretches(rate)]
         if max(len(samples) for _, samples in found) < SHORTEST_SHARE * self._front_end.samples:

@@ -18,8 +18,11 @@ from hwnas.data.findings import skipped_lines
 from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
 from hwnas.data.levels import Levels
 from hwnas.data.pictures import bytes_by, decode, quiet_pillow
+from hwnas.data.signals.sound_folder import SoundFolder
+from hwnas.runs.events import Header
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
+from hwnas.runs.upgrades import restore_defaults
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 from hwnas.support.process import library_call
@@ -69,14 +72,15 @@ def predict(
         not sheet or (sheet.parent.is_dir() and not sheet.is_dir() and sheet not in places),
         f"--csv must name a file to write, in a folder that exists, and not {sheet}.",
     )
-    chosen = Deliverable(FinishedRun(run, overrides, ("data", "sure")), trial)
+    finished = FinishedRun(run, overrides, ("data", "sure"))
+    chosen, former = Deliverable(finished, trial), _reads_as_before(finished.history.header)
     require(
         chosen.input["colour"] != "none" or "front_end" in chosen.input,
         "This model reads arrays of values, not picture files. From Python, call "
         "hwnas.load_model(run, quantized=True) on them.",
     )
     skipped: Skipped = {}
-    found = [one for place in places for one in _classified(place, chosen, skipped)]
+    found = [one for place in places for one in _classified(place, chosen, former, skipped)]
     noun = "recording" if "front_end" in chosen.input else "picture"
     require(found, " ".join([f"There is no readable {noun}.", *skipped_lines(skipped)]))
     for line in skipped_lines(skipped):
@@ -88,14 +92,24 @@ def predict(
     return found
 
 
-def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:
+def _reads_as_before(begun: Header) -> bool:
+    """Whether a run that began so reads sound files as release 0.5 did."""
+    restore_defaults([folder := SoundFolder("")], begun.format, begun.hwnas)
+    return folder.reader is not None
+
+
+def _classified(
+    place: Path, chosen: Deliverable, former: bool, skipped: Skipped
+) -> Iterator[Prediction]:
     model = chosen.model
     with as_folder(place) as root, quiet_pillow():
         files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
         require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
         names = {file: printable(str(place / Path(file).relative_to(root))) for file in files}
         if "front_end" in chosen.input:
-            yield from _heard(names, chosen, skipped)
+            yield from _heard(
+                names, Listener(model, chosen.input, chosen.threshold, former), skipped
+            )
             return
         for start in range(0, len(files), BATCH):
             pictures = {}
@@ -113,8 +127,7 @@ def _classified(place: Path, chosen: Deliverable, skipped: Skipped) -> Iterator[
                     yield Prediction(name, *answer)
 
 
-def _heard(names: Mapping[str, str], chosen: Deliverable, skipped: Skipped) -> Iterator[Prediction]:
-    listener = Listener(chosen.model, chosen.input, chosen.threshold)
+def _heard(names: Mapping[str, str], listener: Listener, skipped: Skipped) -> Iterator[Prediction]:
     for file, name in names.items():
         try:
             yield from [Prediction(name, *answer) for answer in listener.answers(file)]

@@ -19,7 +19,7 @@ KIND_SAMPLE = 20_000
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
 _KINDS = {
     "pictures": "jpg jpeg jfif png bmp gif tif tiff webp avif heic heif pgm ppm jp2",
-    "sounds": "wav flac mp3 ogg m4a aif aiff",
+    "sounds": "wav flac mp3 ogg oga opus aif aiff aifc caf m4a m4b aac wma amr 3gp 3gpp mka",
     "tables or sensor recordings": "csv tsv json cbor",
     "videos": "mp4 mov avi mkv webm",
     "arrays": "npy npz",

@@ -10,7 +10,7 @@ from pathlib import Path
 from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
 from hwnas.data.signals.edge_impulse import is_export
 from hwnas.data.signals.sensor_folder import SUFFIXES
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 
 _OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
 _CELL_ENDS = re.compile(r"[,;\t|\n]")
@@ -34,6 +34,13 @@ def reader_for(path: Path) -> str:
     kind, count = _commonest_kind(suffixes)
     logs = suffixes["csv"] + suffixes["tsv"] or suffixes["txt"] * (2 * suffixes["txt"] > len(names))
     is_logs = count < _FEW_SHARE * logs
+    videos = [suffix for suffix, _ in suffixes.most_common() if KIND_OF.get(suffix) == "videos"]
+    if videos and not count and not logs:
+        raise HwnasError(
+            f"{path} holds videos, or sound in their format, which hwnas does not read. For the "
+            f"sound, convert each file with: ffmpeg -i IN.{videos[0]} OUT.wav. For a picture each "
+            f"second: ffmpeg -i IN.{videos[0]} -r 1 OUT/%04d.jpg"
+        )
     return "SensorFolder" if is_logs else _OF_KIND[kind]
 
 

@@ -104,7 +104,7 @@ def test_bad_keys_for_sounds_are_named(keys, message):
 
 def test_too_much_sound_is_refused_before_it_is_read(monkeypatch):
     monkeypatch.setattr(windowing, "MAX_BYTES", 1000)
-    monkeypatch.setattr("soundfile.SoundFile.blocks", None)
+    monkeypatch.setattr("soundfile.SoundFile.read", None)
     with pytest.raises(HwnasError, match="the limit is"):
         SoundFolder(sounds(takes=1)).read()
 

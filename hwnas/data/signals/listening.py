@@ -1,18 +1,20 @@
 """The twin of the C library's stream: the same decisions and events, from a whole recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hwnas.architecture import Shape
+from hwnas.architecture import FrontEnd, Shape
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, laid_out
+from hwnas.data.signals.samples import overlapping
 from hwnas.runs.assessment import Events
 
 FINE = 16  # steps of a smoothed score to one of a logit
+PIECE_SAMPLES, PIECE_DECISIONS = 1 << 20, 256
 
 
 class Event(NamedTuple):
@@ -29,6 +31,16 @@ def decided_windows(kind: Signals, samples: NDArray[Any], shape: Shape, step: in
     [features] = kind.features(front_end, samples[None])
     windows = sliding_window_view(features, front_end.frames, axis=0)[::step].transpose(0, 2, 1)
     return Examples.of(laid_out(windows, front_end, shape), np.zeros(len(windows)))
+
+
+def pieces_of(
+    blocks: Iterable[NDArray[Any]], front_end: FrontEnd, step: int
+) -> Iterator[NDArray[Any]]:
+    """Overlapping pieces of a sound, whose decided windows in turn are those of the whole."""
+    stride, window = step * front_end.hop, (front_end.frames - 1) * front_end.hop + front_end.frame
+    count = max(1, min(PIECE_DECISIONS, PIECE_SAMPLES // stride))
+    pieces = overlapping(blocks, count * stride + window - 1, count * stride)
+    return (piece for piece in pieces if len(piece) >= window)
 
 
 def leads_in(logits: NDArray[np.int64]) -> list[tuple[int, int]]:

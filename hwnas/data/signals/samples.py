@@ -109,3 +109,16 @@ def joined(parts: Sequence[Samples]) -> Samples:
         whole[end : end + len(block)] = block
         end += len(block)
     return whole
+
+
+def overlapping(blocks: Iterable[NDArray[Any]], size: int, step: int) -> Iterator[NDArray[Any]]:
+    """Pieces of `size` samples of one stream, which begin `step` apart, up to `size`. The last is
+    what is left, and is shorter."""
+    rest = None
+    for block in blocks:
+        rest = block if rest is None else np.concatenate([rest, block])
+        while len(rest) >= size:
+            yield rest[:size]
+            rest = rest[step:]
+    if rest is not None:
+        yield rest

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -21,18 +21,27 @@ from hwnas.data.folders import Skipped, UnreadableError, as_folder, printable, w
 from hwnas.data.groups import require_group
 from hwnas.data.layout import Layout, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
+from hwnas.data.signals.mixing import Mix
 from hwnas.data.signals.quiet import plain_name, quiet_labels
-from hwnas.data.signals.sound_files import clips_in, rate_and_seconds, read_sound
+from hwnas.data.signals.samples import SampleFile, is_flat
+from hwnas.data.signals.sound_files import Sound, clips_in, is_sound_file, rate_and_seconds
+from hwnas.data.signals.sound_headers import needs_converting
+from hwnas.data.signals.sound_rates import RATES, RateChoice, SoundFile, chosen_rate, usual_rate
 from hwnas.data.signals.sounds import Sounds
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splits import Grouping, Source
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 
-NOTHING, USUAL_RATE = "nothing", 16_000
-RATES, MOST_FRAME, MOST_FRAMES, MOST_BANDS, LONGEST_MS = (1000, 96_000), 2048, 1024, 128, 30_000
+NOTHING = "nothing"
+MOST_FRAME, MOST_FRAMES, MOST_BANDS, LONGEST_MS = 2048, 1024, 128, 30_000
 CLIPPED_SHARE = 0.01
 _BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
 _NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
+
+Measure = Callable[[str], tuple[int, float]]
+"""From a file's path to its rate and its seconds."""
+Decode = Callable[[str, float], NDArray[np.int16]]
+"""From a file's path and a rate to its samples at that rate."""
 
 
 class SoundFolder(ImageData):
@@ -56,7 +65,8 @@ class SoundFolder(ImageData):
         """
         Args:
             path: The folder, a zip of it, or its CSV file of labels.
-            rate: The device's sample rate, in hertz. Null is that of most files, up to 16,000.
+            rate: The device's sample rate, in hertz. Null is that of most files, up to 16,000, or
+                a much lower one that more than a few have.
             window_ms: The length of a clip, which gets one answer.
             frame_ms: That of each spectrum.
             hop_ms: From one frame to the next. A search chooses among a list of them.
@@ -124,40 +134,56 @@ class SoundFolder(ImageData):
         self,
         root: Path,
         layout: Layout,
-        measure: Callable[[str], tuple[int, float]] = rate_and_seconds,
-        decode: Callable[[str, float], NDArray[np.int16]] = read_sound,
+        measure: Measure | None = None,
+        decode: Decode | None = None,
         whole: Callable[[str], str | None] = lambda path: None,
     ) -> Source:
-        """`measure` gives a file's rate and seconds, `decode` its samples at a rate, and `whole`
-        the recording that it is a part of."""
-        skipped, measures = layout.skipped, {}
+        """`measure` and `decode` read the files that are no sound files, such as an export's JSON.
+        `whole` gives the recording that a file is a part of."""
+        opener = _Opener(self.reader is not None, measure, decode)
         with ExitStack() as stack:
-            files = [*_files_in(root, layout), *self._background(root, layout, stack)]
-            for path, _ in files:
-                try:
-                    measures[path] = measure(path)
-                except UnreadableError as error:
-                    skipped[path] = str(error)
-            shown = {within(root, path): why for path, why in skipped.items()}
+            blanks = [*_files_in(root, layout), *self._background(root, layout, stack)]
+            skipped = {within(root, path): why for path, why in layout.skipped.items()}
+            files = opener.measured(blanks, skipped)
             require(
-                measures,
+                files,
                 f"{root} has no readable sounds in class folders, such as yes/001.wav and "
-                f"no/001.wav. {' '.join(skipped_lines(shown))}".strip(),
+                f"no/001.wav. {' '.join(skipped_lines(skipped))}".strip(),
             )
-            rates = Counter(rate for rate, _ in measures.values())
-            rate = self.rate or min(max(rates.most_common(1)[0][0], RATES[0]), USUAL_RATE)
-            front_ends, recordings = self.front_ends(rate), []
-            windowing.require_size(2 * rate * sum(s for _, s in measures.values()), "The sounds")
-            for path, blank in (pair for pair in files if pair[0] in measures):
-                group = blank.group or whole(path)
+            choice, front_ends = self._rate_and_front_ends([*files.values()])
+            windowing.require_size(
+                2 * choice.rate * sum(file.seconds for file in files.values()), "The sounds"
+            )
+            skipped |= dict.fromkeys(sorted(choice.left_out), "its rate is far below the others'")
+            store, recordings, mixes = SampleFile(), [], {}
+            for path, blank in blanks:
+                if path not in files or blank.file in choice.left_out:
+                    continue
                 try:
-                    recordings.append(replace(blank, samples=decode(path, rate), group=group))
+                    sound = opener.sound(path, files[path].rate, choice.rate)
+                    samples = store.add(sound.blocks(choice.rate, choice.through))
                 except UnreadableError as error:
-                    shown[blank.file] = str(error)
-        source = self._windowed(recordings, front_ends, shown)
-        findings = *source.findings, *_about_levels(recordings), *_about_rates(rates, rate)
+                    skipped[blank.file] = str(error)
+                    continue
+                mixes[blank.file] = sound.mix
+                recordings.append(replace(blank, samples=samples, group=blank.group or whole(path)))
+        if self.reader is None:
+            _require_converted([blank for _, blank in blanks], recordings, skipped)
+        source = self._windowed(recordings, front_ends, skipped)
+        levels = _about_levels(recordings, mixes, self.reader is None)
+        rates = Counter(file.rate for file in files.values())
         sizes = {f"{own:,} Hz": count for own, count in rates.most_common()}
-        return replace(source, skipped=shown, sizes=sizes, findings=findings)
+        findings = *source.findings, *levels, *choice.findings
+        return replace(source, skipped=skipped, sizes=sizes, findings=findings)
+
+    def _rate_and_front_ends(self, files: Sequence[SoundFile]) -> tuple[RateChoice, list[FrontEnd]]:
+        choice = RateChoice(self.rate or usual_rate(files))
+        if self.reader is None:
+            choice = chosen_rate(files, self.rate)
+        try:
+            return choice, self.front_ends(choice.rate)
+        except HwnasError as error:
+            raise HwnasError(" ".join([*(f.text for f in choice.findings), str(error)])) from None
 
     def _windowed(
         self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
@@ -167,7 +193,7 @@ class SoundFolder(ImageData):
         noises = [label for label in quiet if _is_noise(classes[label])]
         return windowing.windowed(
             recordings, classes, front_ends[0],
-            lambda one: clips_in(one.samples[:], length, _is_noise(one.label)),
+            lambda one: clips_in(one.samples, length, _is_noise(one.label)),
             lambda recorded: Sounds(front_ends, recorded, quiet, noises),
             self.group, self.grouping,
         )  # fmt: skip
@@ -193,6 +219,38 @@ class SoundFolder(ImageData):
                 yield file, Recording(name, "train", NOTHING, np.zeros(0))
 
 
+@dataclass(frozen=True)
+class _Opener:
+    """Opens sound files itself, and any others through `measure` and `decode`."""
+
+    former: bool
+    measure: Measure | None
+    decode: Decode | None
+
+    def measured(
+        self, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
+    ) -> dict[str, SoundFile]:
+        """By path, those that can be read."""
+        files = {}
+        for path, blank in blanks:
+            try:
+                if self.measure and not is_sound_file(path):
+                    rate, seconds = self.measure(path)
+                else:
+                    rate, seconds = rate_and_seconds(path, self.former)
+            except UnreadableError as error:
+                skipped[blank.file] = str(error)
+                continue
+            files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
+        return files
+
+    def sound(self, path: str, own_rate: int, wanted: int) -> Sound:
+        if self.decode is None or is_sound_file(path):
+            return Sound.of_file(path, wanted, self.former)
+        rate = wanted if self.former else own_rate
+        return Sound.of_samples(self.decode(path, rate), rate, self.former)
+
+
 def _is_noise(name: str) -> bool:
     return bool(_NOISE.fullmatch(plain_name(name)))
 
@@ -211,22 +269,38 @@ def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
         yield path, Recording(file, split, label, np.zeros(0), group=group, columns=columns)
 
 
-def _about_levels(recordings: Sequence[Recording]) -> Iterator[Finding]:
-    flat = [[one.file] for one in recordings if not np.ptp(one.samples[:].astype(np.int32))]
-    if flat:
-        yield Finding(
-            "silent", len(flat), f"{len(flat):,} of the recordings are all silence.", flat
+def _require_converted(
+    blanks: Sequence[Recording], recordings: Sequence[Recording], skipped: Skipped
+) -> None:
+    """Some files may be skipped for their format, but a whole class may not."""
+    present = {one.label.casefold() for one in recordings if one.split == "train"}
+    for one in blanks:
+        why = skipped.get(one.file, "")
+        require(
+            one.label.casefold() in present or not needs_converting(why),
+            f"The class '{one.label}' has no file that can be read. {one.file} is {why}",
         )
-    loud = (one for one in recordings if np.mean(abs(one.samples[:] / 32767) >= 1) > CLIPPED_SHARE)
-    if clipped := [[one.file] for one in loud]:
-        text = f"{len(clipped):,} of the recordings are clipped in over 1% of their samples."
-        yield Finding("clipped", len(clipped), text, clipped)
 
 
-def _about_rates(rates: Counter[int], rate: int) -> Iterator[Finding]:
-    if (count := sum(n for own, n in rates.items() if own < rate)) > 0:
-        text = (
-            f"{count:,} of the recordings have a rate below {rate:,} Hz, so they lack the highest "
-            f"bands, and a model may tell them by that. Set --data.rate={min(rates)}."
-        )
-        yield Finding("low_rate", count, text)
+def _about_levels(
+    recordings: Sequence[Recording], mixes: Mapping[str, Mix], are_mixed: bool
+) -> Iterator[Finding]:
+    def files_where(applies: Callable[[Mix], object]) -> list[str]:
+        return [file for file, mix in mixes.items() if applies(mix)]
+
+    checks = [
+        ("silent", "are all silence", [one.file for one in recordings if is_flat(one.samples)]),
+        ("clipped", "are clipped in over 1% of their samples",
+         files_where(lambda mix: mix.clipped > CLIPPED_SHARE)),
+    ]  # fmt: skip
+    checks += [
+        ("integer_scale", "hold floats at the scale of integers, and are scaled down",
+         files_where(lambda mix: mix.full_scale > 1)),
+        ("anti_phase", "have a channel in anti-phase, which is turned over",
+         files_where(lambda mix: (mix.signs < 0).any())),
+        ("dead_channel", "have a dead channel, which is left out",
+         files_where(lambda mix: not mix.signs.all())),
+    ] * are_mixed  # fmt: skip
+    for kind, text, files in checks:
+        if cases := [[file] for file in files]:
+            yield Finding(kind, len(cases), f"{len(cases):,} of the recordings {text}.", cases)
