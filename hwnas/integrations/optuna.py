@@ -100,6 +100,7 @@ def optimize(
 
 class RacePruner(optuna.pruners.BasePruner):
     """In the long run, prunes at most `delta` of the trials that would have reached `tau`.
+    One that reports an infinite value or NaN has diverged, and is pruned at once.
 
     Args:
         delta: The tolerated share of good trials that are pruned.
@@ -148,7 +149,7 @@ class _StudyRace:
                 value = self._sign * old.values[0] if is_known else None
                 self._racing.learn(old.number, value, value)
         self._report(trial, may_stop=True)
-        has_diverged = any(map(math.isnan, trial.intermediate_values.values()))
+        has_diverged = not all(map(math.isfinite, trial.intermediate_values.values()))
         return has_diverged or trial.number in self._stopped
 
     def _report(self, trial: FrozenTrial, may_stop: bool) -> None:

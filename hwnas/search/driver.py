@@ -1,11 +1,11 @@
 """Connects the loop to an executor."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 from hwnas.executors.base import Executor
-from hwnas.trials.trial import Trial
+from hwnas.trials.trial import Outcome, Trial
 
 if TYPE_CHECKING:
     from hwnas.search.loop import Loop
@@ -20,7 +20,7 @@ def drive(loop: "Loop", executor: Executor, reuse: bool) -> None:
     def send(trial: Trial) -> None:
         leg = loop.next_leg(trial)
         key = leg.key if reuse else trial.number, leg.step
-        if reuse and (known := loop.known_outcomes(trial).get(leg.step)):
+        if reuse and (known := _known_at(leg.step, loop.known_outcomes(trial))):
             loop.tell(trial.number, known, leg.step)
         elif key in running.values():
             repeats[key].append(trial)
@@ -40,3 +40,9 @@ def drive(loop: "Loop", executor: Executor, reuse: bool) -> None:
         loop.tell(number, outcome, step)
         for repeat in repeats.pop(key, ()):
             send(repeat)
+
+
+def _known_at(step: int | None, outcomes: Mapping[float | None, Outcome]) -> Outcome | None:
+    """A candidate that has failed would fail on the way to any rung that it did not reach."""
+    end = outcomes.get(None)
+    return outcomes.get(step) or (end if end and end.failure else None)

@@ -277,11 +277,11 @@ class Loop:
         return self.trials[number]
 
     def _remember(self, trial: Trial) -> None:
-        """A look-up is not worth it, and a crash may not happen again."""
-        if trial.trained or trial.cached:
+        """Keeps what a repeat of the trial would give. A table's look-up is not worth it."""
+        if trial.trained or trial.cached or trial.status == "failed":
             known = self._known.setdefault(trial.candidate.key, {})
             known |= {step: Outcome(score, cached=True) for step, score in trial.curve.items()}
-            if trial.status == "evaluated" or (trial.status == "failed" and not trial.curve):
+            if trial.status in ("evaluated", "failed"):
                 known[None] = Outcome(trial.accuracy, trial.failure, cached=True)
 
     def _note(self, trial: Trial, verdict: Verdict | None) -> None:

@@ -61,10 +61,12 @@ def test_threads_share_it():
     assert study.best_value == landscape(study.best_params)
 
 
-def test_a_diverged_trial_is_pruned_and_a_silent_one_is_not():
-    trial = study_with(RacePruner()).ask()
+@pytest.mark.parametrize("direction", ["maximize", "minimize"])
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
+def test_a_diverged_trial_is_pruned_and_a_silent_one_is_not(direction, value):
+    trial = study_with(RacePruner(), direction).ask()
     assert not trial.should_prune()
-    trial.report(math.nan, 0)
+    trial.report(value, 0)
     assert trial.should_prune()
     with pytest.raises(HwnasError, match="delta"):
         RacePruner(0)

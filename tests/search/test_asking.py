@@ -5,11 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from hwnas import HwnasError, Objective, Search
+from hwnas import Accuracy, Gate, HwnasError, Objective, Search
 from hwnas.architecture import Block
-from hwnas.executors import Processes
+from hwnas.conformal import NoFilter
+from hwnas.executors import Processes, Serial
 from hwnas.proposers import Frontier, Random
+from hwnas.proposers.problem import Problem
+from hwnas.search.budget import Budget
+from hwnas.search.loop import Loop
 from hwnas.spaces import Grid
+from hwnas.stoppers import Race
+from hwnas.trials.course import Course
+from hwnas.trials.evaluator import Evaluator
+from hwnas.trials.trial import Outcome
 from tests.helpers import KNOBS, landscape, size
 
 TWELVE = {"a": range(4), "b": range(3)}
@@ -54,16 +62,51 @@ def test_iterating_skips_repeats_and_asking_marks_them():
     assert repeat.accuracy == 0.5
 
 
-def test_a_crash_is_tried_again():
-    answers = iter([1 / 2, 0.7])
+@pytest.mark.parametrize("error", [MemoryError, RuntimeError, OSError])
+def test_a_setting_that_failed_is_not_run_again_even_after_a_resume(error):
+    tried = []
 
     def train(knobs):
-        if (answer := next(answers)) == 0.5:
-            raise MemoryError
-        return answer
+        tried.append(knobs["a"])
+        if knobs["a"] == 2:
+            raise error
+        return 0.5
 
-    (search := Search({"a": [1]}, proposer=Random(), max_proposals=3)).run(train)
-    assert [trial.accuracy for trial in search.trials] == [None, 0.7, 0.7]
+    for count in (25, 50):
+        search = Search({"a": range(4)}, proposer=Random(), max_evaluations=count, run_dir="run")
+        search.run(train)
+    failures = [trial.failure for trial in search.trials if trial.knobs["a"] == 2]
+    assert sorted(tried) == [0, 1, 2, 3]
+    assert len(failures) > 4 and {*failures} == {f"{error.__name__}: "}
+
+
+@pytest.mark.parametrize("reports", [[], [0.5], [0.5, float("inf")]])
+def test_a_loop_does_not_hand_out_a_failed_setting_again(reports):
+    search, asked = Search({"a": [1]}, proposer=Random(), max_proposals=4), 0
+    for trial in search:
+        asked += 1
+        for step, value in enumerate(reports, 1):
+            search.report(trial, step, value)
+        search.tell(trial, None)
+    assert (asked, [trial.status for trial in search.trials]) == (1, ["failed"] * 4)
+
+
+def test_a_training_that_failed_between_two_rungs_is_not_run_again():
+    class Fails(Evaluator):
+        course = Course.of_training(27)
+
+        def evaluate(self, candidate, threads):
+            legs.append(candidate.step)
+            if len(legs) > 1:
+                raise MemoryError
+            return Outcome(0.5, trained=True)
+
+    parts = Problem(Grid({"a": [1]}), Accuracy()), Random(), NoFilter(), Gate()
+    loop, legs = Loop(*parts, budget=Budget(4), stopper=Race(), course=Fails.course), []
+    (executor := Serial()).start(Fails())
+    loop.run(executor)
+    assert len(legs) == 2 and None not in legs
+    assert [trial.status for trial in loop.trials] == ["failed"] * 4
 
 
 @pytest.mark.parametrize("size_of_space", ["listed", "climbed"])
