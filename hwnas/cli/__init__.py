@@ -12,6 +12,7 @@ from hwnas import __version__
 from hwnas.config.shipped import config_names
 from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
+from hwnas.support.full_disk import full_disk_explained
 from hwnas.support.loading import collection_paused
 
 COMMANDS = {
@@ -71,7 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with collection_paused():
             module = import_module(f"hwnas.cli.{command}")
-        module.main(rest)
+        with full_disk_explained():
+            module.main(rest)
     except BaseException as error:
         if received:  # a library may have wrapped the interruption in an error of its own
             print("Interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)

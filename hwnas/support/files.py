@@ -5,19 +5,44 @@ import os
 import shlex
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.full_disk import writing
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
+    """Leaves the old content or the new, even after a power cut. Without `durable` it does not
+    wait for the disk, which suits a file that is temporary or has a checksum."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing(path):
+        try:
+            write_file(draft, content.encode() if isinstance(content, str) else content, durable)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    if durable:
+        sync_folder(path.parent)
+
+
+def write_file(path: Path, content: bytes, durable: bool = True) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes its renames last. Windows and some network file systems cannot sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def quoted(*words: object) -> str:

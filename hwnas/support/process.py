@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from hwnas.support.cores import cores
+from hwnas.support.full_disk import full_disk_explained
 
 
 @contextmanager
@@ -35,8 +36,9 @@ def settings_kept(defaults: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def library_call() -> Iterator[None]:
-    """Also keeps the global seeds, which a DataModule or a callback may set."""
-    with settings_kept({}), ExitStack() as stack:
+    """Also keeps the global seeds, which a DataModule or a callback may set, and says where a disk
+    is full."""
+    with settings_kept({}), full_disk_explained(), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):

@@ -8,6 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from hwnas.support.files import sync_folder, write_file
+from hwnas.support.full_disk import writing
+
 
 def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) -> None:
     """`earlier` names the files in `folder` that this replaces. If it holds nothing else, the whole
@@ -25,20 +28,24 @@ def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) 
     new, old = draft / "new", draft / "old"
     try:
         for name, content in files.items():
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            (new / name).write_bytes(content)
+            with writing(folder / name):
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                write_file(new / name, content)
         if home == folder:
             leaving = [name for name in [*files, *earlier] if name in present]
             moves = [(folder / name, old / name) for name in reversed(dict.fromkeys(leaving))]
             moves += [(new / name, folder / name) for name in files]
         else:
             moves = [(folder, old)] * folder.exists() + [(new, folder)]
-        with ExitStack() as undo:
+        with writing(folder), ExitStack() as undo:
             for source, destination in moves:
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(destination)
                 undo.callback(destination.replace, source)
             undo.pop_all()
+        for changed in {parent for name in files for parent in Path(name).parents}:
+            sync_folder(folder / changed)
+        sync_folder(folder.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
+from hwnas.support.files import write_atomically
 from hwnas.trials.trial import Trial
 
 CONNECT_TIMEOUT_S, FINISH_TIMEOUT_S = 20, 60
@@ -96,7 +97,7 @@ class WandbTracker(Tracker):
             ),
         )
         id_file.parent.mkdir(exist_ok=True)
-        id_file.write_text(run.id)
+        write_atomically(id_file, run.id)
         self._first_step = run.step  # offline, a resumed run starts again and gets every trial
         return run
 

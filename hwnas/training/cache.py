@@ -48,7 +48,8 @@ class Cache:
 
     def put(self, key: str, payload: bytes) -> None:
         with self._writing():
-            write_atomically(self.folder / "entries" / key, _checksum(key, payload) + payload)
+            entry = _checksum(key, payload) + payload
+            write_atomically(self.folder / "entries" / key, entry, durable=False)
         self._unswept_bytes += max(len(payload), BLOCK_BYTES)
         if self._unswept_bytes > self.max_bytes / 50:
             self._sweep()

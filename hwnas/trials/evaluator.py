@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.full_disk import full_disk_explained
 from hwnas.trials.course import UNBROKEN, Course
 from hwnas.trials.trial import Candidate, Choices, Outcome, Value, key_of
 
@@ -114,7 +115,8 @@ def attempt(evaluator: Evaluator, candidate: Candidate, threads: int) -> Outcome
     """Evaluates and times one candidate. What goes wrong with that candidate alone is a failure."""
     started = time.perf_counter()
     try:
-        outcome = evaluator.evaluate(candidate, threads)
+        with full_disk_explained():
+            outcome = evaluator.evaluate(candidate, threads)
     except HwnasError:
         raise
     except Exception as error:
