@@ -24,7 +24,7 @@ from hwnas.training.trainers import isolated
 from hwnas.trials.course import Course
 from hwnas.trials.trial import Candidate, Outcome
 
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 """Raise it with any change that alters a proxy result, so that old cache entries stop matching."""
 COARSE_BELOW = 1000
 
@@ -144,7 +144,7 @@ class ProxyEvaluator(RecipeEvaluator):
             path, start = Path(folder, "checkpoint.npz"), 0
             for step, key in keys.items():
                 if stored := self._checkpoints.get(key):
-                    write_atomically(path, stored)
+                    write_atomically(path, stored, durable=False)
                     start = step
                     break
             self.recipe.fit(network, data, Checkpoints(path, rung))
