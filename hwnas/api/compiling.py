@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas import __version__
 from hwnas.api.owned_files import earlier_card, output_folder, publish_with_card, replaceable
@@ -14,12 +15,14 @@ from hwnas.backends.c.library import library
 from hwnas.backends.c.work import Core
 from hwnas.backends.firmware import DEFAULT_NAME, require_name
 from hwnas.backends.reference import run_program
+from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.reader import read_program
 from hwnas.runs.folder import Location
 from hwnas.support.errors import HwnasError, require
 
 MAX_FILE_BYTES = 32 << 20
 CHECKED_INPUTS = 8
+CHECKING_ARENA_BYTES = 256 << 20  # far more than any model within the reader's limits needs
 
 
 @dataclass(frozen=True)
@@ -77,4 +80,17 @@ def compile(
     inputs = rng.integers(-128, 128, shape, np.int8)
     expected = np.concatenate([run_program(program, one[None]) for one in inputs])
     card |= backend.verify(files, card, inputs, expected).entries
+    _require_micros_outputs(path.read_bytes(), inputs, expected)
     return Library(folder, publish_with_card(folder, files, card, earlier))
+
+
+def _require_micros_outputs(file: bytes, inputs: NDArray[np.int8], expected: NDArray[Any]) -> None:
+    """The C is held against the file as hwnas has read it, so only this can show a misreading."""
+    if not micro.is_installed():
+        return
+    try:
+        interpreter = micro.Interpreter(file, CHECKING_ARENA_BYTES)
+    except HwnasError as error:
+        print(f"The library is not compared with the interpreter. {error}")
+        return
+    micro.require_equal(interpreter(inputs), expected, "random inputs")

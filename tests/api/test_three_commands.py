@@ -55,7 +55,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert "within the limits" in refusal("train", "run", "--limits.ram_kb=1")
     with monkeypatch.context() as patch:
         patch.setattr(micro.Interpreter, "__call__", lambda _, x: np.zeros((len(x), 3)))
-        assert "agrees with the integer model on only 33" in refusal("export", "run")
+        assert "agrees with the integer model on only 0 of" in refusal("export", "run")
     assert not Path("run/export").exists()
     with monkeypatch.context() as patch:
         patch.setattr(micro, "is_installed", lambda: False)

@@ -13,9 +13,7 @@ from hwnas.backends.tflm import c_source, micro
 from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import OPERATORS, estimated_bytes, kinds_used, serialize
 from hwnas.backends.tflm.kernels import Kernels, extra_code_bytes
-from hwnas.support.errors import require
 
-MIN_AGREEMENT = 0.99
 SAMPLE_MACS, SMALLEST_SAMPLE = 3_000_000_000, 100
 
 
@@ -82,11 +80,5 @@ class Tflm(Backend):
             inputs, expected = inputs[::every], expected[::every]
         interpreter = micro.Interpreter(files["model.tflite"], card["arena_bytes"])
         logits = interpreter(inputs)
-        agreement = float(np.mean(logits.argmax(1) == expected.argmax(1)))
-        require(
-            agreement >= MIN_AGREEMENT,
-            f"TFLite Micro agrees with the integer model on only {agreement:.1%} of the test "
-            f"examples, and {MIN_AGREEMENT:.0%} are needed. Nothing was written.",
-        )
-        used = interpreter.used_bytes
-        return Verification(logits, {"agreement": agreement, "arena_used_bytes": used})
+        micro.require_equal(logits, expected, "test examples")
+        return Verification(logits, {"agreement": 1.0, "arena_used_bytes": interpreter.used_bytes})

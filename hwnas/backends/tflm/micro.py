@@ -11,11 +11,22 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.support.errors import HwnasError
+from hwnas.support.errors import HwnasError, require
 
 
 def is_installed() -> bool:
     return find_spec("tflite_micro") is not None
+
+
+def require_equal(outputs: NDArray[Any], expected: NDArray[Any], inputs: str) -> None:
+    """Both use the same integer arithmetic, so a difference of one step is a fault."""
+    count = len(expected)
+    equal = int((outputs.reshape(count, -1) == expected.reshape(count, -1)).all(axis=1).sum())
+    require(
+        equal == count,
+        f"TFLite Micro agrees with the integer model on only {equal:,} of {count:,} {inputs}, and "
+        "every output must be equal. Nothing was written.",
+    )
 
 
 @contextmanager
@@ -38,7 +49,7 @@ class Interpreter:
         with _captured() as log:
             try:
                 self._runtime: Any = runtime.Interpreter.from_bytes(file, arena_size=arena_bytes)
-            except RuntimeError as error:
+            except Exception as error:  # its Python wrapper parses the file too
                 log.seek(0)
                 cause = " ".join(log.read().decode(errors="replace").split())[:200]
                 raise HwnasError(
@@ -56,9 +67,9 @@ class Interpreter:
 
     def __call__(self, images: NDArray[np.int8]) -> NDArray[np.int8]:
         """From quantized NHWC images to quantized logits."""
-        logits = []
+        logits, shape = [], self._runtime.get_input_details(0)["shape"]
         for image in np.ascontiguousarray(images):
-            self._runtime.set_input(image[None], 0)
+            self._runtime.set_input(image.reshape(shape), 0)
             self._runtime.invoke()
-            logits.append(self._runtime.get_output(0)[0].copy())
+            logits.append(self._runtime.get_output(0).flatten())
         return np.array(logits)
