@@ -3,13 +3,13 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from hwnas.architecture import Shape
 from hwnas.data.base import Resize
@@ -19,6 +19,7 @@ from hwnas.support.errors import missing_extra
 
 # Pillow hands some other formats, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000")
+MAX_JPEG_PIXELS = 300_000_000
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 _TURNED = (5, 6, 7, 8)
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
@@ -47,11 +48,28 @@ def _opened(path: Path, former: bool) -> Iterator[Image.Image]:
                 image: Image.Image = Image.open(file or path, formats=FORMATS)
             except UnidentifiedImageError:
                 image = _heif(path, file)
+            except Image.DecompressionBombError:
+                image = _large_jpeg(file)
             yield stack.enter_context(image)
     except UnreadableError:
         raise
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise UnreadableError(" ".join(str(error).split())[:100] or "damaged") from error
+
+
+def _large_jpeg(file: IO[bytes] | None) -> Image.Image:
+    """Pillow's limit is for pictures that are decoded whole. A JPEG is decoded at an eighth of its
+    width and height, so one from a phone's 200-megapixel camera takes little memory."""
+    if file is not None:
+        file.seek(0)
+        with suppress(SyntaxError):  # Pillow's word for another format
+            image = JpegImagePlugin.JpegImageFile(file)
+            if image.width * image.height <= MAX_JPEG_PIXELS:
+                return image
+    raise UnreadableError(
+        f"too large: the limit is {MAX_JPEG_PIXELS // 10**6} megapixels for a JPEG, and "
+        f"{2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} for other formats"
+    )
 
 
 def _heif(path: Path, file: IO[bytes] | None) -> Image.Image:
@@ -143,5 +161,5 @@ def _by_container(image: Image.Image) -> NDArray[np.uint8]:
     scales = (1, 255) if image.mode == "F" else (255, 65535) if image.mode == "I" else (65535,)
     full = next((scale for scale in scales if 0 <= values.min() <= values.max() <= scale), None)
     if full is None:
-        raise ValueError("its values are measurements, not brightness: use --data=Arrays")
+        raise ValueError("its values are measurements, not brightness: save them in an .npz")
     return np.asarray(np.round(values / full * 255), np.uint8)
