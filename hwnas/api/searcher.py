@@ -51,6 +51,8 @@ class Searcher:
         config, folder, dumped = self._config, self._folder, self._config.dump()
         dumped["run_dir"] = str(folder.absolute())
         settings = {key: value for key, value in dumped.items() if key not in NOT_OF_THE_SEARCH}
+        if revision := getattr(setup.training.get("teacher"), "revision", None):
+            settings["teacher_revision"] = revision
         storage = Storage(folder, settings, setup.training, setup.data, setup.chosen)
         if workers and "workers" in dumped["executor"].get("init_args", {}):
             dumped["executor"]["init_args"]["workers"] = workers  # they shape the history

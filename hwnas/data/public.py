@@ -1,7 +1,8 @@
 """Public data sets: scikit-learn's digits, and torchvision's downloads."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -24,6 +25,7 @@ class Digits(ImageData):
 
 class _Torchvision(ImageData):
     torchvision_name: ClassVar[str]
+    megabytes: ClassVar[int]
 
     def __init__(
         self,
@@ -45,20 +47,15 @@ class _Torchvision(ImageData):
         self.root = root
 
     def read(self) -> Source:
-        from torchvision import datasets  # takes seconds, and most runs never need it
-
         root = Path(self.root).expanduser() if self.root else user_cache_path("hwnas") / "data"
         try:
-            train, test = (
-                getattr(datasets, self.torchvision_name)(root, train=part, download=True)
-                for part in (True, False)
-            )
+            train, test = self._parts(root)
         except Exception as error:  # torchvision raises many kinds for a bad link or file
             cause = " ".join(str(error).split())[:300]
             raise HwnasError(
                 f"{self.torchvision_name} could not be downloaded or read in {root} ({cause}). "
                 "Check the connection, or set --data.root to a folder that holds torchvision's "
-                "files, or use --data=Digits, which needs no download."
+                "files. The data set Digits needs no download."
             ) from error
         splits = []
         for part in (train, test):
@@ -68,26 +65,36 @@ class _Torchvision(ImageData):
             )
         return Source(tuple(train.classes), splits[0], test=splits[1])
 
+    def _parts(self, root: Path) -> list[Any]:
+        """The training set and the test set, downloaded if they are not there."""
+        from torchvision import datasets  # takes seconds, and most runs never need it
+
+        kind = getattr(datasets, self.torchvision_name)
+        with suppress(RuntimeError):  # its files are missing or incomplete
+            return [kind(root, train=part) for part in (True, False)]
+        print(f"Downloading {self.torchvision_name} ({self.megabytes} MB) to {root}.", flush=True)
+        return [kind(root, train=part, download=True) for part in (True, False)]
+
 
 class MNIST(_Torchvision):
     """70,000 handwritten digits of 28x28 pixels."""
 
-    torchvision_name = "MNIST"
+    torchvision_name, megabytes = "MNIST", 12
 
 
 class FashionMNIST(_Torchvision):
     """70,000 grey pictures of clothes of 28x28 pixels."""
 
-    torchvision_name = "FashionMNIST"
+    torchvision_name, megabytes = "FashionMNIST", 31
 
 
 class CIFAR10(_Torchvision):
     """60,000 colour photos of 32x32 pixels in 10 classes."""
 
-    torchvision_name = "CIFAR10"
+    torchvision_name, megabytes = "CIFAR10", 170
 
 
 class CIFAR100(_Torchvision):
     """60,000 colour photos of 32x32 pixels in 100 classes."""
 
-    torchvision_name = "CIFAR100"
+    torchvision_name, megabytes = "CIFAR100", 169

@@ -4,10 +4,11 @@ import hashlib
 import inspect
 import io
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -42,14 +43,17 @@ class Description(NamedTuple):
 
 
 class Teacher(Part):
-    """A vision model that `transformers` can load, from a folder or from the Hugging Face Hub.
-    Only safetensors are read, and none of the model's own code is run."""
+    """A vision model that `transformers` can load, from a folder or from the Hugging Face Hub,
+    where `name@revision` pins one. Only safetensors are read, and none of the model's own code is
+    run."""
 
     def __init__(self, name: str) -> None:
         require(name.strip(), f"teacher is empty. {WITHOUT}")
         if not find_spec("transformers"):
             raise HwnasError(f"{WITHOUT} {missing_extra('A teacher', 'teacher')}")
-        self.name, self._folder = name, _folder_of(name)
+        is_local = (folder := Path(name).expanduser()).is_dir()
+        self.name, self._folder = name, folder.absolute() if is_local else _downloaded(name)
+        self.revision = None if is_local else self._folder.name
         weights = sorted(self._folder.glob("*.safetensors"))
         require(
             weights and (self._folder / "config.json").is_file(),
@@ -64,14 +68,16 @@ class Teacher(Part):
 
     @property
     def credit(self) -> dict[str, str | None]:
-        """The licence is that of its model card."""
+        """The licence is that of its model card. A model of the Hub also has its commit."""
         from huggingface_hub import metadata_load
 
-        card, is_local = self._folder / "README.md", Path(self.name).expanduser().is_dir()
+        card = self._folder / "README.md"
         with self._blamed():
             licence = (metadata_load(card) or {}).get("license") if card.is_file() else None
-        name = self._folder.resolve().name if is_local else self.name
-        return {"name": name, "licence": licence and str(licence)}
+        licence = licence and str(licence)
+        if self.revision is None:
+            return {"name": self._folder.resolve().name, "licence": licence}
+        return {"name": self.name.partition("@")[0], "licence": licence, "revision": self.revision}
 
     def announcement(self, splits: Sequence[Examples], cache: Cache) -> str | None:
         count = sum(int(self._undescribed(split, cache).sum()) for split in splits)
@@ -150,7 +156,7 @@ class Teacher(Part):
             yield
         except Exception as error:  # each kind of model has errors of its own
             raise HwnasError(
-                f"The teacher {self.name} cannot describe pictures ({_brief(error)}). {WITHOUT}"
+                f"The teacher {self.name} cannot describe pictures ({_in_a_line(error)}). {WITHOUT}"
             ) from error
 
 
@@ -163,21 +169,37 @@ def _parts(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
     return torch.cat([states[:, 0], places.mean((1, 2))], 1).half(), places.half()
 
 
-def _folder_of(name: str) -> Path:
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder.absolute()
+def _downloaded(name: str) -> Path:
+    """The folder of a model of the Hub, which is named after its commit."""
     from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
+    model, _, revision = name.partition("@")
+    pinned: dict[str, Any] = {"revision": revision} if revision else {}
     try:
         with _quiet():
             # The config comes first, so that what is no model fails before gigabytes are fetched.
-            commit = Path(hf_hub_download(name, "config.json")).parent.name
-            return Path(snapshot_download(name, revision=commit, allow_patterns=[*FILES]))
+            folder = Path(hf_hub_download(model, "config.json", **pinned)).parent
+            fetch = partial(snapshot_download, model, revision=folder.name, allow_patterns=[*FILES])
+            if not any(folder.glob("*.safetensors")):
+                _announce(model, fetch(dry_run=True))
+            return Path(str(fetch()))
+    except GatedRepoError as error:
+        raise HwnasError(
+            f"The teacher {name} is gated: accept its terms at https://huggingface.co/{model}, "
+            f"and log in with: hf auth login. The Hub says: {_in_a_line(error)} {WITHOUT}"
+        ) from error
     except Exception as error:  # of the network, the hub or the name
         raise HwnasError(
-            f"The teacher {name} is no folder, and could not be downloaded ({_brief(error)}). "
+            f"The teacher {name} is no folder, and could not be downloaded ({_in_a_line(error)}). "
             f"{WITHOUT}"
         ) from error
+
+
+def _announce(model: str, files: Any) -> None:
+    if size := sum(file.file_size or 0 for file in files if file.will_download):
+        megabytes = math.ceil(size / 1e6)
+        print(f"Downloading the teacher {model} ({megabytes:,} MB) from Hugging Face.", flush=True)
 
 
 def _enlarged(images: Images, patch: int) -> Tensor:
@@ -201,8 +223,8 @@ def _quiet() -> Iterator[None]:
         logging.disable(earlier)
 
 
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:150] or type(error).__name__
+def _in_a_line(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 def _sha256(path: Path) -> str:

@@ -115,15 +115,18 @@ def mnist_mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_download(mnist_mirror):
+def test_download(mnist_mirror, capsys):
     data = MNIST("downloads")
     assert data.dataset.task == ((12, 10, 1), 10)
+    assert "Downloading MNIST (12 MB) to downloads" in capsys.readouterr().out
+    MNIST("downloads").read()
+    assert "Downloading" not in capsys.readouterr().out
     assert np.array_equal(data.test_split.images()[..., 0], X[..., 0])
 
 
 def test_failed_download(mnist_mirror):
     next(mnist_mirror.glob("t10k-images*")).unlink()
-    with pytest.raises(HwnasError, match=r"MNIST could not be downloaded.*--data=Digits"):
+    with pytest.raises(HwnasError, match=r"MNIST could not be downloaded.*Digits needs no"):
         MNIST("downloads").read()
 
 

@@ -1,6 +1,8 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -114,8 +116,34 @@ def test_a_teacher_by_name_is_fetched_at_the_commit_of_its_config(monkeypatch):
     folder, asked = saved("vit", "snapshots/abc"), []
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file: f"{folder}/{file}")
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, revision, **_: asked.append((name, revision)) or folder)  # fmt: skip
-    assert teacher.Teacher("a/b").credit == {"name": "a/b", "licence": "mit"}
+    assert teacher.Teacher("a/b").credit == {"name": "a/b", "licence": "mit", "revision": "abc"}
     assert asked == [("a/b", "abc")]
+
+
+def test_a_download_is_announced_with_its_size_before_it_begins(monkeypatch, capsys):
+    def fetch(name, revision, dry_run=False, **_):
+        if dry_run:
+            return [SimpleNamespace(file_size=88_249_960, will_download=new) for new in (True, False)]  # fmt: skip
+        said.append(capsys.readouterr().out)
+        return saved("vit", f"snapshots/{revision}")
+
+    said = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file, revision: f"snapshots/{revision}/{file}")  # fmt: skip
+    monkeypatch.setattr("huggingface_hub.snapshot_download", fetch)
+    assert [teacher.Teacher("a/b@abc").revision for _ in range(2)] == ["abc", "abc"]
+    assert said == ["Downloading the teacher a/b (89 MB) from Hugging Face.\n", ""]
+
+
+def test_a_gated_teacher_says_what_to_do_and_all_that_the_hub_said(monkeypatch):
+    from huggingface_hub.errors import GatedRepoError
+
+    def gated(*_):
+        raise GatedRepoError(words, response=MagicMock())
+
+    words = "Access to this model is restricted. " * 10 + "Ask its authors."
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", gated)
+    with pytest.raises(HwnasError, match=rf"huggingface\.co/a/b, .*hf auth login.*{words}"):
+        teacher.Teacher("a/b")
 
 
 def test_a_teacher_that_cannot_be_had_names_the_way_on(refusal, monkeypatch):
