@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+from hwnas.data.own_outputs import without_outputs
 from hwnas.support.errors import HwnasError, require
 
 MAX_FILES = 2_000_000
@@ -36,11 +37,8 @@ class UnreadableError(Exception):
 
 
 def entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
-    shown = (
-        entry
-        for entry in os.scandir(folder)
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
-    )
+    """Without hidden files, and without anything that hwnas wrote."""
+    shown = without_outputs([e for e in os.scandir(folder) if e.name.lower() not in _SYSTEM_NAMES])
     return sorted(shown, key=lambda entry: entry.name)
 
 

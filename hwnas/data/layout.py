@@ -1,63 +1,151 @@
 """Which of a folder's files belong to which split, class and object, whatever is in them."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
+from hwnas.data import other_tasks
 from hwnas.data.dataset import MAX_CLASSES, split_named, words_of
-from hwnas.data.folders import MAX_FILES, Skipped, entries, printable, subfolders, suffix_of, walk
+from hwnas.data.findings import listed
+from hwnas.data.folder_names import could_be_a_class, is_aside, is_fold, is_store
+from hwnas.data.folders import (
+    KIND_SAMPLE,
+    MAX_FILES,
+    Skipped,
+    entries,
+    printable,
+    subfolders,
+    suffix_of,
+    walk,
+)
 from hwnas.data.label_sheets import NoLabelsError, labelled_files
+from hwnas.data.sheet_places import (
+    holds_examples,
+    is_sheet_name,
+    labelled_by,
+    sheets_beside_files,
+    sheets_elsewhere,
+)
 from hwnas.support.errors import require
 
 LEAST_OBJECTS = 3  # one for each split
-_STORES = re.compile("images?|imgs?|photos?|pictures?|pics|files|data(set)?|all|part|set|jpe?g|png")
-_ASIDES = re.compile(
-    r"pred(ict(ion)?s?)?|eval(uation)?|hold(out)?|out(put)?s?|unlabell?ed|unsorted|samples?|extras?"
-    r"|annotations?|labels?|masks?|meta(data)?|docs?|scripts?|models?|runs?|logs?|raw|backup|old"
-)
 
 
 @dataclass
 class Layout:
     """`files` has each split's paths by class, and `homes` the class folder of each of those.
     `columns` has, by path, the other cells of a file's row in a sheet of labels, by their titles.
+    `folds` has, by path, the fold of a cross-validation that a file must stay with.
     """
 
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     homes: dict[tuple[str, str], str] = field(default_factory=dict)
     skipped: Skipped = field(default_factory=dict)
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    folds: dict[str, str] = field(default_factory=dict)
+
+    def keep_folds_whole(self) -> None:
+        """Takes them from a sheet's column `fold`, or else from the folders' names."""
+        classes = self.files["train"].values()
+        folds = {path: self._fold_of(path) for paths in classes for path in paths}
+        if all(folds.values()) and len({*folds.values()}) >= LEAST_OBJECTS:
+            self.folds = {path: f"fold {fold}" for path, fold in folds.items()}
+
+    def _fold_of(self, path: str) -> str:
+        cells = self.columns.get(path, {})
+        in_sheet = (cells[title] for title in cells if title.lower() in ("fold", "kfold"))
+        return next(in_sheet, "") or next(filter(is_fold, reversed(Path(path).parts)), "")
 
 
-def find_layout(path: Path, former: bool = False, sheets: bool = True) -> Layout:
+def find_layout(
+    path: Path, former: bool = False, sheets: bool = True, has_every_class: bool = True
+) -> Layout:
     """Of a folder, or of a CSV file of labels. `former` reads a folder as release 0.2 did. Without
-    `sheets`, its CSV files are data."""
-    layout = Layout()
-    if path.is_file():
-        layout.files = labelled_files(path.parent, [path], layout.skipped, layout.columns)
-        return layout
-    if sheets and not former and (found := _label_sheets(path)):
+    `sheets`, its CSV files are data. Without `has_every_class`, the reader may add one."""
+    if former and path.is_dir():
+        return _by_folders(path, former)
+    layout = _of_sheet(path) if path.is_file() else _of_folder(path, sheets)
+    if has_every_class:
+        other_tasks.require_classes([name for name, own in layout.files["train"].items() if own])
+    return layout
+
+
+def _of_sheet(sheet: Path) -> Layout:
+    other_tasks.refuse_boxes_in(sheet)
+    if (root := labelled_by(sheet)) == sheet.parent:
+        return _by_sheets(root, [sheet], are_apart=False)
+    return _by_sheets(root, [root / sheet.absolute().parent.name / sheet.name], are_apart=True)
+
+
+def _of_folder(root: Path, sheets: bool) -> Layout:
+    other_tasks.refuse_boxes(root)
+    beside = sheets_beside_files(root) if sheets else []
+    if sheets and (found := beside or sheets_elsewhere(root)):
         try:
-            layout.files = labelled_files(path, found, layout.skipped, layout.columns)
-            return layout
+            return _by_sheets(root, found, are_apart=not beside)
         except NoLabelsError:
-            if len(subfolders(path)) < 2:  # or else they are classes after all
+            filled = [folder.name for folder in subfolders(root) if holds_examples(folder)]
+            other_tasks.require_classes(filled)
+            if len(filled) < 2 or _folds_in(root):  # or else they are classes after all
                 raise
-    splits = _splits(path, layout.skipped, former)
-    classes: set[str] = set()
+    _refuse_unsorted(root)
+    return _by_folders(root, former=False)
+
+
+def _by_sheets(root: Path, sheets: Sequence[Path], are_apart: bool) -> Layout:
+    layout = Layout()
+    layout.files = labelled_files(root, sheets, layout.skipped, layout.columns)
+    if are_apart:  # runs on other sheets have always carved their splits across folds
+        layout.keep_folds_whole()
+    return layout
+
+
+def _by_folders(root: Path, former: bool) -> Layout:
+    layout, classes = Layout(), set[str]()
+    splits = _splits(root, layout.skipped, former)
     for split in sorted(splits, key=lambda split: split != "train"):
         folder = splits[split] if former else _undoubled(splits[split], classes, layout.skipped)
-        _add_classes(layout, split, folder)
+        _skip_loose_files(folder, layout.skipped)
+        homes = [home for home in subfolders(folder) if home not in splits.values()]
+        if not former and (folds := _folds_in(folder)):
+            _add_folds(layout, split, folder, folds)
+        else:
+            _add_classes(layout, split, folder, homes)
+            layout.homes |= {(split, printable(home.name)): str(home) for home in homes}
         classes |= {name.casefold() for name in layout.files[split]}
     return layout
+
+
+def _refuse_unsorted(root: Path) -> None:
+    """Says what files with no class folders are, where their names or their folder's tell."""
+    sample = [*islice(walk(root, {}), KIND_SAMPLE)]
+    usual = [suffix for suffix, _ in Counter(map(suffix_of, sample)).most_common(1)]
+    files = [file for file in sample if suffix_of(file) in usual]
+    homes = {Path(file).parent for file in files}
+    names = sorted({home.name for home in homes - {root} if not split_named(home.name)})
+    require(
+        len(names) < 2 or not all(map(is_fold, names)) or len(homes) > len(names),
+        f"{root}: {listed(names, 3)} are folds, and not classes. Give each a folder for each "
+        "class, or add a CSV file of labels for pictures or sounds.",
+    )
+    if homes == {root} and not subfolders(root):
+        other_tasks.require_classes([root.absolute().name])
+    if len(names) < 2 and len(sample) < KIND_SAMPLE and not _has_two_classes(root):
+        other_tasks.refuse_values_in_names(root, files)
+
+
+def _has_two_classes(root: Path) -> bool:
+    return sum(could_be_a_class(folder.name) for folder in subfolders(root)) > 1
 
 
 def subfolder_groups(layout: Layout, paths: Sequence[str]) -> tuple[list[str | None], bool]:
     """Each path's subfolder of its class, and whether there are enough to be objects. A class in
     `day` and `night` has no subfolder an object."""
+    if layout.folds:
+        return [layout.folds.get(path) for path in paths], True
     found: dict[str, str | None] = {}
     units, seen = Counter[str](), defaultdict[str, set[str]](set)
     for (split, name), home in layout.homes.items():
@@ -87,39 +175,11 @@ def _by_subfolder(home: str, paths: Sequence[str]) -> dict[str, list[str]]:
     return members
 
 
-def _label_sheets(root: Path) -> list[Path]:
-    """The CSV files that label a folder whose subfolders, if any, are not classes."""
-    folders, here = subfolders(root), _sheets_in(root)
-    stores = [f for f in folders if split_named(f.name) or all(_is_a(_STORES, f))]
-    others = [f for f in folders if f not in stores and not _is_a(_ASIDES, f)[-1]]
-    inner = [(folder, subfolders(folder)) for folder in (stores or others)]
-    if len(folders) == 1 and not here and not folders[0].is_symlink():
-        return _label_sheets(folders[0])
-    if len(others) > 1 or any(len(below) > 1 for _, below in inner):
-        return []
-    if any(len(subfolders(one)) > 1 for _, below in inner for one in below):
-        return []  # class folders, in a doubled one
-    return here or [sheet for folder in stores for sheet in _sheets_in(folder)]
-
-
-def _sheets_in(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in entries(folder) if _is_sheet(entry)]
-
-
-def _is_sheet(entry: os.DirEntry[str]) -> bool:
-    """Not a competition's sample submission, whose labels are made up."""
-    name = entry.name.lower()
-    return suffix_of(name) in ("csv", "tsv") and "submission" not in name and entry.is_file()
-
-
-def _is_a(pattern: re.Pattern[str], folder: Path) -> list[bool]:
-    """For each word of its name."""
-    return [bool(pattern.fullmatch(word)) for word in words_of(folder.name)] or [False]
-
-
 def _splits(root: Path, skipped: Skipped, former: bool) -> dict[str, Path]:
     folders = subfolders(root)
     roles = {folder: role for folder in folders if (role := split_named(folder.name))}
+    if not former and (held_out := _beside_classes(root, folders, roles)):
+        return {"train": root} | held_out
     nested = [folder for folder in roles if subfolders(folder)]
     if "train" in map(roles.get, nested) and (former or _are_splits(root, folders, roles)):
         require(
@@ -136,9 +196,38 @@ def _splits(root: Path, skipped: Skipped, former: bool) -> dict[str, Path]:
     )
     if len(folders) == 1 and subfolders(folders[0]):
         require(not folders[0].is_symlink(), f"{root} needs two class folders or more.")
+        if not former:
+            other_tasks.require_classes([folders[0].name])  # whose subfolders are its machines
         _skip_loose_files(root, skipped)
         return _splits(folders[0], skipped, former)  # as an unpacked archive leaves it
     return {"train": root}
+
+
+def _beside_classes(root: Path, folders: Sequence[Path], roles: dict[Path, str]) -> dict[str, Path]:
+    """The test and validation folders that repeat the classes beside them. Any other is a class."""
+    classes = {folder.name.casefold() for folder in folders if folder not in roles}
+    every, found = {folder.name.casefold() for folder in folders}, dict[str, Path]()
+    for folder, role in roles.items():
+        inside = {one.name.casefold() for one in subfolders(_undoubled(folder, classes, {}))}
+        is_alike = role == "train" or inside >= classes or 2 * len(inside & every) >= len(inside)
+        if inside & classes and is_alike:
+            require(role not in found, f"{root} has two folders for its {role} split.")
+            found[role] = folder
+        elif role != "train" and not inside and len(classes) > 1:
+            _refuse_loose_split(folder, classes)
+    return {} if "train" in found else found
+
+
+def _refuse_loose_split(folder: Path, classes: Collection[str]) -> None:
+    """A folder such as `test` is no class if each of its files is called after another class."""
+    names = [f" {' '.join(words_of(Path(entry.name).stem))} " for entry in entries(folder)]
+    phrases = [f" {' '.join(words)} " for words in map(words_of, classes) if words]
+    named = [{phrase for phrase in phrases if phrase in name} for name in names]
+    require(
+        not all(named) or len(set().union(*named)) < 2,
+        f"{folder} holds files of the classes beside it. To use it as a split, put them in a "
+        f"folder for each class there, such as {folder.name}/{min(classes)}.",
+    )
 
 
 def _are_splits(root: Path, folders: Sequence[Path], roles: dict[Path, str]) -> bool:
@@ -149,8 +238,8 @@ def _are_splits(root: Path, folders: Sequence[Path], roles: dict[Path, str]) -> 
 
     trains = [folder for folder, role in roles.items() if role == "train"]
     held_out = roles.keys() - trains
-    others = [f for f in folders if f not in roles and not _is_a(_ASIDES, f)[-1]]
-    others = [folder for folder in others if not all(_is_a(_STORES, folder))]
+    others = [f for f in folders if f not in roles and not is_aside(f.name)]
+    others = [folder for folder in others if not is_store(folder.name)]
     others = [folder for folder in others if next(walk(folder, {}), None)]
     alike = [folder for folder in others if inside([folder]) & inside(trains)]
     if not others or (held_out and not alike and (len(others) < 2 or inside(held_out))):
@@ -181,16 +270,34 @@ def _undoubled(folder: Path, classes: Collection[str], skipped: Skipped) -> Path
 
 def _skip_loose_files(folder: Path, skipped: Skipped) -> None:
     for entry in (entry for entry in entries(folder) if not entry.is_dir()):
-        advice = ". To take the labels from it, name it as the path" * _is_sheet(entry)
+        advice = ". To take the labels from it, name it as the path" * is_sheet_name(entry.name)
         skipped[entry.path] = f"not in a class folder{advice}"
 
 
-def _add_classes(layout: Layout, split: str, folder: Path) -> None:
+def _folds_in(folder: Path) -> list[Path]:
+    """Its subfolders that are folds, if it has several and nothing that could be a class."""
+    folders = [one for one in subfolders(folder) if not is_aside(one.name)]
+    return folders if len(folders) > 1 and all(is_fold(one.name) for one in folders) else []
+
+
+def _add_folds(layout: Layout, split: str, folder: Path, folds: Sequence[Path]) -> None:
+    homes = [home for fold in folds for home in subfolders(fold)]
+    require(
+        not all(split_named(home.name) for home in homes),
+        f"{folder} holds folds that each split the same examples. Name one, such as {folds[0]}.",
+    )
+    for fold in folds:
+        _skip_loose_files(fold, layout.skipped)
+    _add_classes(layout, split, folder, homes)
+    layout.keep_folds_whole()
+
+
+def _add_classes(layout: Layout, split: str, folder: Path, homes: Sequence[Path]) -> None:
+    if len(homes) > MAX_CLASSES:  # which values are, before they are too many
+        other_tasks.require_classes({home.name for home in homes})
     files: dict[str, list[str]] = defaultdict(list)
-    _skip_loose_files(folder, layout.skipped)
-    for home in subfolders(folder):
-        files[name := printable(home.name)] += walk(home, layout.skipped)
-        layout.homes[split, name] = str(home)
+    for home in homes:
+        files[printable(home.name)] += walk(home, layout.skipped)
         require(
             len(files) <= MAX_CLASSES and sum(map(len, files.values())) <= MAX_FILES,
             f"{folder} is past the limit of {MAX_CLASSES:,} classes and {MAX_FILES:,} files.",

@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
+from hwnas.data.own_outputs import names_without_outputs
+from hwnas.data.sheet_places import labelled_by
 from hwnas.data.signals.edge_impulse import is_export
 from hwnas.data.signals.sensor_folder import SUFFIXES
 from hwnas.support.errors import HwnasError, require
@@ -49,7 +51,8 @@ def _names_in(path: Path) -> list[str]:
         return [Path(file).as_posix() for file in islice(walk(path, {}), KIND_SAMPLE)]
     with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
         names = (name.replace("\\", "/") for name in archive.namelist())
-        return [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
+        files = [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
+        return names_without_outputs(files)
     return []  # the reader will say what is wrong with it
 
 
@@ -69,6 +72,8 @@ def _reader_of_sheet(path: Path) -> str:
         return _OF_KIND[kind]
     beside = []
     with suppress(OSError):  # a recording may lie beside other people's folders
-        beside = [name for name in map(Path, _names_in(path.parent)) if name.stem.lower() in cells]
+        beside = [
+            name for name in map(Path, _names_in(labelled_by(path))) if name.stem.lower() in cells
+        ]
     kind, count = _commonest_kind(Counter(suffix_of(name.name) for name in beside))
     return _OF_KIND[kind] if 2 * count >= start.count("\n") else "SensorFolder"

@@ -128,7 +128,10 @@ class SoundFolder(ImageData):
             f"data.path: there is no folder, zip or CSV file of labels {path}.",
         )
         with as_folder(path) as place:
-            return self.from_layout(place if place.is_dir() else place.parent, find_layout(place))
+            layout = find_layout(place, has_every_class=False)  # background is one more
+            if self.reader is None:
+                layout.keep_folds_whole()
+            return self.from_layout(place if place.is_dir() else place.parent, layout)
 
     def from_layout(
         self,
