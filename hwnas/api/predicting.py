@@ -17,6 +17,7 @@ from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
 from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
 from hwnas.data.levels import Levels
+from hwnas.data.own_outputs import is_answers_sheet
 from hwnas.data.pictures import bytes_by, decode, quiet_pillow
 from hwnas.data.signals.sound_folder import SoundFolder
 from hwnas.runs.events import Header
@@ -58,7 +59,7 @@ def predict(
         run: The run's folder, or a `Run` or `Summary` of it.
         paths: Files, folders or zips.
         overrides: Keys of `sure`, which calibrate the threshold again on the run's data.
-        csv: Also write the predictions to this file.
+        csv: Also write the predictions to this file. It replaces only an earlier such sheet.
         trial: Use the best model of this trained trial, in place of the winner.
     """
     places = [
@@ -72,6 +73,12 @@ def predict(
         not sheet or (sheet.parent.is_dir() and not sheet.is_dir() and sheet not in places),
         f"--csv must name a file to write, in a folder that exists, and not {sheet}.",
     )
+    if sheet and sheet.exists():
+        require(
+            sheet.is_file() and (not sheet.stat().st_size or is_answers_sheet(sheet)),
+            f"{sheet} is there already, and is not a sheet that predict wrote. Nothing was "
+            "overwritten. Give --csv another name.",
+        )
     finished = FinishedRun(run, overrides, ("data", "sure"))
     chosen, former = Deliverable(finished, trial), _reads_as_before(finished.history.header)
     require(

@@ -74,7 +74,6 @@ def find_layout(
 
 
 def _of_sheet(sheet: Path) -> Layout:
-    other_tasks.refuse_boxes_in(sheet)
     if (root := labelled_by(sheet)) == sheet.parent:
         return _by_sheets(root, [sheet], are_apart=False)
     return _by_sheets(root, [root / sheet.absolute().parent.name / sheet.name], are_apart=True)

@@ -28,8 +28,6 @@ _PICTURE_NAME = re.compile(rb"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 _YOLO = rb"(?m:^\d+([ \t]+[01](\.\d+)?(e-\d+)?){4,}\s*$)"
 _KITTI = rb"(?m:^[A-Za-z]\w*( -?[\d.]+){14,15}\s*$)"
 _LISTED_CORNERS = rb"\.(jpe?g|png)[ ,](\d+,){4}\w"
-_CORNER_TITLES = rb"\A(?=.*\b(x_?min|x1)\b)(?=.*\b(y_?max|y2)\b)"
-_BOX_TITLES = rb"\A.*\b(bbox(es|_x)?|region_shape_attributes)\b"
 _IN_JSON = rb'"(bbox|box2d|boundingBoxes|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]|"rect(angle)?"'
 _BOXES = {
     suffix: re.compile(b"|".join(patterns), re.IGNORECASE)
@@ -37,8 +35,7 @@ _BOXES = {
         "xml": [rb"<bndbox>", rb"<box [^>]*xtl="],  # Pascal VOC, and CVAT
         "txt": [_YOLO, _KITTI, _LISTED_CORNERS],
         "json": [_IN_JSON, rb'"coordinates"\s*:\s*\{'],  # COCO, LabelMe and Create ML
-        "labels": [_IN_JSON],  # Edge Impulse
-        "csv": [_CORNER_TITLES, _BOX_TITLES, rb"\A[^,\n]*" + _LISTED_CORNERS],
+        "csv": [rb"\A[^,\n]*" + _LISTED_CORNERS],  # a sheet with titles is judged by those
     }.items()
 }
 
@@ -93,20 +90,10 @@ def refuse_boxes(root: Path) -> None:
     for file in _spread(own) + _spread(shared):
         require(
             not _has_boxes(Path(file), names_pictures=Path(file).stem not in stems),
-            boxes_message(root, within(root, file)),
+            f"{root} holds boxes for object detection, as in {within(root, file)}, which hwnas "
+            "does not train. It gives a whole picture one class: put the pictures, or crops of "
+            "their boxes, in a folder for each class.",
         )
-
-
-def refuse_boxes_in(sheet: Path) -> None:
-    require(not _has_boxes(sheet, names_pictures=True), boxes_message(sheet.parent, sheet.name))
-
-
-def boxes_message(root: Path, file: str) -> str:
-    return (
-        f"{root} holds boxes for object detection, as in {file}, which hwnas does not train. It "
-        "gives a whole picture one class: put the pictures, or crops of their boxes, in a folder "
-        "for each class."
-    )
 
 
 def _class_of(root: Path, file: str) -> tuple[str, ...]:
@@ -120,8 +107,7 @@ def _spread(files: Sequence[str]) -> list[str]:
 
 def _has_boxes(path: Path, names_pictures: bool) -> bool:
     """`names_pictures` is for a file that is not called after a picture, and so must name one."""
-    if not (pattern := _BOXES.get(suffix_of(path.name))):
-        return False
+    pattern = _BOXES[suffix_of(path.name)]
     with suppress(OSError), path.open("rb") as file:
         text = file.read(END_BYTES)
         file.seek(max(file.tell(), path.stat().st_size - END_BYTES))

@@ -22,6 +22,7 @@ _RUN_STARTS = {
     TRIALS: re.compile(rb"trial,status,"),
     RUNGS: re.compile(rb"trial,step,accuracy,reward,"),
 }
+_ANSWERS = re.compile(rb"file,label,confidence,sure(,seconds)?\r?\n")
 _TRACE = re.compile(r"\.(lock|descriptions|.+\.draft-\d+|.+\.\d+\.tmp)")
 _CACHE = re.compile(r"v\d+"), {"entries", "locks"}
 _WANDB_RUN = re.compile(r"(offline-)?run-\d{8}_\d{6}-\w+")
@@ -41,6 +42,11 @@ def names_without_outputs(names: Sequence[str]) -> list[str]:
     homes = {name.rpartition("/")[0] for name in names if name.endswith((JOURNAL, CARD))}
     starts = tuple(f"{home}/" for home in homes if home)
     return [name for name in names if not name.startswith(starts)] or [*names]
+
+
+def is_answers_sheet(path: str | os.PathLike[str]) -> bool:
+    """Whether a file has just the columns that `predict` writes."""
+    return bool(_ANSWERS.match(_start_of(path)))
 
 
 def _others(entries: Sequence[Entry], written: set[str]) -> Iterator[Entry]:
@@ -96,7 +102,7 @@ def _first_in(folder: Entry) -> list[Entry]:
         return [*islice(found, MOST_LOOKED_AT)]
 
 
-def _start_of(file: Entry, size: int = 512) -> bytes:
+def _start_of(file: str | os.PathLike[str], size: int = 512) -> bytes:
     with suppress(OSError), Path(file).open("rb") as opened:
         return opened.read(size)
     return b"?"

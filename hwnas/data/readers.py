@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
-from hwnas.data.own_outputs import names_without_outputs
+from hwnas.data.own_outputs import is_answers_sheet, names_without_outputs
 from hwnas.data.sheet_places import labelled_by
 from hwnas.data.signals.edge_impulse import is_export
 from hwnas.data.signals.sensor_folder import SUFFIXES
@@ -48,11 +48,13 @@ def reader_for(path: Path) -> str:
 
 def _names_in(path: Path) -> list[str]:
     if path.is_dir():
-        return [Path(file).as_posix() for file in islice(walk(path, {}), KIND_SAMPLE)]
+        files = islice(walk(path, {}), KIND_SAMPLE)
+        data = (file for file in files if suffix_of(file) != "csv" or not is_answers_sheet(file))
+        return [Path(file).as_posix() for file in data]
     with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
         names = (name.replace("\\", "/") for name in archive.namelist())
-        files = [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
-        return names_without_outputs(files)
+        shown = [name for name in names if not name.endswith("/") and "__MACOSX" not in name]
+        return names_without_outputs(shown)
     return []  # the reader will say what is wrong with it
 
 

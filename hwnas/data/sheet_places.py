@@ -6,6 +6,7 @@ from pathlib import Path
 from hwnas.data.dataset import split_named
 from hwnas.data.folder_names import could_be_a_class, is_aside, is_fold, is_store
 from hwnas.data.folders import KIND_OF, entries, subfolders, suffix_of, walk
+from hwnas.data.own_outputs import is_answers_sheet
 
 
 def sheets_beside_files(root: Path) -> list[Path]:
@@ -59,4 +60,6 @@ def _has_classes(folder: Path) -> bool:
 
 
 def _sheets_in(folder: Path) -> list[Path]:
-    return [Path(e.path) for e in entries(folder) if is_sheet_name(e.name) and e.is_file()]
+    """A model's own answers alone do not make it the folder of the labels."""
+    sheets = [Path(e.path) for e in entries(folder) if is_sheet_name(e.name) and e.is_file()]
+    return [] if all(map(is_answers_sheet, sheets)) else sheets

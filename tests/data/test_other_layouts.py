@@ -147,7 +147,6 @@ BOXES = {
     "YOLO": {"images/train/1.jpg": "", "images/val/2.jpg": "", "labels/train/1.txt": YOLO},
     "Roboflow": {"train/images/1.jpg": "", "train/labels/1.txt": YOLO, "data.yaml": ""},
     "COCO": {"train2017/1.jpg": "", "val2017/2.jpg": "", "annotations/instances.json": COCO},
-    "sheet": {"1.jpg": "", "a.csv": "filename,class,xmin,ymin,xmax,ymax\n1.jpg,cat,1,2,3,4\n"},
     "bare sheet": {"train/1.jpg": "", "train/_annotations.csv": "1.jpg,1,2,3,4,cat\n"},
 }
 

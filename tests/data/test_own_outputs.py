@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import hwnas
 from hwnas.data import SensorFolder
 from hwnas.data.folders import walk
+from hwnas.data.layout import find_layout
 from hwnas.data.readers import reader_for
 from hwnas.runs.spreadsheet import rungs_csv
 from hwnas.training.cache import Cache
@@ -73,3 +75,30 @@ def test_a_users_files_with_the_same_names_are_data():
     names += ["card.json", "config.yaml", "journal.jsonl", "report.html"]
     write("data", dict.fromkeys(names, '{"time": 1}'))
     assert [*walk("data", {})] == [f"data/{name}" for name in sorted(names)]
+
+
+ANSWERS = "file,label,confidence,sure\r\n1.jpg,dog,0.9,True\r\n"
+
+
+def test_a_models_answers_change_neither_the_reader_nor_the_sheet():
+    write("export", {f"training/{kind}.{n}.json": "" for kind in "ab" for n in "123"})
+    write("photos/images", {"1.jpg": "", "2.jpg": "", "labels.csv": "1.jpg,cat\n2.jpg,dog\n"})
+    before = find_layout(Path("photos")).files
+    write(".", {"export/answers.csv": ANSWERS, "photos/answers.csv": ANSWERS})
+    assert reader_for(Path("export")) == "EdgeImpulse"
+    assert find_layout(Path("photos")).files == before
+
+
+@pytest.mark.parametrize(
+    ("text", "stops_at"),
+    [
+        ("file,label\n1.jpg,cat\n", "Nothing was overwritten"),
+        (ANSWERS.replace("sure", "sure,checked by"), "Nothing was overwritten"),
+        (ANSWERS, "not a run folder"),
+        ("", "not a run folder"),
+    ],
+)
+def test_predict_replaces_only_its_own_sheet(text, stops_at):
+    write("photos", {"labels.csv": text})
+    with pytest.raises(hwnas.HwnasError, match=stops_at):
+        hwnas.predict("none", "photos", csv="photos/labels.csv")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.support.errors import HwnasError
+from hwnas.support.full_disk import full_disk_explained
 
 BLOCK_SAMPLES = 1 << 20
 IN_MEMORY_SAMPLES = 48 << 20  # 52 minutes at 16 kHz
@@ -25,14 +25,9 @@ class SampleFile:
     def add(self, blocks: Iterable[NDArray[np.int16]]) -> "StoredSamples":
         start = self._length
         for block in blocks:
-            try:
+            with full_disk_explained():
                 self._file.write(np.ascontiguousarray(block, np.int16).data)
                 self._file.flush()
-            except OSError as error:
-                raise HwnasError(
-                    f"The samples cannot be kept in {tempfile.gettempdir()} ({error.strerror}). "
-                    "Set TMPDIR to a larger disk."
-                ) from error
             self._length += len(block)
         return StoredSamples(self, start, self._length - start)
 

@@ -177,6 +177,9 @@ class SoundFolder(ImageData):
         rates = Counter(file.rate for file in files.values())
         sizes = {f"{own:,} Hz": count for own, count in rates.most_common()}
         findings = *source.findings, *levels, *choice.findings
+        if layout.folds and self.group is None and self.grouping not in ("copies", "none"):
+            text = f"Each of the {len({*layout.folds.values()})} folds stays in one split."
+            findings += (Finding("folds", len(layout.folds), text),)
         return replace(source, skipped=skipped, sizes=sizes, findings=findings)
 
     def _rate_and_front_ends(self, files: Sequence[SoundFile]) -> tuple[RateChoice, list[FrontEnd]]:
