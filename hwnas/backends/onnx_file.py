@@ -12,14 +12,23 @@ OPSET, IR_VERSION = 13, 7
 
 
 def serialize_onnx(
-    graph: Graph, parameters: Iterable[Mapping[str, Any]], offset: float, scale: float
+    graph: Graph,
+    parameters: Iterable[Mapping[str, Any]],
+    offset: float,
+    scale: float,
+    bounds: tuple[float, float] | None = None,
 ) -> bytes:
     """From float32 NCHW images in the data's own units to logits, for any batch size.
-    `parameters` has the weight and bias of each operation that has them."""
+    `parameters` has the weight and bias of each operation that has them. Values are first clipped
+    to `bounds`."""
     layers = iter(parameters)
     constants: dict[str, Any] = {"offset": np.float32(offset), "scale": np.float32(scale)}
-    nodes = [
-        helper.make_node("Sub", ["images", "offset"], ["centred"]),
+    nodes = []
+    if bounds:
+        constants |= {"low": np.float32(bounds[0]), "high": np.float32(bounds[1])}
+        nodes.append(helper.make_node("Clip", ["images", "low", "high"], ["clipped"]))
+    nodes += [
+        helper.make_node("Sub", ["clipped" if bounds else "images", "offset"], ["centred"]),
         helper.make_node("Div", ["centred", "scale"], ["t0"]),
     ]
     for index, op in enumerate(graph, start=1):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.base import ImageData, Reader
+from hwnas.data.bounding import bounded
 from hwnas.data.dataset import (
     MAX_SIDE,
     SPLIT_NAMES,
@@ -17,6 +18,7 @@ from hwnas.data.dataset import (
     Examples,
     Images,
 )
+from hwnas.data.glitches import require_finite, usual_range
 from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.npz import read_archive
@@ -56,7 +58,8 @@ class Arrays(ImageData):
             split_seed: Seeds the carving of splits.
             grouping: `auto`, which null means, keeps copies and near-copies in one split.
                 `report` only tells of them, and `none` does not look.
-            reader: `0.2` reads the data as that release did. Its runs set this themselves.
+            reader: `0.2` or `0.5` reads the data as that release did. Its runs set this
+                themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         self.path, self.channels, self.kind, self.reader = path, channels, kind, reader
@@ -96,13 +99,14 @@ class Arrays(ImageData):
         for split, (_, y) in keys.items():
             splits[split] = Examples.of(images[split], class_indices(y, labels[split], values))
         names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
-        return Source(
+        source = Source(
             class_names(values, names),
             splits["train"],
             splits.get("validation"),
             splits.get("test"),
             levels=levels,
         )
+        return source if self.reader else bounded(source)
 
     def _images(self, key: str, array: NDArray[Any]) -> Images:
         require(
@@ -121,12 +125,12 @@ class Arrays(ImageData):
             max(array.shape[1:]) <= MAX_SIDE,
             f"'{key}' holds images of shape {array.shape[1:]}; the limit is {MAX_SIDE} a side.",
         )
+        require_finite(f"'{key}'", array)
         return array
 
     def _converted(self, splits: dict[str, Images]) -> tuple[dict[str, Images], Levels | None]:
         """All as uint8 or all as float32, and the scale of pictures that were not 8-bit."""
         ends = np.array([[array.min(), array.max()] for array in splits.values()], np.float64)
-        require(np.isfinite(ends).all(), "its images hold NaN or infinite values.")
         low, high, dtypes = ends.min(), ends.max(), {a.dtype for a in splits.values()}
         require(low < high, f"every value in its images is {low:g}.")
         require(
@@ -140,10 +144,12 @@ class Arrays(ImageData):
         dtype, gain = np.uint8 if pictures else np.float32, 255 if high <= 1 else 1
         levels = Levels(0.0, 1.0) if pictures and gain > 1 else None
         # Floats that fill most of 0 to 1, or of 0 to 255, are 8-bit photos.
-        narrow = not whole and (high - low) * gain < 128 and self.reader is None
-        if fitted := pictures and (narrow or not in_range):
-            train = Examples.of(splits["train"], np.zeros(len(splits["train"])))
-            levels = fitted_levels([extremes(chunk) for chunk in train.chunks()])
+        narrow = not whole and (high - low) * gain < 128 and self.reader != "0.2"
+        # One glitch would make those of 0 to 1 pass for those of 0 to 255.
+        glitched = pictures and not (whole or self.reader) and _has_glitch(splits)
+        if fitted := pictures and (narrow or glitched or not in_range):
+            chunks = _unlabelled(splits["train"]).chunks()
+            levels = fitted_levels([extremes(chunk) for chunk in chunks])
 
         def to_bytes(chunk: Images) -> Images:
             return (
@@ -151,12 +157,22 @@ class Arrays(ImageData):
             )
 
         def convert(array: Images) -> Images:
-            whole_split = Examples.of(array, np.zeros(len(array)))
+            whole_split = _unlabelled(array)
             chunks = (to_bytes(c) if pictures else c for c in whole_split.chunks())
             return gathered(chunks, whole_split.shape, dtype)
 
         ready = {s: a for s, a in splits.items() if a.dtype == dtype and not levels}
         return {s: ready[s] if s in ready else convert(a) for s, a in splits.items()}, levels
+
+
+def _unlabelled(images: Images) -> Examples:
+    """Each is a class of its own."""
+    return Examples.of(images, np.arange(len(images)))
+
+
+def _has_glitch(splits: dict[str, Images]) -> bool:
+    usual = usual_range(_unlabelled(splits["train"]))
+    return any(len(usual.glitched(_unlabelled(images))) for images in splits.values())
 
 
 def _meaning(key: str) -> tuple[str, str] | None:

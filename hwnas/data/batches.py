@@ -152,6 +152,8 @@ class Batches:
         return images[:own], extras and extras._replace(images=images[own:])
 
     def _normalized(self, images: Tensor) -> Tensor:
+        if self.dataset.bounds:
+            images = images.clamp_(*self.dataset.bounds)
         return images.sub_(self.dataset.offset).div_(self.dataset.scale)
 
     def _moves(self, augmentation: Augmentation, count: int, rng: np.random.Generator) -> Moves:

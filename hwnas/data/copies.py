@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from hwnas.data.dataset import Examples
+from hwnas.data.glitches import without_spikes
 from hwnas.data.neighbours import LEAF, neighbours
 from hwnas.data.signatures import Signatures, likeness, signatures, sketches
 
@@ -40,13 +41,15 @@ def _links(splits: Sequence[Examples]) -> Links:
     labels = np.concatenate([split.labels for split in splits])
     firsts: dict[bytes, int] = {}
     originals: list[int] = []
+    bounds = splits[0].bounds
 
     def unseen() -> Iterator[NDArray[np.generic]]:
         for chunk in (chunk for split in splits for chunk in split.chunks()):
             start = len(originals)
             for image in chunk:
                 originals.append(firsts.setdefault(hashlib.sha256(image).digest(), len(originals)))
-            yield chunk[np.equal(originals[start:], np.arange(start, len(originals)))]
+            new = chunk[np.equal(originals[start:], np.arange(start, len(originals)))]
+            yield without_spikes(new, bounds) if bounds else new
 
     signed, distinct = signatures(unseen()), np.fromiter(firsts.values(), np.int64)
     exact = np.stack([np.arange(len(labels)), originals])

@@ -29,6 +29,9 @@ SPLIT_NAMES = {
 CHUNK_BYTES, BATCH_ELEMENTS = 32 << 20, 50_000
 FAR_FROM_ZERO = 5.0  # standard deviations
 
+Bounds = tuple[float, float]
+"""The least and the greatest value that a network is given. Others are clipped to them."""
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -38,7 +41,8 @@ class Examples:
     an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
     class. Both are zero where it has not looked. `learned` marks validation examples that
     inherited weights were trained on. Those that a front end made have `spans` of the samples
-    that their `origin` holds."""
+    that their `origin` holds. A reader may give its training examples `bounds`, which then hold
+    for every split."""
 
     source: Images
     rows: NDArray[np.int64]
@@ -51,6 +55,7 @@ class Examples:
     learned: NDArray[np.bool_] | None = None
     spans: NDArray[np.int64] | None = None
     origin: InputKind | None = None
+    bounds: Bounds | None = None
 
     @classmethod
     def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
@@ -81,9 +86,8 @@ class Examples:
         return 0 if self.leaked is None else int(self.leaked.sum())
 
     def subset(self, chosen: NDArray[np.bool_]) -> "Examples":
-        each = {
-            k: v for k, v in vars(self).items() if k not in ("source", "origin") and v is not None
-        }
+        shared = "source", "origin", "bounds"
+        each = {k: v for k, v in vars(self).items() if k not in shared and v is not None}
         return replace(self, **{name: values[chosen] for name, values in each.items()})
 
     def images(self, positions: NDArray[np.int64] | slice = slice(None)) -> Images:
@@ -127,7 +131,8 @@ class Examples:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Everything that a search may see. A network reads `(image - offset) / scale`.
+    """Everything that a search may see. A network reads `(image - offset) / scale`, of an image
+    that is clipped to `bounds`.
 
     The offset is zero wherever it can be, so that convolutions pad with the data's own zero and an
     exported model takes the raw values.
@@ -143,6 +148,7 @@ class Dataset:
     levels: Levels | None = None  # how deep pictures became 8-bit
     unlabelled: Examples | None = None  # their labels mean nothing
     lessons: str | None = None  # a digest of the teacher and of what it learned from
+    bounds: Bounds | None = None
 
     @property
     def task(self) -> Task:
@@ -195,7 +201,7 @@ def require_examples(train: Examples, class_names: tuple[str, ...], least: int) 
 
 def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, ...]) -> Dataset:
     """Picks the scaling."""
-    dataset = Dataset(train, validation, class_names)
+    dataset = Dataset(train, validation, class_names, bounds=train.bounds)
     if (scaling := dataset.kind.scaling) is None:
         return _standardized(dataset)
     return replace(dataset, offset=scaling[0], scale=scaling[1])
@@ -204,8 +210,12 @@ def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, 
 def _standardized(dataset: Dataset) -> Dataset:
     train = dataset.train
     size = len(train) * train.shape.elements
-    mean = sum(float(chunk.sum(dtype=np.float64)) for chunk in train.chunks()) / size
-    squares = sum(float(np.square(chunk - np.float64(mean)).sum()) for chunk in train.chunks())
+
+    def chunks() -> Iterator[Images]:
+        return (chunk.clip(*train.bounds) if train.bounds else chunk for chunk in train.chunks())
+
+    mean = sum(float(chunk.sum(dtype=np.float64)) for chunk in chunks()) / size
+    squares = sum(float(np.square(chunk - np.float64(mean)).sum()) for chunk in chunks())
     require(squares > 0, f"Every value in the training examples is {mean:g}.")
     deviation = (squares / size) ** 0.5
     return replace(dataset, offset=mean * (abs(mean) > FAR_FROM_ZERO * deviation), scale=deviation)

@@ -12,10 +12,12 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from numpy.typing import NDArray
 
-from hwnas.data.base import ImageData, Resize
+from hwnas.data.base import ImageData, Reader, Resize
 from hwnas.data.batches import Batch
+from hwnas.data.bounding import bounded
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
 from hwnas.data.findings import Finding
+from hwnas.data.glitches import require_finite
 from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.remembered import Remembered
 from hwnas.data.splits import Grouping, Source, Splits
@@ -51,12 +53,13 @@ class Decoded:
         data: LightningDataModule,
         grouping: Grouping | None = None,
         earlier: Remembered | None = None,
+        reader: Reader | None = None,
     ) -> None:
         self._data, self._name, self.grouping = data, type(data).__name__, grouping
-        self._earlier = earlier
+        self._earlier, self.reader = earlier, reader
 
     def after(self, earlier: Remembered) -> "Decoded":
-        return Decoded(self._data, self.grouping, earlier)
+        return Decoded(self._data, self.grouping, earlier, self.reader)
 
     @cached_property
     def _without_test(self) -> Splits:
@@ -116,6 +119,7 @@ class Decoded:
         batches = getattr(self._data, loader)()
         try:
             images, labels = _decode(batches)
+            require_finite(loader, images)
             labels = plain_labels(loader, labels)
             values = classes_in(labels) if values is None else values
             return Examples.of(images, class_indices(loader, labels, values)), values
@@ -123,6 +127,7 @@ class Decoded:
             raise HwnasError(f"{self._name}: {error}") from error
 
     def _split(self, source: Source) -> Splits:
+        source = source if self.reader else bounded(source)
         return Splits(source, VALIDATION_FRACTION, 0, self.grouping or "auto", False, self._earlier)
 
 
@@ -152,9 +157,6 @@ def _decode(loader: Iterable[Any]) -> tuple[Images, NDArray[Any]]:
         "it must yield at least one batch, and images of one shape.",
     )
     whole = np.concatenate([b[..., None] if b.ndim == 3 else np.moveaxis(b, 1, 3) for b in images])
-    require(
-        np.isfinite([whole.min(), whole.max()]).all(), "its images hold NaN or infinite values."
-    )
     return whole, np.concatenate(labels)
 
 

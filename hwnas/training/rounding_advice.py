@@ -33,7 +33,7 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
     split = split.resized(trained.network.graph[0].input_shape)
 
     def inputs() -> Iterator[Tensor]:
-        return ((images.float() - trained.offset) / trained.scale for images in split.batches())
+        return map(trained.normalized, split.batches())
 
     exact = answers(trained.network, inputs, {})
     name, remedy, found = max(

@@ -16,15 +16,15 @@ from hwnas.architecture import Shape
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_program
-from hwnas.data.dataset import Examples
+from hwnas.data.dataset import Bounds, Examples
 from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 
-MODEL, FORMAT_VERSION = "model.npz", 3
-PLAIN_FORMAT = 2  # which earlier releases read
+MODEL, FORMAT_VERSION = "model.npz", 4
+PLAIN_FORMAT, EXTENDED_FORMAT = 2, 3  # which earlier releases read
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class TrainedModel:
     classes: tuple[str, ...]
     offset: float
     scale: float
+    bounds: Bounds | None = None  # the float form clips to them, as the int8 input saturates
 
     @property
     def input(self) -> Affine:
@@ -60,8 +61,13 @@ class TrainedModel:
     def program(self) -> Program:
         return program_of(self.integers)
 
+    def normalized(self, images: Tensor) -> Tensor:
+        """What the float network reads."""
+        values = images.float().clamp(*self.bounds) if self.bounds else images.float()
+        return (values - self.offset) / self.scale
+
     def float_logits(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network((images.float() - self.offset) / self.scale)
+        logits: Tensor = self.network(self.normalized(images))
         return logits
 
     def integer_logits(self, images: Tensor) -> Tensor:
@@ -84,12 +90,14 @@ class TrainedModel:
             index: [torch.tensor(array) for array in (w.values, w.scales, w.bias)]
             for index, w in self.integers.weights.items()
         }
+        version = EXTENDED_FORMAT if self.network.architecture.is_extended else PLAIN_FORMAT
         state = {
-            "format": FORMAT_VERSION if self.network.architecture.is_extended else PLAIN_FORMAT,
+            "format": FORMAT_VERSION if self.bounds else version,
             "architecture": self.network.architecture.as_data(),
             "classes": self.classes,
             "offset": self.offset,
             "scale": self.scale,
+            "bounds": self.bounds,
             "float": self.network.state_dict(),
             "tensors": [[affine.scale, affine.zero_point] for affine in self.integers.tensors],
             "weights": weights,
@@ -114,7 +122,9 @@ class TrainedModel:
         weights = {i: Weights(*(t.numpy() for t in parts)) for i, parts in state["weights"].items()}
         tensors = [Affine(*pair) for pair in state["tensors"]]
         integers = IntegerModel(network.graph, tensors, weights, architecture.front_end)
-        return cls(network, integers, tuple(state["classes"]), state["offset"], state["scale"])
+        bounds = tuple(state.get("bounds") or ()) or None
+        classes = tuple(state["classes"])
+        return cls(network, integers, classes, state["offset"], state["scale"], bounds)
 
 
 class LoadedModel(nn.Module):

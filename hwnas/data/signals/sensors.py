@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from hwnas.support.errors import require
 
 KEPT_SHARE, HEADROOM = 0.999, 1.2  # of a channel's values, and how far its levels reach beyond
 MOST_MEASURED = 1_000_000
+# Glitches lie this many times further out than all else. Real events are more, or longer.
+GLITCH_GAP, MOST_GLITCHES, GLITCHED_SHARE = 20, 8, 0.1
 NOISE_LEVELS = 2.0
 TILT_DEGREES, DISPLAY_SIZE = 15, (240, 130)
 COLOURS = [*map(str, TABLEAU_COLORS.values())]
@@ -140,7 +143,19 @@ def fitted_scaling(samples: Floats, channels: Sequence[str]) -> tuple[list[float
     distances = abs(samples - centres)
     reaches = np.quantile(distances, KEPT_SHARE, axis=0)
     reaches = np.where(reaches > 0, reaches, distances.max(axis=0))
+    reaches = np.minimum(reaches, [*map(_furthest_but_glitches, distances.T)])
     for columns in vectors_in(channels):
         reaches[columns] = reaches[columns].max()
     gains = 127 / HEADROOM / np.where(reaches > 0, reaches, 1).clip(1e-30)
     return [float(f"{centre:.7g}") for centre in centres], [float(f"{gain:.4g}") for gain in gains]
+
+
+def _furthest_but_glitches(distances: NDArray[np.float64]) -> float:
+    """A glitch is one far sample, or a stretch that is stuck at one far value. In few samples, it
+    can take more than the share that is clipped anyway."""
+    changing = distances[np.diff(distances, prepend=-1) != 0]
+    furthest = np.sort(changing)[-1 - MOST_GLITCHES :]
+    for near, far in pairwise(furthest):
+        if 0 < GLITCH_GAP * near < far and np.mean(distances > near) <= GLITCHED_SHARE:
+            return float(near)
+    return float(furthest[-1])
