@@ -8,7 +8,7 @@ from typing import Any
 
 from hwnas.config.resolved import Config
 from hwnas.data import holding_out
-from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
+from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
@@ -50,6 +50,7 @@ class Preparation:
     ) -> None:
         self._has_time, self._descriptions = has_time, descriptions
         self._data, self._chosen, self._say = data, chosen, say
+        self._begun = config._begun
         self._recipe, self.former = config.recipe()
         values, whole = config.values, data.dataset
         self._cache_settings = values.cache_dir, values.cache_max_mb
@@ -140,14 +141,20 @@ class Preparation:
         return theirs > ours
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
-        """A value for each of its nulls."""
-        names, dataset = augmentation.undecided, self._searched
-        settled = {name: type(FOR_PHOTOS[name])() for name in names}
-        if not (names and dataset.resizable):
-            return settled | {key: on for key, on in dataset.kind.usual.items() if key in names}
+        """A value for each of its nulls that this kind of input does not take as it is."""
+        dataset, usual = self._searched, self._searched.kind.usual
+        settled = {name: OFF[name] for name in augmentation.undecided}
+        if dataset.kind.front_ends and self._begun and self._begun.is_before(0, 6):
+            # Those releases had no trial for sounds and sensors, and left the other keys null.
+            return settled | {name: usual[name] for name in settled if name in usual}
+        names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
+        if not names:
+            return settled
         known = self._chosen.augmentation
+        if not self._begun and {*names} - {*known}:  # what is handed on was never tried with them
+            known = {name: amount for name, amount in known.items() if not amount}
         tried = self._trial.safe(new) if (new := [n for n in names if n not in known]) else {}
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]

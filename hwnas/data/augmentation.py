@@ -12,12 +12,17 @@ from hwnas.data.distortions import beside, blurred, framings, lit, noisy, refram
 from hwnas.support.errors import require
 
 FOR_PHOTOS: Mapping[str, Any] = {
-    "flip": True, "upside_down": True, "crop": 0.3, "rotation": 12.0, "light": 0.4,
-    "white_balance": 0.14, "blur": 1.0, "noise": 10.0, "mixing": 0.3, "clutter": 0.1,
+    "flip": True, "upside_down": True, "light": 0.4, "white_balance": 0.14, "crop": 0.3,
+    "rotation": 12.0, "blur": 1.0, "noise": 10.0, "mixing": 0.3, "clutter": 0.1,
 }  # fmt: skip
 """What each null becomes, unless that harms the data."""
 
 FOR_SIGNALS = ("stretch", "gain", "background", "masking")
+OFF: Mapping[str, Any] = {
+    **{name: type(usual)() for name, usual in FOR_PHOTOS.items()},
+    **dict.fromkeys(("shift", *FOR_SIGNALS), 0.0),
+}
+"""The value of each key that changes nothing."""
 _LIMITS = {
     "crop": 0.75, "rotation": 180, "light": 0.9, "white_balance": 0.75, "blur": 8, "noise": 128,
     "mixing": 10, "clutter": 1, "stretch": 0.5, "gain": 60, "background": 1, "masking": 0.5,
@@ -59,12 +64,13 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random changes to training examples. The default is safe for digits and spectrograms. From
-    `flip` on, null takes a value that suits photos, unless a short trial finds that it does harm.
+    """Random changes to training examples. The default is safe for digits and spectrograms. Null
+    takes a value that suits the kind of input, unless a short trial finds that it does harm.
 
     Args:
         shift: The largest shift along each axis, as a share of that side, rounded down to whole
-            pixels. The edge is repeated. Null is 0.08 for pictures and 0 for other values.
+            pixels. The edge is repeated. Null is 0.08 for pictures, with no trial, and 0 for
+            arrays of values.
         flip: Mirror half of the images left to right. Right for photos, wrong for text and sound.
         upside_down: Mirror half of them top to bottom. Right for things seen from above.
         crop: The largest share of each side that is cut off, in half of the pictures.
@@ -76,8 +82,7 @@ class Augmentation:
         mixing: Each picture is blended with another, by a share from Beta(mixing, mixing): mixup.
         clutter: Made-up pictures of nothing for each real one. The model learns to be unsure of
             them.
-        stretch: For sounds and sensors, the largest share by which time runs faster or slower. From
-            here on, null is what suits each of those.
+        stretch: For sounds and sensors, the largest share by which time runs faster or slower.
         gain: The largest change of loudness or strength, in decibels.
         background: The share of windows that get noise, or for sounds their background.
         masking: The largest share of a sound's frames and of its bands that is blanked.

@@ -68,8 +68,9 @@ class InputKind:
         augmentation.require_only(("flip", "upside_down"), "Arrays of values")
 
     @property
-    def usual(self) -> Mapping[str, float]:
-        """What null keys of the augmentation become with no trial."""
+    def usual(self) -> Mapping[str, Any]:
+        """What null keys of the augmentation become, unless a trial finds that they do harm.
+        Of two that only harm together, it keeps the first."""
         return {}
 
     def varied(
@@ -122,6 +123,10 @@ class Pictures(InputKind):
             channels == 3 or not augmentation.white_balance,
             "augmentation.white_balance needs red, green and blue, which these pictures lack.",
         )
+
+    @property
+    def usual(self) -> Mapping[str, Any]:
+        return FOR_PHOTOS
 
     def faults(self, split: "Examples") -> Iterator[tuple[str, Images]]:
         rng = np.random.default_rng(0)

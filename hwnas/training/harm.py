@@ -1,39 +1,40 @@
 """Short trainings of one tiny network, which tell what would harm this data."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from hwnas.architecture import Architecture, Block, Shape, Task
-from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
-from hwnas.data.batches import Batches
+from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.scoring import example_weights
 from hwnas.networks.network import Network
-from hwnas.training.classifier import Classifier
-from hwnas.training.data import Proxy
-from hwnas.training.recipe import Recipe, new_network
+from hwnas.support.seeding import generator
+from hwnas.training import tiny
+from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
 from hwnas.training.temperature import best_factor
-from hwnas.training.trainers import TrainerTemplate, isolated
 
-SIDE, WIDTHS, STEPS, BATCH_SIZE = 32, (16, 32, 48, 48), 250, 32
-USUAL_TRAINING_S = 4.0
-SAMPLE = Proxy(fraction=1.0, max_images=2000, max_validation=500)
+STEPS, USUAL_TRAINING_S = 250, 4.0
 MIRRORS = {"flip": 3, "upside_down": 2}  # and the axis of each
-FAULTS = ("light", "white_balance", "crop", "rotation", "blur", "noise", "mixing", "clutter")
 # A mirror harms where it takes this share of the skill over all classes, or of one class's chance.
 SKILL_LOST, CLASS_LOST = 0.3, 0.7
 # A fault harms where the doubt grows by this factor and more. Any augmentation slows a training
 # as short as this one, and a camera's faults are worth some of that.
 DOUBT_FACTOR, DOUBT_SLACK = 2.0, 0.02
+# A front end costs more than a step, so its examples are made once and shown this many times.
+REPEATS = 5
+PROBES, PROBES_A_CLASS = 256, 12  # changed examples that a confusion is measured on
+# The least confusion that counts, on validation and on training examples. A network may know the
+# second by heart, but they show gross harm even where validation, being other people, shows none.
+SLACKS = 0.02, 0.12
+SHARES, UNNOTICED = (1, 1 / 2, 1 / 4), 0.005  # of a usual amount, and a confusion
 
+Amounts = Mapping[str, Any]
 Chances = NDArray[np.float64]
 HasTime = Callable[[float], bool]
 
@@ -41,30 +42,33 @@ HasTime = Callable[[float], bool]
 class HarmTrial:
     """It scores by the chance of each validation example's label, which is steadier than a count
     of mistakes. `has_time` says whether so many more seconds may be spent. What is left untried
-    then counts as harmful."""
+    then counts as harmful. `shift` is that of pictures."""
 
     def __init__(
         self, dataset: Dataset, shift: float | None, has_time: HasTime = lambda seconds: True
     ) -> None:
         self._has_time, self._training_s, self.was_cut_short = has_time, USUAL_TRAINING_S, False
-        height, width, channels = dataset.train.shape
-        shrink = min(1, SIDE / max(height, width))
-        shape = Shape(max(1, round(height * shrink)), max(1, round(width * shrink)), channels)
-        self._dataset, self._shift = SAMPLE.subset(dataset).resized(shape), shift
+        self._dataset, self._usual = tiny.small_sample(dataset), dataset.kind.usual
+        self._base = replace(Augmentation(**OFF), shift=shift if dataset.resizable else 0)
+        self._probes = max(PROBES, PROBES_A_CLASS * len(dataset.class_names))
+        self._pool = STEPS * tiny.BATCH_SIZE // REPEATS
+        self._drawing_s = 0.0  # of one changed example
+        self._caused: dict[tuple[str, float], Confusion] = {}
 
     def safe(self, names: Collection[str]) -> dict[str, Any]:
-        """Each of these keys' value for photos, or else none of it."""
-        if "_plain" not in vars(self) and self._is_late():
-            return {name: type(FOR_PHOTOS[name])() for name in names}
-        kept = [name for name in MIRRORS if name in names and not self._mirror_harms(name)]
-        faults = [name for name in FAULTS if name in names]
-        if self._faults_harm(faults):
-            harmless: list[str] = []
-            for name in faults:
-                harmless += [] if self._faults_harm([*harmless, name]) else [name]
-            faults = harmless
-        kept += faults
-        return {n: FOR_PHOTOS[n] if n in kept else type(FOR_PHOTOS[n])() for n in names}
+        """Each of these keys' usual amount, or else less or none of it."""
+        none = {name: OFF[name] for name in names}
+        if "_plain" not in vars(self) and self._is_late(self._training_s):
+            return none
+        mirrors = [name for name in MIRRORS if name in names and not self._mirror_harms(name)]
+        faults = [name for name in self._usual if name in names and name not in MIRRORS]
+        suspects = self._suspects(faults)
+        kept = [name for name in faults if name not in suspects]
+        for name in suspects:
+            is_known = len(suspects) == 1  # that very trial has just failed
+            kept += [] if is_known or self._suspects([*kept, name]) else [name]
+        less = {name: self._unnoticed_amount(name) for name in suspects if name not in kept}
+        return none | less | self._amounts([*mirrors, *kept])
 
     def accuracies(self, taught: Examples) -> tuple[float, float]:
         """The teacher's, from its beliefs on validation, and the tiny network's."""
@@ -73,6 +77,12 @@ class HarmTrial:
         beliefs = taught.beliefs[np.isin(taught.indices, own.indices)]
         answers = beliefs.argmax(1), self._chances(self._plain).argmax(1)
         return self._mean(answers[0] == own.labels), self._mean(answers[1] == own.labels)
+
+    def _suspects(self, names: list[str]) -> list[str]:
+        """Those that may be to blame, if a training with all of these comes to harm."""
+        if self._dataset.kind.front_ends:
+            return self._erasing(names)
+        return names if self._faults_harm(names) else []
 
     def _mirror_harms(self, name: str) -> bool:
         """Where mirroring means nothing, a network that never saw it knows mirrored pictures."""
@@ -88,41 +98,91 @@ class HarmTrial:
         if not names:
             return False
         usual = 1 - self._right(self._plain)
-        if self._is_late():
+        if self._is_late(self._training_s):
             return True
         doubt = 1 - self._right(self._trained(names))
         is_large = self._mean(doubt) > DOUBT_FACTOR * self._mean(usual) + DOUBT_SLACK
         return is_large and _surely_above(doubt - usual, 0, 1.5)
 
-    def _is_late(self) -> bool:
-        self.was_cut_short |= not self._has_time(self._training_s)
-        return self.was_cut_short
+    def _erasing(self, names: list[str]) -> list[str]:
+        """Recordings are often few, so each is scored under many draws of a change."""
+        splits = self._dataset.validation, self._dataset.train
+        usuals = [self._confusion(self._plain, split, {}) for split in splits]
+        least = min(map(noise_in, usuals, SLACKS))
+        caused = {name: self._caused_by(name, self._usual[name]) for name in names}
+        noticed = [name for name in names if caused[name].max() > least]
+        drawn = self._pool + len(noticed) * len(splits) * self._probes
+        if not noticed or self._is_late(self._training_s + drawn * self._drawing_s):
+            return noticed
+        network, erased = self._trained(names), np.zeros(usuals[0].shape, bool)
+        for name in noticed:
+            for split, usual, slack in zip(splits, usuals, SLACKS, strict=True):
+                left = self._confusion(network, split, self._amounts([name]))
+                erased |= erased_pairs(usual, caused[name], left, slack)
+        # Two changes may each hide one of two cues, so all that confuse such a pair are suspect.
+        return [name for name in noticed if (erased & (caused[name] > least)).any()]
+
+    def _unnoticed_amount(self, name: str) -> Any:
+        """Under which the plain network still tells all classes apart, so they cannot overlap."""
+        shares = SHARES[1:] if self._dataset.kind.front_ends else ()
+        amounts = (share * self._usual[name] for share in shares)
+        return next((a for a in amounts if self._caused_by(name, a).max() < UNNOTICED), OFF[name])
+
+    def _caused_by(self, name: str, amount: float) -> Confusion:
+        """On the examples that the plain network knows, whoever made the validation's."""
+        if (name, amount) not in self._caused:
+            network, train = self._plain, self._dataset.train
+            if self._is_late(self._probes * self._drawing_s):
+                return np.ones((1, 1))
+            changed, plain = (self._confusion(network, train, a) for a in ({name: amount}, {}))
+            self._caused[name, amount] = changed - plain
+        return self._caused[name, amount]
+
+    def _confusion(self, network: Network, split: Examples, amounts: Amounts) -> Confusion:
+        probes = self._drawn(split, amounts, self._probes)
+        return confusion(softmax(tiny.logits(network, self._dataset, probes), 1), probes.labels)
+
+    def _drawn(self, split: Examples, amounts: Amounts, count: int) -> Examples:
+        """So many changed examples, as many of each class, and the same ones for any amounts."""
+        rng, augmentation = generator(0, "harm"), replace(self._base, **amounts)
+        classes = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
+        each = [np.resize(rng.permutation(own), -(-count // len(classes))) for own in classes]
+        rows, images = rng.permutation(np.concatenate(each)), []
+        began = time.monotonic()
+        for some in np.array_split(rows, -(-len(rows) // tiny.BATCH_SIZE)):
+            made = split.kind.varied(split, some, augmentation, rng)
+            images.append(split.images(some) if made is None else made)
+        if amounts:
+            self._drawing_s = (time.monotonic() - began) / len(rows)
+        return Examples.of(np.concatenate(images), split.labels[rows])
+
+    def _amounts(self, names: Collection[str]) -> dict[str, Any]:
+        return {name: self._usual[name] for name in names}
+
+    def _is_late(self, seconds: float) -> bool:
+        is_late = not self._has_time(seconds)
+        self.was_cut_short |= is_late
+        return is_late
 
     @cached_property
     def _plain(self) -> Network:
         return self._trained(())
 
     def _trained(self, names: Collection[str]) -> Network:
-        augmentation = replace(Augmentation(self._shift), **{n: FOR_PHOTOS[n] for n in names})
-        trainer = TrainerTemplate({"max_epochs": -1, "max_steps": STEPS, "accelerator": "cpu"})
-        recipe = Recipe(Classifier(0.02, optimizer="muon"), trainer, augmentation)
+        dataset, amounts = self._dataset, self._amounts(names)
+        if dataset.kind.front_ends:
+            train = self._drawn(dataset.train, amounts, self._pool)
+            dataset, amounts = replace(dataset, train=train), {}
         began = time.monotonic()
-        with isolated(seed=0, threads=1):
-            network = new_network(_tiny(self._dataset.task))
-            recipe.fit(network, recipe.data(self._dataset, BATCH_SIZE, seed=0))
+        network = tiny.trained(dataset, replace(self._base, **amounts), STEPS)
         self._training_s = time.monotonic() - began
-        return network.eval()
+        return network
 
-    @torch.no_grad()
     def _chances(self, network: Network, *mirrored: int) -> Chances:
         """At the temperature that suits the unmirrored pictures, since mixing lowers confidence."""
-        split = self._dataset.validation
-        images = [batch.images for batch in Batches(self._dataset, split, 128)]
-        usual, logits = (
-            torch.cat([network(batch.flip(axes)) for batch in images]).double().numpy()
-            for axes in ((), mirrored)
-        )
-        factor, _ = best_factor(usual, split.labels, self._dataset.balanced_metric)
+        dataset, split = self._dataset, self._dataset.validation
+        usual, logits = (tiny.logits(network, dataset, split, *axes) for axes in ((), mirrored))
+        factor, _ = best_factor(usual, split.labels, dataset.balanced_metric)
         return np.asarray(softmax(factor * logits, axis=1))
 
     def _right(self, network: Network, *mirrored: int) -> Chances:
@@ -132,15 +192,6 @@ class HarmTrial:
     def _mean(self, values: NDArray[Any]) -> float:
         weights = example_weights(self._dataset.validation.labels, self._dataset.balanced_metric)
         return float(np.average(values, weights=weights))
-
-
-def _tiny(task: Task) -> Architecture:
-    side, blocks = max(task.input_shape[:2]), []
-    for index, width in enumerate(WIDTHS):
-        stride = 2 if side > max(4, SIDE >> (index + 1)) else 1
-        blocks.append(Block("plain", width, stride=stride))
-        side //= stride
-    return Architecture(tuple(blocks), task)
 
 
 def _surely_above(values: Chances, least: float, errors: float) -> bool:

@@ -29,7 +29,7 @@ class Signals(InputKind, ABC):
     """`quiet` are the labels of classes that are no event."""
 
     USUAL: ClassVar[Mapping[str, float]]
-    """For each key of the augmentation that it takes, what null means."""
+    """For each key of the augmentation that it takes, what null means where no trial settles it."""
     HOLDS_ENDS: ClassVar[bool]
     """Past a recording's ends its last value goes on, and not zero."""
 
@@ -101,9 +101,11 @@ class Signals(InputKind, ABC):
         rows: NDArray[np.int64],
         augmentation: Augmentation,
         rng: np.random.Generator,
-    ) -> Images:
+    ) -> Images | None:
         given = {key: getattr(augmentation, key) for key in self.USUAL}
         amounts = {key: self.USUAL[key] if value is None else value for key, value in given.items()}
+        if not any(amounts[key] for key in amounts.keys() - {"clutter"}):
+            return None
         parts = np.array_split(spans_of(split)[rows], min(len(rows), SPEEDS_A_BATCH))
         windows = np.concatenate([self._moved(part, amounts, rng) for part in parts])
         front_end = self.front_end_for(split.shape)

@@ -34,7 +34,7 @@ class Sensors(Signals):
     """A channel's level is its distance from its centre, times its gain."""
 
     name, noun, zero_level, scaling = "sensors", "window", 0, (0.0, 32.0)
-    USUAL = {"shift": 0.1, "stretch": 0.15, "gain": 2.0, "background": 0.5, "rotation": 20.0}  # noqa: RUF012
+    USUAL = {"background": 0.5, "shift": 0.1, "rotation": 20.0, "stretch": 0.15, "gain": 2.0}  # noqa: RUF012
     HOLDS_ENDS = True
 
     def __init__(
@@ -67,7 +67,7 @@ class Sensors(Signals):
 
     @property
     def usual(self) -> Mapping[str, float]:
-        return {"rotation": self.USUAL["rotation"]} if self._vectors else {}
+        return {key: on for key, on in self.USUAL.items() if key != "rotation" or self._vectors}
 
     def _distorted(
         self,

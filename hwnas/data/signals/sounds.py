@@ -25,6 +25,7 @@ NOISE_SAMPLES, CLUTTER_CLIPS = 1 << 17, 200
 MADE_UP_RMS = (1.0, 3000.0)
 SPEECH_S, LOUD_SHARE = 0.025, 0.01
 DISPLAY_SIZE, DISPLAY_LEVELS = (196, 120), 170
+_CHANGES = {"background": 0.7, "shift": 0.15, "masking": 0.2, "stretch": 0.12, "gain": 18.0}
 Floats = NDArray[np.float32]
 
 
@@ -32,10 +33,7 @@ class Sounds(Signals):
     """`noises` are the labels of classes that are mixed into the others."""
 
     name, noun, zero_level, scaling = "sounds", "clip", -128, (-128.0, 64.0)
-    USUAL = {  # noqa: RUF012
-        "shift": 0.15, "stretch": 0.12, "gain": 18.0, "background": 0.7, "masking": 0.2,
-        "clutter": 0.0,
-    }  # fmt: skip
+    USUAL = _CHANGES | {"clutter": 0.0}
     HOLDS_ENDS = False
 
     def __init__(
@@ -54,7 +52,7 @@ class Sounds(Signals):
     @property
     def usual(self) -> Mapping[str, float]:
         """With no class for it, a model must at least be unsure of noise."""
-        return {} if self._noises else {"clutter": 0.05}
+        return _CHANGES if self._noises else {**_CHANGES, "clutter": 0.05}
 
     def _distorted(
         self,
