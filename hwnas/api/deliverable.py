@@ -1,21 +1,29 @@
 """One of a run's trained models, with all that a device needs beside it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hwnas.api.finished_run import FinishedRun, architecture_of
+from hwnas.conformal.selective import reachable
 from hwnas.data import holding_out
 from hwnas.data.base import ImageData, Resize
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
-from hwnas.runs.assessment import Assessment, Threshold
+from hwnas.runs.assessment import Assessment, is_built_from_another
+from hwnas.runs.threshold import Threshold
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
-from hwnas.training.sureness import Sure
+from hwnas.support.wording import duration
+from hwnas.training.sureness import FORMS, LEAST_ODDS, USUAL_FALSE_ALARMS, Sure, margin_at
 from hwnas.training.trained import MODEL, TrainedModel
+
+HARDLY_ANY = 0.1  # of the answers
 
 
 class Deliverable:
@@ -56,24 +64,106 @@ class Deliverable:
 
     @cached_property
     def threshold(self) -> Threshold:
-        config = self._run.config
-        has_stream = self.model.network.architecture.front_end  # whose pace is the board's
-        keys = ("sure", "target") if has_stream else ("sure",)
-        if self._assessment and not any(key.startswith(keys) for key in config.named):
-            return self._assessment.threshold
-        return threshold_of(self.model, self.dataset, self.winner.finalists, self._run)
+        """The training's, unless a key or another board changes it."""
+        named = {key for key in self._run.config.named if key.partition(".")[0] == "sure"}
+        stored = self._usable(self._assessment) if self._assessment else None
+        given: Sure = self._run.config.build("sure")
+        sure = given
+        if stored and "sure" not in named:  # a key leaves the others as the training had them
+            own = {key: value for key, value in asdict(given).items() if f"sure.{key}" in named}
+            sure = replace(_asked_for(stored), **own)
+        if named & {"sure", "sure.false_alarms"}:
+            given.require_fit(self.dataset.kind)
+        if stored and not named:
+            moves = any(key.startswith("target") for key in self._run.config.named)
+            return self._with_new_events(stored) if moves else stored
+        found = threshold_of(self.model, self.dataset, self.winner.finalists, self._run, sure)
+        if named:
+            _show_effect(stored, found)
+        return found
+
+    def _usable(self, assessment: Assessment) -> Threshold:
+        """Releases up to 0.5.0 could store margins that hardly anything reaches, and a stream that
+        cannot keep up. These are calibrated again, as far as the data is still there."""
+        threshold = assessment.threshold
+        if assessment.format >= 3:
+            return threshold
+        margins, reaching, _ = np.array(assessment.answers).T
+        leads = np.repeat(margins, np.diff(reaching, prepend=0))
+        if np.mean(leads >= threshold.margin) < HARDLY_ANY:
+            try:
+                sure, finalists = _asked_for(threshold), self.winner.finalists
+                return threshold_of(self.model, self.dataset, finalists, self._run, sure)
+            except HwnasError:
+                margin = reachable(margin_at(LEAST_ODDS, self.model), leads)
+                print(f"Without the run's data, the margin is {margin}, with no guarantee.")
+                return replace(threshold, margin=margin, error=1.0, basis="too_few")
+        with suppress(HwnasError):
+            threshold = self._with_new_events(threshold)
+        return threshold
+
+    def _with_new_events(self, threshold: Threshold) -> Threshold:
+        if not threshold.events:
+            return threshold
+        time = self._run.target.stream_time(self.model.network.architecture)
+        events = _asked_for(threshold).events(self.model, self.dataset.validation, time)
+        return replace(threshold, events=events)
 
 
 def threshold_of(
-    model: TrainedModel, dataset: Dataset, finalists: Sequence[Finalist], run: FinishedRun
+    model: TrainedModel,
+    dataset: Dataset,
+    finalists: Sequence[Finalist],
+    run: FinishedRun,
+    sure: Sure | None = None,
 ) -> Threshold:
-    sure: Sure = run.config.build("sure")
+    """Calibrates a model on the validation split. `sure` is the run's, unless it is given."""
+    sure = sure or run.config.build("sure")
     is_unseen = run.history.header.chosen.unseen == dataset.digest(dataset.validation)
-    threshold = sure.threshold(model, dataset.validation, len(finalists), is_unseen)
-    architecture, latency_ms = model.network.architecture, 0.0
-    if architecture.front_end and run.target.is_device:  # a stream must wait for the network
-        latency_ms = run.target.costs(replace(architecture, front_end=None)).get("latency_ms", 0.0)
-    return replace(threshold, events=sure.events(model, dataset.validation, latency_ms))
+    held_out = is_unseen and not is_built_from_another(run.folder)
+    threshold = sure.threshold(model, dataset.validation, _possible_models(finalists), held_out)
+    time = run.target.stream_time(model.network.architecture)
+    return replace(threshold, events=sure.events(model, dataset.validation, time))
+
+
+def _possible_models(finalists: Sequence[Finalist]) -> int:
+    """How many the validation examples had to choose among. One that inherited its weights could
+    have begun from each form of each model before it."""
+    heirs = sum(bool(one.inherited_epochs) for one in finalists)
+    fresh = len(finalists) - heirs
+    return int(fresh * (1 + FORMS) ** heirs) or heirs
+
+
+def _asked_for(threshold: Threshold) -> Sure:
+    rate = threshold.events.per_hour if threshold.events else USUAL_FALSE_ALARMS
+    return Sure(threshold.wanted_error, threshold.confidence, rate)
+
+
+def _show_effect(stored: Threshold | None, found: Threshold) -> None:
+    """Says what the keys of `sure` did, and refuses a rate of false alarms that can do nothing."""
+    if found == stored:
+        print(f"The keys of sure are those of the training, so the margin is {found.margin}.")
+        return
+    was, now = stored.events if stored else None, found.events
+    if was and now and was.per_hour != now.per_hour and was.margin == now.margin:
+        require(
+            now.hours and not (was.lacks_background and now.lacks_background),
+            f"sure.false_alarms={now.per_hour:g} cannot act: the validation split has "
+            f"{duration(3600 * now.hours)} of background, too little to tell it from "
+            f"{was.per_hour:g} an hour. Record more of a quiet class and train again, or leave the "
+            "key out.",
+        )
+    change = _change(stored.margin if stored else None, found.margin)
+    print(f"The margin of a sure answer {change}. {found}")
+    if now and (not was or was.per_hour != now.per_hour):
+        change = _change(was.margin if was else None, now.margin)
+        print(f"The margin of an event, in a long recording, {change}. {now.alarm_text()}")
+
+
+def _change(before: int | None, after: int) -> str:
+    if before is None:
+        return f"is {after}"
+    return f"stays {after}" if before == after else f"goes from {before} to {after}"
 
 
 def stored_model(run: Path, folder: str) -> TrainedModel:

@@ -71,7 +71,9 @@ def margin(
             limits = dict(base.limits)
             if cost:
                 limits[cost] = float(np.quantile([c[cost] for c in costs], rng.uniform(low, high)))
-            problem = Problem(base.space, base.objective, limits, base.target, base.task)
+            problem = Problem(
+                base.space, base.objective, limits, base.target, base.task, base.front_end
+            )
             loop = Loop(problem, proposer, NoFilter(), Gate(), derive_seed(seed, "task", task))
             loop.run(executor)
             deficits.append(value := _deficit(loop, proposer, tolerance))

@@ -10,6 +10,7 @@ from lightning import LightningDataModule
 
 import hwnas.data
 from hwnas.api.preparing import Preparation
+from hwnas.api.real_time import STREAM_ADVICE, in_real_time
 from hwnas.architecture import Task
 from hwnas.config.resolved import Config
 from hwnas.data.base import ImageData
@@ -21,6 +22,7 @@ from hwnas.runs.events import Chosen, Header
 from hwnas.spaces.base import NetworkSpace
 from hwnas.support.errors import require
 from hwnas.targets import Target
+from hwnas.targets.streams import STREAM_COST
 from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.trials.evaluator import Evaluator
@@ -90,9 +92,14 @@ def network_problem(
         space = space.for_front_ends(task, front_ends)
     else:
         space = space.for_task(task, data.dataset.resizable)
+    target, limits = in_real_time(target, front_ends, config._begun)
     try:
-        return Problem(space, objective, config.values.limits, target, task, first)
+        return Problem(
+            space, objective, limits.tightened(config.values.limits), target, task, first
+        )
     except NothingFitsError as error:
+        if STREAM_COST in error.broken.keys() & limits.keys():
+            raise NothingFitsError(error.cause, STREAM_ADVICE) from None
         # Photos that were stored as floats are never resized, which is the likelier cause.
         if advice := [finding.text for finding in data.findings if finding.kind == "values"]:
             raise NothingFitsError(error.cause, f"{advice[0]} If not, loosen that limit.") from None

@@ -15,6 +15,7 @@ FRACTION_BITS = 8
 # Counted on emulated cores, for those with and without a 64-bit product and floats.
 _A_BUTTERFLY, _A_POINT, _A_BAND = (21, 33), (49, 155), (70, 130)
 _A_VALUE = (190, 260)
+_A_PUSH, _A_MOVE, _A_COPY = (12, 16), (1, 3), (6, 8)  # of one value, in a stream
 _SOUND_CODE, _SENSOR_CODE, _STREAM_CODE = (1100, 1100), (1500, 1700), 600
 _STREAM_COUNTERS = 32
 
@@ -53,6 +54,18 @@ def instructions(front_end: FrontEnd, is_small_core: bool) -> int:
     butterflies = size // 4 * (size.bit_length() - 2)
     each = butterflies * _A_BUTTERFLY[is_small_core] + size * _A_POINT[is_small_core]
     return front_end.frames * (each + front_end.bands * _A_BAND[is_small_core])
+
+
+def frame_instructions(front_end: FrontEnd, is_small_core: bool) -> float:
+    """What a stream spends on one new frame, with taking in its samples."""
+    kept = front_end.frame - front_end.hop
+    buffering = front_end.hop * _A_PUSH[is_small_core] + kept * _A_MOVE[is_small_core]
+    return instructions(front_end, is_small_core) / front_end.frames + buffering
+
+
+def input_instructions(front_end: FrontEnd, is_small_core: bool) -> int:
+    """What a stream spends at each decision on copying its frames into the input."""
+    return front_end.frames * front_end.features * _A_COPY[is_small_core]
 
 
 def flash_bytes(front_end: FrontEnd, is_small_core: bool) -> int:

@@ -25,9 +25,9 @@ MEMO_SIZE = 20_000
 
 
 class NothingFitsError(HwnasError):
-    def __init__(self, cause: str, remedy: str = "") -> None:
+    def __init__(self, cause: str, remedy: str = "", broken: Costs | None = None) -> None:
         super().__init__(f"{cause} {remedy}".strip())
-        self.cause = cause
+        self.cause, self.broken = cause, broken or {}
 
 
 class Problem:
@@ -43,7 +43,7 @@ class Problem:
         task: Task | None = None,
         front_end: FrontEnd | None = None,
     ) -> None:
-        self._front_end = front_end
+        self.front_end = front_end
         self.space, self.objective, self.task = space, objective, task
         self.target = target if space.builds_networks else None
         self._memo: dict[tuple[object, ...], Candidate] = {}
@@ -71,8 +71,8 @@ class Problem:
     def architecture(self, knobs: Choices) -> Architecture:
         assert self.task is not None
         built = cast(NetworkSpace, self.space).architecture(knobs, self.task)
-        lacks_one = self._front_end and not built.front_end
-        return replace(built, front_end=self._front_end) if lacks_one else built
+        lacks_one = self.front_end and not built.front_end
+        return replace(built, front_end=self.front_end) if lacks_one else built
 
     def exact_costs(self, knobs: Choices, remembered: bool = True) -> Costs:
         """For a proposal. Everything else here may use the target's quick estimate."""
@@ -144,6 +144,7 @@ class Problem:
             f"limit of {cost_text(broken)}. The nearest is {self.describe(nearest)}, with "
             f"{cost_text({name: costs[name] for name in broken})}.",
             "Raise the limit, or give the space smaller members.",
+            broken,
         )
 
     def _descend(self, knobs: Choices, rng: np.random.Generator) -> Choices:

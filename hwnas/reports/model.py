@@ -1,27 +1,33 @@
 """The sections about a run's winner, which stand ahead of those about its search."""
 
+import math
+
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from hwnas.reports.page import COLOURS, GREY, Section, shown
+from hwnas.reports.page import COLOURS, GREY, Section, Share, shown
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import Winner
 
 MAX_MATRIX_CLASSES, MAX_NUMBERED_CLASSES, MAX_LABEL = 30, 12, 14
 _USES = {"ram_kb": ("RAM", "KiB"), "flash_kb": ("Flash", "KiB"), "latency_ms": ("Time", "ms")}
+_UNKNOWN_PACE = "hwnas export gives the share of the core that the stream takes."
 
 
 def model_facts(winner: Winner, found: Assessment) -> list[tuple[str, str]]:
     facts = [(found.metric.capitalize(), " ".join(winner.test_lines()))]
     facts.append(("Not sure", " ".join(found.sure_lines())))
-    facts += [("Events", str(found.threshold.events))] if found.threshold.events else []
+    events = found.threshold.events
+    facts += [("Events", events.alarm_text())] if events else []
     facts += [("Board", found.board)] if found.board else []
     costs = winner.finalists[0].costs
     for name, (title, unit) in _USES.items():
         if name in costs and found.board:
             text = f"{'roughly ' * (name == 'latency_ms')}{shown(round(costs[name], 1))} {unit}"
-            if limit := found.limits.get(name):
+            if events and name == "latency_ms":  # a stream has far less time than the limit
+                text += f" for one window. {events.pace or _UNKNOWN_PACE}"
+            elif limit := found.limits.get(name):
                 text += (
                     f", {costs[name] / limit:.0%} of the {limit:,g} {unit} that the model may use"
                 )
@@ -56,7 +62,7 @@ def _class_row(found: Assessment, matrix: NDArray[np.int64], label: int) -> list
     )
     others = np.where(np.arange(len(matrix)) == label, 0, matrix[label])
     rival = f"{found.classes[int(others.argmax())]} ({others.max()})" if others.any() else None
-    precision, recall = (round(right / total, 3) if total else None for total in (answered, given))
+    precision, recall = (Share(right, total) if total else None for total in (answered, given))
     return [found.classes[label], given, precision, recall, rival]
 
 
@@ -88,12 +94,15 @@ def _confusion_matrix(section: Section, found: Assessment, matrix: NDArray[np.in
 def _conditions(section: Section, found: Assessment) -> None:
     if not found.conditions:
         return
-    with section.chart("With the faults of a real device.", found.metric, "") as axes:
-        scores = [*found.conditions.values()]
+    caption = "With the faults of a real device. Each score has its 95% interval."
+    with section.chart(caption, found.metric, "") as axes:
+        scores, intervals = [*found.conditions.values()], found.condition_intervals()
         colours = [GREY, *[COLOURS[0]] * (len(scores) - 1)]
-        bars = axes.barh([*found.conditions], scores, color=colours)
-        axes.bar_label(bars, [f"{score:.1%}" for score in scores], padding=3, size=8)
-        axes.set(xlim=(0, 1.25), xticks=[0, 0.5, 1])
+        spreads = abs(np.transpose(intervals) - scores)
+        bars = axes.barh([*found.conditions], scores, xerr=spreads, color=colours)
+        texts = [f"{math.floor(100 * low)} to {math.ceil(100 * high)}%" for low, high in intervals]
+        axes.bar_label(bars, texts, padding=3, size=8)
+        axes.set(xlim=(0, 1.6), xticks=[0, 0.5, 1])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.invert_yaxis()
         axes.grid(False)
@@ -103,14 +112,15 @@ def _answers(section: Section, found: Assessment) -> None:
     leads, counts, wrong = np.array(found.answers).T
     caption = "A higher threshold answers less, and is wrong less often."
     if found.blanks_unsure is not None:
-        blanks = "Of made-up noise, {:.0%} is not sure or a quiet class."
-        blanks = blanks if found.threshold.events else "Of blank frames, {:.0%} are not sure."
+        blanks = "Of made-up noise, about {:.0%} is not sure or a quiet class."
+        blanks = blanks if found.threshold.events else "Of blank frames, about {:.0%} are not sure."
         caption += f" {blanks.format(found.blanks_unsure)}"
     with section.chart(caption, "share answered", "share of those wrong") as axes:
         axes.plot(answered := counts / counts[-1], errors := wrong / counts)
-        axes.axhline(found.threshold.error, color=GREY, linestyle="--", label="sure.error")
+        axes.axhline(found.threshold.wanted_error, color=GREY, linestyle="--", label="sure.error")
         for last in np.flatnonzero(leads >= found.threshold.margin)[-1:]:
-            axes.plot(answered[last], errors[last], "o", color=COLOURS[1], label="the threshold")
+            label = f"the threshold: {Share(wrong[last], counts[last]).text} wrong"
+            axes.plot(answered[last], errors[last], "o", color=COLOURS[1], label=label)
         axes.set(xlim=(0, 1.02), ylim=(0, None))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

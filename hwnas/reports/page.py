@@ -35,6 +35,17 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+class Share(float):
+    """A cell that is shown as a count, such as "5 of 6", and sorted by its share."""
+
+    text: str
+
+    def __new__(cls, count: int, total: int) -> "Share":
+        share = super().__new__(cls, count / total)
+        share.text = f"{count:,} of {total:,}"
+        return share
+
+
 @dataclass
 class Section:
     """A cell of `rows` is text, or a number that is shown rounded and sorted exactly."""
@@ -66,6 +77,8 @@ class Section:
 
 
 def shown(cell: object) -> str:
+    if isinstance(cell, Share):
+        return cell.text
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, int | float):

@@ -3,100 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
+from scipy.stats import beta
+
+from hwnas.runs.folder import EARLIER
+from hwnas.runs.threshold import Events as Events
+from hwnas.runs.threshold import Threshold as Threshold
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
-from hwnas.support.wording import counted, duration
 
-ASSESSMENT, FORMAT_VERSION = "assessment.json", 2
-NEVER = 256
-"""No two int8 logits lie this far apart."""
-
-
-@dataclass(frozen=True)
-class Events:
-    """How a stream turns its decisions into events.
-
-    Attributes:
-        margin: By which an event's smoothed logit must lead the next.
-        step: The frames from one decision to the next.
-        patience: The decisions that an event waits for a higher lead,
-        hold: and those that are passed over after it.
-        quiet: The classes that are no event.
-        per_hour: The false alarms that were asked for.
-        alarms: Those in the `hours` of held-out background, with the 95% `interval` of their rate.
-    """
-
-    margin: int
-    step: int
-    patience: int
-    hold: int
-    quiet: Sequence[int]
-    per_hour: float
-    hours: float = 0.0
-    alarms: int = 0
-    interval: Sequence[float] | None = None
-
-    def __str__(self) -> str:
-        if self.interval is None:
-            return (
-                "False alarms are not calibrated. That takes held-out recordings of a class such "
-                "as background or idle."
-            )
-        low, high = (f"{float(f'{rate:.2g}'):,g}" for rate in self.interval)
-        text = (
-            f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of held-out "
-            f"background: {low} to {high} an hour (95% interval)."
-        )
-        is_short = self.per_hour * self.hours < 1
-        return text + f" Showing {self.per_hour:g} an hour takes more background." * is_short
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """An answer is sure where its int8 logit leads the next by `margin` or more.
-
-    Attributes:
-        basis: `held_out` examples give the guarantee. `validation` ones also chose the model, so
-            they only estimate. `too_few` rests on the model's own odds.
-        examples: How many there were, counting a group once.
-        needed: The fewest with which `error` and `confidence` can be met.
-        events: For a model of sounds or sensors.
-    """
-
-    margin: int
-    error: float
-    confidence: float
-    basis: Literal["held_out", "validation", "too_few"]
-    examples: int
-    needed: int
-    events: Events | None = None
-
-    def for_card(self) -> dict[str, Any]:
-        entries: dict[str, Any] = asdict(self) | {"promise": str(self)}
-        if events := entries.pop("events"):
-            entries["events"] = events | {"promise": str(self.events)}
-        return entries
-
-    def __str__(self) -> str:
-        aim = f"at most {100 * self.error:g}% of the sure answers are wrong"
-        if self.basis == "too_few":
-            return (
-                f"No guarantee: it takes {self.needed:,} validation examples to show that {aim}, "
-                f"not {self.examples:,}. A group counts once. An answer is sure where the model's "
-                f"own odds are {(1 - self.error) / self.error:.3g} to 1."
-            )
-        if self.margin == NEVER:
-            return (
-                f"No answer is sure: {self.examples:,} examples show no threshold at which {aim}. "
-                "Add examples, or raise --sure.error."
-            )
-        claim = f"With {100 * self.confidence:g}% confidence, {aim}, by {self.examples:,}"
-        if self.basis == "held_out":
-            return f"{claim} held-out examples."
-        return f"{claim} validation examples. These also chose the model, so it is an estimate."
+ASSESSMENT, FORMAT_VERSION = "assessment.json", 3
+MAX_DISTORTED = 1000  # test examples, for the conditions
 
 
 @dataclass(frozen=True)
@@ -124,6 +44,8 @@ class Assessment:
             and how many of those are wrong.
         blanks_unsure: The share of blank frames that are not sure.
         suspects: Training and validation examples whose label is likely wrong.
+        groups: The winner's count of test groups, once it has been read.
+        format: That of the file which it was read from.
     """
 
     folder: str
@@ -139,6 +61,8 @@ class Assessment:
     blanks_unsure: float | None
     mistakes: Sequence[Exhibit]
     suspects: Sequence[Exhibit]
+    groups: int | None = None
+    format: int = FORMAT_VERSION
 
     def sure_lines(self) -> list[str]:
         sure = [row for row in self.answers if row[0] >= self.threshold.margin]
@@ -147,9 +71,21 @@ class Assessment:
         (_, count, wrong), total = sure[-1], self.answers[-1][1]
         return [
             str(self.threshold),
-            f"It is sure of {count / total:.0%} of the test examples, and wrong on "
-            f"{wrong / count:.1%} of those.",
+            f"It is sure of {count:,} of the {total:,} test examples, and wrong on {wrong:,} of "
+            "those.",
         ]
+
+    def condition_intervals(self) -> list[tuple[float, float]]:
+        """The exact 95% interval of each condition's score. A group counts once, and in a balanced
+        score, unequal classes are worth fewer examples (Kish's formula)."""
+        labels, _, counts = np.array(self.confusions).T
+        sizes = np.bincount(labels, counts)
+        sizes = sizes[sizes > 0] * min(1, MAX_DISTORTED / counts.sum())
+        worth = len(sizes) ** 2 / (1 / sizes).sum() if "balanced" in self.metric else sizes.sum()
+        draws = max(1, round(min(worth, self.groups or worth)))
+        right = np.array([*self.conditions.values()]) * draws
+        ends = beta.ppf([[0.025], [0.975]], [right, right + 1], [draws - right + 1, draws - right])
+        return [*zip(*np.where(np.isnan(ends), [[0], [1]], ends).tolist(), strict=True)]
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / ASSESSMENT, FORMAT_VERSION, asdict(self))
@@ -162,14 +98,29 @@ class Assessment:
             return None
         stored = read_versioned(path, FORMAT_VERSION, writer)
         try:
-            del stored["format"]
-            events = stored["threshold"].pop("events", None)
-            stored["threshold"] = Threshold(
-                **stored["threshold"], events=events and Events(**events)
-            )
+            if stored["format"] < 3:
+                stored["threshold"] = _upgraded(stored["threshold"], run, winner)
+            stored["threshold"] = Threshold.from_data(stored["threshold"])
             for key in ("mistakes", "suspects"):
                 stored[key] = [Exhibit(**one) for one in stored[key]]
+            stored["groups"] = winner.test_groups
             found = cls(**stored)
         except (TypeError, KeyError, AttributeError) as error:
             raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error
         return found if found.folder == winner.folder else None
+
+
+def _upgraded(threshold: dict[str, Any], run: Path, winner: Winner) -> dict[str, Any]:
+    """Before format 3, `error` was always the wanted one, and a guarantee overlooked the choices
+    behind inherited weights."""
+    threshold = threshold | {"wanted_error": threshold["error"]}
+    if threshold["basis"] == "too_few":
+        return threshold | {"error": 1.0}
+    if is_built_from_another(run) or any(one.inherited_epochs for one in winner.finalists):
+        return threshold | {"basis": "validation"}
+    return threshold
+
+
+def is_built_from_another(run: Path) -> bool:
+    """Whether an earlier run has made choices on this run's validation examples."""
+    return (run / EARLIER / "origin.json").exists()

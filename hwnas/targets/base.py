@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hwnas.architecture import Architecture
 from hwnas.backends.base import Backend
@@ -9,6 +10,7 @@ from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.tflm.backend import Tflm
 from hwnas.support.parts import Part
+from hwnas.targets.streams import StreamTime
 from hwnas.trials.trial import Costs
 
 KB = 1024
@@ -30,6 +32,13 @@ class Target(Part, ABC):
     def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
         """The same costs at export, for hardware on which they depend on the weights."""
         return self.costs(architecture)
+
+    def stream_time(self, architecture: Architecture) -> StreamTime | None:
+        """What this network's stream spends its time on. None without a front end or a device."""
+        if not (architecture.front_end and self.is_device):
+            return None
+        network_ms = self.costs(replace(architecture, front_end=None)).get("latency_ms")
+        return StreamTime(architecture.front_end, 0.0, network_ms) if network_ms else None
 
     def back_end(self) -> Backend:
         """What runs a model on this hardware."""

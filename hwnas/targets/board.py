@@ -2,9 +2,10 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from hwnas.architecture import Architecture
+from hwnas.architecture import Architecture, FrontEnd
 from hwnas.architecture.graph import Graph, lower
 from hwnas.backends import front_end
 from hwnas.backends.base import Backend, Price, Runtime
@@ -17,6 +18,7 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.targets import esp32
 from hwnas.targets.base import KB, Target
 from hwnas.targets.latency import LatencyModel
+from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT, StreamTime
 from hwnas.trials.trial import Costs
 
 Core = Literal["m0plus", "m4", "m7", "m33", "lx7"]
@@ -68,6 +70,8 @@ class Board(Target):
         runtime: What runs the model, and so sets its costs: TFLite Micro, or the C library that
             export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`. `auto` takes
             it on a Cortex-M, unless one of those keys or the latency model is for TFLite Micro.
+        stream_percent: The share of the core that a stream of sounds or sensors may take, with its
+            front end. Null sets no limit, for firmware that only classifies single windows.
     """
 
     def __init__(
@@ -84,6 +88,7 @@ class Board(Target):
         latency_model: str | None = None,
         kernels: Literal["cmsis-nn", "esp-nn", "reference", "reserve"] | None = None,
         runtime: Literal["tflm", "c", "auto"] = "tflm",
+        stream_percent: float | None = USUAL_PERCENT,
     ) -> None:
         require(name, "target.name is empty. Name a board that `hwnas boards` lists, or your own.")
         given = {"core": core, "mhz": mhz, "ram_kb": ram_kb, "flash_kb": flash_kb}
@@ -107,7 +112,11 @@ class Board(Target):
             kernels != "esp-nn" or board.core == "lx7",
             f"target.kernels=esp-nn is for the ESP32-S3's lx7 core, and this one is {board.core}.",
         )
-        self.kernels, self._scratch_kb = kernels, scratch_kb
+        require(
+            stream_percent is None or 0 < stream_percent <= 100,
+            f"target.stream_percent must lie above 0 and up to 100, not {stream_percent}.",
+        )
+        self.kernels, self._scratch_kb, self.stream_percent = kernels, scratch_kb, stream_percent
         self._calibrated = LatencyModel.load(latency_model) if latency_model else None
         obstacle = self._obstacle_to_c(runtime_flash_kb)
         if runtime == "auto":
@@ -207,6 +216,34 @@ class Board(Target):
             self._check_real_arena(model.graph)
         return costs
 
+    def stream_time(self, architecture: Architecture) -> StreamTime | None:
+        if not (own := architecture.front_end):
+            return None
+        graph = lower(architecture)
+        return self._stream_time(
+            own, graph, self._latency_ms(graph, self.back_end().estimate(graph))
+        )
+
+    def front_end_time(self, own: FrontEnd) -> StreamTime:
+        """The time of a stream whose network takes none."""
+        is_small = self.specification.core == "m0plus"
+        frame_ms = self._ms_for(front_end.frame_instructions(own, is_small))
+        input_ms = self._ms_for(front_end.input_instructions(own, is_small))
+        return StreamTime(own, frame_ms, input_ms, self.stream_percent or USUAL_PERCENT)
+
+    def _stream_time(self, own: FrontEnd, graph: Graph, network_ms: float) -> StreamTime:
+        if self.runtime != "c":
+            # The exported stream runs the C library, whose portable kernels are an M0+'s.
+            core, mhz, _, _ = self.specification
+            cycles = CLibrary("m0plus" if core == "lx7" else core).estimate(graph).cycles
+            network_ms = max(network_ms, cycles / (1000 * mhz))
+        time = self.front_end_time(own)
+        return replace(time, decision_ms=time.decision_ms + network_ms)
+
+    def _ms_for(self, instructions: float) -> float:
+        core, mhz, _, _ = self.specification
+        return instructions * CYCLES_AN_INSTRUCTION["m4" if core == "lx7" else core] / (1000 * mhz)
+
     def _check_real_arena(self, graph: Graph) -> None:
         """A fixed reserve admits models whose kernels need far more than it."""
         arena_kb = self.interpreter().device_arena_bytes(graph) / KB
@@ -222,14 +259,14 @@ class Board(Target):
             print(f"{need}, which leaves the application {left_kb:.1f}, not {self._app_ram_kb:g}.")
 
     def _costs(self, architecture: Architecture, graph: Graph, price: Price) -> Costs:
-        latency_ms, (core, mhz, _, _) = self._latency_ms(graph, price), self.specification
+        latency_ms, stream = self._latency_ms(graph, price), {}
         if own := architecture.front_end:
-            price = front_end.with_front_end(
-                price, own, architecture.task.classes, core == "m0plus"
-            )
-            cycles = CYCLES_AN_INSTRUCTION["m4" if core == "lx7" else core]
-            latency_ms += front_end.instructions(own, core == "m0plus") * cycles / (1000 * mhz)
-        costs = device_costs(graph, latency_ms, price)
+            if self.stream_percent:
+                stream[STREAM_COST] = self._stream_time(own, graph, latency_ms).useful_percent
+            is_small = self.specification.core == "m0plus"
+            price = front_end.with_front_end(price, own, architecture.task.classes, is_small)
+            latency_ms += self._ms_for(front_end.instructions(own, is_small))
+        costs = {**device_costs(graph, latency_ms, price), **stream}
         if self.runtime == "c":
             return costs
         if self._reserves:  # a guess: two patches of a convolution's input, in 16 bits

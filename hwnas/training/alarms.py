@@ -1,57 +1,93 @@
-"""Sets a stream's threshold by the false alarms on held-out background."""
+"""Sets a stream's threshold by playing held-out background and real events through it."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import gamma
 
+from hwnas.conformal.selective import ANSWERED_OTHERWISE, highest_reached, reachable
 from hwnas.data.dataset import Examples
-from hwnas.data.signals.kind import Signals, spans_of
+from hwnas.data.signals.kind import Signals, Spans, spans_of
 from hwnas.data.signals.listening import FINE, decided_windows, events_in, leads_in
-from hwnas.runs.assessment import Events
+from hwnas.runs.threshold import Events
+from hwnas.targets.streams import StreamTime, usual_step
 from hwnas.training.trained import TrainedModel
 
-DECISIONS_A_WINDOW, PATIENCE_SHARE, HOLD_SHARE = 5, 0.4, 0.4  # the last two are of a window
-LONGEST_S = 3600
+PATIENCE_SHARE, HOLD_SHARE = 0.4, 0.4  # of a window
+MOST_HOURS, MOST_EVENTS = 24, 60  # that are played
 TAIL = 0.025
+
+Leads = list[tuple[int, int]]
 
 
 def calibrated_events(
-    model: TrainedModel, examples: Examples, least: int, per_hour: float, latency_ms: float
+    model: TrainedModel, examples: Examples, floor: int, per_hour: float, time: StreamTime | None
 ) -> Events | None:
-    """The lowest margin from `least` up at which no more than the wanted alarms occur, nor at any
-    higher one. None for a model with no stream."""
+    """The lowest margin from `floor` up at which no more than the wanted alarms occur, nor at any
+    higher one. It stays low enough for most real events. None for a model with no stream."""
     if not isinstance(kind := examples.kind, Signals):
         return None
     front_end = kind.front_end_for(model.input_shape)
-    slowest = math.ceil(latency_ms / 1000 * front_end.rate / front_end.hop)
-    step = max(1, round(front_end.frames / DECISIONS_A_WINDOW), slowest)
+    step = time.step if time else usual_step(front_end)
     patience, hold = (
         round(share * front_end.frames / step) for share in (PATIENCE_SHARE, HOLD_SHARE)
     )
+    is_quiet = np.isin(examples.labels, kind.quiet)
+    real = examples.subset(~is_quiet).divide(MOST_EVENTS, 0, "events")[0]
+    peaks = _peaks(model, kind, real, step)
+    seen = peaks[peaks >= 0]
+    least = reachable(floor, seen) if len(seen) else floor
     rules = Events(least, step, max(1, patience), hold, [*kind.quiet], per_hour)
-    spans = spans_of(examples)[np.isin(examples.labels, kind.quiet)]
-    spans = spans[np.argsort(spans[:, 0])][: int(LONGEST_S * front_end.rate / kind.length)]
-    if not len(spans):
-        return rules
-    samples = np.concatenate(kind.windows(spans))
-    leads = leads_in(model.raw_logits(decided_windows(kind, samples, model.input_shape, step)))
-    hours = len(samples) / front_end.rate / 3600
-    allowed = int(per_hour * hours)
+    if is_quiet.any():
+        leads, hours = _background(model, kind, spans_of(examples)[is_quiet], rules)
+        most = highest_reached(seen, ANSWERED_OTHERWISE) if len(seen) else least
+        rules = _with_few_alarms(replace(rules, hours=hours), leads, most)
+    reached = int((peaks >= rules.margin).sum())
+    return replace(rules, played=len(peaks), reached=reached, pace=time.pace if time else None)
+
+
+def _peaks(model: TrainedModel, kind: Signals, events: Examples, step: int) -> NDArray[np.int64]:
+    """For each event, the highest margin that it reaches as it passes through the stream, between
+    a window before it and one after. It is -1 where the event's class never leads."""
+    peaks, spans = [], spans_of(events) - [kind.length, 0, 0]
+    for span, label in zip(spans, events.labels, strict=True):
+        [samples] = kind.windows(span[None], 3 * kind.length)
+        leads = leads_in(model.raw_logits(decided_windows(kind, samples, model.input_shape, step)))
+        peaks.append(max((lead // FINE for best, lead in leads if best == label), default=-1))
+    return np.array(peaks, np.int64)
+
+
+def _background(
+    model: TrainedModel, kind: Signals, spans: Spans, rules: Events
+) -> tuple[Leads, float]:
+    """The stream's leads on background, and the hours that were played: one, or as many as the
+    wanted rate takes to show."""
+    an_hour = int(3600 * kind.front_ends[0].rate / kind.length) + 1  # in windows
+    wanted_hours = max(1, 1 / max(rules.per_hour, 1 / MOST_HOURS))
+    spans = spans[np.argsort(spans[:, 0])][: int(wanted_hours * an_hour) + 1]
+    leads: Leads = []
+    for start in range(0, len(spans), an_hour):
+        samples = np.concatenate(kind.windows(spans[start : start + an_hour]))
+        windows = decided_windows(kind, samples, model.input_shape, rules.step)
+        leads += leads_in(model.raw_logits(windows))
+    return leads, len(spans) * kind.length / kind.front_ends[0].rate / 3600
+
+
+def _with_few_alarms(rules: Events, leads: Leads, most: int) -> Events:
+    """The rules with their margin raised as far as the wanted rate needs, up to `most`."""
 
     def alarms(margin: int) -> int:
         return sum(1 for _ in events_in(leads, replace(rules, margin=margin)))
 
-    margin = max(
-        least, 1 + max((n for best, n in leads if best not in kind.quiet), default=0) // FINE
-    )
+    least, allowed = rules.margin, int(rules.per_hour * rules.hours)
+    loudest = max((lead for best, lead in leads if best not in rules.quiet), default=0)
+    margin = max(least, 1 + loudest // FINE)
     while margin > least and alarms(margin - 1) <= allowed:
         margin -= 1
-    count = alarms(margin)
+    count = alarms(margin := min(margin, most))
     # A margin that the data pushed up lies just above one more alarm than is allowed.
-    most = gamma.ppf(1 - TAIL, 1 + (count if margin == least else allowed)) / hours
-    interval = [gamma.ppf(TAIL, count) / hours if count else 0.0, most]
-    return replace(
-        rules, margin=margin, hours=hours, alarms=count, interval=[*map(float, interval)]
-    )
+    high = gamma.ppf(1 - TAIL, 1 + (count if margin == least else max(count, allowed)))
+    low = gamma.ppf(TAIL, count) if count else 0.0
+    interval = [float(low / rules.hours), float(high / rules.hours)]
+    return replace(rules, margin=margin, alarms=count, interval=interval)

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pytest
 from PIL import Image
 
 import hwnas
-from hwnas.runs.assessment import NEVER, Assessment
+from hwnas.runs.assessment import Assessment
+from hwnas.runs.threshold import NEVER
 from hwnas.training import Classifier, harm
 from tests.helpers import ROOT, events
 
@@ -59,7 +61,9 @@ def test_the_threshold_rests_on_examples_that_nothing_saw(cli, run):
     threshold = assessment(run).threshold
     assert (threshold.basis, threshold.examples, threshold.needed) == ("held_out", 39, 29)
     few = hwnas.export(run, {"sure.error": 0.01}).card["sure"]
-    assert (few["basis"], few["needed"]) == ("too_few", 299) and "No guarantee" in few["promise"]
+    assert (few["wanted_error"], few["needed"], few["guaranteed"]) == (0.01, 304, True)
+    assert 0.07 < few["error"] < 0.3 and "takes at least 304" in few["promise"]
+    assert f"at most {few['error']:.1%}".replace(".0%", "%") in (run / "export/model.h").read_text()
     # Another split puts examples that the search saw among them.
     output = cli("train", run, "--epochs=2", "--data.split_seed=1", "--sure.error=0.5")[1]
     assert assessment(run).threshold.basis == "validation" and "held-out" not in output
@@ -83,6 +87,35 @@ def test_predict_agrees_with_the_card_and_is_not_sure_of_blank_frames(cli, run, 
         header, *rows = csv.reader(file)
     assert header == ["file", "label", "confidence", "sure"]
     assert [row[3] for row in rows] == ["False"] * 4 + ["True"] and rows[4][1] == "'=red"
+
+
+def test_a_run_that_was_stored_unable_to_answer_answers(cli, run, project):
+    stored = json.loads((path := run / "trained/assessment.json").read_text())
+    del stored["threshold"]["wanted_error"]
+    margin, stored["threshold"]["margin"] = stored["threshold"]["margin"], NEVER
+    path.write_text(json.dumps(stored | {"format": 2}))
+    assert "No guarantee" in hwnas.report(run).read_text()
+    assert hwnas.export(run).card["sure"]["margin"] == margin
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace(str(project / "photos"), "/gone"))
+    assert np.mean([one.sure for one in hwnas.predict(run, project / "photos/test")]) > 0.9
+
+
+def test_a_run_built_from_another_guarantees_nothing(run):
+    (run / "earlier").mkdir()
+    (run / "earlier/origin.json").write_text("{}")
+    sure = hwnas.export(run, {"sure.error": 0.2}).card["sure"]
+    assert not sure["guaranteed"] and "No guarantee" in (run / "export/c/model.h").read_text()
+    stored = json.loads((path := run / "trained/assessment.json").read_text())
+    path.write_text(json.dumps(stored | {"format": 2}))
+    assert stored["threshold"]["basis"] == "held_out" != assessment(run).threshold.basis
+
+
+def test_predict_says_what_a_key_did(cli, refusal, run, project):
+    one = project / "photos/test/blue/1.png"
+    output = cli("predict", run, one, "--sure.confidence=0.999")[1]
+    assert "The margin of a sure answer" in output and "With 99.9% confidence" in output
+    assert "this data is neither" in refusal("predict", run, one, "--sure.false_alarms=1")
 
 
 def test_predict_needs_no_data_and_names_what_is_wrong(cli, refusal, run, project):
@@ -118,12 +151,20 @@ def test_the_assessment_finds_the_wrong_labels(run):
     assert found.mistakes[0].name == "test/=red/0.png"
     assert sum(count for *_, count in found.confusions) == found.answers[-1][1] == 60
     assert min(found.conditions.values()) > 0.9
+    # From tables, for 59 of 60 and for 6 of 6.
+    assert replace(found, conditions={"a": 59 / 60}).condition_intervals() == [
+        pytest.approx((0.9106, 0.9996), abs=1e-4)
+    ]
+    assert replace(found, conditions={"a": 1.0}, groups=6).condition_intervals() == [
+        pytest.approx((0.5407, 1), abs=1e-4)
+    ]
 
 
 def test_the_report_puts_the_model_first_and_keeps_names_as_text(run):
     page = hwnas.report(run).read_text()
     titles = "stm32f401re", "How it does", "worst mistakes", "may be wrong", "How it was found"
     assert (places := [*map(page.index, titles)]) == sorted(places)
+    assert ">19 of 20<" in page and "of the 60 test examples" in page and " to 100%" in page
     assert "<b>green" not in page and "&lt;b&gt;green" in page
     stored = json.loads((path := run / "trained/assessment.json").read_text())
     path.write_text(json.dumps(stored | {"threshold": 3}))

@@ -136,7 +136,7 @@ def test_keys_that_ask_for_a_search_or_a_length_get_it(build, capsys):
 
 def test_other_keys_act_on_a_build_that_left_time_over(build):
     build(1000, train__epochs=1)
-    assert build(1000, train__epochs=1, sure__error=0.3).card["sure"]["error"] == 0.3
+    assert build(1000, train__epochs=1, sure__error=0.3).card["sure"]["wanted_error"] == 0.3
     assert len(build(1000, train__epochs=2).winner.finalists) == 2
 
 

@@ -24,7 +24,7 @@ from hwnas.backends.tflm.file import serialize
 from hwnas.data.signals.listening import decided_windows, events_in, leads_in
 from hwnas.data.signals.sensors import Sensors
 from hwnas.data.signals.sounds import Sounds
-from hwnas.runs.assessment import Events, Threshold
+from hwnas.runs.threshold import Events, Threshold
 from hwnas.spaces import Edge
 from tests.backends.firmware import (
     SANITIZED,

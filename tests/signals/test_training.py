@@ -3,7 +3,6 @@ import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -22,7 +21,6 @@ from hwnas.data.signals.sensors import Sensors, vectors_in
 from hwnas.networks.network import Network
 from hwnas.spaces import Edge
 from hwnas.targets import Board
-from hwnas.training.alarms import calibrated_events
 from hwnas.training.trained import TrainedModel
 from tests.building.conftest import QUICK, machine  # noqa: F401
 from tests.helpers import ROOT, events
@@ -92,31 +90,6 @@ def test_a_turn_keeps_each_vectors_length_and_a_window_stays_in_its_recording():
     assert abs(np.linalg.norm(levels, axis=3) - 50).max() < 1 and levels[..., 2].std() > 10
 
 
-@pytest.mark.parametrize(("per_hour", "margin", "alarms"), [(0, 41, 0), (2.5, 21, 2), (99, 5, 4)])
-def test_the_threshold_allows_the_wanted_alarms(per_hour, margin, alarms):
-    recorded = np.zeros((3600, 1), np.float32)
-    for start, level in ((300, 10), (900, 40), (1500, 30), (2100, 20)):
-        recorded[start : start + 30] = level + 0.5
-    kind = Sensors([front_end := FrontEnd(1, 5)], recorded, "a", [0], [1], quiet=[0])
-    spans = np.array([[start, 0, 3600] for start in range(0, 3600, 5)])
-    examples = replace(
-        Examples.of(np.zeros((720, 1, 5, 1), np.int8), np.zeros(720)), spans=spans, origin=kind
-    )
-
-    def raw_logits(windows):
-        levels = windows.images()[:, 0, -1, 0].astype(np.int64)
-        return np.stack([0 * levels, levels], 1)
-
-    model = SimpleNamespace(input_shape=front_end.row, raw_logits=raw_logits)
-    found = calibrated_events(model, examples, 5, per_hour, latency_ms=0)
-    assert (found.margin, found.alarms, found.hours) == (margin, alarms, 1)
-    # The exact Poisson interval, from tables.
-    assert found.interval == pytest.approx(
-        {0: [0, 3.689], 2: [0.242, 7.225], 4: [1.090, 10.24]}[alarms], abs=0.005
-    )
-    assert calibrated_events(model, examples, 5, per_hour, latency_ms=2500).step == 3
-
-
 def example_prints(name, stream):
     """Compiled as its README says."""
     [command] = re.findall(
@@ -158,6 +131,10 @@ def test_sounds_from_files_to_events(machine, capsys):  # noqa: F811
         None,
     ]
     assert next(csv.reader(Path("answers.csv").read_text().splitlines()))[-1] == "seconds"
+    with pytest.raises(HwnasError, match=r"false_alarms=0\.1 cannot act"):
+        hwnas.predict(run, files, {"sure.false_alarms": 0.1})
+    hwnas.predict(run, files, {"sure.false_alarms": 1e5})
+    assert "The margin of an event" in capsys.readouterr().out
     assert events(run, "upgrade")[0]["format"] == 4
     assert example_prints("keywords", (32767 * long).astype("<i2").tobytes()) == ["low", "high"]
 
@@ -167,7 +144,11 @@ def test_sensors_with_a_search_a_report_and_a_next_day(machine):  # noqa: F811
     save_log("motions/slow/9.csv", motion(4))  # a wrong label, for the report to show
     run = hwnas.build("motions", "rp2040", 200, "run", KEYS | {"max_evaluations": 2})
     assert run.card["c"]["verified"] and run.card["input"]["channels"] == ["ax", "ay", "az"]
-    assert "Tilted 15 degrees" in hwnas.report(run).read_text()
+    page, pace = hwnas.report(run).read_text(), run.card["sure"]["events"]["pace"]
+    assert "Tilted 15 degrees" in page and "1,000 ms that" not in page
+    assert f"decides every {pace['period_ms']:.0f} ms" in page
+    assert pace["core_percent"] == pytest.approx(run.card["costs"]["stream_percent"])
+    assert events(run, "start")[0]["limits"]["stream_percent"] == 75
     save_log("new.csv", motion(1, seconds=20, rate=100)[:, ::-1], "az,ay,ax,time")
     save_log("lacking.csv", motion(1)[:, :3], "time,ax,ay")
     assert [one.label for one in hwnas.predict(run, ["new.csv", "lacking.csv"])] == ["slow"]
@@ -177,6 +158,12 @@ def test_sensors_with_a_search_a_report_and_a_next_day(machine):  # noqa: F811
         save_log(f"motions/wild/{take}.csv", motion(9, seed=take, rate=200))
     later = hwnas.build("motions", time=60, out="next", overrides=KEYS, from_run=run)
     assert events(later, "plan")[0]["start"] and len(later.card["classes"]) == 4
+
+
+def test_false_alarms_need_a_quiet_class(machine):  # noqa: F811
+    with pytest.raises(HwnasError, match="this data has none"):
+        hwnas.build(sounds(takes=1, background_s=0), overrides={"sure.false_alarms": 2})
+    assert not machine.steps
 
 
 def test_the_report_plays_a_sound():
@@ -189,6 +176,11 @@ def test_the_report_plays_a_sound():
     ("keys", "message"),
     [
         ({"augmentation.flip": True}, "Sounds take no augmentation.flip"),
+        ({"target.mhz": 1}, "front end alone takes"),
+        (
+            {"target.mhz": 3, "space.stem_widths": [64], "space.widths": [[8]]},
+            "stream would not keep up",
+        ),
         ({"teacher": "x"}, "A teacher describes"),
         ({"space.resolutions": [16]}, "is for pictures"),
         ({"space": "LeNet", "data.bands": [12, 20]}, "cannot choose"),

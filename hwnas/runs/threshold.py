@@ -1,0 +1,196 @@
+"""When an answer is sure and when a stream reports an event, with what is known of both."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from hwnas.support.wording import counted, duration
+
+NEVER = 256
+"""No two int8 logits lie this far apart."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a stream uses the device's core, by the target's costs.
+
+    Attributes:
+        period_ms: The time from one decision to the next.
+        core_percent: The share of the core that the stream takes at that period.
+        front_end_percent: The part of that which the front end takes. 0 where it is not priced.
+        allowed_percent: The share that the stream may take.
+        is_slow: Whether it decides so seldom that a short event can pass unseen.
+    """
+
+    period_ms: float
+    core_percent: float
+    front_end_percent: float
+    allowed_percent: float
+    is_slow: bool
+
+    def __str__(self) -> str:
+        front_end = "with" if self.front_end_percent else "without"
+        sentences = [
+            f"The stream decides every {self.period_ms:,.0f} ms, and takes roughly "
+            f"{max(1, self.core_percent):.0f}% of the core, {front_end} its front end."
+        ]
+        if self.core_percent > 100:
+            sentences.append("It cannot keep up on this board.")
+        elif self.core_percent > self.allowed_percent:
+            sentences.append(f"That is more than the {self.allowed_percent:g}% that it may take.")
+        elif self.is_slow:
+            sentences.append("It was slowed to keep up, so much that it can miss short events.")
+        return " ".join(sentences)
+
+
+@dataclass(frozen=True)
+class Events:
+    """How a stream turns its decisions into events.
+
+    Attributes:
+        margin: By which an event's smoothed logit must lead the next.
+        step: The frames from one decision to the next.
+        patience: The decisions that an event waits for a higher lead,
+        hold: and those that are passed over after it.
+        quiet: The classes that are no event.
+        per_hour: The false alarms that were asked for.
+        alarms: Those in the `hours` of background, with the 95% `interval` of their rate.
+        played: The real events that were played through the stream, of which `reached` reach the
+            margin. Releases up to 0.5.0 played none.
+        pace: None where the target is no device.
+    """
+
+    margin: int
+    step: int
+    patience: int
+    hold: int
+    quiet: Sequence[int]
+    per_hour: float
+    hours: float = 0.0
+    alarms: int = 0
+    interval: Sequence[float] | None = None
+    played: int = 0
+    reached: int = 0
+    pace: Pace | None = None
+
+    @property
+    def lacks_background(self) -> bool:
+        """Whether the wanted rate is less than one alarm in all of the background."""
+        return self.per_hour * self.hours < 1
+
+    def alarm_text(self) -> str:
+        sentences = []
+        if self.played:
+            sentences.append(
+                f"{self.reached:,} of {counted(self.played, 'validation event')} reach the margin."
+            )
+        if self.interval is None:
+            sentences.append(
+                "False alarms are not calibrated. That takes held-out recordings of a class such "
+                "as background or idle."
+            )
+            return " ".join(sentences)
+        low, high = map(_two_digits, self.interval)
+        sentences.append(
+            f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of validation "
+            f"background: {low} to {high} an hour (95% interval), where the background is the same."
+        )
+        if self.alarms > self.per_hour * self.hours:
+            sentences.append(
+                f"The wanted {self.per_hour:g} an hour is not met, since a higher margin would "
+                "miss most real events."
+            )
+        elif self.lacks_background:
+            sentences.append(f"Showing {self.per_hour:g} an hour takes more background.")
+        return " ".join(sentences)
+
+    def __str__(self) -> str:
+        return f"{self.pace or ''} {self.alarm_text()}".strip()
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """An answer is sure where its int8 logit leads the next by `margin` or more.
+
+    Attributes:
+        error: The bound on the share of wrong sure answers that the examples support. It is never
+            below `wanted_error`, and is 1 where they support none.
+        basis: `held_out` examples make that bound a guarantee. `validation` ones also chose the
+            model, so they only estimate. `too_few` independent ones give no bound.
+        examples: How many there were, counting a group once and none that leaked.
+        needed: The fewest with which `wanted_error` and `confidence` can be met.
+        events: For a model of sounds or sensors.
+        wanted_error: The `sure.error` that was asked for.
+    """
+
+    margin: int
+    error: float
+    confidence: float
+    basis: Literal["held_out", "validation", "too_few"]
+    examples: int
+    needed: int
+    events: Events | None = None
+    wanted_error: float = 0.1
+
+    @classmethod
+    def from_data(cls, stored: dict[str, Any]) -> "Threshold":
+        if events := stored.get("events"):
+            pace = events.get("pace")
+            events = Events(**events | {"pace": pace and Pace(**pace)})
+        stored["events"] = events
+        return cls(**stored)
+
+    @property
+    def is_guaranteed(self) -> bool:
+        return self.basis == "held_out" and self.margin < NEVER
+
+    def for_card(self) -> dict[str, Any]:
+        entries = asdict(self)
+        entries |= {"guaranteed": self.is_guaranteed, "promise": str(self)}
+        if events := entries.pop("events"):
+            entries["events"] = events | {"promise": str(self.events)}
+        return entries
+
+    def __str__(self) -> str:
+        if self.margin >= NEVER:
+            return (
+                "No guarantee: an earlier release found no margin for this model. hwnas export and "
+                "hwnas predict choose one."
+            )
+        if self.basis == "too_few":
+            return self._too_few_text()
+        if self.is_guaranteed:
+            text = (
+                f"With {_percent(self.confidence)} confidence, at most {_percent(self.error)} of "
+                f"the sure answers are wrong, by {self.examples:,} held-out examples."
+            )
+        else:
+            text = (
+                f"No guarantee, since the {self.examples:,} validation examples also helped to "
+                f"choose the model. They suggest that under {_percent(self.error)} of the sure "
+                "answers are wrong, which may flatter it."
+            )
+        if self.error <= self.wanted_error:
+            return text
+        is_short = self.examples < self.needed
+        lack = f"at least {self.needed:,} examples" if is_short else "more examples or fewer errors"
+        return f"{text} Showing the wanted {_percent(self.wanted_error)} takes {lack}."
+
+    def _too_few_text(self) -> str:
+        found = f"there {'is' if self.examples == 1 else 'are'} only {self.examples:,}"
+        if not self.examples:
+            found = "all have a copy or their group in training"
+        return (
+            f"No guarantee: showing an error of {_percent(self.wanted_error)} at "
+            f"{_percent(self.confidence)} confidence takes {self.needed:,} independent validation "
+            f"examples, and {found}. A group, such as a person, counts once. The margin only aims "
+            "at that error."
+        )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _two_digits(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,g}"

@@ -1,0 +1,151 @@
+"""A stream keeps up on its board, and its margin leaves real events within reach."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from hwnas import HwnasError
+from hwnas.api.real_time import in_real_time
+from hwnas.architecture import FrontEnd, Task
+from hwnas.architecture.graph import lower
+from hwnas.backends.c.backend import CYCLES_AN_INSTRUCTION
+from hwnas.backends.c.library import library
+from hwnas.backends.c.toolchain import built
+from hwnas.backends.program import program_of
+from hwnas.data.dataset import Examples
+from hwnas.data.signals.sensors import Sensors
+from hwnas.objectives import Accuracy
+from hwnas.proposers.problem import Problem
+from hwnas.runs.threshold import Events
+from hwnas.spaces import Edge
+from hwnas.targets import Board
+from hwnas.targets.board import BOARDS
+from hwnas.targets.streams import StreamTime
+from hwnas.training.alarms import calibrated_events
+from tests.backends.firmware import lively, needs_emulator
+from tests.signals.test_front_end import USUAL, card_for, kind_of
+
+VIBRATION = FrontEnd(1000, 256, 3)
+
+
+@pytest.mark.parametrize(
+    ("decision_ms", "period_ms", "percent", "keeps_up"),
+    [(50, 200, 35, True), (193, 300, 74.33, True), (400, 620, 74.52, False)],
+)
+def test_the_step_by_hand(decision_ms, period_ms, percent, keeps_up):
+    time = StreamTime(USUAL, 2.0, decision_ms)  # the front end takes 2 ms of each hop of 20
+    assert (time.pace.period_ms, round(time.pace.core_percent, 2)) == (period_ms, percent)
+    assert (time.useful_percent <= 75) == keeps_up == ("miss short events" not in str(time.pace))
+    assert "cannot keep up" in str(replace(time, frame_ms=21).pace)
+
+
+def first_start(board, front_end):
+    """The network that a build trains when it has no time to search."""
+    task, (target, limits) = Task(front_end.row, 4), in_real_time(board, [front_end], None)
+    space = Edge().for_front_ends(task, [front_end])
+    problem = Problem(space, Accuracy(), limits, target, task, front_end)
+    return problem.architecture(next(filter(problem.is_feasible, space.ranked_starts())))
+
+
+@pytest.mark.parametrize("front_end", [USUAL, VIBRATION], ids=["sound", "sensor"])
+@pytest.mark.parametrize("name", ["rp2040", "nrf52840", "esp32-s3"])
+def test_the_chosen_network_leaves_the_application_room(name, front_end):
+    for runtime in ("auto", "tflm"):
+        board = Board(name, runtime=runtime)
+        pace = board.stream_time(network := first_start(board, front_end)).pace
+        assert pace.core_percent <= 75 and pace.period_ms <= 340
+        assert board.costs(network)["stream_percent"] == pytest.approx(pace.core_percent)
+
+
+def test_a_front_end_that_is_too_slow_is_refused_unless_nothing_streams():
+    dense = FrontEnd(48000, 48000, 1, 2048, 240, 40)
+    with pytest.raises(HwnasError, match=r"front end alone takes \d+%.*data\.hop_ms"):
+        in_real_time(Board("rp2040"), [dense], None)
+    assert in_real_time(Board("rp2040"), [dense, replace(dense, hop=1920)], None)[1]
+    assert not in_real_time(Board("rp2040", stream_percent=None), [dense], None)[1]
+    with pytest.raises(HwnasError, match="this data is neither"):
+        in_real_time(Board(stream_percent=50), [], None)
+
+
+def test_a_run_that_began_without_the_cost_keeps_its_costs():
+    board, begun = Board("rp2040"), SimpleNamespace(costs=["latency_ms"])
+    former, limits = in_real_time(board, [USUAL], begun)
+    costs = dict(board.costs(network := first_start(board, USUAL)))
+    assert costs.pop("stream_percent") and costs == former.costs(network) and not limits
+
+
+ONE_PERIOD = """
+#undef LOAD
+static model_stream stream;
+#define LOAD(arena) (model_stream_reset(&stream), \\
+  model_stream_push(&stream, arena, samples, MODEL_SAMPLES), start_clock(), \\
+  model_stream_push(&stream, arena, samples, MODEL_STREAM_SAMPLES))
+"""
+
+
+def emulated_percent(board, network):
+    own, rng, (core, mhz, _, _) = network.front_end, np.random.default_rng(0), BOARDS[board.name]
+    time = board.stream_time(network)
+    card = card_for(kind_of(own), network.task.input_shape, 4, Events(9, time.step, 1, 0, [], 1.0))
+    samples = rng.normal(0, 900 if own.bands else 1, (1, own.samples, own.channels))
+    with built(library(program_of(lively(lower(network), rng)), "model", card)) as build:
+        with (build.folder / "_harness_example.h").open("a") as header:
+            header.write(ONE_PERIOD)
+        run = build.emulated(samples.astype(np.int16 if own.bands else np.float32), core)
+    cycles = run.load_instructions * CYCLES_AN_INSTRUCTION[core]
+    return 100 * cycles / (1000 * mhz) / time.pace.period_ms
+
+
+@needs_emulator
+def test_the_share_of_the_core_is_that_of_the_real_stream():
+    network = first_start(board := Board("rp2040", runtime="c"), USUAL)
+    assert emulated_percent(board, network) == pytest.approx(
+        board.stream_time(network).pace.core_percent, rel=0.1
+    )
+
+
+def calibrated(per_hour, event_level, hours=1, time=None):
+    """A model whose lead is its last sample. The background has four bumps, from 10 to 40."""
+    seconds = 3600 * hours
+    recorded = np.zeros((seconds + 30, 1), np.float32)
+    for start, level in ((300, 10), (seconds - 900, 40), (1500, 30), (2100, 20)):
+        recorded[start : start + 30] = level + 0.5
+    recorded[seconds:] = event_level
+    kind = Sensors([front_end := FrontEnd(1, 5)], recorded, "a", [0], [1], quiet=[0])
+    spans = [[start, 0, seconds] for start in range(0, seconds, 5)]
+    spans = np.array([*spans, [seconds + 10, seconds, seconds + 30]])
+    examples = Examples.of(np.zeros((len(spans), 1, 5, 1), np.int8), spans[:, 1] > 0)
+
+    def raw_logits(windows):
+        levels = windows.images()[:, 0, -1, 0].astype(np.int64)
+        return np.stack([0 * levels, levels], 1)
+
+    model = SimpleNamespace(input_shape=front_end.row, raw_logits=raw_logits)
+    return calibrated_events(model, replace(examples, spans=spans, origin=kind), 5, per_hour, time)
+
+
+@pytest.mark.parametrize(("per_hour", "margin", "alarms"), [(0, 41, 0), (2.5, 21, 2), (99, 5, 4)])
+def test_the_threshold_allows_the_wanted_alarms(per_hour, margin, alarms):
+    found = calibrated(per_hour, event_level=100)
+    assert (found.margin, found.alarms, found.hours, found.reached) == (margin, alarms, 1, 1)
+    # The exact Poisson interval, from tables.
+    assert found.interval == pytest.approx(
+        {0: [0, 3.689], 2: [0.242, 7.225], 4: [1.090, 10.24]}[alarms], abs=0.005
+    )
+
+
+def test_the_threshold_never_rises_above_the_real_events():
+    found = calibrated(1, event_level=25)
+    assert (found.margin, found.alarms, found.reached) == (24, 2, 1) and "is not met" in str(found)
+    assert calibrated(99, event_level=4).margin == 2  # where the floor of 5 is out of reach
+
+
+def test_a_rate_below_one_an_hour_plays_more_background():
+    assert [calibrated(rate, 100, hours=3).margin for rate in (1, 0.25)] == [21, 41]
+
+
+def test_the_events_take_the_boards_step():
+    found = calibrated(1, 100, time=StreamTime(FrontEnd(1, 5), 0, 2000))
+    assert found.step == 3 and "every 3,000 ms, and takes roughly 67%" in str(found)
