@@ -162,7 +162,7 @@ def _read_timings(path: Path, probes: Mapping[str, Graph]) -> dict[str, float]:
     name_column, time_column = sheet.index("probe"), sheet.index("latency_ms")
     sheet = sheet.filled(time_column)
     timings: dict[str, list[float]] = {}
-    rows = zip(sheet.texts(name_column), sheet.numbers(time_column), strict=True)
+    rows = zip(sheet.texts(name_column), sheet.numbers(time_column).tolist(), strict=True)
     for row, (cell, milliseconds) in enumerate(rows):
         if (name := Path(cell).stem.lower()) not in probes:
             raise sheet.error(row, name_column, f"holds '{cell}', which is none of these probes")

@@ -1,7 +1,7 @@
 """Files whose classes stand in a CSV file, and not in their folders' names."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,12 +9,24 @@ from pathlib import Path
 from hwnas.data.dataset import MAX_CLASSES, split_named, words_of
 from hwnas.data.findings import listed
 from hwnas.data.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
+from hwnas.data.other_tasks import require_classes
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.sheets import Sheet, as_sheet, in_one_case, read_rows
+from hwnas.support.numerals import is_number
+from hwnas.support.sheets import Sheet, in_one_case, read_grid, rows_with
 
 SAMPLE_ROWS = 1000
+FEW_LABELS = 5  # with no more, too few examples is the likelier fault
 _LABEL_WORDS = ("label", "labels", "class", "classes", "category", "target", "y")
 _SPLIT_TITLES = {"split", "set", "subset", "partition"}
+_NO_LABEL = ("", "n/a", "N/A", "#N/A", "NaN")
+_SOURCE = re.compile(
+    r"(subj(ect)?|user|person|participant|patient|volunteer|speaker|client|machine|device|session)"
+    r"( ?(id|no|nr|num(ber)?|code|name))?"
+)
+_BOX = re.compile(
+    r"\b(b ?box(es)?|x y (w h|width height)|(x ?min|min x|x 1|x ?cent(er|re)|cx|left)\b.*"
+    r"\b(y ?min|min y|y 1|y ?cent(er|re)|cy|top))\b"
+)
 
 
 def labelled_files(
@@ -44,11 +56,31 @@ def labelled_files(
     for split, label, file in sorted(spelled):
         files.setdefault(split, {}).setdefault(label, []).append(file)
     require(files["train"], f"{sheets[0]} labels no file of the train split.")
+    _require_no_values(sheets[0], files["train"])
     require(
         len(files["train"]) <= MAX_CLASSES,
         f"{sheets[0]} has {len(files['train']):,} labels; the limit is {MAX_CLASSES:,} classes.",
     )
     return files
+
+
+def names_source(title: str) -> bool:
+    """Whether a column's title is that of a person, a machine or a session."""
+    return bool(_SOURCE.fullmatch(" ".join(words_of(title))))
+
+
+def _require_no_values(sheet: Path, classes: dict[str, list[str]]) -> None:
+    """Refuses labels that are measurements, captions or the like."""
+    count = sum(map(len, classes.values()))
+    if len(classes) > FEW_LABELS and 2 * len(classes) > count:
+        are_numbers = 2 * sum(map(is_number, classes)) > len(classes)
+        what = "values for regression, which hwnas does not train" if are_numbers else "no classes"
+        raise HwnasError(
+            f"{sheet} gives {count:,} files {len(classes):,} different labels, such as "
+            f"{listed([*classes], 2)}, so these are {what}. It needs a column 'label' with a few "
+            "classes, such as low and high."
+        )
+    require_classes(classes)
 
 
 class NoLabelsError(HwnasError):
@@ -93,6 +125,7 @@ def _rows(
     titles = [title.lower() for title in sheet.header]
     split_column = next((i for i, title in enumerate(titles) if title in _SPLIT_TITLES), None)
     others = [i for i in range(len(titles)) if i not in (file_column, split_column)]
+    _require_no_boxes(sheet, file_column, others)
     labels = _labels(sheet, others)
     own_split, beside = split_named(path.stem), split_named(path.parent.name)
     rows = set()
@@ -105,7 +138,7 @@ def _rows(
             raise sheet.error(number, file_column, f"could mean {listed(found, 2)}")
         if not found:
             skipped[f"{path}, row {sheet.lines[number]}"] = "names no file that is there"
-        elif label:
+        elif label not in _NO_LABEL:
             rows.add((split or index.split_of(found[0]) or "train", printable(label), found[0]))
             columns[found[0]] = {sheet.header[i]: row[i] for i in others}
     return rows
@@ -114,22 +147,22 @@ def _rows(
 def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
     """And the column that names the files."""
 
-    def names_a_file(cells: list[str]) -> bool:
-        return any(index.find(cell) or _has_suffix(cell) for cell in cells)
+    def is_file(cell: str) -> bool:
+        return bool(index.find(cell)) or _has_suffix(cell)
 
     try:
-        above, first, below = read_rows(
-            path, names_a_file, "row with a file's name and its label", MAX_FILES
-        )
+        grid = read_grid(path, rows_with(is_file), MAX_FILES)
+        first = grid.find(is_file, "row with a file's name and its label")
     except HwnasError as error:
         raise NoLabelsError(str(error)) from error
     # The header is the last wide row above, unless those name files that are gone.
-    above = [(line, cells) for line, cells in above if sum(map(bool, cells)) > 1]
-    titled = [row for row in above if {*map(str.lower, row[1])} & {*_LABEL_WORDS}]
-    numbered = 0, [f"column {number + 1}" for number in range(len(first[1]))]
-    start, header = (titled or above or [numbered])[-1]
-    rows = [row for row in (*above, first, *below) if row[0] > start and row[1] != header]
-    sheet = as_sheet(path, header, rows)
+    above = [row for row in range(first) if sum(map(bool, grid.head[row])) > 1]
+    titled = [row for row in above if {*map(str.lower, grid.head[row])} & {*_LABEL_WORDS}]
+    if above:
+        sheet = grid.sheet(grid.head[start := (titled or above)[-1]], start + 1)
+    else:
+        width = max(place + 1 for place, cell in enumerate(grid.head[first]) if cell)
+        sheet = grid.sheet([f"column {number + 1}" for number in range(width)], first)
     hits = [
         len({row[column] for row in sheet.rows[:SAMPLE_ROWS] if index.find(row[column])})
         for column in range(len(sheet.header))
@@ -137,7 +170,7 @@ def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
     if not any(hits):
         raise NoLabelsError(
             f"{path} has no column that names the files in its folder. Its first row is: "
-            f"{listed(sheet.rows[0])}."
+            f"{listed([*sheet.rows[0]])}."
         )
     # A column of row numbers can pass for one of files without their suffixes.
     named = [*map(_has_suffix, sheet.rows[0])]
@@ -148,16 +181,42 @@ def _has_suffix(name: str) -> bool:
     return "." in name and suffix_of(name) in KIND_OF
 
 
+def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) -> None:
+    """One box for each file, beside its class, leaves a sheet of labels."""
+    if not _BOX.search(" ".join(re.findall(r"[a-z]+|\d+", " ".join(sheet.header).lower()))):
+        return
+    titled = _titled_as_labels(sheet, columns)
+    has_classes = bool(titled) and len({*sheet.rows[:, titled[0]]}) > 1
+    require(
+        has_classes and max(Counter(sheet.rows[:, file_column]).values()) == 1,
+        f"{sheet.path} lists bounding boxes, so this is data for object detection, which hwnas "
+        "does not train. It classifies whole pictures: give each file one row with its label, or "
+        "cut the boxes out into a folder for each class.",
+    )
+
+
+def _titled_as_labels(sheet: Sheet, columns: Sequence[int]) -> list[int]:
+    """The columns with the plainest title for labels."""
+    return (
+        [i for i in columns if sheet.header[i].lower() == "label"]
+        or [i for i in columns if sheet.header[i].lower() in _LABEL_WORDS]
+        or [i for i in columns if {*words_of(sheet.header[i])} & {*_LABEL_WORDS}]
+    )
+
+
 def _labels(sheet: Sheet, columns: Sequence[int]) -> list[str]:
     if not columns:
         raise NoLabelsError(f"{sheet.path} has no column of labels.")
     exact = [i for i in columns if sheet.header[i].lower() in _LABEL_WORDS]
-    worded = [i for i in columns if {*words_of(sheet.header[i])} & {*_LABEL_WORDS}]
     if len(columns) > 1 and all(row[i] in ("0", "1") for row in sheet.rows for i in columns):
         marked = [[sheet.header[i] for i in columns if row[i] == "1"] for row in sheet.rows]
         if not exact and all(len(names) <= 1 for names in marked):
             return ["".join(names) for names in marked]
-    named = [i for i in columns if sheet.header[i].lower() == "label"] or exact or worded or columns
+    plain = [i for i in columns if not names_source(sheet.header[i])]
+    named = _titled_as_labels(sheet, columns) or plain or [*columns]
+    if len({*map(tuple, sheet.rows[:, named])}) == min(len({*sheet.rows[:, i]}) for i in named):
+        # They say the same, as a class's number and its name do.
+        named = [i for i in named if not sheet.is_numeric(i)] or named
     require(
         len(named) == 1,
         f"{sheet.path}: which of {listed([sheet.header[i] for i in named])} holds each file's one "

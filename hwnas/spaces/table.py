@@ -81,7 +81,7 @@ class Table(Space):
         sheet, units = self._sheet, self.units is not False
         if units not in self._read_costs:
             self._read_costs[units] = {
-                sheet.header[c]: sheet.quantities(c) if has_units else sheet.numbers(c)
+                sheet.header[c]: sheet.quantities(c)[0] if has_units else sheet.numbers(c).tolist()
                 for c in self._others
                 if (has_units := units and sheet.has_units(c)) or sheet.is_numeric(c)
             }
@@ -131,7 +131,7 @@ class Table(Space):
 
     def _read_scores(self, column_name: str) -> dict[tuple[Value, ...], float]:
         column = self._sheet.index(column_name)
-        scores = self._sheet.numbers(column)
+        scores = self._sheet.numbers(column).tolist()
         for row, score in enumerate(scores):
             if not 0 <= score <= 1:
                 advice = "It must lie in 0 to 1: divide percentages by 100, or write them with %"

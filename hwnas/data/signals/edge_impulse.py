@@ -5,13 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from hwnas.data.base import ImageData
 from hwnas.data.dataset import VALIDATION_FRACTION, split_named
 from hwnas.data.folders import (
     KIND_OF,
-    UnreadableError,
     as_folder,
     printable,
     suffix_of,
@@ -21,14 +20,16 @@ from hwnas.data.folders import (
 from hwnas.data.image_folder import ImageFolder
 from hwnas.data.layout import Layout
 from hwnas.data.pictures import quiet_pillow
-from hwnas.data.signals.recordings import decoded_sound, measured, sensor_log
+from hwnas.data.signals.recordings import PAYLOADS, decoded_sound, measured
 from hwnas.data.signals.sensor_folder import Entry, SensorFolder
 from hwnas.data.signals.sound_folder import SoundFolder
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
+from hwnas.support.sheets import MAX_BYTES
 
-LABELS = "info.labels"
+LABELS, BOXES = "info.labels", "bounding_boxes.labels"
+_IS_AUDIO = re.compile(rb'units(c|"\s*:\s*")wav')  # in CBOR, or in JSON
 _NO_DATA = re.compile(r"readme\.txt|.*\.labels")
 _READERS: Mapping[str, type[ImageData]] = {
     "pictures": ImageFolder, "sounds": SoundFolder, "sensors": SensorFolder,
@@ -54,6 +55,7 @@ class EdgeImpulse(ImageData):
         grouping: Grouping | None = None,
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        reader: Literal["0.5"] | None = None,
     ) -> None:
         """
         Args:
@@ -70,12 +72,14 @@ class EdgeImpulse(ImageData):
             grouping: How copies and groups are kept in one split.
             validation_fraction: The share of the training examples that is held out.
             split_seed: Seeds the carving of splits.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         keys: dict[str, Any] = {"size": size, "rate": rate, "window_ms": window_ms}
         keys |= {"hop_ms": hop_ms, "bands": bands, "background": background, "columns": columns}
         keys |= {"frame_ms": frame_ms, "group": group, "grouping": grouping}
         self.path, self._keys = path, {k: value for k, value in keys.items() if value is not None}
+        self.reader = reader
 
     def read(self) -> Source:
         path = Path(self.path).expanduser().absolute()
@@ -93,10 +97,10 @@ class EdgeImpulse(ImageData):
             if kind == "pictures":
                 return ImageFolder(**keys).from_layout(root, layout)
             if kind == "sounds":
-                return SoundFolder(**keys).from_layout(
+                return SoundFolder(**keys, reader=self.reader).from_layout(
                     root, layout, measured, decoded_sound, _whole
                 )
-            return _sensors(SensorFolder(**keys), root, layout)
+            return _sensors(SensorFolder(**keys, reader=self.reader), root, layout)
 
 
 def is_export(names: Iterable[str]) -> bool:
@@ -106,23 +110,21 @@ def is_export(names: Iterable[str]) -> bool:
     labels = {path.name.partition(".")[0] for path in loose}
     has_sheet = any(path.suffix in (".csv", ".tsv") for path in paths if path not in loose)
     is_named = 2 * len(loose) > len(paths) and 1 < len(labels) < len(loose) and not has_sheet
-    return is_named or any(path.name == LABELS for path in paths)
+    return is_named or any(path.name in (LABELS, BOXES) for path in paths)
 
 
 def _layout(root: Path) -> tuple[str, Layout]:
     layout = Layout()
     files = [*walk(root, layout.skipped)]
+    if not any(Path(file).name.lower() == LABELS for file in files):
+        _require_no_boxes(root, any(Path(file).name.lower() == BOXES for file in files))
     listed: dict[str, tuple[str | None, str | None]] = {}
     for file in sorted((f for f in files if Path(f).name.lower() == LABELS), key=len, reverse=True):
         listed |= _listed_in(Path(file))
     data = [file for file in files if not _NO_DATA.fullmatch(Path(file).name.lower())]
     kinds = {file: _kind_of(file) for file in data}
     counts = Counter(filter(None, kinds.values()))
-    require(
-        counts,
-        f"{root} has no JSON or CSV recordings, sounds or pictures. Export the data again with "
-        "the option that retains them in those formats, and not as CBOR.",
-    )
+    require(counts, f"{root} has no JSON, CBOR or CSV recordings, sounds or pictures.")
     kind = counts.most_common(1)[0][0]
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for file in data:
@@ -136,33 +138,51 @@ def _layout(root: Path) -> tuple[str, Layout]:
         else:
             found[split or next(filter(None, folders), "train")][label].append(file)
     require("train" in found, f"{root} has no training example with a single label.")
-    layout.files = {split: dict(sorted(classes.items())) for split, classes in found.items()}
+    known = {label.casefold() for label in found["train"]}
+    for split, classes in found.items():
+        for label, own in sorted(classes.items()):
+            if label.casefold() in known:
+                layout.files.setdefault(split, {})[label] = own
+            else:  # such as a live test, which the service labels `testing`
+                layout.skipped |= dict.fromkeys(own, f"training lacks its label '{label}'")
     layout.skipped |= {file: f"in {LABELS}, but missing" for file in listed if file not in kinds}
     return kind, layout
+
+
+def _require_no_boxes(path: Path, has_boxes: bool) -> None:
+    require(
+        not has_boxes,
+        f"{path} has bounding boxes, so this export is for object detection, which hwnas does not "
+        "train. It classifies whole pictures: export a project with one label for each.",
+    )
 
 
 def _listed_in(path: Path) -> dict[str, tuple[str | None, str | None]]:
     """Each file's split and label."""
     try:
-        return {
+        entries = json.loads(path.read_bytes())["files"]
+        boxed = sum(bool(entry.get("boundingBoxes")) for entry in entries)
+        listed = {
             str(path.parent / entry["path"]): (
                 split_named(entry.get("category") or ""),
                 str(entry["label"].get("label") or "") if entry["label"]["type"] == "label" else "",
             )
-            for entry in json.loads(path.read_bytes())["files"]
+            for entry in entries
         }
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise HwnasError(
             f"{path} is damaged. Remove it to take the labels from the files' names."
         ) from error
+    _require_no_boxes(path, 10 * boxed > len(entries))
+    return {**listed}
 
 
 def _kind_of(file: str) -> str | None:
-    if (suffix := suffix_of(file)) != "json":
+    if (suffix := suffix_of(file)) not in PAYLOADS:
         kind = KIND_OF.get(suffix)
         return "sensors" if suffix == "csv" else kind if kind in _READERS else None
     with Path(file).open("rb") as opened:
-        return "sounds" if re.search(rb'"units"\s*:\s*"wav"', opened.read(2000)) else "sensors"
+        return "sounds" if _IS_AUDIO.search(opened.read(MAX_BYTES)) else "sensors"
 
 
 def _whole(file: str) -> str | None:
@@ -172,14 +192,18 @@ def _whole(file: str) -> str | None:
 
 
 def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
-    entries, skipped = [], {within(root, file): why for file, why in layout.skipped.items()}
-    for split, classes in layout.files.items():
-        for label, file in ((label, file) for label, files in classes.items() for file in files):
-            try:
-                log = sensor_log(file, reader.rate, reader.columns)
-            except UnreadableError as error:
-                skipped[within(root, file)] = str(error)
-                continue
-            entries.append(Entry(within(root, file), split, label, log, _whole(file)))
+    rows = [
+        (file, split, label)
+        for split, classes in layout.files.items()
+        for label, files in classes.items()
+        for file in files
+    ]
+    logs = reader.read_logs([file for file, _, _ in rows], layout.skipped)
+    entries = [
+        Entry(within(root, file), split, label, logs[file], _whole(file))
+        for file, split, label in rows
+        if file in logs
+    ]
+    skipped = {within(root, file): why for file, why in layout.skipped.items()}
     require(entries, f"{root} has no readable recording: {next(iter(skipped.values()), '')}.")
     return reader.from_entries(entries, skipped)

@@ -1,49 +1,39 @@
 """A logger's CSV file, as evenly spaced stretches of samples."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
-from dateutil import parser as dates
 from numpy.typing import NDArray
 
-from hwnas.data.dataset import words_of
-from hwnas.data.signals.sound_files import resampled
-from hwnas.support.errors import require
-from hwnas.support.sheets import MISSING, Sheet, read_log
-
-GAP_STEPS = 5  # a pause of more usual steps ends a stretch
-FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
-_UNITS = {
-    1.0: "s sec secs second seconds",
-    1e-3: "ms msec milli millis millisecond milliseconds",
-    1e-6: "us usec micros microsecond microseconds",
-    1e-9: "ns nanos nanosecond nanoseconds",
-}
-_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
-_TIME = {"t", "ts", "time", "times", "timestamp", "timestamps", "datetime", "date", "elapsed"}
-_TIME_ALSO = {*_UNIT_OF, "stamp", "in", "unix", "epoch", "utc", "since", "start", "relative"}
-_OF_LABELS = "(label|class|activity|gesture|target|category)s?"
-_LABEL = re.compile(f"{_OF_LABELS}( name)?")
-_NO_SENSOR = re.compile(
-    r"(index|idx|row|id|n|no|nr|count(er)?|sample|seq(uence)?|user|subject|person|participant|trial"
-    rf"|session|recording|packet|device|unnamed|{_OF_LABELS})"
-    r"( (index|idx|no|nr|num(ber)?|count(er)?|code|name))?|.* id"
+from hwnas.data.signals import columns as column_roles
+from hwnas.data.signals.clocks import (
+    GAP_STEPS,
+    Times,
+    breaks_in,
+    seconds_in,
+    unit_named,
+    usual_step,
 )
-_EPOCH_S = 3e8, 4e9  # from 1979 to 2096
-# By its unit, the longest step in seconds that a clock of the epoch is believed to have. A count of
-# nanoseconds since start-up looks like a slow one.
-_LONGEST_STEP = {1.0: 1, 1e-3: 600, 1e-6: 1, 1e-9: np.inf}
-RISING_SHARE = 0.9  # of the steps of a clock with no title
+from hwnas.data.signals.columns import Role, Roles, changes_in, channel_key
+from hwnas.data.signals.log_sheets import LogSheet, has_value, read_log
+from hwnas.data.signals.sound_files import resampled
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.numerals import is_number
+from hwnas.support.sheets import Cells, Sheet
+
+FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
 
 
 @dataclass(frozen=True)
 class Log:
-    """`times` are in seconds. `rows` says where each sample was among the file's."""
+    """`times` are in seconds. `rows` says where each sample was among the file's. `takes` numbers
+    each one's take, and `facts` has the cells of columns such as a subject's. `roles` are those of
+    the columns that only their values tell apart."""
 
     channels: Sequence[str]
     values: NDArray[np.float64]
@@ -51,13 +41,14 @@ class Log:
     times: NDArray[np.float64] | None = None
     labels: Sequence[str] | None = None
     ignored: Sequence[str] = ()
+    takes: NDArray[np.int64] | None = None
+    facts: Mapping[str, Cells] = field(default_factory=dict)
+    roles: Roles = field(default_factory=dict)
 
     @cached_property
     def rate(self) -> float | None:
-        if self.times is None or not (steps := np.diff(self.times)[np.diff(self.times) > 0]).size:
-            return None
-        # The mean, since a clock in whole milliseconds rounds each step.
-        return float(1 / steps[steps <= GAP_STEPS * np.median(steps)].mean())
+        step = None if self.times is None else usual_step(self.times)
+        return 1 / step if step else None
 
     def with_channels(self, wanted: Sequence[str], file: str) -> "Log":
         places = _places(wanted, self.channels, file)
@@ -71,24 +62,24 @@ class Log:
     def _times(self, rate: float) -> NDArray[np.float64]:
         return self.rows / rate if self.rate is None or self.times is None else self.times
 
+    def starts(self, rate: float) -> NDArray[np.intp]:
+        """The first row of each stretch. None spans a gap, a step back in time, or a change of
+        label, take or fact."""
+        breaks = self.breaks(rate)
+        labels = None if self.labels is None else np.char.lower(np.array(self.labels))
+        for steady in (labels, self.takes, *self.facts.values()):
+            if steady is not None:
+                breaks |= changes_in(steady)
+        return np.flatnonzero(np.r_[True, breaks])
+
     def stretches(self, rate: float) -> Iterator[tuple[str | None, int, NDArray[np.float32]]]:
-        """Each one's label, where it starts in samples, and those. None spans a gap, a step back
-        in time or a change of label."""
-        own_rate, times, breaks = self.rate or rate, self._times(rate), self.breaks(rate)
-        if self.labels is not None:
-            labels = np.char.lower(np.array(self.labels))
-            breaks |= labels[1:] != labels[:-1]
-        place = 0
-        for rows in np.split(np.arange(len(times)), np.flatnonzero(breaks) + 1):
+        """Each one's label, where it starts in samples, and those."""
+        own_rate, times, place = self.rate or rate, self._times(rate), 0
+        for rows in np.split(np.arange(len(times)), self.starts(rate)[1:]):
             samples = _evenly(times[rows], self.values[rows], own_rate, rate)
             place = max(place, round((times[rows[0]] - times[0]) * rate))
             yield self.labels[rows[0]] if self.labels else None, place, samples
             place += len(samples)
-
-
-def channel_key(name: str) -> str:
-    """The same for `acc_x`, `AccX` and `acc x`."""
-    return re.sub(r"[\s_]", "", normalize("NFKC", name).casefold())
 
 
 def _places(wanted: Sequence[str], names: Sequence[str], file: str) -> list[int]:
@@ -115,113 +106,117 @@ def _evenly(
     return even.astype(np.float32)
 
 
-def read_recording(path: Path, rate: float | None, columns: Sequence[str] | None = None) -> Log:
-    """Rows that lack a sensor's value are left out. `rate` settles the unit of bare times."""
-    sheet = read_log(path)
-    names = [" ".join(words_of(title.replace("\u00b5", "u"))) for title in sheet.header]
-    clocks = _named_clocks(sheet, names) or _bare_clock(sheet)
-    label = next((i for i, name in enumerate(names) if _LABEL.fullmatch(name)), None)
-    if columns:
-        sensors = _places(columns, sheet.header, str(path))
-    else:
-        others = [i for i, name in enumerate(names) if not _NO_SENSOR.fullmatch(name)]
-        sensors = [i for i in others if i not in (*clocks, label) and sheet.is_numeric(i)]
-    require(sensors, f"{path} has no column of numbers from a sensor: {', '.join(sheet.header)}.")
-    clocks = [i for i in clocks if i not in sensors]
-    clock = next((i for i in clocks if sheet.is_numeric(i)), clocks[-1] if clocks else None)
-    needed = sensors if clock is None else [*sensors, clock]
-    blanks = (i for i in needed if any(cell.lower() in MISSING for cell in _short(sheet, i)))
-    is_whole = np.ones(len(sheet.rows), bool)
-    for column in blanks:
-        is_whole &= [row[column].lower() not in MISSING for row in sheet.rows]
+def read_recording(
+    path: Path,
+    rate: float | None,
+    columns: Sequence[str] | None = None,
+    roles: Roles | None = None,
+    former: bool = False,
+) -> Log:
+    """Rows that lack a sensor's value are left out. `rate` settles the unit of bare times, and
+    `roles` overrule what this file's values suggest. `former` goes by titles alone and sees no
+    takes, as release 0.5 did."""
+    reading = _Reading(log := read_log(path), rate, former)
+    sheet, titles = log.sheet, log.sheet.header
+    label, clocks = column_roles.label_column(sheet), column_roles.plain_clocks(log, former)
+    named = _places(columns, titles, str(path)) if columns else []
+    clocks = [i for i in clocks if i not in named]
+    free = [i for i in range(len(titles)) if i not in (*named, *clocks, label)]
+    numeric = [i for i in free if column_roles.may_be_sensor(titles[i]) and sheet.is_numeric(i)]
+    clock = column_roles.finest(sheet, clocks)
+    found = {} if former else reading.roles(numeric, clock, named or numeric, roles or {})
+    sensors = named or [i for i in numeric if found.get(i) in (None, Role.SENSOR, Role.ZERO)]
+    # A file of flat lines is a recording of rest.
+    sensors = sensors or [i for i in numeric if found[i] == Role.FACT]
+    require(sensors, f"{path} has no column of numbers from a sensor: {', '.join(titles)}.")
+    if clock is None:
+        clock = next(iter([*(i for i in found if found[i] == Role.CLOCK), *clocks]), None)
+    others = [i for i in free if i not in sensors and found.get(i) in (None, Role.FACT)]
+    for column in others * (not named and not former):
+        if column_roles.may_be_sensor(titles[column]) and column not in numeric:
+            column_roles.require_no_hidden_sensor(sheet, column)
+
+    is_whole = np.all([reading.has_value(i) for i in (*sensors, clock) if i is not None], axis=0)
     require(is_whole.any(), f"{path} has no row with a value in each column.")
-    sheet = sheet.only(rows := np.flatnonzero(is_whole).tolist())
-    values = np.array([sheet.numbers(column) for column in sensors]).T
+    values = np.array([reading.numbers(column, is_whole) for column in sensors]).T
     require(abs(values).max() < 1e30, f"{path} holds values past the limit of 1e30.")
+    rows, times = np.flatnonzero(is_whole), None
+    if clock is not None:
+        times = reading.seconds(clock, is_whole)
+    ends = log.take_ends(rows, None if times is None else breaks_in(times))
+    steady = {titles[i]: column_roles.as_fact(titles[i], sheet.rows[rows, i]) for i in others}
+    facts = {title: cells for title, cells in steady.items() if cells is not None and not former}
+    unread = (title for i, title in enumerate(titles) if i not in (*sensors, clock, label))
     return Log(
-        [sheet.header[i] for i in sensors], values, np.array(rows),
-        None if clock is None else _seconds(sheet, clock, names[clock].split(), rate),
-        None if label is None else [normalize("NFKC", row[label]) for row in sheet.rows],
-        [title for i, title in enumerate(sheet.header) if i not in (*sensors, clock, label)],
-    )  # fmt: skip
-
-
-def _short(sheet: Sheet, column: int) -> set[str]:
-    return {row[column] for row in sheet.rows if len(row[column]) < 5}
-
-
-def _named_clocks(sheet: Sheet, names: Sequence[str]) -> list[int]:
-    """`T1`, or `T` beside a time, is more likely a temperature."""
-    clocks = [i for i, name in enumerate(names) if _is_time(name.split())]
-    unnumbered = [i for i in clocks if not re.search(r"\d", sheet.header[i])]
-    return [i for i in clocks if names[i] != "t"] or unnumbered
-
-
-def _is_time(words: Sequence[str]) -> bool:
-    """Not `s` or `us` alone, which could be anything."""
-    is_named = bool(_TIME & {*words}) or any(
-        w in _UNIT_OF and w != "s" and w != "us" for w in words
-    )
-    return is_named and {*words} <= _TIME | _TIME_ALSO
-
-
-def _bare_clock(sheet: Sheet) -> list[int]:
-    """Without a header, a first column that nearly always rises."""
-    if sheet.header[0] != "column 1" or len(sheet.header) < 2 or len(sheet.rows) < 10:
-        return []
-    if not sheet.is_numeric(0):
-        return [0] if ":" in sheet.rows[0][0] else []
-    return [0] if np.mean(np.diff(sheet.filled(0).numbers(0)) > 0) >= RISING_SHARE else []
-
-
-def _seconds(
-    sheet: Sheet, column: int, words: Sequence[str], rate: float | None
-) -> NDArray[np.float64]:
-    if sheet.is_numeric(column):
-        times = np.array(sheet.numbers(column))
-        unit = next((_UNIT_OF[word] for word in words if word in _UNIT_OF), None)
-        times = (times - times[0]) * (unit or _unit_of(times, rate, sheet, column))
-    else:
-        times = _clock_times(sheet, column)
-    # Samples that arrived in a batch share a time, and were taken evenly up to the next.
-    firsts = np.flatnonzero(np.diff(times, prepend=np.nan) != 0)
-    if not 1 < len(firsts) < len(times):
-        return times
-    counts, jumps = np.diff(firsts, append=len(times)), np.diff(times[firsts])
-    usual = np.median(jumps / counts[:-1])
-    steps = np.r_[jumps / counts[:-1], usual]
-    steps = np.where((steps > 0) & (steps < GAP_STEPS * usual), steps, usual)
-    return np.asarray(
-        times + (np.arange(len(times)) - firsts.repeat(counts)) * steps.repeat(counts)
+        channels=[titles[i] for i in sensors],
+        values=values,
+        rows=rows,
+        times=times,
+        labels=None if label is None else [normalize("NFKC", c) for c in sheet.rows[rows, label]],
+        ignored=[title for title in unread if title not in facts],
+        takes=np.cumsum(np.r_[0, ends]) if ends.any() and not former else None,
+        facts=facts,
+        roles={channel_key(titles[i]): role for i, role in found.items()},
     )
 
 
-def _unit_of(times: NDArray[np.float64], rate: float | None, sheet: Sheet, column: int) -> float:
-    """In seconds: by the epoch, by the given rate, or as makes it 1 to 1,000 samples a second."""
-    jumps = np.diff(times)[np.diff(times) > 0]
-    if not jumps.size:
-        return 1.0
-    step = float(np.median(jumps)) * len(jumps) / (len(times) - 1)
-    for unit, longest in _LONGEST_STEP.items():
-        if _EPOCH_S[0] < times[0] * unit < _EPOCH_S[1] and step * unit < longest:
-            return unit
-    if rate:
-        nearest = min(_UNITS, key=lambda unit: abs(np.log(step * unit * rate)))
-        return 1 / rate if step == 1 else nearest
-    require(
-        step not in (1, 1000),
-        f"{sheet.path}: '{sheet.header[column]}' rises by {step:g} a row, which does not tell its "
-        "unit. Set --data.rate to the samples a second, or name the unit, as in time_ms.",
-    )
-    return next((unit for unit in _UNITS if step * unit < 1), 1e-9)
+class _Reading:
+    """Converts the columns of one file, and keeps what would take long to convert again."""
+
+    def __init__(self, log: LogSheet, rate: float | None, former: bool) -> None:
+        self._log, self._sheet, self._rate, self._former = log, log.sheet, rate, former
+        self._numbers: dict[int, Times | None] = {}
+        self._seconds: dict[tuple[int, bytes], Times] = {}
+
+    def _every_number(self, column: int) -> Times | None:
+        """A column's numbers, if it has one in every row."""
+        if column not in self._numbers:
+            self._numbers[column] = None
+            with suppress(HwnasError):
+                if is_number(self._sheet.rows[0, column]):
+                    self._numbers[column] = self._sheet.numbers(column)
+        return self._numbers[column]
+
+    def has_value(self, column: int) -> NDArray[np.bool_]:
+        if self._every_number(column) is None:
+            return has_value(self._sheet.rows[:, column])
+        return np.ones(len(self._sheet.rows), bool)
+
+    def numbers(self, column: int, kept: NDArray[np.bool_]) -> Times:
+        every = self._every_number(column)
+        return self._sheet.only(kept).numbers(column) if every is None else every[kept]
+
+    def seconds(self, column: int, kept: NDArray[np.bool_]) -> Times:
+        if (key := (column, kept.tobytes())) not in self._seconds:
+            unit = unit_named(self._sheet.header[column]) or unit_named(self._log.units[column])
+            sheet = self._sheet.only(kept)
+            self._seconds[key] = seconds_in(sheet, column, unit, self._rate, self._former)
+        return self._seconds[key]
+
+    def roles(
+        self, columns: Sequence[int], clock: int | None, sensors: Sequence[int], given: Roles
+    ) -> dict[int, Role]:
+        """The role of each of these columns of numbers. `sensors` are those that may be read."""
+        step = 1 / self._rate if self._rate else None
+        if clock is not None and columns:
+            has_sample = np.any([self.has_value(column) for column in sensors], axis=0)
+            if (kept := has_sample & self.has_value(clock)).any():
+                step = usual_step(self.seconds(clock, kept))
+        found = {}
+        for column in columns:
+            title, values = (
+                self._sheet.header[column],
+                _finite(self._sheet, column, self._every_number(column)),
+            )
+            own = column_roles.role_of(title, values, column == 0, step, clock is not None)
+            found[column] = given.get(channel_key(title), own)
+        return found
 
 
-def _clock_times(sheet: Sheet, column: int) -> NDArray[np.float64]:
-    moments = {}
-    for row, cell in enumerate(cells := sheet.texts(column)):
-        try:
-            if cell not in moments:
-                moments[cell] = dates.parse(cell).replace(tzinfo=None)
-        except (ValueError, OverflowError) as error:
-            raise sheet.error(row, column, f"holds '{cell}', which is no time") from error
-    return np.array([(moments[cell] - moments[cells[0]]).total_seconds() for cell in cells])
+def _finite(sheet: Sheet, column: int, every: Times | None) -> Times:
+    """A column's numbers without its bad cells, which matter only if it turns out to be read."""
+    if every is not None:
+        return every
+    with suppress(HwnasError):
+        return sheet.only(np.array([*map(is_number, sheet.rows[:, column])])).numbers(column)
+    return np.zeros(1)

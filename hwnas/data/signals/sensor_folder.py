@@ -6,24 +6,38 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.base import ImageData
-from hwnas.data.dataset import VALIDATION_FRACTION, split_named
+from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, listed
-from hwnas.data.folders import MAX_FILES, Skipped, as_folder, suffix_of, walk, within
+from hwnas.data.folders import (
+    MAX_FILES,
+    Skipped,
+    UnreadableError,
+    as_folder,
+    suffix_of,
+    walk,
+    within,
+)
 from hwnas.data.groups import require_group
+from hwnas.data.label_sheets import names_source
 from hwnas.data.layout import LEAST_OBJECTS, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
-from hwnas.data.signals.sensor_files import Log, channel_key, read_recording
+from hwnas.data.signals.columns import Roles, channel_key, settled
+from hwnas.data.signals.file_names import classes_in_names, splits_of
+from hwnas.data.signals.log_sheets import EmptyError
+from hwnas.data.signals.quiet import quiet_labels
+from hwnas.data.signals.recordings import sensor_log
+from hwnas.data.signals.sensor_files import Log
 from hwnas.data.signals.sensors import Sensors, fitted_scaling
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import require
-from hwnas.support.sheets import EmptyError
+from hwnas.support.sheets import PredictionsError
 
 SUFFIXES = ("csv", "tsv", "txt")
 USUAL_S, USUAL_SAMPLES = 2.5, (32, 512)
@@ -43,7 +57,7 @@ class Entry(NamedTuple):
 
 
 class SensorFolder(ImageData):
-    """A folder of CSV recordings for each class, or recordings with a column of labels."""
+    """CSV recordings: a folder or a file for each class, or files with a column of labels."""
 
     def __init__(
         self,
@@ -55,6 +69,7 @@ class SensorFolder(ImageData):
         grouping: Grouping | None = None,
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
+        reader: Literal["0.5"] | None = None,
     ) -> None:
         """
         Args:
@@ -70,6 +85,7 @@ class SensorFolder(ImageData):
                 `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
             validation_fraction: The share of the training windows that is held out for validation.
             split_seed: Seeds the carving of splits.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         require_group(group, grouping)
@@ -80,7 +96,7 @@ class SensorFolder(ImageData):
             columns is None or 0 < len(names) == len(columns), "data.columns must name each once."
         )
         self.path, self.rate, self.window_ms = path, rate, window_ms
-        self.columns, self.group = columns, group
+        self.columns, self.group, self.reader = columns, group, reader
 
     def read(self) -> Source:
         path, skipped = Path(self.path).expanduser().absolute(), Skipped()
@@ -99,32 +115,52 @@ class SensorFolder(ImageData):
         if "txt" in suffixes and 2 * suffixes["txt"] < suffixes.total():  # those are notes
             del suffixes["txt"]
         skipped |= {file: "not a CSV file" for file in files if suffix_of(file) not in suffixes}
-        files, logs = [file for file in files if file not in skipped], {}
+        files = [file for file in files if file not in skipped]
         require(files, f"{place} has no CSV files.")
         require(
             len(files) <= MAX_FILES
             and sum(Path(f).stat().st_size for f in files) <= MOST_TEXT_BYTES,
             f"{place} is past the limit of {MAX_FILES:,} files and {MOST_TEXT_BYTES >> 30} GiB.",
         )
-        for file in files:
-            try:
-                logs[file] = read_recording(Path(file), self.rate, self.columns)
-            except EmptyError:
-                skipped[file] = "it has no rows of numbers"
+        logs = self.read_logs(files, skipped)
         require(logs, f"{place} has no file with rows of numbers.")
         return logs
+
+    def read_logs(self, files: Sequence[str], skipped: Skipped) -> dict[str, Log]:
+        """Each file's samples. A column has the same role in all of them."""
+
+        def read(file: str, roles: Roles | None = None) -> Log:
+            return sensor_log(file, self.rate, self.columns, roles, self.reader is not None)
+
+        logs = {}
+        for file in files:
+            try:
+                logs[file] = read(file)
+            except EmptyError:
+                skipped[file] = "it has no rows of numbers"
+            except UnreadableError as error:
+                skipped[file] = str(error)
+            except PredictionsError:
+                if len(files) == 1:
+                    raise
+                skipped[file] = "it holds the answers of hwnas predict"
+        roles = settled(log.roles for log in logs.values())
+        return {
+            file: log if log.roles.items() <= roles.items() else read(file, roles)
+            for file, log in logs.items()
+        }
 
     def _entries(self, place: Path, logs: Mapping[str, Log], skipped: Skipped) -> list[Entry]:
         root = place if place.is_dir() else place.parent
         if 2 * sum(log.labels is not None for log in logs.values()) > len(logs):
             skipped |= {f: "no column of labels" for f, log in logs.items() if log.labels is None}
             names = {within(root, file): log for file, log in logs.items() if file not in skipped}
-            splits = {name: _split_of(name) for name in names}
-            has_splits = {"train"} < {*splits.values()}
-            entries = [
-                Entry(n, splits[n] if has_splits else "train", None, names[n]) for n in names
-            ]
-            return _grouped_by_folder(entries)
+            splits = splits_of(names)
+            return _grouped_by_folder([Entry(n, splits[n], None, names[n]) for n in names])
+        names = {within(root, file): log for file, log in logs.items()}
+        if classes := classes_in_names([*names]):
+            splits = splits_of(names)
+            return [Entry(name, splits[name], classes[name], log) for name, log in names.items()]
         require(
             place.is_dir(),
             f"{place} has no column of labels, such as label, class or activity. Add one, or put "
@@ -141,8 +177,8 @@ class SensorFolder(ImageData):
         ]
         require(
             rows,
-            f"{place} needs a folder for each class, such as walk/001.csv and run/001.csv, or a "
-            "column of labels in each file.",
+            f"{place} needs a folder for each class, such as walk/001.csv and run/001.csv, a file "
+            "for each, such as walk.csv and run.csv, or a column of labels in each file.",
         )
         keys, are_groups = subfolder_groups(layout, [path for path, _, _ in rows])
         return [
@@ -158,11 +194,11 @@ class SensorFolder(ImageData):
         logs = [entry.log.with_channels(channels, entry.file) for entry in entries]
         size = sum(4 * log.values.size * rate / (log.rate or rate) for log in logs)
         windowing.require_size(size, "The recordings")
+        whole = _whole_files(entries)
         every = [
-            Recording(entry.file, entry.split, entry.label or label or "", samples, at, entry.group)
+            one
             for entry, log in zip(entries, logs, strict=True)
-            for label, at, samples in log.stretches(rate)
-            if entry.label or label
+            for one in _recordings(entry._replace(log=log), rate, entry.file in whole)
         ]
         require(every, "No row has a label.")
         front_end = FrontEnd(rate, self._window(every, rate), len(channels))
@@ -173,7 +209,7 @@ class SensorFolder(ImageData):
         classes = windowing.classes_of(recordings, skipped)
         training = np.concatenate([one.samples for one in recordings if one.split == "train"])
         centres, gains = fitted_scaling(training, channels)
-        quiet = windowing.quiet_labels(classes)
+        quiet = quiet_labels(classes)
         source = windowing.windowed(
             recordings, classes, front_end,
             lambda one: windowing.evenly(len(one.samples), front_end.samples),
@@ -181,6 +217,8 @@ class SensorFolder(ImageData):
             self.group, self.grouping,
         )  # fmt: skip
         notes = (*source.notes, f"Channels: {', '.join(channels)}")
+        if facts := [*dict.fromkeys(title for log in logs for title in log.facts)]:
+            notes += (f"Constant over stretches, and so no channel: {listed(facts, 10)}",)
         findings = (*source.findings, *_about_logs(entries, channels, rate))
         rates = Counter(f"{log.rate or rate:.3g} Hz" for log in logs)
         sizes = dict(rates.most_common())
@@ -214,6 +252,39 @@ class SensorFolder(ImageData):
         return samples
 
 
+def _labels_of(entry: Entry) -> set[str]:
+    return {
+        label.casefold()
+        for label in {*([entry.label] if entry.label else entry.log.labels or ())}
+        if label
+    }
+
+
+def _whole_files(entries: Sequence[Entry]) -> set[str]:
+    """A file with several classes is likely one person's sitting. Where each class has enough
+    files, the takes of such a file stay together."""
+    labels = {entry.file: _labels_of(entry) for entry in entries if entry.split == "train"}
+    counts = Counter(label for own in labels.values() for label in own)
+    is_enough = min(counts.values(), default=0) >= LEAST_OBJECTS
+    return {file for file, own in labels.items() if len(own) > 1 and is_enough}
+
+
+def _recordings(entry: Entry, rate: float, is_whole: bool) -> Iterator[Recording]:
+    """A file's labelled stretches. Each take, and each value of a fact, is a group of its own."""
+    log = entry.log
+    changing = [title for title, cells in log.facts.items() if (cells != cells[0]).any()]
+    for row, (label, start, samples) in zip(log.starts(rate), log.stretches(rate), strict=True):
+        facts = {title: cells[row] for title, cells in log.facts.items()}
+        parts = [
+            f"{title} {facts[title]}" for title in changing if names_source(title) or not is_whole
+        ]
+        if log.takes is not None and not is_whole:
+            parts.append(f"take {log.takes[row] + 1}")
+        group = entry.group or (", ".join([entry.file, *parts]) if parts else None)
+        if name := entry.label or label:
+            yield Recording(entry.file, entry.split, name, samples, start, group, columns=facts)
+
+
 def _grouped_by_folder(entries: list[Entry]) -> list[Entry]:
     """Folders are subjects where at least half of the classes are spread over enough of them."""
     homes = [entry.file.rpartition("/")[0] for entry in entries]
@@ -227,13 +298,6 @@ def _grouped_by_folder(entries: list[Entry]) -> list[Entry]:
     if 2 * sum(count >= LEAST_OBJECTS for count in spread) < len(spread):
         return entries
     return [one._replace(group=home or None) for one, home in zip(entries, homes, strict=True)]
-
-
-def _split_of(file: str) -> str:
-    """By its folders, or else by a name such as `test.csv`."""
-    *folders, name = file.split("/")
-    is_plain = not any(character.isdigit() for character in name)  # as `test_3.csv` is not
-    return next(filter(None, map(split_named, [*folders, name * is_plain])), "train")
 
 
 def _about_logs(
