@@ -16,7 +16,8 @@ from hwnas.data.signals.recordings import decoded_sound, measured, sensor_log
 from hwnas.data.signals.samples import overlapping
 from hwnas.data.signals.sensor_folder import SHORTEST_SHARE, SUFFIXES
 from hwnas.data.signals.sensors import Sensors
-from hwnas.data.signals.sound_files import LONG_CLIPS, Sound, clips_in
+from hwnas.data.signals.sound_files import LONG_CLIPS, clips_in
+from hwnas.data.signals.sound_opener import LISTS, SoundOpener
 from hwnas.data.signals.sounds import Sounds
 from hwnas.runs.assessment import Threshold
 from hwnas.training.sureness import margins
@@ -53,7 +54,7 @@ class Listener:
         assert threshold.events is not None
         self._model, self._contract, self._threshold = model, contract, threshold
         self._front_end, self._rules = FrontEnd(**contract["front_end"]), threshold.events
-        self._former = former
+        self._opener = SoundOpener(former, measured, decoded_sound)
 
     def answers(self, file: str) -> list[Answer]:
         """A short recording has one. A long one has its events, or if none, one for the whole."""
@@ -61,11 +62,7 @@ class Listener:
 
     def _of_sound(self, file: str) -> list[Answer]:
         rate, longest = self._front_end.rate, LONG_CLIPS * self._front_end.samples
-        if suffix_of(file) in ("json", "cbor"):
-            own_rate = rate if self._former else measured(file)[0]
-            sound = Sound.of_samples(decoded_sound(file, own_rate), own_rate, self._former)
-        else:
-            sound = Sound.of_file(file, rate, self._former)
+        sound = self._opener.sound(file, rate)
         start = next(overlapping(sound.blocks(rate), longest + 1, longest + 1))
         if len(start) <= longest:
             return [self._answer(self._of_one_window(start))]
@@ -100,7 +97,7 @@ class Listener:
         return self._model.raw_logits(decided_windows(kind, samples, shape, self._rules.step))
 
     def _stretches(self, file: str) -> list[tuple[int, NDArray[Any]]]:
-        if suffix_of(file) not in (*SUFFIXES, "json", "cbor"):
+        if suffix_of(file) not in (*SUFFIXES, *LISTS):
             raise UnreadableError("not a CSV, JSON or CBOR file")
         rate, channels = self._front_end.rate, self._contract["channels"]
         log = replace(sensor_log(file, rate, channels).with_channels(channels, file), labels=None)

@@ -12,6 +12,7 @@ from hwnas.data.dataset import MAX_CLASSES, split_named, words_of
 from hwnas.data.findings import listed
 from hwnas.data.folder_names import could_be_a_class, is_aside, is_fold, is_store
 from hwnas.data.folders import (
+    KIND_OF,
     KIND_SAMPLE,
     MAX_FILES,
     Skipped,
@@ -121,8 +122,9 @@ def _by_folders(root: Path, former: bool) -> Layout:
 def _refuse_unsorted(root: Path) -> None:
     """Says what files with no class folders are, where their names or their folder's tell."""
     sample = [*islice(walk(root, {}), KIND_SAMPLE)]
-    usual = [suffix for suffix, _ in Counter(map(suffix_of, sample)).most_common(1)]
-    files = [file for file in sample if suffix_of(file) in usual]
+    kinds = [KIND_OF.get(suffix_of(file)) for file in sample]
+    usual = [kind for kind, _ in Counter(kinds).most_common(1)]
+    files = [file for file, kind in zip(sample, kinds, strict=True) if kind in usual]
     homes = {Path(file).parent for file in files}
     names = sorted({home.name for home in homes - {root} if not split_named(home.name)})
     require(

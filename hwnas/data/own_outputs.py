@@ -12,7 +12,7 @@ from hwnas.runs.folder import CONFIG, EARLIER, JOURNAL, REPORT, RUNGS, SUMMARY, 
 from hwnas.runs.upgrades import EXPORTED_FILES
 from hwnas.runs.winner import FOLDER
 
-CARD = "card.json"
+CARD, ORIGIN = "card.json", "origin.json"
 MOST_LOOKED_AT = 256  # entries of a subfolder. No folder of outputs mixes more with others
 MOST_CARD_BYTES = 1 << 22
 FEWEST_EXAMPLES = 3  # make a folder with outputs a class. Fewer are somebody's plots of a run
@@ -81,6 +81,10 @@ def _is_output(entry: Entry) -> bool:
     if _CACHE[0].fullmatch(entry.name) and names and names <= _CACHE[1]:
         return True
     if entry.name == "wandb" and any(map(_WANDB_RUN.fullmatch, names)):
+        return True
+    if entry.name == EARLIER and ORIGIN in names:
+        return True
+    if ".lock" in names and all(name in _OF_A_RUN or name.startswith(".") for name in names):
         return True
     others = _others(inside, written := _written(inside))
     if written:

@@ -36,6 +36,7 @@ def a_run(folder):
 OUTPUTS = {
     "run": a_run,
     "run just begun": lambda folder: write(folder, {".lock": ""}),
+    "run from another": lambda folder: write(folder, {"earlier/origin.json": ""}),
     "torn journal": lambda folder: write(folder, {"journal.jsonl": '{"ev', "config.yaml": ""}),
     "lost journal": lambda folder: write(folder, {"rungs.csv": rungs_csv([]), "summary.json": ""}),
     "export": lambda folder: write(folder, {"card.json": CARD, "c/model.c": "", "a.txt": ""}),

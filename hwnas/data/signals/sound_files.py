@@ -12,7 +12,7 @@ import soundfile
 from numpy.typing import NDArray
 from scipy.signal import resample_poly
 
-from hwnas.data.folders import KIND_OF, UnreadableError, suffix_of
+from hwnas.data.folders import UnreadableError
 from hwnas.data.signals.mixing import Floats, mix_for, offset_in
 from hwnas.data.signals.samples import Samples, blocks_of, overlapping
 from hwnas.data.signals.sound_headers import UntaggedMp3, mended, why_unreadable
@@ -42,10 +42,6 @@ class Sound:
         if 2 * seconds * wanted > MAX_BYTES:
             raise UnreadableError(f"past the limit of {MAX_BYTES / 2 / wanted / 3600:.1f} hours")
         return cls(lambda: _frames_in(path, former), rate, former)
-
-    @classmethod
-    def of_samples(cls, samples: NDArray[np.int16], rate: float, former: bool = False) -> "Sound":
-        return cls(lambda: [samples / np.float32(32768)], rate, former)
 
     def blocks(
         self, rate: float, through: float | None = None, keeps_offset: bool = False
@@ -86,10 +82,6 @@ def _frames_in(path: str, former: bool) -> Iterator[Floats]:
         size = min(BLOCK_FRAMES, file.frames)
         while len(block := file.read(size, "float32", always_2d=True)):
             yield block
-
-
-def is_sound_file(path: str) -> bool:
-    return KIND_OF.get(suffix_of(path)) == "sounds"
 
 
 def rate_and_seconds(path: str, former: bool = False) -> tuple[int, float]:

@@ -4,13 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
 from hwnas.backends.log_mel import most_bands
@@ -24,8 +23,9 @@ from hwnas.data.signals import windowing
 from hwnas.data.signals.mixing import Mix
 from hwnas.data.signals.quiet import plain_name, quiet_labels
 from hwnas.data.signals.samples import SampleFile, is_flat
-from hwnas.data.signals.sound_files import Sound, clips_in, is_sound_file, rate_and_seconds
+from hwnas.data.signals.sound_files import clips_in
 from hwnas.data.signals.sound_headers import needs_converting
+from hwnas.data.signals.sound_opener import Decode, Measure, SoundOpener
 from hwnas.data.signals.sound_rates import RATES, RateChoice, SoundFile, chosen_rate, usual_rate
 from hwnas.data.signals.sounds import Sounds
 from hwnas.data.signals.windowing import Recording
@@ -37,11 +37,6 @@ MOST_FRAME, MOST_FRAMES, MOST_BANDS, LONGEST_MS = 2048, 1024, 128, 30_000
 CLIPPED_SHARE = 0.01
 _BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
 _NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
-
-Measure = Callable[[str], tuple[int, float]]
-"""From a file's path to its rate and its seconds."""
-Decode = Callable[[str, float], NDArray[np.int16]]
-"""From a file's path and a rate to its samples at that rate."""
 
 
 class SoundFolder(ImageData):
@@ -143,11 +138,11 @@ class SoundFolder(ImageData):
     ) -> Source:
         """`measure` and `decode` read the files that are no sound files, such as an export's JSON.
         `whole` gives the recording that a file is a part of."""
-        opener = _Opener(self.reader is not None, measure, decode)
+        opener = SoundOpener(self.reader is not None, measure, decode)
         with ExitStack() as stack:
             blanks = [*_files_in(root, layout), *self._background(root, layout, stack)]
             skipped = {within(root, path): why for path, why in layout.skipped.items()}
-            files = opener.measured(blanks, skipped)
+            files = _measured(opener, blanks, skipped)
             require(
                 files,
                 f"{root} has no readable sounds in class folders, such as yes/001.wav and "
@@ -163,7 +158,7 @@ class SoundFolder(ImageData):
                 if path not in files or blank.file in choice.left_out:
                     continue
                 try:
-                    sound = opener.sound(path, files[path].rate, choice.rate)
+                    sound = opener.sound(path, choice.rate)
                     samples = store.add(sound.blocks(choice.rate, choice.through))
                 except UnreadableError as error:
                     skipped[blank.file] = str(error)
@@ -225,36 +220,19 @@ class SoundFolder(ImageData):
                 yield file, Recording(name, "train", NOTHING, np.zeros(0))
 
 
-@dataclass(frozen=True)
-class _Opener:
-    """Opens sound files itself, and any others through `measure` and `decode`."""
-
-    former: bool
-    measure: Measure | None
-    decode: Decode | None
-
-    def measured(
-        self, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
-    ) -> dict[str, SoundFile]:
-        """By path, those that can be read."""
-        files = {}
-        for path, blank in blanks:
-            try:
-                if self.measure and not is_sound_file(path):
-                    rate, seconds = self.measure(path)
-                else:
-                    rate, seconds = rate_and_seconds(path, self.former)
-            except UnreadableError as error:
-                skipped[blank.file] = str(error)
-                continue
-            files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
-        return files
-
-    def sound(self, path: str, own_rate: int, wanted: int) -> Sound:
-        if self.decode is None or is_sound_file(path):
-            return Sound.of_file(path, wanted, self.former)
-        rate = wanted if self.former else own_rate
-        return Sound.of_samples(self.decode(path, rate), rate, self.former)
+def _measured(
+    opener: SoundOpener, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
+) -> dict[str, SoundFile]:
+    """By path, the files that can be read."""
+    files = {}
+    for path, blank in blanks:
+        try:
+            rate, seconds = opener.rate_and_seconds(path)
+        except UnreadableError as error:
+            skipped[blank.file] = str(error)
+            continue
+        files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
+    return files
 
 
 def _is_noise(name: str) -> bool:
