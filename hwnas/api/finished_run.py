@@ -8,6 +8,8 @@ from pathlib import Path
 from hwnas.api.preparing import Preparation
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
+from hwnas.config.effects import refuse_outside
+from hwnas.config.files import stored_config
 from hwnas.config.resolved import Config
 from hwnas.data.base import ImageData
 from hwnas.data.foreign import Decoded, as_image_data
@@ -27,7 +29,7 @@ _OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model", "kernels"
 
 class FinishedRun:
     """`overrides` are keys of `hwnas fit`, such as a `data.path` that has moved. `used` names the
-    parts that the caller reads, so that no other key is ignored in silence. `data` is the run's,
+    parts that the caller reads, and any other key is refused. `data` is the run's,
     where the caller has read it."""
 
     def __init__(
@@ -50,8 +52,8 @@ class FinishedRun:
         saved = self.folder / CONFIG  # a run of `Search` has none
         has_config = saved.exists() or self.history.trials[0].architecture
         self.config = Config(saved if has_config else None, pairs, self.history.header)
-        if unused := self.config.unused(used):
-            print(f"These keys have no effect here: {', '.join(unused)}.")
+        self.stored = stored_config(self.folder)
+        refuse_outside(self.config, used, self.stored, f"this command reads only {', '.join(used)}")
 
     @cached_property
     def target(self) -> Target:
@@ -99,7 +101,8 @@ class FinishedRun:
         plan = self.config.build("train")
         preparation = Preparation(self.config, data, self.history.header.chosen, print)
         ready, former = preparation.for_training(), preparation.former
-        changed = self.config.changed_from(self.history.header.settings)
+        changed = self.config.typed | self.config.changes(self.stored)
+        changed |= self.config.differences(self.history.header.settings)
         # Format 1 ignored these and the callbacks, so its models are not such a training's.
         if "callbacks" in ready.recipe.trainer.settings or any(
             key.startswith(("model", "trainer")) for key in changed

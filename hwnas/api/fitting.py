@@ -9,8 +9,9 @@ from pathlib import Path
 from hwnas import __version__
 from hwnas.api.finished_run import examples_before
 from hwnas.api.searcher import Searcher, why_nothing_was_found
-from hwnas.api.setup import build_problem
+from hwnas.api.setup import build_problem, trains_networks
 from hwnas.config import Overrides
+from hwnas.config.effects import refuse_outside
 from hwnas.config.resolved import Config
 from hwnas.runs.folder import CONFIG, Location, stored_header
 from hwnas.runs.summary import Summary
@@ -20,6 +21,11 @@ from hwnas.support.errors import require
 from hwnas.support.files import quoted
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
+
+OF_ANY_SEARCH = (
+    "space", "objective", "limits", "proposer", "filter", "gate", "stopper", "executor", "wandb",
+    "seed_everything", "max_proposals", "max_evaluations", "max_time", "max_failures", "run_dir",
+)  # fmt: skip
 
 
 @library_call()
@@ -35,9 +41,13 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     if (header := stored_header(folder)) and header.hwnas != __version__:
         resolved = Config(config, overrides, header)  # so that the same call still resumes it
     searcher, executor = Searcher(resolved, folder), resolved.build("executor")
+    if trains_networks(space := resolved.build("space")):
+        searcher.settle_training_keys()
+    else:
+        refuse_outside(resolved, OF_ANY_SEARCH, searcher.stored, "this search trains no network")
     terminal = Terminal(searcher.budget, stopwatch)
     setup = build_problem(
-        resolved, terminal.notice, header, searcher.rungs, examples_before(folder)
+        resolved, terminal.notice, header, searcher.rungs, examples_before(folder), space
     )
     require_rungs(searcher.stopper, setup.evaluator)
     again = f"To resume: hwnas fit --config {quoted(folder / CONFIG)}"

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hwnas.api.setup import build_problem
+from hwnas.api.setup import build_problem, trains_networks
 from hwnas.config import Overrides
+from hwnas.config.effects import refuse, refuse_idle_training_keys, refuse_outside
 from hwnas.config.resolved import Config
 from hwnas.conformal import NoFilter
 from hwnas.frontier import Margin
@@ -19,6 +20,7 @@ from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import Location
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
+from hwnas.spaces import Space
 from hwnas.support.errors import require
 from hwnas.support.process import library_call
 from hwnas.support.seeding import derive_seed, generator
@@ -26,6 +28,13 @@ from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import results
 
 COST_SAMPLE = 500
+OF_A_TASK: tuple[str, ...] = (
+    "space", "objective", "limits", "proposer", "executor", "seed_everything",
+)  # fmt: skip
+OF_A_PROXY = (
+    "data", "target", "model", "loss", "trainer", "augmentation", "teacher", "proxy", "cache_dir",
+    "cache_max_mb",
+)  # fmt: skip
 
 
 @library_call()
@@ -54,13 +63,10 @@ def margin(
     resolved = Config(config, overrides)
     keys = resolved.values.get("proposer.init_args") or {}
     require("margin" in keys, "A margin belongs to the Frontier proposer: add --proposer=Frontier.")
+    _refuse_idle_keys(resolved, space := resolved.build("space"))
     keys["margin"] = keys["top_k"] = None
     proposer, executor = resolved.build("proposer"), resolved.build("executor")
-    for key in ("max_time", "stopper"):
-        require(
-            key not in resolved.named, f"{key} has no effect on a margin's tasks. Leave it out."
-        )
-    base, evaluator, *_ = build_problem(resolved, print)
+    base, evaluator, *_ = build_problem(resolved, print, space=space)
     cost, seed = cost or next(iter(base.cost_names), None), resolved.values.seed_everything
     require_costs("--cost", [cost] if cost else [], base.cost_names)
     rng, deficits, scores = generator(seed, "tasks"), [], 0
@@ -87,6 +93,17 @@ def margin(
     for complaint in complaints:
         print(complaint.message, "Raise --tasks, --tolerance or --proposer.budget.")
     return found, scores
+
+
+def _refuse_idle_keys(config: Config, space: Space) -> None:
+    used, why = OF_A_TASK, "a margin's tasks keep no run, prune nothing and end by proposer.budget"
+    refuse({"proposer.margin", "proposer.top_k"} & config.changes({}) & config.typed, why)
+    if trains_networks(space):
+        used += OF_A_PROXY
+    else:
+        why += ", and this space trains no network"
+    refuse_outside(config, used, {}, why)
+    refuse_idle_training_keys(config, {})
 
 
 def _deficit(loop: Loop, proposer: Frontier, tolerance: float) -> float | None:

@@ -1,5 +1,6 @@
 """From a config to the problem that a search solves, and what evaluates its candidates."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike, fspath
@@ -19,8 +20,8 @@ from hwnas.data.readers import reader_for
 from hwnas.data.remembered import Remembered
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen, Header
-from hwnas.spaces.base import NetworkSpace
-from hwnas.support.errors import require
+from hwnas.spaces.base import NetworkSpace, Space
+from hwnas.support.errors import HwnasError, require
 from hwnas.targets import Target
 from hwnas.targets.streams import STREAM_COST
 from hwnas.training.cache import Cache
@@ -46,17 +47,19 @@ def build_problem(
     begun: Header | None = None,
     rungs: Path | None = None,
     earlier: Remembered | None = None,
+    space: Space | None = None,
 ) -> Setup[Evaluator]:
     """With `rungs` its evaluator can pause, and keeps its checkpoints in that folder unless there
-    is a cache."""
-    values, space, objective = config.values, config.build("space"), config.build("objective")
+    is a cache. `space` is the config's, where the caller has made it."""
+    values, objective = config.values, config.build("objective")
+    space = config.build("space") if space is None else space
     if lookup := space.lookup(rungs is not None):
         return Setup(Problem(space, objective, values.limits), lookup, {}, "", Chosen())
-    require(
-        space.builds_networks,
-        f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search and "
-        "your own training function.",
-    )
+    if not isinstance(space, NetworkSpace):
+        raise HwnasError(
+            f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search "
+            "and your own training function."
+        )
     target, chosen = config.build("target"), chosen_so_far(config, begun)
     data = as_image_data(config.build("data"), begun, earlier)
     preparation = Preparation(config, data, chosen, say)
@@ -68,12 +71,22 @@ def build_problem(
     return setup
 
 
+def trains_networks(space: Space) -> bool:
+    return space.builds_networks and space.known_scores() is None
+
+
+def reads_a_path(name: object) -> bool:
+    """Whether it names a reader of files, such as `ImageFolder`."""
+    is_ours = name in hwnas.data.__all__
+    return is_ours and "path" in inspect.signature(getattr(hwnas.data, str(name))).parameters
+
+
 def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str, Any]]:
     """The keys of `fit` that read it."""
     if isinstance(data, LightningDataModule):
         return [("data", data)]
     path = Path(data).expanduser()
-    if not path.exists() and data in hwnas.data.__all__:
+    if not path.exists() and data in hwnas.data.__all__ and not reads_a_path(data):
         return [("data", data)]
     require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
     return [("data", reader_for(path)), ("data.path", str(path.absolute()))]

@@ -12,6 +12,7 @@ from hwnas.api.finalists import locked, train_all
 from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
+from hwnas.config.effects import refuse, refuse_idle_training_keys
 from hwnas.objectives import Objective
 from hwnas.runs.folder import Location
 from hwnas.runs.winner import Winner
@@ -44,23 +45,31 @@ def train(
         trial: Train these trials instead.
         epochs: `train.epochs`.
     """
-    given = [(f"train.{k}", v) for k, v in (("top", top), ("epochs", epochs)) if v is not None]
-    finished = FinishedRun(run, as_pairs(overrides) + given, USED)
+    options = [(f"train.{k}", v) for k, v in (("top", top), ("epochs", epochs)) if v is not None]
+    finished = FinishedRun(run, as_pairs(overrides) + options, USED)
     architecture_of(finished.history.trials[0])
+    refuse_idle_training_keys(finished.config, finished.stored, searches=False)
     objective, executor = finished.config.build("objective"), finished.config.build("executor")
     finished.config.build("sure")  # refuses a bad one before the training
     picked = [] if trial is None else np.ravel(trial).tolist()
+    refuse({"train.top"} & finished.config.typed if picked else (), "--trial names the trials")
     trials = _picked(finished, picked) if picked else _best(finished, objective)
     data = finished.read_data(architecture_of(trials[0]))
     for note in data.dataset.notes:
         print(note)
     evaluator = finished.evaluator(data)
-    for note in evaluator.notes:
-        print(note)
-    if not any(key.startswith("executor") for key in finished.config.named):
+    given = finished.config.typed | finished.config.changes(finished.stored)
+    if not any(key.startswith("executor") for key in given):
         executor = executor.for_full_training(len(trials), data.dataset.train.source.nbytes)
     with locked(finished.folder):
-        return crown(train_all(trials, evaluator, executor), finished, evaluator, data)
+        new = train_all(trials, evaluator, executor)
+        winner = crown(new, finished, evaluator, data)
+    if winner.folder not in {one.folder for one in new}:
+        print(
+            "This training does no better on validation than an earlier one, which stays the "
+            "winner. The test scores are that earlier model's."
+        )
+    return winner
 
 
 @library_call()

@@ -27,6 +27,12 @@ def read_config(path: Path) -> dict[str, Any]:
     return content
 
 
+def stored_config(run: Path) -> dict[str, Any]:
+    """The keys that a run last had. A new run has none, and nor has one of `Search`."""
+    is_run = (run / JOURNAL).exists() and (run / CONFIG).exists()
+    return read_config(run / CONFIG) if is_run else {}
+
+
 def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
     """For a run's config: where the run is now, and each file that has moved along with it."""
     if path.name != CONFIG or not path.with_name(JOURNAL).exists():

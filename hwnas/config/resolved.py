@@ -1,8 +1,10 @@
 """A config with its overrides, from which the library takes its parts."""
 
+import copy
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from os import fspath
 from pathlib import Path
 from typing import Any
@@ -21,27 +23,35 @@ from hwnas.runs.folder import Location
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.upgrades import FormerNames, restore_defaults
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.parts import record_arguments
+from hwnas.support.parts import given_arguments, record_arguments
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 
 
 class Config:
     """It makes nothing until `build` asks, so a table's search loads no data. For a run that has
-    `begun`, shipped configs and defaults are those of the release that began it. `named` holds the
-    keys that the overrides gave."""
+    `begun`, shipped configs and defaults are those of the release that began it.
+
+    Attributes:
+        named: The keys that the overrides gave.
+        typed: Those of them that came from no file, and the arguments that an object was made with.
+        files: The keys of each file among the overrides.
+        of_source: The keys of the first config.
+    """
 
     def __init__(
         self, source: Location | None, overrides: Overrides = None, begun: Header | None = None
     ) -> None:
         self._begun, version = begun, begun.hwnas if begun else __version__
         self.named: set[str] = set()
+        self.typed: set[str] = set()
+        self.files: list[set[str]] = []
         self._objects: dict[str, Any] = {}
         self._settings: list[tuple[str, str]] = []
         self._first_override: str | None = None
         if source is not None:
             self._add_config(fspath(source), version)
-            self.named.clear()
+        self.of_source, self.named, self.typed, self.files = self.named, set(), set(), []
         for key, value in as_pairs(overrides):
             if key == "config":
                 self._add_config(fspath(value), version)
@@ -52,7 +62,7 @@ class Config:
         self._parsed = Parsed(self._settings)
         self.values = self._parsed.config
         stored = self.values.pop(OBJECTS, None) or {}
-        replaced = {key for key in stored if {key, key.partition(".")[0]} & self.named}
+        replaced = {key for key in stored if {key, part_of(key)} & self.named}
         self._absent = {key: spec for key, spec in stored.items() if key not in replaced}
         for key in self._absent:
             self._refuse_keys_inside(key)
@@ -68,6 +78,7 @@ class Config:
     def settle(self, key: str, value: object) -> None:
         """Gives a plain key a value that was worked out, and that nobody `named`."""
         self.values[key] = value
+        vars(self).pop("_dumped", None)
 
     def recipe(self) -> tuple[Recipe, FormerNames | None]:
         """And what format 1 would have called its trainings."""
@@ -81,7 +92,7 @@ class Config:
 
     def dump(self) -> dict[str, Any]:
         """Every key as plain data, with paths that work from any folder."""
-        dumped = self._parsed.dump()
+        dumped = copy.deepcopy(self._dumped)
         for key, spec in self._specs().items():
             holder, name = _slot(dumped, key)
             holder[name] = spec["init_args"] if key in GROUPS else spec
@@ -103,31 +114,40 @@ class Config:
                 content.setdefault(OBJECTS, {})[key] = spec if key in GROUPS else found
         return yaml.safe_dump(content, sort_keys=False)
 
-    def changed_from(self, earlier: Mapping[str, Any]) -> set[str]:
-        """The keys that were named, or whose values are not those of an earlier dump."""
+    def differences(self, earlier: Mapping[str, Any]) -> set[str]:
+        """The keys of an earlier dump that now have other values."""
         was, now = flat_settings(earlier), flat_settings(self.dump())
-        return self.named | {key for key in was.keys() & now.keys() if was[key] != now[key]}
+        return {key for key in was.keys() & now.keys() if was[key] != now[key]}
 
-    def unused(self, used: Iterable[str]) -> list[str]:
-        """The named keys outside these parts."""
-        return sorted(key for key in self.named if key.partition(".")[0] not in {*used})
+    def changes(self, earlier: Mapping[str, Any]) -> set[str]:
+        """The named keys whose values are not those of an earlier dump. One that it lacks was
+        null."""
+        was, now = flat_settings(earlier), flat_settings(self.dump()) if self.named else {}
+        if run_dir := now.get("run_dir"):
+            now["run_dir"] = str(Path(run_dir).expanduser().absolute())
+        other = {key for key in was | now if was.get(key) != now.get(key)}
+        return self.named & (other | {*map(part_of, other)})
+
+    @cached_property
+    def _dumped(self) -> dict[str, Any]:
+        return self._parsed.dump()
 
     def _make(self, key: str) -> Any:
-        for place in [place for place in self._absent if place.partition(".")[0] == key]:
+        for place in [place for place in self._absent if part_of(place) == key]:
             self._objects[place] = self._make_again(place)
         if key in self._objects:
             return self._objects[key]
         inner = {
             place.partition(".")[2]: value
             for place, value in self._objects.items()
-            if place.partition(".")[0] == key
+            if part_of(place) == key
         }
         return self._parsed.instantiate(key, inner)
 
     def _add_config(self, name: str, version: str) -> None:
         if name.lstrip().startswith("{"):  # a sweep's ${args_json} is itself an override
             self._settings.append(("config", name))
-            self._name(_mapping_in(name))
+            self.typed |= self._name(_mapping_in(name))
             return
         require(
             self._first_override is None,
@@ -136,25 +156,28 @@ class Config:
         )
         content = read_config(path := as_released(find_config(name), version))
         self._settings += [("config", str(path)), *whereabouts(path, content).items()]
-        self._name(content)
+        self.files.append(self._name(content))
 
     def _add_override(self, key: str, value: Any) -> None:
         self._first_override = self._first_override or key
         value = value.tolist() if isinstance(value, np.ndarray) else value
         plain_key = re.sub(r"\.init_args\b|\+$", "", key)
-        self.named.add(plain_key)
+        self.typed |= self._name({plain_key: None})
         if is_plain(value):
             value = written(value)
             self._settings.append((key, value if isinstance(value, str) else json.dumps(value)))
-            self._name({plain_key: _mapping_in(value)})
+            self.typed |= self._name({plain_key: _mapping_in(value)})
             return
         require(not key.endswith("+"), f"{key} cannot add an object. Give the whole list.")
         self._objects[plain_key] = value
+        self.typed |= {f"{plain_key}.{name}" for name in given_arguments(value) or ()}
         if key in PARTS:  # the file's own choice may lack a key that it needs, such as a path
             self._settings.append((key, PARTS[key][1] or "null"))
 
-    def _name(self, content: Mapping[str, Any]) -> None:
-        self.named |= {key for key in flat_settings(content) if not key.startswith(OBJECTS)}
+    def _name(self, content: Mapping[str, Any]) -> set[str]:
+        keys = {key for key in flat_settings(content) if not key.startswith(OBJECTS)}
+        self.named |= keys
+        return keys
 
     def _check_place(self, key: str) -> None:
         part, _, name = key.partition(".")
@@ -189,6 +212,10 @@ class Config:
                 f"This run was given {key} as a Python object that cannot be made again from its "
                 f'config. From Python, pass it again in the overrides: {{"{key}": ...}}.'
             ) from error
+
+
+def part_of(key: str) -> str:
+    return key.partition(".")[0]
 
 
 def _mapping_in(value: Any) -> Mapping[str, Any]:

@@ -68,6 +68,7 @@ class Storage:
         config: The keys that it was started with, where it has a config.
         training: The parts that decide its trainings' results.
         data: A digest of the examples.
+        option: What the user's command calls the folder.
     """
 
     folder: Path
@@ -75,6 +76,7 @@ class Storage:
     training: Mapping[str, object] = field(default_factory=dict)
     data: str = ""
     chosen: Chosen = field(default_factory=Chosen)
+    option: str = "run_dir"
 
 
 class RunFolder(Tracker):
@@ -96,12 +98,12 @@ class RunFolder(Tracker):
             except Timeout:
                 raise HwnasError(
                     f"Another search is writing to {self.path}. Wait for it, stop it, or choose "
-                    "another run_dir."
+                    f"another {storage.option}."
                 ) from None
             try:
                 history = read_history(self.path / JOURNAL)
                 if history is None:
-                    refuse_other_files(self.path)
+                    refuse_other_files(self.path, option=storage.option)
                 elif (was := history.header.identity) is None:
                     former = history.header.settings, identity, parts, storage.config
                     self._refuse_changes(history.header, header, *upgrades.comparable(*former))

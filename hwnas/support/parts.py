@@ -36,23 +36,25 @@ def arguments_of(made: Any) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(made):
         return {field.name: getattr(made, field.name) for field in dataclasses.fields(made)
                 if field.init}  # fmt: skip
-    if given := getattr(made, "__dict__", {}).get(_GIVEN):
-        args, kwargs = given
-        names = [
-            p.name
-            for p in inspect.signature(made.__init__).parameters.values()
-            if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        ]
-        extra = {"args": args[len(names) :]} if len(args) > len(names) else {}
-        return {
-            **defaults_of(type(made)),
-            **dict(zip(names, args, strict=False)),
-            **kwargs,
-            **extra,
-        }
+    if (given := given_arguments(made)) is not None:
+        return defaults_of(type(made)) | given
     if hasattr(made, "get_params"):  # scikit-learn's contract
         return dict(made.get_params(deep=False))
     return None
+
+
+def given_arguments(made: Any) -> dict[str, Any] | None:
+    """Those that its maker passed, by name, or None where they were not recorded."""
+    if not (given := getattr(made, "__dict__", {}).get(_GIVEN)):
+        return None
+    args, kwargs = given
+    names = [
+        p.name
+        for p in inspect.signature(made.__init__).parameters.values()
+        if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+    extra = {"args": args[len(names) :]} if len(args) > len(names) else {}
+    return {**dict(zip(names, args, strict=False)), **kwargs, **extra}
 
 
 def amend(part: object, **arguments: Any) -> None:

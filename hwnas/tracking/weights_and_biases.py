@@ -4,7 +4,7 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +25,7 @@ class Wandb:
 
     Args:
         mode: `auto` follows WANDB_MODE, and without it is online if you are logged in and offline
-            if not.
+            if not. `build` stays offline unless you give this key or set WANDB_MODE.
         project: Null follows WANDB_PROJECT or the sweep, and otherwise is `hwnas`.
         entity: The team or user. Null is your default.
         name: The run's display name. Null is the run folder's.
@@ -35,6 +35,11 @@ class Wandb:
     project: str | None = None
     entity: str | None = None
     name: str | None = None
+
+    def offline_unless_asked(self) -> "Wandb":
+        """Being logged in does not ask for an upload, though WANDB_MODE or a sweep does."""
+        is_asked = any(map(os.environ.get, ("WANDB_MODE", "WANDB_SWEEP_ID")))
+        return replace(self, mode="offline") if self.mode == "auto" and not is_asked else self
 
 
 class WandbTracker(Tracker):

@@ -22,6 +22,7 @@ from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.muon import Muon
 
 WARMUP_SHARE = 0.25
+Optimizer = Literal["adamw", "muon"]
 
 
 class Classifier(Part, LightningModule):
@@ -45,7 +46,7 @@ class Classifier(Part, LightningModule):
         lr: float = 0.01,
         weight_decay: float = 0.01,
         label_smoothing: float = 0.0,
-        optimizer: Literal["adamw", "muon"] = "adamw",
+        optimizer: Optimizer = "adamw",
     ) -> None:
         super().__init__()
         require(lr > 0, f"model.lr must be above 0, not {lr}.")

@@ -22,7 +22,7 @@ from hwnas.support.files import read_versioned, write_versioned
 from hwnas.support.parts import defaults_of
 from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
-from hwnas.training.classifier import Classifier
+from hwnas.training.classifier import Classifier, Optimizer
 from hwnas.training.data import epochs_for, steps_an_epoch
 from hwnas.training.inheritance import inherit
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
@@ -46,6 +46,11 @@ TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adam
 # What the search's trainer does to shorten a proxy must not shorten the real training.
 NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
 LENGTH_KEYS = ("max_epochs", "limit_train_batches")
+STANDS_IN_FOR = {
+    "epochs": "trainer.max_epochs",
+    **{name: f"model.{name}" for name in defaults_of(Classifier)},
+}
+"""For some keys of `train`, the key that sets the same thing in the search's short trainings."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class FullTraining:
         top: How many of the best candidates are trained.
         epochs: Null takes those that show about `images` examples, from 30 to 100, and more where
             those do not make up `min_steps`.
-        lr: The peak learning rate. Null is `model.lr` if that is not at its default, or else 0.02.
+        lr: The peak learning rate. Null is `model.lr` if you set that, or else 0.02.
         weight_decay: Likewise `model.weight_decay`, or else 0.05.
         label_smoothing: Likewise `model.label_smoothing`, or else 0.05.
         batch_size: Examples a step. Small data gets smaller batches, for eight steps an epoch.
@@ -64,7 +69,7 @@ class FullTraining:
             accuracy than this.
         seed: Seeds the weights and the batches.
         images: Sets the epochs where they are null.
-        optimizer: In place of `model.optimizer`.
+        optimizer: The full training's. A `model.optimizer` that you set replaces this default.
         ranges: How each tensor's int8 range is chosen. Null is `least_loss`, which moves it from
             the tensor's `extremes` to where the network's answers change least.
         min_steps: Sets the length on small data, where the epochs are null. Batches are then
@@ -82,7 +87,7 @@ class FullTraining:
     tolerance: float = 0.004
     seed: int = 0
     images: int = 500_000
-    optimizer: Literal["adamw", "muon"] = "muon"
+    optimizer: Optimizer = "muon"
     ranges: Literal["least_loss", "extremes"] | None = None
     min_steps: int = 0
     total_decay: float = 0.0
@@ -137,9 +142,10 @@ class FullTraining:
 
 def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
     """For each key of `train` that stands in for one of the search's, that key and its value."""
-    rivals = {k: (f"model.{k}", getattr(recipe.model, k)) for k in defaults_of(Classifier)}
+    values = {name: getattr(recipe.model, name) for name in defaults_of(Classifier)}
     epochs = recipe.trainer.arguments["max_epochs"]
-    return rivals | {"epochs": ("trainer.max_epochs", epochs if (epochs or 0) > 0 else None)}
+    values["epochs"] = epochs if (epochs or 0) > 0 else None
+    return {name: (key, values[name]) for name, key in STANDS_IN_FOR.items()}
 
 
 class FullEvaluator(RecipeEvaluator):
@@ -163,16 +169,11 @@ class FullEvaluator(RecipeEvaluator):
     ) -> None:
         self._start = start and TrainedModel.load(start)
         self._resized: Dataset | None = None
-        self.teacher = teacher  # the name and licence of the one whose lessons `dataset` holds
+        self.teacher = teacher  # the credit of the one whose lessons `dataset` holds
         self.dataset, self.root, self._former = dataset, root.absolute(), former
         if "train.batch_size" not in changed:
             plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
-        self.notes = [
-            f"{key} has no effect here: the training takes train.{name}={getattr(plan, name)}."
-            for name, (key, value) in _rivals(recipe).items()
-            if key in changed and value != getattr(plan, name)
-        ]
         trainer = {k: v for k, v in NO_SHORTCUTS.items() if f"trainer.{k}" not in changed}
         self.recipe = recipe.changed(
             {name: getattr(plan, name) for name in defaults_of(Classifier)},

@@ -53,22 +53,21 @@ def table_of(output):
         (["--model.lr=0.003"], (0.003, "Muon", 2)),
         (["--model.lr=0.01", "--model.optimizer=adamw"], (0.01, "AdamW", 2)),
         (["--trainer.max_epochs=3"], (0.02, "Muon", 3)),
-        (["--model.lr=0.003", "--train.lr=0.004"], (0.004, "Muon", 2)),
+        (["--train.lr=0.004"], (0.004, "Muon", 2)),
+        (["--config=run/config.yaml"], (0.02, "Muon", 2)),
     ],
 )
 def test_the_model_the_trainer_and_callbacks_act_on_the_full_training(cli, run, keys, expected):
     RATES.clear()
-    status, output, _ = cli("train", run, f"--trainer.callbacks+={__name__}.Rates", *keys)
+    status, _, _ = cli("train", run, *keys, f"--trainer.callbacks+={__name__}.Rates")
     assert (status, RATES) == (0, [expected])
-    assert ("model.lr has no effect" in output) == ("--train.lr=0.004" in keys)
 
 
 def test_other_trainer_keys_train_again_and_the_same_ones_say_that_they_do_not(cli, run):
     assert "Training trials" in cli("train", run)[1]
-    again = cli("train", run, "--filter.delta=0.3")[1]
+    again = cli("train", run)[1]
     assert "Training trials" not in again
     assert "Already trained" in again
-    assert "no effect here: filter.delta" in again
     assert "done" in cli("train", run, "--trainer.limit_train_batches=0.5")[1]
     assert len({path.read_bytes() for path in run.glob("trained/*/model.npz")}) == 2
     assert len(record(run)["finalists"]) == 2

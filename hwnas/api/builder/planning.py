@@ -42,7 +42,7 @@ MOST_TIMED = 3
 BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
 WORTH_A_CHANGE, LEAST_INHERITED = 2.5, 0.2  # times the work, and a share of the weights
 _OF_THE_PROXY = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
-_WHICH_EPOCHS = "The length of the full training is train.epochs."
+WHICH_EPOCHS = "The length of the full training is train.epochs."
 FORCED_SHARE, MOST_FORCED = 0.5, 0.9
 WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one with n threads
 
@@ -136,7 +136,14 @@ class Planner:
         dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
         return lesson_seconds(dataset, teacher, cache, devices)
 
-    def plan(self, ready: Prepared, proxy: ProxyEvaluator, earlier: Inheritance | None) -> Plan:
+    def plan(
+        self,
+        ready: Prepared,
+        proxy: ProxyEvaluator,
+        earlier: Inheritance | None,
+        search_keys: Sequence[str] = (),
+    ) -> Plan:
+        """`search_keys` are those that only a search can heed, so they ask for one."""
         train, examples = self._batched(ready.dataset), len(ready.dataset.train)
         batch_size = fitted_batch_size(examples, train.batch_size)
         full_epochs = train.resolved(ready.recipe, examples, ()).epochs or 0
@@ -156,10 +163,10 @@ class Planner:
         available = self._left - timing.finishing
         if any(key.startswith(_OF_THE_PROXY) for key in self._config.named):
             least = timing.for_steps(proxy_steps + FEWEST_TUNING_STEPS)
-            self._require(least, "a proxy training of this length", _WHICH_EPOCHS)
+            self._require(least, "a proxy training of this length", WHICH_EPOCHS)
         candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
         choosers = proxy.dataset.validation.group_count
-        asked_search = self._asked_search(available, knobs is None)
+        asked_search = self._asked_search(available, knobs is None, search_keys)
         seconds, reason = asked_search or estimates.search_share(
             available, full_steps * timing.step, candidate, choosers
         )
@@ -244,7 +251,9 @@ class Planner:
         is_slow = timed(theirs).for_steps(FEWEST_TUNING_STEPS + proxy_steps) > self._left
         return "it trains too slowly for this time" if is_slow else None
 
-    def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
+    def _asked_search(
+        self, available: float, lacks_start: bool, keys: Sequence[str]
+    ) -> tuple[float, str] | None:
         values = self._config.values
         if seconds := seconds_in(values.max_time):
             self._require(self._left - available + seconds / MOST_FORCED, "a search of max_time")
@@ -253,6 +262,7 @@ class Planner:
             "max_evaluations asks for it": values.max_evaluations,
             "max_proposals asks for it": values.max_proposals,
             "train.top asks for it": self._train.top > 1,
+            **{f"{key} asks for it": True for key in keys},
             "the objective weighs costs": self._problem.objective.cost_names
             or not self._problem.objective.is_additive,
             "this space has no known start that fits": lacks_start,

@@ -6,9 +6,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
+import yaml
+
 from hwnas.api.builder.earlier import epochs_behind, forget_earlier
+from hwnas.api.builder.keys import BuildKeys
 from hwnas.api.builder.machine import Timing, full_executor
-from hwnas.api.builder.planning import Inheritance, Planner, TooShortError
+from hwnas.api.builder.planning import WHICH_EPOCHS, Inheritance, Planner, TooShortError
 from hwnas.api.builder.request import Request
 from hwnas.api.builder.stints import TimedTraining
 from hwnas.api.crowning import crown
@@ -34,7 +37,7 @@ from hwnas.search.budget import Stopwatch
 from hwnas.search.loop import Loop
 from hwnas.search.racing import require_rungs
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.files import quoted
+from hwnas.support.files import quoted, write_atomically
 from hwnas.support.wording import duration
 from hwnas.tracking.terminal import Terminal
 from hwnas.training.cache import Cache
@@ -45,7 +48,6 @@ from hwnas.trials.trial import Trial, cost_text, main_costs, results
 
 DESCRIPTIONS = ".descriptions"
 USUAL_OVERRUN = 1.1
-OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
 
 
 def _how_to_go_on(error: BaseException) -> str | None:
@@ -58,8 +60,8 @@ class Builder:
         self._request, self._allowed, self._stopwatch = request, allowed, stopwatch
         self._config, self._folder, self._begun = request.config, request.folder, request.begun
         config, earlier = self._config, request.earlier
-        self._named_teacher, self._said = config.values.teacher, set[str]()
-        self._searcher, space = Searcher(config, self._folder), config.build("space")
+        self._searcher, space = Searcher(config, self._folder, "--out"), config.build("space")
+        self._keys, self._said = BuildKeys(config, self._searcher, self._folder), set[str]()
         target, _ = config.build("target"), config.build("executor")
         require(space.builds_networks, f"build cannot train members of {type(space).__name__}.")
         export = output_folder(self._folder / EXPORT)
@@ -67,7 +69,8 @@ class Builder:
         if self._begun:
             stopwatch.before = (history := load_history(self._folder)).seconds
             if unfinished := history.open_round:
-                self._require_same(unfinished.plan)
+                self._keys.require_those_of(unfinished)
+                self._require_planned_time(unfinished.plan)
         module = config.build("data")
         self._data = as_image_data(module, self._begun, earlier.examples if earlier else None)
         print(inspection(type(module).__name__, self._data.splits), end="\n\n", flush=True)
@@ -141,15 +144,7 @@ class Builder:
             self._said.add(message)
             print(message, flush=True)
 
-    def _require_same(self, plan: Plan) -> None:
-        """Before the run's config is written anew, since only that has the keys."""
-        is_named = "teacher" in self._config.named
-        require(
-            plan.recipe == digest(self._config.build("train"))
-            and (not is_named or self._named_teacher == plan.teacher),
-            f"The training in {self._folder} began with another teacher or other train keys. Let "
-            f"it finish with those of {self._folder / CONFIG}, or choose another --out.",
-        )
+    def _require_planned_time(self, plan: Plan) -> None:
         require(
             self._allowed >= plan.allowed,
             f"The build in {self._folder} has planned for --time={plan.allowed:g}s. Resume it "
@@ -166,9 +161,10 @@ class Builder:
     def _planned(self, loop: Loop, setup: Setup[ProxyEvaluator]) -> Prepared | None:
         """None where the run is built, and has no time for another round."""
         rounds, chosen, teacher = loop.history.rounds, setup.chosen, self._config.values.teacher
-        earlier = self._inheritance(loop)
+        earlier, new_keys = self._inheritance(loop), []
         for last in rounds[-1:]:
-            is_same = last.plan.recipe == digest(self._config.build("train"))
+            new_keys = self._keys.new_since(last.plan)
+            is_same = last.plan.recipe == digest(self._config.build("train")) and not new_keys
             if last.built and self._allowed <= last.built.allowed and is_same:
                 print("The run is built, so nothing is trained. More --time improves it.")
                 return None
@@ -178,13 +174,22 @@ class Builder:
         try:
             if self._begun:
                 self._planner.require_time(earlier.architecture if earlier and rounds else None)
-                self._config.settle("teacher", self._named_teacher)
+                self._config.settle("teacher", self._keys.teacher)
                 teacher = self._planner.teacher(self._descriptions, teacher)
             ready = self._preparation(chosen, teacher).for_training()
-            plan = self._planner.plan(ready, setup.evaluator, earlier)
+            plan = self._planner.plan(
+                ready, setup.evaluator, earlier, self._keys.steering_a_search()
+            )
         except TooShortError as error:
             if not (rounds and Winner.exists(self._folder)):
                 raise
+            if new_keys:
+                stored = yaml.safe_dump(self._searcher.stored, sort_keys=False)
+                write_atomically(self._folder / CONFIG, stored)  # without the refused keys
+                raise HwnasError(
+                    f"The run is built, so {', '.join(new_keys)} can act only in another round. "
+                    f"{error}"
+                ) from None
             print(f"{error} The model stays as it is.")
             return None
         loop.record(plan, durable=True)
@@ -217,9 +222,9 @@ class Builder:
             f"  Train   {duration(training)}{inherited}",
             f"  Export  {duration(plan.finishing_seconds)}",
         ]
-        unused = sorted(key for key in self._config.named if key.startswith(OF_THE_SEARCH))
-        if unused and not plan.search_until:
-            lines.append(f"Without a search, these do nothing: {', '.join(unused)}.")
+        if keys := ", ".join(self._keys.of_short_trainings()):
+            lines.append(f"Only the short trainings that score candidates follow {keys}.")
+            lines.append(WHICH_EPOCHS)
         print("", *lines, sep="\n", flush=True)
 
     def _carry_out(self, loop: Loop, setup: Setup[ProxyEvaluator], ready: Prepared) -> None:
