@@ -38,7 +38,7 @@ def reference(run: FinishedRun, args: argparse.Namespace) -> None:
     trained = stored_model(run.folder, training.folder(architecture).name)
     card = described(trained, run.target, Limits(), data.dataset, data.resize)
     files = {run.target.back_end(): {"model.tflite": serialize(trained.integers)}}
-    card |= measured(trained, files, card, data.test_split, data.dataset.balanced_metric)
+    card |= measured(trained, files, card, data.splits)
     print(training.scores(architecture))
     print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
 

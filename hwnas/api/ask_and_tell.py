@@ -74,7 +74,7 @@ class Search:
             require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
         storage = None if run_dir is None else Storage(Path(run_dir).expanduser())
         if storage and (begun := stored_header(storage.folder)):
-            restore_defaults([space, proposer, filter, gate, objective], begun.format, begun.hwnas)
+            restore_defaults([space, proposer, filter, gate, objective], begun)
         problem = Problem(space, objective or Accuracy(), limits)
         budget = Budget(max_proposals, max_evaluations)
         self._stopper, self._lookup = stopper, space.lookup(bool(stopper and stopper.stops))

@@ -12,7 +12,7 @@ from hwnas.data.base import ImageData
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
 from hwnas.data.remembered import EXAMPLES
-from hwnas.data.scoring import clean_score, metric_name, score
+from hwnas.data.scoring import accuracy, draws_in, metric_name, score
 from hwnas.objectives import Objective
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import FOLDER, Finalist, Winner
@@ -54,6 +54,7 @@ def _ranked(
     """Best first, by the integer model's reward on validation data. The set-aside come last.
     Equals stay `in_order`, or else go by least work."""
     trials, objective = run.history.trials, run.config.build("objective")
+    draws = draws_in(evaluator.dataset.validation, evaluator.dataset.balanced_metric)
 
     def judged(one: Finalist) -> Finalist:
         with suppress(HwnasError, IndexError):  # a journal can be cut, and a folder removed
@@ -61,6 +62,7 @@ def _ranked(
             now = evaluator.data_digest, evaluator.dataset.class_names, trial.architecture
             same = (one.data, model.classes, model.network.architecture) == now
             fault = None if run.limits.admit(trial.costs) else "over a limit"
+            one = replace(one, validation_draws=draws) if same else one
             return replace(one, costs=trial.costs, set_aside=fault if same else "other data")
         return replace(one, set_aside="missing")
 
@@ -78,22 +80,32 @@ def _crowned(
     ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: ImageData | Decoded
 ) -> tuple[Winner, Assessment]:
     """Only now, with every choice made, is the test split scored."""
-    best, balanced, test = ranked[0], dataset.balanced_metric, data.test_split
-    model = stored_model(run.folder, best.folder)
+    best, balanced, whole = ranked[0], dataset.balanced_metric, data.test_split
+    model, (test, basis) = stored_model(run.folder, best.folder), data.splits.scored
     threshold = threshold_of(model, dataset, ranked, run)
-    fitted = test.resized(model.input_shape)
-    in_float = score(predictions(model.float_logits, fitted), test, balanced)
-    predicted = (logits := model.raw_logits(fitted)).argmax(1)
-    whole = score(predicted, test, balanced)
+    inputs = data.splits.on_device("test", test, model.input_shape)
+    logits = model.raw_logits(inputs)
+    in_int8 = score(logits.argmax(1), test, balanced)
     winner = Winner(
-        best.trial, best.folder, best.data, in_float.accuracy, whole.accuracy, ranked,
-        run.history.trials[best.trial].description, dataset.digest(test), len(test),
-        whole.interval, len(dataset.validation), whole.groups, test.leaked_count,
-        clean_score(predicted, test, balanced),
-    )  # fmt: skip
+        best.trial,
+        best.folder,
+        best.data,
+        test_float=accuracy(predictions(model.float_logits, inputs), test, balanced),
+        test_int8=in_int8.accuracy,
+        finalists=ranked,
+        description=run.history.trials[best.trial].description,
+        test_data=dataset.digest(whole),
+        test_images=len(test),
+        interval=in_int8.interval,
+        validation_images=len(dataset.validation),
+        test_groups=in_int8.groups,
+        test_leaked=whole.leaked_count,
+        test_clean=in_int8 if len(test) < len(whole) else None,
+        basis=basis,
+    )
     return winner, Assessment(
         best.folder, metric_name(balanced), model.classes,
         input_contract(model, dataset, data.resize), run.target.board_name,
         {name: limit for name, limit in run.limits.items() if np.isfinite(limit)}, threshold,
-        **measurements(model, threshold, dataset, test, logits, data.splits.names),
+        **measurements(model, threshold, dataset, test, inputs, logits, data.splits.names),
     )  # fmt: skip

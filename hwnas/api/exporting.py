@@ -22,9 +22,11 @@ from hwnas.backends.tflm.backend import sample_size
 from hwnas.config import Overrides
 from hwnas.data.base import Resize
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import accuracy, clean_score, metric_name, score
+from hwnas.data.scoring import accuracy, metric_name, score
+from hwnas.data.splits import Splits
 from hwnas.runs.folder import Location
-from hwnas.runs.winner import Score, Winner, leak_lines
+from hwnas.runs.scores import Score, rounding_text
+from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import library_call
 from hwnas.targets import Target
@@ -67,7 +69,7 @@ class Export:
         in_c = ["The C library:", *summary(card["c"], f"all {card['test_images']:,} test examples")]
         lines = [
             f"Wrote trial {self.trial} to {self.folder}: {', '.join(names)}",
-            f"  Accuracy  {card['accuracy_int8']:.2%} int8, {card['accuracy_float']:.2%} float",
+            f"  Accuracy  {accuracy_text(card)}",
             f"  Work      {card['macs_count']:,} MACs{time}",
             f"  Not sure  {card['sure']['promise']}",
             *(
@@ -76,13 +78,19 @@ class Export:
             ),
             *(in_c + for_tflm if card["runtime"] == "c" else for_tflm + in_c),
         ]
-        lines += leak_lines(card["test_leaked"], card["test_clean"] and Score(**card["test_clean"]))
         if advice := card.get("rounding_advice"):
             lines += [
                 "Rounding to integers cost more than a point of accuracy on these test examples.",
                 advice,
             ]
         return "\n".join(lines)
+
+
+def accuracy_text(card: Mapping[str, Any]) -> str:
+    """A card's score, with its interval and its basis."""
+    found = Score(card["accuracy_int8"], card["interval"], card["test_images"], card["test_groups"])
+    rounding = rounding_text(card["accuracy_float"], found.accuracy)
+    return f"{found.headline()}. {rounding} {card['test_basis']}".strip()
 
 
 @library_call()
@@ -130,7 +138,7 @@ def exported(
     written = {backend: backend.files(trained.integers, card) for backend in target.back_ends()}
     files = {"model.onnx": as_onnx(trained)} | dict(ChainMap(*written.values()))
     earlier = replaceable(folder, files, earlier_card(folder, "operators"))
-    card |= measured(trained, written, card, test, dataset.balanced_metric)
+    card |= measured(trained, written, card, chosen.data.splits)
     is_notable = card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS
     card["rounding_advice"] = rounding_advice(trained, dataset) if is_notable else None
     card = publish_with_card(folder, files, card, earlier)
@@ -169,13 +177,15 @@ def measured(
     trained: TrainedModel,
     written: Mapping[Backend, Mapping[str, bytes]],
     card: Mapping[str, Any],
-    test: Examples,
-    balanced: bool,
+    splits: Splits,
 ) -> dict[str, Any]:
     """The card's entries from running each back end's files. The accuracy is that in the first's
     runtime, or without it, the integer model's."""
-    test = test.divide(MAX_TEST_IMAGES, 0, "export")[0].resized(trained.input_shape)
+    (clean, basis), whole, balanced = splits.scored, splits.test, splits.dataset.balanced_metric
+    assert whole is not None
+    test = clean.divide(MAX_TEST_IMAGES, 0, "export")[0]
     print(f"Scoring {len(test):,} test examples.", flush=True)
+    test = splits.on_device("test", test, trained.input_shape)
     inputs = np.concatenate([*map(trained.inputs, test.batches())])
     expected = trained.raw_logits(test)
     samples = test.kind.samples(test)
@@ -183,16 +193,17 @@ def measured(
         backend.verify(files, card, inputs, expected, samples) for backend, files in written.items()
     ]
     predicted = (expected if runs[0].logits is None else runs[0].logits).argmax(1)
-    whole, clean = score(predicted, test, balanced), clean_score(predicted, test, balanced)
+    found = score(predicted, test, balanced)
     return {
         "metric": metric_name(balanced),
         "test_images": len(test),
-        "test_groups": whole.groups,
-        "test_leaked": test.leaked_count,
-        "test_clean": clean and asdict(clean),
-        "interval": whole.interval,
+        "test_groups": found.groups,
+        "test_leaked": whole.leaked_count,
+        "test_clean": asdict(found) if len(clean) < len(whole) else None,
+        "test_basis": basis,
+        "interval": found.interval,
         "accuracy_float": accuracy(predictions(trained.float_logits, test), test, balanced),
-        "accuracy_int8": whole.accuracy,
+        "accuracy_int8": found.accuracy,
         "verified": runs[0].logits is not None,
         **ChainMap(*(dict(run.entries) for run in runs)),
     }

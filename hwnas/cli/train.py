@@ -8,6 +8,7 @@ import hwnas
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.folder import load_history
+from hwnas.runs.scores import score_text
 from hwnas.runs.winner import Finalist, Winner
 from hwnas.support.files import quoted
 from hwnas.trials.trial import Trial, main_costs
@@ -45,20 +46,23 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _print_winner(winner: Winner, options: Namespace) -> None:
-    costs = main_costs(winner.finalists[0].costs)
+    costs, history = main_costs(winner.finalists[0].costs), load_history(options.run.expanduser())
+    score, intervals = history.header.chosen.score, {t.number: t.interval for t in history.trials}
     rows = [
         [
             one.trial,
             one.epochs,
-            *(f"{s:.2%}" for s in (one.proxy_accuracy, one.validation_float, one.validation_int8)),
+            *one.score_texts(score, intervals.get(one.trial)),
             "yes" if one.fine_tuned else "no",
             *(f"{one.costs[name]:.4g}" if name in one.costs else None for name in costs),
             one.set_aside or "",
         ]
         for one in winner.finalists
     ]
-    print(f"\nThis run's models, on {winner.validation_images:,} validation examples:")
-    print_table(["trial", "epochs", "proxy", "float", "int8", "fine-tuned", *costs, ""], rows)
+    examples = f"{winner.validation_images:,} validation examples"
+    print(f"\nThis run's models, on {examples}, with 95% intervals:")
+    scores = f"proxy {score}", "float", "int8"
+    print_table(["trial", "epochs", *scores, "fine-tuned", *costs, ""], rows)
     _print_agreement([one for one in winner.finalists if not one.set_aside])
     run = quoted(options.run)
     assessment = Assessment.read(options.run.expanduser(), winner)
@@ -84,7 +88,11 @@ def _print_front(front: Sequence[Trial], run: Path) -> None:
     score = load_history(run.expanduser()).header.chosen.score
     costs = main_costs(front[0].costs) if front else []
     rows = [
-        [trial.number, f"{trial.accuracy:.2%}", *(f"{trial.costs[name]:.4g}" for name in costs)]
+        [
+            trial.number,
+            score_text(score, trial.accuracy or 0.0, trial.interval),
+            *(f"{trial.costs[name]:.4g}" for name in costs),
+        ]
         for trial in front
     ]
     print_table(["trial", f"proxy {score}", *costs], rows)

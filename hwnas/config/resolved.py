@@ -72,7 +72,7 @@ class Config:
     def build(self, key: str) -> Any:
         part = self._make(key)
         if self._begun:
-            restore_defaults([part], self._begun.format, self._begun.hwnas)
+            restore_defaults([part], self._begun)
         return part
 
     def settle(self, key: str, value: object) -> None:

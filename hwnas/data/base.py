@@ -19,7 +19,7 @@ from hwnas.support.parts import Part, arguments_of
 
 BATCH_SIZE = 64
 Resize = Literal["stretch", "center_crop"]
-Reader = Literal["0.2"]
+Reader = Literal["0.2", "0.5"]
 
 
 class ImageData(Part, LightningDataModule, ABC):

@@ -1,7 +1,7 @@
 """What is wrong with a data set, or worth knowing about it, whatever its kind of input."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import VALUES
 from hwnas.support.wording import counted
 
-FEW_VALIDATION = 100
+FEW_VALIDATION, FEW_SUBJECTS = 100, 10
 LARGE_SIDE = 32
 SHOWN, ALL_SHOWN, REASONS_SHOWN = 3, 10, 6
 
@@ -90,10 +90,59 @@ def about_leak(split: str, size: int, cases: Sequence[Sequence[str]]) -> Iterato
         if split == "validation":
             text += ", which favours candidates that memorize."
         elif len(cases) < size:
-            text += f" or validation. The other {size - len(cases):,} are also scored alone."
+            text += " or validation. The score leaves them out, if the others have most classes."
         else:
             text += " or validation. Its score says nothing about new data."
         yield Finding(f"{split}_leak", len(cases), text, cases)
+
+
+def about_subjects(
+    place: str, among: Mapping[str, Sequence[str]], count: int, is_chosen: bool
+) -> Finding:
+    """`among` has each split's subjects. `is_chosen` means that a key set the grouping."""
+    every = sorted({subject for own in among.values() for subject in own})
+    text = (
+        f"The examples come from {counted(len(every), 'source')}, such as a speaker, a subject or "
+        f"a machine, by {place}: {listed(every, 6)}."
+    )
+    held = {split: own for split, own in among.items() if split != "train"}
+    shared = [split for split, own in held.items() if {*own} & {*among["train"]}]
+    shared += ["test"] * (
+        "test" not in shared and bool({*held.get("test", ())} & {*held["validation"]})
+    )
+    own = [f"{split} has {listed(held[split], 3)}" for split in held if split not in shared]
+    if not shared:
+        text += f" Each stays in one split: {', and '.join(own)}."
+    elif "test" in held and "test" not in shared:
+        text += f" The {own[0]}, and validation shares the others with training."
+    else:
+        text += " The splits share them, so the score is that on sources that the model knows."
+    if own and not is_chosen:
+        text += " To mix them, set --data.grouping=objects."
+    return Finding("groups", count, text)
+
+
+def whose_score(tested: Sequence[str], seen: Collection[str]) -> str:
+    """From the subjects of the scored examples, and those of training and validation."""
+    if known := [subject for subject in tested if subject in seen]:
+        return (
+            f"It is the score on {listed(known)}, which training has too. It says nothing about a "
+            "new speaker, subject or machine."
+        )
+    sources = counted(len(tested), "source")
+    text = f"It is the score on {sources} that training never saw: {listed(tested)}."
+    text += " The interval counts sources, so more would narrow it." * (len(tested) < FEW_SUBJECTS)
+    return text if tested else ""
+
+
+def left_out(count: int, classes: Sequence[str]) -> str:
+    """Of the test examples that leak, and the classes that have no others."""
+    names = listed([f"'{name}'" for name in classes])
+    text = (
+        f"It leaves out {count:,} more, which have a copy, a near-copy or their group in training "
+        "or validation."
+    )
+    return text * bool(count) + f" So it says nothing about {names}." * bool(classes)
 
 
 def about_classes(split: str, examples: Examples, classes: Sequence[str]) -> Iterator[Finding]:

@@ -38,7 +38,7 @@ def as_image_data(
     ours = data if isinstance(data, ImageData) else Decoded(data)
     ours = ours.after(earlier) if earlier else ours
     if begun:
-        restore_defaults([ours], begun.format, begun.hwnas)
+        restore_defaults([ours], begun)
     return ours
 
 

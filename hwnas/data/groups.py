@@ -39,11 +39,16 @@ def require_group(group: str | None, grouping: str | None) -> None:
         )
 
 
-def named_groups(text: str, paths: Sequence[str]) -> list[str | None]:
+def matched_groups(text: str, paths: Sequence[str]) -> list[str | None]:
     """A pattern with a slash sees the whole path within the data's folder."""
     pattern, whole = group_pattern(text), "/" in text.replace("[^/]", "")
     found = (pattern.search(path if whole else PurePosixPath(path).name) for path in paths)
-    keys = [(match and match[1]) or None for match in found]
+    return [(match and match[1]) or None for match in found]
+
+
+def named_groups(text: str, paths: Sequence[str]) -> list[str | None]:
+    """The groups of `data.group`, which must match some path."""
+    keys = matched_groups(text, paths)
     require(any(keys), f"data.group '{text}' matches no file's name, such as {paths[0]}.")
     return keys
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
+from os.path import relpath
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal
@@ -29,6 +30,7 @@ from hwnas.data.folders import (
 from hwnas.data.groups import named_groups, require_group
 from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
+from hwnas.data.originals import Originals
 from hwnas.data.pictures import (
     ToBytes,
     bytes_by,
@@ -38,6 +40,7 @@ from hwnas.data.pictures import (
 )
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
+from hwnas.data.unlabelled import are_copies, are_held_out
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.wording import counted
 
@@ -86,10 +89,12 @@ class ImageFolder(ImageData):
                 held out for validation where there is no such folder.
             split_seed: Seeds the carving of splits.
             group: A regular expression whose first group, found in a file's name, is its object or
-                subject. All of one stay in one split. Null takes a class's subfolders for objects.
-            grouping: `auto`, which null means, keeps groups, copies and near-copies in one split.
-                `copies` ignores subfolders, `report` only tells of leaks, and `none` does not look.
-            reader: `0.2` reads the data as that release did. Its runs set this themselves.
+                subject. All of one stay in one split. Null finds them in subfolders, names and
+                columns.
+            grouping: `auto`, which null means, keeps sources, objects, copies and near-copies in
+                one split. `objects` mixes the sources, `copies` also ignores subfolders, `report`
+                only tells of leaks, and `none` does not look.
+            reader: `0.2` or `0.5` reads the data as that release did. Its runs set this themselves.
             unlabelled: A folder or zip of up to 20,000 more pictures, which a teacher labels.
         """
         super().__init__(validation_fraction, split_seed, grouping)
@@ -111,7 +116,7 @@ class ImageFolder(ImageData):
         with as_folder(path) as place, quiet_pillow():
             root = place if place.is_dir() else place.parent
             try:
-                return self.from_layout(root, find_layout(place, self.reader is not None))
+                return self.from_layout(root, find_layout(place, self.reader == "0.2"))
             except HwnasError:
                 _refuse_other_kinds(root)
                 raise
@@ -138,16 +143,21 @@ class ImageFolder(ImageData):
                 f"data.unlabelled holds more than the limit of {MAX_UNLABELLED:,} files.",
             )
             to_bytes = bytes_by(source.levels)
-            images, _ = self._decode({"": files}, source.train.shape, True, skipped, to_bytes)
+            images, read = self._decode({"": files}, source.train.shape, True, skipped, to_bytes)
             lines = skipped_lines({within(root, file): why for file, why in skipped.items()})
-        # A copy of a held-out picture would make its score too high.
-        labelled = {hash(image.tobytes()) for one in source.given.values() for image in one.source}
-        is_new = np.array([hash(image.tobytes()) not in labelled for image in images], bool)
+        names = [within(root, file) for _, file in read]
+        examples = Examples.of(images, np.zeros(len(images)))
+        is_new = ~are_copies(examples, self.splits)
         if copies := len(images) - int(is_new.sum()):
             lines.append(f"Left out {counted(copies, 'copy', 'copies')} of labelled pictures.")
+        if self.reader is None and is_new.any():
+            related = is_new & are_held_out(examples, names, self.splits, self.group)
+            is_new &= ~related
+            text = "near-copies of validation or test pictures, or of their groups"
+            lines += [f"Left out {related.sum():,} that are {text}."] * bool(related.any())
         require(is_new.any(), " ".join([f"data.unlabelled: {path} has no new picture.", *lines]))
         say(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
-        return Examples.of(images, np.zeros(len(images))).subset(is_new)
+        return examples.subset(is_new)
 
     def from_layout(self, root: Path, layout: Layout) -> Source:
         order = ["train", "validation", "test"]
@@ -191,6 +201,10 @@ class ImageFolder(ImageData):
             findings=depth,
             columns=[layout.columns.get(path, {}) for path in paths],
         )
+        if {*shapes} != {shape} and self.reader != "0.2":
+            place = Path(self.path).expanduser().absolute()
+            files = [relpath(path, root) for path in paths]
+            source = replace(source, originals=Originals(place, files, self.resize, levels))
         return self._grouped(source, layout, paths)
 
     def _sample(self, root: Path, files: Files) -> list[Shape]:
@@ -198,7 +212,7 @@ class ImageFolder(ImageData):
         shapes, skipped = [], {}
         for position in np.random.default_rng(0).permutation(len(paths)):
             try:
-                shapes.append(native_shape(Path(paths[position]), self.reader is not None))
+                shapes.append(native_shape(Path(paths[position]), self.reader == "0.2"))
             except UnreadableError as error:
                 skipped[within(root, paths[position])] = str(error)
             if len(shapes) == SHAPE_SAMPLE:
@@ -232,7 +246,7 @@ class ImageFolder(ImageData):
             return levels.to_bytes(values) if levels else np.zeros(values.shape, np.uint8)
 
         for split, files in found.items():
-            to_bytes = None if self.reader else measure
+            to_bytes = None if self.reader == "0.2" else measure
             decoded[split] = self._decode(files, shape, large, skipped, to_bytes)
             if ranges and levels is None:
                 levels = fitted_levels(ranges)

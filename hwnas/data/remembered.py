@@ -1,7 +1,6 @@
 """Which split each example was in, so that a run which inherits weights keeps it there."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -13,13 +12,13 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.dataset import MAX_VALIDATION, Examples
+from hwnas.data.fields import file_of
 from hwnas.data.groups import carve
 from hwnas.data.levels import Levels
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, write_versioned
 
 EXAMPLES, FORMAT = "examples.json", 1
-_PLACE_IN_FILE = re.compile(r" at [\d.e+]+ s$")
 Mark = tuple[str, str]
 """A digest of an example's values, and its file's name or else the empty text."""
 
@@ -78,7 +77,7 @@ class Remembered:
 
 def _clues(mark: Mark) -> list[str]:
     """The surest first. A recording may now be cut into other windows."""
-    return [*filter(None, [*mark, _PLACE_IN_FILE.sub("", mark[1])])]
+    return [*filter(None, [*mark, file_of(mark[1])])]
 
 
 def marks_of(split: Examples, names: Sequence[str]) -> Iterator[Mark]:

@@ -1,23 +1,30 @@
 """From a data set as it is stored to its three splits, and what the audit found on the way."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.architecture import Shape
+from hwnas.backends.resizing import loaded
 from hwnas.data import findings, holding_out
+from hwnas.data.carving import Carver, Parts
 from hwnas.data.copies import Links, find_copies
-from hwnas.data.dataset import MAX_VALIDATION, Dataset, Examples, make_dataset, require_examples
+from hwnas.data.dataset import Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.groups import carve, connected, dissolved, key_links
+from hwnas.data.groups import connected, dissolved, key_links
+from hwnas.data.leaks import Relations, cleanest, twins_in
 from hwnas.data.levels import Levels
 from hwnas.data.remembered import Mark, Remembered, Role, marks_of, placed_again
+from hwnas.data.spill import gathered
+from hwnas.data.subjects import find_subjects
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
-TEST_FRACTION = 0.15
 IMBALANCE_RATIO = 3.0
 Grouping = Literal["auto", "objects", "copies", "report", "none"]
 
@@ -29,12 +36,15 @@ class Source:
     Attributes:
         names: What the user calls each example, through train, validation and test.
         keys: Each example's object, speaker or subject where it has one, in the same order.
+        uncut: The keys before the reader cut groups that were too few to carve around.
         keys_given: The user named those groups, so none may ever be cut.
         skipped: Why each file was left out.
         sizes: How many files of a sample have each size.
         remedy: What makes this reader take values for pictures.
         copies: Pairs of positions, where the reader knows them better than a look at the examples.
         columns: What a sheet or a recording says of each example beside its label, by title.
+        originals: Gives the device's inputs at some positions, where the examples are pictures
+            that were resized as they were read.
     """
 
     class_names: tuple[str, ...]
@@ -52,6 +62,8 @@ class Source:
     remedy: str = "set --data.kind=pictures"
     copies: Links | None = None
     columns: Sequence[Mapping[str, str]] = ()
+    uncut: Sequence[Hashable | None] = ()
+    originals: Callable[[Sequence[int], Shape], Images] | None = None
 
     @property
     def given(self) -> dict[str, Examples]:
@@ -73,9 +85,10 @@ class Splits:
         carve_test: bool,
         earlier: Remembered | None = None,
     ) -> None:
-        self.source, self._fraction, self._seed, self._earlier = source, fraction, seed, earlier
+        self.source, self._grouping, self._earlier = source, grouping, earlier
         given, classes = source.given, source.class_names
         self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in given]
+        self._carver = Carver(self._missing, fraction, seed)
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
         self._labels = np.concatenate([split.labels for split in given.values()])
         self._found = list(source.findings)
@@ -83,15 +96,16 @@ class Splits:
 
         copies = key_links(()) if grouping == "none" else source.copies
         copies = find_copies([*given.values()]) if copies is None else copies
-        links = np.hstack([copies, key_links(source.keys)])
-        whole = None if grouping == "report" else connected(links, len(source.train))
-        grouped = replace(source.train, groups=whole)
-        parts = self._as_before(earlier, grouped) if earlier else given | self._carved(grouped)
-        sets = connected(copies, len(self._labels))
+        self._relations = self._related(copies)
+        parts = self._as_before(earlier) if earlier else given | self._carved()
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)
-        kept = bool(self._missing) and whole is not None and not is_cut
+        kept = bool(self._missing) and grouping != "report" and not is_cut
+        sets = connected(copies, len(self._labels))
         self._found += findings.about_copies(sets, self._labels, self._name, kept)
-        parts = self._audited(parts, connected(links, len(self._labels)))
+        positions = {name: self._placed(name, part) for name, part in parts.items()}
+        parts = self._audited(parts, positions)
+        self.test, self.positions = parts.get("test"), positions
+        self.subjects = self._relations.subjects
 
         pool = [parts[name].labels for name in {"train", *self._missing} - {"test"}]
         counts = np.bincount(np.concatenate(pool), minlength=len(classes))
@@ -100,7 +114,6 @@ class Splits:
         dataset = make_dataset(parts["train"], parts["validation"], classes)
         self._found += findings.about_values(dataset, source.remedy)
         self.findings = (*self._found, *findings.about_size(dataset.validation))
-        self.test = parts.get("test")
         self.dataset: Dataset = replace(
             dataset,
             balanced_metric=balanced,
@@ -110,7 +123,16 @@ class Splits:
 
     def names(self, split: str, examples: Examples) -> list[str]:
         """What the user calls some examples of a split."""
-        return [*map(self._name, (self._starts.get(split, 0) + examples.indices).tolist())]
+        return [*map(self._name, self._placed(split, examples).tolist())]
+
+    def on_device(self, split: str, examples: Examples, shape: Shape) -> Examples:
+        """Some examples of a split, as the device would prepare them for a model of this shape."""
+        if originals := self.source.originals:
+            return examples.holding(originals(self._placed(split, examples).tolist(), shape))
+        if examples.shape == shape or not self.dataset.resizable:
+            return examples.resized(shape)
+        frames = chain.from_iterable(examples.chunks())
+        return examples.holding(gathered((loaded(one, shape, False) for one in frames), shape))
 
     def remembered(self, hold_out: bool) -> Remembered:
         """It keeps the earlier run's examples that are gone, since its weights may know them."""
@@ -131,61 +153,115 @@ class Splits:
     def _file_names(self, split: str, examples: Examples) -> list[str]:
         return self.names(split, examples) if self.source.names else []
 
-    def _as_before(self, earlier: Remembered, train: Examples) -> dict[str, Examples]:
+    def _placed(self, split: str, examples: Examples) -> NDArray[np.int64]:
+        """In the data as it is stored, through its given splits in order."""
+        return examples.indices + self._starts.get(split, 0)
+
+    def _related(self, copies: Links) -> Relations:
+        source, count = self.source, len(self.source.train)
+        relations = Relations(len(self._labels), copies, source.keys, source.uncut or source.keys)
+        if source.keys_given or not source.names or self._grouping in ("copies", "none"):
+            return relations
+        train = replace(source.train, groups=relations.uncut_groups(count))
+        sets = connected(copies, count)
+        subjects = find_subjects(train, source.class_names, source.names, source.columns, sets)
+        return replace(relations, subjects=subjects, keeps_subjects=self._grouping != "objects")
+
+    def _grouped_train(self) -> Examples:
+        if self._grouping == "report":
+            return self.source.train
+        return replace(self.source.train, groups=self._relations.groups(len(self.source.train)))
+
+    def _as_before(self, earlier: Remembered) -> Parts:
         require(
             self.source.names or self.source.levels == earlier.levels,
             "The new pictures change the scale that takes this array to 8 bits, so the earlier "
             "run's test examples cannot be recognized. Begin afresh, or store both sets as uint8.",
         )
-        given = self.source.given | {"train": train}
+        given = self.source.given | {"train": self._grouped_train()}
         roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in given.items()}
-        shares = {
-            name: TEST_FRACTION if name == "test" else self._fraction for name in self._missing
-        }
-        parts = placed_again(given, roles, shares, self._seed)
+        if self._relations.has_subjects and self._grouping == "auto":
+            # A subject that the earlier run had in several splits cannot be whole any more.
+            splits = np.where(roles["train"] == Role.SEARCHED, Role.VALIDATION, roles["train"])
+            whole = self._relations.without_spread(np.where(splits == Role.NEW, -1, splits))
+            given["train"] = replace(given["train"], groups=whole.subject_groups(len(splits)))
+        shares = {name: self._carver.share(name) for name in self._missing}
+        parts = placed_again(given, roles, shares, self._carver.seed)
         require_examples(parts["train"], self.source.class_names, 1)
         counts = np.bincount(np.concatenate([*roles.values()]), minlength=len(Role)).tolist()
         left_out = sum(counts) - sum(map(len, parts.values()))
         self._found.append(findings.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))
         return parts
 
-    def _carved(self, train: Examples) -> dict[str, Examples]:
+    def _carved(self) -> Parts:
+        train, relations, parts = self._grouped_train(), self._relations, Parts()
+        if relations.subjects and relations.has_subjects and self._grouping == "auto":
+            joined = relations.subject_groups(len(train))
+            parts, train = self._carver.by_subjects(train, relations.subjects, joined)
+            if "test" in self._missing and not parts:
+                self._relations = replace(relations, keeps_subjects=False)
+        rest = replace(self._carver, missing=[s for s in self._missing if s not in parts])
+        return parts | self._around_groups(train, rest)
+
+    def _around_groups(self, train: Examples, carver: Carver) -> Parts:
         """Groups are cut only where no split could otherwise hold two classes."""
-        least, classes = 1 + len(self._missing), len(self.source.class_names)
-        if parts := self._attempt(train):
+        least, classes = 1 + len(carver.missing), len(self.source.class_names)
+        if parts := carver.by_groups(train):
             return parts
         verb = "is" if train.group_count == 1 else "are"
         cause = (
             f"{counted(train.group_count, 'group')} in {classes} classes {verb} too few to carve "
-            f"{' and '.join(self._missing)} from: a class needs {least}."
+            f"{' and '.join(carver.missing)} from: a class needs {least}."
         )
         require(not self.source.keys_given, f"data.group: {cause} Add data, or supply the splits.")
         text = f"{cause} So groups were cut. Add other objects or scenes."
         self._found.append(Finding("groups_cut", train.group_count, text))
-        return self._attempt(dissolved(train, least)) or self._attempt(replace(train, groups=None))
+        loose = carver.by_groups(dissolved(train, least))
+        return loose or carver.by_groups(replace(train, groups=None)) or {}
 
-    def _attempt(self, train: Examples) -> dict[str, Examples]:
-        parts = {}
-        for done, name in enumerate(self._missing):
-            count = round((TEST_FRACTION if name == "test" else self._fraction) * len(train))
-            count = count if name == "test" else min(count, MAX_VALIDATION)
-            parts[name], train = carve(train, count, self._seed, name, len(self._missing) - done)
-            if len(np.unique(parts[name].labels)) < 2:
-                return {}
-        return parts | {"train": train}
-
-    def _audited(
-        self, parts: Mapping[str, Examples], groups: NDArray[np.int64]
-    ) -> dict[str, Examples]:
-        """With each example's group, and whether an earlier split holds some of that."""
-        audited, twin = {}, np.full(len(groups), -1)
-        for name in (name for name in ("train", "validation", "test") if name in parts):
-            positions = self._starts.get(name, 0) + parts[name].indices
-            twins = twin[groups[positions]]
-            audited[name] = replace(parts[name], groups=groups[positions], leaked=twins >= 0)
-            self._found += self._about(name, audited[name], positions, twins)
-            twin[groups[positions]] = np.where(twins < 0, positions, twins)
+    def _audited(self, parts: Parts, positions: Mapping[str, NDArray[np.int64]]) -> Parts:
+        """With each example's group, and whether an earlier split holds a relative of it."""
+        relations, audited = self._relations, {}
+        twins = twins_in(positions, relations.kinships()[0].groups)
+        if relations.subjects:
+            self._add_subjects(relations, positions, twins)
+        for name in twins:
+            groups = relations.groups_in(name, positions)
+            audited[name] = replace(parts[name], groups=groups, leaked=twins[name] >= 0)
+            self._found += self._about(name, audited[name], positions[name], twins[name])
         return audited
+
+    def _add_subjects(
+        self,
+        relations: Relations,
+        positions: Mapping[str, NDArray[np.int64]],
+        twins: Mapping[str, NDArray[np.int64]],
+    ) -> None:
+        """Their finding replaces the reader's about the same folders, or about groups that no
+        longer need cutting."""
+        assert relations.subjects is not None
+        is_clean = all((own < 0).all() for own in twins.values())
+        outdated = ["groups"] * relations.subjects.field.is_folder + ["groups_cut"] * is_clean
+        self._found = [finding for finding in self._found if finding.kind not in outdated]
+        among = {name: relations.subjects.among(positions[name]) for name in twins}
+        place, is_chosen = relations.subjects.field.place, self._grouping != "auto"
+        self._found.append(findings.about_subjects(place, among, len(self._labels), is_chosen))
+
+    @cached_property
+    def scored(self) -> tuple[Examples, str]:
+        """The test examples that make a clean score, and sentences that say whose score it is."""
+        test, positions = self.test, self.positions
+        assert test is not None
+        is_clean, kinship = cleanest(positions, self._labels, self._relations.kinships())
+        scored = replace(test, groups=kinship.groups[positions["test"]]).subset(is_clean)
+        sentences = [kinship.caveat]
+        if subjects := self._relations.subjects:
+            seen = subjects.among(np.r_[positions["train"], positions["validation"]])
+            tested = subjects.among(positions["test"][is_clean])
+            sentences.insert(0, findings.whose_score(tested, seen))
+        lost = [self.source.class_names[c] for c in np.setdiff1d(test.labels, scored.labels)]
+        sentences.append(findings.left_out(len(test) - len(scored), lost))
+        return scored, " ".join(filter(None, sentences))
 
     def _about(
         self, name: str, split: Examples, positions: NDArray[np.int64], twins: NDArray[np.int64]

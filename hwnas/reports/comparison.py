@@ -18,6 +18,7 @@ from hwnas.conformal.base import Array
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
 from hwnas.reports.page import COLOURS, GREY, Section, render
 from hwnas.runs.journal import History
+from hwnas.runs.scores import score_text
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, Tally
 
@@ -184,10 +185,16 @@ def _depth_curve(run: Entry) -> Curve:
     return {depth: share for depth, (share, _) in coverage_by_depth(run.history.trials).items()}
 
 
+def _best_score(run: Entry) -> str | None:
+    """With its name, since one run may score by accuracy and the next by likelihood."""
+    name, best = run.history.header.chosen.score, run.summary.best
+    return best and f"{name} {score_text(name, best.accuracy, best.interval)}"
+
+
 def _table(runs: Sequence[Entry]) -> Section:
     parent = os.path.commonpath([Path(run.name).absolute() for run in runs])
     measures = ("proposed", "evaluated", "prune_rate", "coverage")
-    header = ["run", "method", "δ", "seed", *measures, "best accuracy", "best reward", "problem"]
+    header = ["run", "method", "δ", "seed", *measures, "best score", "best reward", "problem"]
     rows = [
         [
             os.path.relpath(run.name, parent),
@@ -195,7 +202,7 @@ def _table(runs: Sequence[Entry]) -> Section:
             run.history.header.delta,
             run.history.header.seed,
             *(getattr(run.summary, measure) for measure in measures),
-            run.summary.best and run.summary.best.accuracy,
+            _best_score(run),
             run.summary.best and run.summary.best.reward,
             run.problem,
         ]

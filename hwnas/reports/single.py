@@ -45,12 +45,10 @@ def single_run_page(
     if winner and all(
         one.trial < len(trials) or one.set_aside for one in winner.finalists
     ):  # a journal can be cut
-        scores = f"{winner.test_int8:.2%} int8 and {winner.test_float:.2%} float"
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
-        facts.append(("Fully trained", f"trial {winner.trial}: {scores} on the test examples"))
-        if winner.interval and not assessment:
-            facts.append(("Test split", " ".join(winner.test_lines())))
-        best = _winner(winner, trials)
+        scores = "" if assessment else f". {' '.join(winner.test_lines())}"
+        facts.append(("Fully trained", f"trial {winner.trial}{scores}"))
+        best = _winner(winner, trials, header.chosen.score)
     sections = [best, _trade_offs(history), _progress(history), _table(history)]
     if winner and assessment:
         sections[:1] = [*model_sections(assessment), best, Section("How it was found", facts=facts)]
@@ -71,14 +69,16 @@ def _round_text(one: Round) -> str:
     return " ".join([*parts, ending])
 
 
-def _winner(winner: Winner, trials: Sequence[Trial]) -> Section:
+def _winner(winner: Winner, trials: Sequence[Trial], score: str) -> Section:
     section = _best([trials[winner.trial]])
     section.title = "The winner of the full training"
-    section.note += " The table has each trained model's validation accuracy."
-    section.header = ["trial", "proxy", "float", "int8", "fine-tuned", "epochs", "architecture"]
+    section.note += " The table has each trained model's scores on validation, with 95% intervals."
+    scores = f"proxy {score}", "float", "int8"
+    section.header = ["trial", *scores, "fine-tuned", "epochs", "architecture"]
     section.rows = [
         [
-            *(one.trial, one.proxy_accuracy, one.validation_float, one.validation_int8),
+            one.trial,
+            *one.score_texts(score, trials[one.trial].interval),
             *(one.fine_tuned, one.epochs, trials[one.trial].description),
         ]
         for one in winner.finalists
@@ -236,10 +236,12 @@ def _table(history: History) -> Section:
     if len(trials) > MAX_ROWS:
         section.note = f"The {MAX_ROWS:,} with the highest reward. trials.csv has them all."
         trials = sorted(trials, key=lambda t: (t.reward is None, -(t.reward or 0)))[:MAX_ROWS]
+    has_intervals = any(trial.interval for trial in trials)
     section.header = [
         "trial",
         "status",
         history.header.chosen.score,
+        *["95% interval"] * has_intervals,
         "reward",
         "bound",
         *costs,
@@ -250,6 +252,7 @@ def _table(history: History) -> Section:
             trial.number,
             _outcome(trial) if trial.status != "failed" else f"failed: {trial.failure}",
             trial.accuracy,
+            *[trial.interval and "{:.3f} to {:.3f}".format(*trial.interval)] * has_intervals,
             trial.reward,
             trial.bound,
             *(trial.costs[cost] for cost in costs),

@@ -11,7 +11,7 @@ from hwnas import __version__
 from hwnas.architecture import Architecture
 from hwnas.trials.course import Course
 
-FORMAT = 4
+FORMAT = 5
 PLAIN_FORMAT = 2
 """A journal keeps it until it has an event that it lacks, so that earlier releases can read it."""
 
@@ -172,6 +172,7 @@ class Result:
         seconds: What it took, with its rungs.
         trained: A training really ran for it.
         cached: It reused a training.
+        interval: The 95% interval of its score. Null where hwnas did not score it on examples.
     """
 
     number: int
@@ -182,6 +183,7 @@ class Result:
     seconds: float
     trained: bool
     cached: bool
+    interval: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -353,6 +355,8 @@ def format_for(event: Event) -> int:
         stored = event.architecture
         is_new = event.scout or (stored and Architecture.from_data(stored).is_extended)
         return 4 if is_new else PLAIN_FORMAT
+    if isinstance(event, Result) and event.interval:
+        return 5
     if isinstance(event, Plan | Stint | Built):
         return 4
     return 3 if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT

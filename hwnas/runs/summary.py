@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,7 @@ from typing import Self
 from scipy.stats import nbinom
 
 from hwnas.runs.events import Header
+from hwnas.runs.scores import score_text
 from hwnas.runs.settings import flat_settings
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
@@ -26,6 +27,7 @@ class Best:
     accuracy: float
     reward: float
     costs: Costs
+    interval: Sequence[float] | None = None  # of the score, at 95%
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ class Tally:
         if (trial := self.best) and trial.accuracy is not None and trial.reward is not None:
             best = Best(
                 trial.number, trial.knobs, trial.description, trial.accuracy, trial.reward,
-                trial.costs,
+                trial.costs, trial.interval,
             )  # fmt: skip
         good_stopped = None
         if counts["stopped"] and (rate := self.header.stop_audit_rate):
@@ -255,8 +257,9 @@ def summary_rows(summary: Summary, header: Header | None) -> list[tuple[str, str
         verdict = "" if fit.error < fit.constant else ", so it predicts no better"
         rows.append(("Surrogate", f"{errors} {fit.constant:.3g}{verdict}"))
     if best := summary.best:
+        value = score_text(score, best.accuracy, best.interval)
         rows += [
-            ("Best", f"trial {best.trial}: {score} {best.accuracy:.2%}, reward {best.reward:.4f}"),
+            ("Best", f"trial {best.trial}: {score} {value}, reward {best.reward:.4f}"),
             ("", best.description),
         ]
         rows += [("", cost_text(best.costs))] if best.costs else []

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hwnas.architecture import Architecture
+from hwnas.runs.events import Header
 from hwnas.runs.identity import CONTENTS, Describer, RunIdentity, own_classes
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import amend
@@ -37,6 +38,7 @@ The class keeps the argument as an attribute, and reads it only when it is used.
 
 READING_UP_TO_0_5: Defaults = {
     "ImageData": {"grouping": "objects"},
+    "ImageFolder": {"reader": "0.5"},
     "SoundFolder": {"reader": "0.5"},
     "EdgeImpulse": {"reader": "0.5"},
     "Arrays": {"reader": "0.5"},
@@ -65,18 +67,29 @@ def architecture(stored: str | Mapping[str, Any]) -> Architecture:
 
 
 def winner_record(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 lists only the last training's finalists, which all had the winner's data."""
-    if stored["format"] > 1:
-        return stored
-    return stored | {"finalists": [{**one, "data": stored["data"]} for one in stored["finalists"]]}
+    """Format 1 lists only the last training's finalists, which all had the winner's data. Up to
+    format 4, the basis of the score was not put in words."""
+    if stored["format"] == 1:
+        stored["finalists"] = [{**one, "data": stored["data"]} for one in stored["finalists"]]
+    if stored["format"] <= 4 and (leaked := stored.get("test_leaked")):
+        twins = "a copy, a near-copy or their group in training or validation"
+        stored["basis"] = (
+            f"It leaves out {leaked:,} more, which have {twins}."
+            if stored.get("test_clean")
+            else f"All of them have {twins}, so the score says nothing about new data."
+        )
+    return stored
 
 
-def restore_defaults(parts: Iterable[object], version: int, release: str) -> None:
+def restore_defaults(parts: Iterable[object], begun: Header) -> None:
     """Makes parts act as they did in the format and the release in which a run began."""
-    is_before_0_6 = [*map(int, release.split(".")[:2])] < [0, 6]
-    tables = [FORMER_DEFAULTS] * (version == 1) + [READING_UP_TO_0_5] * is_before_0_6
+    is_before_0_6 = [*map(int, begun.hwnas.split(".")[:2])] < [0, 6]
+    tables = [FORMER_DEFAULTS] * (begun.format == 1) + [READING_UP_TO_0_5] * is_before_0_6
+    is_named = flat_settings(begun.settings).get("data.grouping") == "auto"
+    defaults = (None, "auto") if is_named else (None,)
     for part, table in product(parts, tables):
-        if unset := {k: v for k, v in _former(part, table).items() if getattr(part, k, v) is None}:
+        former = _former(part, table)
+        if unset := {k: v for k, v in former.items() if getattr(part, k, v) in defaults}:
             amend(part, **unset)
 
 

@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from hwnas.runs import upgrades
+from hwnas.runs.scores import Score, interval_of, rounding_text, score_text, share_text
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
 from hwnas.support.wording import counted
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 FOLDER, WINNER = "trained", "winner.json"
 
 
@@ -29,42 +30,30 @@ class Finalist:
     set_aside: str | None = None  # why it could not win that training
     teacher: Mapping[str, str | None] | None = None  # its name and licence
     inherited_epochs: float = 0.0  # the training that its first weights count as
+    validation_draws: float | None = None  # that its validation examples are worth
 
     def __repr__(self) -> str:
         length = f" after {counted(self.epochs, 'epoch')}" if self.epochs else ""
-        return f"<Trial {self.trial}{length}: {self.validation_int8:.2%} int8 on validation>"
+        score = share_text(self.validation_int8, self._interval(self.validation_int8))
+        return f"<Trial {self.trial}{length}: {score} in int8 on validation>"
 
+    def score_texts(self, proxy_score: str, proxy_interval: Sequence[float] | None) -> list[str]:
+        """For a table: its proxy's score, which has that name, and its accuracies in float and in
+        int8."""
+        accuracies = self.validation_float, self.validation_int8
+        return [
+            score_text(proxy_score, self.proxy_accuracy, proxy_interval, brief=True),
+            *(share_text(one, self._interval(one), brief=True) for one in accuracies),
+        ]
 
-@dataclass(frozen=True)
-class Score:
-    """An accuracy on some test examples, with a 95% interval that counts their groups."""
-
-    accuracy: float
-    interval: Sequence[float]
-    images: int
-    groups: int
-
-    def __repr__(self) -> str:
-        return f"{self.accuracy:.2%} int8{_interval_text(self.interval)}"
-
-
-def _interval_text(interval: Sequence[float] | None) -> str:
-    return " (95% interval {:.1%} to {:.1%})".format(*interval) if interval else ""
-
-
-def leak_lines(leaked: int | None, clean: Score | None) -> list[str]:
-    """What to say under a test score."""
-    if not leaked:
-        return []
-    twins = "have a copy, a near-copy or their group in training or validation"
-    if clean is None:
-        return [f"All of the test examples {twins}, so this says nothing about new data."]
-    return [f"{leaked:,} of the test examples {twins}. On the other {clean.images:,}: {clean}."]
+    def _interval(self, accuracy: float) -> list[float] | None:
+        return interval_of(accuracy, self.validation_draws) if self.validation_draws else None
 
 
 @dataclass(frozen=True)
 class Winner:
-    """`finalists` has the winner first. Format 1 did not record the fields that may be None."""
+    """`finalists` has the winner first. The test figures leave out the examples that leak. Up to
+    format 4 only `test_clean` did, and format 1 did not record the fields that may be None."""
 
     trial: int
     folder: str
@@ -74,26 +63,26 @@ class Winner:
     finalists: Sequence[Finalist]
     description: str | None = None
     test_data: str | None = None  # a digest of the test examples
-    test_images: int | None = None
+    test_images: int | None = None  # that were scored
     interval: Sequence[float] | None = None  # of test_int8, at 95%
     validation_images: int | None = None
     test_groups: int | None = None  # which the interval counts
     test_leaked: int | None = None  # test examples whose group is also in training or validation
-    test_clean: Score | None = None  # of the integer model on the others, where some leaked
+    test_clean: Score | None = None  # of the integer model, where some were left out
+    basis: str = ""  # whose score it is, and what it leaves out
 
     def __repr__(self) -> str:
         name = ", ".join(filter(None, [f"Winner: trial {self.trial}", self.description]))
         return "\n".join([name, *self.test_lines()])
 
     def test_lines(self) -> list[str]:
-        count = f"{self.test_images:,}" if self.test_images else "the"
-        groups = f" in {counted(self.test_groups, 'group')}" if self.test_groups else ""
-        groups *= self.test_groups != self.test_images
-        scores = f"{self.test_float:.2%} float, {self.test_int8:.2%} int8"
-        return [
-            f"On {count} test examples{groups}: {scores}{_interval_text(self.interval)}.",
-            *leak_lines(self.test_leaked, self.test_clean),
-        ]
+        score = self.test_clean or Score(
+            self.test_int8, self.interval or (), self.test_images or 0, self.test_groups or 0
+        )
+        lines = [f"It scores {score.headline()}."]
+        if score.accuracy == self.test_int8:
+            lines[0] += f" {rounding_text(self.test_float, self.test_int8)}"
+        return [*lines, self.basis] if self.basis else lines
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / WINNER, FORMAT_VERSION, asdict(self))

@@ -8,6 +8,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from hwnas.runs.scores import score_text
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget, Stopwatch
@@ -82,7 +83,9 @@ class Terminal(Tracker):
         if best := tally.best:
             # With a cost penalty the best's accuracy can fall, so the reward leads.
             reward = "" if best.reward == best.accuracy else f"reward {best.reward:.3f} at "
-            parts.append(f"best {reward}{best.accuracy:.1%}")
+            name = tally.header.chosen.score
+            score = score_text(name, best.accuracy or 0.0, best.interval, brief=True)
+            parts.append(f"best {reward}{name} {score}")
         share = self._share(tally)
         left = [budget.max_time - self._stopwatch.seconds] if budget.max_time else []
         if self._started and share > self._initial_share:

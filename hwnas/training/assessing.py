@@ -30,11 +30,12 @@ def measurements(
     threshold: Threshold,
     dataset: Dataset,
     test: Examples,
+    inputs: Examples,
     logits: NDArray[np.int64],
     names: Callable[[str, Examples], Sequence[str]],
 ) -> dict[str, Any]:
-    """Fields of an `Assessment`. `logits` are the test's, and `names` gives what the user calls
-    some examples of a split."""
+    """Fields of an `Assessment`. `inputs` are the test examples as the device has them, and
+    `logits` are theirs. `names` gives what the user calls some examples of a split."""
     pairs = Counter(zip(test.labels.tolist(), logits.argmax(1).tolist(), strict=True))
     leads, wrong = margins(logits), logits.argmax(1) != test.labels
     suspects = []
@@ -46,7 +47,7 @@ def measurements(
     mistakes = _disputes(test, model.chances(logits), names("test", test), model.classes, 1)
     return {
         "confusions": [[*pair, count] for pair, count in sorted(pairs.items())],
-        "conditions": conditions(model, test, dataset.balanced_metric),
+        "conditions": conditions(model, inputs, dataset.balanced_metric),
         "answers": [
             [lead, int((leads >= lead).sum()), int(wrong[leads >= lead].sum())]
             for lead in np.unique(leads)[::-1].tolist()

@@ -38,6 +38,7 @@ class Outcome:
     seconds: float = 0.0
     trained: bool = False  # a float training really ran
     cached: bool = False  # it came from the cache, or from an earlier trial
+    interval: Sequence[float] | None = None  # of the accuracy at 95%, where its examples are known
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Trial:
     stop_audited: bool = False
     estimate: float | None = None  # of the accuracy that a stopped one would have reached
     estimated_reward: float | None = None
+    interval: Sequence[float] | None = None  # of its score, at 95%
 
     def __repr__(self) -> str:
         scores = f", accuracy {self.accuracy:.4g}" if self.accuracy is not None else ""

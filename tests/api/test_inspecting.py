@@ -1,5 +1,6 @@
 """`inspect`, and the same findings through `fit`, `train`, `export` and `report`."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -98,18 +99,24 @@ def test_the_clean_part_and_the_scale_reach_the_winner_the_card_and_the_report(c
     keys = "--space.bits=[8]", "--target=Board", "--objective=Accuracy", "--run_dir=run"
     assert cli("fit", *TINY, *keys)[0] == 0
     printed = cli("train", "run", "--top=1", "--epochs=15", "--train.tolerance=1")[1]
-    clean = "On the other 12: 100.00% int8 (95% interval 54.1% to 100.0%)."  # 0.025 ** (1 / 6)
-    assert "On 16 test examples in 10 groups: 75.00% float, 75.00% int8" in printed
-    assert clean in printed
-    assert clean in cli("export", "run")[1]
-    assert clean in hwnas.report("run").read_text()
+    low = f"{0.025 ** (1 / 6):.0%}"
+    clean = f"100% (95% interval {low} to 100%) in int8, on 12 test examples in 6 groups"
+    for text in printed, cli("export", "run")[1], hwnas.report("run").read_text():
+        assert clean in text
+        assert "It leaves out 4 more, which have a copy" in text
+        assert "75" not in re.findall(r"([\d.]+)%.{0,40}int8", text)
     card, winner = hwnas.Run("run").card, hwnas.Run("run").winner
-    assert (card["test_groups"], card["test_leaked"], card["test_clean"]["groups"]) == (10, 4, 6)
+    assert (card["test_groups"], card["test_leaked"], card["test_clean"]["groups"]) == (6, 4, 6)
+    assert card["accuracy_int8"] == card["accuracy_float"] == winner.test_int8 == 1
     assert (card["interval"], winner.test_clean.accuracy) == (winner.interval, 1)
     assert card["input"]["levels"] == {"black": 0, "white": 1023}
     assert "#define HWNAS_INPUT_WHITE (1023.0f)" in Path("run/export/model.h").read_text()
 
 
 def test_a_single_test_group_is_named_in_the_singular():
-    winner = Winner(0, "folder", "data", 0.5, 0.5, [], test_images=500, test_groups=1)
-    assert winner.test_lines() == ["On 500 test examples in 1 group: 50.00% float, 50.00% int8."]
+    winner = Winner(
+        0, "folder", "data", 0.5, 0.5, [], test_images=500, test_groups=1, interval=[0, 1]
+    )
+    assert winner.test_lines() == [
+        "It scores 50% (95% interval 0% to 100%) in int8, on 500 test examples in 1 group. The float model scores the same."
+    ]

@@ -59,7 +59,7 @@ def test_a_run_shows_each_stage(searched):
     winner = hwnas.train(summary, SHORT)
     exported = hwnas.export(run)
     assert (run.winner, run.card) == (winner, exported.card)
-    assert f"{winner.test_int8:.2%} int8" in repr(run)
+    assert f"{winner.test_int8:.0%} (95% interval" in repr(run)
     written = (path for path in Path(exported).rglob("*") if path.is_file())
     assert {*exported.files} == {path.relative_to(exported).as_posix() for path in written}
     assert hwnas.report(run) == Path("run/report.html")

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from hwnas.architecture import Shape
+from hwnas.backends import resizing
 from hwnas.backends.c.toolchain import built
 from hwnas.backends.firmware import source
 from hwnas.data.pictures import decode
@@ -76,6 +77,22 @@ def test_a_frame_of_any_size_is_prepared_as_in_training(frame, shape, resize, tm
     errors = loaded(pixels, "rgb888", shape, resize) - prepared(pixels, shape, resize, tmp_path)
     assert abs(errors).max() <= 1 + (shape[2] == 1)  # Pillow rounds after each of its passes
     assert abs(errors.mean()) < 0.35
+
+
+@pytest.mark.parametrize(
+    ("frame", "shape", "resize"),
+    [
+        ((192, 256, 3), (54, 72, 3), "stretch"),
+        ((97, 41, 3), (24, 33, 1), "center_crop"),
+        ((5, 7, 1), (16, 12, 3), "center_crop"),
+        ((1200, 1600, 1), (3, 4, 1), "stretch"),
+    ],
+)
+def test_the_twin_gives_the_same_pixels(frame, shape, resize):
+    pixels = np.ascontiguousarray(scene(*frame[:2])[..., : frame[2]])
+    twin = resizing.loaded(pixels, Shape(*shape), crops=resize == "center_crop")
+    in_c = loaded(pixels, "rgb888" if frame[2] == 3 else "grey", shape, resize)
+    np.testing.assert_array_equal(in_c + 128, twin)
 
 
 def test_a_frame_of_the_inputs_own_size_is_copied():

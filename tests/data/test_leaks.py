@@ -106,7 +106,7 @@ def test_a_named_group_stays_in_one_split_across_classes():
         ({"group": "(anna)"}, "matches no file's name, such as a/shot_p0_0.png"),
         ({"group": "(shot)"}, "too few to carve test and validation"),
         ({"group": r"(p\d)", "grouping": "none"}, "would ignore data.group"),
-        ({"grouping": "off"}, "must be one of auto, copies, report, none"),
+        ({"grouping": "off"}, "must be one of auto, objects, copies, report, none"),
     ],
 )
 def test_groups_that_cannot_work(keys, cause):

@@ -82,7 +82,7 @@ def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
     shutil.copytree(ROOT / "tests/released/format-1", "run")
     assert cli("report", "run")[0] == 0
     page = visit("run/report.html")
-    assert "trial 2: 91.08% int8 and 91.82% float" in page.inner_text("dl")
+    assert "trial 2. It scores 91.08% (no interval was recorded) in int8" in page.inner_text("dl")
     assert "Best by proxy" in page.locator("dt").all_inner_texts()
     cells = page.locator("section").first.locator("td").all_inner_texts()
     assert cells[:5] == ["2", "0.3986", "0.9281", "0.9248", "yes"]

@@ -38,7 +38,8 @@ class Cut(NamedTuple):
 class Recording:
     """Evenly spaced samples of one class. It begins `start` samples into its file, whose `group`
     is its subfolder or the like. `columns` has what else its file or a sheet says of it, such as
-    its subject, by title."""
+    its subject, by title. A stretch that was cut from it to make up a split has the group that
+    it had before as `uncut`."""
 
     file: str
     split: str
@@ -48,6 +49,7 @@ class Recording:
     group: str | None = None
     cuts: Sequence[Cut] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
+    uncut: str | None = None
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
@@ -131,6 +133,7 @@ def windowed(
         classes, parts["train"], parts.get("validation"), parts.get("test"), (note,), names, keys,
         keys_given=group is not None, findings=tuple(found), copies=key_links(prints),
         columns=[one.columns for one in recordings for _ in one.cuts],
+        uncut=[one.uncut or one.group for one in recordings for _ in one.cuts],
     )  # fmt: skip
 
 
@@ -177,12 +180,13 @@ def _with_scarce_cut(
             start = max(cuts[0].start, 0)
             own, place = part_of(one.samples, start, cuts[-1].start + window), one.start + start
             moved = [cut._replace(start=cut.start - start) for cut in cuts]
-            yield replace(one, samples=own, start=place, group=f"{one.file} {place}", cuts=moved)
+            stretch = replace(one, samples=own, start=place, cuts=moved)
+            yield replace(stretch, group=f"{one.file} {place}", uncut=one.group)
 
     if scarce:
         text = (
             f"With under {least} recordings each, {', '.join(sorted(scarce))} had to be split by "
-            "stretches of time. Their scores will be too high: record them on other occasions."
+            "stretches of time. For a fair score, record them on other occasions."
         )
         found.append(Finding("groups_cut", len(scarce), text))
     return [part for one in recordings for part in stretches(one)]

@@ -1,0 +1,67 @@
+"""A score on held-out examples, which is never shown without its 95% interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.special import betaincinv
+
+from hwnas.support.wording import counted
+
+TAIL = 0.025
+FINE_BELOW = 0.1  # the width of an interval. In a wider one, a tenth of a point means nothing
+
+
+@dataclass(frozen=True)
+class Score:
+    """An accuracy on some test examples, with a 95% interval that counts their groups."""
+
+    accuracy: float
+    interval: Sequence[float]
+    images: int
+    groups: int
+
+    def __repr__(self) -> str:
+        text = share_text(self.accuracy, self.interval)
+        return text if self.interval else f"{text} (no interval was recorded)"
+
+    def headline(self) -> str:
+        examples = counted(self.images, "test example") if self.images else "the test examples"
+        groups = f" in {counted(self.groups, 'group')}" * (0 < self.groups < self.images)
+        return f"{self} in int8, on {examples}{groups}"
+
+
+def interval_of(share: float, draws: float) -> list[float]:
+    """Clopper and Pearson's, for a share of so many independent draws."""
+    right, wrong = share * draws, (1 - share) * draws
+    low = betaincinv(right, wrong + 1, TAIL) if right > 0 else 0.0
+    high = betaincinv(right + 1, wrong, 1 - TAIL) if wrong > 0 else 1.0
+    return [round(float(end), 6) for end in (low, high)]
+
+
+def share_text(share: float, interval: Sequence[float] | None, brief: bool = False) -> str:
+    """Such as `92% (95% interval 78% to 98%)`. A `brief` one, for a table, does not name it. Only
+    a looked-up score, or one that an earlier release stored, has no interval."""
+    if not interval:
+        return f"{share:.2%}"
+    digits = int(interval[1] - interval[0] < FINE_BELOW)
+    # 99.6% must not pass for a perfect score.
+    own = min(share, 1 - 0.01 / 10**digits) if share < 1 else share
+    score, low, high = (f"{value:.{digits}%}" for value in (own, *interval))
+    return f"{score} ({'' if brief else '95% interval '}{low} to {high})"
+
+
+def score_text(
+    name: str, value: float, interval: Sequence[float] | None, brief: bool = False
+) -> str:
+    """Of a search's score, by its name. A likelihood is no share of the examples."""
+    if name == "accuracy":
+        return share_text(value, interval, brief)
+    ends = "{:.3f} to {:.3f}".format(*interval) if interval else ""
+    return f"{value:.3f}" + f" ({'' if brief else '95% interval '}{ends})" * bool(ends)
+
+
+def rounding_text(in_float: float, in_int8: float) -> str:
+    points = round(100 * (in_float - in_int8), 1)
+    if not points:
+        return "The float model scores the same."
+    return f"The float model scores {abs(points):g} points {'more' if points > 0 else 'less'}."
