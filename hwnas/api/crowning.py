@@ -82,7 +82,7 @@ def _crowned(
     """Only now, with every choice made, is the test split scored."""
     best, balanced, whole = ranked[0], dataset.balanced_metric, data.test_split
     model, (test, basis) = stored_model(run.folder, best.folder), data.splits.scored
-    threshold = threshold_of(model, dataset, ranked, run)
+    threshold = threshold_of(model, dataset, data.splits, ranked, run)
     inputs = data.splits.on_device("test", test, model.input_shape)
     logits = model.raw_logits(inputs)
     in_int8 = score(logits.argmax(1), test, balanced)

@@ -15,6 +15,7 @@ from hwnas.data import holding_out
 from hwnas.data.base import ImageData, Resize
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
+from hwnas.data.splits import Splits
 from hwnas.runs.assessment import Assessment, is_built_from_another
 from hwnas.runs.threshold import Threshold
 from hwnas.runs.winner import FOLDER, Finalist, Winner
@@ -77,10 +78,14 @@ class Deliverable:
         if stored and not named:
             moves = any(key.startswith("target") for key in self._run.config.named)
             return self._with_new_events(stored) if moves else stored
-        found = threshold_of(self.model, self.dataset, self.winner.finalists, self._run, sure)
+        found = self._calibrated(sure)
         if named:
             _show_effect(stored, found)
         return found
+
+    def _calibrated(self, sure: Sure) -> Threshold:
+        dataset, splits = self.dataset, self.data.splits
+        return threshold_of(self.model, dataset, splits, self.winner.finalists, self._run, sure)
 
     def _usable(self, assessment: Assessment) -> Threshold:
         """Releases up to 0.5.0 could store margins that hardly anything reaches, and a stream that
@@ -92,8 +97,7 @@ class Deliverable:
         leads = np.repeat(margins, np.diff(reaching, prepend=0))
         if np.mean(leads >= threshold.margin) < HARDLY_ANY:
             try:
-                sure, finalists = _asked_for(threshold), self.winner.finalists
-                return threshold_of(self.model, self.dataset, finalists, self._run, sure)
+                return self._calibrated(_asked_for(threshold))
             except HwnasError:
                 margin = reachable(margin_at(LEAST_ODDS, self.model), leads)
                 print(f"Without the run's data, the margin is {margin}, with no guarantee.")
@@ -113,17 +117,21 @@ class Deliverable:
 def threshold_of(
     model: TrainedModel,
     dataset: Dataset,
+    splits: Splits,
     finalists: Sequence[Finalist],
     run: FinishedRun,
     sure: Sure | None = None,
 ) -> Threshold:
-    """Calibrates a model on the validation split. `sure` is the run's, unless it is given."""
+    """Calibrates a model on the validation split, as the device would prepare it. `sure` is the
+    run's, unless it is given."""
     sure = sure or run.config.build("sure")
     is_unseen = run.history.header.chosen.unseen == dataset.digest(dataset.validation)
     held_out = is_unseen and not is_built_from_another(run.folder)
-    threshold = sure.threshold(model, dataset.validation, _possible_models(finalists), held_out)
+    examples = splits.on_device("validation", dataset.validation, model.input_shape)
+    threshold = sure.threshold(model, examples, _possible_models(finalists), held_out)
     time = run.target.stream_time(model.network.architecture)
-    return replace(threshold, events=sure.events(model, dataset.validation, time))
+    events = sure.events(model, dataset.validation, time)
+    return replace(threshold, events=events, known_sources=splits.validates_on_known_subjects)
 
 
 def _possible_models(finalists: Sequence[Finalist]) -> int:

@@ -19,7 +19,7 @@ from hwnas.data.signals.sensors import Sensors
 from hwnas.data.signals.sound_files import LONG_CLIPS, clips_in
 from hwnas.data.signals.sound_opener import LISTS, SoundOpener
 from hwnas.data.signals.sounds import Sounds
-from hwnas.runs.assessment import Threshold
+from hwnas.runs.threshold import Threshold
 from hwnas.training.sureness import margins
 from hwnas.training.trained import TrainedModel
 

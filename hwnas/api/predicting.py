@@ -17,13 +17,11 @@ from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
 from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
 from hwnas.data.levels import Levels
+from hwnas.data.originals import as_loaded
 from hwnas.data.own_outputs import is_answers_sheet
 from hwnas.data.pictures import bytes_by, decode, quiet_pillow
-from hwnas.data.signals.sound_folder import SoundFolder
-from hwnas.runs.events import Header
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
-from hwnas.runs.upgrades import restore_defaults
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 from hwnas.support.process import library_call
@@ -80,7 +78,7 @@ def predict(
             "overwritten. Give --csv another name.",
         )
     finished = FinishedRun(run, overrides, ("data", "sure"))
-    chosen, former = Deliverable(finished, trial), _reads_as_before(finished.history.header)
+    chosen, former = Deliverable(finished, trial), finished.history.header.is_before(0, 6)
     require(
         chosen.input["colour"] != "none" or "front_end" in chosen.input,
         "This model reads arrays of values, not picture files. From Python, call "
@@ -97,12 +95,6 @@ def predict(
         rows = [[field.name for field in fields(Prediction)], *map(astuple, found)]
         write_atomically(sheet, as_csv([row[:count] for row in rows]))
     return found
-
-
-def _reads_as_before(begun: Header) -> bool:
-    """Whether a run that began so reads sound files as release 0.5 did."""
-    restore_defaults([folder := SoundFolder("")], begun.format, begun.hwnas)
-    return folder.reader is not None
 
 
 def _classified(
@@ -123,7 +115,7 @@ def _classified(
             for file in files[start : start + BATCH]:
                 name = names[file]
                 try:
-                    pictures[name] = _prepared(Path(file), chosen.input)
+                    pictures[name] = _prepared(Path(file), chosen.input, former)
                 except UnreadableError as error:
                     skipped[name] = str(error)
             if pictures:
@@ -142,6 +134,10 @@ def _heard(names: Mapping[str, str], listener: Listener, skipped: Skipped) -> It
             skipped[name] = str(error).removeprefix(file).lstrip(",: ")
 
 
-def _prepared(file: Path, contract: Mapping[str, Any]) -> Images:
-    to_bytes = bytes_by(Levels(**contract["levels"]) if "levels" in contract else None)
-    return decode(file, Shape(*contract["shape"]), contract["resize"], to_bytes)
+def _prepared(file: Path, contract: Mapping[str, Any], former: bool) -> Images:
+    """As the device's loader would. A `former` run keeps the answers that Pillow's resize gave."""
+    shape, resize = Shape(*contract["shape"]), contract["resize"]
+    levels = Levels(**contract["levels"]) if "levels" in contract else None
+    if former:
+        return decode(file, shape, resize, bytes_by(levels))
+    return as_loaded(file, shape, resize, levels)

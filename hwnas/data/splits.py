@@ -125,6 +125,14 @@ class Splits:
         """What the user calls some examples of a split."""
         return [*map(self._name, self._placed(split, examples).tolist())]
 
+    @property
+    def validates_on_known_subjects(self) -> bool:
+        """Whether validation has a speaker, subject or machine that training has too."""
+        if not self.subjects:
+            return False
+        train, held = (self.subjects.among(self.positions[s]) for s in ("train", "validation"))
+        return not {*train}.isdisjoint(held)
+
     def on_device(self, split: str, examples: Examples, shape: Shape) -> Examples:
         """Some examples of a split, as the device would prepare them for a model of this shape."""
         if originals := self.source.originals:

@@ -5,12 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from scipy.stats import beta
-
 from hwnas.runs.folder import EARLIER
-from hwnas.runs.threshold import Events as Events
-from hwnas.runs.threshold import Threshold as Threshold
+from hwnas.runs.scores import interval_of
+from hwnas.runs.threshold import Threshold
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
@@ -44,7 +41,7 @@ class Assessment:
             and how many of those are wrong.
         blanks_unsure: The share of blank frames that are not sure.
         suspects: Training and validation examples whose label is likely wrong.
-        groups: The winner's count of test groups, once it has been read.
+        draws: How many independent draws the examples behind `conditions` are worth.
         format: That of the file which it was read from.
     """
 
@@ -61,7 +58,7 @@ class Assessment:
     blanks_unsure: float | None
     mistakes: Sequence[Exhibit]
     suspects: Sequence[Exhibit]
-    groups: int | None = None
+    draws: float = 1.0
     format: int = FORMAT_VERSION
 
     def sure_lines(self) -> list[str]:
@@ -75,17 +72,9 @@ class Assessment:
             "those.",
         ]
 
-    def condition_intervals(self) -> list[tuple[float, float]]:
-        """The exact 95% interval of each condition's score. A group counts once, and in a balanced
-        score, unequal classes are worth fewer examples (Kish's formula)."""
-        labels, _, counts = np.array(self.confusions).T
-        sizes = np.bincount(labels, counts)
-        sizes = sizes[sizes > 0] * min(1, MAX_DISTORTED / counts.sum())
-        worth = len(sizes) ** 2 / (1 / sizes).sum() if "balanced" in self.metric else sizes.sum()
-        draws = max(1, round(min(worth, self.groups or worth)))
-        right = np.array([*self.conditions.values()]) * draws
-        ends = beta.ppf([[0.025], [0.975]], [right, right + 1], [draws - right + 1, draws - right])
-        return [*zip(*np.where(np.isnan(ends), [[0], [1]], ends).tolist(), strict=True)]
+    def condition_intervals(self) -> list[list[float]]:
+        """The 95% interval of each condition's score."""
+        return [interval_of(score, self.draws) for score in self.conditions.values()]
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / ASSESSMENT, FORMAT_VERSION, asdict(self))
@@ -100,10 +89,10 @@ class Assessment:
         try:
             if stored["format"] < 3:
                 stored["threshold"] = _upgraded(stored["threshold"], run, winner)
+                stored["draws"] = min(winner.test_groups or 1, MAX_DISTORTED)
             stored["threshold"] = Threshold.from_data(stored["threshold"])
             for key in ("mistakes", "suspects"):
                 stored[key] = [Exhibit(**one) for one in stored[key]]
-            stored["groups"] = winner.test_groups
             found = cls(**stored)
         except (TypeError, KeyError, AttributeError) as error:
             raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error

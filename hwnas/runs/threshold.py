@@ -121,6 +121,7 @@ class Threshold:
         needed: The fewest with which `wanted_error` and `confidence` can be met.
         events: For a model of sounds or sensors.
         wanted_error: The `sure.error` that was asked for.
+        known_sources: Whether those examples come from people or machines that training had too.
     """
 
     margin: int
@@ -131,6 +132,7 @@ class Threshold:
     needed: int
     events: Events | None = None
     wanted_error: float = 0.1
+    known_sources: bool = False
 
     @classmethod
     def from_data(cls, stored: dict[str, Any]) -> "Threshold":
@@ -170,6 +172,8 @@ class Threshold:
                 f"choose the model. They suggest that under {_percent(self.error)} of the sure "
                 "answers are wrong, which may flatter it."
             )
+        if self.known_sources:
+            text += " That is for people or machines that the model knows, and not for new ones."
         if self.error <= self.wanted_error:
             return text
         is_short = self.examples < self.needed

@@ -83,8 +83,7 @@ def winner_record(stored: dict[str, Any]) -> dict[str, Any]:
 
 def restore_defaults(parts: Iterable[object], begun: Header) -> None:
     """Makes parts act as they did in the format and the release in which a run began."""
-    is_before_0_6 = [*map(int, begun.hwnas.split(".")[:2])] < [0, 6]
-    tables = [FORMER_DEFAULTS] * (begun.format == 1) + [READING_UP_TO_0_5] * is_before_0_6
+    tables = [FORMER_DEFAULTS] * (begun.format == 1) + [READING_UP_TO_0_5] * begun.is_before(0, 6)
     is_named = flat_settings(begun.settings).get("data.grouping") == "auto"
     defaults = (None, "auto") if is_named else (None,)
     for part, table in product(parts, tables):

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import Display, InputKind
-from hwnas.data.scoring import accuracy
-from hwnas.runs.assessment import Exhibit, Threshold
+from hwnas.data.scoring import accuracy, draws_in
+from hwnas.runs.assessment import MAX_DISTORTED, Exhibit
+from hwnas.runs.threshold import Threshold
 from hwnas.training.sureness import margins
 from hwnas.training.trained import TrainedModel
 
-MAX_DISTORTED, MAX_EXAMINED = 1000, 5000
+MAX_EXAMINED = 5000
 EXHIBITS = 12
 DISPUTED = 0.1  # a label is suspect where its chance is below this share of another class's
 
@@ -48,6 +49,7 @@ def measurements(
     return {
         "confusions": [[*pair, count] for pair, count in sorted(pairs.items())],
         "conditions": conditions(model, inputs, dataset.balanced_metric),
+        "draws": min(draws_in(test, dataset.balanced_metric), MAX_DISTORTED),
         "answers": [
             [lead, int((leads >= lead).sum()), int(wrong[leads >= lead].sum())]
             for lead in np.unique(leads)[::-1].tolist()

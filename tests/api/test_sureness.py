@@ -155,7 +155,7 @@ def test_the_assessment_finds_the_wrong_labels(run):
     assert replace(found, conditions={"a": 59 / 60}).condition_intervals() == [
         pytest.approx((0.9106, 0.9996), abs=1e-4)
     ]
-    assert replace(found, conditions={"a": 1.0}, groups=6).condition_intervals() == [
+    assert replace(found, conditions={"a": 1.0}, draws=6).condition_intervals() == [
         pytest.approx((0.5407, 1), abs=1e-4)
     ]
 

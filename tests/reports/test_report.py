@@ -85,7 +85,7 @@ def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
     assert "trial 2. It scores 91.08% (no interval was recorded) in int8" in page.inner_text("dl")
     assert "Best by proxy" in page.locator("dt").all_inner_texts()
     cells = page.locator("section").first.locator("td").all_inner_texts()
-    assert cells[:5] == ["2", "0.3986", "0.9281", "0.9248", "yes"]
+    assert cells[:5] == ["2", "39.86%", "92.81%", "92.48%", "yes"]
     Path("run/trained/winner.json").write_text('{"format": 1, "finalists": [3]}')
     assert "winner.json is damaged" in refusal("report", "run")
 

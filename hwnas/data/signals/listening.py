@@ -11,7 +11,7 @@ from hwnas.architecture import FrontEnd, Shape
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, laid_out
 from hwnas.data.signals.samples import overlapping
-from hwnas.runs.assessment import Events
+from hwnas.runs.threshold import Events
 
 FINE = 16  # steps of a smoothed score to one of a logit
 PIECE_SAMPLES, PIECE_DECISIONS = 1 << 20, 256
