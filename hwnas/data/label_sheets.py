@@ -12,7 +12,7 @@ from hwnas.data.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of
 from hwnas.data.other_tasks import require_classes
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Sheet, in_one_case, read_grid, rows_with
+from hwnas.support.sheets import Sheet, in_one_spelling, read_grid, rows_with
 
 SAMPLE_ROWS = 1000
 FEW_LABELS = 5  # with no more, too few examples is the likelier fault
@@ -50,7 +50,7 @@ def labelled_files(
     skipped |= {path: "no label in the CSV file" for path in paths if path not in used}
     files: dict[str, dict[str, list[str]]] = {"train": {}}
     ordered = sorted(rows)
-    usual = in_one_case([label for _, label, _ in ordered])
+    usual = in_one_spelling([label for _, label, _ in ordered])
     # Where the classes are letters, `A` is no slip for `a`.
     spelled = {(s, u if len(u) > 1 else c, f) for (s, c, f), u in zip(ordered, usual, strict=True)}
     for split, label, file in sorted(spelled):
@@ -185,7 +185,7 @@ def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) ->
     """One box for each file, beside its class, leaves a sheet of labels."""
     if not _BOX.search(" ".join(re.findall(r"[a-z]+|\d+", " ".join(sheet.header).lower()))):
         return
-    titled = _titled_as_labels(sheet, columns)
+    titled = _titled_as_labels(sheet, [i for i in columns if sheet.header[i].lower() != "y"])
     has_classes = bool(titled) and len({*sheet.rows[:, titled[0]]}) > 1
     require(
         has_classes and max(Counter(sheet.rows[:, file_column]).values()) == 1,

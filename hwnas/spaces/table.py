@@ -10,7 +10,7 @@ import numpy as np
 from hwnas.runs.identity import CONTENTS, digest, table_digest
 from hwnas.spaces.base import Knob, Space
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.sheets import Sheet, in_one_case, read_sheet
+from hwnas.support.sheets import Sheet, in_one_spelling, read_sheet
 from hwnas.trials.course import Course
 from hwnas.trials.evaluator import Lookup
 from hwnas.trials.trial import Choices, Costs, Value, key_of, knob_text
@@ -56,7 +56,7 @@ class Table(Space):
             "space.knob_columns.",
         )
         self._sheet = sheet
-        columns = [in_one_case(sheet.texts(column)) for column in knobs]
+        columns = [in_one_spelling(sheet.texts(column)) for column in knobs]
         if len(set(zip(*columns, strict=True))) < len(sheet.rows):  # then the case is meant
             columns = list(map(sheet.texts, knobs))
         self._rows: list[tuple[Value, ...]] = list(zip(*columns, strict=True))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,7 +125,7 @@ class Sheet:
 
     @cached_property
     def _marks(self) -> set[str]:
-        return decimal_marks(self.rows.flat)
+        return decimal_marks(self.rows.ravel().tolist())
 
 
 @dataclass(frozen=True)
@@ -256,7 +257,10 @@ def read_sheet(path: Path, key_column: str, max_rows: int = MAX_CELLS) -> Sheet:
     return grid.sheet(grid.head[row], row + 1)
 
 
-def in_one_case(texts: list[str]) -> list[str]:
-    """Values that differ only in letter case all take their commonest spelling."""
-    spellings = {text.casefold(): text for text, _ in Counter(texts).most_common()[::-1]}
-    return [spellings[text.casefold()] for text in texts]
+def in_one_spelling(texts: list[str]) -> list[str]:
+    """Values that differ only in letter case, in the width of their letters or by a final full
+    stop all take their commonest spelling."""
+    counts = Counter(texts)
+    keys = {text: normalize("NFKC", text).casefold().rstrip(".\0") or text for text in counts}
+    spellings = {keys[text]: text for text, _ in counts.most_common()[::-1]}
+    return [spellings[keys[text]] for text in texts]

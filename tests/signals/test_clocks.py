@@ -95,6 +95,12 @@ def test_a_clock_that_reads_two_ways_is_refused_unless_the_rate_settles_it(cell,
     assert_clean(log_with("time", cell, rate), rate)
 
 
+@pytest.mark.parametrize(("title", "step"), [("line", 1), ("offset", 6), ("cycles", 655.36)])
+def test_a_counter_alone_tells_no_time(title, step):
+    log = log_with(title, lambda i: round(step * i), 50)
+    assert log.times is None and log.channels == ["ax", "ay", "az"]
+
+
 def test_a_restart_is_no_wrap():
     log = log_with("time_ms", lambda i: 16 * (i % 16))
     assert log.breaks(62.5).sum() == 18

@@ -101,10 +101,19 @@ def test_a_subject_is_no_channel_and_no_window_spans_its_change(title, values):
         for (label, pace), value in product(PACES.items(), values)
         for row in motion(pace, 3).tolist()
     ]
+    rows[40][3:] = rows[40][3].upper(), "Idle."
     save_log("all.csv", rows, f"ax,ay,az,{title},label")
     source = SensorFolder("all.csv", 50, window_ms=2000).read()
     assert source.train.shape == (1, 100, 3) and len({*source.keys}) == 3
     assert source.columns == [{title: value} for value in values] * 3
+
+
+def test_peoples_files_with_labels_under_another_title_are_no_classes():
+    rows = [[*row, label] for label, pace in PACES.items() for row in motion(pace, 1).tolist()]
+    for person in ("ann", "bob"):
+        save_log(f"logs/{person}.csv", rows, "time,ax,ay,az,action")
+    with pytest.raises(HwnasError, match="or in the column 'action'"):
+        SensorFolder("logs").read()
 
 
 def test_the_files_of_a_folder_settle_a_column_together():

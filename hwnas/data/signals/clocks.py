@@ -1,9 +1,10 @@
 """Turns a column of times into seconds, however they are written."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 from dateutil import parser as dates
@@ -43,8 +44,8 @@ _WRAPS = *(2.0**bits for bits in (8, 16, 24, 31, 32)), DAY, 1e3 * DAY
 _DATE = r"\d{1,4}([./-])\d{1,2}\1\d{1,4}"
 _MOMENT = re.compile(rf"(?<![\w:])(?:{_DATE}|\d+:\d\d?(?::\d\d?)?(?![a-fA-F\d])|\d{{8}}T\d{{4}})")
 _NO_MOMENT = re.compile(r"[>=]|(\w\w?:){4}")  # such as a serial monitor's line, or a MAC address
-# What precedes the time of day, its two or three fields, their fraction, and what follows.
-_FIELDS = re.compile(r"(?m)^((?:.*?[^\d\n])??)(\d+):(\d+)(?::(\d+))?(?:[.,:](\d+))?(.*)$")
+# The two or three fields of a time of day, their fraction, and the rest of the line.
+_FIELDS = re.compile(r"(\d++):(\d++):?(\d*+)[.,:]?(\d*+)(.*)\n")
 _SHORT_DATE = re.compile(r"(?<![\d./-])\d\d?([./-])\d\d?\1(\d{4}|\d\d)(?!\d)")
 _DURATION = re.compile(r"(\d+) days?,? ")
 _ORIGIN = datetime(2000, 1, 1, tzinfo=UTC)
@@ -133,7 +134,7 @@ def _unwrapped(times: Times, periods: Sequence[float]) -> Times:
         added[is_wrap & (np.ptp(times) < period) & (usual < period / 200 or period >= HOUR)] = (
             period
         )
-    return times + np.r_[0, np.cumsum(added)]
+    return np.asarray(times + np.r_[0, np.cumsum(added)])
 
 
 def _spread(times: Times) -> Times:
@@ -192,15 +193,14 @@ def _readings(sheet: Sheet, column: int) -> Mapping[str, Times]:
             moments = pd.to_datetime(cells, format="ISO8601", utc=True, cache=False).as_unit("us")
             if not moments.hasnans:
                 return {"ISO 8601": (moments.asi8 - moments.asi8[0]) / 1e6}
-    fields = _FIELDS.findall("\n".join(cells))
-    if len(fields) != len(cells):  # dates alone, or times without colons
+    parts = _FIELDS.split("\n".join([*cells, ""]))
+    if len(parts) != 6 * len(cells) + 1:  # dates alone, or times without colons
         return _dated(sheet, column, cells, np.zeros(len(cells)))
-    before, *numbers, fraction, after = zip(*fields, strict=True)
-    first, second, third = (np.array([float(n or 0) for n in own]) for own in numbers)
-    micros = np.array([float(digits.ljust(6, "0")[:6]) for digits in fraction])
-    if cells[0].count(":") == 3 and not after[0]:  # `10:00:00:20` counts milliseconds
-        micros = np.array([float(digits or 0) for digits in fraction])
-        micros *= 10 ** (6 - max(map(len, fraction)))
+    before, *numbers, fraction, after = (parts[place:-1:6] for place in range(6))
+    first, second, third = (_converted(own, lambda text: float(text or 0)) for own in numbers)
+    # After a third colon, as in `10:00:00:20`, digits count milliseconds and may lack their zeros.
+    digits = max(map(len, fraction)) if cells[0].count(":") - after[0].count(":") == 3 else 0
+    micros = _converted(fraction, lambda text: float(text.zfill(digits).ljust(6, "0")[:6]))
     clock = (first * HOUR + second * MINUTE + third) * 1e6 + micros
     if any(before) or any(after):
         # The few different dates are parsed once each, with 1:00 for their time of day.
@@ -216,30 +216,36 @@ def _readings(sheet: Sheet, column: int) -> Mapping[str, Times]:
     return {name: _since_first(micros) for name, micros in readings.items()}
 
 
+def _converted(texts: Sequence[str], convert: Callable[[str], float]) -> Times:
+    """Converts each different text once."""
+    values = {text: convert(text) for text in dict.fromkeys(texts)}
+    return np.fromiter(map(values.__getitem__, texts), np.float64, len(texts))
+
+
 def _since_first(micros: Times) -> Times:
     return _unwrapped(micros - micros[0], [1e6 * s for s in (HOUR, DAY / 2, DAY)]) / 1e6
 
 
 def _dated(sheet: Sheet, column: int, texts: Sequence[str], micros: Times) -> Mapping[str, Times]:
     """Adds each row's date to its microseconds, in each order that the dates allow."""
-    distinct = [*dict.fromkeys(texts)]
-    orders: dict[str, tuple[bool, bool]] = {"month first": (False, False)}
-    if short := _SHORT_DATE.search(distinct[0]):
+    orders = {"month first": (False, False)}
+    if short := _SHORT_DATE.search(texts[0]):
         orders["day first"] = True, False
         if len(short[2]) == 2:
             orders["year first"] = False, True
-    readings = {}
-    for name, order in orders.items():
-        starts = {}
-        for text in distinct:
-            try:
-                starts[text] = _moment(text, *order) // timedelta(microseconds=1)
-            except (ValueError, OverflowError) as error:
-                row = texts.index(text)
-                problem = f"holds '{sheet.rows[row, column]}', which is no time"
-                raise sheet.error(row, column, problem) from error
-        readings[name] = _since_first(np.array([starts[text] for text in texts]) + micros)
-    return readings
+
+    def parsed(day_first: bool, year_first: bool, text: str) -> float:
+        try:
+            return _moment(text, day_first, year_first) // timedelta(microseconds=1)
+        except (ValueError, OverflowError) as error:
+            row = texts.index(text)
+            problem = f"holds '{sheet.rows[row, column]}', which is no time"
+            raise sheet.error(row, column, problem) from error
+
+    return {
+        name: _since_first(_converted(texts, partial(parsed, *order)) + micros)
+        for name, order in orders.items()
+    }
 
 
 def _moment(text: str, day_first: bool, year_first: bool) -> timedelta:

@@ -17,13 +17,14 @@ from hwnas.data.label_sheets import names_source
 from hwnas.data.signals.clocks import Times, is_moment, is_time_title, names_time, usual_step
 from hwnas.data.signals.log_sheets import SHORTEST_TAKE, LogSheet
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Cells, Sheet
+from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 NEARLY_ALL = 0.9
 LEAST_ROWS = 10  # that show a clock by its values
 _OF_LABELS = "(label|class|activity|gesture|target|category)s?"
 _LABEL = re.compile(f"{_OF_LABELS}( name)?")
 _ABOUT_LABELS = re.compile(rf"{_OF_LABELS}\b")
+_LIKE_LABELS = re.compile(f"{_OF_LABELS}|act(ion)?|state|mode|motion|movement|exercise|annotation")
 _NUMBERED = r"( (index|idx|no|nr|num(ber)?|count(er)?|code|name))?"
 _NO_SENSOR = re.compile(
     r"(index|idx|row|id|n|no|nr|count(er)?|sample|seq(uence)?|user|subject|person|participant|trial"
@@ -73,6 +74,11 @@ def _has_word(pattern: re.Pattern[str], title: str) -> bool:
 
 def label_column(sheet: Sheet) -> int | None:
     return next((i for i, title in enumerate(sheet.header) if _LABEL.fullmatch(_name(title))), None)
+
+
+def may_hold_labels(title: str) -> bool:
+    """Whether a column that is not titled as the labels' could still hold them."""
+    return _has_word(_LIKE_LABELS, title)
 
 
 def may_be_sensor(title: str) -> bool:
@@ -132,6 +138,7 @@ def as_fact(title: str, cells: Cells) -> Cells | None:
     may be written only where it changes, and may have a slip in it."""
     if not any(cells) or _BOOKKEEPING.fullmatch(_name(title)) or _ABOUT_LABELS.match(_name(title)):
         return None
+    cells = np.array(in_one_spelling(cells.tolist()), object)
     if not names_source(title):
         return cells if _is_steady(cells, SHORTEST_TAKE) else None
     cells = cells[np.maximum.accumulate(np.arange(len(cells)) * (cells != ""))]
@@ -158,16 +165,15 @@ def require_no_hidden_sensor(sheet: Sheet, column: int) -> None:
 def role_of(title: str, values: Times, is_first: bool, step: float | None, is_timed: bool) -> Role:
     """What a column of numbers is, by its values. `step` is the seconds from row to row where they
     are known, and `is_timed` says whether another column gives them."""
+    if names_source(title):
+        return Role.FACT
     if _has_word(_MEASURED, title) and not _has_word(_OF_TIME, title):
         return Role.SENSOR
     if not values.any():
         return Role.ZERO
     is_whole = bool((values == values.round()).all())
     if len(values) >= LEAST_ROWS and _advances(title, values, is_whole, is_first, step, is_timed):
-        own = usual_step(values) or 1
-        is_ticks = _has_word(_TICKS, title) and round(own) % 5
-        is_count = is_whole and not names_time(title) and (round(own) == 1 or is_ticks)
-        return Role.COUNTER if is_count else Role.CLOCK
+        return Role.COUNTER if is_whole and _counts(title, values, step) else Role.CLOCK
     usual = float(np.median(values))
     is_pace = step and (_is_same_time(usual, step) or abs(usual * step - 1) < 0.1)
     if (is_pace and _has_word(_PACE, title)) or _BOOKKEEPING.fullmatch(_name(title)):
@@ -202,6 +208,14 @@ def _advances(
     if step is not None and not _is_same_time(usual_step(values) or usual, step):
         return False
     return bool(is_exact or (is_even and is_first and not is_timed))
+
+
+def _counts(title: str, values: Times, step: float | None) -> bool:
+    """Whether rising whole numbers count rows or ticks, which tell no time."""
+    own = round(usual_step(values) or 1)
+    if names_time(title) or (own % 5 == 0 and 10**9 % own == 0):
+        return False
+    return own == 1 or (not _is_same_time(own, step) if step else _has_word(_TICKS, title))
 
 
 def _is_same_time(amount: float, seconds: float) -> bool:

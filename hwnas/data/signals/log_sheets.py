@@ -50,7 +50,7 @@ class LogSheet:
             np.diff(np.r_[0, np.cumsum(follows)][rows]) > 0
             for follows in (self.interruptions, self.headers, self.marks)
         )
-        return marks | (headers if pauses is None else interruptions & pauses)
+        return np.asarray(marks | (headers if pauses is None else interruptions & pauses))
 
 
 def read_log(path: Path) -> LogSheet:
@@ -84,8 +84,8 @@ def read_log(path: Path) -> LogSheet:
 
 def has_value(cells: Cells) -> NDArray[np.bool_]:
     """Whether each cell is not one of those that stand for a missing value."""
-    blanks = {cell for cell in set(cells) if len(cell) < 5 and cell.lower() in MISSING}
-    return ~np.fromiter(map(blanks.__contains__, cells), bool, len(cells))
+    blanks = {cell for cell in cells.tolist() if len(cell) < 5 and cell.lower() in MISSING}
+    return ~np.isin(cells, np.array([*blanks], object))
 
 
 def _width(cells: Sequence[str]) -> int:

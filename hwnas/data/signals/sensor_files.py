@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -24,7 +25,7 @@ from hwnas.data.signals.log_sheets import LogSheet, has_value, read_log
 from hwnas.data.signals.sound_files import resampled
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Cells, Sheet
+from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
 
@@ -118,41 +119,23 @@ def read_recording(
     takes, as release 0.5 did."""
     reading = _Reading(log := read_log(path), rate, former)
     sheet, titles = log.sheet, log.sheet.header
-    label, clocks = column_roles.label_column(sheet), column_roles.plain_clocks(log, former)
-    named = _places(columns, titles, str(path)) if columns else []
-    clocks = [i for i in clocks if i not in named]
-    free = [i for i in range(len(titles)) if i not in (*named, *clocks, label)]
-    numeric = [i for i in free if column_roles.may_be_sensor(titles[i]) and sheet.is_numeric(i)]
-    clock = column_roles.finest(sheet, clocks)
-    found = {} if former else reading.roles(numeric, clock, named or numeric, roles or {})
-    sensors = named or [i for i in numeric if found.get(i) in (None, Role.SENSOR, Role.ZERO)]
-    # A file of flat lines is a recording of rest.
-    sensors = sensors or [i for i in numeric if found[i] == Role.FACT]
-    require(sensors, f"{path} has no column of numbers from a sensor: {', '.join(titles)}.")
-    if clock is None:
-        clock = next(iter([*(i for i in found if found[i] == Role.CLOCK), *clocks]), None)
-    others = [i for i in free if i not in sensors and found.get(i) in (None, Role.FACT)]
-    for column in others * (not named and not former):
-        if column_roles.may_be_sensor(titles[column]) and column not in numeric:
-            column_roles.require_no_hidden_sensor(sheet, column)
-
+    sensors, clock, label, others, found = reading.columns(columns, roles or {})
     is_whole = np.all([reading.has_value(i) for i in (*sensors, clock) if i is not None], axis=0)
     require(is_whole.any(), f"{path} has no row with a value in each column.")
     values = np.array([reading.numbers(column, is_whole) for column in sensors]).T
     require(abs(values).max() < 1e30, f"{path} holds values past the limit of 1e30.")
-    rows, times = np.flatnonzero(is_whole), None
-    if clock is not None:
-        times = reading.seconds(clock, is_whole)
+    rows = np.flatnonzero(is_whole)
+    times = None if clock is None else reading.seconds(clock, is_whole)
     ends = log.take_ends(rows, None if times is None else breaks_in(times))
     steady = {titles[i]: column_roles.as_fact(titles[i], sheet.rows[rows, i]) for i in others}
-    facts = {title: cells for title, cells in steady.items() if cells is not None and not former}
+    facts = {title: cells for title, cells in steady.items() if cells is not None}
     unread = (title for i, title in enumerate(titles) if i not in (*sensors, clock, label))
     return Log(
         channels=[titles[i] for i in sensors],
         values=values,
         rows=rows,
         times=times,
-        labels=None if label is None else [normalize("NFKC", c) for c in sheet.rows[rows, label]],
+        labels=None if label is None else _labels(sheet.rows[rows, label]),
         ignored=[title for title in unread if title not in facts],
         takes=np.cumsum(np.r_[0, ends]) if ends.any() and not former else None,
         facts=facts,
@@ -160,13 +143,60 @@ def read_recording(
     )
 
 
+def _labels(cells: Cells) -> list[str]:
+    return [normalize("NFKC", cell) for cell in in_one_spelling(cells.tolist())]
+
+
+class _Columns(NamedTuple):
+    """Places in the header. `others` may hold facts."""
+
+    sensors: list[int]
+    clock: int | None
+    label: int | None
+    others: list[int]
+    roles: dict[int, Role]
+
+
 class _Reading:
-    """Converts the columns of one file, and keeps what would take long to convert again."""
+    """Sorts and converts the columns of one file, and keeps what would take long to convert again."""
 
     def __init__(self, log: LogSheet, rate: float | None, former: bool) -> None:
         self._log, self._sheet, self._rate, self._former = log, log.sheet, rate, former
         self._numbers: dict[int, Times | None] = {}
+        self._filled: dict[int, NDArray[np.bool_]] = {}
         self._seconds: dict[tuple[int, bytes], Times] = {}
+
+    def columns(self, wanted: Sequence[str] | None, given: Roles) -> _Columns:
+        """Says what each column is. `wanted` names the sensors, and `given` has settled roles."""
+        sheet, titles = self._sheet, self._sheet.header
+        named = _places(wanted, titles, str(sheet.path)) if wanted else []
+        label = column_roles.label_column(sheet)
+        clocks = [i for i in column_roles.plain_clocks(self._log, self._former) if i not in named]
+        clock = column_roles.finest(sheet, clocks)
+        free = [i for i in range(len(titles)) if i not in (*named, *clocks, label)]
+        possible = [i for i in free if column_roles.may_be_sensor(titles[i])]
+        numeric = [i for i in possible if sheet.is_numeric(i)]
+        if self._former:
+            roles, free = dict.fromkeys(numeric, Role.SENSOR), []
+        else:
+            roles = self._roles(numeric, clock, named or numeric, given)
+
+        def having(*kinds: Role) -> list[int]:
+            return [i for i in numeric if roles[i] in kinds]
+
+        # A file of flat lines alone is a recording of rest.
+        sensors = named or having(Role.SENSOR, Role.ZERO) or having(Role.FACT)
+        if not named:
+            for column in sorted({*free} & {*possible} - {*numeric}):
+                column_roles.require_no_hidden_sensor(sheet, column)
+        require(
+            sensors,
+            f"{sheet.path} has no column of numbers from a sensor: " + ", ".join(titles) + ".",
+        )
+        if clock is None:
+            clock = next(iter([*having(Role.CLOCK), *clocks]), None)
+        others = [i for i in free if i not in sensors and roles.get(i) in (None, Role.FACT)]
+        return _Columns(sensors, clock, label, others, roles)
 
     def _every_number(self, column: int) -> Times | None:
         """A column's numbers, if it has one in every row."""
@@ -178,9 +208,10 @@ class _Reading:
         return self._numbers[column]
 
     def has_value(self, column: int) -> NDArray[np.bool_]:
-        if self._every_number(column) is None:
-            return has_value(self._sheet.rows[:, column])
-        return np.ones(len(self._sheet.rows), bool)
+        if column not in self._filled:
+            cells, is_full = self._sheet.rows[:, column], self._every_number(column) is not None
+            self._filled[column] = np.ones(len(cells), bool) if is_full else has_value(cells)
+        return self._filled[column]
 
     def numbers(self, column: int, kept: NDArray[np.bool_]) -> Times:
         every = self._every_number(column)
@@ -193,7 +224,7 @@ class _Reading:
             self._seconds[key] = seconds_in(sheet, column, unit, self._rate, self._former)
         return self._seconds[key]
 
-    def roles(
+    def _roles(
         self, columns: Sequence[int], clock: int | None, sensors: Sequence[int], given: Roles
     ) -> dict[int, Role]:
         """The role of each of these columns of numbers. `sensors` are those that may be read."""
@@ -204,10 +235,8 @@ class _Reading:
                 step = usual_step(self.seconds(clock, kept))
         found = {}
         for column in columns:
-            title, values = (
-                self._sheet.header[column],
-                _finite(self._sheet, column, self._every_number(column)),
-            )
+            title = self._sheet.header[column]
+            values = _finite(self._sheet, column, self._every_number(column))
             own = column_roles.role_of(title, values, column == 0, step, clock is not None)
             found[column] = given.get(channel_key(title), own)
         return found

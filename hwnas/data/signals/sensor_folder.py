@@ -27,7 +27,7 @@ from hwnas.data.groups import require_group
 from hwnas.data.label_sheets import names_source
 from hwnas.data.layout import LEAST_OBJECTS, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
-from hwnas.data.signals.columns import Roles, channel_key, settled
+from hwnas.data.signals.columns import Roles, channel_key, may_hold_labels, settled
 from hwnas.data.signals.file_names import classes_in_names, splits_of
 from hwnas.data.signals.log_sheets import EmptyError
 from hwnas.data.signals.quiet import quiet_labels
@@ -159,6 +159,13 @@ class SensorFolder(ImageData):
             return _grouped_by_folder([Entry(n, splits[n], None, names[n]) for n in names])
         names = {within(root, file): log for file, log in logs.items()}
         if classes := classes_in_names([*names]):
+            titles = (t for log in logs.values() for t in (*_changing_facts(log), *log.ignored))
+            doubt = next(filter(may_hold_labels, titles), None)
+            require(
+                doubt is None,
+                f"{place}: the classes could be the files' names, or in the column '{doubt}'. Call "
+                "that column label, or put each class's recordings in a folder of its own.",
+            )
             splits = splits_of(names)
             return [Entry(name, splits[name], classes[name], log) for name, log in names.items()]
         require(
@@ -253,11 +260,12 @@ class SensorFolder(ImageData):
 
 
 def _labels_of(entry: Entry) -> set[str]:
-    return {
-        label.casefold()
-        for label in {*([entry.label] if entry.label else entry.log.labels or ())}
-        if label
-    }
+    labels = {entry.label} if entry.label else {*(entry.log.labels or ())}
+    return {label.casefold() for label in labels if label}
+
+
+def _changing_facts(log: Log) -> list[str]:
+    return [title for title, cells in log.facts.items() if (cells != cells[0]).any()]
 
 
 def _whole_files(entries: Sequence[Entry]) -> set[str]:
@@ -272,12 +280,10 @@ def _whole_files(entries: Sequence[Entry]) -> set[str]:
 def _recordings(entry: Entry, rate: float, is_whole: bool) -> Iterator[Recording]:
     """A file's labelled stretches. Each take, and each value of a fact, is a group of its own."""
     log = entry.log
-    changing = [title for title, cells in log.facts.items() if (cells != cells[0]).any()]
+    dividing = [title for title in _changing_facts(log) if names_source(title) or not is_whole]
     for row, (label, start, samples) in zip(log.starts(rate), log.stretches(rate), strict=True):
-        facts = {title: cells[row] for title, cells in log.facts.items()}
-        parts = [
-            f"{title} {facts[title]}" for title in changing if names_source(title) or not is_whole
-        ]
+        facts = {title: cells[row] for title, cells in log.facts.items() if cells[row]}
+        parts = [f"{title} {log.facts[title][row]}" for title in dividing]
         if log.takes is not None and not is_whole:
             parts.append(f"take {log.takes[row] + 1}")
         group = entry.group or (", ".join([entry.file, *parts]) if parts else None)
@@ -289,10 +295,10 @@ def _grouped_by_folder(entries: list[Entry]) -> list[Entry]:
     """Folders are subjects where at least half of the classes are spread over enough of them."""
     homes = [entry.file.rpartition("/")[0] for entry in entries]
     pairs = {
-        (label.casefold(), home)
+        (label, home)
         for entry, home in zip(entries, homes, strict=True)
         if entry.split == "train"
-        for label in {*(entry.log.labels or ())} - {""}
+        for label in _labels_of(entry)
     }
     spread = Counter(label for label, _ in pairs).values()
     if 2 * sum(count >= LEAST_OBJECTS for count in spread) < len(spread):
