@@ -53,6 +53,11 @@ CLOCKS = {
     "a stopwatch": ("time", lambda i: f"{(2900 + i) // 3000:02}:{(2900 + i) / 50 % 60:06.3f}", 50),
     "a stopwatch past 24 minutes": ("time", lambda i: f"{30 + i // 60}:{i % 60:02}", 1),
     "hours and minutes over midnight": ("time", lambda i: f"{moment(i, step=60):%H:%M}", 1 / 60),
+    "hours and minutes beside a date": (
+        "date,time",
+        lambda i: f"2024-03-01,{10 + i // 60}:{i % 60:02}",
+        1 / 60,
+    ),
     "Python's durations": ("elapsed", lambda i: f'"{timedelta(seconds=86398 + i / 50)}"', 50),
     "Python's dates": ("time", moment, 50),
     "a change of zone": ("time", in_summer_time, 50),
@@ -152,6 +157,28 @@ def test_a_sensor_that_rises_or_rests_stays_a_channel(title, cell, is_timed):
 def test_a_bad_cell_does_not_make_the_first_row_a_header(text):
     Path("log.csv").write_text(text)
     with pytest.raises(HwnasError, match=r"row [12]: .* not a finite number"):
+        read_recording(Path("log.csv"), 50)
+
+
+@pytest.mark.parametrize(
+    ("head", "channels"),
+    [
+        ("time,1,2,3", "1 2 3"),
+        ("time,410,435,460", "410 435 460"),
+        ("time (01:00),ax,ay,850", "ax ay 850"),
+        ("time,ax,ay,az\n?a,b#,c!,d", "ax ay az"),
+        ("Time,Acc,Acc,Acc\nt,x,y,z", "x y z"),
+    ],
+)
+def test_the_header_is_told_from_the_rows_around_it(head, channels):
+    Path("log.csv").write_text(f"{head}\n0,1.5,2.5,3.5\n20,4.5,5.5,6.5\n40,7.5,8.5,9.5\n")
+    log = read_recording(Path("log.csv"), None)
+    assert log.channels == channels.split() and log.values.sum() == 49.5
+
+
+def test_one_column_with_decimal_commas_is_not_two():
+    Path("log.csv").write_text("x\n0,5\n-1,25\n0,045\n")
+    with pytest.raises(HwnasError, match=r"row 4: .* '0,045'"):
         read_recording(Path("log.csv"), 50)
 
 

@@ -43,7 +43,8 @@ _WRAPS = *(2.0**bits for bits in (8, 16, 24, 31, 32)), DAY, 1e3 * DAY
 
 _DATE = r"\d{1,4}([./-])\d{1,2}\1\d{1,4}"
 _MOMENT = re.compile(rf"(?<![\w:])(?:{_DATE}|\d+:\d\d?(?::\d\d?)?(?![a-fA-F\d])|\d{{8}}T\d{{4}})")
-_NO_MOMENT = re.compile(r"[>=]|(\w\w?:){4}")  # such as a serial monitor's line, or a MAC address
+# Such as a serial monitor's line, a MAC address, or a title with a zone.
+_NO_MOMENT = re.compile(r"(?i)[>=]|(\w\w?:){4}|^(date)?time")
 # The two or three fields of a time of day, their fraction, and the rest of the line.
 _FIELDS = re.compile(r"(\d++):(\d++):?(\d*+)[.,:]?(\d*+)(.*)\n")
 _SHORT_DATE = re.compile(r"(?<![\d./-])\d\d?([./-])\d\d?\1(\d{4}|\d\d)(?!\d)")

@@ -38,7 +38,7 @@ _MEASURED = re.compile(
     r"|adc|alt|pos(ition)?|angle|speed|level|weight|force|load|current|power|energy|light|lux|rpm"
     r"|co|gas|flow|steps|encoder|odometer|heart|hr|bpm|rssi|ch(annel)?"
 )
-_OF_TIME = re.compile(r".*time.*|clock")
+_OF_TIME = re.compile(r".*time.*|clock|ts?")
 _PACE = re.compile(r"hz|rate|freq(uency)?|fps|odr|dt|delta|interval|period")
 _TICKS = re.compile(r"ticks?|cycles?|counts?|counter|cnt")
 _DECORATED = re.compile(r".*\d[.,]\d+\D*|\(\d+\)|\d+( ?[^\dA-F]{1,4})?")
@@ -104,7 +104,8 @@ def _rises_first(sheet: Sheet) -> bool:
     if len(sheet.rows) < LEAST_ROWS or not sheet.is_numeric(0):
         return False
     is_whole = np.array([*map(is_number, sheet.rows[:, 0])])
-    return bool(np.mean(np.diff(sheet.only(is_whole).numbers(0)) > 0) >= NEARLY_ALL)
+    rises = np.diff(sheet.only(is_whole).numbers(0)) > 0
+    return bool(rises.any() and rises.mean() >= NEARLY_ALL)
 
 
 def _holds_moments(sheet: Sheet, column: int) -> bool:

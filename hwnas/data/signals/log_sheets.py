@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hwnas.data.signals.clocks import is_moment, is_time_title, names_time, unit_named
 from hwnas.support.errors import HwnasError
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Cells, Grid, Sheet, read_grid
+from hwnas.support.sheets import SAMPLE_CELLS, Cells, Grid, Sheet, read_grid
 
 PATTERN_ROWS = 25
 SHORTEST_TAKE = 16  # rows. Blank lines that usually come sooner are only spacing
@@ -66,6 +66,9 @@ def read_log(path: Path) -> LogSheet:
     others = _rows_without_samples(grid, first, pattern)
     sheet = grid.sheet([header[0].lstrip("# "), *header[1:]], first, others)
 
+    if not titles and len(pattern) == 2:
+        _require_no_split_decimals(sheet)
+
     def follows(rows: Sequence[int]) -> NDArray[np.bool_]:
         return np.diff(np.searchsorted(rows, sheet.lines - 1)) > 0
 
@@ -86,6 +89,14 @@ def has_value(cells: Cells) -> NDArray[np.bool_]:
     """Whether each cell is not one of those that stand for a missing value."""
     blanks = {cell for cell in cells.tolist() if len(cell) < 5 and cell.lower() in MISSING}
     return ~np.isin(cells, np.array([*blanks], object))
+
+
+def _require_no_split_decimals(sheet: Sheet) -> None:
+    """A single column with decimal commas looks like two, but for fractions such as `045`."""
+    for row, (whole, fraction) in enumerate(sheet.rows[:SAMPLE_CELLS]):
+        if re.fullmatch(r"0\d+", fraction) and re.fullmatch(r"-?(0|[1-9]\d*)", whole):
+            problem = f"holds '{fraction}', which looks like the rest of '{whole},{fraction}'. "
+            raise sheet.error(row, 1, problem + "Write decimals with a point, or add a header")
 
 
 def _width(cells: Sequence[str]) -> int:
@@ -114,7 +125,8 @@ def _first_samples(head: Sequence[list[str]], pattern: Pattern) -> int:
     def is_sampled(cells: list[str]) -> bool:
         return share(cells) > 0 or any(map(is_moment, cells))
 
-    start = next(row for row, cells in enumerate(head) if share(cells) == 1)
+    full = [row for row, cells in enumerate(head) if share(cells) == 1]
+    start = next((row for row in full if not _is_title(head[row], pattern)), full[-1])
     below = max((row + 1 for row in range(start) if _is_title(head[row], pattern)), default=0)
     for row, cells in enumerate(head[below:start], below):
         is_spoilt = any(_is_word(cell) for cell in _at_numbers(cells, pattern))
@@ -134,26 +146,35 @@ def _is_title(cells: list[str], pattern: Pattern) -> bool:
     own = _at_numbers(cells, pattern)
     words = [cell for cell in own if _is_word(cell) and re.search(r"\w", cell)]
     numbers = [cell for cell in own if is_number(cell)]
-    # Channels may be numbered, as in `time,1,2,3`.
-    are_counted = any(numbers == [str(n + i) for i in range(len(numbers))] for n in (0, 1))
+    is_worded = not all(map(_FAILED.fullmatch, words)) and 2 * len(numbers) < len(own)
+    # Channels may be numbered, as in `time,1,2,3` or `label,410,435`.
+    counts = ([str(first + i) for i in range(max(2, len(numbers)))] for first in (0, 1))
+    is_numbered = numbers in counts or is_time_title(cells[0]) or cells[0].lower() == "label"
     return (
         _width(cells) >= len(pattern)
-        and not all(map(_FAILED.fullmatch, words))
-        and (not numbers or (are_counted and not is_number(cells[0])))
+        and (is_worded or is_numbered)
+        and all(map(str.isdigit, numbers))
+        and not is_number(cells[0])
         and not any(map(is_moment, cells))
     )
 
 
 def _are_units(above: list[str], cells: list[str]) -> bool:
-    """Titles would not repeat, or have a unit of time under the title of the time."""
-    pairs = zip(above, cells, strict=True)
-    filled = [*filter(None, cells)]
-    return len({*filled}) < len(filled) or any(
-        (is_time_title(title) or names_time(title))
-        and unit_named(cell)
-        and re.fullmatch(r"\W*[^\W_]+\W*", cell)
-        for title, cell in pairs
-    )
+    """Titles would not repeat, have a unit of time under the title of the time, or lack the title
+    of the time that a full header above them has."""
+
+    def repeats(row: list[str]) -> bool:
+        return len({*filter(None, row)}) < sum(map(bool, row))
+
+    times = [cell for title, cell in zip(above, cells, strict=True) if _is_about_time(title)]
+    if repeats(cells) or any(unit_named(c) and re.fullmatch(r"\W*[^\W_]+\W*", c) for c in times):
+        return True
+    is_full = all(above[: _width(cells)]) and not repeats(above)
+    return is_full and any(map(is_time_title, above)) and not any(map(_is_about_time, cells))
+
+
+def _is_about_time(title: str) -> bool:
+    return is_time_title(title) or names_time(title)
 
 
 def _rows_without_samples(grid: Grid, first: int, pattern: Pattern) -> list[int]:

@@ -16,6 +16,7 @@ from hwnas.data.signals.clocks import (
     GAP_STEPS,
     Times,
     breaks_in,
+    is_moment,
     seconds_in,
     unit_named,
     usual_step,
@@ -189,10 +190,8 @@ class _Reading:
         if not named:
             for column in sorted({*free} & {*possible} - {*numeric}):
                 column_roles.require_no_hidden_sensor(sheet, column)
-        require(
-            sensors,
-            f"{sheet.path} has no column of numbers from a sensor: " + ", ".join(titles) + ".",
-        )
+        listed = ", ".join(titles)
+        require(sensors, f"{sheet.path} has no column of numbers from a sensor: {listed}.")
         if clock is None:
             clock = next(iter([*having(Role.CLOCK), *clocks]), None)
         others = [i for i in free if i not in sensors and roles.get(i) in (None, Role.FACT)]
@@ -221,7 +220,10 @@ class _Reading:
         if (key := (column, kept.tobytes())) not in self._seconds:
             unit = unit_named(self._sheet.header[column]) or unit_named(self._log.units[column])
             sheet = self._sheet.only(kept)
-            self._seconds[key] = seconds_in(sheet, column, unit, self._rate, self._former)
+            # Beside a date, `10:05` is hours and minutes, which is the first guess.
+            beside = np.delete(sheet.rows[0], column)
+            guesses = self._former or any(is_moment(cell) and ":" not in cell for cell in beside)
+            self._seconds[key] = seconds_in(sheet, column, unit, self._rate, guesses)
         return self._seconds[key]
 
     def _roles(
