@@ -64,6 +64,23 @@ def test_spacing_and_lost_rows_make_no_takes(spoil):
     assert len(samples) == 300
 
 
+@pytest.mark.parametrize(
+    ("lengths", "is_timed", "expected"),
+    [
+        ([100, 110], False, [100, 110]),
+        ([100, 110], True, [210]),
+        ([30, 150, 60], False, [30, 150, 60]),
+        ([30, 150, 60], True, [240]),
+        ([70, 70, 70], True, [70, 70, 70]),
+    ],
+)
+def test_a_clock_that_runs_on_shows_a_blank_line_to_be_a_slip(lengths, is_timed, expected):
+    rows = motion(1)[: sum(lengths), 1 - is_timed :]
+    write("log.csv", "\n".join(map(text_of, np.split(rows, np.cumsum(lengths)[:-1]))))
+    stretches = sensor_log("log.csv", 50, None).stretches(50)
+    assert [len(samples) for _, _, samples in stretches] == expected
+
+
 def test_sittings_with_every_class_stay_whole_and_earlier_runs_see_no_takes():
     for person in ("ann", "bob", "cy"):
         parts = (takes(pace, 1)[0].replace("\n", f",{label}\n") for label, pace in PACES.items())

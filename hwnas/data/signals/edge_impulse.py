@@ -21,7 +21,8 @@ from hwnas.data.image_folder import ImageFolder
 from hwnas.data.layout import Layout
 from hwnas.data.pictures import quiet_pillow
 from hwnas.data.signals.recordings import PAYLOADS, decoded_sound, measured
-from hwnas.data.signals.sensor_folder import Entry, SensorFolder
+from hwnas.data.signals.sensor_folder import SensorFolder
+from hwnas.data.signals.sensor_groups import Entry
 from hwnas.data.signals.sound_folder import SoundFolder
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require

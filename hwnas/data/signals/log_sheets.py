@@ -30,27 +30,27 @@ class EmptyError(HwnasError):
 @dataclass(frozen=True)
 class LogSheet:
     """`units` has the cell below each title, where there is a row of units. The arrays say of each
-    row but the last what follows it: any of the `interruptions`, and among those the header again,
-    or one of the `marks`, which are dashes, a note, or one of several blank lines."""
+    row but the last what follows it: any of the `interruptions`, and among those the `marks` that
+    surely end a take, and the `hints` that may, such as the header again."""
 
     sheet: Sheet
     has_header: bool
     units: Sequence[str]
     interruptions: NDArray[np.bool_]
-    headers: NDArray[np.bool_]
     marks: NDArray[np.bool_]
+    hints: NDArray[np.bool_]
 
     def take_ends(
         self, rows: NDArray[np.intp], pauses: NDArray[np.bool_] | None
     ) -> NDArray[np.bool_]:
         """Whether a take ends with each of these rows but the last. `pauses` are those of the
-        clock, if there is one. Where it runs on, a header only begins a page, and one blank line
-        is a slip."""
-        interruptions, headers, marks = (
+        clock, if there is one. Where it runs on, a header only begins a page, and a blank line
+        may be a slip."""
+        interruptions, marks, hints = (
             np.diff(np.r_[0, np.cumsum(follows)][rows]) > 0
-            for follows in (self.interruptions, self.headers, self.marks)
+            for follows in (self.interruptions, self.marks, self.hints)
         )
-        return np.asarray(marks | (headers if pauses is None else interruptions & pauses))
+        return np.asarray(marks | (hints if pauses is None else interruptions & pauses))
 
 
 def read_log(path: Path) -> LogSheet:
@@ -69,20 +69,28 @@ def read_log(path: Path) -> LogSheet:
     if not titles and len(pattern) == 2:
         _require_no_split_decimals(sheet)
 
-    def follows(rows: Sequence[int]) -> NDArray[np.bool_]:
-        return np.diff(np.searchsorted(rows, sheet.lines - 1)) > 0
-
-    headers = follows([row for row in others if [*grid.rows[row]] == header])
-    written = follows([row for row in others if any(grid.rows[row])])
-    # Some programs put a blank line after every row.
-    spacing = np.diff(sheet.lines)
-    breaks = written | (spacing > (np.median(spacing) if spacing.size else 0))
-    lengths = np.diff(np.flatnonzero(np.r_[True, breaks, True]))
-    breaks &= np.median(lengths) >= SHORTEST_TAKE
-    marks = breaks & ~headers & (written | (len(lengths) > 2))
     below = dict(zip(header, units, strict=False))
     own_units = [below.get(title, "") for title in sheet.header]
-    return LogSheet(sheet, bool(titles), own_units, breaks, breaks & headers, marks)
+    repeats = [row for row in others if [*grid.rows[row]] == header]
+    written = [row for row in others if any(grid.rows[row])]
+    return LogSheet(sheet, bool(titles), own_units, *_interruptions(sheet, written, repeats))
+
+
+def _interruptions(
+    sheet: Sheet, written: Sequence[int], headers: Sequence[int]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
+    """All of them, the marks and the hints. `written` rows have text but no samples."""
+    is_written, is_header = (
+        np.diff(np.searchsorted(rows, sheet.lines - 1)) > 0 for rows in (written, headers)
+    )
+    # Some programs put a blank line after every row.
+    spacing = np.diff(sheet.lines)
+    found = is_written | (spacing > (np.median(spacing) if spacing.size else 0))
+    lengths = np.diff(np.flatnonzero(np.r_[True, found, True]))
+    found &= np.median(lengths) >= SHORTEST_TAKE
+    are_several, are_alike = len(lengths) > 2, np.ptp(lengths) <= np.median(lengths) / 3
+    marks = found & ~is_header & (is_written | (are_several and are_alike))
+    return found, marks, found & (is_header | are_several | are_alike)
 
 
 def has_value(cells: Cells) -> NDArray[np.bool_]:

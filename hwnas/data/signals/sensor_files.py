@@ -159,7 +159,7 @@ class _Columns(NamedTuple):
 
 
 class _Reading:
-    """Sorts and converts the columns of one file, and keeps what would take long to convert again."""
+    """Sorts the columns of one file, and converts each of them once."""
 
     def __init__(self, log: LogSheet, rate: float | None, former: bool) -> None:
         self._log, self._sheet, self._rate, self._former = log, log.sheet, rate, former

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from hwnas.data.folders import (
     within,
 )
 from hwnas.data.groups import require_group
-from hwnas.data.label_sheets import names_source
-from hwnas.data.layout import LEAST_OBJECTS, find_layout, subfolder_groups
+from hwnas.data.layout import find_layout, subfolder_groups
 from hwnas.data.signals import windowing
 from hwnas.data.signals.columns import Roles, channel_key, may_hold_labels, settled
 from hwnas.data.signals.file_names import classes_in_names, splits_of
@@ -33,6 +32,7 @@ from hwnas.data.signals.log_sheets import EmptyError
 from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.recordings import sensor_log
 from hwnas.data.signals.sensor_files import Log
+from hwnas.data.signals.sensor_groups import Entry, changing_facts, grouped_by_folder, recordings_in
 from hwnas.data.signals.sensors import Sensors, fitted_scaling
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splits import Grouping, Source
@@ -44,16 +44,6 @@ USUAL_S, USUAL_SAMPLES = 2.5, (32, 512)
 SAMPLES, MOST_CHANNELS, MOST_TEXT_BYTES = (4, 4096), 64, 1 << 30
 SHORTEST_SHARE = 0.5  # of a window. The ends of a shorter recording are repeated
 OTHER_RATE = 0.1
-
-
-class Entry(NamedTuple):
-    """A file, with the class of its folder."""
-
-    file: str
-    split: str
-    label: str | None
-    log: Log
-    group: str | None = None
 
 
 class SensorFolder(ImageData):
@@ -156,10 +146,10 @@ class SensorFolder(ImageData):
             skipped |= {f: "no column of labels" for f, log in logs.items() if log.labels is None}
             names = {within(root, file): log for file, log in logs.items() if file not in skipped}
             splits = splits_of(names)
-            return _grouped_by_folder([Entry(n, splits[n], None, names[n]) for n in names])
+            return grouped_by_folder([Entry(n, splits[n], None, names[n]) for n in names])
         names = {within(root, file): log for file, log in logs.items()}
         if classes := classes_in_names([*names]):
-            titles = (t for log in logs.values() for t in (*_changing_facts(log), *log.ignored))
+            titles = (t for log in logs.values() for t in (*changing_facts(log), *log.ignored))
             doubt = next(filter(may_hold_labels, titles), None)
             require(
                 doubt is None,
@@ -201,12 +191,7 @@ class SensorFolder(ImageData):
         logs = [entry.log.with_channels(channels, entry.file) for entry in entries]
         size = sum(4 * log.values.size * rate / (log.rate or rate) for log in logs)
         windowing.require_size(size, "The recordings")
-        whole = _whole_files(entries)
-        every = [
-            one
-            for entry, log in zip(entries, logs, strict=True)
-            for one in _recordings(entry._replace(log=log), rate, entry.file in whole)
-        ]
+        every = recordings_in([e._replace(log=x) for e, x in zip(entries, logs, strict=True)], rate)
         require(every, "No row has a label.")
         front_end = FrontEnd(rate, self._window(every, rate), len(channels))
         least = SHORTEST_SHARE * front_end.samples
@@ -257,53 +242,6 @@ class SensorFolder(ImageData):
             f"{SAMPLES[1]:,}. Check the times, or set data.window_ms or data.rate.",
         )
         return samples
-
-
-def _labels_of(entry: Entry) -> set[str]:
-    labels = {entry.label} if entry.label else {*(entry.log.labels or ())}
-    return {label.casefold() for label in labels if label}
-
-
-def _changing_facts(log: Log) -> list[str]:
-    return [title for title, cells in log.facts.items() if (cells != cells[0]).any()]
-
-
-def _whole_files(entries: Sequence[Entry]) -> set[str]:
-    """A file with several classes is likely one person's sitting. Where each class has enough
-    files, the takes of such a file stay together."""
-    labels = {entry.file: _labels_of(entry) for entry in entries if entry.split == "train"}
-    counts = Counter(label for own in labels.values() for label in own)
-    is_enough = min(counts.values(), default=0) >= LEAST_OBJECTS
-    return {file for file, own in labels.items() if len(own) > 1 and is_enough}
-
-
-def _recordings(entry: Entry, rate: float, is_whole: bool) -> Iterator[Recording]:
-    """A file's labelled stretches. Each take, and each value of a fact, is a group of its own."""
-    log = entry.log
-    dividing = [title for title in _changing_facts(log) if names_source(title) or not is_whole]
-    for row, (label, start, samples) in zip(log.starts(rate), log.stretches(rate), strict=True):
-        facts = {title: cells[row] for title, cells in log.facts.items() if cells[row]}
-        parts = [f"{title} {log.facts[title][row]}" for title in dividing]
-        if log.takes is not None and not is_whole:
-            parts.append(f"take {log.takes[row] + 1}")
-        group = entry.group or (", ".join([entry.file, *parts]) if parts else None)
-        if name := entry.label or label:
-            yield Recording(entry.file, entry.split, name, samples, start, group, columns=facts)
-
-
-def _grouped_by_folder(entries: list[Entry]) -> list[Entry]:
-    """Folders are subjects where at least half of the classes are spread over enough of them."""
-    homes = [entry.file.rpartition("/")[0] for entry in entries]
-    pairs = {
-        (label, home)
-        for entry, home in zip(entries, homes, strict=True)
-        if entry.split == "train"
-        for label in _labels_of(entry)
-    }
-    spread = Counter(label for label, _ in pairs).values()
-    if 2 * sum(count >= LEAST_OBJECTS for count in spread) < len(spread):
-        return entries
-    return [one._replace(group=home or None) for one, home in zip(entries, homes, strict=True)]
 
 
 def _about_logs(
