@@ -100,7 +100,8 @@ class Listener:
         if suffix_of(file) not in (*SUFFIXES, *LISTS):
             raise UnreadableError("not a CSV, JSON or CBOR file")
         rate, channels = self._front_end.rate, self._contract["channels"]
-        log = replace(sensor_log(file, rate, channels).with_channels(channels, file), labels=None)
+        log = sensor_log(file, rate, channels, former=self._former)
+        log = replace(log.with_channels(channels, file), labels=None)
         found = [(start, samples) for _, start, samples in log.stretches(rate)]
         if max(len(samples) for _, samples in found) < SHORTEST_SHARE * self._front_end.samples:
             raise UnreadableError("no stretch is half a window long")

@@ -31,6 +31,7 @@ from hwnas.data.groups import named_groups, require_group
 from hwnas.data.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.originals import Originals
+from hwnas.data.other_tasks import require_classes
 from hwnas.data.pictures import (
     ToBytes,
     bytes_by,
@@ -184,6 +185,7 @@ class ImageFolder(ImageData):
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
         skipped = {within(root, path): why for path, why in layout.skipped.items()}
+        require_classes(names)
         require(
             len(names) > 1,
             f"{root} needs two classes or more. {' '.join([note, *skipped_lines(skipped)])}",
@@ -203,8 +205,8 @@ class ImageFolder(ImageData):
         )
         if {*shapes} != {shape} and self.reader != "0.2":
             place = Path(self.path).expanduser().absolute()
-            files = [relpath(path, root) for path in paths]
-            source = replace(source, originals=Originals(place, files, self.resize, levels))
+            inside = [relpath(path, root) for path in paths]
+            source = replace(source, originals=Originals(place, inside, self.resize, levels))
         return self._grouped(source, layout, paths)
 
     def _sample(self, root: Path, files: Files) -> list[Shape]:
@@ -292,6 +294,8 @@ class ImageFolder(ImageData):
             cases = [[name] for name, key in zip(source.names, keys, strict=True) if not key]
             text = f"data.group puts {count:,} images in {counted(len(sizes), 'group')}."
             text += f" It does not match the other {len(cases):,}." * bool(cases)
+        elif layout.folds:
+            text = f"Each of the {len(sizes)} folds stays in one split."
         elif len(sizes) <= (0 if used else len(source.class_names)):
             return source
         elif used:

@@ -88,7 +88,7 @@ class Relations:
     def without_spread(self, splits: Numbers) -> "Relations":
         """Without the subjects whose examples lie in several splits. -1 is no split yet."""
         assert self.subjects is not None
-        found = defaultdict(set)
+        found = defaultdict[str | None, set[int]](set)
         for key, split in zip(self.subjects.keys, splits.tolist(), strict=False):
             found[key] |= {split} - {-1}
         keys = [None if len(found[key]) > 1 else key for key in self.subjects.keys]

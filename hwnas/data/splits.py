@@ -163,7 +163,7 @@ class Splits:
 
     def _placed(self, split: str, examples: Examples) -> NDArray[np.int64]:
         """In the data as it is stored, through its given splits in order."""
-        return examples.indices + self._starts.get(split, 0)
+        return examples.indices + int(self._starts.get(split, 0))
 
     def _related(self, copies: Links) -> Relations:
         source, count = self.source, len(self.source.train)

@@ -89,12 +89,12 @@ class _Candidate:
     def contains(self, groups: Numbers) -> bool:
         """Whether each of these groups lies within one of its values."""
         pairs = np.unique(np.stack([groups, self.values])[:, groups >= 0], axis=1)
-        return len(np.unique(pairs[0])) == pairs.shape[1]
+        return len(np.unique(pairs[0])) == len(pairs.T)
 
     def joins(self, groups: Numbers) -> bool:
         """Whether any of its values is in several of these groups."""
         pairs = np.unique(np.stack([self.values, groups])[:, self.values >= 0], axis=1)
-        return pairs.shape[1] > len(self.texts)
+        return len(pairs.T) > len(self.texts)
 
 
 def find_subjects(

@@ -188,7 +188,7 @@ def _depth_curve(run: Entry) -> Curve:
 def _best_score(run: Entry) -> str | None:
     """With its name, since one run may score by accuracy and the next by likelihood."""
     name, best = run.history.header.chosen.score, run.summary.best
-    return best and f"{name} {score_text(name, best.accuracy, best.interval)}"
+    return f"{name} {score_text(name, best.accuracy, best.interval)}" if best else None
 
 
 def _table(runs: Sequence[Entry]) -> Section:

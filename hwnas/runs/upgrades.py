@@ -40,6 +40,7 @@ READING_UP_TO_0_5: Defaults = {
     "ImageData": {"grouping": "objects"},
     "ImageFolder": {"reader": "0.5"},
     "SoundFolder": {"reader": "0.5"},
+    "SensorFolder": {"reader": "0.5"},
     "EdgeImpulse": {"reader": "0.5"},
     "Arrays": {"reader": "0.5"},
     "Decoded": {"reader": "0.5"},

@@ -89,7 +89,7 @@ class EdgeImpulse(ImageData):
             f"data.path: there is no folder or zip {path}.",
         )
         with as_folder(path) as root, quiet_pillow():
-            kind, layout = _layout(root)
+            kind, layout = _layout(root, reads_cbor=self.reader is None)
             foreign = [
                 f"data.{key}" for key in self._keys if key not in defaults_of(_READERS[kind])
             ]
@@ -114,7 +114,7 @@ def is_export(names: Iterable[str]) -> bool:
     return is_named or any(path.name in (LABELS, BOXES) for path in paths)
 
 
-def _layout(root: Path) -> tuple[str, Layout]:
+def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
     layout = Layout()
     files = [*walk(root, layout.skipped)]
     if not any(Path(file).name.lower() == LABELS for file in files):
@@ -123,7 +123,7 @@ def _layout(root: Path) -> tuple[str, Layout]:
     for file in sorted((f for f in files if Path(f).name.lower() == LABELS), key=len, reverse=True):
         listed |= _listed_in(Path(file))
     data = [file for file in files if not _NO_DATA.fullmatch(Path(file).name.lower())]
-    kinds = {file: _kind_of(file) for file in data}
+    kinds = {f: _kind_of(f) if reads_cbor or suffix_of(f) != "cbor" else None for f in data}
     counts = Counter(filter(None, kinds.values()))
     require(counts, f"{root} has no JSON, CBOR or CSV recordings, sounds or pictures.")
     kind = counts.most_common(1)[0][0]
