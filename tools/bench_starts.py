@@ -113,7 +113,8 @@ def trained(recipe, dataset, architecture, seconds: float) -> dict:
         recipe, began = recipe.changed(model, {"max_epochs": epochs}), time.process_time()
         recipe.fit(network := new_network(architecture), data)
         took = round(time.process_time() - began)
-        scores = {kind: recipe.score(network, data, kind) for kind in ("accuracy", "likelihood")}
+        kinds = "accuracy", "likelihood"
+        scores = {kind: recipe.score(network, data, kind).value for kind in kinds}
     return {"macs": macs(architecture), "steps": epochs * per_epoch, "took": took, **scores}
 
 

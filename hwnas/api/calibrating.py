@@ -88,7 +88,7 @@ def calibrate(
             probes is None and not own,
             f"The probes in {folder} are already chosen. For others, name a new folder.",
         )
-        return _fit(folder, timings or folder / TIMINGS, runtime)
+        return _fit(folder, timings or folder / TIMINGS, runtime, board)
     for name, kb in own.items():
         require(kb > 0, f"--{name} must be above 0, not {kb:g}.")
     target = Board(board or DEFAULT_BOARD, runtime=runtime or "tflm")
@@ -114,6 +114,7 @@ def _write_probes(folder: Path, board: Board, limits: Limits, count: int) -> Pro
     write_atomically(folder / TIMINGS, "probe,latency_ms\n" + "".join(f"{n},\n" for n in probes))
     manifest = {
         "runtime": board.runtime,
+        "board": board.board_name,
         "probes": {name: str(probe) for name, probe in probes.items()},
         "architectures": {name: probe.as_data() for name, probe in probes.items()},
     }
@@ -131,10 +132,14 @@ def _probe_files(name: str, graph: Graph, runtime: Runtime) -> Mapping[str, byte
     return {f"{name}.tflite": file, f"{name}.cc": byte_array("hwnas_model", file)}
 
 
-def _fit(folder: Path, path: Path, named: Runtime | None) -> LatencyFit:
+def _fit(folder: Path, path: Path, named: Runtime | None, board: str | None) -> LatencyFit:
     stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")
     runtime: Runtime = "c" if stored.get("runtime") == "c" else "tflm"
     require(named in (None, runtime), f"The probes in {folder} are for --runtime={runtime}.")
+    require(
+        board is None or Board(board).board_name == stored.get("board", Board(board).board_name),
+        f"The probes in {folder} are for --board={stored.get('board')}.",
+    )
     try:
         listed = stored.get("architectures", stored["probes"])
         probes = {name: lower(upgrades.architecture(one)) for name, one in listed.items()}

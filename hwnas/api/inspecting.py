@@ -101,10 +101,11 @@ def inspect(
             DataModule.
         overrides: The `data` keys of `fit`, such as `data.group`.
     """
-    pairs = as_pairs(overrides)
+    reader = dict(pairs := as_pairs(overrides)).get("data")
+    pairs = [(key, value) for key, value in pairs if key != "data"]
     others = [key for key, _ in pairs if not key.startswith("data.") or key == "data.path"]
     require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
-    module = Config(None, data_keys(data) + pairs).build("data")
+    module = Config(None, data_keys(data, reader) + pairs).build("data")
     return inspection(type(module).__name__, as_image_data(module).splits)
 
 

@@ -42,7 +42,7 @@ def answers_of(
 
 
 class Listener:
-    """`former` reads sound files as release 0.5 did, for a model that was trained on them so."""
+    """`former` reads files as release 0.5 did, for a model that was trained on them so."""
 
     def __init__(
         self,
@@ -54,6 +54,7 @@ class Listener:
         assert threshold.events is not None
         self._model, self._contract, self._threshold = model, contract, threshold
         self._front_end, self._rules = FrontEnd(**contract["front_end"]), threshold.events
+        self._former = former
         self._opener = SoundOpener(former, measured, decoded_sound)
 
     def answers(self, file: str) -> list[Answer]:

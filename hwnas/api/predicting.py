@@ -13,6 +13,8 @@ from hwnas.api.finished_run import FinishedRun
 from hwnas.api.listener import Listener, answers_of
 from hwnas.architecture import Shape
 from hwnas.config import Overrides
+from hwnas.config.effects import refuse
+from hwnas.config.resolved import part_of
 from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
 from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
@@ -84,6 +86,7 @@ def predict(
         "This model reads arrays of values, not picture files. From Python, call "
         "hwnas.load_model(run, quantized=True) on them.",
     )
+    _refuse_idle_data_keys(finished, chosen)
     skipped: Skipped = {}
     found = [one for place in places for one in _classified(place, chosen, former, skipped)]
     noun = "recording" if "front_end" in chosen.input else "picture"
@@ -95,6 +98,15 @@ def predict(
         rows = [[field.name for field in fields(Prediction)], *map(astuple, found)]
         write_atomically(sheet, as_csv([row[:count] for row in rows]))
     return found
+
+
+def _refuse_idle_data_keys(finished: FinishedRun, chosen: Deliverable) -> None:
+    """A file is read as the card says. The run's data is read only to calibrate a margin."""
+    config, _ = finished.config, chosen.threshold
+    if "data" not in vars(chosen):
+        asked = config.changes(finished.stored) & config.typed
+        why = "predict reads files as the training did, and its data only for a key of sure"
+        refuse((key for key in asked if part_of(key) == "data"), why)
 
 
 def _classified(

@@ -28,6 +28,7 @@ from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.trials.evaluator import Evaluator
 
+DATA_FIRST = "This command takes the data as its first argument. --data can only name its reader."
 E = TypeVar("E", bound=Evaluator, covariant=True)
 
 
@@ -81,15 +82,18 @@ def reads_a_path(name: object) -> bool:
     return is_ours and "path" in inspect.signature(getattr(hwnas.data, str(name))).parameters
 
 
-def data_keys(data: str | PathLike[str] | LightningDataModule) -> list[tuple[str, Any]]:
-    """The keys of `fit` that read it."""
-    if isinstance(data, LightningDataModule):
+def data_keys(
+    data: str | PathLike[str] | LightningDataModule, reader: object = None
+) -> list[tuple[str, Any]]:
+    """The keys of `fit` that read it, with the `reader` that its files call for or a named one."""
+    is_built_in = data in hwnas.data.__all__ and not reads_a_path(data)
+    if isinstance(data, LightningDataModule) or (is_built_in and not Path(data).exists()):
+        require(reader is None, DATA_FIRST)
         return [("data", data)]
     path = Path(data).expanduser()
-    if not path.exists() and data in hwnas.data.__all__ and not reads_a_path(data):
-        return [("data", data)]
     require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
-    return [("data", reader_for(path)), ("data.path", str(path.absolute()))]
+    require(reader is None or reads_a_path(reader), DATA_FIRST)
+    return [("data", reader or reader_for(path)), ("data.path", str(path.absolute()))]
 
 
 def chosen_so_far(config: Config, begun: Header | None) -> Chosen:
@@ -125,8 +129,6 @@ def with_proxy(
     ready, proxy, checkpoints = preparation.for_search(), config.build("proxy"), None
     if rungs:
         checkpoints = preparation.cache or Cache(rungs, config.values.cache_max_mb, lazy=True)
-    evaluator = ProxyEvaluator(
-        ready.dataset, proxy, ready.recipe, preparation.cache, preparation.former, checkpoints
-    )
+    evaluator = ProxyEvaluator(ready.dataset, proxy, ready.recipe, preparation.cache, checkpoints)
     chosen, parts = replace(ready.chosen, score=evaluator.score), {**ready.parts, "proxy": proxy}
     return Setup(problem, evaluator, parts, evaluator.data_digest, chosen)

@@ -35,6 +35,8 @@ def parser() -> Parser:
 
 def main(arguments: Sequence[str]) -> None:
     options, overrides = parser().parse_run_and_keys(arguments)
+    if options.front and (options.top, options.trial, options.epochs) != (None, None, None):
+        parser().error("--front trains nothing, so it takes no --top, --trial or --epochs")
     if not vars(options).pop("front"):
         _print_winner(hwnas.train(overrides=overrides, **vars(options)), options)
     elif overrides:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from hwnas.data.dataset import split_named, words_of
 from hwnas.data.folders import KIND_OF, suffix_of
 
+_NUMBER = "( ?(id|no|nr|num|number|name|code))?"
 _PERSON = re.compile(
     r"(subject|subj|sub|speaker|spk|talker|user|participant|person|volunteer|actor|patient|client"
-    r"|wearer)s?( ?(id|no|nr|num|number|name|code))?"
+    rf"|wearer)s?{_NUMBER}"
 )
-_MACHINE = re.compile(r"(machine|device|motor|engine|serial)( ?(id|no|nr|num|number|name|code))?")
-_TAKE = re.compile(r"(take|trial|rep|repetition|frame)( ?(id|no|nr|num|number))?")
+_MACHINE = re.compile(f"(machine|device){_NUMBER}|(motor|engine|serial) ?(id|no|nr|num|number)")
+_SESSION = re.compile(f"session{_NUMBER}")
+_TAKE = re.compile(f"(take|trial|rep|repetition|frame){_NUMBER}")
 _PARTS = re.compile(r"[^\W_]+")
 _PIECES = re.compile(r"\d+|[A-Z]?[a-z]+|[^\W\d_]+")
 _PLACE_IN_FILE = re.compile(r" at [\d.e+]+ s$")
@@ -43,6 +45,12 @@ class Field(NamedTuple):
 def file_of(name: str) -> str:
     """The file in an example's name, which for a window also has its time."""
     return _PLACE_IN_FILE.sub("", name)
+
+
+def names_source(title: str) -> bool:
+    """Whether a column's title is that of a person, a machine or a session."""
+    words = " ".join(words_of(title))
+    return any(pattern.fullmatch(words) for pattern in (_PERSON, _MACHINE, _SESSION))
 
 
 class FieldReader:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from hwnas.data.dataset import MAX_CLASSES, split_named, words_of
+from hwnas.data.fields import names_source
 from hwnas.data.findings import listed
 from hwnas.data.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
 from hwnas.data.other_tasks import require_classes
@@ -19,10 +20,6 @@ FEW_LABELS = 5  # with no more, too few examples is the likelier fault
 _LABEL_WORDS = ("label", "labels", "class", "classes", "category", "target", "y")
 _SPLIT_TITLES = {"split", "set", "subset", "partition"}
 _NO_LABEL = ("", "n/a", "N/A", "#N/A", "NaN")
-_SOURCE = re.compile(
-    r"(subj(ect)?|user|person|participant|patient|volunteer|speaker|client|machine|device|session)"
-    r"( ?(id|no|nr|num(ber)?|code|name))?"
-)
 _BOX = re.compile(
     r"\b(b ?box(es)?|x y (w h|width height)|(x ?min|min x|x 1|x ?cent(er|re)|cx|left)\b.*"
     r"\b(y ?min|min y|y 1|y ?cent(er|re)|cy|top))\b"
@@ -62,11 +59,6 @@ def labelled_files(
         f"{sheets[0]} has {len(files['train']):,} labels; the limit is {MAX_CLASSES:,} classes.",
     )
     return files
-
-
-def names_source(title: str) -> bool:
-    """Whether a column's title is that of a person, a machine or a session."""
-    return bool(_SOURCE.fullmatch(" ".join(words_of(title))))
 
 
 def _require_no_values(sheet: Path, classes: dict[str, list[str]]) -> None:

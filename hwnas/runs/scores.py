@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 
 from hwnas.support.wording import counted
 
 TAIL = 0.025
-FINE_BELOW = 0.1  # the width of an interval. In a wider one, a tenth of a point means nothing
+ERRORS = float(ndtri(1 - TAIL))  # standard errors, from the middle of an interval to its end
+FINE_BELOW = 0.08  # the width of an interval. In a wider one, a tenth of a point means nothing
+
+
+class Estimate(NamedTuple):
+    """A score, and its 95% interval."""
+
+    value: float
+    interval: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ def interval_of(share: float, draws: float) -> list[float]:
     low = betaincinv(right, wrong + 1, TAIL) if right > 0 else 0.0
     high = betaincinv(right + 1, wrong, 1 - TAIL) if wrong > 0 else 1.0
     return [round(float(end), 6) for end in (low, high)]
+
+
+def standard_error(interval: Sequence[float]) -> float:
+    return (interval[1] - interval[0]) / (2 * ERRORS)
 
 
 def share_text(share: float, interval: Sequence[float] | None, brief: bool = False) -> str:

@@ -4,7 +4,6 @@ as it is read, and its identities are worked out as they were then, so those tex
 
 import hashlib
 import inspect
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -142,7 +141,7 @@ def _by_attributes(part: Any) -> Any:
 
 @dataclass(frozen=True)
 class FormerNames:
-    """What format 1 called a training in the cache and in a run's folder."""
+    """What format 1 called a training in a run's folder."""
 
     augmentation: str
     recipe: Mapping[str, Any]
@@ -162,13 +161,6 @@ class FormerNames:
             model["class_path"] = "hwnas.proxy.Classifier"
         augmentation = "Augmentation(shift={0.shift}, flip={0.flip})".format(parts["augmentation"])
         return cls(augmentation, {"model": model, "trainer": config["trainer"], "code": sources})
-
-    def cache_key(
-        self, kind: str, network: Architecture, setting: Sequence[object], code: tuple[object, ...]
-    ) -> str:
-        whole = json.dumps([*setting, self.augmentation, self.recipe], sort_keys=True, default=str)
-        text = f"{kind} {network} {whole} {code}"
-        return hashlib.sha256(text.encode()).hexdigest()
 
     def folder(
         self, network: Architecture, data: str, classes: tuple[str, ...], plan: Mapping[str, Any]

@@ -282,7 +282,9 @@ class Loop:
             known = self._known.setdefault(trial.candidate.key, {})
             known |= {step: Outcome(score, cached=True) for step, score in trial.curve.items()}
             if trial.status in ("evaluated", "failed"):
-                known[None] = Outcome(trial.accuracy, trial.failure, cached=True)
+                known[None] = Outcome(
+                    trial.accuracy, trial.failure, cached=True, interval=trial.interval
+                )
 
     def _note(self, trial: Trial, verdict: Verdict | None) -> None:
         self._just_fed = []

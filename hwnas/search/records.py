@@ -78,4 +78,5 @@ def result_of(trial: Trial, outcome: Outcome, objective: Objective) -> Result:
         round(trial.seconds + outcome.seconds, 3),
         trial.trained or outcome.trained,
         outcome.cached and not trial.trained,
+        None if accuracy is None else outcome.interval,
     )

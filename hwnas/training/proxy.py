@@ -13,7 +13,7 @@ from hwnas.data.dataset import Dataset
 from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
-from hwnas.runs.upgrades import FormerNames
+from hwnas.runs.scores import Estimate
 from hwnas.support.files import write_atomically
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
@@ -41,16 +41,15 @@ class ProxyEvaluator(RecipeEvaluator):
         proxy: Proxy,
         recipe: Recipe,
         cache: Cache | None = None,
-        former: FormerNames | None = None,
         checkpoints: Cache | None = None,
     ) -> None:
         self.dataset = proxy.subset(dataset)
-        self.proxy, self.cache, self._former = proxy, cache, former
+        self.proxy, self.cache = proxy, cache
         self.notes: list[str] = []
         images = len(self.dataset.validation)
         epochs = epochs_for(proxy.min_steps, len(self.dataset.train), proxy.batch_size)
         if 0 < (recipe.trainer.arguments["max_epochs"] or 0) < epochs:
-            recipe, self._former = recipe.changed({}, {"max_epochs": epochs}), None
+            recipe = recipe.changed({}, {"max_epochs": epochs})
             self.notes.append(
                 f"Each candidate trains for {epochs} epochs, to make up "
                 f"proxy.min_steps={proxy.min_steps}."
@@ -60,7 +59,7 @@ class ProxyEvaluator(RecipeEvaluator):
             self.course = Course.of_training(recipe.trainer.arguments["max_epochs"])
         self.score: Literal["accuracy", "likelihood"] = "accuracy"
         if proxy.score == "likelihood" or (proxy.score == "auto" and images < COARSE_BELOW):
-            self.score, self._former = "likelihood", None
+            self.score = "likelihood"
             self.notes.append(
                 f"Candidates are scored by their likelihood, exp(-loss), on {images:,} validation "
                 "examples. It reads lower than accuracy."
@@ -108,11 +107,11 @@ class ProxyEvaluator(RecipeEvaluator):
             else:
                 trained = self._fit(network, data, threads, candidate.step)
                 self.recipe.refresh_norms(network, data)
-            accuracy = self.recipe.score(network, data, self.score)
+            score = self.recipe.score(network, data, self.score)
         if self.cache:
             key = self._key(_at(self._score_kind, candidate.step), architecture, threads)
-            self.cache.put(key, json.dumps(accuracy).encode())
-        return _outcome(accuracy, trained)
+            self.cache.put(key, json.dumps(score).encode())
+        return _outcome(score, trained)
 
     def _obtain_weights(self, network: Network, data: TrainingData, threads: int) -> bool:
         """Fills the network from the cache or by training, and says whether it trained."""
@@ -153,13 +152,7 @@ class ProxyEvaluator(RecipeEvaluator):
         return start != rung
 
     def _stored(self, kind: str, architecture: Architecture, threads: int) -> bytes | None:
-        if self.cache is None:
-            return None
-        stored = self.cache.get(self._key(kind, architecture, threads))
-        if stored is None and self._former:
-            key = self._former.cache_key(kind, architecture, self._setting, self._code(threads))
-            return self.cache.get(key)
-        return stored
+        return self.cache.get(self._key(kind, architecture, threads)) if self.cache else None
 
     def _key(self, kind: str, architecture: Architecture, threads: int) -> str:
         network = architecture.as_data()
@@ -178,6 +171,8 @@ def _architecture(candidate: Candidate) -> Architecture:
     return candidate.architecture
 
 
-def _outcome(accuracy: float | None, trained: bool) -> Outcome:
-    failure = DIVERGED.format("model") if accuracy is None else None
-    return Outcome(accuracy, failure, trained=trained, cached=not trained)
+def _outcome(score: Estimate | None, trained: bool) -> Outcome:
+    if score is None:
+        return Outcome(failure=DIVERGED.format("model"), trained=trained, cached=not trained)
+    value, interval = score
+    return Outcome(value, trained=trained, cached=not trained, interval=interval)

@@ -15,7 +15,9 @@ from hwnas.architecture import Architecture
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
+from hwnas.data.scoring import draws_in
 from hwnas.networks.network import Network
+from hwnas.runs.scores import Estimate, interval_of
 from hwnas.support.parts import amend
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
@@ -74,18 +76,25 @@ class Recipe:
         batches = (batch.images for batch in Batches(data.dataset, sample, len(sample)))
         update_bn(batches, self.model.around(network, data.dataset))
 
-    def score(self, network: Network, data: TrainingData, kind: str = "accuracy") -> float | None:
+    def score(
+        self, network: Network, data: TrainingData, kind: str = "accuracy"
+    ) -> Estimate | None:
         """On validation, with each block's weights rounded to its bits; None if diverged."""
         if has_diverged(network):
             return None
-        likelihood = [Likelihood(data.dataset.balanced_metric)] if kind == "likelihood" else []
+        likelihood = [Likelihood()] if kind == "likelihood" else []
         callbacks = [FakeQuantization(), *likelihood]
         trainer = self.trainer.build(callbacks=callbacks, precision="32-true")
         module = self.model.around(network, data.dataset)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
         if not math.isfinite(metrics["val_loss"]):
             return None
-        return round(likelihood[0].value() if likelihood else metrics["val_accuracy"], 6)
+        balanced = data.dataset.balanced_metric
+        draws = draws_in(data.dataset.validation, balanced)
+        if likelihood:
+            return likelihood[0].estimate(balanced, draws)
+        accuracy = round(metrics["val_accuracy"], 6)
+        return Estimate(accuracy, interval_of(accuracy, draws))
 
 
 class RecipeEvaluator(Evaluator):

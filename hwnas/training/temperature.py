@@ -11,6 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from hwnas.data.scoring import example_weights
+from hwnas.runs.scores import ERRORS, Estimate, interval_of
 
 Floats = NDArray[np.float64]
 LOG_FACTORS = -3, 5
@@ -28,12 +29,24 @@ def best_factor(logits: Floats, labels: NDArray[np.int64], balanced: bool) -> tu
     return float(np.exp(best.x)), float(best.fun)
 
 
-class Likelihood(Callback):
-    """The geometric mean of the chances that a module gives the validation labels, at its best
-    temperature. Without that, a network too weak to be confident would beat one that overfits."""
+def likelihood(logits: Floats, labels: NDArray[np.int64], balanced: bool, draws: float) -> Estimate:
+    """The geometric mean of the chances of the labels, at the best temperature. Without that, a
+    network too weak to be confident would beat one that overfits. It is no share of successes, so
+    its interval comes from the spread of the losses, over the `draws` that they are worth."""
+    factor, mean = best_factor(logits, labels, balanced)
+    losses = -log_softmax(factor * logits, axis=1)[np.arange(len(labels)), labels]
+    variance = np.average((losses - mean) ** 2, weights=example_weights(labels, balanced))
+    reach = ERRORS * math.sqrt(variance / draws)
+    # Few examples may lack the rare hard ones, each of which would cost about a toss-up.
+    unseen = math.log(logits.shape[1]) * (1 - interval_of(1, draws)[0])
+    ends = math.exp(-mean - reach - unseen), math.exp(-max(0, mean - reach))
+    return Estimate(round(math.exp(-mean), 6), [round(end, 6) for end in ends])
 
-    def __init__(self, balanced: bool) -> None:
-        self._balanced = balanced
+
+class Likelihood(Callback):
+    """Keeps what a module makes of the validation examples, to work out their `likelihood`."""
+
+    def __init__(self) -> None:
         self._seen: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def on_validation_batch_end(
@@ -41,6 +54,6 @@ class Likelihood(Callback):
     ) -> None:
         self._seen.append((pl_module(batch.images).cpu().double(), batch.labels.cpu()))
 
-    def value(self) -> float:
+    def estimate(self, balanced: bool, draws: float) -> Estimate:
         logits, labels = (torch.cat(pieces).numpy() for pieces in zip(*self._seen, strict=True))
-        return math.exp(-best_factor(logits, labels, self._balanced)[1])
+        return likelihood(logits, labels, balanced, draws)

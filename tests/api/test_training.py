@@ -73,6 +73,12 @@ def test_other_trainer_keys_train_again_and_the_same_ones_say_that_they_do_not(c
     assert len(record(run)["finalists"]) == 2
 
 
+def test_keys_that_listing_and_predicting_cannot_heed_are_refused(cli, refusal, run):
+    assert "--front trains nothing" in refusal("train", run, "--front", "--epochs=3")
+    assert cli("train", run)[0] == 0
+    assert "data.split_seed can have no" in refusal("predict", run, ".", "--data.split_seed=1")
+
+
 def test_a_worse_training_replaces_nothing(cli, refusal, run):
     assert cli("train", run, "--top=2", "--epochs=8")[0] == 0
     first, model = record(run), weights(run)

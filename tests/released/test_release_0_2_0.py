@@ -9,7 +9,6 @@ import runpy
 import shutil
 from pathlib import Path
 
-import lightning
 import numpy as np
 import pytest
 
@@ -39,14 +38,10 @@ def test_a_stopped_search_goes_on_as_that_release_would_have(name, table_csv):
             assert bounds[0] == pytest.approx(bounds[1], abs=1e-3)
 
 
-def test_its_cache_entries_hit(monkeypatch):
-    if lightning.__version__.split(".")[:2] != EXPECTED["lightning"].split(".")[:2]:
-        pytest.skip("the entries' keys hold every argument of another Lightning's Trainer")
+def test_its_cache_entries_are_not_served():
+    """They may have been trained with a fault in oneDNN's gradients."""
     shutil.copytree(STORED / "cache", "cache")
-    machine = tuple(EXPECTED["code"])
-    monkeypatch.setattr("hwnas.training.proxy.ProxyEvaluator._code", lambda *_: machine)
-    summary = SEARCHES["images"]("run", 2)
-    assert (summary.trainings, summary.best.accuracy) == (0, EXPECTED["accuracy"])
+    assert SEARCHES["images"]("run", 1).trainings == 1
 
 
 def test_its_winner_exports_the_same_file_over_its_export_and_guards_its_test_split(refusal):

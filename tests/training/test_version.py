@@ -1,7 +1,5 @@
 """The cache holds only results that today's training would give."""
 
-import shutil
-
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -15,7 +13,6 @@ from hwnas.training.data import Proxy
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
-from tests.released.test_release_0_2_0 import EXPECTED, SEARCHES, STORED
 
 # Its shortcut is the strided 1x1 convolution on few channels whose gradient oneDNN got wrong.
 NETWORK = Architecture.parse("8x8x1 > plain4k3@8b > residual8k3s2+skip@8b > dense3")
@@ -49,10 +46,3 @@ def test_no_score_weights_or_checkpoint_of_version_1_is_served(step, monkeypatch
         patch.setattr(proxy, "TRAINING_VERSION", 1)
         assert [cached.evaluate(candidate, 1).trained for _ in range(2)] == [True, False]
     assert cached.evaluate(candidate, 1).trained
-
-
-def test_no_entry_under_the_keys_of_format_1_is_served(monkeypatch):
-    shutil.copytree(STORED / "cache", "cache")
-    code = proxy.TRAINING_VERSION, *EXPECTED["code"][1:]  # on the machine that wrote them
-    monkeypatch.setattr(proxy.ProxyEvaluator, "_code", lambda *_: code)
-    assert SEARCHES["images"]("run", 1).trainings == 1

@@ -9,7 +9,7 @@ from lightning import LightningDataModule
 
 from hwnas.api.builder.earlier import Earlier, is_foreign
 from hwnas.api.owned_files import output_folder
-from hwnas.api.setup import data_keys, reads_a_path
+from hwnas.api.setup import DATA_FIRST, data_keys
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.objects import is_plain
 from hwnas.config.resolved import Config
@@ -18,7 +18,6 @@ from hwnas.runs.folder import EARLIER, REPORT, Location, refuse_other_files, sto
 from hwnas.support.errors import require
 
 CONFIG = FOLDER / "build.yaml"
-_DATA_FIRST = "build takes the data as its first argument. --data can only name its reader."
 Pairs = list[tuple[str, Any]]
 
 
@@ -35,7 +34,7 @@ class Request:
     ) -> None:
         pairs = as_pairs(overrides)
         _refuse_twins(pairs, board, out)
-        self._data, self._board = _with_reader(data_keys(data), dict(pairs).get("data")), board
+        self._data, self._board = data_keys(data, dict(pairs).get("data")), board
         self._pairs = [(key, value) for key, value in pairs if key not in ("run_dir", "data")]
         self.objects = [(key, value) for key, value in pairs if not is_plain(value)]
         origin = None if from_run is None else Path(from_run).expanduser()
@@ -81,17 +80,9 @@ class Request:
         return Config(CONFIG, [*files, *implied, *others, *board], vars(self).get("begun"))
 
 
-def _with_reader(keys: Pairs, reader: object) -> Pairs:
-    """`--data` names another reader for the path than the one that was found."""
-    if reader is None:
-        return keys
-    require(reads_a_path(reader) and "data.path" in dict(keys), _DATA_FIRST)
-    return [*(dict(keys) | {"data": reader}).items()]
-
-
 def _refuse_twins(pairs: Pairs, board: str | None, out: Location | None) -> None:
     keys = {key for key, _ in pairs}
-    require("data.path" not in keys, _DATA_FIRST)
+    require("data.path" not in keys, DATA_FIRST)
     require(board is None or "target.name" not in keys, "Give --board or target.name, not both.")
     require(out is None or "run_dir" not in keys, "Give --out or run_dir, not both.")
     require(out is None or fspath(out), "--out is empty. Name a folder, or leave it out.")

@@ -1,6 +1,5 @@
 """Carries out a build. Each call with time to spend is a round: plan, search, train and export."""
 
-import math
 import shutil
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -31,6 +30,7 @@ from hwnas.data.foreign import as_image_data
 from hwnas.runs.events import Built, Chosen, Plan
 from hwnas.runs.folder import CONFIG, EARLIER, ChangedError, load_history
 from hwnas.runs.identity import digest
+from hwnas.runs.scores import standard_error
 from hwnas.runs.upgrades import EXPORTED_FILES
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.search.budget import Stopwatch
@@ -233,7 +233,7 @@ class Builder:
         training = TimedTraining(self._config, ready, loop, self._stopwatch, self._allowed)
         if not current.stints:
             prior = self._search(loop, setup, plan)
-            trials = self._finalists(loop, prior, len(setup.evaluator.dataset.validation))
+            trials = self._finalists(loop, prior)
             timing = Timing(plan.step_seconds, plan.finishing_seconds)
             if trials != [prior]:
                 timing = self._planner.timing(
@@ -282,7 +282,7 @@ class Builder:
             loop.stopped = f"there was no search: {plan.reason}"
         return prior
 
-    def _finalists(self, loop: Loop, prior: Trial | None, examples: int) -> list[Trial]:
+    def _finalists(self, loop: Loop, prior: Trial | None) -> list[Trial]:
         """A short training on few examples is a noisy judge, so a trial must lead the choice
         without a search by more than one standard error. It also favours quick learners, so that
         choice is trained as well where the plan has left time for it."""
@@ -291,8 +291,7 @@ class Builder:
             return [prior]
         ranked = results(loop.trials)
         if prior and prior.reward is not None:
-            score = min(max(prior.accuracy or 0.0, 0), 1)
-            enough = prior.reward + math.sqrt(score * (1 - score) / examples)
+            enough = prior.reward + (standard_error(prior.interval) if prior.interval else 0)
             ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
         distinct: dict[Architecture, Trial] = {}
         for trial in ranked or filter(None, [prior]):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import words_of
-from hwnas.data.label_sheets import names_source
+from hwnas.data.fields import names_source
 from hwnas.data.signals.clocks import Times, is_moment, is_time_title, names_time, usual_step
 from hwnas.data.signals.log_sheets import SHORTEST_TAKE, LogSheet
 from hwnas.support.numerals import is_number

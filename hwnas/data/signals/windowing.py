@@ -15,7 +15,6 @@ from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.groups import key_links, named_groups
 from hwnas.data.other_tasks import require_classes
 from hwnas.data.signals.kind import Signals
-from hwnas.data.signals.quiet import quiet_labels as quiet_labels
 from hwnas.data.signals.samples import Samples, blocks_of, is_flat, joined, part_of
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
