@@ -159,9 +159,10 @@ class Preparation:
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
         harmful = ", ".join(name for name in names if not settled[name])
-        cause = "a short trial found harm" + " or the time was short" * self._trial.was_cut_short
         self._say(
             f"Augmentation: {', '.join(used) or 'nothing more'}."
-            + f" Left out, since {cause}: {harmful}." * bool(harmful)
+            + f" Left out after a short trial: {harmful}." * bool(harmful)
         )
+        if tried and self._trial.was_cut_short:
+            self._say("The time was too short to try every change.")
         return settled

@@ -68,7 +68,8 @@ class Batch:
 class Batches:
     """Normalized channels-last batches of a split. With an augmentation they are for training:
     shuffled, and with up to `unlabelled` of the data's unlabelled pictures each. Given the
-    training's `steps`, mixing ends early, so that the network ends on pictures as they are."""
+    training's `steps`, mixing ends early, so that the network ends on pictures as they are.
+    Batches of fewer than `least` examples are filled up with others of the epoch."""
 
     def __init__(
         self,
@@ -80,10 +81,12 @@ class Batches:
         device: torch.device | str = "cpu",
         unlabelled: int = 0,
         steps: float = math.inf,
+        least: int = 0,
     ) -> None:
         self.dataset, self.split = dataset, split
         self.augmentation, self.seed, self.device = augmentation, seed, torch.device(device)
         self.count = -(-len(split) // batch_size)
+        self._least = least
         self.epoch, self._mixed_epochs = 0, MIXED_SHARE * steps / self.count
         self._unlabelled = min(unlabelled, -(-len(dataset.unlabelled or ()) // self.count))
         self.labels = torch.from_numpy(split.labels).to(self.device)
@@ -113,17 +116,36 @@ class Batches:
             on_stored = self.split.kind.on_stored(self.augmentation)
             moves = self._moves(on_stored, len(order), rng)
         self.epoch += 1
-        # Batches of nearly equal size leave no tiny last one to upset batch norm.
-        for rows in np.array_split(order, self.count):
+        for rows, made in self._parts(order, rng):
             positions, extras = torch.from_numpy(rows).to(self.device), None
             if self.augmentation and moves is not None:
-                made = self.split.kind.varied(self.split, rows, self.augmentation, rng)
                 images = self._gather(positions) if made is None else self._sent(made)
                 extras = self._extras(on_stored, rows, rng)
                 images, extras = self._changed(on_stored, images, moves.of(positions), extras, rng)
             else:
                 images = self._normalized(self._gather(positions).float().permute(0, 3, 1, 2))
             yield Batch(images, self.labels[positions], self.indices[positions], extras)
+
+    def _parts(
+        self, order: NDArray[np.int64], rng: np.random.Generator
+    ) -> Iterator[tuple[NDArray[np.int64], Images | None]]:
+        """Each batch's rows, and its examples where their kind makes them afresh."""
+        split, augmentation, everyone = self.split, self.augmentation, np.arange(len(order))
+
+        def made(rows: NDArray[np.int64]) -> Images | None:
+            return augmentation and split.kind.varied(split, rows, augmentation, rng)
+
+        # Batches of nearly equal size leave no tiny last one to upset batch norm.
+        parts = np.array_split(everyone, self.count)
+        if len(parts[-1]) >= self._least:
+            yield from ((order[places], made(order[places])) for places in parts)
+            return
+        # Making an example costs more than training on it, so batches share those of the epoch.
+        pieces = [piece for places in parts if (piece := made(order[places])) is not None]
+        images = np.concatenate(pieces) if pieces else None
+        for own in parts:
+            places = np.r_[own, rng.permutation(np.delete(everyone, own))][: self._least]
+            yield order[places], None if images is None else images[places]
 
     def _changed(
         self,

@@ -29,10 +29,10 @@ DOUBT_FACTOR, DOUBT_SLACK = 2.0, 0.02
 # A front end costs more than a step, so its examples are made once and shown this many times.
 REPEATS = 5
 PROBES, PROBES_A_CLASS = 256, 12  # changed examples that a confusion is measured on
-# The least confusion that counts, on validation and on training examples. A network may know the
-# second by heart, but they show gross harm even where validation, being other people, shows none.
-SLACKS = 0.02, 0.12
-SHARES, UNNOTICED = (1, 1 / 2, 1 / 4), 0.005  # of a usual amount, and a confusion
+# A pair's confusion counts on validation where it would cost this much accuracy. A gross one also
+# counts on training examples, since validation shows little where it is other people.
+ACCURACY_LOST, GROSS_CONFUSION = 0.02, 0.12
+SMALLER_SHARES, UNNOTICED_CONFUSION = (1 / 2, 1 / 4), 0.005
 
 Amounts = Mapping[str, Any]
 Chances = NDArray[np.float64]
@@ -108,7 +108,9 @@ class HarmTrial:
         """Recordings are often few, so each is scored under many draws of a change."""
         splits = self._dataset.validation, self._dataset.train
         usuals = [self._confusion(self._plain, split, {}) for split in splits]
-        least = min(map(noise_in, usuals, SLACKS))
+        costly = ACCURACY_LOST * len(self._dataset.class_names) / 2
+        slacks = min(costly, GROSS_CONFUSION), GROSS_CONFUSION
+        least = min(map(noise_in, usuals, slacks))
         caused = {name: self._caused_by(name, self._usual[name]) for name in names}
         noticed = [name for name in names if caused[name].max() > least]
         drawn = self._pool + len(noticed) * len(splits) * self._probes
@@ -116,20 +118,22 @@ class HarmTrial:
             return noticed
         network, erased = self._trained(names), np.zeros(usuals[0].shape, bool)
         for name in noticed:
-            for split, usual, slack in zip(splits, usuals, SLACKS, strict=True):
+            for split, usual, slack in zip(splits, usuals, slacks, strict=True):
                 left = self._confusion(network, split, self._amounts([name]))
                 erased |= erased_pairs(usual, caused[name], left, slack)
         # Two changes may each hide one of two cues, so all that confuse such a pair are suspect.
         return [name for name in noticed if (erased & (caused[name] > least)).any()]
 
     def _unnoticed_amount(self, name: str) -> Any:
-        """Under which the plain network still tells all classes apart, so they cannot overlap."""
-        shares = SHARES[1:] if self._dataset.kind.front_ends else ()
+        """A smaller amount under which the plain network tells all classes apart, or else none."""
+        shares = SMALLER_SHARES if self._dataset.kind.front_ends else ()
         amounts = (share * self._usual[name] for share in shares)
-        return next((a for a in amounts if self._caused_by(name, a).max() < UNNOTICED), OFF[name])
+        unnoticed = (a for a in amounts if self._caused_by(name, a).max() < UNNOTICED_CONFUSION)
+        return next(unnoticed, OFF[name])
 
     def _caused_by(self, name: str, amount: float) -> Confusion:
-        """On the examples that the plain network knows, whoever made the validation's."""
+        """The confusion that a change adds on the plain network's own training examples. With no
+        time to measure it, it is the worst."""
         if (name, amount) not in self._caused:
             network, train = self._plain, self._dataset.train
             if self._is_late(self._probes * self._drawing_s):

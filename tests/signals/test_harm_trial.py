@@ -6,6 +6,7 @@ import pytest
 from hwnas.api.preparing import Preparation
 from hwnas.config.resolved import Config
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
+from hwnas.data.batches import Batches
 from hwnas.runs.events import Chosen, Header
 from hwnas.training import harm
 from hwnas.training.erasure import confusion, erased_pairs
@@ -59,6 +60,20 @@ def test_a_change_that_the_time_does_not_reach_stays_off(answers):
     assert found == dict.fromkeys(dataset.kind.usual, 0)
 
 
+@pytest.mark.parametrize("gain", [0, 0.01])
+def test_small_batches_are_filled_up_and_an_epoch_still_shows_every_example(gain):
+    dataset = at_paces(1, 4)
+    train, changes = dataset.train, Augmentation(0, stretch=0, gain=gain, background=0)
+    batches = [*Batches(dataset, train, 4, changes, least=12)]
+    assert len(batches) == -(-len(train) // 4)
+    assert {index for batch in batches for index in batch.indices.tolist()} == {*train.indices}
+    for batch in batches:
+        rows = np.searchsorted(train.indices, batch.indices.numpy())
+        levels = batch.images.permute(0, 2, 3, 1).numpy() * dataset.scale
+        assert len({*rows}) == 12 and abs(levels - train.images(rows)).max() <= 1
+        assert batch.labels.tolist() == train.labels[rows].tolist()
+
+
 def test_confusion_by_hand():
     chances = np.array([[0.6, 0.4, 0], [1, 0, 0], [0.1, 0.6, 0.3]])
     wanted = [[0, 0.15, 0], [0.15, 0, 0.15], [0, 0.15, 0]]
@@ -103,7 +118,7 @@ def test_a_plain_fit_tries_its_nulls_and_a_resume_keeps_what_it_chose(prepare, c
     ready = prepare({}, gain=1)
     assert ready.chosen.augmentation == {"shift": 0.25, "stretch": 0, "background": 0.25}
     assert ready.recipe.augmentation == Augmentation(0.25, stretch=0, gain=1, background=0.25)
-    assert "found harm: stretch." in capsys.readouterr().out
+    assert "after a short trial: stretch." in capsys.readouterr().out
     known = {"shift": 0.1, "stretch": 0.15, "gain": 0, "background": 0.5}
     assert prepare(known, "0.6.0").recipe.augmentation == Augmentation(**known)
 
