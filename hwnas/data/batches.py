@@ -133,7 +133,7 @@ class Batches:
         split, augmentation, everyone = self.split, self.augmentation, np.arange(len(order))
 
         def made(rows: NDArray[np.int64]) -> Images | None:
-            return augmentation and split.kind.varied(split, rows, augmentation, rng)
+            return split.kind.varied(split, rows, augmentation, rng) if augmentation else None
 
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
         parts = np.array_split(everyone, self.count)
