@@ -223,4 +223,5 @@ def as_onnx(trained: TrainedModel) -> bytes:
         {name: parameter.detach().numpy() for name, parameter in layer.named_parameters()}
         for _, layer in trained.network.weighted_layers()
     )
-    return serialize_onnx(trained.network.graph, parameters, trained.offset, trained.scale)
+    scaling = trained.offset, trained.scale, trained.bounds
+    return serialize_onnx(trained.network.graph, parameters, *scaling)

@@ -50,7 +50,7 @@ class Preparation:
     ) -> None:
         self._has_time, self._descriptions = has_time, descriptions
         self._data, self._chosen, self._say = data, chosen, say
-        self._begun = config._begun
+        self._begun = config.begun
         self._recipe, self.former = config.recipe()
         values, whole = config.values, data.dataset
         self._cache_settings = values.cache_dir, values.cache_max_mb

@@ -109,7 +109,7 @@ def network_problem(
         space = space.for_front_ends(task, front_ends)
     else:
         space = space.for_task(task, data.dataset.resizable)
-    target, limits = in_real_time(target, front_ends, config._begun)
+    target, limits = in_real_time(target, front_ends, config.begun)
     try:
         return Problem(
             space, objective, limits.tightened(config.values.limits), target, task, first

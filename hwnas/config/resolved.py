@@ -42,7 +42,7 @@ class Config:
     def __init__(
         self, source: Location | None, overrides: Overrides = None, begun: Header | None = None
     ) -> None:
-        self._begun, version = begun, begun.hwnas if begun else __version__
+        self.begun, version = begun, begun.hwnas if begun else __version__
         self.named: set[str] = set()
         self.typed: set[str] = set()
         self.files: list[set[str]] = []
@@ -71,8 +71,8 @@ class Config:
 
     def build(self, key: str) -> Any:
         part = self._make(key)
-        if self._begun:
-            restore_defaults([part], self._begun)
+        if self.begun:
+            restore_defaults([part], self.begun)
         return part
 
     def settle(self, key: str, value: object) -> None:

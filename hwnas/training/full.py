@@ -262,7 +262,8 @@ class FullEvaluator(RecipeEvaluator):
 
         def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:
             integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
-            return TrainedModel(folded, integers, classes, dataset.offset, dataset.scale)
+            scaling = dataset.offset, dataset.scale, dataset.bounds
+            return TrainedModel(folded, integers, classes, *scaling)
 
         split, balanced = dataset.validation, dataset.balanced_metric
 

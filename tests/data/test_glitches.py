@@ -6,6 +6,7 @@ import pytest
 import torch
 from lightning import LightningDataModule
 
+import hwnas
 from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block
 from hwnas.backends.onnx_file import serialize_onnx
@@ -17,6 +18,7 @@ from hwnas.networks.network import Network
 from hwnas.runs.events import Header
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.trained import TrainedModel
+from tests.building.conftest import QUICK, machine  # noqa: F401
 
 LABELS, TRAIN = np.arange(360) % 3, 300
 
@@ -86,6 +88,18 @@ def test_heavy_tails_are_no_glitches(made):
         now, before = (arrays(values, reader=one, grouping="none") for one in (None, "0.5"))
         assert now.dataset.bounds == (values[:TRAIN].min(), values[:TRAIN].max())
         assert now.dataset.digest() == before.dataset.digest()
+
+
+def test_a_build_on_glitched_values_is_right_in_every_form(machine):  # noqa: F811
+    values = easy()
+    values[[*range(5, 360, 50)], 6, 3] = 65535
+    arrays(values)
+    run = hwnas.build("x.npz", time=150, out="run", overrides=QUICK)
+    assert run.card["accuracy_float"] == run.card["accuracy_int8"] == 1
+    images = values[TRAIN:, None]
+    [found] = onnxruntime.InferenceSession("run/export/model.onnx").run(None, {"images": images})
+    wanted = hwnas.load_model(run, quantized=False)(torch.from_numpy(images)).detach()
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 
 def test_a_real_copy_is_found_despite_a_glitch():
