@@ -137,8 +137,8 @@ class Preparation:
     def _helps(self, described: Dataset) -> bool:
         """One that knows the classes no better than seconds of training has nothing to teach."""
         theirs, ours = self._trial.accuracies(described.validation)
-        self._say(f"On validation, the teacher scores {theirs:.0%}, and a tiny network {ours:.0%}.")
-        return theirs > ours
+        self._say(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
+        return theirs.accuracy > ours.accuracy
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
         """A value for each of its nulls that this kind of input does not take as it is."""

@@ -12,8 +12,9 @@ from scipy.special import softmax
 
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import example_weights
+from hwnas.data.scoring import example_weights, score
 from hwnas.networks.network import Network
+from hwnas.runs.scores import Score
 from hwnas.support.seeding import generator
 from hwnas.training import tiny
 from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
@@ -70,13 +71,13 @@ class HarmTrial:
         less = {name: self._unnoticed_amount(name) for name in suspects if name not in kept}
         return none | less | self._amounts([*mirrors, *kept])
 
-    def accuracies(self, taught: Examples) -> tuple[float, float]:
+    def accuracies(self, taught: Examples) -> tuple[Score, Score]:
         """The teacher's, from its beliefs on validation, and the tiny network's."""
         assert taught.beliefs is not None
         own = self._dataset.validation
         beliefs = taught.beliefs[np.isin(taught.indices, own.indices)]
-        answers = beliefs.argmax(1), self._chances(self._plain).argmax(1)
-        return self._mean(answers[0] == own.labels), self._mean(answers[1] == own.labels)
+        ours, balanced = self._chances(self._plain), self._dataset.balanced_metric
+        return score(beliefs.argmax(1), own, balanced), score(ours.argmax(1), own, balanced)
 
     def _suspects(self, names: list[str]) -> list[str]:
         """Those that may be to blame, if a training with all of these comes to harm."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hwnas.data.label_sheets import names_source
+from hwnas.data.fields import names_source
 from hwnas.data.layout import LEAST_OBJECTS
 from hwnas.data.signals.sensor_files import Log
 from hwnas.data.signals.windowing import Recording
