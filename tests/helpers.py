@@ -12,7 +12,7 @@ import psutil
 from PIL import Image
 
 from hwnas import Accuracy, Gate
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Shape, TaskShape
 from hwnas.conformal import NoFilter
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import Storage
@@ -121,13 +121,13 @@ def random_architectures(count, seed=0):
     shapes = [(32, 32, 3), (8, 8, 1), (49, 10, 1), (28, 28, 1), (17, 23, 4), (3, 2, 1), (40, 30, 3)]
     rng = np.random.default_rng(seed)
     for index in range(count):
-        task = Task(Shape(*shapes[index % len(shapes)]), int(rng.choice([2, 3, 10, 100])))
+        task = TaskShape(Shape(*shapes[index % len(shapes)]), int(rng.choice([2, 3, 10, 100])))
         space = spaces[index % len(spaces)].for_task(task, resizable=True)
         yield space.architecture(space.sample(rng), task)
 
 
 def network_loop(space, proposer, filter=None, gate=None, limits=None, folder=None):
-    problem = Problem(space, Accuracy(), limits, Analytical(), Task(Shape(32, 32, 3), 10))
+    problem = Problem(space, Accuracy(), limits, Analytical(), TaskShape(Shape(32, 32, 3), 10))
     storage = folder and Storage(Path(folder))
     loop = Loop(problem, proposer, filter or NoFilter(), gate or Gate(), storage=storage)
     loop.open()

@@ -27,8 +27,8 @@ from common import ROOT, print_table, store_cell, stored_cells
 from photo_sets import SMALL, prepared
 
 from hwnas import Run
-from hwnas.api.builder.request import CONFIG
 from hwnas.config.resolved import Config
+from hwnas.pipeline.building.request import CONFIG
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import load_history
 from hwnas.search.budget import seconds_in

@@ -11,15 +11,15 @@ import numpy as np
 from common import print_table
 from scipy import stats
 
-from hwnas.api.deliverable import stored_model
-from hwnas.api.exporting import described, measured
-from hwnas.api.finalists import train_all
-from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.api.training import USED
 from hwnas.architecture import Architecture
 from hwnas.backends.tflm.file import serialize
 from hwnas.cli.arguments import key_values
 from hwnas.executors import Processes, Serial
+from hwnas.pipeline.deliverable import stored_model
+from hwnas.pipeline.export import described, measured
+from hwnas.pipeline.finalists import train_all
+from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import Candidate, results
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from common import half_width, print_table
 
-from hwnas.architecture import Architecture, Shape, Task
+from hwnas.architecture import Architecture, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.cli import main as hwnas
 from hwnas.spaces import Edge, LeNet, MobileNet, ResNet
@@ -35,7 +35,7 @@ def main() -> None:
         return np.array([[sum(op.macs for op in lower(a))] for a in architectures], dtype=float)
 
     def draw(spaces):
-        task = Task(SHAPES[rng.integers(len(SHAPES))], 10)
+        task = TaskShape(SHAPES[rng.integers(len(SHAPES))], 10)
         space = spaces[rng.integers(len(spaces))].for_task(task, task.input_shape.width > 10)
         return space.architecture(space.sample(rng), task)
 

@@ -20,9 +20,9 @@ from common import ROOT, data_file, print_table, store_cell, stored_cells
 from sklearn.ensemble import RandomForestClassifier
 
 from hwnas import Run, predict
-from hwnas.api.finished_run import FinishedRun
-from hwnas.architecture import Architecture, Block, Task
+from hwnas.architecture import Architecture, Block, TaskShape
 from hwnas.data import SensorFolder
+from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.assessment import Assessment
 from hwnas.search.budget import seconds_in
 from hwnas.spaces import Knob, NetworkSpace
@@ -47,7 +47,7 @@ class DsCnn(NetworkSpace):
 
     def architecture(self, knobs, task):
         stem = Block("plain", 64, 10, 2, kernel_height=8, stride_height=8)
-        return Architecture((stem, *[Block("separable", 64)] * 4), Task(*task))
+        return Architecture((stem, *[Block("separable", 64)] * 4), TaskShape(*task))
 
 
 def without_speaker(name: str, work: Path) -> Path:

@@ -21,9 +21,9 @@ from common import ROOT, print_table, store_cell, stored_cells
 from lightning import Callback
 from photo_sets import prepared
 
-from hwnas.api.preparing import Preparation
 from hwnas.architecture.graph import macs
 from hwnas.config.resolved import Config
+from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen
 from hwnas.spaces import Edge, signal
 from hwnas.spaces.families import COMPACT_FAMILIES, FAMILIES, LONG_FAMILY

@@ -16,10 +16,10 @@ import numpy as np
 from common import data_file, print_table
 from sureness_simulation import SHAPES, simulate
 
-from hwnas.api.deliverable import Deliverable
-from hwnas.api.finished_run import FinishedRun
 from hwnas.conformal.selective import bounded_threshold
 from hwnas.data.dataset import Examples
+from hwnas.pipeline.deliverable import Deliverable
+from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.training.sureness import FORMS, margins
 
 CALIBRATIONS = 200

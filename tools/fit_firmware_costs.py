@@ -15,7 +15,7 @@ from bench_firmware import by_layer, noise
 from common import ROOT, print_table
 from scipy.optimize import nnls
 
-from hwnas.architecture import Architecture, Block, Shape, Task
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower, macs
 from hwnas.backends.c.backend import CLibrary, code_parts, constant_bytes
 from hwnas.backends.c.library import library
@@ -43,7 +43,7 @@ def programs(count: int, seed: int) -> list[Program]:
     spaces += [Layerwise(family) for family in ("LeNet", "ResNet", "MobileNet")]
     rng, found = np.random.default_rng(seed), []
     while len(found) < count:
-        task = Task(Shape(*SHAPES[rng.integers(len(SHAPES))]), int(rng.choice([2, 6, 10, 35])))
+        task = TaskShape(Shape(*SHAPES[rng.integers(len(SHAPES))]), int(rng.choice([2, 6, 10, 35])))
         space = spaces[len(found) % len(spaces)].for_task(task, resizable=True)
         if macs(architecture := space.architecture(space.sample(rng), task)) <= MOST_MACS:
             found.append(program_for(architecture))
@@ -65,7 +65,7 @@ def odd_programs(count: int) -> list[Program]:
             for _ in range(7)
         )  # fmt: skip
         shape = Shape(*rng.integers(12, 48, 2).tolist(), int(rng.choice([1, 3])))
-        found.append(program_for(Architecture(blocks, Task(shape, int(rng.integers(2, 60))))))
+        found.append(program_for(Architecture(blocks, TaskShape(shape, int(rng.integers(2, 60))))))
     return found
 
 

@@ -50,8 +50,8 @@ def build(
         else f"time must be a number of seconds or a text such as '20m', not {time!r}.",
     )
     with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch takes seconds, which count too
-        from hwnas.api.builder.request import Request
-        from hwnas.api.builder.rounds import Builder
+        from hwnas.pipeline.building.request import Request
+        from hwnas.pipeline.building.rounds import Builder
     with library_call(), older_objects_frozen():
         request = Request(data, board, out, overrides, from_run)
         Builder(request, float(allowed or 0), stopwatch).run()

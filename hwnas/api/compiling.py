@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas import __version__
-from hwnas.api.owned_files import earlier_card, output_folder, publish_with_card, replaceable
 from hwnas.backends.c.backend import CLibrary, summary
 from hwnas.backends.c.library import library
 from hwnas.backends.c.work import Core
@@ -17,6 +16,7 @@ from hwnas.backends.firmware import DEFAULT_NAME, require_name
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.reader import read_program
+from hwnas.pipeline.owned_files import earlier_card, output_folder, publish_with_card, replaceable
 from hwnas.runs.folder import Location
 from hwnas.support.errors import HwnasError, require
 

@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 
 from hwnas import __version__
-from hwnas.api.finished_run import examples_before
-from hwnas.api.searcher import Searcher, why_nothing_was_found
-from hwnas.api.setup import build_problem, trains_networks
 from hwnas.config import Overrides
 from hwnas.config.effects import refuse_outside
 from hwnas.config.resolved import Config
+from hwnas.pipeline.finished_run import examples_before
+from hwnas.pipeline.searcher import Searcher, why_nothing_was_found
+from hwnas.pipeline.setup import build_problem, trains_networks
 from hwnas.runs.folder import CONFIG, Location, stored_header
 from hwnas.runs.summary import Summary
 from hwnas.search.budget import Stopwatch

@@ -7,13 +7,13 @@ from os import PathLike
 import numpy as np
 from lightning import LightningDataModule
 
-from hwnas.api.setup import data_keys
 from hwnas.architecture import Shape
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
 from hwnas.data.findings import Finding, listed, skipped_lines
-from hwnas.data.foreign import as_image_data
+from hwnas.data.foreign import as_reader
 from hwnas.data.splits import Splits
+from hwnas.pipeline.setup import data_keys
 from hwnas.support.errors import require
 from hwnas.support.process import library_call
 
@@ -106,7 +106,7 @@ def inspect(
     others = [key for key, _ in pairs if not key.startswith("data.") or key == "data.path"]
     require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
     module = Config(None, data_keys(data, reader) + pairs).build("data")
-    return inspection(type(module).__name__, as_image_data(module).splits)
+    return inspection(type(module).__name__, as_reader(module).splits)
 
 
 def inspection(reader: str, splits: Splits) -> Inspection:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hwnas.api.setup import build_problem, trains_networks
 from hwnas.config import Overrides
 from hwnas.config.effects import refuse, refuse_idle_training_keys, refuse_outside
 from hwnas.config.resolved import Config
 from hwnas.conformal import NoFilter
 from hwnas.frontier import Margin
 from hwnas.frontier.calibration import deficit, frozen_margin, tasks_needed
+from hwnas.pipeline.setup import build_problem, trains_networks
 from hwnas.proposers import Frontier
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import Location

@@ -8,13 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hwnas.api.deliverable import Deliverable
-from hwnas.api.finished_run import FinishedRun
-from hwnas.api.listener import Listener, answers_of
 from hwnas.architecture import Shape
 from hwnas.config import Overrides
-from hwnas.config.effects import refuse
-from hwnas.config.resolved import part_of
 from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
 from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
@@ -22,6 +17,9 @@ from hwnas.data.levels import Levels
 from hwnas.data.originals import as_loaded
 from hwnas.data.own_outputs import is_answers_sheet
 from hwnas.data.pictures import bytes_by, decode, quiet_pillow
+from hwnas.pipeline.deliverable import Deliverable
+from hwnas.pipeline.finished_run import FinishedRun
+from hwnas.pipeline.recordings import RecordingAnswers, answers_of
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
 from hwnas.support.errors import HwnasError, require
@@ -102,11 +100,11 @@ def predict(
 
 def _refuse_idle_data_keys(finished: FinishedRun, chosen: Deliverable) -> None:
     """A file is read as the card says. The run's data is read only to calibrate a margin."""
-    config, _ = finished.config, chosen.threshold
+    _ = chosen.threshold
     if "data" not in vars(chosen):
-        asked = config.changes(finished.stored) & config.typed
-        why = "predict reads files as the training did, and its data only for a key of sure"
-        refuse((key for key in asked if part_of(key) == "data"), why)
+        finished.refuse_data_changes(
+            "predict reads files as the training did, and its data only for a key of sure"
+        )
 
 
 def _classified(
@@ -119,7 +117,7 @@ def _classified(
         names = {file: printable(str(place / Path(file).relative_to(root))) for file in files}
         if "front_end" in chosen.input:
             yield from _heard(
-                names, Listener(model, chosen.input, chosen.threshold, former), skipped
+                names, RecordingAnswers(model, chosen.input, chosen.threshold, former), skipped
             )
             return
         for start in range(0, len(files), BATCH):
@@ -138,7 +136,9 @@ def _classified(
                     yield Prediction(name, *answer)
 
 
-def _heard(names: Mapping[str, str], listener: Listener, skipped: Skipped) -> Iterator[Prediction]:
+def _heard(
+    names: Mapping[str, str], listener: RecordingAnswers, skipped: Skipped
+) -> Iterator[Prediction]:
     for file, name in names.items():
         try:
             yield from [Prediction(name, *answer) for answer in listener.answers(file)]

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from hwnas.api.crowning import crown, with_reward
-from hwnas.api.deliverable import stored_model
-from hwnas.api.finalists import locked, train_all
-from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.effects import refuse, refuse_idle_training_keys
 from hwnas.objectives import Objective
+from hwnas.pipeline.deliverable import stored_model
+from hwnas.pipeline.finalists import locked, train_all
+from hwnas.pipeline.finished_run import FinishedRun, architecture_of
+from hwnas.pipeline.winner import pick_winner, with_reward
 from hwnas.runs.folder import Location
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import require
@@ -63,7 +63,7 @@ def train(
         executor = executor.for_full_training(len(trials), data.dataset.train.source.nbytes)
     with locked(finished.folder):
         new = train_all(trials, evaluator, executor)
-        winner = crown(new, finished, evaluator, data)
+        winner = pick_winner(new, finished, evaluator, data)
     if winner.folder not in {one.folder for one in new}:
         print(
             "This training does no better on validation than an earlier one, which stays the "

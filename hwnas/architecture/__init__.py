@@ -2,6 +2,6 @@
 
 from hwnas.architecture.blocks import Architecture, Block, BlockKind, Pooling
 from hwnas.architecture.front_end import FrontEnd
-from hwnas.architecture.shapes import Shape, Task
+from hwnas.architecture.shapes import Shape, TaskShape
 
-__all__ = ["Architecture", "Block", "BlockKind", "FrontEnd", "Pooling", "Shape", "Task"]
+__all__ = ["Architecture", "Block", "BlockKind", "FrontEnd", "Pooling", "Shape", "TaskShape"]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, cast, get_args
 
 from hwnas.architecture.front_end import FrontEnd
-from hwnas.architecture.shapes import Shape, Task
+from hwnas.architecture.shapes import Shape, TaskShape
 from hwnas.support.errors import HwnasError
 
 BlockKind = Literal["plain", "residual", "separable", "inverted"]
@@ -72,7 +72,7 @@ class Architecture:
     sounds or sensors has a `front_end` before them."""
 
     blocks: tuple[Block, ...]
-    task: Task
+    task: TaskShape
     front_end: FrontEnd | None = None
 
     @property
@@ -104,7 +104,7 @@ class Architecture:
     def from_data(cls, data: Mapping[str, Any]) -> "Architecture":
         blocks = tuple(Block(**block) for block in data["blocks"])
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
-        return cls(blocks, Task(Shape(*data["input"]), data["classes"]), front_end)
+        return cls(blocks, TaskShape(Shape(*data["input"]), data["classes"]), front_end)
 
     @classmethod
     def parse(cls, text: str) -> "Architecture | None":
@@ -119,5 +119,5 @@ class Architecture:
             )
             for kind, channels, expansion, kernel, stride, skip, bits, pool in _BLOCK.findall(text)
         )  # fmt: skip
-        parsed = cls(blocks, Task(Shape(*map(int, match.groups()[:3])), int(match[5])))
+        parsed = cls(blocks, TaskShape(Shape(*map(int, match.groups()[:3])), int(match[5])))
         return parsed if str(parsed) == text else None

@@ -16,7 +16,7 @@ class Shape(NamedTuple):
         return f"{self.height}x{self.width}x{self.channels}"
 
 
-class Task(NamedTuple):
+class TaskShape(NamedTuple):
     """What a data set fixes about every architecture."""
 
     input_shape: Shape

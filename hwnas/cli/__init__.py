@@ -10,6 +10,7 @@ from types import FrameType
 
 from hwnas import __version__
 from hwnas.config.shipped import config_names
+from hwnas.events import listening
 from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
 from hwnas.support.full_disk import full_disk_explained
@@ -72,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with collection_paused():
             module = import_module(f"hwnas.cli.{command}")
-        with full_disk_explained():
+        with full_disk_explained(), listening(lambda event: print(event.text, flush=True)):
             module.main(rest)
     except BaseException as error:
         if received:  # a library may have wrapped the interruption in an error of its own

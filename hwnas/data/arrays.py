@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.base import ImageData, Reader
+from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.bounding import bounded
 from hwnas.data.dataset import (
     MAX_SIDE,
@@ -32,7 +32,7 @@ _SPLITS = SPLIT_NAMES | {"train": SPLIT_NAMES["train"] | {""}}
 _NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
 
 
-class Arrays(ImageData):
+class Arrays(DataReader):
     """A `.npz` file with `x_train` and `y_train`, and optionally `x_val`, `y_val`, `x_test`,
     `y_test` and `class_names`."""
 
@@ -44,7 +44,7 @@ class Arrays(ImageData):
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
         grouping: Grouping | None = None,
-        reader: Reader | None = None,
+        reader: ReaderVersion | None = None,
     ) -> None:
         """
         Args:

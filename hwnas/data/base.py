@@ -19,10 +19,10 @@ from hwnas.support.parts import Part, arguments_of
 
 BATCH_SIZE = 64
 Resize = Literal["stretch", "center_crop"]
-Reader = Literal["0.2", "0.5"]
+ReaderVersion = Literal["0.2", "0.5"]
 
 
-class ImageData(Part, LightningDataModule, ABC):
+class DataReader(Part, LightningDataModule, ABC):
     resize: Resize = "stretch"
     """How a picture of another shape becomes an input."""
     unlabelled: str | None = None

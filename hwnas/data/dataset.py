@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Shape, TaskShape
 from hwnas.data.kinds import PICTURES, VALUES, InputKind
 from hwnas.data.kinds import Images as Images
 from hwnas.data.levels import Levels
@@ -147,12 +147,12 @@ class Dataset:
     notes: tuple[str, ...] = field(default=(), compare=False)
     levels: Levels | None = None  # how deep pictures became 8-bit
     unlabelled: Examples | None = None  # their labels mean nothing
-    lessons: str | None = None  # a digest of the teacher and of what it learned from
+    teaching: str | None = None  # a digest of the teacher and of what it learned from
     bounds: Bounds | None = None
 
     @property
-    def task(self) -> Task:
-        return Task(self.train.shape, len(self.class_names))
+    def task(self) -> TaskShape:
+        return TaskShape(self.train.shape, len(self.class_names))
 
     @property
     def kind(self) -> InputKind:

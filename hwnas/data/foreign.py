@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from numpy.typing import NDArray
 
-from hwnas.data.base import ImageData, Reader, Resize
+from hwnas.data.base import DataReader, ReaderVersion, Resize
 from hwnas.data.batches import Batch
 from hwnas.data.bounding import bounded
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
@@ -30,12 +30,12 @@ _REMEDY = "yield them as uint8, or save them for --data=Arrays --data.kind=pictu
 _KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {"class", "cls"}}
 
 
-def as_image_data(
+def as_reader(
     data: LightningDataModule, begun: Header | None = None, earlier: Remembered | None = None
-) -> "ImageData | Decoded":
+) -> "DataReader | Decoded":
     """For a run that has `begun`, it is split as it was then. What an `earlier` run had stays in
     its splits."""
-    ours = data if isinstance(data, ImageData) else Decoded(data)
+    ours = data if isinstance(data, DataReader) else Decoded(data)
     ours = ours.after(earlier) if earlier else ours
     if begun:
         restore_defaults([ours], begun)
@@ -43,7 +43,7 @@ def as_image_data(
 
 
 class Decoded:
-    """Offers what `ImageData` does. Its test split is read only when it is asked for."""
+    """Offers what `DataReader` does. Its test split is read only when it is asked for."""
 
     resize: Resize = "stretch"
     unlabelled = None
@@ -53,7 +53,7 @@ class Decoded:
         data: LightningDataModule,
         grouping: Grouping | None = None,
         earlier: Remembered | None = None,
-        reader: Reader | None = None,
+        reader: ReaderVersion | None = None,
     ) -> None:
         self._data, self._name, self.grouping = data, type(data).__name__, grouping
         self._earlier, self.reader = earlier, reader

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
-from hwnas.data.base import ImageData, Reader, Resize
+from hwnas.data.base import DataReader, ReaderVersion, Resize
 from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.folders import (
@@ -62,7 +62,7 @@ Pictures = tuple[NDArray[np.uint8], list[tuple[str, str]]]
 """And the class and path of each."""
 
 
-class ImageFolder(ImageData):
+class ImageFolder(DataReader):
     """A folder for each class, either directly in `path` or in its train, val and test folders,
     or else pictures beside a CSV file of their labels."""
 
@@ -76,7 +76,7 @@ class ImageFolder(ImageData):
         split_seed: int = 0,
         group: str | None = None,
         grouping: Grouping | None = None,
-        reader: Reader | None = None,
+        reader: ReaderVersion | None = None,
         unlabelled: str | None = None,
     ) -> None:
         """

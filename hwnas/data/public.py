@@ -8,13 +8,13 @@ import numpy as np
 from platformdirs import user_cache_path
 from sklearn.datasets import load_digits
 
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION, Examples
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import HwnasError
 
 
-class Digits(ImageData):
+class Digits(DataReader):
     """1,797 handwritten digits of 8x8 pixels, embedded in scikit-learn."""
 
     def read(self) -> Source:
@@ -23,7 +23,7 @@ class Digits(ImageData):
         return Source(tuple(map(str, digits.target_names)), Examples.of(images, digits.target))
 
 
-class _Torchvision(ImageData):
+class _Torchvision(DataReader):
     torchvision_name: ClassVar[str]
     megabytes: ClassVar[int]
 

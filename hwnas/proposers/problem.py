@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from hwnas.architecture import Architecture, FrontEnd, Task
+from hwnas.architecture import Architecture, FrontEnd, TaskShape
 from hwnas.conformal import Query
 from hwnas.objectives import Objective
 from hwnas.spaces.base import NetworkSpace, Space
@@ -40,7 +40,7 @@ class Problem:
         objective: Objective,
         limits: Costs | None = None,
         target: Target | None = None,
-        task: Task | None = None,
+        task: TaskShape | None = None,
         front_end: FrontEnd | None = None,
     ) -> None:
         self.front_end = front_end

@@ -18,7 +18,7 @@ from os import PathLike
 from types import CodeType
 from typing import Any
 
-from hwnas.architecture import Task
+from hwnas.architecture import TaskShape
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import arguments_of, defaults_of
 
@@ -122,7 +122,7 @@ class RunIdentity:
 
 
 def images_digest(
-    task: Task, offset: float, scale: float, balanced: bool, pieces: Iterable[bytes]
+    task: TaskShape, offset: float, scale: float, balanced: bool, pieces: Iterable[bytes]
 ) -> str:
     (height, width, channels), classes = task
     shape = f"Shape(height={height}, width={width}, channels={channels})"

@@ -24,7 +24,7 @@ FORMER_DEFAULTS: Defaults = {
     "Normalized": {"keep_steps": False},
     "Table": {"units": False},
     "MCTS": {"unvisited": 0.0},
-    "ImageData": {"grouping": "report"},
+    "DataReader": {"grouping": "report"},
     "Decoded": {"grouping": "report"},
     "ImageFolder": {"reader": "0.2"},
     "Arrays": {"reader": "0.2"},
@@ -36,7 +36,7 @@ FORMER_DEFAULTS: Defaults = {
 The class keeps the argument as an attribute, and reads it only when it is used."""
 
 READING_UP_TO_0_5: Defaults = {
-    "ImageData": {"grouping": "objects"},
+    "DataReader": {"grouping": "objects"},
     "ImageFolder": {"reader": "0.5"},
     "SoundFolder": {"reader": "0.5"},
     "SensorFolder": {"reader": "0.5"},

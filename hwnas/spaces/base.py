@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.architecture import Architecture, FrontEnd, Task
+from hwnas.architecture import Architecture, FrontEnd, TaskShape
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.trials.evaluator import Lookup
@@ -179,11 +179,11 @@ class NetworkSpace(Space):
 
     builds_networks = True
 
-    def for_task(self, task: Task, resizable: bool) -> "NetworkSpace":
+    def for_task(self, task: TaskShape, resizable: bool) -> "NetworkSpace":
         """The space to search on some data, for spaces whose knobs depend on it."""
         return self
 
-    def for_front_ends(self, task: Task, front_ends: Sequence[FrontEnd]) -> "NetworkSpace":
+    def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> "NetworkSpace":
         """Likewise for sounds and sensors. By default their features are an array of values."""
         require(
             len(front_ends) == 1,
@@ -192,4 +192,4 @@ class NetworkSpace(Space):
         return self.for_task(task, resizable=False)
 
     @abstractmethod
-    def architecture(self, knobs: Choices, task: Task) -> Architecture: ...
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture: ...

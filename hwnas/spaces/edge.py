@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import cast
 
-from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Shape, Task
+from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Shape, TaskShape
 from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.spaces.families import (
@@ -75,7 +75,7 @@ class Edge(NetworkSpace):
         require(0 < len(self.widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
         self._lay_out(Shape(96, 96, 3), RESOLUTIONS if resolutions is None else resolutions)
 
-    def for_task(self, task: Task, resizable: bool) -> "Edge":
+    def for_task(self, task: TaskShape, resizable: bool) -> "Edge":
         side = max(task.input_shape[:2])
         wanted = (*RESOLUTIONS, side) if self.resolutions is None else self.resolutions
         require(
@@ -87,7 +87,7 @@ class Edge(NetworkSpace):
         space._lay_out(task.input_shape, possible if resizable else [side])
         return space
 
-    def for_front_ends(self, task: Task, front_ends: Sequence[FrontEnd]) -> NetworkSpace:
+    def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> NetworkSpace:
         if type(self) is not Edge:  # a subclass builds its own networks
             return super().for_front_ends(task, front_ends)
         require(
@@ -175,7 +175,7 @@ class Edge(NetworkSpace):
         resolutions = cast(tuple[int, ...], self.knobs[0].values)
         for family, resolution, scale in product(families, resolutions, (*SCALES, LEAST_SCALE)):
             knobs = self._member(family, resolution, scale)
-            work = macs(self.architecture(knobs, Task(self._shape, 2)))
+            work = macs(self.architecture(knobs, TaskShape(self._shape, 2)))
             promises.setdefault(tuple(knobs.items()), family.promise(work, resolution))
         return dict(sorted(promises.items(), key=lambda pair: -pair[1]))
 
@@ -190,7 +190,7 @@ class Edge(NetworkSpace):
     def depth(self, knobs: Choices) -> int:
         return sum(int(value) for name, value in knobs.items() if name.startswith("depth_"))
 
-    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         blocks = [Block("plain", int(knobs["stem_width"]), stride=int(knobs["stem_stride"]))]
         for stage in range(len(self.widths)):
             for position in range(int(knobs[f"depth_{stage}"])):
@@ -208,7 +208,7 @@ class Edge(NetworkSpace):
                 )
                 blocks.append(block)
         shape = _scaled(task.input_shape, int(knobs["resolution"]))
-        return Architecture(with_wide_end(blocks), Task(shape, task.classes))
+        return Architecture(with_wide_end(blocks), TaskShape(shape, task.classes))
 
 
 def _scaled(shape: Shape, longer_side: int) -> Shape:

@@ -6,7 +6,7 @@ from typing import Literal, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Task
+from hwnas.architecture import Architecture, Block, BlockKind, Pooling, TaskShape
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.spaces.macro import MAX_DEPTH, MAX_KERNEL, MAX_WIDTH, Bits, schedule
 from hwnas.support.errors import require
@@ -98,7 +98,7 @@ class Layerwise(NetworkSpace):
         context = built / deepest, built / int(prefix.get("depth", 1)), weights, work
         return np.concatenate([super().features(prefix), context])
 
-    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         skip, pool = bool(knobs["skip"]), cast(Pooling, knobs["pool"])
         blocks = (
             Block(self._kind, width * 2**stage, kernel, 1, skip, pool if pooled else None, bits)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal, cast
 
-from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Task
+from hwnas.architecture import Architecture, Block, BlockKind, Pooling, TaskShape
 from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices
@@ -74,7 +74,7 @@ class _Family(NetworkSpace):
     def depth(self, knobs: Choices) -> int:
         return int(knobs.get("depth", 0))
 
-    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         blocks = (
             Block(
                 self.block_kind,

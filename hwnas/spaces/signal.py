@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import cast
 
-from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Task
+from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, TaskShape
 from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace
 from hwnas.spaces.families import LEAST_SCALE, SCALES, is_moot, pyramid_widths, with_wide_end
@@ -72,7 +72,7 @@ class Signal(NetworkSpace):
     def depth(self, knobs: Choices) -> int:
         return self.edge.depth(knobs)
 
-    def architecture(self, knobs: Choices, task: Task) -> Architecture:
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         front_end, planes = self._front_ends[int(knobs["features"])], int(knobs["planes"])
         shape = front_end.plane if planes else front_end.row
         blocks: list[Block] = []
@@ -102,7 +102,7 @@ class Signal(NetworkSpace):
                     Block(kind, width, int(kernel), stride, bits=bits, expansion=expansion),
                     not position,
                 )
-        return Architecture(with_wide_end(blocks), Task(shape, task.classes), front_end)
+        return Architecture(with_wide_end(blocks), TaskShape(shape, task.classes), front_end)
 
     def ladders(self) -> Iterator[Iterable[Choices]]:
         for features, family in product(reversed(self.knobs[0].values), self._families):
@@ -110,7 +110,7 @@ class Signal(NetworkSpace):
 
     def ranked_starts(self) -> list[Choices]:
         promises: dict[tuple[tuple[str, Value], ...], float] = {}
-        task = Task(self._front_ends[0].row, 2)
+        task = TaskShape(self._front_ends[0].row, 2)
         for features, family, scale in product(
             self.knobs[0].values, self._families, (*SCALES, LEAST_SCALE)
         ):

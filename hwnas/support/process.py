@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hwnas.events import current_listener, listening
 from hwnas.support.cores import cores
 from hwnas.support.full_disk import full_disk_explained
 
@@ -39,6 +40,7 @@ def library_call() -> Iterator[None]:
     """Also keeps the global seeds, which a DataModule or a callback may set, and says where a disk
     is full."""
     with settings_kept({}), full_disk_explained(), ExitStack() as stack:
+        stack.enter_context(listening(current_listener() or (lambda e: print(e.text, flush=True))))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         if torch := sys.modules.get("torch"):

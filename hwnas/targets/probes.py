@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Shape, Task
+from hwnas.architecture import Architecture, Block, BlockKind, Pooling, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.support.errors import require
 from hwnas.targets.latency import work_matrix
@@ -45,4 +45,4 @@ def _draw(rng: np.random.Generator) -> Architecture:
         block = Block(kind, width, kernel, skip=skips, bits=bits, expansion=expansion)
         blocks += [block] * int(rng.integers(3))
         blocks.append(replace(block, pool=pool, stride=1 if pool else 2))
-    return Architecture(tuple(blocks), Task(Shape(side, side, int(rng.choice([1, 3]))), 10))
+    return Architecture(tuple(blocks), TaskShape(Shape(side, side, int(rng.choice([1, 3]))), 10))

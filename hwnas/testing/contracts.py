@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.conformal import Filter, Query, Recall
 from hwnas.objectives import Accuracy, Objective
@@ -27,10 +27,10 @@ from hwnas.support.seeding import derive_seed
 from hwnas.targets import Analytical, Target
 from hwnas.trials.trial import Choices, Costs, Outcome, Trial, Value
 
-TASK = Task(Shape(32, 32, 3), 10)
+TASK = TaskShape(Shape(32, 32, 3), 10)
 
 
-def check_space(space: Space, task: Task = TASK) -> None:
+def check_space(space: Space, task: TaskShape = TASK) -> None:
     """`task` is the data that a `NetworkSpace` is for."""
     space, rng = copy.deepcopy(space), np.random.default_rng(0)
     if space.builds_networks:
@@ -148,7 +148,7 @@ def _grid() -> Grid:
     return Grid(dict.fromkeys("abcd", range(4)), lambda k: {"size": sum(map(float, k.values()))})
 
 
-def _problem(space: Space, task: Task = TASK) -> Problem:
+def _problem(space: Space, task: TaskShape = TASK) -> Problem:
     return Problem(space, Accuracy(), None, Analytical(), task)
 
 

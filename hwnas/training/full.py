@@ -1,20 +1,12 @@
 """The full training of one candidate, down to integers."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from torch import Tensor
-
 from hwnas.architecture import Architecture
-from hwnas.backends.integer_model import Affine
-from hwnas.data.augmentation import Augmentation
-from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
-from hwnas.data.scoring import accuracy
-from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import FormerNames
 from hwnas.support.errors import require
@@ -25,13 +17,11 @@ from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier, Optimizer
 from hwnas.training.data import epochs_for, steps_an_epoch
 from hwnas.training.inheritance import inherit
-from hwnas.training.quantize import QuantizationAware, observe, to_integers
-from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
+from hwnas.training.rounding import rounded_model
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
-from hwnas.training.trained import MODEL, TrainedModel, all_logits
+from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.training.trainers import isolated
-from hwnas.training.tuning_choice import tuning_helped
 from hwnas.trials.trial import Candidate, Outcome
 
 SCORES, SCORES_FORMAT = "scores.json", 1
@@ -40,8 +30,6 @@ DEFAULT_EPOCHS = 30, 100
 LONG_TRAINING = {"lr": 0.02, "weight_decay": 0.05, "label_smoothing": 0.05}
 MOST_DECAY = 1.0
 SMALLEST_BATCH, BATCHES_AN_EPOCH = 32, 12
-RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
-MAX_KEPT = 512 << 20  # bytes
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
 NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
@@ -182,7 +170,7 @@ class FullEvaluator(RecipeEvaluator):
         self.data_digest = dataset.digest()
         settings = plan.batch_size, plan.tolerance, plan.seed, plan.ranges
         known_by = self.data_digest, dataset.class_names, self.recipe.parts, settings
-        self._digest = digest(*known_by, *filter(None, [dataset.lessons, paced]))
+        self._digest = digest(*known_by, *filter(None, [dataset.teaching, paced]))
 
     def folder(self, architecture: Architecture) -> Path:
         if self._former and (self.plan.optimizer, self.plan.ranges) == ("muon", "extremes"):
@@ -223,7 +211,16 @@ class FullEvaluator(RecipeEvaluator):
             )
             tuning = recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
             checkpoints = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
-            trained, scores = self._quantize(network.folded(), dataset, seed, tuning, checkpoints)
+            trained, scores = rounded_model(
+                network.folded(),
+                dataset,
+                tuning,
+                checkpoints,
+                seed=seed,
+                batch_size=self.plan.batch_size,
+                tolerance=self.plan.tolerance,
+                moves_ranges=self.plan.ranges != "extremes",
+            )
             if (lost := scores["validation_float"] - scores["validation_int8"]) > NOTABLE_LOSS:
                 advice = rounding_advice(trained, dataset)
                 print(f"  {title}: int8 costs {100 * lost:.1f} points. {advice}", flush=True)
@@ -238,49 +235,3 @@ class FullEvaluator(RecipeEvaluator):
         if not self._resized or self._resized.task != architecture.task:
             self._resized = self.dataset.resized(architecture.task.input_shape)
         return self._resized
-
-    def _quantize(
-        self, folded: Network, dataset: Dataset, seed: int, tuning: Recipe, checkpoints: Checkpoints
-    ) -> tuple[TrainedModel, dict[str, Any]]:
-        def drawn() -> Iterator[Tensor]:
-            # Ranges must hold a picture in any light that the model was trained for.
-            light = self.recipe.augmentation.light, self.recipe.augmentation.white_balance
-            changes = Augmentation(0, light=light[0], white_balance=light[1])
-            batches = Batches(dataset, dataset.train, RANGE_BATCH_SIZE, changes, seed)
-            return (batch.images for batch in islice(batches, RANGE_BATCHES))
-
-        is_small = 4 * RANGE_BATCHES * RANGE_BATCH_SIZE * dataset.train.shape.elements <= MAX_KEPT
-        inputs = [*drawn()].__iter__ if is_small else drawn  # they are read many times
-
-        def ranges(network: Network, kept: Sequence[Affine] = ()) -> list[Affine]:
-            tensors = [*kept, *observe(network, inputs(), dataset)[len(kept) :]]
-            if self.plan.ranges == "extremes":
-                return tensors
-            is_exact = dataset.kind.zero_level is not None
-            movable = [i for i in own_ranges(network, is_exact) if i >= len(kept)]
-            return least_loss(network, inputs, tensors, movable)
-
-        def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:
-            integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
-            scaling = dataset.offset, dataset.scale, dataset.bounds
-            return TrainedModel(folded, integers, classes, *scaling)
-
-        split, balanced = dataset.validation, dataset.balanced_metric
-
-        def score(logits: Tensor) -> float:
-            return accuracy(logits.numpy().argmax(1), split, balanced)
-
-        trained = rounded(folded, tensors := ranges(folded))
-        exact = all_logits(trained.float_logits, split)
-        before = all_logits(trained.integer_logits, split)
-        in_float, in_integers = score(exact), score(before)
-        scores = {"validation_float": in_float, "validation_int8": in_integers, "fine_tuned": False}
-        if in_float - in_integers > self.plan.tolerance:
-            aware = QuantizationAware(folded, tensors).train()
-            tuning.fit(aware, tuning.data(dataset, self.plan.batch_size, seed + 1), checkpoints)
-            network = aware.finished()
-            tuned = rounded(network, ranges(network, tensors[:-1]))
-            after = all_logits(tuned.integer_logits, split)
-            if tuning_helped(exact, before, after, split.labels, balanced):
-                return tuned, scores | {"validation_int8": score(after), "fine_tuned": True}
-        return trained, scores

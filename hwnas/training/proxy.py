@@ -69,7 +69,7 @@ class ProxyEvaluator(RecipeEvaluator):
         # A loss may read the examples' indices, which equal images need not share.
         indices = self.dataset.train.indices if recipe.loss else None
         others = self.dataset.unlabelled
-        lessons = (dataset.lessons, others and others.indices) if dataset.lessons else ()
+        lessons = (dataset.teaching, others and others.indices) if dataset.teaching else ()
         self._recipe_digest = digest(recipe.parts, indices, *lessons)
         self._score_kind = "score" if self.score == "accuracy" else self.score
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from hwnas.architecture import Architecture, Block, Shape, Task
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples
@@ -49,7 +49,7 @@ def logits(
     return torch.cat([*map(network, batches)]).double().numpy()
 
 
-def _for_pictures(task: Task) -> Architecture:
+def _for_pictures(task: TaskShape) -> Architecture:
     side, blocks = max(task.input_shape[:2]), []
     for index, width in enumerate(WIDTHS):
         stride = 2 if side > max(4, SIDE >> (index + 1)) else 1
@@ -58,7 +58,7 @@ def _for_pictures(task: Task) -> Architecture:
     return Architecture(tuple(blocks), task)
 
 
-def _along_time(task: Task) -> Architecture:
+def _along_time(task: TaskShape) -> Architecture:
     """Its strides grow with the window, so that it sees slow changes in a long one too."""
     stride = max(2, math.ceil((task.input_shape.width / LAST_FRAMES) ** (1 / len(WIDTHS))))
     blocks = (

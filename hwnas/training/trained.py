@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from hwnas.architecture import Shape
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_program
 from hwnas.data.dataset import Bounds, Examples
@@ -84,6 +85,13 @@ class TrainedModel:
 
     def _run(self, images: Tensor) -> Tensor:
         return torch.from_numpy(run_program(self.program, self.inputs(images))).float()
+
+    def as_onnx(self) -> bytes:
+        parameters = (
+            {name: parameter.detach().numpy() for name, parameter in layer.named_parameters()}
+            for _, layer in self.network.weighted_layers()
+        )
+        return serialize_onnx(self.network.graph, parameters, self.offset, self.scale, self.bounds)
 
     def save(self, path: Path) -> None:
         weights = {

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from hwnas.api.exporting import as_onnx
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.reference import run_program
@@ -81,6 +80,6 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     )
     np.testing.assert_array_equal(logits, run_program(trained.program, trained.inputs(images)))
     assert len(np.unique(logits)) > 2
-    session = onnxruntime.InferenceSession(as_onnx(trained))
+    session = onnxruntime.InferenceSession(trained.as_onnx())
     [from_onnx] = session.run(None, {"images": images.numpy()})
     np.testing.assert_allclose(from_onnx, trained.float_logits(images).detach(), atol=5e-3)

@@ -8,11 +8,11 @@ import pytest
 from sklearn.datasets import load_digits
 
 import hwnas
-from hwnas.api.builder import planning, rounds
-from hwnas.api.builder.machine import Timing
 from hwnas.architecture.graph import macs
 from hwnas.backends.c import toolchain
 from hwnas.data.augmentation import FOR_PHOTOS
+from hwnas.pipeline.building import planning, rounds
+from hwnas.pipeline.building.machine import Timing
 from hwnas.search import budget
 from hwnas.training import Classifier
 

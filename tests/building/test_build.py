@@ -8,8 +8,8 @@ import pytest
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.api.builder import planning, rounds
 from hwnas.api.reporting import report
+from hwnas.pipeline.building import planning, rounds
 from hwnas.training import Classifier, harm
 from hwnas.training.proxy import ProxyEvaluator
 from tests.building.conftest import FINISHING, QUICK, save_digits

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hwnas.api.builder import estimates
-from hwnas.api.builder.estimates import Bounds
+from hwnas.pipeline.building import estimates
+from hwnas.pipeline.building.estimates import Bounds
 from hwnas.runs.events import Stint
 from hwnas.search.budget import seconds_in
 from hwnas.support.wording import duration

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.api.builder.earlier import Earlier
-from hwnas.api.builder.request import Request
-from hwnas.api.finished_run import FinishedRun
-from hwnas.architecture import Architecture, Block, Shape, Task
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.data import holding_out
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.levels import Levels
 from hwnas.data.splits import Source, Splits
 from hwnas.networks.network import Network
+from hwnas.pipeline.building.earlier import Earlier
+from hwnas.pipeline.building.request import Request
+from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
 from hwnas.training import Classifier
 from hwnas.training.inheritance import inherit, inherited_share
@@ -112,7 +112,7 @@ def test_an_array_on_another_scale_is_refused():
 
 def model_of(blocks, classes, dataset):
     torch.manual_seed(len(blocks))
-    network = Network(Architecture(tuple(blocks), Task(Shape(8, 8, 1), len(classes))))
+    network = Network(Architecture(tuple(blocks), TaskShape(Shape(8, 8, 1), len(classes))))
     for norm in (m for m in network.modules() if isinstance(m, torch.nn.BatchNorm2d)):
         for tensor in (norm.weight, norm.running_var):
             tensor.data.uniform_(0.5, 2)
@@ -138,7 +138,7 @@ def test_an_heir_gives_the_same_logits_for_the_classes_that_it_shares(kind, in_t
 
 def test_the_share_counts_the_weights_that_overlap():
     def graph(*blocks):
-        return lower(Architecture(blocks, Task(Shape(8, 8, 1), 2)))
+        return lower(Architecture(blocks, TaskShape(Shape(8, 8, 1), 2)))
 
     narrow, wide = (graph(Block("plain", n), Block("plain", 2 * n)) for n in (4, 8))
     assert inherited_share(wide, narrow) == 1

@@ -10,13 +10,13 @@ import numpy as np
 from lightning import Trainer
 
 from hwnas import Objective
-from hwnas.api import searcher
 from hwnas.config.objects import written
 from hwnas.data import Digits
 from hwnas.data.dataset import Examples
 from hwnas.data.splits import Source
 from hwnas.executors import Serial
 from hwnas.executors.pool import Pool
+from hwnas.pipeline import searcher
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.tracker import Tracker
 from hwnas.search.loop import Loop

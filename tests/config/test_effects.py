@@ -8,9 +8,9 @@ from filelock import FileLock
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.api.builder import rounds
-from hwnas.api.searcher import Searcher
 from hwnas.config.resolved import Config
+from hwnas.pipeline.building import rounds
+from hwnas.pipeline.searcher import Searcher
 from hwnas.training import Classifier
 from tests.building.conftest import QUICK, build, machine  # noqa: F401
 from tests.building.test_build import Killed, kill_at

@@ -12,7 +12,7 @@ from hwnas.architecture import Architecture, Block
 from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.data import Arrays
 from hwnas.data.batches import Batches
-from hwnas.data.foreign import as_image_data
+from hwnas.data.foreign import as_reader
 from hwnas.data.signals.sensors import fitted_scaling
 from hwnas.networks.network import Network
 from hwnas.runs.events import Header
@@ -122,8 +122,8 @@ def test_a_data_module_is_clipped_too_unless_an_earlier_release_began_the_run():
     values = easy()
     values[::50, 6, 3] = 65535
     old = Header([], [], {}, None, None, 0, 0, 0, 0, hwnas="0.5.0")
-    assert as_image_data(Module(values)).dataset.scale < 4
-    for dataset in as_image_data(Module(values), old).dataset, arrays(values, reader="0.5").dataset:
+    assert as_reader(Module(values)).dataset.scale < 4
+    for dataset in as_reader(Module(values), old).dataset, arrays(values, reader="0.5").dataset:
         assert dataset.bounds is None
         assert dataset.scale == pytest.approx(dataset.train.images().std(dtype=float))
 
@@ -132,7 +132,7 @@ def test_a_data_module_is_clipped_too_unless_an_earlier_release_began_the_run():
 def test_values_that_are_no_numbers_are_refused_by_example(value):
     values = easy().astype(float)
     values[[5, 9], 1, 1] = value
-    for read in arrays, lambda values: as_image_data(Module(values)).dataset:
+    for read in arrays, lambda values: as_reader(Module(values)).dataset:
         with pytest.raises(HwnasError, match=r"infinite values in 2 of its 3\d0 .* number 5, 9"):
             read(values)
 

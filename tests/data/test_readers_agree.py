@@ -8,7 +8,7 @@ from lightning import LightningDataModule
 import hwnas
 from hwnas import HwnasError
 from hwnas.data import Arrays
-from hwnas.data.foreign import as_image_data
+from hwnas.data.foreign import as_reader
 from tests.data.scenes import finding, scene
 
 X, Y = np.stack([scene(number, (12, 10)) for number in range(60)]), np.arange(60) % 3
@@ -41,7 +41,7 @@ class Mine(LightningDataModule):
 )
 def test_labels_and_batches(labels, batch):
     np.savez("data.npz", x=X[:48], y=labels[:48], x_test=X[46:], y_test=labels[46:])
-    ours, theirs = Arrays("data.npz"), as_image_data(Mine(batch, y=labels))
+    ours, theirs = Arrays("data.npz"), as_reader(Mine(batch, y=labels))
     assert theirs.dataset.class_names == ours.dataset.class_names
     assert theirs.dataset.digest() == ours.dataset.digest()
     assert theirs.test_split.labels.tolist() == Y[46:].tolist()
@@ -60,7 +60,7 @@ def test_labels_and_batches(labels, batch):
 )
 def test_batches_that_cannot_work(batch, cause):
     with pytest.raises(HwnasError, match=f"Mine: .*{cause}"):
-        _ = as_image_data(Mine(batch)).dataset
+        _ = as_reader(Mine(batch)).dataset
 
 
 @pytest.mark.usefixtures("brief_preparation")

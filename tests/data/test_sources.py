@@ -16,7 +16,7 @@ from hwnas import HwnasError
 from hwnas.data import MNIST, Arrays, Digits, npz
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
-from hwnas.data.foreign import as_image_data
+from hwnas.data.foreign import as_reader
 
 X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -136,9 +136,9 @@ def test_any_datamodule_is_decoded_the_same_way_each_time():
             images = torch.from_numpy(X).permute(0, 3, 1, 2) / 255
             return DataLoader(TensorDataset(images, torch.from_numpy(Y)), 16, shuffle=True)
 
-    dataset = as_image_data(Mine()).dataset
+    dataset = as_reader(Mine()).dataset
     assert (dataset.task, len(dataset.train), len(dataset.validation)) == (((12, 10, 3), 3), 48, 12)
-    assert dataset.digest() == as_image_data(Mine()).dataset.digest()
+    assert dataset.digest() == as_reader(Mine()).dataset.digest()
 
 
 def test_augmented_images_are_shifted_or_mirrored_originals():

@@ -1,6 +1,6 @@
 import pytest
 
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Shape, TaskShape
 from hwnas.conformal import NoFilter
 from hwnas.proposers import Guided
 from hwnas.proposers.guided.proposer import REFERENCE_SIZE
@@ -8,7 +8,7 @@ from hwnas.spaces import Edge, LeNet
 from hwnas.targets import Analytical
 from tests.helpers import drive_loop, network_loop
 
-TASK = Task(Shape(32, 32, 3), 10)
+TASK = TaskShape(Shape(32, 32, 3), 10)
 
 
 @pytest.mark.parametrize("macs", [1_000_000, 2_000_000, 8_000_000])
@@ -34,7 +34,7 @@ def test_the_models_reference_is_priced_only_once_the_starts_are_used_up(monkeyp
 @pytest.mark.parametrize("shape", [(8, 8, 1), (49, 10, 1), (3, 2, 1), (72, 96, 3)])
 @pytest.mark.parametrize("keys", [{}, {"blocks": ["inverted"], "widths": [[8]] * 6, "bits": [4]}])
 def test_each_rung_of_a_ladder_is_a_leaf(shape, keys):
-    space = Edge(**keys).for_task(Task(Shape(*shape), 3), resizable=shape[1] != 10)
+    space = Edge(**keys).for_task(TaskShape(Shape(*shape), 3), resizable=shape[1] != 10)
     leaves = [leaf for ladder in space.ladders() for leaf in ladder]
     assert leaves and all(space.complete(leaf, rng=None) == leaf for leaf in leaves)
 

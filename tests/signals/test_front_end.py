@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import get_window
 
-from hwnas.architecture import FrontEnd, Task
+from hwnas.architecture import FrontEnd, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.backends import front_end as costs
 from hwnas.backends.c.backend import CLibrary
@@ -139,7 +139,7 @@ def test_the_c_equals_its_twin_on_random_and_extreme_signals(number):
 
 
 def network_for(front_end, seed, classes=4):
-    rng, task = np.random.default_rng(seed), Task(front_end.row, classes)
+    rng, task = np.random.default_rng(seed), TaskShape(front_end.row, classes)
     space = Edge(widths=[[4, 8], [8, 12]], bits=[4, 8]).for_front_ends(task, [front_end])
     architecture = space.architecture(space.sample(rng), task)
     return replace(lively(lower(architecture), rng), front_end=front_end), rng

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hwnas.api.preparing import Preparation
 from hwnas.config.resolved import Config
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
 from hwnas.data.batches import Batches
+from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen, Header
 from hwnas.training import harm
 from hwnas.training.erasure import confusion, erased_pairs

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from hwnas import HwnasError
-from hwnas.api.real_time import in_real_time
-from hwnas.architecture import FrontEnd, Task
+from hwnas.architecture import FrontEnd, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.backends.c.backend import CYCLES_AN_INSTRUCTION
 from hwnas.backends.c.library import library
@@ -17,6 +16,7 @@ from hwnas.backends.program import program_of
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.sensors import Sensors
 from hwnas.objectives import Accuracy
+from hwnas.pipeline.real_time import in_real_time
 from hwnas.proposers.problem import Problem
 from hwnas.runs.threshold import Events
 from hwnas.spaces import Edge
@@ -43,7 +43,7 @@ def test_the_step_by_hand(decision_ms, period_ms, percent, keeps_up):
 
 def first_start(board, front_end):
     """The network that a build trains when it has no time to search."""
-    task, (target, limits) = Task(front_end.row, 4), in_real_time(board, [front_end], None)
+    task, (target, limits) = TaskShape(front_end.row, 4), in_real_time(board, [front_end], None)
     space = Edge().for_front_ends(task, [front_end])
     problem = Problem(space, Accuracy(), limits, target, task, front_end)
     return problem.architecture(next(filter(problem.is_feasible, space.ranked_starts())))

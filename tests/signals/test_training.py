@@ -11,8 +11,7 @@ import torch
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.api.exporting import as_onnx
-from hwnas.architecture import Architecture, Block, FrontEnd, Shape, Task
+from hwnas.architecture import Architecture, Block, FrontEnd, Shape, TaskShape
 from hwnas.architecture.graph import macs
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
 from hwnas.data.batches import Batches
@@ -32,7 +31,7 @@ NONE = Augmentation(0, stretch=0, gain=0, background=0, masking=0)
 
 def test_a_kernel_with_a_height_of_its_own():
     block = Block("plain", 8, 5, 2, kernel_height=1, stride_height=1)
-    architecture = Architecture((block,), Task(Shape(1, 49, 40), 3), FrontEnd(50, 49, 40))
+    architecture = Architecture((block,), TaskShape(Shape(1, 49, 40), 3), FrontEnd(50, 49, 40))
     assert str(architecture) == "1x49x40 > plain8k1x5s1x2@8b > dense3"
     assert macs(architecture) == 25 * 8 * 5 * 40 + 8 * 3
     assert Architecture.from_data(architecture.as_data()) == architecture
@@ -45,7 +44,9 @@ def test_a_kernel_with_a_height_of_its_own():
 @pytest.mark.parametrize("seed", range(6))
 def test_networks_for_sounds_train_and_export_as_plain_pytorch_would(seed):
     front_end, rng = FrontEnd(8000, 4000, 1, 256, 160, 24), np.random.default_rng(seed)
-    space = Edge(widths=[[8], [16]]).for_front_ends(task := Task(front_end.row, 3), [front_end])
+    space = Edge(widths=[[8], [16]]).for_front_ends(
+        task := TaskShape(front_end.row, 3), [front_end]
+    )
     network = Network(architecture := space.architecture(space.sample(rng), task))
     height, width, channels = architecture.task.input_shape
     images = torch.randn(4, channels, height, width)
@@ -56,7 +57,7 @@ def test_networks_for_sounds_train_and_export_as_plain_pytorch_would(seed):
         ours, theirs = (torch.autograd.grad(y.square().sum(), layer.weight)[0] for y in outputs)
         torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-2)
     model = TrainedModel(network.folded(), None, ("a", "b", "c"), -128.0, 64.0)
-    [found] = onnxruntime.InferenceSession(as_onnx(model)).run(None, {"images": images.numpy()})
+    [found] = onnxruntime.InferenceSession(model.as_onnx()).run(None, {"images": images.numpy()})
     np.testing.assert_allclose(found, model.float_logits(images).detach(), atol=1e-4)
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hwnas import Accuracy, HwnasError
-from hwnas.architecture import Architecture, Shape, Task
+from hwnas.architecture import Architecture, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.networks.network import Network
 from hwnas.proposers.problem import Problem
@@ -13,7 +13,7 @@ from hwnas.spaces import Edge, Layerwise
 from hwnas.targets import Analytical, Board
 from tests.helpers import random_architectures
 
-TASK = Task(Shape(32, 32, 3), 10)
+TASK = TaskShape(Shape(32, 32, 3), 10)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_an_architecture_reads_back_from_its_text():
 
 
 def test_edge_offers_the_resolutions_that_the_data_allows():
-    photos, sound = Task(Shape(40, 30, 3), 3), Task(Shape(49, 10, 1), 3)
+    photos, sound = TaskShape(Shape(40, 30, 3), 3), TaskShape(Shape(49, 10, 1), 3)
     space = Edge().for_task(photos, resizable=True)
     assert space.knobs[0].values == (16, 24, 32, 40)
     knobs = space.complete({"resolution": 16}, np.random.default_rng(0))
@@ -53,7 +53,7 @@ def test_edge_offers_the_resolutions_that_the_data_allows():
 
 
 def test_edge_has_many_members_in_16_kib_of_ram():
-    task = Task(Shape(96, 96, 3), 3)
+    task = TaskShape(Shape(96, 96, 3), 3)
     problem = Problem(Edge().for_task(task, True), Accuracy(), {"ram_kb": 16}, Board(), task)
     rng = np.random.default_rng(0)
     found = [problem.exact_costs(problem.feasible_sample(rng)) for _ in range(20)]
@@ -64,7 +64,7 @@ def test_edge_has_many_members_in_16_kib_of_ram():
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (96, 96, 3), (49, 10, 1), (8, 8, 1), (3, 2, 1)])
 def test_a_pyramid_widens_to_a_small_map_and_has_no_large_dense_kernel(shape):
-    task, rng = Task(Shape(*shape), 10), np.random.default_rng(0)
+    task, rng = TaskShape(Shape(*shape), 10), np.random.default_rng(0)
     space = Edge(pyramid=True).for_task(task, resizable=True)
     leaf, kernels = space.sample(rng), set()
     for step in range(200):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hwnas import HwnasError, spaces
-from hwnas.architecture import Shape, Task
+from hwnas.architecture import Shape, TaskShape
 from hwnas.networks.network import Network
 from hwnas.spaces import LeNet, NetworkSpace, ResNet
 
@@ -23,7 +23,7 @@ SIDES = st.integers(1, 33)
 @given(seed=st.integers(0, 10**6), height=SIDES, width=SIDES, channels=st.integers(1, 5))
 def test_every_member_builds_with_the_shapes_of_its_graph(space, seed, height, width, channels):
     knobs = space.sample(np.random.default_rng(seed))
-    network = Network(space.architecture(knobs, Task(Shape(height, width, channels), 3)))
+    network = Network(space.architecture(knobs, TaskShape(Shape(height, width, channels), 3)))
     shapes = []
     for layer in network.layers:
         layer.register_forward_hook(lambda _, __, out: shapes.append(out.shape[1:].numel()))

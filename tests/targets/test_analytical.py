@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from hwnas import HardwareReward
-from hwnas.architecture import Architecture, Block, Shape, Task
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.spaces import LeNet, MobileNet, ResNet
 from hwnas.targets import Analytical
 
-CIFAR = Task(Shape(32, 32, 3), 10)
+CIFAR = TaskShape(Shape(32, 32, 3), 10)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION, split_named
 from hwnas.data.folders import (
     KIND_OF,
@@ -32,12 +32,12 @@ from hwnas.support.sheets import MAX_BYTES
 LABELS, BOXES = "info.labels", "bounding_boxes.labels"
 _IS_AUDIO = re.compile(rb'units(c|"\s*:\s*")wav')  # in CBOR, or in JSON
 _NO_DATA = re.compile(r"readme\.txt|.*\.labels")
-_READERS: Mapping[str, type[ImageData]] = {
+_READERS: Mapping[str, type[DataReader]] = {
     "pictures": ImageFolder, "sounds": SoundFolder, "sensors": SensorFolder,
 }  # fmt: skip
 
 
-class EdgeImpulse(ImageData):
+class EdgeImpulse(DataReader):
     """Its `training` and `testing` folders are the splits. The keys are those of `ImageFolder`,
     `SoundFolder` or `SensorFolder`, by what it holds."""
 

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from hwnas.architecture import FrontEnd
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, listed
 from hwnas.data.folders import (
@@ -46,7 +46,7 @@ SHORTEST_SHARE = 0.5  # of a window. The ends of a shorter recording are repeate
 OTHER_RATE = 0.1
 
 
-class SensorFolder(ImageData):
+class SensorFolder(DataReader):
     """CSV recordings: a folder or a file for each class, or files with a column of labels."""
 
     def __init__(

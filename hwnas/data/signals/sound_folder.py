@@ -13,7 +13,7 @@ import numpy as np
 
 from hwnas.architecture import FrontEnd
 from hwnas.backends.log_mel import most_bands
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.folders import Skipped, UnreadableError, as_folder, printable, walk, within
@@ -39,7 +39,7 @@ _BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
 _NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
 
 
-class SoundFolder(ImageData):
+class SoundFolder(DataReader):
     """A folder for each class, either directly in `path` or in its train, val and test folders."""
 
     def __init__(

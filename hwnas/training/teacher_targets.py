@@ -50,7 +50,7 @@ def taught(
         train=train,
         validation=validation,
         unlabelled=unlabelled[0] if unlabelled else None,
-        lessons=digest(teacher, dataset.digest(dataset.train, *splits[2:])),
+        teaching=digest(teacher, dataset.digest(dataset.train, *splits[2:])),
     )
 
 

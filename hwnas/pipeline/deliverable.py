@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.conformal.selective import reachable
 from hwnas.data import holding_out
-from hwnas.data.base import ImageData, Resize
+from hwnas.data.base import DataReader, Resize
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
 from hwnas.data.splits import Splits
+from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another
 from hwnas.runs.threshold import Threshold
 from hwnas.runs.winner import FOLDER, Finalist, Winner
@@ -34,14 +34,14 @@ class Deliverable:
     def __init__(self, run: FinishedRun, trial: int | None) -> None:
         architecture_of(run.history.trials[0])
         self._run, self.winner = run, Winner.read(run.folder)
-        run.config.build("sure")  # refuses a bad one before any data is read
+        self._changes = run.sure_changes  # refuses a bad one before any data is read
         self.finalist = _finalist(self.winner, trial, run.quoted)
         self.model = stored_model(run.folder, self.finalist.folder)
         is_winner = self.finalist.folder == self.winner.folder
         self._assessment = Assessment.read(run.folder, self.winner) if is_winner else None
 
     @cached_property
-    def data(self) -> ImageData | Decoded:
+    def data(self) -> DataReader | Decoded:
         return self._run.read_data(self.model.network.architecture)
 
     @cached_property
@@ -66,18 +66,13 @@ class Deliverable:
     @cached_property
     def threshold(self) -> Threshold:
         """The training's, unless a key or another board changes it."""
-        named = {key for key in self._run.config.named if key.partition(".")[0] == "sure"}
+        named, given = self._changes, self._run.sure
         stored = self._usable(self._assessment) if self._assessment else None
-        given: Sure = self._run.config.build("sure")
-        sure = given
-        if stored and "sure" not in named:  # a key leaves the others as the training had them
-            own = {key: value for key, value in asdict(given).items() if f"sure.{key}" in named}
-            sure = replace(_asked_for(stored), **own)
-        if named & {"sure", "sure.false_alarms"}:
+        sure = replace(_asked_for(stored), **named) if stored else given
+        if "false_alarms" in named:
             given.require_fit(self.dataset.kind)
         if stored and not named:
-            moves = any(key.startswith("target") for key in self._run.config.named)
-            return self._with_new_events(stored) if moves else stored
+            return self._with_new_events(stored) if self._run.is_retargeted else stored
         found = self._calibrated(sure)
         if named:
             _show_effect(stored, found)
@@ -124,7 +119,7 @@ def threshold_of(
 ) -> Threshold:
     """Calibrates a model on the validation split, as the device would prepare it. `sure` is the
     run's, unless it is given."""
-    sure = sure or run.config.build("sure")
+    sure = sure or run.sure
     is_unseen = run.history.header.chosen.unseen == dataset.digest(dataset.validation)
     held_out = is_unseen and not is_built_from_another(run.folder)
     examples = splits.on_device("validation", dataset.validation, model.input_shape)

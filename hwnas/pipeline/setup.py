@@ -10,14 +10,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from lightning import LightningDataModule
 
 import hwnas.data
-from hwnas.api.preparing import Preparation
-from hwnas.api.real_time import STREAM_ADVICE, in_real_time
-from hwnas.architecture import Task
+from hwnas.architecture import TaskShape
 from hwnas.config.resolved import Config
-from hwnas.data.base import ImageData
-from hwnas.data.foreign import Decoded, as_image_data
+from hwnas.data.base import DataReader
+from hwnas.data.foreign import Decoded, as_reader
 from hwnas.data.readers import reader_for
 from hwnas.data.remembered import Remembered
+from hwnas.pipeline.preparing import Preparation
+from hwnas.pipeline.real_time import STREAM_ADVICE, in_real_time
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen, Header
 from hwnas.spaces.base import NetworkSpace, Space
@@ -62,7 +62,7 @@ def build_problem(
             "and your own training function."
         )
     target, chosen = config.build("target"), chosen_so_far(config, begun)
-    data = as_image_data(config.build("data"), begun, earlier)
+    data = as_reader(config.build("data"), begun, earlier)
     preparation = Preparation(config, data, chosen, say)
     for note in data.dataset.notes:
         say(note)
@@ -101,11 +101,11 @@ def chosen_so_far(config: Config, begun: Header | None) -> Chosen:
 
 
 def network_problem(
-    config: Config, space: NetworkSpace, target: Target, data: ImageData | Decoded
+    config: Config, space: NetworkSpace, target: Target, data: DataReader | Decoded
 ) -> Problem:
     task, objective = data.dataset.task, config.build("objective")
     if first := next(iter(front_ends := data.dataset.kind.front_ends), None):
-        task = Task(first.plane if first.bands else first.row, task.classes)
+        task = TaskShape(first.plane if first.bands else first.row, task.classes)
         space = space.for_front_ends(task, front_ends)
     else:
         space = space.for_task(task, data.dataset.resizable)

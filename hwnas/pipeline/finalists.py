@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hwnas.api.finished_run import architecture_of
 from hwnas.executors import Executor
+from hwnas.pipeline.finished_run import architecture_of
 from hwnas.runs.winner import FOLDER, Finalist
 from hwnas.support.errors import HwnasError
 from hwnas.support.wording import counted

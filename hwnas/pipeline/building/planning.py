@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
 
-from hwnas.api.builder import estimates
-from hwnas.api.builder.machine import Timer, Timing, timed_finishing, timer
-from hwnas.api.preparing import Prepared
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
 from hwnas.config.resolved import Config
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
+from hwnas.pipeline.building import estimates
+from hwnas.pipeline.building.machine import Timer, Timing, timed_finishing, timer
+from hwnas.pipeline.preparing import Prepared
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.runs.identity import digest
@@ -26,10 +26,10 @@ from hwnas.training.cache import Cache
 from hwnas.training.data import fitted_batch_size, steps_an_epoch
 from hwnas.training.full import FullTraining
 from hwnas.training.inheritance import inherited_share
-from hwnas.training.lessons import can_be_taught, lesson_seconds
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
+from hwnas.training.teacher_targets import can_be_taught, lesson_seconds
 from hwnas.trials.trial import Choices
 
 TEACHER = "facebook/dinov2-small"
@@ -65,7 +65,7 @@ class Planner:
     def __init__(
         self,
         config: Config,
-        data: ImageData | Decoded,
+        data: DataReader | Decoded,
         problem: Problem,
         stopwatch: Stopwatch,
         allowed: float,
@@ -281,7 +281,7 @@ class Planner:
         lengths = len(dataset.train), len(dataset.validation), len(self._data.test_split)
         target = self._problem.target
         in_c = target is not None and target.back_end().runtime == "c"
-        return estimates.Sizes(*lengths, dataset.lessons is not None, in_c)
+        return estimates.Sizes(*lengths, dataset.teaching is not None, in_c)
 
     def _work(self, knobs: Choices) -> float:
         return estimates.training_work(self._problem.architecture(knobs))

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from hwnas.api.builder.request import CONFIG as BUILD_CONFIG
-from hwnas.api.searcher import Searcher
 from hwnas.config.effects import hand_on, refuse
 from hwnas.config.resolved import Config, part_of
+from hwnas.pipeline.building.request import CONFIG as BUILD_CONFIG
+from hwnas.pipeline.searcher import Searcher
 from hwnas.runs.events import Plan
 from hwnas.runs.folder import CONFIG
 from hwnas.runs.identity import digest

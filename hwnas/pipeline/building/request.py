@@ -7,13 +7,13 @@ from typing import Any
 
 from lightning import LightningDataModule
 
-from hwnas.api.builder.earlier import Earlier, is_foreign
-from hwnas.api.owned_files import output_folder
-from hwnas.api.setup import DATA_FIRST, data_keys
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.objects import is_plain
 from hwnas.config.resolved import Config
 from hwnas.config.shipped import FOLDER
+from hwnas.pipeline.building.earlier import Earlier, is_foreign
+from hwnas.pipeline.owned_files import output_folder
+from hwnas.pipeline.setup import DATA_FIRST, data_keys
 from hwnas.runs.folder import EARLIER, REPORT, Location, refuse_other_files, stored_header
 from hwnas.support.errors import require
 

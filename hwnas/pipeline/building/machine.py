@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from hwnas.api.builder.estimates import Sizes, finishing_seconds
 from hwnas.architecture import Architecture
 from hwnas.config.resolved import Config
 from hwnas.data.dataset import Dataset
 from hwnas.executors import Executor
+from hwnas.pipeline.building.estimates import Sizes, finishing_seconds
 from hwnas.support.errors import require
 from hwnas.training.recipe import Recipe
 from hwnas.training.timing import Inference, StepTimer

@@ -41,7 +41,7 @@ def answers_of(
     ]
 
 
-class Listener:
+class RecordingAnswers:
     """`former` reads files as release 0.5 did, for a model that was trained on them so."""
 
     def __init__(

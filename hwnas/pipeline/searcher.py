@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import get_args
 
-from hwnas.api.setup import Setup
 from hwnas.config.effects import hand_on, refuse_idle_training_keys
 from hwnas.config.files import stored_config
 from hwnas.config.resolved import Config
 from hwnas.executors import Executor
+from hwnas.pipeline.setup import Setup
 from hwnas.runs.folder import CONFIG, Storage
 from hwnas.runs.settings import flat_settings
 from hwnas.search.budget import Budget, Stopwatch, seconds_in

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hwnas.api.builder import estimates
-from hwnas.api.builder.estimates import Bounds
-from hwnas.api.builder.machine import Timing, full_executor
-from hwnas.api.finalists import finalists_among, training_on
-from hwnas.api.finished_run import architecture_of
-from hwnas.api.preparing import Prepared
 from hwnas.architecture import Architecture
 from hwnas.config.resolved import Config
 from hwnas.executors import Executor
+from hwnas.pipeline.building import estimates
+from hwnas.pipeline.building.estimates import Bounds
+from hwnas.pipeline.building.machine import Timing, full_executor
+from hwnas.pipeline.finalists import finalists_among, training_on
+from hwnas.pipeline.finished_run import architecture_of
+from hwnas.pipeline.preparing import Prepared
 from hwnas.runs.events import Stint
 from hwnas.runs.identity import digest
 from hwnas.runs.winner import FOLDER, Finalist

@@ -1,19 +1,21 @@
 """What `train` and `export` read from a run's folder."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from hwnas.api.preparing import Preparation
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
-from hwnas.config.effects import refuse_outside
+from hwnas.config.effects import refuse, refuse_outside
 from hwnas.config.files import stored_config
-from hwnas.config.resolved import Config
-from hwnas.data.base import ImageData
-from hwnas.data.foreign import Decoded, as_image_data
+from hwnas.config.resolved import Config, part_of
+from hwnas.data.base import DataReader
+from hwnas.data.foreign import Decoded, as_reader
 from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.objectives import Objective
+from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.folder import CONFIG, EARLIER, JOURNAL, Location, load_history
 from hwnas.runs.winner import FOLDER
 from hwnas.search.resume import same_costs
@@ -21,6 +23,7 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted
 from hwnas.targets import Target
 from hwnas.training.full import FullEvaluator
+from hwnas.training.sureness import Sure
 from hwnas.trials.limits import Limits, require_costs
 from hwnas.trials.trial import Trial
 
@@ -37,7 +40,7 @@ class FinishedRun:
         folder: Location,
         overrides: Overrides,
         used: Sequence[str],
-        data: ImageData | Decoded | None = None,
+        data: DataReader | Decoded | None = None,
     ) -> None:
         self.folder, self._data = Path(folder).expanduser(), data
         self.history, self.quoted = load_history(self.folder), quoted(self.folder)
@@ -61,6 +64,32 @@ class FinishedRun:
         return target
 
     @cached_property
+    def objective(self) -> Objective:
+        objective: Objective = self.config.build("objective")
+        return objective
+
+    @cached_property
+    def sure(self) -> Sure:
+        sure: Sure = self.config.build("sure")
+        return sure
+
+    @cached_property
+    def sure_changes(self) -> dict[str, Any]:
+        """The values of `sure` that this call asks for, in place of the training's."""
+        named, values = self.config.named, asdict(self.sure)
+        return {k: v for k, v in values.items() if {"sure", f"sure.{k}"} & named}
+
+    @property
+    def is_retargeted(self) -> bool:
+        """Whether this call asks for another target than the run's."""
+        return any(key.startswith("target") for key in self.config.named)
+
+    def refuse_data_changes(self, why: str) -> None:
+        """For a call that turns out not to read the data."""
+        asked = self.config.changes(self.stored) & self.config.typed
+        refuse((key for key in asked if part_of(key) == "data"), why)
+
+    @cached_property
     def limits(self) -> Limits:
         example = self.priced(self.history.trials[0])
         hardware = self.target.limits if example.architecture else self.history.header.limits
@@ -81,8 +110,8 @@ class FinishedRun:
             return False
         return same_costs(self.target.costs(architecture_of(first)), first.costs)
 
-    def read_data(self, architecture: Architecture) -> ImageData | Decoded:
-        data = self._data or as_image_data(
+    def read_data(self, architecture: Architecture) -> DataReader | Decoded:
+        data = self._data or as_reader(
             self.config.build("data"), self.history.header, examples_before(self.folder)
         )
         dataset, task = data.dataset, architecture.task
@@ -97,7 +126,7 @@ class FinishedRun:
         require(len(data.test_split), "The data has no test examples.")
         return data
 
-    def evaluator(self, data: ImageData | Decoded) -> FullEvaluator:
+    def evaluator(self, data: DataReader | Decoded) -> FullEvaluator:
         plan = self.config.build("train")
         preparation = Preparation(self.config, data, self.history.header.chosen, print)
         ready, former = preparation.for_training(), preparation.former

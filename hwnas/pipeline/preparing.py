@@ -9,7 +9,7 @@ from typing import Any
 from hwnas.config.resolved import Config
 from hwnas.data import holding_out
 from hwnas.data.augmentation import OFF, Augmentation
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
 from hwnas.runs.events import Chosen
@@ -18,9 +18,9 @@ from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
 from hwnas.training.harm import HarmTrial, HasTime
-from hwnas.training.lessons import can_be_taught, taught
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
+from hwnas.training.teacher_targets import can_be_taught, taught
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Preparation:
     def __init__(
         self,
         config: Config,
-        data: ImageData | Decoded,
+        data: DataReader | Decoded,
         chosen: Chosen,
         say: Callable[[str], None],
         has_time: HasTime = lambda seconds: True,

@@ -7,26 +7,26 @@ from functools import partial
 
 import yaml
 
-from hwnas.api.builder.earlier import epochs_behind, forget_earlier
-from hwnas.api.builder.keys import BuildKeys
-from hwnas.api.builder.machine import Timing, full_executor
-from hwnas.api.builder.planning import WHICH_EPOCHS, Inheritance, Planner, TooShortError
-from hwnas.api.builder.request import Request
-from hwnas.api.builder.stints import TimedTraining
-from hwnas.api.crowning import crown
-from hwnas.api.exporting import exported
-from hwnas.api.finalists import AllFailedError, locked
-from hwnas.api.finished_run import FinishedRun, architecture_of
 from hwnas.api.inspecting import inspection
-from hwnas.api.owned_files import earlier_card, output_folder, replaceable
-from hwnas.api.preparing import Preparation, Prepared
 from hwnas.api.reporting import report
 from hwnas.api.run import EXPORT
-from hwnas.api.searcher import Searcher, why_nothing_was_found
-from hwnas.api.setup import Setup, chosen_so_far, network_problem, with_proxy
 from hwnas.api.training import USED
 from hwnas.architecture import Architecture
-from hwnas.data.foreign import as_image_data
+from hwnas.data.foreign import as_reader
+from hwnas.pipeline.building.earlier import epochs_behind, forget_earlier
+from hwnas.pipeline.building.keys import BuildKeys
+from hwnas.pipeline.building.machine import Timing, full_executor
+from hwnas.pipeline.building.planning import WHICH_EPOCHS, Inheritance, Planner, TooShortError
+from hwnas.pipeline.building.request import Request
+from hwnas.pipeline.building.stints import TimedTraining
+from hwnas.pipeline.export import exported
+from hwnas.pipeline.finalists import AllFailedError, locked
+from hwnas.pipeline.finished_run import FinishedRun, architecture_of
+from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
+from hwnas.pipeline.preparing import Preparation, Prepared
+from hwnas.pipeline.searcher import Searcher, why_nothing_was_found
+from hwnas.pipeline.setup import Setup, chosen_so_far, network_problem, with_proxy
+from hwnas.pipeline.winner import pick_winner
 from hwnas.runs.events import Built, Chosen, Plan
 from hwnas.runs.folder import CONFIG, EARLIER, ChangedError, load_history
 from hwnas.runs.identity import digest
@@ -72,7 +72,7 @@ class Builder:
                 self._keys.require_those_of(unfinished)
                 self._require_planned_time(unfinished.plan)
         module = config.build("data")
-        self._data = as_image_data(module, self._begun, earlier.examples if earlier else None)
+        self._data = as_reader(module, self._begun, earlier.examples if earlier else None)
         print(inspection(type(module).__name__, self._data.splits), end="\n\n", flush=True)
         require(len(self._data.test_split), "The data has no test examples.")
         self._problem = network_problem(config, space, target, self._data)
@@ -249,7 +249,9 @@ class Builder:
             except AllFailedError:  # so that the next call may have other keys
                 loop.record(Built(self._stopwatch.seconds, 0.0), durable=True)
                 raise
-            winner = crown(new, self._finished(), evaluator, self._data, newest_wins_ties=True)
+            winner = pick_winner(
+                new, self._finished(), evaluator, self._data, newest_wins_ties=True
+            )
         if winner.folder not in {one.folder for one in new}:
             print("The new model does worse on validation, so the earlier one stays.")
 

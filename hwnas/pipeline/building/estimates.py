@@ -11,7 +11,7 @@ from hwnas.backends.tflm.backend import sample_size
 from hwnas.runs.assessment import MAX_DISTORTED
 from hwnas.runs.events import Stint
 from hwnas.training.assessing import MAX_EXAMINED
-from hwnas.training.full import RANGE_BATCH_SIZE, RANGE_BATCHES
+from hwnas.training.rounding import RANGE_BATCH_SIZE, RANGE_BATCHES
 from hwnas.training.timing import Inference
 
 # A network is worth its size only if it sees this many examples, where the data has a thousand.

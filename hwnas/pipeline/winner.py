@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from hwnas.api.deliverable import input_contract, stored_model, threshold_of
-from hwnas.api.finished_run import FinishedRun
-from hwnas.data.base import ImageData
+from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
 from hwnas.data.remembered import EXAMPLES
 from hwnas.data.scoring import accuracy, draws_in, metric_name, score
 from hwnas.objectives import Objective
+from hwnas.pipeline.deliverable import input_contract, stored_model, threshold_of
+from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError
@@ -24,11 +24,11 @@ from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import Trial, rank
 
 
-def crown(
+def pick_winner(
     new: Sequence[Finalist],
     run: FinishedRun,
     evaluator: FullEvaluator,
-    data: ImageData | Decoded,
+    data: DataReader | Decoded,
     newest_wins_ties: bool = False,
 ) -> Winner:
     """Records the best of these and of the run's earlier models."""
@@ -53,7 +53,7 @@ def _ranked(
 ) -> list[Finalist]:
     """Best first, by the integer model's reward on validation data. The set-aside come last.
     Equals stay `in_order`, or else go by least work."""
-    trials, objective = run.history.trials, run.config.build("objective")
+    trials, objective = run.history.trials, run.objective
     draws = draws_in(evaluator.dataset.validation, evaluator.dataset.balanced_metric)
 
     def judged(one: Finalist) -> Finalist:
@@ -77,7 +77,7 @@ def _ranked(
 
 
 def _crowned(
-    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: ImageData | Decoded
+    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: DataReader | Decoded
 ) -> tuple[Winner, Assessment]:
     """Only now, with every choice made, is the test split scored."""
     best, balanced, whole = ranked[0], dataset.balanced_metric, data.test_split

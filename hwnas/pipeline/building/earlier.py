@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hwnas.api.deliverable import Deliverable, stored_model
-from hwnas.api.exporting import has_the_same_test_split
-from hwnas.api.finished_run import FinishedRun
 from hwnas.architecture import FrontEnd
 from hwnas.config.objects import is_parsable
 from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.pipeline.deliverable import Deliverable, stored_model
+from hwnas.pipeline.export import has_the_same_test_split
+from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
 from hwnas.runs.folder import EARLIER, load_history
 from hwnas.runs.winner import FOLDER, Winner

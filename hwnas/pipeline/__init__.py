@@ -1,0 +1,1 @@
+"""The stages of a run: plan, search, train, export and predict."""
