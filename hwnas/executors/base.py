@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from typing import Any
 
 from hwnas.support.cores import cores, threads_within
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.trials.evaluator import Evaluator, attempt
-from hwnas.trials.trial import Candidate, Outcome
+
+Job = Any
+"""What an evaluator takes: a `Candidate` in a search. An executor never looks into it."""
+Result = Any
+"""What `attempt` returns for a job, or an `Outcome` that says why its worker was lost."""
 
 
 class Executor(Part, ABC):
@@ -18,18 +23,18 @@ class Executor(Part, ABC):
     def start(self, evaluator: Evaluator) -> None: ...
 
     @abstractmethod
-    def submit(self, number: int, candidate: Candidate) -> None: ...
+    def submit(self, number: int, candidate: Job) -> None: ...
 
     @abstractmethod
-    def collect(self) -> tuple[int, Outcome]:
-        """Waits for any submitted evaluation to end."""
+    def collect(self) -> tuple[int, Result]:
+        """Waits for any submitted job to end, and meanwhile emits the events of its workers."""
 
     @abstractmethod
     def close(self) -> None:
         """Abandons whatever is still running."""
 
     def for_full_training(self, trainings: int, data_bytes: int) -> "Executor":
-        """What to use for a few long trainings, where the settings were for many short ones."""
+        """The executor for a few long trainings. This one was set up for many short ones."""
         return self
 
 
@@ -48,15 +53,15 @@ class Serial(Executor):
         )
         require(threads is None or threads > 0, "executor.threads must be above 0.")
         self.workers, self.threads = 1, threads or threads_within(cores())
-        self._queue: deque[tuple[int, Candidate]] = deque()
+        self._queue: deque[tuple[int, Job]] = deque()
 
     def start(self, evaluator: Evaluator) -> None:
         self._evaluator, _ = evaluator, evaluator.gpus  # refuses a GPU that is not here
 
-    def submit(self, number: int, candidate: Candidate) -> None:
+    def submit(self, number: int, candidate: Job) -> None:
         self._queue.append((number, candidate))
 
-    def collect(self) -> tuple[int, Outcome]:
+    def collect(self) -> tuple[int, Result]:
         number, candidate = self._queue.popleft()
         return number, attempt(self._evaluator, candidate, self.threads)
 

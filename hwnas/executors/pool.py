@@ -1,42 +1,43 @@
 """Scheduling and retries that every parallel executor shares."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 
-from hwnas.executors.base import Executor
+from hwnas.events import Event, Listener, emit, notify
+from hwnas.executors.base import Executor, Job, Result
 from hwnas.support.errors import require
 from hwnas.trials.evaluator import Evaluator
-from hwnas.trials.trial import Candidate, Outcome
+from hwnas.trials.trial import Outcome
 
 LOOKAHEAD = 4
 
 
 class WorkerLostError(Exception):
-    """A worker died or ran out of time. The candidate may be innocent."""
+    """A worker died or ran out of time. Its job may or may not be the cause."""
 
 
 class NoRoomError(Exception):
-    """A worker could not be placed. Its candidate is innocent."""
+    """A worker could not be placed, so its job never began."""
 
 
 class Worker(ABC):
     @abstractmethod
-    def evaluate(self, candidate: Candidate) -> Outcome:
-        """Blocks until there is an outcome, or raises `WorkerLostError`."""
+    def run(self, job: Job, listener: Listener) -> Result:
+        """Hands on the job's events until it has a result, or raises `WorkerLostError`."""
 
     @abstractmethod
     def kill(self) -> None:
-        """Safe to call from any thread, and more than once."""
+        """Ends the worker. It is safe to call from any thread, and more than once."""
 
 
-@dataclass
-class _Job:
+@dataclass(eq=False)
+class _Submission:
     number: int
-    candidate: Candidate
+    job: Job
     shared_work: Hashable | None
     losses: int = 0
 
@@ -70,9 +71,9 @@ class Pool(Executor):
         require(retries >= 0, f"executor.retries must be 0 or more, not {retries}.")
         self.workers, self.threads, self.lookahead = workers, threads, lookahead
         self.timeout_s, self.retries = timeout_s, retries
-        self._queue: list[_Job] = []
-        self._done: deque[tuple[int, Outcome]] = deque()
-        self._running: dict[Future[Outcome], tuple[int, _Job]] = {}
+        self._queue: list[_Submission] = []
+        self._done: deque[tuple[int, Result]] = deque()
+        self._running: dict[Future[Result], tuple[int, _Submission]] = {}
         self._slots: dict[int, Worker] = {}
         self._waiters: ThreadPoolExecutor | None = None
 
@@ -97,33 +98,35 @@ class Pool(Executor):
         self.workers, self.threads = self._size, self._threads
         self.window = 1 if self._size == 1 else self._size * self.lookahead
         self._waiters = ThreadPoolExecutor(self._size)
+        self._inbox: SimpleQueue[Event | Future[Result]] = SimpleQueue()
 
-    def submit(self, number: int, candidate: Candidate) -> None:
+    def submit(self, number: int, candidate: Job) -> None:
         if self._trains_here and (known := self._evaluator.known_outcome(candidate, self._threads)):
             self._done.append((number, known))
         else:
-            self._queue.append(_Job(number, candidate, self._evaluator.shared_work(candidate)))
+            shared_work = self._evaluator.shared_work(candidate)
+            self._queue.append(_Submission(number, candidate, shared_work))
             self._dispatch()
 
-    def collect(self) -> tuple[int, Outcome]:
+    def collect(self) -> tuple[int, Result]:
         while not self._done:
             future = self._next_finished()
-            slot, job = self._running.pop(future)
+            slot, sent = self._running.pop(future)
             try:
-                self._done.append((job.number, future.result()))
+                self._done.append((sent.number, future.result()))
             except NoRoomError as error:
                 self._slots.pop(slot).kill()
-                self._queue.insert(0, job)
+                self._queue.insert(0, sent)
                 self._shrink(len(self._slots), error)
             except WorkerLostError as loss:
                 self._slots.pop(slot).kill()
                 self._shrink(self._capacity(), loss)
-                job.losses += 1
-                if job.losses <= self.retries:
-                    self._queue.insert(0, job)
+                sent.losses += 1
+                if sent.losses <= self.retries:
+                    self._queue.insert(0, sent)
                 else:
-                    failure = f"{loss} (attempts: {job.losses})"
-                    self._done.append((job.number, Outcome(failure=failure)))
+                    failure = f"{loss} (attempts: {sent.losses})"
+                    self._done.append((sent.number, Outcome(failure=failure)))
             self._dispatch()
         return self._done.popleft()
 
@@ -138,27 +141,37 @@ class Pool(Executor):
     def _shrink(self, size: int, cause: Exception) -> None:
         require(size > 0, f"No worker is left, and there is no room for another: {cause}.")
         if size < self._size:
-            print(f"Going on with {size} of {self.workers} workers: {cause}.", file=sys.stderr)
+            notify(f"Going on with {size} of {self.workers} workers: {cause}.")
             self._size = size
 
     def _dispatch(self) -> None:
         while len(self._running) < self._size:
-            busy = {job.shared_work for _, job in self._running.values()} - {None}
-            job = next((job for job in self._queue if job.shared_work not in busy), None)
-            if job is None:
+            busy = {sent.shared_work for _, sent in self._running.values()} - {None}
+            free = next(
+                (waiting for waiting in self._queue if waiting.shared_work not in busy), None
+            )
+            if free is None:
                 return
-            self._queue.remove(job)
+            self._queue.remove(free)
             taken = {slot for slot, _ in self._running.values()}
             slot = min(self._slots.keys() - taken or {*range(len(taken) + 1)} - taken)
-            self._running[self._launch(slot, job.candidate)] = slot, job
+            future = self._launch(slot, free.job)
+            self._running[future] = slot, free
+            future.add_done_callback(self._inbox.put)
 
-    def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
+    def _launch(self, slot: int, job: Job) -> Future[Result]:
         assert self._waiters is not None
         if slot not in self._slots:
             self._slots[slot] = self._new_worker(slot)
-        return self._waiters.submit(self._slots[slot].evaluate, candidate)
+        return self._waiters.submit(self._slots[slot].run, job, self._inbox.put)
 
-    def _next_finished(self) -> Future[Outcome]:
-        while not (done := wait(self._running, 1, FIRST_COMPLETED).done):
-            pass  # on Windows, Ctrl-C cannot end a wait that has no limit
-        return done.pop()
+    def _next_finished(self) -> Future[Result]:
+        """Emits workers' events until a job ends, so a listener runs in the caller's thread."""
+        while True:
+            try:
+                message = self._inbox.get(timeout=1)
+            except Empty:
+                continue  # on Windows, Ctrl-C cannot end a wait that has no limit
+            if isinstance(message, Future):
+                return message
+            emit(message)

@@ -13,13 +13,13 @@ from typing import Any, cast
 import cloudpickle
 import psutil
 
-from hwnas.executors.base import Executor, Serial
+from hwnas.events import Event, Listener
+from hwnas.executors.base import Executor, Job, Result, Serial
 from hwnas.executors.pool import Pool, Worker, WorkerLostError
 from hwnas.support.cores import cores, threads_within
 from hwnas.support.environment import environment
 from hwnas.support.errors import HwnasError
 from hwnas.trials.evaluator import Evaluator, attempt
-from hwnas.trials.trial import Candidate, Outcome
 
 MAX_AUTO_WORKERS = 8  # more would delay feedback by a large share of a typical budget
 WORKERS_PER_GPU = 4
@@ -47,11 +47,11 @@ class Processes(Pool):
         workers = 1 if self._inline else self.workers or min(cores(), most, fitting)
         return workers, self.threads or threads_within(cores() // workers)
 
-    def _launch(self, slot: int, candidate: Candidate) -> Future[Outcome]:
+    def _launch(self, slot: int, job: Job) -> Future[Result]:
         if not self._inline:
-            return super()._launch(slot, candidate)
-        future: Future[Outcome] = Future()
-        future.set_result(attempt(self._evaluator, candidate, self._threads))
+            return super()._launch(slot, job)
+        future: Future[Result] = Future()
+        future.set_result(attempt(self._evaluator, job, self._threads))
         return future
 
     def _new_worker(self, slot: int) -> Worker:
@@ -77,11 +77,11 @@ class _Process(Worker):
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
-    def evaluate(self, candidate: Candidate) -> Outcome:
+    def run(self, job: Job, listener: Listener) -> Result:
         if self._setup is not None:
-            self._exchange(self._setup, timeout_s=None)
+            self._exchange(self._setup, listener, timeout_s=None)
             self._setup = None
-        return cast(Outcome, self._exchange(candidate, self._timeout_s))
+        return self._exchange(job, listener, self._timeout_s)
 
     def kill(self) -> None:
         self._process.kill()
@@ -90,7 +90,7 @@ class _Process(Worker):
             with suppress(OSError):
                 cast(Any, pipe).close()
 
-    def _exchange(self, message: object, timeout_s: float | None) -> object:
+    def _exchange(self, message: object, listener: Listener, timeout_s: float | None) -> object:
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         alarm = threading.Timer(timeout_s or threading.TIMEOUT_MAX, self._time_out)
@@ -98,7 +98,8 @@ class _Process(Worker):
         try:
             pickle.dump(message, self._process.stdin)
             self._process.stdin.flush()
-            reply = pickle.load(self._process.stdout)
+            while isinstance(reply := pickle.load(self._process.stdout), Event):
+                listener(reply)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError) as error:
             if self._timed_out:
                 raise WorkerLostError(f"it ran past the limit of {timeout_s} s") from error

@@ -5,9 +5,13 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
-from typing import Any, cast
+from queue import SimpleQueue
+from typing import Any
 
+from hwnas.events import Event, Listener, listening
+from hwnas.executors.base import Job, Result
 from hwnas.executors.pool import LOOKAHEAD, NoRoomError, Pool, Worker, WorkerLostError
 from hwnas.support.cores import cores, threads_within
 from hwnas.support.environment import environment
@@ -15,7 +19,6 @@ from hwnas.support.errors import HwnasError, missing_extra, require
 from hwnas.support.process import replaced, settings_kept
 from hwnas.support.wording import counted
 from hwnas.trials.evaluator import Evaluator, attempt
-from hwnas.trials.trial import Candidate, Outcome
 
 PLACEMENT_S = 120.0
 
@@ -158,15 +161,26 @@ def _do_nothing(*args: object, **kwargs: object) -> None:
 
 
 class _Actor:
+    """Runs each job in a thread, so that it can answer with the job's events meanwhile."""
+
     def placed(self) -> None:
         """Answers as soon as a node has room for it."""
 
     def load(self, evaluator: Evaluator, threads: int) -> None:
         self.evaluator, self.threads = evaluator, threads
+        self.thread = ThreadPoolExecutor(1)
+        self.outbox: SimpleQueue[Event | Future[Result]] = SimpleQueue()
         gc.freeze()
 
-    def evaluate(self, candidate: Candidate) -> Outcome:
-        return attempt(self.evaluator, candidate, self.threads)
+    def begin(self, job: Job) -> Event | Result:
+        attempt_aloud = listening(self.outbox.put)(attempt)
+        future = self.thread.submit(attempt_aloud, self.evaluator, job, self.threads)
+        future.add_done_callback(self.outbox.put)
+        return self.next_message()
+
+    def next_message(self) -> Event | Result:
+        message = self.outbox.get()
+        return message.result() if isinstance(message, Future) else message
 
 
 class _Remote(Worker):
@@ -176,14 +190,19 @@ class _Remote(Worker):
         self._ray, self._actor, self._start_up, self._timeout_s = ray, actor, start_up, timeout_s
         self._is_ready = False
 
-    def evaluate(self, candidate: Candidate) -> Outcome:
+    def run(self, job: Job, listener: Listener) -> Result:
         ray = self._ray
         try:
             if not self._is_ready:  # start-up is outside the time limit
                 self._start_up(self._actor)
                 self._is_ready = True
-            result = self._actor.evaluate.remote(candidate)
-            return cast(Outcome, ray.get(result, timeout=self._timeout_s))
+            call, began = self._actor.begin.remote(job), time.monotonic()
+            while True:
+                left = self._timeout_s and max(0, began + self._timeout_s - time.monotonic())
+                if not isinstance(message := ray.get(call, timeout=left), Event):
+                    return message
+                listener(message)
+                call = self._actor.next_message.remote()
         except ray.exceptions.GetTimeoutError as error:
             raise WorkerLostError(f"it ran past the limit of {self._timeout_s} s") from error
         except ray.exceptions.RayError as error:

@@ -8,6 +8,9 @@ import sys
 import threading
 from typing import Any
 
+import cloudpickle
+
+from hwnas.events import listening
 from hwnas.support.errors import HwnasError
 from hwnas.support.loading import collection_paused
 from hwnas.trials.evaluator import attempt
@@ -28,7 +31,7 @@ def main() -> None:
 
     def reply(message: object) -> None:
         try:
-            pickle.dump(message, replies)
+            replies.write(cloudpickle.dumps(message))  # in one piece, whichever thread emits
             replies.flush()
         except BrokenPipeError:
             os._exit(0)
@@ -46,6 +49,7 @@ def main() -> None:
     reply(None)
     while True:
         try:
-            reply(attempt(evaluator, inbox.get(), threads))
+            with listening(reply):
+                reply(attempt(evaluator, inbox.get(), threads))
         except HwnasError as error:
             reply(error)

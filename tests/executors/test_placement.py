@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hwnas import HwnasError, Search
+from hwnas.events import listening
 from hwnas.executors import Processes, Ray, Serial, ray
 from hwnas.trials.evaluator import FunctionEvaluator, GpuWish
 from tests.helpers import events
@@ -36,7 +37,7 @@ def test_a_worker_spans_neither_nodes_nor_gpus(nodes, threads, share, expected):
     assert ray.places(nodes, threads, share) == expected
 
 
-def test_unequal_nodes_of_which_one_dies(monkeypatch, capfd):
+def test_unequal_nodes_of_which_one_dies(monkeypatch):
     pytest.importorskip("ray")
     command = [sys.executable, Path(__file__).with_name("cluster.py"), "3", "1"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -67,8 +68,10 @@ def test_unequal_nodes_of_which_one_dies(monkeypatch, capfd):
                 return knobs["x"] / 100
 
             search = Search({"x": range(60)}, run_dir="run")
-            assert search.run(train, Losing(address)).evaluated == 60
-            assert "Going on with 3 of 4 workers" in capfd.readouterr().err
+            heard = []
+            with listening(heard.append):
+                assert search.run(train, Losing(address)).evaluated == 60
+            assert any("Going on with 3 of 4 workers" in event.text for event in heard)
 
             monkeypatch.setattr(ray, "PLACEMENT_S", 1.0)
             hog = sys.modules["ray"].remote(ray._Actor).options(num_cpus=3).remote()
