@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from hwnas.data.scoring import draws_in
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Estimate, interval_of
 from hwnas.support.parts import amend
+from hwnas.tasks import Classify, Task
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
@@ -38,11 +39,14 @@ class Recipe:
     trainer: TrainerTemplate
     augmentation: Augmentation
     loss: Loss | None = None
+    task: Task = field(default_factory=Classify)
 
     @property
     def parts(self) -> dict[str, object]:
         """What identifies it, by config key."""
         parts = vars(self) | {"trainer": self.trainer.settings}
+        if type(self.task) is Classify:  # like any default, it is left out of an identity
+            del parts["task"]
         return {key: part for key, part in parts.items() if part is not None}
 
     def changed(self, model: Mapping[str, Any], trainer: Mapping[str, Any]) -> "Recipe":

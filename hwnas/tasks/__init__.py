@@ -1,0 +1,7 @@
+"""What a model is asked for. A task is independent of the kind of input."""
+
+from hwnas.tasks.base import Task
+from hwnas.tasks.calibration import Calibration, Sure
+from hwnas.tasks.classify import Classify
+
+__all__ = ["Calibration", "Classify", "Sure", "Task"]
