@@ -29,6 +29,7 @@ class Inspection:
         shape: That of an example, once it is read.
         kind: `pictures`, which may be resized, `values`, `sounds` or `sensors`.
         sizes: How many files of a sample have each size or rate. It is empty for arrays.
+        classes: Their names. It is empty for data with targets.
         counts: The examples of each split, by class.
         groups: How many groups each split has. An example that is in none counts as one.
         carved: The splits that hwnas made.
@@ -54,10 +55,8 @@ class Inspection:
     def text(self, everything: bool = False) -> str:
         """`everything` lists each class, case and skipped file."""
         total = sum(sum(counts.values()) for counts in self.counts.values())
-        lines = [
-            f"{total:,} images in {len(self.classes):,} classes, read by {self.reader} as "
-            f"{self.shape} {self.kind}."
-        ]
+        classes = f" in {len(self.classes):,} classes" if self.classes else ""
+        lines = [f"{total:,} images{classes}, read by {self.reader} as {self.shape} {self.kind}."]
         lines = [*self.notes] or lines
         if sample := sum(self.sizes.values()):
             shares = [f"{size} ({count / sample:.0%})" for size, count in self.sizes.items()]
@@ -75,7 +74,12 @@ class Inspection:
 
     def _table(self, most: int | None) -> list[str]:
         splits, shown = self.counts.values(), self.classes[:most]
-        rows = [["class", *(name + " (carved)" * (name in self.carved) for name in self.counts)]]
+        rows = [
+            [
+                "class" if self.classes else "",
+                *(name + " (carved)" * (name in self.carved) for name in self.counts),
+            ]
+        ]
         rows += [[name, *(f"{counts[name]:,}" for counts in splits)] for name in shown]
         if rest := self.classes[len(shown) :]:
             rows.append([f"{len(rest):,} more", *(f"{sum(c[n] for n in rest):,}" for c in splits)])
@@ -119,7 +123,7 @@ def inspection(reader: str, splits: Splits) -> Inspection:
         dataset.train.shape,
         dataset.kind.name,
         source.sizes,
-        classes,
+        classes if dataset.train.targets is None else (),
         {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()},
         {name: part.group_count for name, part in parts.items()},
         tuple(name for name in parts if name not in source.given),

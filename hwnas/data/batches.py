@@ -40,12 +40,14 @@ class Extras(NamedTuple):
 @dataclass
 class Batch:
     """It unpacks as `images, labels`. `indices` are the examples' places in the data as it was
-    read, such as their rows in `x_train`, whatever the subset and the shuffling."""
+    read, such as their rows in `x_train`, whatever the subset and the shuffling. `targets` are
+    those of a task whose answer is no class."""
 
     images: Tensor
     labels: Tensor
     indices: Tensor
     extras: Extras | None = None
+    targets: Tensor | None = None
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         def sent(tensor: Any) -> Any:
@@ -53,7 +55,8 @@ class Batch:
             return tensor.to(device, non_blocking=non_blocking) if is_tensor else tensor
 
         extras = self.extras and Extras(*map(sent, self.extras))
-        return Batch(sent(self.images), sent(self.labels), sent(self.indices), extras)
+        images, labels, indices = sent(self.images), sent(self.labels), sent(self.indices)
+        return Batch(images, labels, indices, extras, sent(self.targets))
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.images, self.labels))
@@ -91,6 +94,7 @@ class Batches:
         self._unlabelled = min(unlabelled, -(-len(dataset.unlabelled or ()) // self.count))
         self.labels = torch.from_numpy(split.labels).to(self.device)
         self.indices = torch.from_numpy(split.indices).to(self.device)
+        self._targets = None if split.targets is None else self._sent(split.targets)
         on_host = self.device.type == "cpu"
         large = len(split) * split.shape.elements * split.source.itemsize > MAX_RESIDENT_BYTES
         self.resident = None if on_host or large else torch.from_numpy(split.images()).to(device)
@@ -124,7 +128,8 @@ class Batches:
                 images, extras = self._changed(on_stored, images, moves.of(positions), extras, rng)
             else:
                 images = self._normalized(self._gather(positions).float().permute(0, 3, 1, 2))
-            yield Batch(images, self.labels[positions], self.indices[positions], extras)
+            targets = None if self._targets is None else self._targets[positions]
+            yield Batch(images, self.labels[positions], self.indices[positions], extras, targets)
 
     def _parts(
         self, order: NDArray[np.int64], rng: np.random.Generator

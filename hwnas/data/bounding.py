@@ -15,7 +15,7 @@ def bounded(source: Source) -> Source:
         return source
     usual = usual_range(source.train)
     names = [
-        f"{name}[{position}] ({source.class_names[split.labels[position]]})"
+        source.numbered(name, position)
         for name, split in source.given.items()
         for position in usual.glitched(split)
     ]

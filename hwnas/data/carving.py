@@ -33,7 +33,7 @@ class Carver:
         parts = {}
         for split in self.missing:
             parts[split], train = self._carved(train, split)
-            if len(np.unique(parts[split].labels)) < 2:
+            if not parts[split].can_score:
                 return None
         return parts | {"train": train}
 
@@ -46,7 +46,8 @@ class Carver:
         for split in self.missing:
             held, rest = self._carved(replace(train, groups=joined[train.indices]), split)
             if not (
-                len(np.unique(held.labels)) >= max(2, LEAST_CLASSES * classes)
+                held.can_score
+                and len(np.unique(held.labels)) >= LEAST_CLASSES * classes
                 and len(held) <= len(rest)
                 and subjects.among(held.indices)
                 and len(subjects.among(rest.indices)) >= LEAST_TRAINED_ON

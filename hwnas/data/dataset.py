@@ -42,7 +42,8 @@ class Examples:
     class. Both are zero where it has not looked. `learned` marks validation examples that
     inherited weights were trained on. Those that a front end made have `spans` of the samples
     that their `origin` holds. A reader may give its training examples `bounds`, which then hold
-    for every split."""
+    for every split. `targets` has a row for each example of a task whose answer is no class.
+    `labels` are then only the strata by which splits are carved, and may all be 0."""
 
     source: Images
     rows: NDArray[np.int64]
@@ -56,11 +57,14 @@ class Examples:
     spans: NDArray[np.int64] | None = None
     origin: InputKind | None = None
     bounds: Bounds | None = None
+    targets: NDArray[Any] | None = None
 
     @classmethod
-    def of(cls, images: Images, labels: NDArray[Any]) -> "Examples":
+    def of(
+        cls, images: Images, labels: NDArray[Any], targets: NDArray[Any] | None = None
+    ) -> "Examples":
         rows = np.arange(len(images))
-        return cls(images, rows, np.asarray(labels, dtype=np.int64), rows)
+        return cls(images, rows, np.asarray(labels, dtype=np.int64), rows, targets=targets)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -84,6 +88,11 @@ class Examples:
     @property
     def leaked_count(self) -> int:
         return 0 if self.leaked is None else int(self.leaked.sum())
+
+    @property
+    def can_score(self) -> bool:
+        """Whether they could tell a good model from one that always gives the same answer."""
+        return len(np.unique(self.labels)) >= (2 if self.targets is None else 1)
 
     def subset(self, chosen: NDArray[np.bool_]) -> "Examples":
         shared = "source", "origin", "bounds"
@@ -117,6 +126,8 @@ class Examples:
 
     def contents(self) -> Iterator[bytes]:
         yield self.labels.tobytes()
+        if self.targets is not None:
+            yield self.targets.tobytes()
         yield from (chunk.tobytes() for chunk in self.chunks())
 
     def divide(self, count: int, seed: int, purpose: str) -> tuple["Examples", "Examples"]:
@@ -189,8 +200,11 @@ def split_named(name: str) -> str | None:
 
 def require_examples(train: Examples, class_names: tuple[str, ...], least: int) -> None:
     """`least` is one for each split that is still to be carved from `train`, and one for itself."""
-    require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
     counts = np.bincount(train.labels, minlength=len(class_names))
+    if train.targets is not None:
+        require(counts.max() >= least, f"The data needs at least {least} training examples.")
+        return
+    require(len(class_names) > 1, f"The data needs two classes or more; it has {class_names}.")
     scarce = [name for name, count in zip(class_names, counts, strict=True) if count < least]
     require(
         not scarce,

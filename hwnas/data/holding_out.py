@@ -42,7 +42,7 @@ def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
     spare = int(validation.origin is not None)
     choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare)
     halves = (choosing, held) if spare else (held,)
-    return (choosing, held) if all(len(np.unique(half.labels)) > 1 for half in halves) else None
+    return (choosing, held) if all(half.can_score for half in halves) else None
 
 
 def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Examples, Examples]:
@@ -51,7 +51,7 @@ def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Exampl
     half = carve(new, len(new) // 2, 0, "holding out", spare=0)[0]
     chosen = learned | np.isin(validation.indices, half.indices)
     require(
-        len(np.unique(validation.labels[~chosen])) > 1,
+        validation.subset(~chosen).can_score,
         "The earlier run trained on nearly all of this validation split. Add new examples to it.",
     )
     return validation.subset(chosen), validation.subset(~chosen)
@@ -69,4 +69,7 @@ def _joined(train: Examples, more: Examples) -> Examples:
         rows, indices = np.arange(len(source)), more.indices + len(train.source)
     labels, indices = np.r_[train.labels, more.labels], np.r_[train.indices, indices]
     spans = None if train.spans is None else np.r_[train.spans, more.spans]
-    return Examples(source, rows, labels, indices, spans=spans, origin=train.origin)
+    targets = None if train.targets is None else np.r_[train.targets, more.targets]
+    return Examples(
+        source, rows, labels, indices, spans=spans, origin=train.origin, targets=targets
+    )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.copies import Links
+from hwnas.data.dataset import Examples
 from hwnas.data.groups import connected, key_links
 from hwnas.data.subjects import Subjects
 
@@ -113,13 +114,14 @@ def twins_in(positions: Mapping[str, Numbers], groups: Numbers) -> dict[str, Num
 
 
 def cleanest(
-    positions: Mapping[str, Numbers], labels: Numbers, kinships: Sequence[Kinship]
+    test: Examples, positions: Mapping[str, Numbers], kinships: Sequence[Kinship]
 ) -> tuple[NDArray[np.bool_], Kinship]:
     """The test examples with no relative, by the first of these kinships that leaves two classes
     and at least half of them. Where none does, all of the examples."""
-    own = labels[positions["test"]]
+    classes = len(np.unique(test.labels))
     for kinship in kinships:
         is_clean = twins_in(positions, kinship.groups)["test"] < 0
-        if is_clean.all() or len(np.unique(own[is_clean])) >= max(2, len(np.unique(own)) / 2):
+        clean = test.subset(is_clean)
+        if is_clean.all() or (clean.can_score and 2 * len(np.unique(clean.labels)) >= classes):
             return is_clean, kinship
-    return np.ones(len(own), bool), Kinship(kinships[-1].groups, ALL_COPIES)
+    return np.ones(len(test), bool), Kinship(kinships[-1].groups, ALL_COPIES)

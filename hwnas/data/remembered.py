@@ -106,7 +106,7 @@ def placed_again(
         parts[name] = _marked(given[name], roles[name], name).subset(~barred)
     for name, part in parts.items():
         require(
-            len(np.unique(part.labels)) > 1,
+            part.can_score,
             f"Too few examples are left for the {name} split, since the earlier run used the "
             "others otherwise. Add new ones, or begin afresh.",
         )

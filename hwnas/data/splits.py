@@ -34,6 +34,7 @@ class Source:
     """A data set as it is stored. Splits that it lacks are carved from `train`.
 
     Attributes:
+        class_names: The name of each label. Where the examples have `targets`, those of the strata.
         names: What the user calls each example, through train, validation and test.
         keys: Each example's object, speaker or subject where it has one, in the same order.
         uncut: The keys before the reader cut groups that were too few to carve around.
@@ -70,6 +71,12 @@ class Source:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
         return {name: split for name, split in splits.items() if split is not None}
 
+    def numbered(self, split: str, position: int) -> str:
+        """The name of an example that has no file: its place in a given split, and its class."""
+        examples, place = self.given[split], f"{split}[{position}]"
+        label = self.class_names[examples.labels[position]]
+        return f"{place} ({label})" if examples.targets is None else place
+
 
 class Splits:
     """`dataset` is all that a search sees, and no given test split changes its images. `test` is
@@ -91,7 +98,7 @@ class Splits:
         self._carver = Carver(self._missing, fraction, seed)
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
         self._labels = np.concatenate([split.labels for split in given.values()])
-        self._found = list(source.findings)
+        self._found, self._has_classes = list(source.findings), source.train.targets is None
         require_examples(source.train, classes, 1 + len(self._missing))
 
         copies = key_links(()) if grouping == "none" else source.copies
@@ -101,7 +108,8 @@ class Splits:
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)
         kept = bool(self._missing) and grouping != "report" and not is_cut
         sets = connected(copies, len(self._labels))
-        self._found += findings.about_copies(sets, self._labels, self._name, kept)
+        labels = self._labels if self._has_classes else np.zeros_like(self._labels)
+        self._found += findings.about_copies(sets, labels, self._name, kept)
         positions = {name: self._placed(name, part) for name, part in parts.items()}
         parts = self._audited(parts, positions)
         self.test, self.positions = parts.get("test"), positions
@@ -109,7 +117,7 @@ class Splits:
 
         pool = [parts[name].labels for name in {"train", *self._missing} - {"test"}]
         counts = np.bincount(np.concatenate(pool), minlength=len(classes))
-        if balanced := bool(counts.max() > IMBALANCE_RATIO * counts.min()):
+        if balanced := self._has_classes and bool(counts.max() > IMBALANCE_RATIO * counts.min()):
             self._found.insert(0, findings.about_balance(counts, classes))
         dataset = make_dataset(parts["train"], parts["validation"], classes)
         self._found += findings.about_values(dataset, source.remedy)
@@ -217,9 +225,12 @@ class Splits:
         if parts := carver.by_groups(train):
             return parts
         verb = "is" if train.group_count == 1 else "are"
+        where, each = f" in {classes} classes", "a class"
+        if not self._has_classes:
+            where, each = "", "the data"
         cause = (
-            f"{counted(train.group_count, 'group')} in {classes} classes {verb} too few to carve "
-            f"{' and '.join(carver.missing)} from: a class needs {least}."
+            f"{counted(train.group_count, 'group')}{where} {verb} too few to carve "
+            f"{' and '.join(carver.missing)} from: {each} needs {least}."
         )
         require(not self.source.keys_given, f"data.group: {cause} Add data, or supply the splits.")
         text = f"{cause} So groups were cut. Add other objects or scenes."
@@ -260,7 +271,7 @@ class Splits:
         """The test examples that make a clean score, and sentences that say whose score it is."""
         test, positions = self.test, self.positions
         assert test is not None
-        is_clean, kinship = cleanest(positions, self._labels, self._relations.kinships())
+        is_clean, kinship = cleanest(test, positions, self._relations.kinships())
         scored = replace(test, groups=kinship.groups[positions["test"]]).subset(is_clean)
         sentences = [kinship.caveat]
         if subjects := self._relations.subjects:
@@ -268,7 +279,7 @@ class Splits:
             tested = subjects.among(positions["test"][is_clean])
             sentences.insert(0, findings.whose_score(tested, seen))
         lost = [self.source.class_names[c] for c in np.setdiff1d(test.labels, scored.labels)]
-        sentences.append(findings.left_out(len(test) - len(scored), lost))
+        sentences.append(findings.left_out(len(test) - len(scored), lost * self._has_classes))
         return scored, " ".join(filter(None, sentences))
 
     def _about(
@@ -276,10 +287,11 @@ class Splits:
     ) -> Iterator[Finding]:
         pairs = np.stack([positions, twins], axis=1)[twins >= 0].tolist()
         yield from findings.about_leak(name, len(split), [[*map(self._name, p)] for p in pairs])
-        yield from findings.about_classes(name, split, self.source.class_names)
+        if self._has_classes:
+            yield from findings.about_classes(name, split, self.source.class_names)
 
     def _name(self, position: int) -> str:
         if self.source.names:
             return self.source.names[position]
         split, start = [(name, at) for name, at in self._starts.items() if at <= position][-1]
-        return f"{split}[{position - start}] ({self.source.class_names[self._labels[position]]})"
+        return self.source.numbered(split, position - start)
