@@ -12,6 +12,7 @@ from hwnas.config import Overrides
 from hwnas.config.effects import refuse, refuse_idle_training_keys, refuse_outside
 from hwnas.config.resolved import Config
 from hwnas.conformal import NoFilter
+from hwnas.events import notify
 from hwnas.frontier import Margin
 from hwnas.frontier.calibration import deficit, frozen_margin, tasks_needed
 from hwnas.pipeline.setup import build_problem, trains_networks
@@ -28,10 +29,10 @@ from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import results
 
 COST_SAMPLE = 500
-OF_A_TASK: tuple[str, ...] = (
+SEARCH_KEYS: tuple[str, ...] = (
     "space", "objective", "limits", "proposer", "executor", "seed_everything",
 )  # fmt: skip
-OF_A_PROXY = (
+TRAINING_KEYS = (
     "data", "target", "model", "loss", "trainer", "augmentation", "teacher", "proxy", "cache_dir",
     "cache_max_mb",
 )  # fmt: skip
@@ -49,7 +50,7 @@ def margin(
     quantiles: Sequence[float] = (0.3, 0.9),
     out: Path = Path("margin.json"),
 ) -> tuple[Margin, int]:
-    """Also gives the number of scores that the calibration took."""
+    """Calibrates a margin and saves it to `out`. Returns it with the number of scores it took."""
     needed, (low, high) = tasks_needed(coverage), quantiles
     require(
         tasks >= needed,
@@ -66,7 +67,7 @@ def margin(
     _refuse_idle_keys(resolved, space := resolved.build("space"))
     keys["margin"] = keys["top_k"] = None
     proposer, executor = resolved.build("proposer"), resolved.build("executor")
-    base, evaluator, *_ = build_problem(resolved, print, space=space)
+    base, evaluator, *_ = build_problem(resolved, notify, space=space)
     cost, seed = cost or next(iter(base.cost_names), None), resolved.values.seed_everything
     require_costs("--cost", [cost] if cost else [], base.cost_names)
     rng, deficits, scores = generator(seed, "tasks"), [], 0
@@ -85,21 +86,21 @@ def margin(
             deficits.append(value := _deficit(loop, proposer, tolerance))
             scores += proposer.trace.calls
             result = "no solution" if value is None else f"deficit {value:.4f}"
-            print(f"task {task + 1}/{tasks}: {result}", flush=True)
+            notify(f"task {task + 1}/{tasks}: {result}")
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         found = frozen_margin(deficits, coverage, proposer.controller, proposer.scorer)
     found.save(out)
     for complaint in complaints:
-        print(complaint.message, "Raise --tasks, --tolerance or --proposer.budget.")
+        notify(f"{complaint.message} Raise --tasks, --tolerance or --proposer.budget.")
     return found, scores
 
 
 def _refuse_idle_keys(config: Config, space: Space) -> None:
-    used, why = OF_A_TASK, "a margin's tasks keep no run, prune nothing and end by proposer.budget"
+    used, why = SEARCH_KEYS, "a margin's tasks keep no run, prune nothing and end by proposer.budget"
     refuse({"proposer.margin", "proposer.top_k"} & config.changes({}) & config.typed, why)
     if trains_networks(space):
-        used += OF_A_PROXY
+        used += TRAINING_KEYS
     else:
         why += ", and this space trains no network"
     refuse_outside(config, used, {}, why)
