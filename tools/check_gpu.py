@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import print_table
+from benchmarks.common import print_table
 
 import hwnas
 from hwnas.data import Digits

@@ -11,8 +11,8 @@ import subprocess
 from collections import Counter
 
 import numpy as np
-from bench_firmware import by_layer, noise
-from common import ROOT, print_table
+from benchmarks.common import ROOT, print_table
+from benchmarks.firmware import by_layer, noise
 from scipy.optimize import nnls
 
 from hwnas.architecture import Architecture, Block, Shape, TaskShape

@@ -14,8 +14,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from common import print_table
-from testbeds import ACTORS, FAMILIES, Lab
+from benchmarks.common import print_table
+from benchmarks.testbeds.paper import ACTORS, FAMILIES, Lab
 
 from hwnas import Gate, conformal
 from hwnas.reports.curves import best_so_far, coverage_by_depth

@@ -50,7 +50,7 @@ def margin(
     quantiles: Sequence[float] = (0.3, 0.9),
     out: Path = Path("margin.json"),
 ) -> tuple[Margin, int]:
-    """Calibrates a margin and saves it to `out`. Returns it with the number of scores it took."""
+    """Calibrates a margin, saves it to `out`, and returns it with the scores that it took."""
     needed, (low, high) = tasks_needed(coverage), quantiles
     require(
         tasks >= needed,
@@ -97,7 +97,8 @@ def margin(
 
 
 def _refuse_idle_keys(config: Config, space: Space) -> None:
-    used, why = SEARCH_KEYS, "a margin's tasks keep no run, prune nothing and end by proposer.budget"
+    used = SEARCH_KEYS
+    why = "a margin's tasks keep no run, prune nothing and end by proposer.budget"
     refuse({"proposer.margin", "proposer.top_k"} & config.changes({}) & config.typed, why)
     if trains_networks(space):
         used += TRAINING_KEYS

@@ -30,7 +30,7 @@ from hwnas.frontier import (
 from hwnas.frontier.elimination import radius
 from hwnas.frontier.tree import Node, uct
 from tests.helpers import SERIAL, summary_of
-from tools import game24
+from tools.benchmarks.testbeds import game24
 
 CONTROLLERS = [UCT(), PUCT(), BestFirst(), Levin(), LATS(), ToolTree()]
 

@@ -16,7 +16,7 @@ from hwnas.frontier import UCT, Endpoint, LanguageModelProblem, calibrate, searc
 from hwnas.frontier.endpoint import Usage
 from hwnas.frontier.language_model import read_scores
 from tests.helpers import ROOT
-from tools import game24
+from tools.benchmarks.testbeds import game24
 
 
 class Chat(BaseHTTPRequestHandler):

@@ -1,0 +1,29 @@
+"""The tools keep up with the package, although no test runs them in full."""
+
+import subprocess
+import sys
+
+from tests.helpers import ROOT
+
+TOOLS = ROOT / "tools"
+
+
+def test_every_tool_imports():
+    paths = (path.relative_to(TOOLS).with_suffix("") for path in TOOLS.rglob("[a-z]*.py"))
+    program = "\n".join(f"import {'.'.join(path.parts)}" for path in paths)
+    program = f"import sys; sys.path[:0] = {[str(ROOT), str(TOOLS)]}\n{program}"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_bench_lists_every_benchmark_with_a_sentence():
+    lines = subprocess.check_output([TOOLS / "bench"], text=True).splitlines()[2:]
+    names = {path.stem for path in TOOLS.glob("benchmarks/[a-z]*.py")} - {"common"}
+    assert {line.split()[0] for line in lines} == names
+    assert all(line.endswith(".") for line in lines)
+
+
+def test_bench_refuses_an_unknown_name():
+    done = subprocess.run([TOOLS / "bench", "common"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "no benchmark 'common'" in done.stderr

@@ -1,0 +1,80 @@
+"""Controls for a finished `hwnas fit`, with that run's data and training recipe. They resume.
+
+`reference` trains a given network and measures it as `hwnas export` does. `ranks` trains trials
+from the whole range of proxy scores for longer. Other keys, such as --train.epochs, pass through.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from hwnas.api.training import USED
+from hwnas.architecture import Architecture
+from hwnas.backends.tflm.file import serialize
+from hwnas.cli.arguments import key_values
+from hwnas.executors import Processes, Serial
+from hwnas.pipeline.deliverable import stored_model
+from hwnas.pipeline.export import described, measured
+from hwnas.pipeline.finalists import train_all
+from hwnas.pipeline.finished_run import FinishedRun, architecture_of
+from hwnas.trials.limits import Limits
+from hwnas.trials.trial import Candidate, results
+
+from .common import print_table
+
+RESNET_8 = (
+    "32x32x3 > plain16k3@8b > residual16k3+skip@8b > residual32k3s2+skip@8b > "
+    "residual64k3s2+skip@8b > dense10"
+)
+CARD_KEYS = ("accuracy_float", "accuracy_int8", "macs_count", "flash_bytes", "arena_bytes")
+
+
+def reference(run: FinishedRun, args: argparse.Namespace) -> None:
+    architecture = Architecture.parse(args.architecture)
+    training = run.evaluator(data := run.read_data(architecture))
+    if not training.scores(architecture):
+        training.evaluate(Candidate({"trial": "reference"}, {}, architecture), args.cores)
+    trained = stored_model(run.folder, training.folder(architecture).name)
+    card = described(trained, run.target, Limits(), data.dataset, data.resize)
+    files = {run.target.back_end(): {"model.tflite": serialize(trained.integers)}}
+    card |= measured(trained, files, card, data.splits)
+    print(training.scores(architecture))
+    print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
+
+
+def ranks(run: FinishedRun, args: argparse.Namespace) -> None:
+    found = results(run.history.trials)
+    chosen = [found[i] for i in np.linspace(0, len(found) - 1, args.count).round().astype(int)]
+    training = run.evaluator(run.read_data(architecture_of(chosen[0])))
+    executor = Processes(args.cores, threads=1) if args.cores > 1 else Serial(threads=1)
+    finalists = train_all(chosen, training, executor)
+    finalists.sort(key=lambda one: -one.proxy_accuracy)
+    proxy, longer = 100 * np.transpose([(f.proxy_accuracy, f.validation_int8) for f in finalists])
+    print_table(
+        ["Trial", *(one.trial for one in finalists)],
+        [
+            ["Proxy", *(f"{score:.1f}" for score in proxy)],
+            [f"{training.plan.epochs} epochs", *(f"{score:.1f}" for score in longer)],
+        ],
+    )
+    for name, statistic in (("Spearman", stats.spearmanr), ("Kendall", stats.kendalltau)):
+        value, p = statistic(proxy, longer)
+        print(f"{name} {value:.2f} (p = {p:.2g})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("control", choices=["reference", "ranks"])
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--architecture", default=RESNET_8, help="default: MLPerf Tiny's ResNet-8")
+    parser.add_argument("--count", type=int, default=10, help="architectures to rank")
+    parser.add_argument("--cores", type=int, default=2)
+    args, overrides = parser.parse_known_args()
+    run = FinishedRun(args.run, key_values(overrides), USED)
+    {"reference": reference, "ranks": ranks}[args.control](run, args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The problems, data sets and baselines that the benchmarks run on."""

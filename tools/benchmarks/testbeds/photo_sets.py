@@ -1,0 +1,108 @@
+"""The small data sets of the benchmark `photos`, laid out as folders of pictures."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from ..common import data_file
+
+SMALL = ("trashnet", "ants", "cifar")
+OTHER_CLASSES = "baby bridge clock flatfish leopard oak_tree poppy seal sunflower tulip"
+COLOURS = {"red": (200, 60, 50), "orange": (215, 120, 50), "green": (70, 170, 70)}
+COLOURS |= {"dark": (90, 90, 90), "light": (150, 150, 150)}
+
+
+def prepared(name: str, root: Path) -> Path:
+    """`root/name`, with `train` and `test`. The ants and bees are read from `root/hymenoptera`."""
+    if not (folder := root / name).exists():
+        partial = root / f"{name}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        _BUILDERS[name](partial)
+        partial.rename(folder)
+    return folder
+
+
+def _save(folder: Path, images: np.ndarray, labels: np.ndarray, names: list[str]) -> None:
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (folder / names[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.squeeze()).save(folder / names[label] / f"{number}.png")
+
+
+def _trashnet(folder: Path) -> None:
+    zipfile.ZipFile(data_file("images/trashnet.zip")).extractall(folder)
+
+
+def _hundred_labels(folder: Path) -> None:
+    """TrashNet with 100 of its training photos. The others lie beside it, without their labels."""
+    _trashnet(folder)
+    (rest := folder.parent / "trashnet_unlabelled").mkdir(exist_ok=True)
+    rng = np.random.default_rng(0)
+    classes = [sorted(path.iterdir()) for path in sorted((folder / "train").iterdir())]
+    shares = np.cumsum([0, *map(len, classes)]) / sum(map(len, classes))
+    moved = [
+        files[i]
+        for files, kept in zip(classes, np.diff(np.round(100 * shares)).astype(int), strict=True)
+        for i in rng.permutation(len(files))[kept:]
+    ]
+    for number, position in enumerate(rng.permutation(len(moved))):
+        moved[position].rename(rest / f"{number}.jpg")
+
+
+def _ants(folder: Path) -> None:
+    """Its `val` is the test split here, so that nothing is chosen on it."""
+    shutil.copytree(folder.parent / "hymenoptera", folder)
+    (folder / "val").rename(folder / "test")
+
+
+def _other(folder: Path) -> None:
+    """Ten classes of CIFAR-100, which is read from `cifar100`. It is for learning priors."""
+    for name in OTHER_CLASSES.split():
+        files = sorted((folder.parent / "cifar100" / "train" / name).iterdir())
+        for split, part in (("train", files[:100]), ("test", files[100:400])):
+            (folder / split / name).mkdir(parents=True)
+            for file in part:
+                shutil.copy(file, folder / split / name)
+
+
+def _hundred_a_class(file: str, folder: Path) -> None:
+    data = np.load(data_file(f"images/{file}.npz"))
+    labels, names = data["y_train"], data["class_names"].tolist()
+    first = np.concatenate([np.flatnonzero(labels == label)[:100] for label in range(len(names))])
+    _save(folder / "train", data["x_train"][first], labels[first], names)
+    _save(folder / "test", data["x_test"][:2000], data["y_test"][:2000], names)
+
+
+def _digits(folder: Path) -> None:
+    digits, names = load_digits(), list("0123456789")
+    images = (digits.images * 255 / 16).round().astype(np.uint8)
+    _save(folder / "train", images[:1297], digits.target[:1297], names)
+    _save(folder / "test", images[1297:], digits.target[1297:], names)
+
+
+def _colours(folder: Path) -> None:
+    """Discs of any size and place. Two classes differ by a little hue, and two by brightness."""
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:48, :48]
+    for split in ("train", "test"):
+        labels = np.arange(400) % len(COLOURS)
+        images = rng.normal(30, 8, (len(labels), 48, 48, 3))
+        for image, colour in zip(images, np.array([*COLOURS.values()])[labels], strict=True):
+            (row, column), radius = rng.uniform(14, 34, 2), rng.uniform(7, 13)
+            image[np.hypot(y - row, x - column) < radius] += colour - 30 + rng.normal(0, 5, 3)
+        _save(folder / split, images.clip(0, 255).astype(np.uint8), labels, list(COLOURS))
+
+
+_BUILDERS = {
+    "trashnet": _trashnet,
+    "trashnet100": _hundred_labels,
+    "ants": _ants,
+    "other": _other,
+    "cifar": lambda folder: _hundred_a_class("cifar10_subset", folder),
+    "mnist": lambda folder: _hundred_a_class("mnist", folder),
+    "digits": _digits,
+    "colours": _colours,
+}
+SETS = tuple(_BUILDERS)
