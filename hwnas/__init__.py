@@ -1,9 +1,6 @@
 """Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."""
 
-import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -56,46 +53,11 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'hwnas' has no attribute '{name}'")
-        from hwnas.support.environment import SPIN_SETTINGS
-        from hwnas.support.loading import collection_paused
-        from hwnas.support.process import settings_kept
+        from hwnas.support.process import loading_torch
 
-        with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch reads them on import
+        with loading_torch():
             globals()[name] = getattr(import_module(f"hwnas.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_HOMES})
-
-
-# Where release 0.2.0 defined public names. Programs and stored configs may still say so.
-_MOVED = {
-    "hwnas.deploy": "hwnas.api",
-    "hwnas.deploy.finalists": "hwnas",
-    "hwnas.errors": "hwnas.support.errors",
-    "hwnas.evaluator": "hwnas.trials.evaluator",
-    "hwnas.graph": "hwnas.architecture.graph",
-    "hwnas.objective": "hwnas.objectives",
-    "hwnas.problem": "hwnas.proposers.problem",
-    "hwnas.proxy": "hwnas.training",
-    "hwnas.proxy.classifier": "hwnas.training",
-    "hwnas.search.summary": "hwnas.runs.summary",
-    "hwnas.trial": "hwnas.trials.trial",
-}
-
-
-class _MovedModules:
-    """Imports each of `_MOVED` as an empty package that looks names up in their new home."""
-
-    def find_spec(self, name: str, *where: object) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name in _MOVED else None  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        home = import_module(_MOVED[module.__name__])
-        vars(module)["__getattr__"] = lambda name: getattr(home, name)
-
-
-sys.meta_path.insert(0, _MovedModules())

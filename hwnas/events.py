@@ -1,14 +1,17 @@
 """What a library call tells its caller while it works. Nothing but a listener shows any of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
+
+Stage = Literal["plan", "search", "train", "export"]
 
 
 @dataclass(frozen=True)
 class Event:
-    """Something that a call has to say. `text` is how the terminal words it."""
+    """Something that a call has to say. `text` is how the terminal words it, and may be empty."""
 
     text: str
 
@@ -18,13 +21,63 @@ class Notice(Event):
     """A finding about the data, or a choice that hwnas made."""
 
 
+@dataclass(frozen=True)
+class StageBegan(Event):
+    """The events up to this stage's `StageEnded` come from it."""
+
+    stage: Stage
+
+
+@dataclass(frozen=True)
+class StageEnded(Event):
+    """`result` is the stage's `Plan`, `Summary`, `Winner` or `Export`."""
+
+    stage: Stage
+    result: object
+
+
+@dataclass(frozen=True)
+class TrialEnded(Event):
+    """A search is done with a proposal, and with all those before it."""
+
+    number: int
+    status: str
+    knobs: Mapping[str, str | int | float | bool]
+    costs: Mapping[str, float]
+    accuracy: float | None
+    reward: float | None
+    failure: str | None
+
+
+@dataclass(frozen=True)
+class SearchProgress(Event):
+    """A search's totals so far. `seconds_left` is None until it can be estimated."""
+
+    proposed: int
+    evaluated: int
+    pruned: int
+    best_reward: float | None
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class TrainingProgress(Event):
+    """An epoch of a full training has ended. `loss` is the mean over its steps."""
+
+    trial: int
+    epoch: int
+    epochs: int
+    loss: float
+    is_fine_tuning: bool
+
+
 Listener = Callable[[Event], None]
 _LISTENER: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def emit(event: Event) -> None:
     """Hands an event to the listener of the call in progress, if there is one."""
-    if listener := _LISTENER.get():
+    if (listener := _LISTENER.get()) is not None:
         listener(event)
 
 

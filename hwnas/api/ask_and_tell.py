@@ -14,9 +14,8 @@ from hwnas.executors import Executor, Serial
 from hwnas.objectives import Accuracy, Objective
 from hwnas.proposers import Guided, Proposer
 from hwnas.proposers.problem import Problem
-from hwnas.runs.folder import Location, Storage, stored_header
+from hwnas.runs.folder import Location, Storage
 from hwnas.runs.summary import Summary
-from hwnas.runs.upgrades import restore_defaults
 from hwnas.search.budget import STOP_AFTER, Budget
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
@@ -73,8 +72,6 @@ class Search:
         for part in (proposer, filter, gate, objective, stopper):
             require(not inspect.isclass(part), f"Pass an instance, not the class {part}.")
         storage = None if run_dir is None else Storage(Path(run_dir).expanduser())
-        if storage and (begun := stored_header(storage.folder)):
-            restore_defaults([space, proposer, filter, gate, objective], begun)
         problem = Problem(space, objective or Accuracy(), limits)
         budget = Budget(max_proposals, max_evaluations)
         self._stopper, self._lookup = stopper, space.lookup(bool(stopper and stopper.stops))

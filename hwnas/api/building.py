@@ -3,6 +3,7 @@
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from hwnas.api.calls import entry_point
 from hwnas.api.run import Run
 from hwnas.config import Overrides
 from hwnas.runs.folder import Location
@@ -19,6 +20,7 @@ DEFAULT_TIME = "10m"
 LEAST_SECONDS = 10
 
 
+@entry_point
 def build(
     data: "str | PathLike[str] | LightningDataModule",
     board: str | None = None,

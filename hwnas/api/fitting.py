@@ -6,21 +6,22 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from hwnas import __version__
+from hwnas.api.calls import entry_point
 from hwnas.config import Overrides
 from hwnas.config.effects import refuse_outside
 from hwnas.config.resolved import Config
+from hwnas.events import StageBegan, StageEnded, emit, notify
 from hwnas.pipeline.finished_run import examples_before
 from hwnas.pipeline.searcher import Searcher, why_nothing_was_found
 from hwnas.pipeline.setup import build_problem, trains_networks
 from hwnas.runs.folder import CONFIG, Location, stored_header
 from hwnas.runs.summary import Summary
+from hwnas.runs.upgrades import legacy
 from hwnas.search.budget import Stopwatch
 from hwnas.search.racing import require_rungs
 from hwnas.support.errors import require
 from hwnas.support.files import quoted
-from hwnas.support.process import library_call
-from hwnas.tracking.terminal import Terminal
+from hwnas.tracking.progress import ProgressEvents
 
 OF_ANY_SEARCH = (
     "space", "objective", "limits", "proposer", "filter", "gate", "stopper", "executor", "wandb",
@@ -28,7 +29,7 @@ OF_ANY_SEARCH = (
 )  # fmt: skip
 
 
-@library_call()
+@entry_point
 def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     """Searches for an architecture, or resumes the search in `run_dir`.
 
@@ -38,26 +39,24 @@ def fit(config: Location | None, overrides: Overrides = None) -> Summary:
     """
     stopwatch, resolved = Stopwatch(), Config(config, overrides)
     folder = _run_folder(resolved.values.run_dir)
-    if (header := stored_header(folder)) and header.hwnas != __version__:
-        resolved = Config(config, overrides, header)  # so that the same call still resumes it
+    if legacy(header := stored_header(folder)).may_differ:
+        resolved = Config(config, overrides, header, folder)
     searcher, executor = Searcher(resolved, folder), resolved.build("executor")
     if trains_networks(space := resolved.build("space")):
         searcher.settle_training_keys()
     else:
         refuse_outside(resolved, OF_ANY_SEARCH, searcher.stored, "this search trains no network")
-    terminal = Terminal(searcher.budget, stopwatch)
-    setup = build_problem(
-        resolved, terminal.notice, header, searcher.rungs, examples_before(folder), space
-    )
+    setup = build_problem(resolved, notify, header, searcher.rungs, examples_before(folder), space)
     require_rungs(searcher.stopper, setup.evaluator)
     again = f"To resume: hwnas fit --config {quoted(folder / CONFIG)}"
     with closing(executor):
         executor.start(setup.evaluator)
         workers = getattr(executor, "workers", None)
-        with searcher.opened(setup, stopwatch, terminal.notice, lambda _: again, workers) as loop:
-            loop.watch(terminal)
+        with searcher.opened(setup, stopwatch, notify, lambda _: again, workers) as loop:
+            emit(StageBegan("", "search"))
+            loop.watch(ProgressEvents(searcher.budget, stopwatch))
             searcher.run(loop, executor)
-    summary = loop.summary()
+    emit(StageEnded("", "search", summary := loop.summary()))
     require(summary.best, why_nothing_was_found(loop))
     return summary
 

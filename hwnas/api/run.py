@@ -5,14 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hwnas.runs.folder import JOURNAL, SUMMARY, SUMMARY_FORMAT, Location, load_history
+from hwnas.runs.folder import (
+    CARD,
+    CARD_FORMAT,
+    EXPORT,
+    JOURNAL,
+    SUMMARY,
+    SUMMARY_FORMAT,
+    Location,
+    load_history,
+)
 from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.winner import Winner
 from hwnas.support.files import read_versioned
 from hwnas.trials.trial import Trial, combined_front
-
-EXPORT, CARD, CARD_FORMAT = "export", "card.json", 1
 
 
 class Run:

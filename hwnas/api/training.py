@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from hwnas.api.calls import entry_point
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.effects import refuse, refuse_idle_training_keys
@@ -17,7 +18,6 @@ from hwnas.pipeline.winner import pick_winner, with_reward
 from hwnas.runs.folder import Location
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import require
-from hwnas.support.process import library_call
 from hwnas.training.trained import LoadedModel
 from hwnas.trials.trial import Trial, combined_front, rank, results
 
@@ -27,7 +27,7 @@ USED = (
 )  # fmt: skip
 
 
-@library_call()
+@entry_point
 def train(
     run: Location,
     overrides: Overrides = None,
@@ -72,7 +72,7 @@ def train(
     return winner
 
 
-@library_call()
+@entry_point
 def front(run: Location, overrides: Overrides = None) -> list[Trial]:
     """The Pareto front of the trials that fit, with their costs on the given target."""
     finished = FinishedRun(run, overrides, ("target", "limits"))

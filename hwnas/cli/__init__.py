@@ -10,10 +10,8 @@ from types import FrameType
 
 from hwnas import __version__
 from hwnas.config.shipped import config_names
-from hwnas.events import listening
 from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
-from hwnas.support.full_disk import full_disk_explained
 from hwnas.support.loading import collection_paused
 
 COMMANDS = {
@@ -72,9 +70,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     shorten_spin()
     try:
         with collection_paused():
+            from hwnas.api.calls import entry_point
+
             module = import_module(f"hwnas.cli.{command}")
-        with full_disk_explained(), listening(lambda event: print(event.text, flush=True)):
-            module.main(rest)
+        entry_point(module.main)(rest)
     except BaseException as error:
         if received:  # a library may have wrapped the interruption in an error of its own
             print("Interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from hwnas.runs import upgrades
 from hwnas.runs.folder import CONFIG, JOURNAL
 from hwnas.runs.settings import flat_settings
 from hwnas.support.errors import HwnasError, require
@@ -24,18 +25,21 @@ def read_config(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         raise HwnasError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     require(isinstance(content, dict), f"{path} must hold keys and values, such as 'data: Digits'.")
-    return content
+    return upgrades.config(content) if _is_of_a_run(path) else content
 
 
 def stored_config(run: Path) -> dict[str, Any]:
     """The keys that a run last had. A new run has none, and nor has one of `Search`."""
-    is_run = (run / JOURNAL).exists() and (run / CONFIG).exists()
-    return read_config(run / CONFIG) if is_run else {}
+    return read_config(run / CONFIG) if _is_of_a_run(run / CONFIG) else {}
+
+
+def _is_of_a_run(path: Path) -> bool:
+    return path.name == CONFIG and path.exists() and path.with_name(JOURNAL).exists()
 
 
 def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
     """For a run's config: where the run is now, and each file that has moved along with it."""
-    if path.name != CONFIG or not path.with_name(JOURNAL).exists():
+    if not _is_of_a_run(path):
         return {}
     keys, found = flat_settings(content), {"run_dir": str(path.parent)}
     for key in PATH_KEYS if keys.get("run_dir") else ():

@@ -12,25 +12,29 @@ from typing import Any
 import numpy as np
 import yaml
 
-from hwnas import __version__
 from hwnas.config import Overrides, as_pairs
-from hwnas.config.files import PATH_KEYS, read_config, whereabouts
+from hwnas.config.files import PATH_KEYS, read_config, stored_config, whereabouts
 from hwnas.config.lightning_cli import GROUPS, OBJECTS, PARTS, Parsed
 from hwnas.config.objects import is_parsable, is_plain, made_again, written
-from hwnas.config.shipped import as_released, find_config
+from hwnas.config.shipped import FOLDER, find_config
 from hwnas.runs.events import Header
-from hwnas.runs.folder import Location
+from hwnas.runs.folder import CONFIG, Location
 from hwnas.runs.settings import flat_settings
-from hwnas.runs.upgrades import FormerNames, restore_defaults
+from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import given_arguments, record_arguments
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 
+OF_THE_CALL = (
+    "max_proposals", "max_evaluations", "max_time", "max_failures", "run_dir", "cache_dir",
+    "cache_max_mb", "executor", "wandb",
+)  # fmt: skip
+
 
 class Config:
-    """It makes nothing until `build` asks, so a table's search loads no data. For a run that has
-    `begun`, shipped configs and defaults are those of the release that began it.
+    """It makes nothing until `build` asks, so a table's search loads no data. A run that an earlier
+    release has `begun` in `folder` goes on from its own config, in place of a shipped one.
 
     Attributes:
         named: The keys that the overrides gave.
@@ -40,9 +44,13 @@ class Config:
     """
 
     def __init__(
-        self, source: Location | None, overrides: Overrides = None, begun: Header | None = None
+        self,
+        source: Location | None,
+        overrides: Overrides = None,
+        begun: Header | None = None,
+        folder: Path | None = None,
     ) -> None:
-        self.begun, version = begun, begun.hwnas if begun else __version__
+        self.begun = begun
         self.named: set[str] = set()
         self.typed: set[str] = set()
         self.files: list[set[str]] = []
@@ -50,11 +58,11 @@ class Config:
         self._settings: list[tuple[str, str]] = []
         self._first_override: str | None = None
         if source is not None:
-            self._add_config(fspath(source), version)
+            self._add_config(fspath(source), folder if legacy(begun).may_differ else None)
         self.of_source, self.named, self.typed, self.files = self.named, set(), set(), []
         for key, value in as_pairs(overrides):
             if key == "config":
-                self._add_config(fspath(value), version)
+                self._add_config(fspath(value))
             else:
                 self._add_override(key, value)
         for key in self._objects:
@@ -69,26 +77,18 @@ class Config:
         for key in self._objects:
             self._check_place(key)
 
-    def build(self, key: str) -> Any:
-        part = self._make(key)
-        if self.begun:
-            restore_defaults([part], self.begun)
-        return part
-
     def settle(self, key: str, value: object) -> None:
         """Gives a plain key a value that was worked out, and that nobody `named`."""
         self.values[key] = value
         vars(self).pop("_dumped", None)
 
-    def recipe(self) -> tuple[Recipe, FormerNames | None]:
-        """And what format 1 would have called its trainings."""
+    def recipe(self) -> Recipe:
         arguments, dumped = self.build("trainer"), self.dump()
         for key, built in arguments.items():
             if f"trainer.{key}" not in self._objects:
                 _record_specs(built, dumped["trainer"].get(key))
         model, augmentation, loss = map(self.build, ("model", "augmentation", "loss"))
-        recipe = Recipe(model, TrainerTemplate(arguments), augmentation, loss)
-        return recipe, FormerNames.of(dumped, recipe.parts)
+        return Recipe(model, TrainerTemplate(arguments), augmentation, loss)
 
     def dump(self) -> dict[str, Any]:
         """Every key as plain data, with paths that work from any folder."""
@@ -132,7 +132,7 @@ class Config:
     def _dumped(self) -> dict[str, Any]:
         return self._parsed.dump()
 
-    def _make(self, key: str) -> Any:
+    def build(self, key: str) -> Any:
         for place in [place for place in self._absent if part_of(place) == key]:
             self._objects[place] = self._make_again(place)
         if key in self._objects:
@@ -144,7 +144,7 @@ class Config:
         }
         return self._parsed.instantiate(key, inner)
 
-    def _add_config(self, name: str, version: str) -> None:
+    def _add_config(self, name: str, run: Path | None = None) -> None:
         if name.lstrip().startswith("{"):  # a sweep's ${args_json} is itself an override
             self._settings.append(("config", name))
             self.typed |= self._name(_mapping_in(name))
@@ -154,8 +154,16 @@ class Config:
             f"--{self._first_override} comes before --config, so the file would silently undo it. "
             "Put --config first, and the overrides after it.",
         )
-        content = read_config(path := as_released(find_config(name), version))
-        self._settings += [("config", str(path)), *whereabouts(path, content).items()]
+        content, text = read_config(path := find_config(name)), None
+        if run and self.begun and path.resolve().parent == FOLDER.resolve():
+            own = stored_config(run) or self.begun.settings
+            content = {key: value for key, value in content.items() if key in OF_THE_CALL}
+            content |= {key: value for key, value in own.items() if key not in OF_THE_CALL}
+            content.pop("teacher_revision", None)
+            path, text = run / CONFIG, yaml.safe_dump(content, sort_keys=False)
+        elif path.name == CONFIG:  # it may have been upgraded
+            text = yaml.safe_dump(content, sort_keys=False)
+        self._settings += [("config", text or str(path)), *whereabouts(path, content).items()]
         self.files.append(self._name(content))
 
     def _add_override(self, key: str, value: Any) -> None:

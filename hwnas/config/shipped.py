@@ -25,11 +25,3 @@ def find_config(name: str) -> Path:
     raise HwnasError(
         f"There is no config file '{name}'. The shipped configs are: {', '.join(config_names())}."
     )
-
-
-def as_released(path: Path, version: str) -> Path:
-    """What a shipped config held in that version of hwnas. Any other file is itself."""
-    if path.resolve().parent != FOLDER.resolve():
-        return path
-    editions = {kept.parent.name: kept for kept in FOLDER.glob(f"earlier/*/{path.name}")}
-    return editions.get(version, path)

@@ -129,16 +129,11 @@ class FinishedRun:
     def evaluator(self, data: DataReader | Decoded) -> FullEvaluator:
         plan = self.config.build("train")
         preparation = Preparation(self.config, data, self.history.header.chosen, print)
-        ready, former = preparation.for_training(), preparation.former
+        ready = preparation.for_training()
         changed = self.config.typed | self.config.changes(self.stored)
         changed |= self.config.differences(self.history.header.settings)
-        # Format 1 ignored these and the callbacks, so its models are not such a training's.
-        if "callbacks" in ready.recipe.trainer.settings or any(
-            key.startswith(("model", "trainer")) for key in changed
-        ):
-            former = None
         root, credit = self.folder / FOLDER, ready.teacher.credit if ready.teacher else None
-        return FullEvaluator(ready.dataset, plan, ready.recipe, root, changed, former, credit)
+        return FullEvaluator(ready.dataset, plan, ready.recipe, root, changed, credit)
 
 
 def examples_before(run: Path) -> Remembered | None:

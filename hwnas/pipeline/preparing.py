@@ -14,6 +14,7 @@ from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
 from hwnas.runs.events import Chosen
 from hwnas.runs.identity import digest
+from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
@@ -51,7 +52,7 @@ class Preparation:
         self._has_time, self._descriptions = has_time, descriptions
         self._data, self._chosen, self._say = data, chosen, say
         self._begun = config.begun
-        self._recipe, self.former = config.recipe()
+        self._recipe = config.recipe()
         values, whole = config.values, data.dataset
         self._cache_settings = values.cache_dir, values.cache_max_mb
         whole.kind.require_fit(self._recipe.augmentation, whole.train.shape.channels)
@@ -71,8 +72,6 @@ class Preparation:
             "proxy.hold_out=false would score on examples that the earlier run trained on.",
         )
         self._teacher = None if values.teacher is None else Teacher(values.teacher)
-        if self._teacher or chosen.hold_out or self._recipe.augmentation.undecided:
-            self.former = None  # format 1 had none of these
         self._searched = holding_out.for_search(whole) if chosen.hold_out else whole
 
     @cached_property
@@ -144,8 +143,8 @@ class Preparation:
         """A value for each of its nulls that this kind of input does not take as it is."""
         dataset, usual = self._searched, self._searched.kind.usual
         settled = {name: OFF[name] for name in augmentation.undecided}
-        if dataset.kind.front_ends and self._begun and self._begun.is_before(0, 6):
-            # Those releases had no trial for sounds and sensors, and left the other keys null.
+        if dataset.kind.front_ends and not legacy(self._begun).tries_signals:
+            # The run began with no trial for sounds and sensors, and left the other keys null.
             return settled | {name: usual[name] for name in settled if name in usual}
         names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]

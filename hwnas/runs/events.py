@@ -8,12 +8,9 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from hwnas import __version__
-from hwnas.architecture import Architecture
 from hwnas.trials.course import Course
 
 FORMAT = 5
-PLAIN_FORMAT = 2
-"""A journal keeps it until it has an event that it lacks, so that earlier releases can read it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Chosen:
     unseen: str | None = None
     augmentation: Mapping[str, float] = field(default_factory=dict)
     teachers: Mapping[str, bool] = field(default_factory=dict)
-    score: Literal["accuracy", "likelihood"] = "accuracy"
+    score: str = "accuracy"
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Header:
         seed: The search's.
         features: The length of a candidate's encoding.
         settings: The config, for people and reports.
-        identity: What a resume compares. Format 1 has none.
+        identity: What a resume compares.
         data: A digest of the examples or the table.
         delta_is_coverage: False where `delta` limits the good candidates lost, as in `Recall`.
         hwnas: The release that began the run.
@@ -72,11 +69,11 @@ class Header:
     seed: int
     features: int
     settings: Mapping[str, Any] = field(default_factory=dict)
-    identity: Mapping[str, Any] | None = None
+    identity: Mapping[str, Any] = field(default_factory=dict)
     data: str = ""
     delta_is_coverage: bool = True
     hwnas: str = __version__
-    format: int = PLAIN_FORMAT
+    format: int = FORMAT
     choices: Mapping[str, Any] = field(default_factory=dict)
     rungs: Mapping[str, Any] = field(default_factory=dict)
     stop_audit_rate: float = 0.0
@@ -300,15 +297,15 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Stint:
-    """A stretch of a round's full training.
+class TrainingSegment:
+    """A stretch of a round's full training, after which its schedule is corrected.
 
     Attributes:
         seconds: The run's clock.
         trials: Those that it trains.
         begin: The epoch that it goes on from.
-        end: The epoch that it stops at. The last stint has `epochs` here.
-        epochs: The length of the schedule, which the next stint may revise.
+        end: The epoch that it stops at. The last segment has `epochs` here.
+        epochs: The length of the schedule, which the next segment may revise.
         epoch_steps: Steps an epoch, which on large data are fewer than a pass over it.
         epoch_seconds: What an epoch is expected to take.
         finishing_seconds: As in the plan, for these trials.
@@ -341,25 +338,15 @@ class Built:
     allowed: float
 
 
-Event = Header | Upgrade | Proposal | Result | Rung | Ruling | Clock | Plan | Stint | Built
+Event = (
+    Header | Upgrade | Proposal | Result | Rung | Ruling | Clock | Plan | TrainingSegment | Built
+)
 KINDS: dict[str, type[Event]] = {
     "start": Header, "upgrade": Upgrade, "proposal": Proposal, "result": Result,
     "rung": Rung, "ruling": Ruling, "clock": Clock,
-    "plan": Plan, "stint": Stint, "built": Built,
+    "plan": Plan, "segment": TrainingSegment, "built": Built,
 }  # fmt: skip
 _NAMES = {kind: name for name, kind in KINDS.items()}
-
-
-def format_for(event: Event) -> int:
-    if isinstance(event, Proposal):
-        stored = event.architecture
-        is_new = event.scout or (stored and Architecture.from_data(stored).is_extended)
-        return 4 if is_new else PLAIN_FORMAT
-    if isinstance(event, Result) and event.interval:
-        return 5
-    if isinstance(event, Plan | Stint | Built):
-        return 4
-    return 3 if isinstance(event, Rung | Ruling | Clock) else PLAIN_FORMAT
 
 
 def as_line(event: Event) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from hwnas.runs import upgrades
-from hwnas.runs.events import Chosen, Event, Header, Upgrade, format_for
+from hwnas.runs.events import FORMAT, Chosen, Event, Header, Upgrade
 from hwnas.runs.identity import CONTENTS, Describer, RunIdentity
 from hwnas.runs.journal import History, JournalWriter, read_history
 from hwnas.runs.spreadsheet import rungs_csv, trials_csv
@@ -24,7 +24,8 @@ from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
 RUNGS, EARLIER, REPORT = "rungs.csv", "earlier", "report.html"
-SUMMARY_FORMAT = 1
+EXPORT, CARD = "export", "card.json"
+SUMMARY_FORMAT, CARD_FORMAT = 1, 1
 REFRESH_S = 5.0
 Location = str | PathLike[str]
 
@@ -104,11 +105,8 @@ class RunFolder(Tracker):
                 history = read_history(self.path / JOURNAL)
                 if history is None:
                     refuse_other_files(self.path, option=storage.option)
-                elif (was := history.header.identity) is None:
-                    former = history.header.settings, identity, parts, storage.config
-                    self._refuse_changes(history.header, header, *upgrades.comparable(*former))
                 else:
-                    self._refuse_changes(history.header, header, was, identity)
+                    self._refuse_changes(history.header, header, identity)
                 self._journal = JournalWriter(self.path / JOURNAL)
                 if history is None:
                     self._journal.append(header, durable=True)
@@ -116,12 +114,10 @@ class RunFolder(Tracker):
                 self._lock.release()
                 raise
         self.history = history or History(header)
-        self._format = self.history.upgraded_to or self.history.header.format
         self._identity = identity.fields
 
-    def _refuse_changes(
-        self, stored: Header, new: Header, was: Mapping[str, Any], now: RunIdentity
-    ) -> None:
+    def _refuse_changes(self, stored: Header, new: Header, identity: RunIdentity) -> None:
+        was, now = upgrades.identities(stored, new, identity)
         since = f"has changed since the run in {self.path} began."
         if key := now.change_from(was):
             old, value = was.get(key), now.fields.get(key)
@@ -139,12 +135,13 @@ class RunFolder(Tracker):
             if getattr(stored, name) != getattr(new, name):
                 raise ChangedError(f"The search's {name} {since}")
 
-    def append(self, event: Event, durable: bool) -> None:
+    def record(self, event: Event, durable: bool = True) -> None:
+        """Appends an event to the journal, and applies it to the history."""
+        if self.history.format < FORMAT and not isinstance(event, Upgrade):
+            self.record(Upgrade(FORMAT, self._identity), durable=False)
         with self._writing():
-            if (needed := format_for(event)) > self._format:
-                self._journal.append(Upgrade(needed, self._identity), durable=False)
-                self._format = needed
             self._journal.append(event, durable)
+        self.history.apply(event)
 
     def release(self) -> None:
         self._journal.close()

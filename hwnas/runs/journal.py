@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from hwnas.runs.events import (
     Result,
     Ruling,
     Rung,
-    Stint,
+    TrainingSegment,
     Upgrade,
     as_line,
     from_line,
@@ -29,14 +29,20 @@ from hwnas.runs.events import (
 from hwnas.support.errors import HwnasError, require
 from hwnas.trials.trial import Trial
 
+_TRIAL_FIELDS = {one.name for one in fields(Trial)}
+
 
 @dataclass
 class Round:
     """One call of `build` with time to spend, and those that resumed it."""
 
     plan: Plan
-    stints: list[Stint] = field(default_factory=list)
+    segments: list[TrainingSegment] = field(default_factory=list)
     built: Built | None = None
+
+    @property
+    def stints(self) -> list[TrainingSegment]:
+        return self.segments
 
 
 @dataclass
@@ -46,7 +52,7 @@ class History:
     Attributes:
         decisions: Each proposal, and each rung with its ruling, in the order in which they fell.
         unruled: By trial, a rung that waits for its ruling.
-        upgraded_to: The format of the latest events, where that is not the header's.
+        format: That of the latest events.
     """
 
     header: Header
@@ -55,7 +61,7 @@ class History:
     decisions: list[Proposal | tuple[Rung, Ruling]] = field(default_factory=list)
     unruled: dict[int, Rung] = field(default_factory=dict)
     seconds: float = 0.0
-    upgraded_to: int | None = None
+    format: int = FORMAT
     rounds: list[Round] = field(default_factory=list)
     _unfed: set[int] = field(default_factory=set)
 
@@ -93,14 +99,14 @@ class History:
             case Plan() if not self.open_round:
                 self.seconds = event.seconds
                 self.rounds.append(Round(event))
-            case Stint() if self.open_round:
+            case TrainingSegment() if self.open_round:
                 self.seconds = event.seconds
-                self.rounds[-1].stints.append(event)
+                self.rounds[-1].segments.append(event)
             case Built() if self.open_round:
                 self.seconds, self.rounds[-1].built = event.seconds, event
             case Upgrade():
                 self.header = replace(self.header, identity=event.identity)
-                self.upgraded_to = event.format
+                self.format = event.format
             case _:
                 raise ValueError("an event is missing or repeated")
 
@@ -121,12 +127,9 @@ def _add_ruling(trial: Trial, ruling: Ruling, is_scout: bool) -> None:
 
 
 def _trial(event: Proposal) -> Trial:
-    return Trial(
-        event.number, event.knobs, event.costs, event.status, event.description, event.depth,
-        event.complete, event.bound, event.prediction, event.scale, event.tau, event.probability,
-        event.audited,
-        architecture=Architecture.from_data(event.architecture) if event.architecture else None,
-    )  # fmt: skip
+    shared = {name: value for name, value in vars(event).items() if name in _TRIAL_FIELDS}
+    stored = shared.pop("architecture")
+    return Trial(**shared, architecture=Architecture.from_data(stored) if stored else None)
 
 
 def read_history(path: Path, header_only: bool = False) -> History | None:
@@ -150,7 +153,7 @@ def read_history(path: Path, header_only: bool = False) -> History | None:
                     history.apply(event)
                 else:
                     require(isinstance(event, Header), f"{path} does not begin with a start event.")
-                    history = History(event)  # type: ignore[arg-type]
+                    history = History(event, format=version)  # type: ignore[arg-type]
     return history
 
 

@@ -26,7 +26,7 @@ def trials_csv(header: Header, trials: Sequence[Trial], titled: bool) -> str:
             trial.number,
             trial.status,
             *(trial.knobs.get(name) for name in knobs),
-            *(trial.costs[name] for name in costs),
+            *(trial.costs.get(name) for name in costs),
             *(getattr(trial, name) for name in RESULT_COLUMNS),
         ]
         for trial in trials

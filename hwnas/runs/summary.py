@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from scipy.stats import nbinom
-
 from hwnas.runs.events import Header
 from hwnas.runs.scores import score_text
 from hwnas.runs.settings import flat_settings
@@ -207,6 +205,8 @@ class Tally:
 def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) -> LostShare:
     """Each good candidate below the bound was audited with the same chance, so the number that were
     not is bounded by inverting that binomial count: the negative binomial quantiles below."""
+    from scipy.stats import nbinom  # which takes a second to import
+
     tail = (1 - CONFIDENCE) / 2
     estimate = found_by_audit * (1 - audit_rate) / audit_rate
     low = nbinom.ppf(tail, found_by_audit, audit_rate) if found_by_audit else 0.0

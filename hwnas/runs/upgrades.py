@@ -1,60 +1,112 @@
-"""How the runs of earlier releases are read. Releases up to 0.2.0 wrote format 1. It is upgraded
-as it is read, and its identities are worked out as they were then, so those texts may never change.
-"""
+"""How the runs of earlier releases are read. No other module asks which release began a run."""
 
-import hashlib
-import inspect
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import product
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hwnas import __version__
 from hwnas.architecture import Architecture
 from hwnas.runs.events import Header
-from hwnas.runs.identity import CONTENTS, Describer, RunIdentity, own_classes
+from hwnas.runs.identity import CONTENTS, RunIdentity
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import amend
 
-Defaults = Mapping[str, Mapping[str, Any]]
-
-FORMER_DEFAULTS: Defaults = {
-    "Split": {"standardize": False},
-    "Normalized": {"keep_steps": False},
-    "Table": {"units": False},
-    "MCTS": {"unvisited": 0.0},
-    "DataReader": {"grouping": "report"},
-    "Decoded": {"grouping": "report"},
-    "ImageFolder": {"reader": "0.2"},
-    "Arrays": {"reader": "0.2"},
-    "Board": {"kernels": "reserve"},
-    "Vela": {"ram": "sram"},
-    "FullTraining": {"ranges": "extremes"},
-}
-"""By class, the value of each argument whose null now means something that format 1 did not do.
-The class keeps the argument as an attribute, and reads it only when it is used."""
-
-READING_UP_TO_0_5: Defaults = {
-    "DataReader": {"grouping": "objects"},
-    "ImageFolder": {"reader": "0.5"},
-    "SoundFolder": {"reader": "0.5"},
-    "SensorFolder": {"reader": "0.5"},
-    "EdgeImpulse": {"reader": "0.5"},
-    "Arrays": {"reader": "0.5"},
-    "Decoded": {"reader": "0.5"},
-}
-"""Likewise for runs that a release up to 0.5.0 began. These keep their examples and splits."""
-
 EXPORTED_FILES = ("model.tflite", "model.h", "model.cc", "model.onnx", "model_vela.tflite")
-"""Its cards do not list them."""
+"""The files that 0.2.0 exported. Its cards do not list them."""
+
+_RENAMED_PACKAGES = {"proxy": "training", "objective": "objectives", "search": ""}
+_RETIRED_VALUES = {("reader", "0.2"): "0.5", ("kernels", "reserve"): None}
+
+
+@dataclass(frozen=True)
+class Legacy:
+    """How a run that an earlier release began differs from a new one.
+
+    Attributes:
+        reading: The reader's arguments that keep the run's examples and splits.
+        tries_signals: Whether a trial chooses the augmentation of sounds and sensors.
+        may_differ: Whether shipped configs, boards and prices may have changed since it began.
+    """
+
+    reading: Mapping[str, str] = field(default_factory=dict)
+    tries_signals: bool = True
+    may_differ: bool = False
+
+
+def legacy(begun: Header | None) -> Legacy:
+    if begun is None or begun.hwnas == __version__:
+        return Legacy()
+    if [*map(int, begun.hwnas.split(".")[:2])] >= [0, 6]:
+        return Legacy(may_differ=True)
+    reading = {"grouping": "report" if begun.format == 1 else "objects", "reader": "0.5"}
+    return Legacy(reading, tries_signals=False, may_differ=True)
+
+
+def restore_defaults(readers: Iterable[object], begun: Header) -> None:
+    """Gives data readers the arguments that keep the examples and splits of a run."""
+    was_auto = flat_settings(begun.settings).get("data.grouping") == "auto"
+    unset = (None, "auto") if was_auto else (None,)
+    for reader in readers:
+        former = dict(legacy(begun).reading)
+        if type(reader).__name__ == "Decoded" and begun.format > 1:
+            former.pop("grouping", None)  # a user's DataModule has no folders that name objects
+        if missing := {k: v for k, v in former.items() if getattr(reader, k, v) in unset}:
+            amend(reader, **missing)
+
+
+def config(stored: Any) -> Any:
+    """A stored config or identity, with public class paths and without retired values."""
+    if isinstance(stored, list):
+        return [config(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    upgraded = {key: config(value) for key, value in stored.items()}
+    for key, value in stored.items():
+        if isinstance(value, str):
+            upgraded[key] = _RETIRED_VALUES.get((str(key).rpartition(".")[2], value), value)
+    root, *modules = stored.get("class_path", "").split(".")
+    if root == "hwnas" and len(modules) > 1:
+        package = _RENAMED_PACKAGES.get(modules[0], modules[0])
+        upgraded["class_path"] = ".".join(filter(None, [root, package, modules[-1]]))
+    if modules[-1:] == ["Table"] and "init_args" in stored:
+        upgraded["init_args"].setdefault("units", False)  # 0.2.0 read no units from the titles
+    return upgraded
 
 
 def journal_line(line: dict[str, Any], version: int) -> dict[str, Any]:
-    if version == 1 and line["event"] == "proposal":
-        parsed = Architecture.parse(line["description"])
-        return line | {"architecture": parsed and parsed.as_data()}
+    match line["event"]:
+        case "start" | "upgrade":
+            return line | {key: config(line.get(key) or {}) for key in ("settings", "identity")}
+        case "proposal" if version == 1:
+            parsed = Architecture.parse(line["description"])
+            return line | {"architecture": parsed and parsed.as_data()}
+        case "stint":
+            return line | {"event": "segment"}
     return line
+
+
+def identities(
+    stored: Header, new: Header, now: RunIdentity
+) -> tuple[Mapping[str, Any], RunIdentity]:
+    """What a resume compares: the identity that a run had, and that of the call."""
+    if not legacy(stored).may_differ:
+        return stored.identity, now
+    was, fields = stored.identity, now.fields
+    if stored.format == 1:  # it had only its settings, with paths, and other defaults for a null
+        was = flat_settings(stored.settings)
+        was["seed"] = stored.seed
+        known = (key for key in was.keys() & fields.keys() if fields[key] is not None)
+        was = {key: was[key] for key in known if not str(fields[key]).startswith(CONTENTS)}
+        fields = {key: fields[key] for key in was}
+    was, fields = _with_own_limits(was, stored), _with_own_limits(fields, new)
+    limits = {key for key in fields if key.startswith("limits.")}
+    return was, replace(now, fields=fields, chosen=now.chosen | limits)
+
+
+def _with_own_limits(identity: Mapping[str, Any], header: Header) -> dict[str, Any]:
+    """Leaves out the board's limits, which a later release may have corrected."""
+    others = {key: value for key, value in identity.items() if not key.startswith("limits.")}
+    return others | flat_settings(header.settings.get("limits") or {}, "limits.")
 
 
 def architecture(stored: str | Mapping[str, Any]) -> Architecture:
@@ -79,93 +131,3 @@ def winner_record(stored: dict[str, Any]) -> dict[str, Any]:
             else f"All of them have {twins}, so the score says nothing about new data."
         )
     return stored
-
-
-def restore_defaults(parts: Iterable[object], begun: Header) -> None:
-    """Makes parts act as they did in the format and the release in which a run began."""
-    tables = [FORMER_DEFAULTS] * (begun.format == 1) + [READING_UP_TO_0_5] * begun.is_before(0, 6)
-    is_named = flat_settings(begun.settings).get("data.grouping") == "auto"
-    defaults = (None, "auto") if is_named else (None,)
-    for part, table in product(parts, tables):
-        former = _former(part, table)
-        if unset := {k: v for k, v in former.items() if getattr(part, k, v) in defaults}:
-            amend(part, **unset)
-
-
-def _former(part: object, table: Defaults = FORMER_DEFAULTS) -> dict[str, Any]:
-    ours = (kind.__name__ for kind in type(part).__mro__ if kind.__module__.startswith("hwnas."))
-    return {key: value for name in ours for key, value in table.get(name, {}).items()}
-
-
-def comparable(
-    stored: Mapping[str, Any],
-    identity: RunIdentity,
-    parts: Mapping[str, object],
-    config: Mapping[str, Any] | None,
-) -> tuple[dict[str, Any], RunIdentity]:
-    """A header's settings, and today's run as format 1 would have described it: by its config, or
-    else by its parts' attributes. Paths are left out, since other checks cover what is in files."""
-    described = config or _by_attributes(parts)
-    was, now = flat_settings(stored), flat_settings(described)
-    for flat, nested in ((was, stored), (now, described)):
-        if not (model := nested.get("model", {}).get("class_path", "hwnas.")).startswith("hwnas."):
-            flat["model"] = model  # its module is all that tells two users' classes apart
-    for key, part in parts.items():
-        for name, value in _former(part).items():
-            was[f"{key}.{name}"], now[f"{key}.{name}"] = value, getattr(part, name, value)
-    files = {key for key, value in identity.fields.items() if str(value).startswith(CONTENTS)}
-    for key in [k for k in was if k.partition(".")[0] == "data" or (k in files and was[k])]:
-        was.pop(key), now.pop(key, None)
-    own_limits = {key for key in now if key.startswith("limits.")}
-    chosen = {key for key in identity.chosen if not key.startswith("limits.")} | own_limits
-    return was, replace(identity, fields=now, chosen=chosen)
-
-
-def _by_attributes(part: Any) -> Any:
-    if hasattr(part, "tolist"):
-        return part.tolist()
-    if isinstance(part, str | int | float | None):
-        return part
-    if isinstance(part, Mapping):
-        return {str(key): _by_attributes(value) for key, value in part.items()}
-    if isinstance(part, Sequence):
-        return [_by_attributes(value) for value in part]
-    if inspect.isroutine(part) or inspect.isclass(part):
-        return part.__qualname__
-    if isinstance(part, Path):
-        return str(part)
-    names = inspect.signature(type(part).__init__).parameters
-    arguments = {name: _by_attributes(getattr(part, name)) for name in names if hasattr(part, name)}
-    return {"class_path": type(part).__qualname__, "init_args": arguments}
-
-
-@dataclass(frozen=True)
-class FormerNames:
-    """What format 1 called a training in a run's folder."""
-
-    augmentation: str
-    recipe: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, config: Mapping[str, Any], parts: Mapping[str, Any]) -> "FormerNames | None":
-        """`parts` are a recipe's. None where it uses something that format 1 did not have."""
-        chosen = Describer(brief=True)(parts["augmentation"])["init_args"]
-        if {*parts} != {"model", "trainer", "augmentation"} or {*chosen} - {"shift", "flip"}:
-            return None
-        sources, model = [], dict(config["model"])
-        code = [parts["model"], *parts["trainer"].get("callbacks", ())]
-        for kind in (kind for part in code for kind in own_classes(type(part))):
-            with suppress(TypeError, OSError):
-                sources.append(inspect.getsource(kind))
-        if model["class_path"].startswith("hwnas."):
-            model["class_path"] = "hwnas.proxy.Classifier"
-        augmentation = "Augmentation(shift={0.shift}, flip={0.flip})".format(parts["augmentation"])
-        return cls(augmentation, {"model": model, "trainer": config["trainer"], "code": sources})
-
-    def folder(
-        self, network: Architecture, data: str, classes: tuple[str, ...], plan: Mapping[str, Any]
-    ) -> str:
-        keys = "epochs", "lr", "weight_decay", "label_smoothing", "batch_size", "tolerance", "seed"
-        settings = {"top": 1} | {key: plan[key] for key in keys}
-        text = f"{network} {data} {classes} {settings} {self.augmentation} {self.recipe['code']}"
-        return hashlib.sha256(text.encode()).hexdigest()[:12]

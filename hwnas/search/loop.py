@@ -194,8 +194,9 @@ class Loop:
 
     def record(self, event: Event, durable: bool) -> None:
         if self.folder:
-            self.folder.append(event, durable)
-        self.history.apply(event)
+            self.folder.record(event, durable)
+        else:
+            self.history.apply(event)
 
     def deliver(self, values: Mapping[str, object]) -> None:
         for tracker in self._trackers:
@@ -218,7 +219,7 @@ class Loop:
 
     def _restore(self, folder: RunFolder) -> None:
         try:
-            require_same_problem(self.problem, self.trials, folder.path)
+            require_same_problem(self.problem, self.history, folder.path)
             with self._blas.limit(limits=1):
                 for decision in self.history.decisions:
                     for number in (decision if isinstance(decision, Proposal) else decision[1]).fed:

@@ -4,19 +4,22 @@ Functions and files can change under the same name, so they are judged by what t
 """
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 from hwnas.conformal import Bound
 from hwnas.proposers.problem import Problem
+from hwnas.runs import upgrades
 from hwnas.runs.folder import ChangedError
+from hwnas.runs.journal import History
 from hwnas.search.gate import Verdict
 from hwnas.trials.trial import Costs, Trial, cost_text, results
 
 MOST_PRICED = 12  # a target may run a compiler for each
 
 
-def require_same_problem(problem: Problem, trials: Sequence[Trial], folder: Path) -> None:
+def require_same_problem(problem: Problem, history: History, folder: Path) -> None:
+    trials = history.trials
+    may_be_repriced = problem.target and upgrades.legacy(history.header).may_differ
     distinct = list({trial.description: trial for trial in trials}.values())
     if problem.target:
         distinct = distinct[:: 1 + len(distinct) // MOST_PRICED] + results(trials)[:1]
@@ -32,7 +35,8 @@ def require_same_problem(problem: Problem, trials: Sequence[Trial], folder: Path
                 f"{name} was {trial.description}, but the space now builds {architecture}."
             )
         # Costs that are measured differ from one call to the next, and prove nothing.
-        if not same_costs(costs, trial.costs) and costs == problem.exact_costs(trial.knobs, False):
+        differ = not (may_be_repriced or same_costs(costs, trial.costs))
+        if differ and costs == problem.exact_costs(trial.knobs, False):
             raise ChangedError(
                 f"{name} had the costs {cost_text(trial.costs) or 'none'}, but now has "
                 f"{cost_text(costs) or 'none'}: the cost function, the target or its latency "

@@ -9,13 +9,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from hwnas.events import current_listener, listening
 from hwnas.support.cores import cores
+from hwnas.support.environment import SPIN_SETTINGS
 from hwnas.support.full_disk import full_disk_explained
+from hwnas.support.loading import collection_paused
+
+_CALL: ContextVar[ExitStack | None] = ContextVar("call", default=None)
 
 
 @contextmanager
@@ -40,14 +44,29 @@ def library_call() -> Iterator[None]:
     """Also keeps the global seeds, which a DataModule or a callback may set, and says where a disk
     is full."""
     with settings_kept({}), full_disk_explained(), ExitStack() as stack:
-        stack.enter_context(listening(current_listener() or (lambda e: print(e.text, flush=True))))
+        stack.callback(_CALL.reset, _CALL.set(stack))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
-            torch.set_num_threads(min(threads, cores()))  # torch knows nothing of a CPU quota
+        _keep_torch(stack)
         yield
+
+
+@contextmanager
+def loading_torch() -> Iterator[None]:
+    """Encloses an import that may be the first of torch. The library call in progress then keeps
+    torch's state too."""
+    is_first = "torch" not in sys.modules
+    with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch reads them on import
+        yield
+    if is_first and (stack := _CALL.get()):
+        _keep_torch(stack)
+
+
+def _keep_torch(stack: ExitStack) -> None:
+    if torch := sys.modules.get("torch"):
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.callback(torch.set_num_threads, threads := torch.get_num_threads())
+        torch.set_num_threads(min(threads, cores()))  # torch knows nothing of a CPU quota
 
 
 @contextmanager

@@ -146,7 +146,7 @@ class WandbTracker(Tracker):
         columns = ["number", "status", "description", "accuracy", "reward", "bound", "audited"]
         costs = list(self._trials[0].costs) if self._trials else []
         rows = [
-            [*(getattr(trial, name) for name in columns), *trial.costs.values()]
+            [*(getattr(trial, name) for name in columns), *map(trial.costs.get, costs)]
             for trial in self._trials[:MAX_TABLE_ROWS]
         ]
         titles = ["trial", "status", "architecture", *columns[3:], *(f"cost.{c}" for c in costs)]

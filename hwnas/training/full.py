@@ -1,14 +1,13 @@
 """The full training of one candidate, down to integers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from hwnas.architecture import Architecture
 from hwnas.data.dataset import Dataset
 from hwnas.runs.identity import digest
-from hwnas.runs.upgrades import FormerNames
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
 from hwnas.support.parts import defaults_of
@@ -150,7 +149,6 @@ class FullEvaluator(RecipeEvaluator):
         recipe: Recipe,
         root: Path,
         changed: Collection[str] = (),
-        former: FormerNames | None = None,
         teacher: Mapping[str, str | None] | None = None,
         paced: str | None = None,
         start: Path | None = None,
@@ -158,7 +156,7 @@ class FullEvaluator(RecipeEvaluator):
         self._start = start and TrainedModel.load(start)
         self._resized: Dataset | None = None
         self.teacher = teacher  # the credit of the one whose lessons `dataset` holds
-        self.dataset, self.root, self._former = dataset, root.absolute(), former
+        self.dataset, self.root = dataset, root.absolute()
         if "train.batch_size" not in changed:
             plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
@@ -173,11 +171,6 @@ class FullEvaluator(RecipeEvaluator):
         self._digest = digest(*known_by, *filter(None, [dataset.teaching, paced]))
 
     def folder(self, architecture: Architecture) -> Path:
-        if self._former and (self.plan.optimizer, self.plan.ranges) == ("muon", "extremes"):
-            data = self.data_digest, self.dataset.class_names
-            name = self._former.folder(architecture, *data, asdict(self.plan))
-            if (self.root / name).exists():
-                return self.root / name
         return self.root / digest(architecture.as_data(), self._digest)[:12]
 
     def scores(self, architecture: Architecture) -> dict[str, Any] | None:

@@ -16,8 +16,8 @@ from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
 from hwnas.data.dataset import BATCH_ELEMENTS, Dataset
 from hwnas.training.data import Proxy
-from hwnas.training.full import RANGE_BATCH_SIZE
 from hwnas.training.recipe import Recipe, RecipeEvaluator, new_network
+from hwnas.training.rounding import RANGE_BATCH_SIZE
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
 

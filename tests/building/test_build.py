@@ -41,8 +41,8 @@ def test_it_fills_its_time_on_a_machine_that_it_misjudged(build, machine, pace, 
     assert run.card["accuracy_int8"] > 0.9
     assert [trial.status for trial in run.trials] == ["evaluated"]
     assert "Search  none: validation has too few" in capsys.readouterr().out
-    stints = events(run, "stint")
-    assert [one["begin"] for one in stints] == [0, *(one["end"] for one in stints[:-1])]
+    segments = events(run, "segment")
+    assert [one["begin"] for one in segments] == [0, *(one["end"] for one in segments[:-1])]
 
 
 @pytest.mark.parametrize(("before", "during"), [(40, FINISHING), (FINISHING, 40)])
@@ -55,7 +55,7 @@ def test_it_ends_on_time_though_one_timing_of_the_export_was_disturbed(
     assert 0.95 * 150 <= machine.now + FINISHING <= 150
 
 
-def test_an_interrupted_build_ends_as_an_unbroken_one_and_repeats_no_stint(build, machine):
+def test_an_interrupted_build_ends_as_an_unbroken_one_and_repeats_no_segment(build, machine):
     whole, steps = weights_of(build(out="whole")), machine.steps
     machine.steps = 0
     kill_at(machine, 50, 90)
@@ -64,7 +64,7 @@ def test_an_interrupted_build_ends_as_an_unbroken_one_and_repeats_no_stint(build
             build()
         machine.now += 1000
     assert weights_of(build()) == whole
-    assert events("run", "stint") == events("whole", "stint")
+    assert events("run", "segment") == events("whole", "segment")
     assert machine.steps - steps < 2 * 30
 
 
@@ -282,7 +282,7 @@ class OwnSchedule(Classifier):
 def test_a_schedule_of_the_users_is_never_stretched(build, machine):
     machine.pace = 0.5
     build(60, model=OwnSchedule())
-    assert len({one["epochs"] for one in events("run", "stint")}) == 1
+    assert len({one["epochs"] for one in events("run", "segment")}) == 1
 
 
 def test_the_real_machine_builds_for_the_esp32_and_the_other_commands_read_the_run(cli):

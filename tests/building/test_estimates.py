@@ -4,23 +4,25 @@ from hypothesis import strategies as st
 
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.estimates import Bounds
-from hwnas.runs.events import Stint
+from hwnas.runs.events import TrainingSegment
 from hwnas.search.budget import seconds_in
 from hwnas.support.wording import duration
 from hwnas.targets import Board
 
 
 @given(st.floats(60, 20_000), st.floats(0.5, 2), st.floats(0.7, 1.4), st.floats(0, 0.8))
-def test_stints_end_on_time_though_the_pace_changes(allowed, misjudged, change, when):
+def test_segments_end_on_time_though_the_pace_changes(allowed, misjudged, change, when):
     guess = allowed / 200
-    stints = [estimates.scheduled(Stint(0, [0], 0, 0, 0, 1, guess, 0), allowed, Bounds())]
+    segments = [
+        estimates.scheduled(TrainingSegment(0, [0], 0, 0, 0, 1, guess, 0), allowed, Bounds())
+    ]
     while True:
-        last = stints[-1]
+        last = segments[-1]
         pace = guess * misjudged * (change if last.seconds > when * allowed else 1)
         now = last.seconds + (last.end - last.begin) * pace
         if last.is_last:
             break
-        stints.append(estimates.next_stint(stints, now, allowed, Bounds()))
+        segments.append(estimates.next_segment(segments, now, allowed, Bounds()))
     assert 0.95 * allowed <= now <= allowed
 
 

@@ -172,7 +172,7 @@ def test_the_rate_falls_with_all_the_training_that_is_inherited(build, machine, 
     assert rates[-1] == 0.02
     for earlier, out in (("run", "second"), ("second", "third")):
         run = build(50, out=out, from_run=earlier)
-        [plan], first = events(out, "plan"), events(out, "stint")[0]
+        [plan], first = events(out, "plan"), events(out, "segment")[0]
         new = round(first["epochs"] * first["epoch_steps"] / 13)  # 410 examples, 32 a step
         assert plan["inherited_epochs"] == behind
         assert rates[-1] == pytest.approx(0.02 * (new / (new + behind)) ** 0.5)

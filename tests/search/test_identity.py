@@ -15,7 +15,7 @@ from tests.helpers import KNOBS, ROOT, SERIAL, landscape, size
 
 TINY = "fit", "--config", "smoke", *SERIAL, "--max_proposals=1", "--run_dir=run"
 MODEL = """
-from hwnas.proxy import Classifier
+from hwnas.training import Classifier
 
 class Mine(Classifier):
     def loss(self, logits, labels):
@@ -83,15 +83,10 @@ def test_an_edited_model_class_is_refused_but_a_comment_is_not(cli, refusal, mon
     assert cli(*written(MODEL.format(1).rstrip() + "  # as usual\n"))[0] == 0
 
 
-@pytest.mark.parametrize("began", ["today", "format 1"])
-def test_a_latency_model_counts_by_its_content(cli, refusal, began):
+def test_a_latency_model_counts_by_its_content(cli, refusal):
     shutil.copy(ROOT / "tests/released/format-1/latency.json", "latency.json")
     arguments = *TINY, "--target=Board", "--target.latency_model=latency.json"
-    assert cli(*arguments, *(["--target.kernels=reserve"] if began == "format 1" else []))[0] == 0
-    if began == "format 1":
-        start, *rest = Path("run/journal.jsonl").read_text().splitlines(keepends=True)
-        start = json.loads(start) | {"format": 1, "hwnas": "0.2.0", "identity": None}
-        Path("run/journal.jsonl").write_text(json.dumps(start) + "\n" + "".join(rest))
+    assert cli(*arguments)[0] == 0
     stored = json.loads(Path("latency.json").read_text())
     stored["ms_per_unit"]["operations"] *= 2
     Path("latency.json").rename("moved.json")

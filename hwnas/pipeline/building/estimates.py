@@ -9,7 +9,7 @@ from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
 from hwnas.backends.tflm.backend import sample_size
 from hwnas.runs.assessment import MAX_DISTORTED
-from hwnas.runs.events import Stint
+from hwnas.runs.events import TrainingSegment
 from hwnas.training.assessing import MAX_EXAMINED
 from hwnas.training.rounding import RANGE_BATCH_SIZE, RANGE_BATCHES
 from hwnas.training.timing import Inference
@@ -18,7 +18,7 @@ from hwnas.training.timing import Inference
 WANTED_EXAMPLES, DATA_EXPONENT = 60_000, 0.7
 LONG_FROM = 3  # times those, a network that learns slowly has caught up
 FEWEST_CANDIDATES, FEWEST_TO_CHOOSE, MOST_SEARCHED = 8, 150, 1 / 3
-FIRST_STINT_S, STINT_S, LAST_STINT_SHARE, STINT_SHARE = 8.0, 30.0, 0.025, 0.5
+FIRST_SEGMENT_S, SEGMENT_S, LAST_SEGMENT_SHARE, SEGMENT_SHARE = 8.0, 30.0, 0.025, 0.5
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
 RETIMED_AT = 1 / 3  # of the training
 TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0
@@ -100,38 +100,46 @@ def steps_between_pauses(steps: float, pass_steps: int) -> int:
     return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))
 
 
-def is_time_to_retime(stints: Sequence[Stint], now: float, allowed: float) -> bool:
+def is_time_to_retime(segments: Sequence[TrainingSegment], now: float, allowed: float) -> bool:
     """The export is estimated from a moment, in which another program may have been busy. So that
     is done once more, while the schedule can still use what it finds."""
-    began = stints[0].seconds
-    return stints[-1].seconds < began + RETIMED_AT * (allowed - began) <= now
+    began = segments[0].seconds
+    return segments[-1].seconds < began + RETIMED_AT * (allowed - began) <= now
 
 
-def next_stint(
-    stints: Sequence[Stint], now: float, allowed: float, bounds: Bounds, finishing: float = math.inf
-) -> Stint:
+def next_segment(
+    segments: Sequence[TrainingSegment],
+    now: float,
+    allowed: float,
+    bounds: Bounds,
+    finishing: float = math.inf,
+) -> TrainingSegment:
     """After the last of these has ended. Its pace moves the estimate by as much as it lasted. A new
     estimate for `finishing` counts if it is lower, since a disturbance only ever adds time."""
-    last = stints[-1]
+    last = segments[-1]
     took = now - last.seconds
-    weight = 1.0 if len(stints) <= 2 else min(0.5, took / (2 * STINT_S))  # the first has start-up
+    weight = (
+        1.0 if len(segments) <= 2 else min(0.5, took / (2 * SEGMENT_S))
+    )  # the first has start-up
     pace = (1 - weight) * last.epoch_seconds + weight * took / (last.end - last.begin)
     least = min(last.finishing_seconds, finishing)
-    stint = replace(last, seconds=now, begin=last.end, epoch_seconds=pace, finishing_seconds=least)
-    return scheduled(stint, allowed, bounds)
+    segment = replace(
+        last, seconds=now, begin=last.end, epoch_seconds=pace, finishing_seconds=least
+    )
+    return scheduled(segment, allowed, bounds)
 
 
-def scheduled(stint: Stint, allowed: float, bounds: Bounds) -> Stint:
+def scheduled(segment: TrainingSegment, allowed: float, bounds: Bounds) -> TrainingSegment:
     """With the epochs that fill the time, and an end early enough to correct them."""
-    pace, begin = stint.epoch_seconds, stint.begin
-    left = (allowed - stint.seconds - stint.finishing_seconds) * (1 - TUNING_SHARE)
+    pace, begin = segment.epoch_seconds, segment.begin
+    left = (allowed - segment.seconds - segment.finishing_seconds) * (1 - TUNING_SHARE)
     epochs = max(begin + 1, bounds.fewest, min(begin + int(left / pace), bounds.most))
     left = (epochs - begin) * pace
-    seconds = min(STINT_S if begin else FIRST_STINT_S, STINT_SHARE * left)
-    is_last = left <= max(LAST_STINT_SHARE * allowed, 2 * pace)
+    seconds = min(SEGMENT_S if begin else FIRST_SEGMENT_S, SEGMENT_SHARE * left)
+    is_last = left <= max(LAST_SEGMENT_SHARE * allowed, 2 * pace)
     end = epochs if is_last else begin + max(1, round(seconds / pace))
-    return replace(stint, end=end, epochs=epochs)
+    return replace(segment, end=end, epochs=epochs)
 
 
-def tuning_epochs(stint: Stint) -> int:
-    return max(1, round(TUNING_SHARE * stint.epochs / TUNING_SLOWDOWN))
+def tuning_epochs(segment: TrainingSegment) -> int:
+    return max(1, round(TUNING_SHARE * segment.epochs / TUNING_SLOWDOWN))

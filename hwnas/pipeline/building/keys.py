@@ -57,6 +57,6 @@ class BuildKeys:
             f"The training in {self._folder} began with another teacher or other train keys. Let "
             f"it finish with those of {self._folder / CONFIG}, or choose another --out.",
         )
-        is_searching = plan.search_until and not unfinished.stints
+        is_searching = plan.search_until and not unfinished.segments
         too_late = {"max_time"} if is_searching else _BUDGETS
         refuse(too_late & self._changes, f"the unfinished build in {self._folder} keeps its plan")

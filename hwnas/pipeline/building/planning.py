@@ -85,7 +85,7 @@ class Planner:
     def require_time(self, model: Architecture | None = None) -> None:
         """Before anything is prepared, for the plainest recipe. It must do for the run's `model`,
         or else for the smallest network."""
-        recipe = replace(self._config.recipe()[0], augmentation=Augmentation())
+        recipe = replace(self._config.recipe(), augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
             least = timed(model or self._problem.architecture(self._smallest))
         what = "a better model" if model else "the smallest model"
@@ -132,7 +132,7 @@ class Planner:
         return None
 
     def _lesson_seconds(self, name: str, cache: Cache) -> float:
-        teacher, devices = Teacher(name), self._config.recipe()[0].trainer.devices
+        teacher, devices = Teacher(name), self._config.recipe().trainer.devices
         dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
         return lesson_seconds(dataset, teacher, cache, devices)
 

@@ -77,7 +77,12 @@ class Request:
             if self._board is None and not named & {"target", "target.name"}:
                 implied += earlier.board_keys(settled)
         board = [] if self._board is None else [("target.name", self._board)]
-        return Config(CONFIG, [*files, *implied, *others, *board], vars(self).get("begun"))
+        return Config(
+            CONFIG,
+            [*files, *implied, *others, *board],
+            vars(self).get("begun"),
+            vars(self).get("folder"),
+        )
 
 
 def _refuse_twins(pairs: Pairs, board: str | None, out: Location | None) -> None:

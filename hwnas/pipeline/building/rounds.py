@@ -18,7 +18,7 @@ from hwnas.pipeline.building.keys import BuildKeys
 from hwnas.pipeline.building.machine import Timing, full_executor
 from hwnas.pipeline.building.planning import WHICH_EPOCHS, Inheritance, Planner, TooShortError
 from hwnas.pipeline.building.request import Request
-from hwnas.pipeline.building.stints import TimedTraining
+from hwnas.pipeline.building.segments import TimedTraining
 from hwnas.pipeline.export import exported
 from hwnas.pipeline.finalists import AllFailedError, locked
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
@@ -39,7 +39,7 @@ from hwnas.search.racing import require_rungs
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, write_atomically
 from hwnas.support.wording import duration
-from hwnas.tracking.terminal import Terminal
+from hwnas.tracking.progress import ProgressEvents
 from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.teacher import WITHOUT
@@ -231,7 +231,7 @@ class Builder:
         current = loop.history.rounds[-1]
         plan = current.plan
         training = TimedTraining(self._config, ready, loop, self._stopwatch, self._allowed)
-        if not current.stints:
+        if not current.segments:
             prior = self._search(loop, setup, plan)
             trials = self._finalists(loop, prior)
             timing = Timing(plan.step_seconds, plan.finishing_seconds)
@@ -240,7 +240,7 @@ class Builder:
                     ready, plan.batch_size, [*map(architecture_of, trials)]
                 )
             training.begin(trials, timing)
-        for trial in (loop.trials[number] for number in current.stints[0].trials):
+        for trial in (loop.trials[number] for number in current.segments[0].trials):
             costs = cost_text({name: trial.costs[name] for name in main_costs(trial.costs)})
             print(f"\nTraining trial {trial.number} ({costs}):\n  {trial.description}", flush=True)
         with locked(self._folder):
@@ -266,7 +266,7 @@ class Builder:
         if plan.search_until:
             loop.budget = replace(self._searcher.budget, max_time=plan.search_until)
             executor = self._config.build("executor")
-            terminal = Terminal(loop.budget, self._stopwatch)
+            terminal = ProgressEvents(loop.budget, self._stopwatch)
         elif prior and prior.status == "pending":
             loop.budget = replace(loop.budget, max_proposals=len(loop.trials))
             executor, terminal = full_executor(self._config, 1, setup.evaluator.dataset), None
@@ -278,9 +278,7 @@ class Builder:
                 print(*setup.evaluator.notes, sep="\n")
                 loop.watch(terminal)
             self._searcher.run(loop, executor)
-        if terminal:
-            terminal.close(loop.summary())
-        else:
+        if not terminal:
             loop.stopped = f"there was no search: {plan.reason}"
         return prior
 
@@ -317,6 +315,6 @@ class Builder:
         loop.deliver(scores | card["costs"])
         if current := loop.history.open_round:
             now, planned = self._stopwatch.seconds, current.plan.allowed
-            # More time that came during the last stint is still to be spent.
+            # More time that came during the last segment is still to be spent.
             filled = self._allowed if now > USUAL_OVERRUN * planned else planned
             loop.record(Built(now, filled), durable=True)
