@@ -2,6 +2,15 @@
 
 from hwnas.architecture.blocks import Architecture, Block, BlockKind, Pooling
 from hwnas.architecture.front_end import FrontEnd
-from hwnas.architecture.shapes import Shape, TaskShape
+from hwnas.architecture.shapes import Head, Shape, TaskShape
 
-__all__ = ["Architecture", "Block", "BlockKind", "FrontEnd", "Pooling", "Shape", "TaskShape"]
+__all__ = [
+    "Architecture",
+    "Block",
+    "BlockKind",
+    "FrontEnd",
+    "Head",
+    "Pooling",
+    "Shape",
+    "TaskShape",
+]

@@ -1,4 +1,4 @@
-"""An architecture is data: a list of blocks, an input shape and a number of classes."""
+"""An architecture is data: an input shape, a list of blocks and a head."""
 
 import re
 from collections.abc import Mapping
@@ -68,8 +68,8 @@ _USUAL = {field.name: field.default for field in fields(Block)}
 
 @dataclass(frozen=True)
 class Architecture:
-    """Blocks in order, then global average pooling and one dense layer with 8-bit weights. One for
-    sounds or sensors has a `front_end` before them."""
+    """Blocks in order, then the task's head with 8-bit weights. One for sounds or sensors has a
+    `front_end` before them."""
 
     blocks: tuple[Block, ...]
     task: TaskShape
@@ -87,7 +87,8 @@ class Architecture:
         return bool(self.front_end or any(heights))
 
     def __str__(self) -> str:
-        layers = [self.task.input_shape, *self.blocks, f"dense{self.task.classes}"]
+        head = "dense" if self.task.head == "pooled" else self.task.head
+        layers = [self.task.input_shape, *self.blocks, f"{head}{self.task.classes}"]
         return " > ".join(map(str, layers))
 
     def as_data(self) -> dict[str, Any]:
@@ -98,18 +99,20 @@ class Architecture:
             for block in self.blocks
         ]
         data = {"input": [*self.task.input_shape], "classes": self.task.classes, "blocks": blocks}
+        data |= {} if self.task.head == "pooled" else {"head": self.task.head}
         return data | ({"front_end": asdict(self.front_end)} if self.front_end else {})
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> "Architecture":
         blocks = tuple(Block(**block) for block in data["blocks"])
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
-        return cls(blocks, TaskShape(Shape(*data["input"]), data["classes"]), front_end)
+        task = TaskShape(Shape(*data["input"]), data["classes"], data.get("head", "pooled"))
+        return cls(blocks, task, front_end)
 
     @classmethod
     def parse(cls, text: str) -> "Architecture | None":
-        """The inverse of `str`, for square kernels. None for any other text, such as the knobs of a
-        table's row."""
+        """The inverse of `str`, for square kernels and a pooled head. None for any other text,
+        such as the knobs of a table's row."""
         if not (match := _ARCHITECTURE.fullmatch(text)):
             return None
         blocks = tuple(

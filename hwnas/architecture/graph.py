@@ -23,7 +23,7 @@ class Op:
     kernel: int
     stride: int
     relu: bool
-    block: int | None  # None in the classifier head
+    block: int | None  # None in the head
     bits: int
     kernel_height: int | None = None
     stride_height: int | None = None
@@ -35,6 +35,11 @@ class Op:
     @property
     def steps(self) -> tuple[int, int]:
         return self.stride_height or self.stride, self.stride
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether its output is a row, with no axes for height and width."""
+        return self.kind in ("global_pool", "dense")
 
     @property
     def taps(self) -> int:
@@ -72,8 +77,16 @@ def lower(architecture: Architecture) -> Graph:
         graph.block, graph.bits = index, block.bits
         tensor = _lower_block(graph, block, tensor)
     graph.block, graph.bits = None, HEAD_BITS
-    graph.emit("dense", graph.emit("global_pool", tensor), channels=architecture.task.classes)
+    if architecture.task.head == "grid":
+        graph.emit("conv", tensor, channels=architecture.task.classes)
+    else:
+        graph.emit("dense", graph.emit("global_pool", tensor), channels=architecture.task.classes)
     return tuple(graph.ops)
+
+
+def head_start(graph: Graph) -> int:
+    """The index of the head's first operation, which is also the tensor that the head reads."""
+    return max((i + 1 for i, op in enumerate(graph) if op.block is not None), default=0)
 
 
 @lru_cache(maxsize=4096)

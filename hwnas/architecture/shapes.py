@@ -1,6 +1,12 @@
 """The sizes of a tensor, and of a task."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Head = Literal["pooled", "grid"]
+"""What follows the blocks. `pooled` is global average pooling and a dense layer, which give one row
+of outputs. `grid` is a 1x1 convolution, which gives a row for each place of the last map."""
 
 
 class Shape(NamedTuple):
@@ -16,8 +22,14 @@ class Shape(NamedTuple):
         return f"{self.height}x{self.width}x{self.channels}"
 
 
-class TaskShape(NamedTuple):
-    """What a data set fixes about every architecture."""
+@dataclass(frozen=True)
+class TaskShape:
+    """What the data and the task fix about every architecture. `classes` counts the outputs of a
+    row. It unpacks as its two sizes."""
 
     input_shape: Shape
     classes: int
+    head: Head = "pooled"
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.input_shape, self.classes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,10 @@ class Affine:
 
     scale: float
     zero_point: int
+
+    def quantized(self, values: NDArray[Any]) -> NDArray[np.int8]:
+        levels = np.round(values.astype(np.float64, order="C") / self.scale) + self.zero_point
+        return levels.clip(-128, 127).astype(np.int8)
 
 
 @dataclass(frozen=True)

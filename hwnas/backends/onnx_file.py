@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
+from hwnas.architecture import Shape
 from hwnas.architecture.graph import Graph
 
 OPSET, IR_VERSION = 13, 7
@@ -53,20 +54,11 @@ def serialize_onnx(
         linear = "logits" if index == len(graph) else f"linear{index}" if op.relu else output
         nodes.append(helper.make_node(kind, inputs, [linear], **attributes))
         nodes += [helper.make_node("Relu", [linear], [output])] if op.relu else []
-    height, width, channels = graph[0].input_shape
     body = helper.make_graph(
         nodes,
         "hwnas",
-        [
-            helper.make_tensor_value_info(
-                "images", TensorProto.FLOAT, ["N", channels, height, width]
-            )
-        ],
-        [
-            helper.make_tensor_value_info(
-                "logits", TensorProto.FLOAT, ["N", graph[-1].shape.channels]
-            )
-        ],
+        [_declared("images", graph[0].input_shape, is_flat=False)],
+        [_declared("logits", graph[-1].shape, graph[-1].is_flat)],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
     )
     opsets = [helper.make_opsetid("", OPSET)]
@@ -74,3 +66,8 @@ def serialize_onnx(
         body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="hwnas"
     )
     return bytes(model.SerializeToString())
+
+
+def _declared(name: str, shape: Shape, is_flat: bool) -> ValueInfoProto:
+    sides = () if is_flat else shape[:2]
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["N", shape.channels, *sides])

@@ -1,1 +1,1 @@
-"""PyTorch modules built from graphs."""
+"""PyTorch modules built from graphs, and the files that trained models are stored in."""

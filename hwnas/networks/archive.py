@@ -2,19 +2,20 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 
 def packed(state: Mapping[str, Any]) -> bytes:
     arrays: dict[str, Any] = {}
 
     def encode(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            arrays[name := str(len(arrays))] = value.detach().cpu().numpy()
+        if hasattr(value, "detach"):  # a tensor, recognized without importing PyTorch
+            value = value.detach().cpu().numpy()
+        if isinstance(value, np.ndarray):
+            arrays[name := str(len(arrays))] = value
             return {"tensor": name}
         if isinstance(value, Mapping):  # as pairs, because an optimizer's keys are numbers
             return {"pairs": [[key, encode(item)] for key, item in value.items()]}
@@ -28,12 +29,16 @@ def packed(state: Mapping[str, Any]) -> bytes:
 
 
 def unpacked(data: bytes) -> dict[str, Any]:
+    import torch
+
+    return unpacked_arrays(data, torch.from_numpy)
+
+
+def unpacked_arrays(data: bytes, convert: Callable[[Any], Any] = np.asarray) -> dict[str, Any]:
     archive = np.load(io.BytesIO(data), allow_pickle=False)
 
     def decode(node: dict[str, Any]) -> Any:
-        return (
-            torch.from_numpy(archive[node["tensor"]]) if "tensor" in node else dict(node["pairs"])
-        )
+        return convert(archive[node["tensor"]]) if "tensor" in node else dict(node["pairs"])
 
     state: dict[str, Any] = json.loads(archive["layout"].tobytes(), object_hook=decode)
     return state

@@ -20,7 +20,7 @@ Tap = Callable[[int, Tensor], Tensor]
 
 
 class Convolution(nn.Module):
-    """A convolution with TFLite's SAME padding, then batch norm until that is folded."""
+    """A padded convolution. In a block, batch norm follows it until that is folded."""
 
     def __init__(self, op: Op) -> None:
         super().__init__()
@@ -35,9 +35,9 @@ class Convolution(nn.Module):
             op.steps,
             padding=0 if uneven else (top, left),
             groups=op.shape.channels if op.kind == "depthwise" else 1,
-            bias=False,
+            bias=op.block is None,
         )
-        self.norm: nn.BatchNorm2d | None = RowBatchNorm2d(op.shape.channels)
+        self.norm = None if op.block is None else RowBatchNorm2d(op.shape.channels)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.conv(functional.pad(x, self.padding) if self.padding else x)

@@ -208,7 +208,7 @@ class Edge(NetworkSpace):
                 )
                 blocks.append(block)
         shape = _scaled(task.input_shape, int(knobs["resolution"]))
-        return Architecture(with_wide_end(blocks), TaskShape(shape, task.classes))
+        return Architecture(with_wide_end(blocks), replace(task, input_shape=shape))
 
 
 def _scaled(shape: Shape, longer_side: int) -> Shape:

@@ -102,7 +102,7 @@ class Signal(NetworkSpace):
                     Block(kind, width, int(kernel), stride, bits=bits, expansion=expansion),
                     not position,
                 )
-        return Architecture(with_wide_end(blocks), TaskShape(shape, task.classes), front_end)
+        return Architecture(with_wide_end(blocks), replace(task, input_shape=shape), front_end)
 
     def ladders(self) -> Iterator[Iterable[Choices]]:
         for features, family in product(reversed(self.knobs[0].values), self._families):

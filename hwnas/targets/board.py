@@ -264,7 +264,7 @@ class Board(Target):
             if self.stream_percent:
                 stream[STREAM_COST] = self._stream_time(own, graph, latency_ms).useful_percent
             is_small = self.specification.core == "m0plus"
-            price = front_end.with_front_end(price, own, architecture.task.classes, is_small)
+            price = front_end.with_front_end(price, own, graph[-1].shape.elements, is_small)
             latency_ms += self._ms_for(front_end.instructions(own, is_small))
         costs = {**device_costs(graph, latency_ms, price), **stream}
         if self.runtime == "c":

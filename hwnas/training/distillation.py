@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hwnas.networks.network import GlobalPool, Network
+from hwnas.architecture.graph import head_start
+from hwnas.networks.network import Network
 
 MAP_WEIGHT = 10.0
 
@@ -29,8 +30,9 @@ class Imitation(nn.Module):
 
 @contextmanager
 def last_features(network: nn.Module) -> Iterator[list[Tensor]]:
-    """Collects the feature maps that the network pools."""
+    """Collects the feature maps that the network's head reads."""
     seen: list[Tensor] = []
-    pool = next(layer for layer in network.modules() if isinstance(layer, GlobalPool))
-    with pool.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+    own = next(module for module in network.modules() if isinstance(module, Network))
+    head = own.layers[head_start(own.graph)]
+    with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         yield seen

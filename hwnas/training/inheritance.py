@@ -42,7 +42,7 @@ def shared_layers(earlier: Graph, graph: Graph) -> Iterator[tuple[int, int]]:
 
 
 def inherited_share(earlier: Graph, graph: Graph) -> float:
-    """Of the convolutions' weights."""
+    """The share of the weights before the head that the earlier model can supply."""
 
     def overlap(i: int, j: int) -> float:
         theirs, ours = earlier[i], graph[j]
@@ -62,10 +62,11 @@ def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
     outputs = _output_statistics(model, sample.resized(model.input_shape))
     for earlier, place in shared_layers(model.network.graph, network.graph):
         theirs, ours = model.network.layers[earlier], network.layers[place]
-        if isinstance(theirs, Convolution) and isinstance(ours, Convolution):
+        if (earlier, place) == (len(model.network.graph) - 1, len(network.graph) - 1):
+            last, known = (one.weighted_layers()[-1][1] for one in (network, model.network))
+            _inherit_classes(last, known, dataset.class_names, model.classes)
+        elif isinstance(theirs, Convolution) and isinstance(ours, Convolution) and ours.norm:
             _inherit_filters(ours, theirs.conv.weight, *outputs[earlier])
-        elif isinstance(theirs, nn.Linear) and isinstance(ours, nn.Linear):
-            _inherit_classes(ours, theirs, dataset.class_names, model.classes)
     # A short training would end before the running statistics had caught up.
     update_bn((batch.images for batch in Batches(dataset, sample, len(sample))), network)
 
@@ -96,9 +97,13 @@ def _inherit_filters(layer: Convolution, weight: Tensor, spread: Tensor, mean: T
 
 
 def _inherit_classes(
-    layer: nn.Linear, earlier: nn.Linear, classes: Sequence[str], known: Sequence[str]
+    layer: nn.Conv2d | nn.Linear,
+    earlier: nn.Conv2d | nn.Linear,
+    classes: Sequence[str],
+    known: Sequence[str],
 ) -> None:
-    inputs = min(layer.in_features, earlier.in_features)
+    assert layer.bias is not None and earlier.bias is not None
+    inputs = min(layer.weight.shape[1], earlier.weight.shape[1])
     for row, name in enumerate(classes):
         if name in known:
             layer.weight[row, :inputs] = earlier.weight[known.index(name), :inputs]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from hwnas.architecture.graph import Op
+from hwnas.architecture.graph import Graph, Op
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
@@ -53,11 +53,17 @@ def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> lis
     return tensors
 
 
+def tensor_units(graph: Graph, input_unit: float) -> list[float]:
+    """What each tensor's scale is multiplied by in the integer model. That leaves all integers as
+    they are, and makes the input's scale that of the raw data."""
+    return [input_unit] * len(graph) + [1.0]
+
+
 @torch.no_grad()
 def to_integers(folded: Network, tensors: Sequence[Affine], input_unit: float) -> IntegerModel:
-    """The network reads values divided by `input_unit`. Multiplying every scale but the logits' by
-    it leaves all integers as they are, and makes the input's scale that of the raw data."""
+    """Rounds a network that reads values divided by `input_unit`."""
     indices = [index for index, op in enumerate(folded.graph) if op.weights]
+    units = tensor_units(folded.graph, input_unit)
     weights = {}
     for index, (op, layer) in zip(indices, folded.weighted_layers(), strict=True):
         assert layer.bias is not None
@@ -67,10 +73,9 @@ def to_integers(folded: Network, tensors: Sequence[Affine], input_unit: float) -
         values = (layer.weight.flatten(1) / scales[:, None]).round().clamp(-limit, limit)
         weights[index] = Weights(
             values.reshape(layer.weight.shape).numpy().astype(np.int8),
-            (scales / (input_unit if op.kind == "dense" else 1)).numpy(),
+            (scales / (units[op.inputs[0]] / units[index + 1])).numpy(),
             (layer.bias / scales / input_scale).round().numpy().astype(np.int32),
         )
-    units = [input_unit] * len(folded.graph) + [1.0]
     stored = [
         replace(affine, scale=float(np.float32(affine.scale * unit)))
         for affine, unit in zip(tensors, units, strict=True)

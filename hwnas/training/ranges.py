@@ -17,6 +17,10 @@ from hwnas.training.quantize import spanning
 
 Inputs = Callable[[], Iterable[Tensor]]
 """Gives the same normalized batches at each call."""
+Answers = Callable[[Tensor], Tensor]
+"""From a network's outputs to what is compared."""
+Distance = Callable[[Tensor, Tensor], float]
+"""Between two sets of answers, as a mean over the examples. About 1 is as far as they can be."""
 Ends = tuple[float, float]
 Side = Literal["both", "low", "high"]
 
@@ -27,19 +31,21 @@ MOST_DOUBLINGS = 24
 MAX_HELD = 256 << 20  # bytes
 
 
-class _Passes:
+class Passes:
     """Runs a network over the same inputs many times, each from the last tensor that it holds."""
 
     def __init__(self, folded: Network, inputs: Inputs) -> None:
         self._folded, self._inputs = folded, inputs
         self._held: list[dict[int, Tensor]] = []
 
-    def answers(self, rounded: Mapping[int, Affine]) -> Tensor:
+    def outputs(self, rounded: Mapping[int, Affine]) -> Tensor:
+        """The network's outputs, with these tensors rounded."""
         last = len(self._folded.graph)
-        return torch.cat([live[last] for live in self._run(last, rounded)]).double().softmax(1)
+        return torch.cat([live[last] for live in self._run(last, rounded)]).double()
 
     def hold(self, tensor: int, rounded: Mapping[int, Affine]) -> None:
-        """If there is room. Later passes must round the tensors before it as this one does."""
+        """Keeps what is live at this tensor, if there is room. Later passes must round the tensors
+        before it as this one does."""
         held, size = [], 0
         for live in self._run(tensor, {i: one for i, one in rounded.items() if i < tensor}):
             held.append(live)
@@ -61,9 +67,8 @@ class _Passes:
             yield self._folded.run(live | {last: tap(last - 1, held[last])}, until, tap)
 
 
-def answers(folded: Network, inputs: Inputs, rounded: Mapping[int, Affine]) -> Tensor:
-    """The classes' probabilities, with these tensors rounded."""
-    return _Passes(folded, inputs).answers(rounded)
+def probabilities(logits: Tensor) -> Tensor:
+    return logits.softmax(1)
 
 
 def distance(first: Tensor, second: Tensor) -> float:
@@ -79,19 +84,25 @@ def own_ranges(folded: Network, has_exact_input: bool) -> list[int]:
 
 
 def least_loss(
-    folded: Network, inputs: Inputs, tensors: Sequence[Affine], movable: Sequence[int]
+    folded: Network,
+    inputs: Inputs,
+    tensors: Sequence[Affine],
+    movable: Sequence[int],
+    answers: Answers = probabilities,
+    distance: Distance = distance,
 ) -> list[Affine]:
-    """From the input on, so that each range suits what the earlier ones have clipped."""
+    """Every tensor's range. They are chosen from the input on, so that each suits what the earlier
+    ones have clipped."""
     settled = {i: tensors[i] for i in own_ranges(folded, False) if i not in movable}
-    passes = _Passes(folded, inputs)
-    before, extremes = passes.answers(settled), _extremes(folded, inputs)
+    passes = Passes(folded, inputs)
+    before, extremes = answers(passes.outputs(settled)), _extremes(folded, inputs)
 
     def run(index: int, affine: Affine) -> Tensor:
-        return passes.answers(settled | {index: affine})
+        return answers(passes.outputs(settled | {index: affine}))
 
     for index in movable:
         passes.hold(index, settled)
-        found = _best_range(partial(run, index), before, tensors[index], extremes[index])
+        found = _best_range(partial(run, index), distance, before, tensors[index], extremes[index])
         settled[index], before = found
     chosen = [settled[0]]
     for index, op in enumerate(folded.graph, start=1):
@@ -124,9 +135,13 @@ def _moved(ends: Ends, side: Side, factor: float) -> Ends:
 
 
 def _best_range(
-    run: Callable[[Affine], Tensor], before: Tensor, start: Affine, extremes: Ends
+    run: Callable[[Affine], Tensor],
+    distance: Distance,
+    before: Tensor,
+    start: Affine,
+    extremes: Ends,
 ) -> tuple[Affine, Tensor]:
-    """And the answers with it."""
+    """The range whose answers stay nearest to those `before`, and its answers."""
     best, after = start, run(start)
     least = distance(before, after)
     # Beside a far outlier, the other end is less than a step long, and `start` has lost it.

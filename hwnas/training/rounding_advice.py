@@ -1,7 +1,7 @@
 """Finds the tensor whose rounding costs a model most, and says what to do about it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
@@ -10,7 +10,16 @@ from torch import Tensor
 from hwnas.architecture.graph import Graph
 from hwnas.data.dataset import Dataset
 from hwnas.networks.quantization import fake_quantize_weight
-from hwnas.training.ranges import Inputs, answers, distance, own_ranges
+from hwnas.training.quantize import tensor_units
+from hwnas.training.ranges import (
+    Answers,
+    Distance,
+    Inputs,
+    Passes,
+    distance,
+    own_ranges,
+    probabilities,
+)
 from hwnas.training.trained import TrainedModel
 
 NOTABLE_LOSS = 0.01
@@ -27,22 +36,33 @@ _RETRAIN = (
 )
 
 
-def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
-    """Rounds one tensor of the float network at a time, on validation examples."""
+def changed_classes(first: Tensor, second: Tensor) -> int:
+    return int((first.argmax(1) != second.argmax(1)).sum())
+
+
+def rounding_advice(
+    trained: TrainedModel,
+    dataset: Dataset,
+    answers: Answers = probabilities,
+    distance: Distance = distance,
+    changed: Callable[[Tensor, Tensor], int] = changed_classes,
+) -> str:
+    """Rounds one tensor of the float network at a time, on validation examples. `changed` counts
+    the examples on which two sets of answers disagree."""
     split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0]
-    split = split.resized(trained.network.graph[0].input_shape)
+    split = split.resized(trained.input_shape)
 
     def inputs() -> Iterator[Tensor]:
         return map(trained.normalized, split.batches())
 
-    exact = answers(trained.network, inputs, {})
+    exact = answers(Passes(trained.network, inputs).outputs({}))
     name, remedy, found = max(
         _each_rounded(trained, inputs, dataset.kind.zero_level is not None),
-        key=lambda one: distance(exact, one[2]),
+        key=lambda one: distance(exact, answers(one[2])),
     )
-    changed = int((found.argmax(1) != exact.argmax(1)).sum())
-    effect = f"changes {changed:,} of {len(split):,} validation answers"
-    if changed <= NOTABLE_LOSS / 2 * len(split):
+    count = changed(exact, answers(found))
+    effect = f"changes {count:,} of {len(split):,} validation answers"
+    if count <= NOTABLE_LOSS / 2 * len(split):
         return (
             f"No one tensor is to blame: the costliest to round is {name}, which only {effect}. "
             "The gap may be chance. Compare more finalists with --train.top."
@@ -53,22 +73,22 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset) -> str:
 def _each_rounded(
     trained: TrainedModel, inputs: Inputs, has_exact_input: bool
 ) -> Iterator[tuple[str, str, Tensor]]:
-    """Each tensor's name, its remedy, and the answers with it alone rounded."""
+    """Each tensor's name, its remedy, and the outputs with it alone rounded."""
     network = copy.deepcopy(trained.network)
-    graph = network.graph
+    graph, passes = network.graph, Passes(network, inputs)
+    units = tensor_units(graph, trained.scale)
     for index in own_ranges(network, has_exact_input):
-        affine = trained.integers.tensors[index]
-        if index < len(graph):  # all but the logits are stored in the data's own units
-            affine = replace(affine, scale=affine.scale / trained.scale)
+        stored = trained.integers.tensors[index]
+        affine = replace(stored, scale=stored.scale / units[index])
         name = f"the output of {_operation(graph, index - 1)}" if index else "the input"
         remedy = _RETRAIN if has_exact_input else _COMPRESS
-        yield name, remedy, answers(network, inputs, {index: affine})
+        yield name, remedy, passes.outputs({index: affine})
     weighted = (index for index, op in enumerate(graph) if op.weights)
     for index, (op, layer) in zip(weighted, network.weighted_layers(), strict=True):
         exact = layer.weight
         layer.weight = torch.nn.Parameter(fake_quantize_weight(op, exact.detach()))
         name = f"the {op.bits}-bit weights of {_operation(graph, index)}"
-        yield name, _MORE_BITS if op.bits < 8 else _RETRAIN, answers(network, inputs, {})
+        yield name, _MORE_BITS if op.bits < 8 else _RETRAIN, passes.outputs({})
         layer.weight = exact
 
 

@@ -1,66 +1,37 @@
 """A fully trained candidate: its float and integer forms, and the file that holds both."""
 
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
 from torch import Tensor, nn
 
-from hwnas.architecture import Shape
-from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.onnx_file import serialize_onnx
-from hwnas.backends.program import Program, program_of
-from hwnas.backends.reference import run_program
-from hwnas.data.dataset import Bounds, Examples
-from hwnas.networks.archive import packed, unpacked
+from hwnas.data.dataset import Examples
+from hwnas.networks.archive import packed
 from hwnas.networks.network import Network
-from hwnas.runs import upgrades
-from hwnas.support.errors import HwnasError, require
+from hwnas.networks.quantized_model import FORMAT_VERSION, QuantizedModel, model_file
+from hwnas.networks.quantized_model import MODEL as MODEL
 from hwnas.support.files import write_atomically
 
-MODEL, FORMAT_VERSION = "model.npz", 4
-PLAIN_FORMAT, EXTENDED_FORMAT = 2, 3  # which earlier releases read
 
+@dataclass
+class TrainedModel(QuantizedModel):
+    """The integer form with the float network. Tensors are NCHW, in the data's own units."""
 
-@dataclass(frozen=True)
-class TrainedModel:
-    """Both forms take NCHW images in the data's own units, such as pixels from 0 to 255."""
-
-    network: Network  # with batch norm folded; it reads (image - offset) / scale
+    network: Network  # with batch norm folded
     integers: IntegerModel
     classes: tuple[str, ...]
     offset: float
     scale: float
-    bounds: Bounds | None = None  # the float form clips to them, as the int8 input saturates
+    bounds: tuple[float, float] | None = None
 
-    @property
-    def input(self) -> Affine:
-        """From the data's own units. It is the input tensor's too, unless the offset is not 0."""
-        own = self.integers.tensors[0]
-        return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
-
-    @property
-    def input_shape(self) -> Shape:
-        return self.network.graph[0].input_shape
-
-    def quantized(self, images: Tensor) -> Tensor:
-        return ((images.double() / self.input.scale).round() + self.input.zero_point).clamp(
-            -128, 127
-        )
-
-    def inputs(self, images: Tensor) -> NDArray[np.int8]:
-        """As the device has them: quantized, and NHWC."""
-        return self.quantized(images.cpu()).permute(0, 2, 3, 1).numpy().astype(np.int8)
-
-    @cached_property
-    def program(self) -> Program:
-        return program_of(self.integers)
+    def __post_init__(self) -> None:
+        self.architecture = self.network.architecture
 
     def normalized(self, images: Tensor) -> Tensor:
         """What the float network reads."""
@@ -72,19 +43,11 @@ class TrainedModel:
         return logits
 
     def integer_logits(self, images: Tensor) -> Tensor:
-        output = self.integers.tensors[-1]
-        return ((self._run(images) - output.zero_point) * output.scale).to(images.device)
-
-    def raw_logits(self, split: Examples) -> NDArray[np.int64]:
-        """The int8 outputs, for pictures of any size."""
-        batches = split.resized(self.input_shape).batches()
-        return torch.cat([*map(self._run, batches)]).long().numpy()
-
-    def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.asarray(softmax(raw_logits * self.integers.tensors[-1].scale, axis=1))
-
-    def _run(self, images: Tensor) -> Tensor:
-        return torch.from_numpy(run_program(self.program, self.inputs(images))).float()
+        """The integer model's outputs, in the float network's units and layout."""
+        raw = torch.from_numpy(self.run(images.detach().cpu().permute(0, 2, 3, 1).double().numpy()))
+        if not self.integers.graph[-1].is_flat:
+            raw = raw.view(-1, *self.output_shape).permute(0, 3, 1, 2)
+        return ((raw.float() - self.output.zero_point) * self.output.scale).to(images.device)
 
     def as_onnx(self) -> bytes:
         parameters = (
@@ -94,45 +57,26 @@ class TrainedModel:
         return serialize_onnx(self.network.graph, parameters, self.offset, self.scale, self.bounds)
 
     def save(self, path: Path) -> None:
-        weights = {
-            index: [torch.tensor(array) for array in (w.values, w.scales, w.bias)]
-            for index, w in self.integers.weights.items()
-        }
-        version = EXTENDED_FORMAT if self.network.architecture.is_extended else PLAIN_FORMAT
         state = {
-            "format": FORMAT_VERSION if self.bounds else version,
-            "architecture": self.network.architecture.as_data(),
+            "format": FORMAT_VERSION,
+            "architecture": self.architecture.as_data(),
             "classes": self.classes,
             "offset": self.offset,
             "scale": self.scale,
             "bounds": self.bounds,
             "float": self.network.state_dict(),
             "tensors": [[affine.scale, affine.zero_point] for affine in self.integers.tensors],
-            "weights": weights,
+            "weights": {i: [w.values, w.scales, w.bias] for i, w in self.integers.weights.items()},
         }
         write_atomically(path, packed(state))
 
     @classmethod
     def load(cls, path: Path) -> "TrainedModel":
-        try:
-            state = unpacked(path.read_bytes())
-            require(state["format"] <= FORMAT_VERSION, f"{path} is from a later hwnas. Upgrade.")
-            architecture = upgrades.architecture(state["architecture"])
-            with torch.random.fork_rng(devices=[]):
-                network = Network(architecture).folded()
-            network.load_state_dict(state["float"])
-        except HwnasError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise HwnasError(
-                f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
-            ) from error
-        weights = {i: Weights(*(t.numpy() for t in parts)) for i, parts in state["weights"].items()}
-        tensors = [Affine(*pair) for pair in state["tensors"]]
-        integers = IntegerModel(network.graph, tensors, weights, architecture.front_end)
-        bounds = tuple(state.get("bounds") or ()) or None
-        classes = tuple(state["classes"])
-        return cls(network, integers, classes, state["offset"], state["scale"], bounds)
+        with model_file(path) as state, torch.random.fork_rng(devices=[]):
+            own = QuantizedModel(state)
+            network = Network(own.architecture).folded()
+            network.load_state_dict({k: torch.from_numpy(v) for k, v in state["float"].items()})
+        return cls(network, own.integers, own.classes, own.offset, own.scale, own.bounds)
 
 
 class LoadedModel(nn.Module):

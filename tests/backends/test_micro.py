@@ -1,9 +1,14 @@
 """Files, arenas and arithmetic against the real interpreter."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.reference import run_program
@@ -12,11 +17,14 @@ from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import serialize
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.spaces import Edge
 from hwnas.support.errors import HwnasError
 from hwnas.targets import Board
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.trained import TrainedModel
-from tests.helpers import random_architectures
+from tests.backends.firmware import assert_c_gives, needs
+from tests.helpers import ROOT, random_architectures
 
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
 OPERATORS = {
@@ -53,10 +61,12 @@ def test_200_architectures_run_in_exactly_the_predicted_arena_and_flash():
         assert model.Subgraphs(0).OperatorsLength() == len(graph)
 
 
-@pytest.mark.parametrize("architecture", list(random_architectures(16, seed=1)), ids=range(16))
-def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
-    import onnxruntime
+def with_grid(architecture):
+    return replace(architecture, task=replace(architecture.task, head="grid"))
 
+
+def rounded(architecture):
+    """A model with lively random weights, and the pictures that set its ranges."""
     torch.manual_seed(0)
     shape, classes = architecture.task
     pixels = torch.randint(256, (8, *shape), dtype=torch.uint8) // torch.arange(1, 9).view(
@@ -72,7 +82,18 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     split = Examples.of(pixels.numpy().astype(np.uint8), np.zeros(8))
     folded, dataset = network.folded(), Dataset(split, split, ("",) * classes)
     model = to_integers(folded, observe(folded, [images / 128], dataset), 128)
-    trained = TrainedModel(folded, model, dataset.class_names, 0, 128)
+    return TrainedModel(folded, model, dataset.class_names, 0, 128), images
+
+
+ARCHITECTURES = [*random_architectures(16, seed=1), *map(with_grid, random_architectures(3))]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES, ids=range(len(ARCHITECTURES)))
+def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
+    import onnxruntime
+
+    trained, images = rounded(architecture)
+    model, pixels = trained.integers, images.permute(0, 2, 3, 1)
     file = serialize(model)
     assert len(file) == len(serialize(untrained(model.graph)))
     logits = micro.Interpreter(file, arena_bytes(model.graph))(
@@ -83,3 +104,38 @@ def test_tflm_and_onnx_compute_what_pytorch_does(architecture):
     session = onnxruntime.InferenceSession(trained.as_onnx())
     [from_onnx] = session.run(None, {"images": images.numpy()})
     np.testing.assert_allclose(from_onnx, trained.float_logits(images).detach(), atol=5e-3)
+
+
+@needs("gcc")
+def test_a_grid_head_is_priced_stored_and_the_same_in_every_runtime(tmp_path):
+    task = TaskShape(Shape(24, 32, 3), 3, "grid")
+    space = Edge().for_task(task, resizable=True)
+    assert space.architecture(space.sample(np.random.default_rng(0)), task).task.head == "grid"
+    blocks = Block("plain", 8, stride=2), Block("separable", 12, stride=2)
+    trained, images = rounded(architecture := Architecture(blocks, task))
+    assert str(architecture).endswith("@8b > grid3")
+    exact, found = trained.float_logits(images).detach(), trained.integer_logits(images)
+    assert exact.shape == found.shape == (8, 3, 6, 8)
+    assert (exact - found).abs().max() < 0.05 * exact.abs().max()
+
+    trained.save(tmp_path / "model.npz")
+    stored, board = QuantizedModel.load(tmp_path / "model.npz"), Board(kernels="reference")
+    assert stored.architecture == architecture
+    expected, file = stored.run(images.permute(0, 2, 3, 1).numpy()), serialize(stored.integers)
+    costs, inputs = board.estimate(architecture), stored.inputs(images)
+    assert len(file) <= costs["flash_kb"] * 1024
+    interpreter = micro.Interpreter(file, round(costs["ram_kb"] * 1024))
+    np.testing.assert_array_equal(interpreter(inputs), expected)
+    assert_c_gives(expected, stored.program, inputs)
+
+
+def test_a_stored_model_runs_without_torch_or_scipy():
+    program = """
+import pathlib, sys, numpy
+from hwnas.networks.quantized_model import QuantizedModel
+model = QuantizedModel.load(pathlib.Path(sys.argv[1]))
+assert round(model.chances(model.run(numpy.zeros((2, *model.input_shape)))).sum(), 6) == 2
+assert not {"torch", "scipy"} & sys.modules.keys()
+"""
+    path = next((ROOT / "tests/released/format-1").glob("trained/*/model.npz"))
+    subprocess.run([sys.executable, "-c", program, path], check=True)

@@ -39,7 +39,7 @@ def arena_bytes(graph: Graph, kernels: Kernels = "reference") -> int:
             kernel_state += 80 + 8 * op.shape.channels
     tail = 1000 + 168 * len(graph) + 8 * requests + kernel_state
     if kernels == "cmsis-nn-helium":  # built for speed, its dense kernel keeps its scratch here
-        tail += 4 * graph[-1].shape.channels
+        tail += sum(4 * op.shape.channels for op in graph if op.kind == "dense")
     return round_up(head + tail, ALIGNMENT)
 
 

@@ -44,12 +44,11 @@ def kinds_used(graph: Graph) -> list[OpKind]:
 def estimated_bytes(graph: Graph) -> int:
     """Never below the file's size, and a hundred times faster than writing it."""
     weighted = [op for op in graph if op.weights]
-    widths = [op.shape.channels for op in weighted[:-1]]  # the dense layer has one scale
+    widths = [op.shape.channels for op in weighted if op.kind != "dense"]  # that has one scale
+    biases = sum(4 * op.shape.channels for op in weighted)
     weights = sum(-(-op.weights * op.bits // 8) for op in weighted)
     structure = 700 + 150 * len(graph) + 165 * len(weighted)
-    return (
-        structure + weights + 4 * graph[-1].shape.channels + 12 * sum(widths) + 8 * sum(set(widths))
-    )
+    return structure + weights + biases + 8 * sum(widths) + 8 * sum(set(widths))
 
 
 def serialize(model: IntegerModel) -> bytes:
@@ -57,7 +56,7 @@ def serialize(model: IntegerModel) -> bytes:
     graph, file = model.graph, _Writer()
     file.activation((1, *graph[0].input_shape), model.tensors[0], "input")
     for op, affine in zip(graph, model.tensors[1:], strict=True):
-        shape = (op.shape.channels,) if op.kind in ("global_pool", "dense") else op.shape
+        shape = (op.shape.channels,) if op.is_flat else op.shape
         file.activation((1, *shape), affine, "logits" if op is graph[-1] else None)
     kinds, operators = kinds_used(graph), []
     for index, op in enumerate(graph):

@@ -1,0 +1,119 @@
+"""A trained model's integer form. It loads and runs with NumPy alone, so it starts fast."""
+
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hwnas.architecture import Architecture, FrontEnd, Shape
+from hwnas.architecture.graph import lower
+from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.backends.program import Program, program_of
+from hwnas.backends.reference import run_program
+from hwnas.networks.archive import unpacked_arrays
+from hwnas.runs import upgrades
+from hwnas.support.errors import HwnasError, require
+
+MODEL, FORMAT_VERSION = "model.npz", 4
+BATCH_ELEMENTS = 50_000  # small enough for a processor's cache
+
+
+class Resizable(Protocol):
+    """What a model needs of a data set's examples."""
+
+    def resized(self, shape: Shape) -> "Resizable": ...
+
+    def chunks(self) -> Iterable[NDArray[Any]]: ...
+
+
+class QuantizedModel:
+    """Takes examples in the data's own units, such as pixels from 0 to 255. Its network was trained
+    on `(example - offset) / scale`, of examples that were clipped to `bounds`."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        """`state` is the content of a model's file, in any format."""
+        self.architecture: Architecture = upgrades.architecture(state["architecture"])
+        self.integers = IntegerModel(
+            lower(self.architecture),
+            [Affine(*pair) for pair in state["tensors"]],
+            {index: Weights(*arrays) for index, arrays in state["weights"].items()},
+            self.architecture.front_end,
+        )
+        self.classes: tuple[str, ...] = tuple(state["classes"])
+        self.offset: float = state["offset"]
+        self.scale: float = state["scale"]
+        self.bounds: tuple[float, float] | None = tuple(state.get("bounds") or ()) or None
+
+    @classmethod
+    def load(cls, path: Path) -> "QuantizedModel":
+        with model_file(path) as state:
+            return cls(state)
+
+    @property
+    def input(self) -> Affine:
+        """From the data's own units. It is the input tensor's too, unless the offset is not 0."""
+        own = self.integers.tensors[0]
+        return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
+
+    @property
+    def output(self) -> Affine:
+        return self.integers.tensors[-1]
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.architecture.task.input_shape
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.integers.graph[-1].shape
+
+    @property
+    def front_end(self) -> FrontEnd | None:
+        return self.architecture.front_end
+
+    @cached_property
+    def program(self) -> Program:
+        return program_of(self.integers)
+
+    def inputs(self, images: ArrayLike) -> NDArray[np.int8]:
+        """An NCHW batch as the device has it: quantized, and NHWC."""
+        return self.input.quantized(np.asarray(images).transpose(0, 2, 3, 1))
+
+    def run(self, images: NDArray[Any]) -> NDArray[np.int64]:
+        """From NHWC examples to a row of int8 outputs for each, in the device's order."""
+        step = max(1, BATCH_ELEMENTS // self.input_shape.elements)
+        batches = (self.input.quantized(images[i : i + step]) for i in range(0, len(images), step))
+        return np.concatenate([run_program(self.program, batch) for batch in batches])
+
+    def raw_logits(self, split: Resizable) -> NDArray[np.int64]:
+        """The int8 outputs, for examples of any size."""
+        return np.concatenate([*map(self.run, split.resized(self.input_shape).chunks())])
+
+    def dequantized(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
+        return (raw_logits - self.output.zero_point) * np.float64(self.output.scale)
+
+    def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
+        """The softmax over the last axis."""
+        logits = raw_logits * self.output.scale
+        powers = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+@contextmanager
+def model_file(path: Path) -> Iterator[dict[str, Any]]:
+    """Gives a file's content. Whatever the enclosed code finds missing in it is damage."""
+    try:
+        state = unpacked_arrays(path.read_bytes())
+        require(state["format"] <= FORMAT_VERSION, f"{path} is from a later hwnas. Upgrade.")
+        yield state
+    except HwnasError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise HwnasError(
+            f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
+        ) from error
