@@ -5,7 +5,9 @@
 static model_sample samples[MODEL_SAMPLES * MODEL_CHANNELS];
 #define EXAMPLE(arena) samples
 #define EXAMPLE_BYTES sizeof samples
-#if MODEL_FRAME_SAMPLES > 1
+#ifdef MODEL_LOAD
+#define LOAD(arena) MODEL_LOAD(arena, samples)
+#elif MODEL_FRAME_SAMPLES > 1
 #define LOAD(arena) model_load_pcm16(arena, samples)
 #else
 #define LOAD(arena) model_load_window(arena, samples)
