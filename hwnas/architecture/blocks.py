@@ -11,6 +11,7 @@ from hwnas.support.errors import HwnasError
 
 BlockKind = Literal["plain", "residual", "separable", "inverted"]
 Pooling = Literal["max", "avg"]
+Activation = Literal["relu", "relu6"]
 _KINDS, _POOLINGS = get_args(BlockKind), get_args(Pooling)
 _ARCHITECTURE = re.compile(r"(\d+)x(\d+)x(\d+) > (.+) > dense(\d+)")
 _BLOCK = re.compile(
@@ -31,6 +32,9 @@ class Block:
     expansion: int = 1  # an inverted bottleneck's inner channels, as a multiple of its input's
     kernel_height: int | None = None  # where it differs from `kernel`, which then is the width
     stride_height: int | None = None  # likewise
+    activation: Activation = "relu"
+    padding: Literal["same", "symmetric"] = "same"  # TFLite's, or PyTorch's
+    inner: int | None = None  # channels in place of `expansion`. With 0, the block does not expand
 
     @property
     def window(self) -> tuple[int, int]:
@@ -47,16 +51,23 @@ class Block:
             raise HwnasError(f"A block's kind is one of {', '.join(_KINDS)}, not {self.kind!r}.")
         if self.pool and self.pool not in _POOLINGS:
             raise HwnasError(f"A block's pool is max, avg or None, not {self.pool!r}.")
+        if self.activation not in ("relu", "relu6") or self.padding not in ("same", "symmetric"):
+            raise HwnasError(f"A block uses relu or relu6, and pads same or symmetric: {self!r}.")
+        if (self.inner or 0) < 0:
+            raise HwnasError(f"A block's inner channels must be 0 or more: {self!r}.")
         heights = (1 if size is None else size for size in (self.kernel_height, self.stride_height))
         if min(self.channels, self.kernel, self.stride, self.expansion, self.bits, *heights) < 1:
             raise HwnasError(f"A block's sizes and bits must be 1 or more: {self!r}.")
 
     def __str__(self) -> str:
         stride = f"s{pair_text(self.steps)}" if max(self.steps) > 1 else ""
-        skip = "+skip" if self.skip else ""
+        options = ["skip"] * self.skip + [self.activation] * (self.activation != "relu")
+        options += [self.padding] * (self.padding != "same")
         pool = f" > {self.pool}pool" if self.pool else ""
-        width = f"{self.channels}x{self.expansion}" if self.expansion > 1 else self.channels
-        return f"{self.kind}{width}k{pair_text(self.window)}{stride}{skip}@{self.bits}b{pool}"
+        width = f"{self.channels}x{self.expansion}" if self.expansion > 1 else f"{self.channels}"
+        width += "" if self.inner is None else f"i{self.inner}"
+        name = f"{self.kind}{width}k{pair_text(self.window)}{stride}"
+        return f"{'+'.join([name, *options])}@{self.bits}b{pool}"
 
 
 def pair_text(pair: tuple[int, int]) -> str:
@@ -69,11 +80,19 @@ _USUAL = {field.name: field.default for field in fields(Block)}
 @dataclass(frozen=True)
 class Architecture:
     """Blocks in order, then the task's head with 8-bit weights. One for sounds or sensors has a
-    `front_end` before them."""
+    `front_end` before them.
+
+    Attributes:
+        normalizes: It first scales and shifts each channel of the input, in a node of its own. A
+            convolution then pads with each channel's mean, as in a pretrained network.
+        pretrained: Names the weights that its training starts from. None is from scratch.
+    """
 
     blocks: tuple[Block, ...]
     task: TaskShape
     front_end: FrontEnd | None = None
+    normalizes: bool = False
+    pretrained: str | None = None
 
     @property
     def topology(self) -> "Architecture":
@@ -88,8 +107,9 @@ class Architecture:
 
     def __str__(self) -> str:
         head = "dense" if self.task.head == "pooled" else self.task.head
-        layers = [self.task.input_shape, *self.blocks, f"{head}{self.task.classes}"]
-        return " > ".join(map(str, layers))
+        body = *["normalize"] * self.normalizes, *self.blocks, f"{head}{self.task.classes}"
+        text = " > ".join(map(str, [self.task.input_shape, *body]))
+        return f"{text} from {self.pretrained}" if self.pretrained else text
 
     def as_data(self) -> dict[str, Any]:
         """For storing; the string is for people. Defaults are left out, so a new field of `Block`
@@ -99,20 +119,25 @@ class Architecture:
             for block in self.blocks
         ]
         data = {"input": [*self.task.input_shape], "classes": self.task.classes, "blocks": blocks}
-        data |= {} if self.task.head == "pooled" else {"head": self.task.head}
-        return data | ({"front_end": asdict(self.front_end)} if self.front_end else {})
+        unusual = {
+            "head": self.task.head != "pooled" and self.task.head,
+            "front_end": self.front_end and asdict(self.front_end),
+            "normalizes": self.normalizes,
+            "pretrained": self.pretrained,
+        }
+        return data | {name: value for name, value in unusual.items() if value}
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any]) -> "Architecture":
         blocks = tuple(Block(**block) for block in data["blocks"])
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
         task = TaskShape(Shape(*data["input"]), data["classes"], data.get("head", "pooled"))
-        return cls(blocks, task, front_end)
+        return cls(blocks, task, front_end, data.get("normalizes", False), data.get("pretrained"))
 
     @classmethod
     def parse(cls, text: str) -> "Architecture | None":
-        """The inverse of `str`, for square kernels and a pooled head. None for any other text,
-        such as the knobs of a table's row."""
+        """The inverse of `str`, for square kernels, ReLU and a pooled head. None for any other
+        text, such as the knobs of a table's row."""
         if not (match := _ARCHITECTURE.fullmatch(text)):
             return None
         blocks = tuple(

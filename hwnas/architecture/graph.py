@@ -1,40 +1,69 @@
-"""Lowers an architecture to the flat list of operations that builders and cost models read."""
+"""The one graph: a flat list of operations. Architectures and other people's TFLite files lower to
+it, and PyTorch, every cost model and every back end read it."""
 
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Literal
+import math
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
 
-from hwnas.architecture.blocks import Architecture, Block
+from hwnas.architecture.blocks import Activation, Architecture, Block
 from hwnas.architecture.shapes import Shape
 
-OpKind = Literal["conv", "depthwise", "add", "max_pool", "avg_pool", "global_pool", "dense"]
+OpKind = Literal[
+    "conv", "depthwise", "dense", "add", "max_pool", "avg_pool", "global_pool", "pad", "lookup",
+    "softmax",
+]  # fmt: skip
+Padding = Literal["same", "valid", "symmetric"]
+Pair = tuple[int, int]
+"""Down, then across."""
 HEAD_BITS = 8
 
 
-@dataclass(frozen=True)
-class Op:
-    """One operation. Tensor 0 is the image, and the operation at index i writes tensor i + 1.
-    `kernel` and `stride` are across, and also down where it has no height of its own."""
+class Op(NamedTuple):
+    """One operation. Tensor 0 is the input, and the operation at index i writes tensor i + 1. One
+    from a TFLite file may read a tensor in another shape than it was written in."""
 
     kind: OpKind
     inputs: tuple[int, ...]
     input_shape: Shape
     shape: Shape
-    kernel: int
-    stride: int
-    relu: bool
-    block: int | None  # None in the head
-    bits: int
-    kernel_height: int | None = None
-    stride_height: int | None = None
+    kernel: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    padding: tuple[int, int, int] = (0, 0, 0)  # above, to the left, and before the channels
+    bits: int = 8
+    activation: Activation | None = None
+    block: int | None = None  # None in the head and the input's normalization
 
     @property
-    def window(self) -> tuple[int, int]:
-        return self.kernel_height or self.kernel, self.kernel
+    def taps(self) -> int:
+        return self.kernel[0] * self.kernel[1]
 
     @property
-    def steps(self) -> tuple[int, int]:
-        return self.stride_height or self.stride, self.stride
+    def weights(self) -> int:
+        if self.kind in ("conv", "dense"):
+            return self.input_shape.channels * self.shape.channels * self.taps
+        return self.shape.channels * self.taps if self.kind == "depthwise" else 0
+
+    @property
+    def macs(self) -> int:
+        return self.weights * self.shape.height * self.shape.width
+
+    @property
+    def stored_bits(self) -> int:
+        """What a weight takes on a device. Only 4-bit ones are packed."""
+        return 4 if self.bits == 4 and self.weights else 8
+
+    @property
+    def overhang(self) -> Pair:
+        """The padding below and to the right that its windows reach."""
+        below, right = (
+            max((self.shape[i] - 1) * self.stride[i] + self.kernel[i] - self.padding[i] - size, 0)
+            for i, size in enumerate(self.input_shape[:2])
+        )
+        return below, right
+
+    @property
+    def is_padded(self) -> bool:
+        return any(self.padding) or any(self.overhang)
 
     @property
     def is_flat(self) -> bool:
@@ -42,45 +71,43 @@ class Op:
         return self.kind in ("global_pool", "dense")
 
     @property
-    def taps(self) -> int:
-        return self.window[0] * self.kernel
+    def is_pooling(self) -> bool:
+        """Whether it pools windows, and so keeps its input's integer range."""
+        return self.kind in ("max_pool", "avg_pool")
 
     @property
-    def weights(self) -> int:
-        if self.kind == "depthwise":
-            return self.shape.channels * self.taps
-        if self.kind in ("conv", "dense"):
-            return self.input_shape.channels * self.shape.channels * self.taps
-        return 0
-
-    @property
-    def macs(self) -> int:
-        return self.weights * self.shape.height * self.shape.width
-
-    @property
-    def padding(self) -> tuple[int, int, int, int]:
-        """Left, right, top and bottom, as TFLite's SAME pads: an odd pixel goes at the end."""
-        down, across = (
-            max((self.shape[i] - 1) * self.steps[i] + self.window[i] - self.input_shape[i], 0)
-            for i in range(2)
-        )
-        return across // 2, across - across // 2, down // 2, down - down // 2
+    def ceiling(self) -> float:
+        """The largest output that its activation lets through."""
+        return 6.0 if self.activation == "relu6" else math.inf
 
 
 Graph = tuple[Op, ...]
 
 
+@lru_cache(maxsize=4096)
+def place_windows(sides: Pair, kernel: Pair, stride: Pair, padding: Padding) -> tuple[Pair, Pair]:
+    """The output's sides, and the padding above and to the left. `same` is TFLite's SAME, which
+    puts an odd pixel at the end. `symmetric` is PyTorch's, which centres the first window on the
+    first pixel. The two differ at a stride of 2."""
+    sizes, before = [], []
+    for side, window, step in zip(sides, kernel, stride, strict=True):
+        sizes.append(-(-(side - window + 1 if padding == "valid" else side) // step))
+        total = window - 1 if padding == "symmetric" else (sizes[-1] - 1) * step + window - side
+        before.append(max(total, 0) // 2)
+    return (sizes[0], sizes[1]), (before[0], before[1])
+
+
 def lower(architecture: Architecture) -> Graph:
-    graph = _GraphWriter(architecture.task.input_shape)
-    tensor = 0
+    graph, task = _GraphWriter(architecture.task.input_shape), architecture.task
+    tensor = graph.emit("depthwise", 0) if architecture.normalizes else 0
     for index, block in enumerate(architecture.blocks):
         graph.block, graph.bits = index, block.bits
         tensor = _lower_block(graph, block, tensor)
     graph.block, graph.bits = None, HEAD_BITS
-    if architecture.task.head == "grid":
-        graph.emit("conv", tensor, channels=architecture.task.classes)
+    if task.head == "grid":
+        graph.emit("conv", tensor, channels=task.classes)
     else:
-        graph.emit("dense", graph.emit("global_pool", tensor), channels=architecture.task.classes)
+        graph.emit("dense", graph.emit("global_pool", tensor), channels=task.classes)
     return tuple(graph.ops)
 
 
@@ -106,43 +133,46 @@ class _GraphWriter:
         kind: OpKind,
         *inputs: int,
         channels: int | None = None,
-        kernel: tuple[int, int] = (1, 1),
-        stride: tuple[int, int] = (1, 1),
-        relu: bool = False,
+        kernel: Pair = (1, 1),
+        stride: Pair = (1, 1),
+        padding: Padding = "same",
+        activation: Activation | None = None,
     ) -> int:
         """Appends an operation and returns the tensor that it writes."""
         source = self.shapes[inputs[0]]
-        height, width = -(-source.height // stride[0]), -(-source.width // stride[1])
-        if kind == "global_pool":
-            height = width = 1
-        shape = Shape(height, width, channels or source.channels)
-        heights = (None if down == across else down for down, across in (kernel, stride))
-        sizes = source, shape, kernel[1], stride[1]
-        self.ops.append(Op(kind, inputs, *sizes, relu, self.block, self.bits, *heights))
+        sides, before = place_windows(source[:2], kernel, stride, padding)
+        shape = Shape(*((1, 1) if kind == "global_pool" else sides), channels or source.channels)
+        op = Op(
+            kind, inputs, source, shape, kernel=kernel, stride=stride, padding=(*before, 0),
+            bits=self.bits, activation=activation, block=self.block,
+        )  # fmt: skip
+        self.ops.append(op)
         self.shapes.append(shape)
         return len(self.ops)
 
 
 def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
-    channels, kernel, stride = block.channels, block.window, block.steps
-    relu = not block.skip  # with a skip, the block's last ReLU follows the addition
+    channels, stride, act = block.channels, block.steps, block.activation
+    spatial = partial(graph.emit, kernel=block.window, padding=block.padding)
+    last = None if block.skip else act  # with a skip, the last activation follows the addition
     if block.kind == "plain":
-        out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=relu)
+        out = spatial("conv", source, channels=channels, stride=stride, activation=last)
     elif block.kind == "residual":
-        out = graph.emit("conv", source, channels=channels, kernel=kernel, stride=stride, relu=True)
-        out = graph.emit("conv", out, kernel=kernel, relu=relu)
+        out = spatial("conv", source, channels=channels, stride=stride, activation=act)
+        out = spatial("conv", out, activation=last)
     elif block.kind == "separable":
-        out = graph.emit("depthwise", source, kernel=kernel, stride=stride, relu=True)
-        out = graph.emit("conv", out, channels=channels, relu=relu)
+        out = spatial("depthwise", source, stride=stride, activation=act)
+        out = graph.emit("conv", out, channels=channels, activation=last)
     else:
-        inner = block.expansion * graph.shapes[source].channels
-        out = graph.emit("conv", source, channels=inner, relu=True)
-        out = graph.emit("depthwise", out, kernel=kernel, stride=stride, relu=True)
+        expanded = block.expansion * graph.shapes[source].channels
+        inner = expanded if block.inner is None else block.inner
+        out = graph.emit("conv", source, channels=inner, activation=act) if inner else source
+        out = spatial("depthwise", out, stride=stride, activation=act)
         out = graph.emit("conv", out, channels=channels)  # a ReLU this narrow would lose too much
     if block.skip:
         if graph.shapes[source] != graph.shapes[out]:
             source = graph.emit("conv", source, channels=channels, stride=stride)
-        out = graph.emit("add", out, source, relu=block.kind != "inverted")
+        out = graph.emit("add", out, source, activation=None if block.kind == "inverted" else act)
     if block.pool:
         kind: OpKind = "max_pool" if block.pool == "max" else "avg_pool"
         out = graph.emit(kind, out, kernel=(2, 2), stride=(2, 2))

@@ -46,7 +46,7 @@ def weight_shape(op: Op) -> tuple[int, ...]:
     if op.kind == "dense":
         return op.shape.channels, op.input_shape.channels
     inputs = 1 if op.kind == "depthwise" else op.input_shape.channels
-    return op.shape.channels, inputs, *op.window
+    return op.shape.channels, inputs, *op.kernel
 
 
 def untrained(graph: Graph) -> IntegerModel:
@@ -69,6 +69,6 @@ def with_trained_ranges(model: IntegerModel) -> IntegerModel:
     """A ReLU's output starts at -128, as after training. The C kernels are faster for that."""
     tensors = [model.tensors[0]]
     for op, own in zip(model.graph, model.tensors[1:], strict=True):
-        is_pooled = op.kind in ("max_pool", "avg_pool")
-        tensors.append(tensors[op.inputs[0]] if is_pooled else Affine(own.scale, -128 * op.relu))
+        trained = Affine(min(own.scale, op.ceiling / 255), -128 if op.activation else 0)
+        tensors.append(tensors[op.inputs[0]] if op.is_pooling else trained)
     return IntegerModel(model.graph, tensors, model.weights)

@@ -34,9 +34,8 @@ def serialize_onnx(
     ]
     for index, op in enumerate(graph, start=1):
         inputs, output = [f"t{t}" for t in op.inputs], f"t{index}"
-        left, right, top, bottom = op.padding
-        window = {"kernel_shape": [*op.window], "strides": [*op.steps]}
-        window["pads"] = [top, left, bottom, right]
+        window = {"kernel_shape": [*op.kernel], "strides": [*op.stride]}
+        window["pads"] = [*op.padding[:2], *op.overhang]
         translations: dict[str, tuple[str, dict[str, Any]]] = {
             "conv": ("Conv", window),
             "depthwise": ("Conv", {**window, "group": op.shape.channels}),
@@ -51,9 +50,13 @@ def serialize_onnx(
             for name, parameter in next(layers).items():
                 inputs.append(f"{name}{index}")
                 constants[inputs[-1]] = parameter
-        linear = "logits" if index == len(graph) else f"linear{index}" if op.relu else output
+        linear = "logits" if index == len(graph) else f"linear{index}" if op.activation else output
         nodes.append(helper.make_node(kind, inputs, [linear], **attributes))
-        nodes += [helper.make_node("Relu", [linear], [output])] if op.relu else []
+        if op.activation == "relu6":
+            constants |= {"zero": np.float32(0), "six": np.float32(6)}
+            nodes.append(helper.make_node("Clip", [linear, "zero", "six"], [output]))
+        elif op.activation:
+            nodes.append(helper.make_node("Relu", [linear], [output]))
     body = helper.make_graph(
         nodes,
         "hwnas",

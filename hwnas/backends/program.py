@@ -1,64 +1,20 @@
-"""A model as the integer arithmetic that runs it. hwnas's own graphs and other people's TFLite
-files both lower to this."""
+"""A graph with the integers that run it. Trained models and TFLite files both become one."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
-from hwnas.architecture.graph import Graph
+from hwnas.architecture.blocks import Activation
+from hwnas.architecture.graph import Graph, Op
 from hwnas.backends.fixed_point import Integers, multipliers
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 
-Kind = Literal[
-    "convolution", "depthwise", "dense", "add", "max_pool", "average_pool", "mean", "pad", "lookup",
-    "softmax",
-]  # fmt: skip
-Activation = Literal["relu", "relu6"] | None
 ADD_HEADROOM = 20
-_KINDS: dict[str, Kind] = {
-    "conv": "convolution", "depthwise": "depthwise", "dense": "dense", "add": "add",
-    "max_pool": "max_pool", "avg_pool": "average_pool", "global_pool": "mean",
-}  # fmt: skip
-
-
-class Layer(NamedTuple):
-    """Tensor 0 is the input, and the layer at index i writes tensor i + 1. A layer may read a
-    tensor in another shape than it was written in. Pairs are down, then across."""
-
-    kind: Kind
-    inputs: tuple[int, ...]
-    input_shape: Shape
-    shape: Shape
-    kernel: tuple[int, int] = (1, 1)
-    stride: tuple[int, int] = (1, 1)
-    padding: tuple[int, int, int] = (0, 0, 0)  # above, to the left, and before the channels
-    bits: int = 8
-    activation: Activation = None
-
-    @property
-    def overhang(self) -> tuple[int, int]:
-        """The padding below and to the right that its windows reach."""
-        below, right = (
-            max((self.shape[i] - 1) * self.stride[i] + self.kernel[i] - self.padding[i] - size, 0)
-            for i, size in enumerate(self.input_shape[:2])
-        )
-        return below, right
-
-    @property
-    def is_padded(self) -> bool:
-        return any(self.padding) or any(self.overhang)
-
-    @property
-    def macs(self) -> int:
-        is_full = self.kind in ("convolution", "dense")
-        depth = self.input_shape.channels if is_full else int(self.kind == "depthwise")
-        return self.shape.elements * math.prod(self.kernel) * depth
 
 
 @dataclass(frozen=True)
@@ -82,7 +38,7 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Program:
-    layers: tuple[Layer, ...]
+    layers: Graph
     numbers: Sequence[Numbers]
     input_shape: Shape
     input: Affine
@@ -90,8 +46,8 @@ class Program:
 
     @cached_property
     def float_kernels(self) -> dict[int, NDArray[np.floating]]:
-        """Of the layers with a bias, by row, column, channel and filter. Floats multiply far faster
-        than integers, and these are wide enough to hold every sum exactly."""
+        """Each weighted layer's kernel, by row, column, channel and filter. Floats multiply far
+        faster than integers, and these are wide enough to hold every sum exactly."""
         kernels: dict[int, NDArray[np.floating]] = {}
         for index, (layer, numbers) in enumerate(zip(self.layers, self.numbers, strict=True)):
             if numbers.weights is not None and numbers.bias is not None:
@@ -103,19 +59,8 @@ class Program:
         return kernels
 
 
-def layers_of(graph: Graph) -> tuple[Layer, ...]:
-    return tuple(
-        Layer(
-            _KINDS[op.kind], op.inputs, op.input_shape, op.shape, op.window, op.steps,
-            (op.padding[2], op.padding[0], 0),
-            4 if op.weights and op.bits == 4 else 8, "relu" if op.relu else None,
-        )
-        for op in graph
-    )  # fmt: skip
-
-
 def program_of(model: IntegerModel) -> Program:
-    layers, tensors, numbers = layers_of(model.graph), model.tensors, []
+    layers, tensors, numbers = model.graph, model.tensors, []
     for index, layer in enumerate(layers):
         weights = model.weights.get(index)
         if weights and layer.kind == "dense":  # its file has one scale
@@ -126,14 +71,14 @@ def program_of(model: IntegerModel) -> Program:
 
 
 def numbers_of(
-    layer: Layer,
+    layer: Op,
     inputs: Sequence[Affine],
     output: Affine,
     weights: Weights | None = None,
     is_dense: bool = False,
 ) -> Numbers:
-    """As TFLite Micro prepares them. `is_dense` marks a convolution that stands for a dense layer
-    over several rows."""
+    """A layer's numbers, as TFLite Micro prepares them. `is_dense` marks a convolution that stands
+    for a dense layer over several rows."""
     zeros, limits = tuple(one.zero_point for one in inputs), limits_of(layer.activation, output)
     scales, out = [float(np.float32(one.scale)) for one in inputs], float(np.float32(output.scale))
     values = bias = None
@@ -146,7 +91,7 @@ def numbers_of(
     elif layer.kind == "add":
         common = 2 * max(scales)
         factors = multipliers([*(s / common for s in scales), common / (2**ADD_HEADROOM * out)])
-    elif layer.kind == "mean":
+    elif layer.kind == "global_pool":
         multiplier, shift = multipliers(scales[0] / out)
         count = layer.input_shape.height * layer.input_shape.width
         spare = min(count.bit_length() - 1, 31 - int(shift[0]))
@@ -156,7 +101,7 @@ def numbers_of(
     return Numbers(zeros, output.zero_point, limits, values, bias, *factors)
 
 
-def limits_of(activation: Activation, output: Affine) -> tuple[int, int]:
+def limits_of(activation: Activation | None, output: Affine) -> tuple[int, int]:
     if activation != "relu6":
         return output.zero_point if activation else -128, 127
     six = math.floor(float(np.float32(6) / np.float32(output.scale)) + 0.5)

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hwnas.architecture.graph import Op
 from hwnas.backends.fixed_point import Integers, scaled, softmax
-from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
+from hwnas.backends.program import ADD_HEADROOM, Numbers, Program
 from hwnas.support.cores import one_blas_thread
 
 
@@ -23,7 +24,7 @@ def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
 
 
 def _operate(
-    layer: Layer, numbers: Numbers, inputs: list[Integers], kernel: NDArray[np.floating] | None
+    layer: Op, numbers: Numbers, inputs: list[Integers], kernel: NDArray[np.floating] | None
 ) -> Integers:
     if numbers.multipliers is None or numbers.shifts is None:
         return _without_rescaling(layer, numbers, inputs[0])
@@ -32,7 +33,7 @@ def _operate(
     if layer.kind == "add":
         a, b = (scaled(x << ADD_HEADROOM, multipliers[i], shifts[i]) for i, x in enumerate(centred))
         sums, multipliers, shifts = a + b, multipliers[2], shifts[2]
-    elif layer.kind == "mean":
+    elif layer.kind == "global_pool":
         sums = centred[0].sum((1, 2), keepdims=True)
     else:
         assert kernel is not None and numbers.bias is not None
@@ -40,7 +41,7 @@ def _operate(
     return scaled(sums, multipliers, shifts) + numbers.output_zero
 
 
-def _weighted(layer: Layer, kernel: NDArray[np.floating], x: Integers) -> Integers:
+def _weighted(layer: Op, kernel: NDArray[np.floating], x: Integers) -> Integers:
     if layer.kind == "depthwise":
         repeats = layer.shape.channels // layer.input_shape.channels
         windows = _windows(layer, x.astype(kernel.dtype).repeat(repeats, -1), 0)
@@ -50,7 +51,7 @@ def _weighted(layer: Layer, kernel: NDArray[np.floating], x: Integers) -> Intege
     return np.asarray(sums, np.int64)
 
 
-def _without_rescaling(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
+def _without_rescaling(layer: Op, numbers: Numbers, x: Integers) -> Integers:
     if numbers.weights is not None:
         table = numbers.weights.astype(np.int64)
         return table[x + 128] if layer.kind == "lookup" else softmax(x, table) - 128
@@ -64,7 +65,7 @@ def _without_rescaling(layer: Layer, numbers: Numbers, x: Integers) -> Integers:
     return np.asarray(np.sign(sums) * ((abs(sums) + counts // 2) // counts))
 
 
-def _windows(layer: Layer, x: NDArray[Any], padding: int) -> NDArray[Any]:
+def _windows(layer: Op, x: NDArray[Any], padding: int) -> NDArray[Any]:
     """By example, row and column of the output, then row, column and channel of the window."""
     if layer.is_padded:
         sides = zip(layer.padding[:2], layer.overhang, strict=True)

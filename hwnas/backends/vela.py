@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flatbuffers.number_types import Int32Flags
-from flatbuffers.table import Table
+import tflite
 
 from hwnas.architecture.graph import Graph
 from hwnas.backends.base import Price
@@ -46,7 +45,7 @@ class VelaCompiler(Tflm):
 
     def _compile(self, model: IntegerModel) -> tuple[bytes, dict[str, str]]:
         # Vela cannot read packed 4-bit weights, and compresses the same values in bytes as well.
-        unpacked = replace(model, graph=tuple(replace(op, bits=8) for op in model.graph))
+        unpacked = replace(model, graph=tuple(op._replace(bits=8) for op in model.graph))
         with tempfile.TemporaryDirectory() as name:
             (folder := Path(name)).joinpath("model.tflite").write_bytes(serialize(unpacked))
             command = [sys.executable, "-m", "ethosu.vela", "model.tflite", "--output-dir=."]
@@ -63,16 +62,6 @@ class VelaCompiler(Tflm):
 
 def _arena_bytes(compiled: bytes) -> int:
     """The size of the tensor `scratch`. Vela's summary lumps it together with the weights."""
-
-    def tables(parent: Table, slot: int) -> list[Table]:
-        field = parent.Offset(4 + 2 * slot)
-        starts = (parent.Vector(field) + 4 * i for i in range(parent.VectorLen(field)))
-        return [Table(compiled, parent.Indirect(start)) for start in starts]
-
-    model = Table(compiled, int.from_bytes(compiled[:4], "little"))
-    subgraphs, tensors, shape, name = 2, 0, 4, 10  # two slots of the schema, and two offsets
-    return max(
-        int(tensor.GetVectorAsNumpy(Int32Flags, tensor.Offset(shape)).prod())
-        for tensor in tables(tables(model, subgraphs)[0], tensors)
-        if tensor.String(tensor.Pos + tensor.Offset(name)).endswith(b"scratch")
-    )
+    graph = tflite.Model.GetRootAs(compiled).Subgraphs(0)
+    tensors = map(graph.Tensors, range(graph.TensorsLength()))
+    return max(int(t.ShapeAsNumpy().prod()) for t in tensors if t.Name().endswith(b"scratch"))

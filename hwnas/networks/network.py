@@ -24,15 +24,15 @@ class Convolution(nn.Module):
 
     def __init__(self, op: Op) -> None:
         super().__init__()
-        left, right, top, bottom = op.padding
-        uneven = (left, top) != (right, bottom)
-        self.padding = op.padding if uneven else None
+        (top, left, _), (bottom, right) = op.padding, op.overhang
+        uneven = bottom > top or right > left
+        self.padding = (left, right, top, bottom) if uneven else None
         dense = PointwiseConv2d if op.taps == 1 else SpectralConv2d
         self.conv: nn.Conv2d = (DepthwiseConv2d if op.kind == "depthwise" else dense)(
             op.input_shape.channels,
             op.shape.channels,
-            op.window,
-            op.steps,
+            op.kernel,
+            op.stride,
             padding=0 if uneven else (top, left),
             groups=op.shape.channels if op.kind == "depthwise" else 1,
             bias=op.block is None,
@@ -73,6 +73,7 @@ def _layer(op: Op) -> nn.Module:
             return GlobalPool()
         case "dense":
             return nn.Linear(op.input_shape.channels, op.shape.channels)
+    raise NotImplementedError(f"No architecture lowers to {op.kind}.")
 
 
 class Network(nn.Module):
@@ -86,7 +87,9 @@ class Network(nn.Module):
         self._last_reader = {t: i for i, op in enumerate(self.graph) for t in op.inputs}
         # ReLU commutes with max pooling, and after it has a quarter of the work.
         pools = {i for i, op in enumerate(self.graph) if op.kind == "max_pool"}
-        self._relus = {i + (i + 1 in pools) for i, op in enumerate(self.graph) if op.relu}
+        self._activations = {
+            i + (i + 1 in pools): op.activation for i, op in enumerate(self.graph) if op.activation
+        }
 
     def forward(self, images: Tensor, tap: Tap | None = None) -> Tensor:
         return self.run({0: images}, len(self.graph), tap)[len(self.graph)]
@@ -104,8 +107,8 @@ class Network(nn.Module):
                     for t in op.inputs
                 )
             )
-            if index in self._relus:
-                out = torch.relu_(out)
+            if activation := self._activations.get(index):
+                out = torch.relu_(out) if activation == "relu" else functional.relu6(out, True)
             tensors[index + 1] = tap(index, out) if tap else out
         return tensors
 

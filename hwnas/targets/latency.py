@@ -11,11 +11,11 @@ from scipy.optimize import nnls
 
 from hwnas.architecture.graph import Graph
 from hwnas.backends.base import Runtime
-from hwnas.backends.c.packing import weight_bytes
+from hwnas.backends.c.packing import kernel_name, weight_bytes
 from hwnas.backends.c.schedule import schedule
 from hwnas.backends.c.work import instructions
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import layers_of
+from hwnas.backends.tflm.file import with_pads
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
 
@@ -41,9 +41,9 @@ def work(graph: Graph, runtime: Runtime = "tflm") -> dict[str, float]:
 
 
 def _work_in_c(graph: Graph) -> dict[str, float]:
-    totals, plan = dict.fromkeys(C_TERMS, 0.0), schedule(layers_of(graph))
+    totals, plan = dict.fromkeys(C_TERMS, 0.0), schedule(graph)
     for layer, done in zip(plan.layers, plan.work(), strict=True):
-        kind = layer.kind if layer.kind in ("convolution", "depthwise") else "other"
+        kind = kernel_name(layer) if layer.kind in ("conv", "depthwise") else "other"
         totals[f"c_tuned_{kind}"] += instructions(done, "m4")
         totals[f"c_portable_{kind}"] += instructions(done, "m0plus")
         totals["c_weight_reads"] += weight_bytes(layer) * max(done["tiles"], 1)
@@ -52,7 +52,7 @@ def _work_in_c(graph: Graph) -> dict[str, float]:
 
 def _work_in_tflm(graph: Graph) -> dict[str, float]:
     totals = dict.fromkeys(TERMS, 0.0)
-    for op in graph:
+    for op in with_pads(graph):
         (height, width, channels), source = op.shape, op.input_shape
         tiles, lanes_in = round_up(height, 2) * round_up(width, 2), round_up(source.channels, LANES)
         inputs, outputs = source.height * source.width * lanes_in, tiles * round_up(channels, LANES)

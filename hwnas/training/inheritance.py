@@ -34,7 +34,7 @@ def shared_layers(earlier: Graph, graph: Graph) -> Iterator[tuple[int, int]]:
         pairs = [*zip(theirs, ours, strict=False)]
         alike = [
             (i, j) for i, j in pairs
-            if (earlier[i].kind, earlier[i].window) == (graph[j].kind, graph[j].window)
+            if (earlier[i].kind, earlier[i].kernel) == (graph[j].kind, graph[j].kernel)
         ]  # fmt: skip
         if alike[:2] != pairs[:2] or (len(theirs) == 1) != (len(ours) == 1):
             return

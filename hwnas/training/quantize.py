@@ -19,6 +19,7 @@ from hwnas.networks.quantization import (
     largest_level,
     weight_scales,
 )
+from hwnas.support.errors import require
 
 MAX_BIAS = 1 << 23  # leaves an accumulator room, and a constant channel a usable multiplier
 
@@ -48,15 +49,22 @@ def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> lis
         tensors = [Affine(1 / dataset.scale, zero)]
     for op, extremes in zip(graph, ranges[1:], strict=True):
         low, high = extremes.mean(0) if op.block is not None else (extremes.min(), extremes.max())
-        own = spanning(0.0 if op.relu else float(low), float(high))
-        tensors.append(tensors[op.inputs[0]] if op.kind in ("max_pool", "avg_pool") else own)
+        own = spanning(0.0 if op.activation else float(low), float(high))
+        tensors.append(tensors[op.inputs[0]] if op.is_pooling else own)
     return tensors
 
 
 def tensor_units(graph: Graph, input_unit: float) -> list[float]:
     """What each tensor's scale is multiplied by in the integer model. That leaves all integers as
-    they are, and makes the input's scale that of the raw data."""
-    return [input_unit] * len(graph) + [1.0]
+    they are, and makes the input's scale that of the raw data. ReLU6 clips at a real 6, so with
+    it only the input changes its unit."""
+    if all(op.activation != "relu6" for op in graph):
+        return [input_unit] * len(graph) + [1.0]
+    require(
+        all(op.weights for op in graph if 0 in op.inputs),
+        "A network with ReLU6 cannot add its input to a feature map. Begin it without a skip.",
+    )
+    return [input_unit] + [1.0] * len(graph)
 
 
 @torch.no_grad()

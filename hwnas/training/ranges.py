@@ -4,6 +4,7 @@ A tensor's own error is a poor guide. In heavy-tailed data the few loud values m
 of it, while the quiet ones, which round to zero, carry the class.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Literal
@@ -79,7 +80,7 @@ def distance(first: Tensor, second: Tensor) -> float:
 def own_ranges(folded: Network, has_exact_input: bool) -> list[int]:
     """The tensors whose range can be chosen. Pooling keeps its input's."""
     outputs = enumerate(folded.graph, start=1)
-    chosen = [tensor for tensor, op in outputs if op.kind not in ("max_pool", "avg_pool")]
+    chosen = [tensor for tensor, op in outputs if not op.is_pooling]
     return chosen if has_exact_input else [0, *chosen]
 
 
@@ -102,7 +103,10 @@ def least_loss(
 
     for index in movable:
         passes.hold(index, settled)
-        found = _best_range(partial(run, index), distance, before, tensors[index], extremes[index])
+        ceiling = folded.graph[index - 1].ceiling if index else math.inf
+        found = _best_range(
+            partial(run, index), distance, before, tensors[index], extremes[index], ceiling
+        )
         settled[index], before = found
     chosen = [settled[0]]
     for index, op in enumerate(folded.graph, start=1):
@@ -116,7 +120,7 @@ def _extremes(folded: Network, inputs: Inputs) -> list[Ends]:
 
     def record(index: int, tensor: Tensor) -> Tensor:
         low, high = found[index + 1]
-        if index < 0 or not folded.graph[index].relu:
+        if index < 0 or not folded.graph[index].activation:
             low = min(low, float(tensor.min()))
         found[index + 1] = low, max(high, float(tensor.max()))
         return tensor
@@ -140,6 +144,7 @@ def _best_range(
     before: Tensor,
     start: Affine,
     extremes: Ends,
+    ceiling: float,
 ) -> tuple[Affine, Tensor]:
     """The range whose answers stay nearest to those `before`, and its answers."""
     best, after = start, run(start)
@@ -154,7 +159,8 @@ def _best_range(
         for step in range(1, steps + 1):
             if least < NEGLIGIBLE:
                 break
-            tried = _moved(origin, side, factor**step)
+            lower, upper = _moved(origin, side, factor**step)
+            tried = lower, min(upper, ceiling)  # beyond it, levels would go unused
             loss = distance(before, found := run(affine := spanning(*tried)))
             if loss < GAIN * least:
                 best, after, least, ends = affine, found, loss, tried

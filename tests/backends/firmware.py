@@ -31,7 +31,7 @@ def lively(graph, rng):
     """Random numbers that keep every tensor in range, with some channels far from the usual."""
     plain, tensors, weights = untrained(graph), [Affine(1 / 32, int(rng.integers(-128, 128)))], {}
     for index, op in enumerate(graph):
-        zero = -128 if op.relu and rng.random() < 0.85 else int(rng.integers(-40, 40))
+        zero = -128 if op.activation and rng.random() < 0.85 else int(rng.integers(-40, 40))
         own = Affine(float(np.float32(rng.uniform(0.02, 0.05))), zero)
         tensors.append(tensors[op.inputs[0]] if op.kind in ("max_pool", "avg_pool") else own)
         if op.weights:

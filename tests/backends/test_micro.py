@@ -14,7 +14,8 @@ from hwnas.backends.integer_model import untrained
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.arena import arena_bytes
-from hwnas.backends.tflm.file import serialize
+from hwnas.backends.tflm.file import kinds_used, serialize
+from hwnas.backends.tflm.reader import read_program
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.networks.quantized_model import QuantizedModel
@@ -85,7 +86,33 @@ def rounded(architecture):
     return TrainedModel(folded, model, dataset.class_names, 0, 128), images
 
 
+def as_in_pytorch(architecture):
+    """With ReLU6 and symmetric padding, after a normalization by channel."""
+    blocks = (replace(one, activation="relu6", padding="symmetric") for one in architecture.blocks)
+    stem = Block("inverted", 6, 5, 2, activation="relu6", padding="symmetric", inner=0)
+    return replace(architecture, blocks=(stem, *blocks), normalizes=True)
+
+
 ARCHITECTURES = [*random_architectures(16, seed=1), *map(with_grid, random_architectures(3))]
+ARCHITECTURES += map(as_in_pytorch, random_architectures(5, seed=4))
+
+
+def test_a_pad_is_priced():
+    board, padded = Board(kernels="reference"), 0
+    for architecture in map(as_in_pytorch, random_architectures(40)):
+        graph, costs = lower(architecture), board.estimate(architecture)
+        file, ram = serialize(untrained(graph)), round(costs["ram_kb"] * 1024)
+        assert len(file) <= costs["flash_kb"] * 1024
+        micro.Interpreter(file, ram)
+        with pytest.raises(HwnasError, match="cannot load"):
+            micro.Interpreter(file, ram - max(2048, ram // 21))
+        assert [op.padding for op in read_program(file).layers] == [op.padding for op in graph]
+        if "pad" in kinds_used(graph):
+            blocks = tuple(replace(block, padding="same") for block in architecture.blocks)
+            same = board.estimate(replace(architecture, blocks=blocks))
+            assert all(costs[name] > same[name] for name in ("latency_ms", "flash_kb"))
+            padded += 1
+    assert padded > 10
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES, ids=range(len(ARCHITECTURES)))

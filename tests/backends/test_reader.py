@@ -66,7 +66,7 @@ def test_what_cannot_be_compiled_is_named(message):
 
 def test_a_convolution_takes_over_the_padding_before_it():
     first = read_program(small().file()).layers[0]
-    assert (first.kind, first.input_shape, first.padding) == ("convolution", (9, 8, 2), (1, 0, 0))
+    assert (first.kind, first.input_shape, first.padding) == ("conv", (9, 8, 2), (1, 0, 0))
     assert first.overhang == (0, 1)
 
 

@@ -10,13 +10,13 @@ from hwnas.backends.c.schedule import schedule
 from hwnas.backends.fixed_point import exponentials, multipliers, scaled
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.placement import Buffer, first_fit
-from hwnas.backends.program import layers_of, program_of
+from hwnas.backends.program import program_of
 from hwnas.backends.tflm.arena import arena_bytes
 from tests.helpers import random_architectures
 
 
 def planned(text):
-    return schedule(layers_of(lower(Architecture.parse(text))))
+    return schedule(lower(Architecture.parse(text)))
 
 
 def test_depthwise_and_pointwise_layers_work_in_place():

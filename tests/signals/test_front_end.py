@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from scipy.signal import get_window
 
 from hwnas.architecture import FrontEnd, TaskShape
-from hwnas.architecture.graph import lower
+from hwnas.architecture.graph import Op, lower
 from hwnas.backends import front_end as costs
 from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.c.library import library
 from hwnas.backends.c.toolchain import ARM_COMPILER, EMULATOR, built
 from hwnas.backends.integer_model import Affine
 from hwnas.backends.log_mel import log_mel, most_bands
-from hwnas.backends.program import Layer, Numbers, Program, program_of
+from hwnas.backends.program import Numbers, Program, program_of
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import c_source
 from hwnas.backends.tflm.file import serialize
@@ -87,7 +87,7 @@ def card_for(kind, shape, classes, rules=None):
 
 def echo(shape):
     """A program whose output is its input."""
-    layer, one = Layer("pad", (0,), shape, shape), Affine(1.0, 0)
+    layer, one = Op("pad", (0,), shape, shape), Affine(1.0, 0)
     return Program((layer,), [Numbers((0,), 0, (-128, 127))], shape, one, one)
 
 

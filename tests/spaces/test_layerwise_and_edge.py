@@ -74,7 +74,7 @@ def test_a_pyramid_widens_to_a_small_map_and_has_no_large_dense_kernel(shape):
         graph = lower(space.architecture(leaf, task))
         last_map = graph[-2].input_shape
         assert last_map.height * last_map.width <= 9 * 9  # strides round up
-        kernels |= {(op.kind, op.kernel) for op in graph}
+        kernels |= {(op.kind, op.kernel[1]) for op in graph}
     assert ("conv", 5) not in kernels
     assert (("depthwise", 5) in kernels) == (shape != (3, 2, 1))
 

@@ -11,7 +11,9 @@ from typing import get_args
 
 import numpy as np
 
+from hwnas.architecture.graph import OpKind
 from hwnas.backends.c.library import library
+from hwnas.backends.c.packing import KERNEL_NAMES
 from hwnas.backends.c.schedule import schedule
 from hwnas.backends.c.toolchain import (
     MACHINES,
@@ -23,7 +25,7 @@ from hwnas.backends.c.toolchain import (
 )
 from hwnas.backends.c.work import Core
 from hwnas.backends.firmware import source
-from hwnas.backends.program import Kind, Program
+from hwnas.backends.program import Program
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.reader import read_program
 
@@ -67,7 +69,8 @@ def noise(program: Program) -> np.ndarray:
 def by_layer(build: Build, core: Core) -> np.ndarray:
     """Each layer's instructions, from the objects of the build's last emulation. Sliding rows
     between the calls is not counted."""
-    wrapped = (f"-Wl,--wrap={f}" for f in ("main", *(f"model_{kind}" for kind in get_args(Kind))))
+    kernels = (f"model_{KERNEL_NAMES.get(kind, kind)}" for kind in get_args(OpKind))
+    wrapped = (f"-Wl,--wrap={function}" for function in ("main", *kernels))
     build.tool(
         *arm_compiler(core), *link_options(core, build.folder / "_harness_device.ld"), *wrapped,
         *(path.name for path in build.folder.glob("*.o")), "-I.",

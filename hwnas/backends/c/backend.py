@@ -18,7 +18,7 @@ from hwnas.backends.c.work import MEASURED, Core, instructions
 from hwnas.backends.firmware import DEFAULT_NAME
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import Layer, layers_of, program_of
+from hwnas.backends.program import program_of
 from hwnas.support.errors import require
 
 FOLDER = "c"
@@ -36,21 +36,18 @@ class CLibrary(Backend):
     def __init__(self, core: Core = "m4") -> None:
         self.core = core
 
-    def estimate(self, graph: Graph) -> Price:
-        return self._price(layers_of(graph))
-
     def price(self, model: IntegerModel) -> Price:
         return self.estimate(model.graph)
 
-    def _price(self, layers: tuple[Layer, ...]) -> Price:
-        plan, sizes = schedule(layers), MEASURED[self.core]["code_bytes"]
+    def estimate(self, graph: Graph) -> Price:
+        plan, sizes = schedule(graph), MEASURED[self.core]["code_bytes"]
         code = sum(sizes[part] * count for part, count in code_parts(plan).items())
         count = sum(instructions(work, self.core) for work in plan.work())
-        flash = round(code) + constant_bytes(layers)
+        flash = round(code) + constant_bytes(graph)
         return Price(flash, plan.arena_bytes, count * CYCLES_AN_INSTRUCTION[self.core])
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
-        facts = self.facts(layers := layers_of(model.graph))
+        facts = self.facts(layers := model.graph)
         if own := model.front_end:
             facts["arena_bytes"] = scratch_place(schedule(layers), front_end.scratch_bytes(own))[1]
             facts["flash_bytes"] += front_end.flash_bytes(own, self.core == "m0plus")
@@ -58,8 +55,8 @@ class CLibrary(Backend):
             facts["load_instructions"] = None
         return {"c": facts}
 
-    def facts(self, layers: tuple[Layer, ...]) -> dict[str, Any]:
-        price = self._price(layers)
+    def facts(self, layers: Graph) -> dict[str, Any]:
+        price = self.estimate(layers)
         return {
             "core": self.core,
             "arena_bytes": price.ram_bytes,
@@ -104,7 +101,7 @@ class CLibrary(Backend):
 
 
 def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
-    """Of a card's `c`, for people. `inputs` are those that it was verified on."""
+    """A card's `c` in words. `inputs` are those that it was verified on."""
     core, is_counted = facts["core"].replace("plus", "+").upper(), facts["instructions"] is not None
     stack = f", and {facts['stack_bytes']} of stack" * is_counted
     count = f"{facts['instructions'] or facts['estimated_instructions']:,}"
@@ -125,13 +122,13 @@ def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
 def code_parts(plan: Schedule) -> Counter[str]:
     """The kernels' files that it needs, and what its own code grows with."""
     loops = [stage for stage in plan.stages if len(stage.layers) > 1]
-    dots = (usual_dot(layer) for layer in plan.layers if layer.kind == "convolution")
+    dots = (usual_dot(layer) for layer in plan.layers if layer.kind == "conv")
     parts = Counter(kernel_files(plan.layers, dots) + ["rest"] + ["calls"] * len(plan.layers))
     parts.update(loops=len(loops), slides=sum(len(plan.slides(stage)) for stage in loops))
     return parts
 
 
-def constant_bytes(layers: tuple[Layer, ...]) -> int:
+def constant_bytes(layers: Graph) -> int:
     return _CLASS_BYTES * layers[-1].shape.elements + sum(
         _LAYER_BYTES + round_up(weight_bytes(layer), 4) + _CHANNEL_BYTES * channel_count(layer)
         for layer in layers

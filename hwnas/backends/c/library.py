@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from hwnas.architecture.graph import Op
 from hwnas.backends import front_end
-from hwnas.backends.c.packing import Packed, packed_layers
+from hwnas.backends.c.packing import Packed, kernel_name, packed_layers
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
 from hwnas.backends.firmware import loader, renamed, renderer, source
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import Layer, Numbers, Program
+from hwnas.backends.program import Numbers, Program
 from hwnas.backends.reference import run_program
 
 _GENERATOR = 1664525  # of the self-test's example
 _EXAMPLES, _ENOUGH_VALUES = 8, 4
 
 
-def kernel_files(layers: Iterable[Layer], dots: Iterable[str | None]) -> list[str]:
+def kernel_files(layers: Iterable[Op], dots: Iterable[str | None]) -> list[str]:
     """Those that these layers and inner loops need, without `model_` and `.c`."""
-    kinds = ("pool" if layer.kind.endswith("pool") else layer.kind for layer in layers)
+    kinds = ("pool" if layer.is_pooling else kernel_name(layer) for layer in layers)
     return sorted({"kernels", *kinds, *filter(None, dots)})
 
 
@@ -86,9 +87,10 @@ def _listing(
                 _ranges(numbers, packed, name),
             ]
             fields = [" ".join(f".{k} = {v}," for k, v in line.items()) for line in lines if line]
-            title = f"{layer.kind.replace('_', ' ')} from {layer.input_shape} to {layer.shape}"
+            kind = kernel_name(layer).replace("_", " ")
+            title = f"{kind} from {layer.input_shape} to {layer.shape}"
             layers.append({"title": title, "fields": fields, "packed": packed})
-        calls = [{"kind": program.layers[i].kind, "number": i + 1} for i in stage.layers]
+        calls = [{"kind": kernel_name(program.layers[i]), "number": i + 1} for i in stage.layers]
         stages.append({"calls": calls, "steps": plan.steps(stage), "slides": plan.slides(stage)})
     ends = {"input_offset": plan.places[0].offset, "output_offset": plan.places[len(layers)].offset}
     return {"layers": layers, "stages": stages, **ends}
@@ -112,7 +114,7 @@ def _tensors(plan: Schedule, stage: Stage, index: int, packed: Packed) -> dict[s
     return {**operands, "output": located(index + 1), "first_row": rows.first, "rows": rows.pace}
 
 
-def _geometry(layer: Layer) -> list[dict[str, object]]:
+def _geometry(layer: Op) -> list[dict[str, object]]:
     sides = "height", "width", "channels"
     groups = {"input": layer.input_shape, "output": layer.shape}
     lines: list[dict[str, object]] = [
@@ -122,7 +124,7 @@ def _geometry(layer: Layer) -> list[dict[str, object]]:
     window = {"kernel": layer.kernel, "stride": layer.stride}
     lines.append({f"{k}_{sides[i]}": pair[i] for k, pair in window.items() for i in range(2)})
     paddings = zip(("pad_top", "pad_left", "pad_front"), layer.padding, strict=True)
-    return [*lines, {side: size for side, size in paddings if size} | {"bits": layer.bits}]
+    return [*lines, {side: size for side, size in paddings if size} | {"bits": layer.stored_bits}]
 
 
 def _ranges(numbers: Numbers, packed: Packed, name: str) -> dict[str, object]:

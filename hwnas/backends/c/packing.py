@@ -6,13 +6,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.architecture.graph import Op
 from hwnas.backends.fixed_point import Integers, scaled
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import ADD_HEADROOM, Layer, Numbers, Program
+from hwnas.backends.program import ADD_HEADROOM, Numbers, Program
 
 LANES, FILTERS_AT_ONCE = 4, 32
 STEP_BYTES = 4 * LANES
 _PAIRED_STEPS = 768  # the sums of longer filters seldom fit 24 bits
+KERNEL_NAMES = {"conv": "convolution", "avg_pool": "average_pool", "global_pool": "mean"}
 Rescaling = Literal["RELU", "LINEAR", "ANY"]
 
 
@@ -27,32 +29,37 @@ class Packed:
     dot: str | None = None  # a convolution's inner loop
 
 
-def run_bytes(layer: Layer) -> int:
-    """Of one row of a convolution's patch."""
+def kernel_name(layer: Op) -> str:
+    """The C function that runs a layer, without its prefix."""
+    return KERNEL_NAMES.get(layer.kind, layer.kind)
+
+
+def run_bytes(layer: Op) -> int:
+    """The length of one row of a convolution's patch."""
     return layer.kernel[1] * layer.input_shape.channels
 
 
-def steps(layer: Layer) -> int:
+def steps(layer: Op) -> int:
     run = run_bytes(layer)
     return layer.kernel[0] * (run // 4 * 2 + min(run % 4, 2))
 
 
-def usual_dot(layer: Layer) -> str:
+def usual_dot(layer: Op) -> str:
     """A convolution's inner loop, unless the model's weights rule out pairing."""
-    if layer.bits == 4:
+    if layer.stored_bits == 4:
         return "dot4"
     return "dot_paired" if steps(layer) <= _PAIRED_STEPS else "dot8"
 
 
-def plane(layer: Layer, rows: int) -> tuple[int, int]:
+def plane(layer: Op, rows: int) -> tuple[int, int]:
     """The height and pitch of a depthwise layer's padded channel, for that many rows of output."""
     span = (round_up(layer.shape.width, LANES) - 1) * layer.stride[1]
     height = (rows - 1) * layer.stride[0] + layer.kernel[0]
     return height, round_up(span + round_up(layer.kernel[1], 2), 2)
 
 
-def scratch_bytes(layer: Layer, rows: int) -> int:
-    if layer.kind == "convolution":
+def scratch_bytes(layer: Op, rows: int) -> int:
+    if layer.kind == "conv":
         sums = 4 * LANES * min(round_up(layer.shape.channels, 2), FILTERS_AT_ONCE)
         return STEP_BYTES * (steps(layer) + 1) + max(
             sums, LANES * run_bytes(layer) * layer.is_padded
@@ -63,17 +70,17 @@ def scratch_bytes(layer: Layer, rows: int) -> int:
     return 0
 
 
-def weight_bytes(layer: Layer) -> int:
+def weight_bytes(layer: Op) -> int:
     filters, (height, width) = layer.shape.channels, layer.kernel
-    if layer.kind == "convolution":
-        return 2 * round_up(filters, 2) * -(-steps(layer) * layer.bits // 8)
+    if layer.kind == "conv":
+        return 2 * round_up(filters, 2) * -(-steps(layer) * layer.stored_bits // 8)
     if layer.kind == "depthwise":
-        return filters * -(-height * width * layer.bits // 8)
+        return filters * -(-height * width * layer.stored_bits // 8)
     return {"dense": layer.macs, "lookup": 256, "softmax": 1024}.get(layer.kind, 0)
 
 
-def channel_count(layer: Layer) -> int:
-    return layer.shape.channels if layer.macs else {"add": 2, "mean": 1}.get(layer.kind, 0)
+def channel_count(layer: Op) -> int:
+    return layer.shape.channels if layer.macs else {"add": 2, "global_pool": 1}.get(layer.kind, 0)
 
 
 def packed_layers(program: Program) -> list[Packed]:
@@ -83,14 +90,12 @@ def packed_layers(program: Program) -> list[Packed]:
     pairing = all(
         _can_pair(numbers.weights.reshape(layer.shape.channels, -1).astype(np.int64))
         for layer, numbers in pairs
-        if layer.kind == "convolution"
-        and usual_dot(layer) == "dot_paired"
-        and numbers.weights is not None
+        if layer.kind == "conv" and usual_dot(layer) == "dot_paired" and numbers.weights is not None
     )
     return [_pack(layer, numbers, pairing) for layer, numbers in pairs]
 
 
-def _pack(layer: Layer, numbers: Numbers, pairing: bool) -> Packed:
+def _pack(layer: Op, numbers: Numbers, pairing: bool) -> Packed:
     if numbers.multipliers is None or numbers.shifts is None:
         return Packed(numbers.weights)
     factors, zero = np.stack([numbers.multipliers, numbers.shifts], 1), numbers.input_zeros[0]
@@ -103,12 +108,12 @@ def _pack(layer: Layer, numbers: Numbers, pairing: bool) -> Packed:
     values, channels = _with_plain_constants(numbers, values, np.c_[numbers.bias, factors])
     rescaling = _rescaling(numbers, channels[:, 2], abs(channels[:, 0]) + _reach(values))
     # The kernels leave the zero point in, and a convolution's patches have 128 added.
-    channels[:, 0] -= (zero + 128 * (layer.kind == "convolution")) * values.sum(1)
+    channels[:, 0] -= (zero + 128 * (layer.kind == "conv")) * values.sum(1)
     channels = channels.astype(np.int32).astype(np.int64)
-    if layer.kind == "convolution":
-        dot = usual_dot(layer) if pairing else f"dot{layer.bits}"
+    if layer.kind == "conv":
+        dot = usual_dot(layer) if pairing else f"dot{layer.stored_bits}"
         return Packed(_filters(layer, values, dot), channels, rescaling, dot=dot)
-    if layer.kind == "depthwise" and layer.bits == 4:
+    if layer.kind == "depthwise" and layer.stored_bits == 4:
         values = np.pad(values, ((0, 0), (0, values.shape[1] % 2)))
         values = values[:, ::2] << 4 | values[:, 1::2] & 15
     return Packed(values.astype(np.int8).ravel(), channels, rescaling)
@@ -119,7 +124,7 @@ def _can_pair(filters: Integers) -> bool:
     return bool((reach[1::2] < 1 << 23).all() and (filters[1::2] > -128).all())
 
 
-def _filters(layer: Layer, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
+def _filters(layer: Op, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
     """By pair of filters, then step, then the step's two values, then filter."""
     filters, height, run = layer.shape.channels, layer.kernel[0], run_bytes(layer)
     rows = (
@@ -128,7 +133,7 @@ def _filters(layer: Layer, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
     rows = np.pad(rows, ((0, filters % 2), (0, 0), (0, -run % 4)))
     ordered = rows.reshape(len(rows), height, -1, 4)[..., [0, 2, 1, 3]].reshape(rows.shape)
     values = ordered[..., : 2 * steps(layer) // height].reshape(len(rows), -1, 2)
-    if layer.bits == 4:
+    if layer.stored_bits == 4:
         values = np.pad(values, ((0, 0), (0, values.shape[1] % 2), (0, 0)))
         values = values[:, ::2] << 4 | values[:, 1::2] & 15
     if dot == "dot_paired":

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from hwnas.architecture.graph import Graph, Op
 from hwnas.backends.c.packing import scratch_bytes
 from hwnas.backends.c.work import Work, instructions, layer_work, planning_cost, slide_work
 from hwnas.backends.placement import Buffer, first_fit, round_up
-from hwnas.backends.program import Layer
 
 ROWS_A_STEP, LONGEST_STAGE = (1, 2, 4), 10
 TIME_WEIGHT = 3  # 1% more instructions must save 3% of the RAM
 OVERREAD = 3  # a convolution reads whole words
-_BY_ROWS = ("convolution", "depthwise", "add", "max_pool", "average_pool", "lookup")
+_BY_ROWS = ("conv", "depthwise", "add", "max_pool", "avg_pool", "lookup")
 
 
 class Rows(NamedTuple):
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
     @property
     def first(self) -> int:
-        """Of those that step 0 makes."""
+        """The first of the rows that step 0 makes."""
         return self.end - self.pace
 
     @property
@@ -67,7 +67,7 @@ class Place(NamedTuple):
 
     @property
     def moved_bytes(self) -> int:
-        """After each step."""
+        """The bytes that slide down after each step."""
         return self.slide and self.size - self.slide
 
     def work(self, steps: int) -> Work:
@@ -76,7 +76,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    layers: tuple[Layer, ...]
+    layers: Graph
     stages: Sequence[Stage]
     places: dict[int, Place]
     scratch: Sequence[int]  # each stage's offset
@@ -104,12 +104,12 @@ class Schedule:
         return found
 
 
-def row_bytes(layer: Layer) -> int:
+def row_bytes(layer: Op) -> int:
     return layer.shape.width * layer.shape.channels
 
 
 @lru_cache(maxsize=1024)
-def schedule(layers: tuple[Layer, ...]) -> Schedule:
+def schedule(layers: Graph) -> Schedule:
     planner = _Planner(layers)
     return planner.placed(planner.best_stages())
 
@@ -121,7 +121,7 @@ class _Path(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, layers: tuple[Layer, ...]) -> None:
+    def __init__(self, layers: Graph) -> None:
         self.layers = layers
         self.sizes = [layers[0].input_shape.elements, *(layer.shape.elements for layer in layers)]
         self.last_use = [*range(-1, len(layers) - 1), len(layers)]
@@ -253,16 +253,16 @@ class _Planner:
         )
 
 
-def _works_in_place(layer: Layer) -> bool:
+def _works_in_place(layer: Op) -> bool:
     before, after = layer.input_shape, layer.shape
-    if layer.kind == "convolution":  # it copies its four pixels before it writes any
+    if layer.kind == "conv":  # it copies its four pixels before it writes any
         return layer.kernel == (1, 1) and after.channels <= before.channels and not layer.is_padded
     if layer.kind == "depthwise":
         return after.channels == before.channels
     return layer.kind in ("add", "lookup")
 
 
-def _window(layer: Layer, rows: Rows) -> Place:
+def _window(layer: Op, rows: Rows) -> Place:
     if rows.kept >= layer.shape.height:
         return Place(0, layer.shape.elements)
     row = row_bytes(layer)

@@ -12,9 +12,17 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Literal
 
-from hwnas.backends.c.packing import FILTERS_AT_ONCE, LANES, plane, run_bytes, steps, usual_dot
+from hwnas.architecture.graph import Op
+from hwnas.backends.c.packing import (
+    FILTERS_AT_ONCE,
+    LANES,
+    kernel_name,
+    plane,
+    run_bytes,
+    steps,
+    usual_dot,
+)
 from hwnas.backends.placement import round_up
-from hwnas.backends.program import Layer
 
 Core = Literal["m0plus", "m4", "m7", "m33"]
 Work = Counter[str]
@@ -27,13 +35,13 @@ def instructions(work: Work, core: Core = "m4") -> float:
     return float(sum(rates.get(name, 0) * count for name, count in work.items()))
 
 
-def planning_cost(layer: Layer, rows: int) -> float:
+def planning_cost(layer: Op, rows: int) -> float:
     """Always on an M4, so that a model's C is the same for every core."""
-    return _planning_cost(layer._replace(inputs=()), rows)
+    return _planning_cost(layer._replace(inputs=(), block=None), rows)
 
 
 @lru_cache(maxsize=1 << 16)
-def _planning_cost(layer: Layer, rows: int) -> float:
+def _planning_cost(layer: Op, rows: int) -> float:
     whole, rest = divmod(layer.shape.height, rows)
     return instructions(layer_work(layer, [rows] * whole + [rest] * (rest > 0)))
 
@@ -43,25 +51,25 @@ def slide_work(times: int, moved: int, is_aligned: bool) -> Work:
     return Counter({"copies": times, kind: times * moved} if moved else {})
 
 
-def layer_work(layer: Layer, batches: Sequence[int]) -> Work:
+def layer_work(layer: Op, batches: Sequence[int]) -> Work:
     """`batches` has the rows of output that each call of its kernel makes."""
-    if layer.kind == "convolution":
+    if layer.kind == "conv":
         return _convolution(layer, batches)
     if layer.kind == "depthwise":
         return _depthwise(layer, batches)
     outputs = sum(batches) * layer.shape.width * layer.shape.channels
-    if layer.kind in ("max_pool", "average_pool"):
+    if layer.is_pooling:
         return _pooling(layer, len(batches))
     if layer.kind == "add":
         return Counter({"add_calls": len(batches), f"add_{_rescaling(layer)}": outputs})
-    if layer.kind in ("dense", "mean"):
-        reads = layer.macs or layer.input_shape.elements
-        return Counter({f"{layer.kind}_outputs": outputs, f"{layer.kind}_reads": reads})
+    if layer.is_flat:
+        name, reads = kernel_name(layer), layer.macs or layer.input_shape.elements
+        return Counter({f"{name}_outputs": outputs, f"{name}_reads": reads})
     return Counter({layer.kind: outputs})
 
 
-def _pooling(layer: Layer, calls: int) -> Work:
-    (height, width, channels), kind = layer.shape, layer.kind
+def _pooling(layer: Op, calls: int) -> Work:
+    (height, width, channels), kind = layer.shape, kernel_name(layer)
     # A window at an edge is cut short.
     rows, columns = (
         layer.shape[i] * layer.kernel[i] - layer.padding[i] - layer.overhang[i] for i in range(2)
@@ -78,11 +86,11 @@ def _pooling(layer: Layer, calls: int) -> Work:
     return work
 
 
-def _rescaling(layer: Layer) -> str:
+def _rescaling(layer: Op) -> str:
     return "relu" if layer.activation else "linear"
 
 
-def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
+def _convolution(layer: Op, batches: Sequence[int]) -> Work:
     (height, width, filters), run, kernel_rows = layer.shape, run_bytes(layer), layer.kernel[0]
     tiles = sum(-(-rows * width // LANES) for rows in batches)
     pairs, count = tiles * -(-filters // 2), steps(layer)
@@ -113,15 +121,15 @@ def _convolution(layer: Layer, batches: Sequence[int]) -> Work:
             "cut_rows": cut,
             copied: cut * run,
             "chunks": tiles * -(-filters // FILTERS_AT_ONCE),
-            f"pairs_{layer.bits}": pairs,
-            f"steps_{usual_dot(layer)}": pairs * (count + count % 2 * (layer.bits == 4)),
+            f"pairs_{layer.stored_bits}": pairs,
+            f"steps_{usual_dot(layer)}": pairs * (count + count % 2 * (layer.stored_bits == 4)),
             "loops": pairs * ((count - 1) // _UNROLLED_STEPS),
             f"stores_{_rescaling(layer)}": tiles * filters,
         }
     )
 
 
-def _depthwise(layer: Layer, batches: Sequence[int]) -> Work:
+def _depthwise(layer: Op, batches: Sequence[int]) -> Work:
     (_, width, channels), (kernel_rows, kernel_width) = layer.shape, layer.kernel
     planes = [plane(layer, rows) for rows in batches]
     calls, rows = len(batches) * channels, sum(batches) * channels
@@ -132,7 +140,7 @@ def _depthwise(layer: Layer, batches: Sequence[int]) -> Work:
         {
             "depthwise_calls": len(batches),
             "plane_values": sum(height * pitch for height, pitch in planes),
-            "unpacked_taps": calls * kernel_rows * kernel_width * (layer.bits == 4),
+            "unpacked_taps": calls * kernel_rows * kernel_width * (layer.stored_bits == 4),
             "filter_taps": calls * kernel_rows * kernel_width,
             "gathered_fours": read * fours,
             "gathered_ones": read * ones,

@@ -20,18 +20,18 @@ _EVERY_TYPE_BYTES = {"conv": 16_928, "depthwise": 8_608}
 
 
 def packed_kinds(graph: Graph) -> set[OpKind]:
-    """Those that meet 4-bit weights, and so cannot be registered for int8 alone."""
-    return {op.kind for op in graph if op.weights and op.bits == 4}
+    """The kinds that meet 4-bit weights, and so cannot be registered for int8 alone."""
+    return {op.kind for op in graph if op.stored_bits == 4}
 
 
 def extra_code_bytes(graph: Graph, kernels: Kernels) -> int:
-    """Beyond what any model with 8-bit weights links."""
+    """The code that a graph links beyond what any model with 8-bit weights links."""
     is_cmsis = kernels.startswith("cmsis-nn")
     return sum(_EVERY_TYPE_BYTES[kind] for kind in packed_kinds(graph)) if is_cmsis else 0
 
 
 def scratch_requests(op: Op, kernels: Kernels) -> list[int]:
-    """In bytes, and in the order of asking, which breaks the planner's ties."""
+    """The bytes that a kernel asks for, in the order of asking, which breaks the planner's ties."""
     if op.kind == "global_pool":  # 32-bit sums, an index for each axis, and the axes to reduce
         return [4 * op.shape.channels, 16, 8]
     unpacked = op.weights if op.bits == 4 else 0  # a byte each; CMSIS-NN reads them packed
@@ -49,7 +49,7 @@ def _cmsis(op: Op, kernels: Kernels) -> int:
     has_dsp, patch = kernels == "cmsis-nn-dsp", op.input_shape.channels * op.taps
     if op.kind == "conv" and op.taps > 1:  # two patches of the input, in 16 bits
         return 4 * round_up(patch, 4)
-    if op.kind == "depthwise" and (op.bits == 4 or (has_dsp and op.window != (3, 3))):
+    if op.kind == "depthwise" and (op.bits == 4 or (has_dsp and op.kernel != (3, 3))):
         return 2 * patch
     return 4 * op.shape.channels if op.kind == "avg_pool" and has_dsp else 0
 
@@ -65,25 +65,24 @@ def _helium(op: Op) -> int:
 def _overhang(op: Op) -> tuple[int, int]:
     """ESP-NN's allowance for windows that pass the input's bottom and right edges."""
     below, beside = (
-        op.shape[i] * op.steps[i] + op.window[i] - 1 - op.input_shape[i] for i in range(2)
+        op.shape[i] * op.stride[i] + op.kernel[i] - 1 - op.input_shape[i] for i in range(2)
     )
     return below, beside
 
 
 def _esp_convolution(op: Op) -> int:
-    (height, width, channels), filters, (rows, kernel) = (
-        op.input_shape,
-        op.shape.channels,
-        op.window,
-    )
+    (height, width, channels), (rows, kernel) = op.input_shape, op.kernel
+    filters = op.shape.channels
     margin, row = 64, kernel * channels
-    if op.window == op.steps == (1, 1):  # the filters, eight pixels in 16 bits, and a widened input
+    if (
+        op.kernel == op.stride == (1, 1)
+    ):  # the filters, eight pixels in 16 bits, and a widened input
         lanes, pixels = round_up(channels, 8), height * width
         return margin + lanes * (filters + 16 * (pixels >= 8) + pixels * (lanes != channels))
     sums = 4 * filters
     if row < 16 <= rows * row:  # too narrow for a vector, so a whole patch is flattened
         return margin + 32 + sums + (filters + 1) * round_up(rows * row, 16)
-    (left, _, top, _), (below, beside) = op.padding, _overhang(op)
+    (top, left, _), (below, beside) = op.padding, _overhang(op)
     inputs = (height + 2 * top) * (width + 2 * left) if top or left else 0
     inputs += (height + below) * (width + beside) if below or beside else 0
     aligned_rows = kernel * round_up(channels, 16) + round_up(row, 16)
@@ -91,7 +90,7 @@ def _esp_convolution(op: Op) -> int:
 
 
 def _esp_depthwise(op: Op) -> int:
-    (height, width, channels), kernel, is_3x3 = op.input_shape, op.window[0], op.window == (3, 3)
+    (height, width, channels), kernel, is_3x3 = op.input_shape, op.kernel[0], op.kernel == (3, 3)
     taps, pixels, outputs = op.taps, height * width, op.shape.height * op.shape.width
     if channels < 4:
         return 32
@@ -101,7 +100,7 @@ def _esp_depthwise(op: Op) -> int:
     if not is_3x3 or channels == 8:  # the filter and the input, in 16 bits
         is_whole = is_3x3 or 2 * channels * (taps + pixels) <= _WHOLE_INT16_INPUT
         return 32 + 2 * channels * (taps + (pixels if is_whole else kernel * width))
-    (left, _, top, _), (below, beside) = op.padding, _overhang(op)
+    (top, left, _), (below, beside) = op.padding, _overhang(op)
     if channels % 16:  # widened copies of the filter, the padded input and the output
         padded = (height + 2 * top + below) * (width + 2 * left + beside)
         return 64 + round_up(channels, 16) * (taps + padded + outputs)

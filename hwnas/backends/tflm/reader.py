@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,14 +11,16 @@ import tflite
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
+from hwnas.architecture.blocks import Activation
+from hwnas.architecture.graph import Op, OpKind, Padding, Pair, place_windows
 from hwnas.backends.fixed_point import exponentials, multipliers, scaled
 from hwnas.backends.integer_model import Affine, Weights
-from hwnas.backends.program import Activation, Kind, Layer, Numbers, Program, limits_of, numbers_of
+from hwnas.backends.program import Numbers, Program, limits_of, numbers_of
 from hwnas.backends.tflm.tensors import MAX_PATCH, MAX_SIDE, Tensors, name_of
 from hwnas.support.errors import HwnasError, require
 
 MAX_OPERATORS, MAX_MACS = 1000, 2_000_000_000
-_ACTIVATIONS: dict[str, Activation] = {"NONE": None, "RELU": "relu", "RELU6": "relu6"}
+_ACTIVATIONS: dict[str, Activation | None] = {"NONE": None, "RELU": "relu", "RELU6": "relu6"}
 _VIEWS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _ADVICE = {
     "QUANTIZE": "Convert it with inference_input_type and inference_output_type set to tf.int8.",
@@ -63,7 +65,7 @@ class _Reader:
         require(self.model.SubgraphsLength(), "it is damaged: it has no graph")
         self.graph = self.model.Subgraphs(0)
         self.tensors = Tensors(self.model, self.graph)
-        self.layers: list[Layer] = []
+        self.layers: list[Op] = []
         self.numbers: list[Numbers] = []
         self.known: dict[int, int] = {}  # from the file's tensors to the program's
         self.paddings: dict[int, tuple[int, NDArray[Any]]] = {}  # that a convolution will take over
@@ -91,9 +93,7 @@ class _Reader:
                 raise HwnasError(f"in operator {number}, {operator.name}, {error}") from None
         require(self.layers, "it computes nothing")
         require(self.known.get(last) == len(self.layers), "its output is not its last result")
-        macs = sum(
-            max(layer.macs, layer.shape.elements * math.prod(layer.kernel)) for layer in self.layers
-        )
+        macs = sum(max(layer.macs, layer.shape.elements * layer.taps) for layer in self.layers)
         require(macs <= MAX_MACS, f"it has {macs:,} MACs, and the limit is {MAX_MACS:,}")
         shape, end = self.tensors.shape(first), self.tensors.affine(last)
         return Program(tuple(self.layers), self.numbers, shape, start, end)
@@ -134,7 +134,7 @@ class _Reader:
     def _emit(
         self,
         operator: _Operator,
-        layer: Layer,
+        layer: Op,
         weights: Weights | None = None,
         table: NDArray[np.integer] | None = None,
     ) -> None:
@@ -157,25 +157,23 @@ class _Reader:
         self.numbers.append(numbers if table is None else replace(numbers, weights=table))
         self.known[operator.output] = len(self.layers)
 
-    def _plain(self, kind: Kind, operator: _Operator) -> Layer:
+    def _plain(self, kind: OpKind, operator: _Operator) -> Op:
         shape = self.tensors.shape(operator.inputs[0])
-        return Layer(kind, (self._source(operator.inputs[0]),), shape, shape)
+        return Op(kind, (self._source(operator.inputs[0]),), shape, shape)
 
-    def _windowed(self, layer: Layer, options: Any, kernel: Sequence[int], channels: int) -> Layer:
+    def _windowed(self, layer: Op, options: Any, kernel: Pair, channels: int) -> Op:
         stride = options.StrideH(), options.StrideW()
         require(
             0 < min(*stride, *kernel) <= max(*stride, *kernel) <= MAX_SIDE, "its window is damaged"
         )
         require(math.prod(kernel) <= MAX_PATCH, f"its window is larger than {MAX_PATCH:,}")
-        is_same, sizes, before = options.Padding() == tflite.Padding.SAME, [], []
-        for size, window, step in zip(layer.input_shape, kernel, stride, strict=False):
-            sizes.append(-(-(size if is_same else size - window + 1) // step))
-            before.append(max((sizes[-1] - 1) * step + window - size, 0) // 2)
+        padding: Padding = "same" if options.Padding() == tflite.Padding.SAME else "valid"
+        sides, before = place_windows(layer.input_shape[:2], kernel, stride, padding)
         return layer._replace(
-            shape=Shape(sizes[0], sizes[1], channels),
-            kernel=(kernel[0], kernel[1]),
+            shape=Shape(*sides, channels),
+            kernel=kernel,
             stride=stride,
-            padding=(before[0], before[1], 0),
+            padding=(*before, 0),
             activation=_activation(options),
         )
 
@@ -189,7 +187,7 @@ class _Reader:
         )
         weights, bits = self.tensors.weights(operator.inputs, 4, 3 if is_depthwise else 0)
         values = weights.values.transpose((3, 0, 1, 2) if is_depthwise else (0, 3, 1, 2))
-        layer, (filters, depth, *kernel) = self._plain("convolution", operator), values.shape
+        layer, (filters, depth, height, width) = self._plain("conv", operator), values.shape
         channels = layer.input_shape.channels
         if is_depthwise:
             require(
@@ -198,7 +196,7 @@ class _Reader:
             )
         else:
             require(depth == channels, "grouped convolutions are not supported")
-        layer = self._windowed(layer, options, kernel, filters)
+        layer = self._windowed(layer, options, (height, width), filters)
         layer = layer._replace(
             kind="depthwise" if is_depthwise and channels > 1 else layer.kind, bits=bits
         )
@@ -216,7 +214,7 @@ class _Reader:
         rows, rest = divmod(layer.input_shape.elements, depth)
         require(not rest, "its weights do not fit its input")
         layer = layer._replace(
-            kind="dense" if rows == 1 else "convolution",
+            kind="dense" if rows == 1 else "conv",
             input_shape=Shape(rows, 1, depth),
             shape=Shape(rows, 1, outputs),
             activation=_activation(options),
@@ -231,9 +229,7 @@ class _Reader:
         self._emit(operator, layer._replace(inputs=inputs, activation=activation))
 
     def pooling(self, operator: _Operator) -> None:
-        layer = self._plain(
-            "max_pool" if operator.name == "MAX_POOL_2D" else "average_pool", operator
-        )
+        layer = self._plain("max_pool" if operator.name == "MAX_POOL_2D" else "avg_pool", operator)
         options = operator.options(tflite.Pool2DOptions)
         kernel = options.FilterHeight(), options.FilterWidth()
         self._emit(operator, self._windowed(layer, options, kernel, layer.shape.channels))
@@ -249,7 +245,7 @@ class _Reader:
         )
         count, height = math.prod(averaged), max(averaged, default=1)
         shapes = Shape(height, count // height, kept), Shape(1, 1, kept)
-        self._emit(operator, Layer("mean", (self._source(operator.inputs[0]),), *shapes))
+        self._emit(operator, Op("global_pool", (self._source(operator.inputs[0]),), *shapes))
 
     def pad(self, operator: _Operator) -> None:
         layer, (source, sizes) = self._plain("pad", operator), operator.inputs[:2]
@@ -303,7 +299,7 @@ class _Reader:
         self.known[operator.output] = self._source(operator.inputs[0])
 
 
-def _activation(options: Any) -> Activation:
+def _activation(options: Any) -> Activation | None:
     name = name_of(tflite.ActivationFunctionType, options.FusedActivationFunction())
     require(name in _ACTIVATIONS, f"the activation {name} is not supported")
     return _ACTIVATIONS[name]
