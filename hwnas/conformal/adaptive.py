@@ -9,10 +9,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from hwnas.conformal.base import Array, Bound, Query, feature_matrix
+from hwnas.conformal.base import Array, Bound, Query, feature_matrix, require
 from hwnas.conformal.split import Split
 
 MIN_SCALE = 1e-3
@@ -36,8 +35,7 @@ class ACI(Split):
         standardize: bool | None = None,
     ) -> None:
         super().__init__(delta, surrogate, standardize)
-        if not 0 < gamma < math.inf:
-            raise ValueError(f"filter.gamma must be above 0, not {gamma}.")
+        require(0 < gamma < math.inf, f"filter.gamma must be above 0, not {gamma}.")
         self.gamma = gamma
 
     def _step(self, issued: Bound, reward: float, weight: float) -> float:
@@ -118,12 +116,6 @@ class Normalized(ACI):
             raise ValueError(f"filter.refit_period must be 1 or more, not {refit_period}.")
         self.refit_period, self.keep_steps = refit_period, keep_steps
 
-    def calibrate(
-        self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
-    ) -> None:
-        self._sum_of_steps = 0.0
-        super().calibrate(candidates, rewards, seed)
-
     def on_calibrate(self) -> None:
         residuals = self._fit_first_half()
         features, half = feature_matrix(self.seen_queries), len(self.seen_rewards) // 2
@@ -132,10 +124,10 @@ class Normalized(ACI):
             features[:half], errors, self.calibration_seed + 1
         )
         self.offset = self._quantile(residuals / self._scales(features[half:]))
-        self._calibrated_at = len(self.seen_rewards)
+        self._sum_of_steps = 0.0
 
     def _width_targets(self, features: Array, rewards: Array) -> Array:
-        """What the width learns, on the surrogate's own half."""
+        """Eq. 10's targets: the surrogate's absolute errors on the half that it was fitted to."""
         return np.abs(rewards - self._model.predict(features))
 
     def _scales(self, features: Array) -> Array:
@@ -149,13 +141,14 @@ class Normalized(ACI):
         return predictions + self.offset * scales, predictions, scales
 
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
+        steps = self._sum_of_steps
         if self.refit_period and len(self.seen_rewards) - self._calibrated_at >= self.refit_period:
-            self._calibrate()
+            self.on_calibrate()
             if self.keep_steps is None or self.keep_steps:
-                self.offset += self._sum_of_steps
+                self.offset += steps
         before = self.offset
         super().on_update(issued, reward, weight)
-        self._sum_of_steps += self.offset - before
+        self._sum_of_steps = steps + (self.offset - before)
 
 
 class Mondrian(ACI):
@@ -180,8 +173,9 @@ class Mondrian(ACI):
         standardize: bool | None = None,
     ) -> None:
         super().__init__(delta, gamma, surrogate, standardize)
-        if list(bins) != sorted(set(bins)):
-            raise ValueError(f"filter.bins must rise strictly, not {list(bins)}.")
+        require(
+            list(bins) == sorted(set(bins)), f"filter.bins must rise strictly, not {list(bins)}."
+        )
         self.min_group, self.bins = min_group, bins
 
     def _group(self, query: Query) -> int:

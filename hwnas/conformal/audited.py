@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from hwnas.conformal.accuracy_model import AuditedFilter
-from hwnas.conformal.base import Array, Bound, Query
+from hwnas.conformal.base import Array, Bound, Query, require
 
 
 class AuditedACI(AuditedFilter):
@@ -21,8 +21,7 @@ class AuditedACI(AuditedFilter):
 
     def __init__(self, delta: float = 0.1, step: float = 0.05) -> None:
         super().__init__(delta)
-        if not 0 < step < np.inf:
-            raise ValueError(f"filter.step must be above 0, not {step}.")
+        require(0 < step < np.inf, f"filter.step must be above 0, not {step}.")
         self.step = step
 
     def on_calibrate(self) -> None:
@@ -39,4 +38,4 @@ class AuditedACI(AuditedFilter):
 
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         self.multiplier += self.step * weight * ((reward > issued.value) - self.delta)
-        self._refit_if_stale()
+        self._model.refit(self.seen_queries, self.seen_rewards)

@@ -44,6 +44,11 @@ class Bound:
         return self.value - self.prediction
 
 
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
 def as_query(candidate: Query | ArrayLike) -> Query:
     if isinstance(candidate, Query):
         return candidate
@@ -55,7 +60,8 @@ def feature_matrix(queries: Sequence[Query]) -> Array:
 
 
 class _KeepsArguments:
-    """As `hwnas.support.parts.Part` does, which this package may not import."""
+    """Records the constructor's arguments, by which a run knows its filter. It repeats
+    `hwnas.support.parts.Part`, since this package imports nothing else of hwnas."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         vars(self := super().__new__(cls))["_given"] = args, kwargs
@@ -66,7 +72,8 @@ class Filter(_KeepsArguments, ABC):
     """Bounds rewards from above, and learns from the candidates that are evaluated.
 
     Subclasses write `compute_bounds`, and learn in `on_calibrate`, `on_update` and `skip`. Their
-    state must follow from those three alone: a resumed run replays only them.
+    state must follow from those three alone: a resumed run replays only them. They may read
+    `calibration_seed`, and every result so far in `seen_queries` and `seen_rewards`.
 
     Args:
         delta: The tolerated failure rate of the bound.
@@ -80,28 +87,14 @@ class Filter(_KeepsArguments, ABC):
     learns_widths = False  # its bound is the paper's g + q u, with a width for each candidate
 
     def __init__(self, delta: float = 0.1) -> None:
-        if not 0 < delta < 1:
-            raise ValueError(f"filter.delta must lie strictly between 0 and 1, not {delta}.")
+        require(0 < delta < 1, f"filter.delta must lie strictly between 0 and 1, not {delta}.")
         self.delta = delta
         self._calibrated = False
 
     @property
     def min_warmup(self) -> int:
-        """The held-out half must be long enough to have a 1 - delta quantile."""
+        """The shortest warm-up whose held-out half has a 1 - delta quantile."""
         return 2 * max(2, math.ceil(1 / max(self.delta, 1e-9) - 1e-9) - 1)
-
-    @property
-    def seen_queries(self) -> Sequence[Query]:
-        """Every evaluated candidate, the warm-up first."""
-        return self._queries
-
-    @property
-    def seen_rewards(self) -> Sequence[float]:
-        return self._rewards
-
-    @property
-    def calibration_seed(self) -> int:
-        return self._seed
 
     def calibrate(
         self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
@@ -109,18 +102,18 @@ class Filter(_KeepsArguments, ABC):
         """Starts afresh from a warm-up set: `Query` objects, or a matrix of features."""
         queries = [as_query(candidate) for candidate in candidates]  # type: ignore[union-attr]
         values = np.asarray(rewards, dtype=np.float64)
-        if values.shape != (len(queries),) or not np.isfinite(values).all():
-            raise ValueError(
-                f"Calibration needs one finite reward for each of {len(queries)} rows."
-            )
-        if len(queries) < self.min_warmup:
-            raise ValueError(
-                f"{type(self).__name__} at delta {self.delta} needs {self.min_warmup} warm-up "
-                f"outcomes or more, not {len(queries)}."
-            )
-        self._seed, self._queries = seed, queries
-        self._rewards: list[float] = values.tolist()
-        self._calibrate()
+        require(
+            values.shape == (len(queries),) and np.isfinite(values).all(),
+            f"Calibration needs one finite reward for each of {len(queries)} rows.",
+        )
+        require(
+            len(queries) >= self.min_warmup,
+            f"{type(self).__name__} at delta {self.delta} needs {self.min_warmup} warm-up "
+            f"outcomes or more, not {len(queries)}.",
+        )
+        self.calibration_seed, self.seen_queries = seed, queries
+        self.seen_rewards: list[float] = values.tolist()
+        self.on_calibrate()
         self._calibrated = True
 
     def bound(self, candidate: Query | ArrayLike, tau: float | None = None) -> Bound:
@@ -128,9 +121,8 @@ class Filter(_KeepsArguments, ABC):
         return self.bounds([as_query(candidate)], tau)[0]
 
     def bounds(self, queries: Sequence[Query], tau: float | None = None) -> list[Bound]:
-        if not self._calibrated:
-            raise ValueError("Call calibrate before asking a filter for a bound.")
-        values, predictions, scales = np.broadcast_arrays(*self._bounds(queries, tau))
+        require(self._calibrated, "Call calibrate before asking a filter for a bound.")
+        values, predictions, scales = np.broadcast_arrays(*self.compute_bounds(queries, tau))
         return [
             Bound(query, float(value), float(prediction), tau, float(scale))
             for query, value, prediction, scale in zip(
@@ -140,18 +132,18 @@ class Filter(_KeepsArguments, ABC):
 
     def update(self, issued: Bound, reward: float, probability: float = 1.0) -> None:
         """Learns a reward. `probability` is the candidate's chance of being evaluated."""
-        if not (math.isfinite(reward) and 0 < probability <= 1):
-            raise ValueError(
-                f"An update needs a finite reward and a probability in (0, 1], not {reward} "
-                f"and {probability}."
-            )
+        require(
+            math.isfinite(reward) and 0 < probability <= 1,
+            f"An update needs a finite reward and a probability in (0, 1], not {reward} "
+            f"and {probability}.",
+        )
         self.observe(issued.query, reward)
-        self._update(issued, reward, 1 / probability)
+        self.on_update(issued, reward, 1 / probability)
 
     def observe(self, query: Query, reward: float) -> None:
-        """Keeps a result for later refits. On its own, it is for one that had no bound."""
-        self._queries.append(query)
-        self._rewards.append(reward)
+        """Keeps a result for later refits. Call it in place of `update` if there was no bound."""
+        self.seen_queries.append(query)
+        self.seen_rewards.append(reward)
 
     def skip(self, issued: Bound) -> None:
         """Notes a candidate that was pruned."""
@@ -163,28 +155,10 @@ class Filter(_KeepsArguments, ABC):
     def compute_bounds(
         self, queries: Sequence[Query], tau: float | None
     ) -> tuple[Array, Array, Array | float]:
-        """The bounds, the predictions and the scales. It must change no state."""
+        """Returns the bounds, the predictions and the scales. It must change no state."""
 
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
-        """`weight` is the inverse of the chance of evaluation."""
-
-    # Subclasses written for 0.2.0 override these three, so the hooks are reached through them.
-
-    def _calibrate(self) -> None:
-        self.on_calibrate()
-
-    def _bounds(
-        self, queries: Sequence[Query], tau: float | None
-    ) -> tuple[Array, Array, Array | float]:
-        return self.compute_bounds(queries, tau)
-
-    def _update(self, issued: Bound, reward: float, weight: float) -> None:
-        self.on_update(issued, reward, weight)
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls._bounds is not Filter._bounds and cls.compute_bounds is Filter.compute_bounds:
-            cls.compute_bounds = cls._bounds  # type: ignore[method-assign]
+        """Learns a result. `weight` is the inverse of the chance that it was evaluated."""
 
 
 class NoFilter(Filter):

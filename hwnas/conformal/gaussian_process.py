@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 
-from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix
+from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix, require
 
 
 class GaussianProcess(Filter):
@@ -25,8 +25,7 @@ class GaussianProcess(Filter):
 
     def __init__(self, delta: float = 0.1, period: int = 50) -> None:
         super().__init__(delta)
-        if period < 1:
-            raise ValueError(f"filter.period must be 1 or more, not {period}.")
+        require(period >= 1, f"filter.period must be 1 or more, not {period}.")
         self.period = period
 
     @property
@@ -62,10 +61,8 @@ class GaussianProcess(Filter):
     ) -> tuple[Array, Array, Array]:
         for query in self.seen_queries[len(self._x) :]:
             self._condition_on(query.features)
-        rewards, (cross, variances) = (
-            np.array(self.seen_rewards),
-            self._explain(feature_matrix(queries)),
-        )
+        rewards = np.array(self.seen_rewards)
+        cross, variances = self._explain(feature_matrix(queries))
         means = rewards.mean() + cross @ (self._whiten @ (rewards - rewards.mean()))
         deviations = np.sqrt(variances) * (rewards.std() or 1)
         return means + ndtri(1 - self.delta) * deviations, means, deviations

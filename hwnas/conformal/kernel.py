@@ -1,12 +1,13 @@
 """A Gaussian process for few, noisy observations, on scores that are first made normal by rank."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, optimize, special, stats
 
-from hwnas.conformal.base import Array
+from hwnas.conformal.base import Array, Query, feature_matrix
 
 BLOCK_ENTRIES = 16_000
 PRIOR_SPREAD = 1.0  # of each parameter's logarithm
@@ -129,8 +130,9 @@ class Kernel:
 
 
 class Posterior:
+    """The process, given the targets `y` at the rows of `x`. The last `exact` have no noise."""
+
     def __init__(self, kernel: Kernel, x: Array, y: Array, exact: int = 0) -> None:
-        """The last `exact` rows are taken to have next to no noise."""
         self.kernel, self._x, self._y = kernel, x, y
         gram = kernel(x, x) + np.diag(np.repeat([kernel.noise, MIN_NOISE], [len(x) - exact, exact]))
         factor = linalg.cholesky(gram, lower=True, check_finite=False)
@@ -165,3 +167,20 @@ class CostScale:
 
     def __call__(self, costs: Array) -> Array:
         return np.asarray((np.arcsinh(costs / self._floor) - self._centre) / self._unit)
+
+
+class QueryScale:
+    """Centres features and divides them by their ranges in `reference`, and scales costs by
+    `CostScale`. With `shrink`, the features' variances add up to 1 at most."""
+
+    def __init__(self, reference: Sequence[Query], shrink: bool = False) -> None:
+        features = feature_matrix(reference)
+        spans = np.ptp(features, axis=0)
+        self._centre, self._unit = features.mean(axis=0), np.where(spans > 0, spans, 1)
+        if shrink:
+            self._unit = self._unit * max((features / self._unit).var(axis=0).sum(), 1.0) ** 0.5
+        self._cost_scale = CostScale(np.array([query.costs for query in reference]))
+
+    def __call__(self, queries: Sequence[Query]) -> tuple[Array, Array]:
+        costs = self._cost_scale(np.array([query.costs for query in queries]))
+        return (feature_matrix(queries) - self._centre) / self._unit, costs

@@ -17,7 +17,8 @@ PRIOR_ODDS, PRIOR_SPREAD = np.array([0.0, -math.pi / math.sqrt(3)]), 1.0
 
 
 class Ledger:
-    """A shortfall is how far a prediction lies below tau, in its own standard deviations."""
+    """Counts the good candidates found and lost, and plans the margin at which to give one up.
+    A shortfall is how far a prediction lies below tau, in its own standard deviations."""
 
     def __init__(self, delta: float, evidence: int = EVIDENCE) -> None:
         self.delta, self.found, self.lost = delta, 0.0, 0.0
@@ -26,7 +27,7 @@ class Ledger:
 
     @property
     def allowance(self) -> float:
-        """Losses that keep lost / (lost + found) at delta, plus the opening credit."""
+        """The losses that keep lost / (lost + found) at delta, plus the opening credit."""
         return self.delta / (1 - self.delta) * self.found + CREDIT
 
     @property
@@ -45,7 +46,7 @@ class Ledger:
         return float(np.clip(first_kept, *MARGINS))
 
     def add_good(self, weight: float) -> None:
-        """`weight` is the inverse of the chance that it had of being found."""
+        """Counts a good candidate. `weight` is the inverse of its chance of being found."""
         self.found += 1
         self.lost += weight - 1  # each audited find stands for this many that were given up
 

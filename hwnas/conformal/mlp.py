@@ -1,6 +1,7 @@
 """The paper's reward surrogate."""
 
 import math
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -34,8 +35,8 @@ class MLP(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.hidden, self.epochs, self.lr, self.random_state = hidden, epochs, lr, random_state
 
     def fit(self, features: Floats, rewards: Floats) -> Self:
-        """The arithmetic of scikit-learn's `MLPRegressor`, to the bit. Its bookkeeping would take
-        longer than the sums, and a directed search fits after every evaluation."""
+        """Computes what scikit-learn's `MLPRegressor` does. That class spends longer on bookkeeping
+        than on arithmetic, and a directed search fits after every evaluation."""
         features, rewards = check_X_y(features, rewards, dtype=[np.float64, np.float32])
         shapes = list(pairwise((features.shape[1], self.hidden, self.hidden, 1)))
         weights = _glorot(shapes, self.random_state).astype(features.dtype)
@@ -98,41 +99,35 @@ def _backpropagate(layers: Layers, features: Floats, targets: Floats, slopes: La
             errors *= inputs[index] > 0
 
 
-class Standardized:
-    """A regressor fitted to targets of mean 0 and deviation 1, which predicts in their own units.
+@dataclass(frozen=True)
+class Surrogate:
+    """A fitted regressor, whose outputs are mapped back to the units of its targets."""
 
-    Rewards often differ by less than a fresh network's outputs do, and it then keeps its noise.
-    """
-
-    def __init__(self, model: MLP) -> None:
-        self.model = model
-
-    def fit(self, features: Array, targets: Array) -> Self:
-        self.center, self.spread = float(targets.mean()), float(targets.std())
-        scores = (targets - self.center) / (self.spread or 1)
-        if isinstance(self.model, MLP):
-            # The last digits depend on the units, and Adam would amplify them. Single precision is
-            # ample for the rest, and takes two thirds of the time.
-            features, scores = features.astype(np.float32), scores.round(5)
-        self.model.fit(features, scores)
-        return self
+    model: MLP
+    centre: float = 0.0
+    spread: float = 1.0
 
     def predict(self, features: Array) -> Array:
-        return self.center + self.spread * np.asarray(self.model.predict(features), np.float64)
+        return self.centre + self.spread * np.asarray(self.model.predict(features), np.float64)
 
 
-def fitted(
-    template: RegressorMixin | None,
-    features: Array,
-    targets: Array,
-    seed: int,
-    standardize: bool = False,
-) -> MLP | Standardized:
-    """A fitted copy of any regressor, with every seed that the user left open filled in."""
+def fit_surrogate(
+    template: RegressorMixin | None, features: Array, targets: Array, seed: int, standardize: bool
+) -> Surrogate:
+    """Fits a copy of any regressor, with every seed that the user left open filled in.
+
+    `standardize` gives the targets mean 0 and deviation 1. Rewards often differ by less than a
+    fresh network's outputs do, and it would then keep its noise.
+    """
     model: MLP = MLP() if template is None else clone(template)
     for name, value in model.get_params().items():
         if name.endswith("random_state") and value is None:
             model.set_params(**{name: seed % 2**32})
-    result = Standardized(model) if standardize else model
-    result.fit(features, targets)
-    return result
+    centre, spread = (float(targets.mean()), float(targets.std())) if standardize else (0.0, 1.0)
+    scores = (targets - centre) / (spread or 1)
+    if standardize and isinstance(model, MLP):
+        # The last digits depend on the units, and Adam would amplify them. Single precision is
+        # ample for the rest, and takes two thirds of the time.
+        features, scores = features.astype(np.float32), scores.round(5)
+    model.fit(features, scores)
+    return Surrogate(model, centre, spread)

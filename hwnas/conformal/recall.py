@@ -28,23 +28,11 @@ class Recall(AuditedFilter):
 
     def on_calibrate(self) -> None:
         super().on_calibrate()
-        self._ledger = Ledger(self.delta)
+        self.ledger = Ledger(self.delta)
         self._forecasts = deque(self._model.held_out_forecasts(), maxlen=RECENT)
-        self._seen: dict[object, float] = {}
+        self._best_rewards: dict[object, float] = {}
         for query, reward in zip(self.seen_queries, self.seen_rewards, strict=True):
             self._remember(query, reward)
-
-    @property
-    def found(self) -> float:
-        return self._ledger.found
-
-    @property
-    def lost(self) -> float:
-        return self._ledger.lost
-
-    @property
-    def allowance(self) -> float:
-        return self._ledger.allowance
 
     def compute_bounds(
         self, queries: Sequence[Query], tau: float | None
@@ -59,29 +47,29 @@ class Recall(AuditedFilter):
         # Measured towards tau, so that (tau - prediction) / scale gives the shortfall back.
         scales = np.maximum((reached - predictions) / steps, TINY)
         for index, query in enumerate(queries):
-            if (known := self._seen.get(query_key(query))) is not None:
+            if (known := self._best_rewards.get(query_key(query))) is not None:
                 values[index], predictions[index], scales[index] = known, known, TINY
-        if self._ledger.is_overdrawn:
+        if self.ledger.is_overdrawn:
             values = np.maximum(values, tau)
         return values, predictions, scales
 
     def _margin(self, tau: float) -> float:
         predictions, scales = np.array(self._forecasts).T
-        return self._ledger.margin((tau - predictions) / scales, len(self.seen_rewards))
+        return self.ledger.margin((tau - predictions) / scales, len(self.seen_rewards))
 
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         if issued.tau is not None and reward >= issued.tau:
-            self._ledger.add_good(weight)
+            self.ledger.add_good(weight)
         if issued.tau is not None and issued.scale > TINY:
             shortfall = (issued.tau - issued.prediction) / issued.scale
-            self._ledger.learn_odds(shortfall, reward >= issued.tau)
+            self.ledger.learn_odds(shortfall, reward >= issued.tau)
         self._forecasts.append((issued.prediction, issued.scale))
         self._remember(issued.query, reward)
-        self._refit_if_stale()
+        self._model.refit(self.seen_queries, self.seen_rewards)
 
     def skip(self, issued: Bound) -> None:
         self._forecasts.append((issued.prediction, issued.scale))
 
     def _remember(self, query: Query, reward: float) -> None:
         key = query_key(query)
-        self._seen[key] = max(reward, self._seen.get(key, reward))
+        self._best_rewards[key] = max(reward, self._best_rewards.get(key, reward))

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin, clone
 
-from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix
-from hwnas.conformal.mlp import MLP, Standardized, fitted
+from hwnas.conformal.base import Array, Bound, Filter, Query, feature_matrix, require
+from hwnas.conformal.mlp import Surrogate, fit_surrogate
 
 
 class Split(Filter):
@@ -33,7 +33,7 @@ class Split(Filter):
     def calibrate(
         self, candidates: Sequence[Query] | ArrayLike, rewards: ArrayLike, seed: int = 0
     ) -> None:
-        self._fits_by_seed: dict[int, tuple[bytes, MLP | Standardized]] = {}
+        self._fits_by_seed: dict[int, tuple[bytes, Surrogate]] = {}
         super().calibrate(candidates, rewards, seed)
 
     def on_calibrate(self) -> None:
@@ -42,16 +42,16 @@ class Split(Filter):
     def _fit_first_half(self) -> Array:
         """Fits the surrogate, and returns its absolute residuals on the second half."""
         features, rewards = feature_matrix(self.seen_queries), np.array(self.seen_rewards)
-        half = len(rewards) // 2
+        self._calibrated_at, half = len(rewards), len(rewards) // 2
         self._model = self._fitted_surrogate(features[:half], rewards[:half], self.calibration_seed)
         return np.asarray(abs(rewards[half:] - self._model.predict(features[half:])))
 
-    def _fitted_surrogate(self, features: Array, targets: Array, seed: int) -> MLP | Standardized:
-        """The first half grows only with every second result, so a seed's last fit may serve."""
+    def _fitted_surrogate(self, features: Array, targets: Array, seed: int) -> Surrogate:
+        """Reuses a seed's last fit if it can: the first half grows only every second result."""
         data = features.tobytes() + targets.tobytes()
         if seed not in self._fits_by_seed or self._fits_by_seed[seed][0] != data:
             standardize = self.standardize is None or self.standardize
-            model = fitted(self.surrogate, features, targets, seed, standardize)
+            model = fit_surrogate(self.surrogate, features, targets, seed, standardize)
             self._fits_by_seed[seed] = data, model
         return self._fits_by_seed[seed][1]
 
@@ -86,14 +86,9 @@ class SplitRecal(Split):
         standardize: bool | None = None,
     ) -> None:
         super().__init__(delta, surrogate, standardize)
-        if period < 1:
-            raise ValueError(f"filter.period must be 1 or more, not {period}.")
+        require(period >= 1, f"filter.period must be 1 or more, not {period}.")
         self.period = period
-
-    def on_calibrate(self) -> None:
-        super().on_calibrate()
-        self._calibrated_at = len(self.seen_rewards)
 
     def on_update(self, issued: Bound, reward: float, weight: float) -> None:
         if len(self.seen_rewards) - self._calibrated_at >= self.period:
-            self._calibrate()
+            self.on_calibrate()

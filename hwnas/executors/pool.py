@@ -43,8 +43,8 @@ class _Submission:
 
 
 class Pool(Executor):
-    """Workers start when they are first needed, so a run served by the cache starts none. If there
-    is no longer room for all of them, the rest go on, and the window stays as it was."""
+    """Runs jobs on workers. They start when first needed, so a run served by the cache starts none.
+    If there is no longer room for all of them, the rest go on, and the window stays as it was."""
 
     _trains_here = True  # so this process knows which cached results a worker would find
 

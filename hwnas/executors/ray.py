@@ -125,7 +125,8 @@ def places(nodes: Sequence[tuple[int, int]], threads: int, gpu_share: float) -> 
 
 
 def _variables(local: bool) -> dict[str, str]:
-    """Ray reads them on import and as it starts. The second keeps every service on loopback."""
+    """Turns usage reports off, and keeps a private cluster's services on loopback. Ray reads
+    these variables on import and as it starts."""
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if local else {}
     return {"RAY_USAGE_STATS_ENABLED": "0", **loopback}
 

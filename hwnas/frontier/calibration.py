@@ -32,7 +32,7 @@ def tasks_needed(coverage: float) -> int:
 
 
 def _exact(coverage: float) -> Fraction:
-    """In floats, 100 * 0.07 is above 7 and would round up to the wrong rank."""
+    """The coverage as a fraction. In floats, 100 * 0.07 is above 7, and gives the wrong rank."""
     return Fraction(float(coverage)).limit_denominator(10**9)
 
 

@@ -13,7 +13,7 @@ from hwnas.frontier.tree import Node, puct, uct
 
 
 class Controller(ABC):
-    """It keeps no state outside the tree, and its `repr` identifies it in a saved margin."""
+    """A selection rule. Its state is in the tree, and its `repr` names it in a saved margin."""
 
     @abstractmethod
     def select(self, root: Node[Any], last: Node[Any]) -> Node[Any]:
@@ -91,6 +91,8 @@ class ToolTree(PUCT):
 
 
 class _Cheapest(Controller):
+    """Expands the open node of least cost, wherever it is in the tree."""
+
     def select(self, root: Node[Any], last: Node[Any]) -> Node[Any]:
         return min(_fringe(root), key=self._known_cost)
 

@@ -9,7 +9,7 @@ from hwnas.support.errors import require
 
 
 def radius(samples: int, arms: int, delta: float, sigma: float) -> float:
-    """With chance 1 - delta, every arm's mean stays this near its expectation at every count."""
+    """How near every arm's mean stays to its expectation at every count, with chance 1 - delta."""
     return sigma * math.sqrt(2 * math.log(arms * math.pi**2 * samples**2 / (3 * delta)) / samples)
 
 

@@ -99,11 +99,7 @@ class Endpoint:
         if cache is True:
             cache = user_cache_path("hwnas") / "language_model"
         self._folder = Path(cache).expanduser().absolute() if cache else None
-        if self._folder:
-            try:
-                self._folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise HwnasError(f"The cache cannot be kept in {cache}: {error}.") from error
+        self._store()  # refuses an unusable cache before anything is spent
         hooks = {"request": [lambda _: self._count(requests=1)]}  # sees the client's retries too
         self._client = openai.OpenAI(
             base_url=base_url,
@@ -190,13 +186,15 @@ class Endpoint:
         self._count(**tokens)
         return str(reply or ""), sum(tokens.values())
 
-    def _store(self, name: str, entry: Mapping[str, Any]) -> None:
+    def _store(self, name: str = "", entry: Mapping[str, Any] | None = None) -> None:
+        """Makes the cache's folder, which may be cleared at any time, and writes any entry."""
         if not self._folder:
             return
         try:
             with self._lock:  # a draft's name is unique to the process, and not to the thread
-                self._folder.mkdir(parents=True, exist_ok=True)  # it may be cleared at any time
-                write_versioned(self._folder / name, FORMAT_VERSION, entry)
+                self._folder.mkdir(parents=True, exist_ok=True)
+                if entry:
+                    write_versioned(self._folder / name, FORMAT_VERSION, entry)
         except OSError as error:
             raise HwnasError(f"The cache cannot be kept in {self._folder}: {error}.") from error
 

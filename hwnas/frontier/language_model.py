@@ -101,7 +101,7 @@ class LanguageModelProblem(TreeProblem[State]):
 
 
 def read_scores(labels: Sequence[str], reply: str) -> list[float]:
-    """From 0 to 1, out of the reply's last flat JSON object: reasoning may come before it."""
+    """Reads scores, as 0 to 1, from the reply's last flat JSON object. Reasoning may precede it."""
     scores = {}
     for text in re.findall(r"\{[^{}]*\}", reply):
         with suppress(ValueError):

@@ -1,8 +1,7 @@
 """A tree search that scores each expanded node's children, and may prune among them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic
 
@@ -15,7 +14,7 @@ from hwnas.support.errors import require
 
 
 class TreeProblem(ABC, Generic[State]):
-    """Subclasses set `root`, and `scorer` to a name that changes whenever the scorer does."""
+    """A tree to search. Subclasses set `root`, and a name `scorer` that changes with the scorer."""
 
     root: State
     scorer: str
@@ -23,7 +22,7 @@ class TreeProblem(ABC, Generic[State]):
 
     @abstractmethod
     def children(self, state: State) -> Sequence[State]:
-        """Empty at a leaf."""
+        """The states one step further on. A leaf has none."""
 
     @abstractmethod
     def score(self, state: State, rng: np.random.Generator) -> float:
@@ -47,7 +46,7 @@ class TreeProblem(ABC, Generic[State]):
 
 @dataclass
 class Trace(Generic[State]):
-    """`frontiers` holds each expansion's candidates, and which of them the pruner kept."""
+    """What a search did. `frontiers` has each expansion's candidates, and which were kept."""
 
     frontiers: list[tuple[list[Node[State]], list[bool]]] = field(default_factory=list)
     solution: State | None = None
@@ -59,12 +58,21 @@ class Trace(Generic[State]):
         return sum(sum(kept) for _, kept in self.frontiers)
 
 
-@dataclass(frozen=True)
-class Request(Generic[State]):
-    """Score each state once with its generator. With no generators, verify the one state."""
+@dataclass
+class Scoring(Generic[State]):
+    """Asks for a row of `scores` for each row of `generators`, with a column for each state."""
 
     states: Sequence[State]
-    generators: Sequence[np.random.Generator] = ()
+    generators: Sequence[Sequence[np.random.Generator]]
+    scores: Sequence[Sequence[float]] = ()
+
+
+@dataclass
+class Verification(Generic[State]):
+    """Asks whether a leaf is a solution."""
+
+    state: State
+    is_solution: bool = False
 
 
 def scorer_name(problem: TreeProblem[State], repeats: int) -> str:
@@ -83,25 +91,12 @@ def search(
     of the scorer. A candidate's score is the mean of `repeats`, by default the problem's own."""
     repeats = problem.default_repeats if repeats is None else repeats
     trace: Trace[State] = Trace()
-    requests = steps(problem, controller, budget, pruner, repeats, seed, trace)
-    with suppress(StopIteration):
-        request = next(requests)
-        while True:
-            request = requests.send(_answer(problem, request, repeats))
+    for request in steps(problem, controller, budget, pruner, repeats, seed, trace):
+        if isinstance(request, Scoring):
+            request.scores = problem.score_frontier(request.states, request.generators)
+        else:
+            request.is_solution = problem.verify(request.state)
     return trace
-
-
-def _answer(problem: TreeProblem[State], request: Request[State], repeats: int) -> list[float]:
-    if not request.generators:
-        return [problem.verify(request.states[0])]
-    count = len(request.states) // repeats
-    generators = [request.generators[i * count : (i + 1) * count] for i in range(repeats)]
-    rounds = problem.score_frontier(request.states[:count], generators)
-    require(
-        [len(row) for row in rounds] == [count] * repeats,
-        f"score_frontier must return {repeats} rows of {count} scores: a row for each round.",
-    )
-    return [score for row in rounds for score in row]
 
 
 def steps(
@@ -112,8 +107,8 @@ def steps(
     repeats: int,
     seed: int,
     trace: Trace[State],
-) -> Generator[Request[State], Sequence[float], None]:
-    """`search` for a caller that scores and verifies in its own time, and sends the answers."""
+) -> Iterator[Scoring[State] | Verification[State]]:
+    """The search itself. The caller fills in each request before it takes the next one."""
     require(budget > 0 and repeats > 0, "A tree search needs a budget and repeats above 0.")
     if isinstance(pruner, Margin):
         pruner.check(repr(controller), scorer_name(problem, repeats))
@@ -123,11 +118,12 @@ def steps(
         states = problem.children(node.state)
         if not states:
             trace.verified += 1
-            if (yield Request([node.state]))[0]:
+            yield (verification := Verification(node.state))
+            if verification.is_solution:
                 trace.solution = node.state
                 return
         elif len(states) == 1:  # with nothing to compare it with, it needs no score
-            node.children = [Node(states[0], node, 1.0, node.score, 1.0)]
+            node.children = [Node(states[0], node, score=node.score, agreement=1.0)]
             trace.frontiers.append((node.children, [True]))
         elif trace.calls + (calls := repeats * problem.calls_per_round(len(states))) > budget:
             return
@@ -135,9 +131,9 @@ def steps(
             trace.calls += calls
             # A node's noise depends on its place alone, so runs that differ in pruning are matched.
             place = [n.parent.children.index(n) + 1 for n in node.lineage() if n.parent]
-            generators = np.random.default_rng([seed % 2**32, *place]).spawn(repeats * len(states))
-            answers = yield Request([*states] * repeats, generators)
-            node.children = _scored(node, states, np.reshape(answers, (repeats, -1)))
+            rng = np.random.default_rng([seed % 2**32, *place])
+            yield (scoring := Scoring([*states], [rng.spawn(len(states)) for _ in range(repeats)]))
+            node.children = _scored_children(node, scoring)
             scores = [child.score for child in node.children]
             kept = pruner.keep(scores) if pruner else [True] * len(scores)
             trace.frontiers.append((node.children, kept))
@@ -148,7 +144,13 @@ def steps(
             ancestor.closed = not ancestor.open_children
 
 
-def _scored(parent: Node[State], states: Sequence[State], rounds: np.ndarray) -> list[Node[State]]:
+def _scored_children(parent: Node[State], scoring: Scoring[State]) -> list[Node[State]]:
+    states, repeats = scoring.states, len(scoring.generators)
+    require(
+        [len(row) for row in scoring.scores] == [len(states)] * repeats,
+        f"score_frontier must return {repeats} rows of {len(states)} scores: a row for each round.",
+    )
+    rounds = np.reshape(scoring.scores, (repeats, -1))
     require(np.isfinite(rounds).all(), "The scorer returned something that is not a finite number.")
     means = rounds.mean(axis=0)
     priors = 1 / (1 + (means > means[:, None]).sum(axis=1)) ** 2  # by rank, to suit any scale

@@ -45,7 +45,7 @@ class BoundSeeker(Proposer):
             self._first_multiplier = (trial.bound - trial.prediction) / trial.scale
 
     def _values(self, candidates: Sequence[Choices]) -> list[float] | None:
-        """None until the filter is calibrated."""
+        """Each candidate's optimistic value, or None until the filter is calibrated."""
         bounds = self.view.bounds(candidates)
         if bounds is None:
             return None

@@ -27,7 +27,7 @@ class ArchitectureTree(TreeProblem[Choices]):
         return [child for child in self.space.children(state) if self._may_fit(child)]
 
     def stand_in(self, state: Choices, rng: np.random.Generator) -> Choices:
-        """What is evaluated to score a prefix."""
+        """The candidate that is evaluated to score a prefix."""
         if self.space.is_buildable(state):
             return state
         if self.problem.listing:
@@ -45,7 +45,7 @@ class ArchitectureTree(TreeProblem[Choices]):
         return len(state) == len(self.space.knobs) and self._reward(state) >= self.goal
 
     def best_reward(self) -> float:
-        """In a table, of all that fits. No search may ask: it labels finished ones."""
+        """The best reward among a table's feasible rows. It labels a search that has finished."""
         return max(map(self._reward, self._feasible_below({})))
 
     def _reward(self, leaf: Choices, column: str | None = None) -> float:

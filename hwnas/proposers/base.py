@@ -17,7 +17,7 @@ class View:
     """What a proposer may read. `bounds` gives None during the warm-up and with no filter.
 
     Attributes:
-        rung_cost: Of a candidate's first rung in whole evaluations, or 0 where there is none.
+        rung_cost: What a first rung costs, in whole evaluations, or 0 where there is none.
         suits_scouting: The search has room for many first rungs, and need not record all curves.
     """
 
@@ -29,8 +29,8 @@ class View:
 
 
 class Proposer(Part, ABC):
-    """Its state must follow from `start`, `note` and `tell` alone, and its randomness from the
-    generator that `ask` is given: a resumed run replays those three and does not ask again."""
+    """Chooses candidates. Its state must follow from `start`, `note` and `tell` alone, which a
+    resumed run replays, and its randomness from the generator that `ask` is given."""
 
     directed = False
     """True if it already chooses by a bound, so that the gate prunes nothing of its."""

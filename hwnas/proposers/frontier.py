@@ -1,11 +1,12 @@
 """A tree search over architectures, whose branches a calibrated margin can prune."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
 from hwnas.frontier import UCT, Controller, Margin, TopK, Trace
-from hwnas.frontier.search import Request, scorer_name, steps
+from hwnas.frontier.search import Verification, scorer_name, steps
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.base import Proposer, View
 from hwnas.support.errors import require
@@ -42,12 +43,8 @@ class Frontier(Proposer):
     ) -> None:
         require(margin is None or top_k is None, "Set proposer.margin or proposer.top_k, not both.")
         self.controller, self.margin, self.top_k = controller or UCT(), margin, top_k
-        self.budget, self.repeats, self.score_column, self.goal = (
-            budget,
-            repeats,
-            score_column,
-            goal,
-        )
+        self.budget, self.repeats = budget, repeats
+        self.score_column, self.goal = score_column, goal
         self._pruner = Margin.load(margin) if margin else None if top_k is None else TopK(top_k)
 
     def file_contents(self) -> Mapping[str, object]:
@@ -99,30 +96,31 @@ class Frontier(Proposer):
         if not self._waiting and not self._untold:
             self._waiting = next(self._batches, [])
 
-    def _plan(self) -> Generator[list[Choices], None, None]:
+    def _plan(self) -> Iterator[list[Choices]]:
         """Yields each batch of candidates to evaluate, and goes on once all have been told."""
-        requests = steps(
-            self.tree, self.controller, self.budget, self._pruner, self.repeats, self.view.seed,
-            self.trace,
-        )  # fmt: skip
-        try:
-            request = next(requests)
-            while True:
-                request = requests.send((yield from self._answer(request)))
-        except StopIteration:
-            return
+        tree, seed = self.tree, self.view.seed
+        for request in steps(
+            tree, self.controller, self.budget, self._pruner, self.repeats, seed, self.trace
+        ):
+            if isinstance(request, Verification):
+                if not self.space.next_knob(request.state):  # otherwise nothing below it fits
+                    yield from self._evaluate([request.state])
+                    reward = self._rewards[key_of(request.state)]
+                    if reward is not None and self.goal is not None:
+                        request.is_solution = reward >= self.goal
+            elif self.score_column:
+                request.scores = tree.score_frontier(request.states, request.generators)
+            else:
+                rows = [[*map(tree.stand_in, request.states, row)] for row in request.generators]
+                yield from self._evaluate(chain(*rows))
+                request.scores = [[*map(self._score, row)] for row in rows]
 
-    def _answer(self, request: Request[Choices]) -> Generator[list[Choices], None, Sequence[float]]:
-        if request.generators and self.score_column:
-            return list(map(self.tree.score, request.states, request.generators))
-        wanted = list(map(self.tree.stand_in, request.states, request.generators))
-        if not wanted and self.space.next_knob(request.states[0]):
-            return [False]  # a dead end: nothing below it fits
-        by_key = [(key_of(knobs), knobs) for knobs in wanted or request.states]
-        if new := {key: knobs for key, knobs in by_key if key not in self._rewards}:
+    def _evaluate(self, candidates: Iterable[Choices]) -> Iterator[list[Choices]]:
+        if new := {key_of(one): one for one in candidates if key_of(one) not in self._rewards}:
             yield list(new.values())
-        rewards = [self._rewards[key] for key, _ in by_key]
-        if not wanted:
-            return [self.goal is not None and rewards[0] is not None and rewards[0] >= self.goal]
-        worst = min(0.0, *(reward or 0.0 for reward in self._rewards.values()))
-        return [worst if reward is None else reward for reward in rewards]
+
+    def _score(self, candidate: Choices) -> float:
+        """Its reward. A failed candidate scores 0, or the worst reward if that is lower."""
+        if (reward := self._rewards[key_of(candidate)]) is not None:
+            return reward
+        return min(0.0, *(other or 0.0 for other in self._rewards.values()))

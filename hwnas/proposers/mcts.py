@@ -19,8 +19,8 @@ class _Edge(Node[Choices]):
 
     @property
     def value(self) -> float:
-        """Until its first visit, its parent's. Zero would lie below most rewards, and the first
-        edge that was tried would then keep its lead whatever the others are worth."""
+        """Eq. 15's Q. An unvisited edge takes its parent's: zero would lie below most rewards, and
+        the first edge that was tried would then keep its lead whatever the others are worth."""
         if self.visits or self.parent is None:
             return super().value
         return self.parent.value if self.unvisited is None else self.unvisited

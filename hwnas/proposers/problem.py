@@ -31,8 +31,8 @@ class NothingFitsError(HwnasError):
 
 
 class Problem:
-    """`target` and `task` are needed for a `NetworkSpace`, and unused otherwise. `front_end` is for
-    the networks that name none."""
+    """Prices a space's leaves, and finds those within the limits. Only a `NetworkSpace` needs
+    `target` and `task`. A network that names no front end gets `front_end`."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Problem:
         return replace(built, front_end=self.front_end) if lacks_one else built
 
     def exact_costs(self, knobs: Choices, remembered: bool = True) -> Costs:
-        """For a proposal. Everything else here may use the target's quick estimate."""
+        """A proposal's exact costs. The other methods may use the target's quick estimate."""
         candidate = self.candidate(knobs)
         if self.target and candidate.architecture:
             return self.target.costs(candidate.architecture)

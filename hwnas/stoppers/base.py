@@ -13,7 +13,7 @@ class Curve:
 
     Attributes:
         tau: The reward that makes it good. It is fixed once the candidate has been judged.
-        shortfall: The largest of its judgements'.
+        shortfall: The largest shortfall among its judgements so far.
         audited: It would have been stopped, and trains to the end to show whether that was right.
     """
 
@@ -29,7 +29,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Judgement:
-    """`bound` is on the final reward. `shortfall` is how far its prediction lies below tau."""
+    """Whether to stop, a bound on the final reward, and how far its prediction lies below tau."""
 
     hopeless: bool
     bound: float | None = None
@@ -37,10 +37,11 @@ class Judgement:
 
 
 class Stopper(Part, ABC):
-    """Its state must follow from `start`, `note` and `learn`, which a resumed run replays."""
+    """Judges a training at each rung. Its state must follow from `start`, `note` and `learn`,
+    which a resumed run replays."""
 
     stops = True
-    """False spares the trainings their rungs."""
+    """False if it never stops a training, which then need not pause at rungs."""
 
     factor: float = 2
     """Each rung comes at least this many times as late as the one before."""
@@ -55,7 +56,7 @@ class Stopper(Part, ABC):
 
     @abstractmethod
     def judge(self, curve: Curve) -> Judgement | None:
-        """On its last rung, or None while it is too early to say. It changes no state."""
+        """Judges a curve at its last rung, or gives None if it is too early. Changes no state."""
 
     def note(self, curve: Curve) -> None:
         """Hears of each rung after its judgement."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hwnas.conformal import Query
-from hwnas.conformal.base import Array, feature_matrix
-from hwnas.conformal.kernel import CostScale, Kernel, Posterior, RankWarp
+from hwnas.conformal.base import Array
+from hwnas.conformal.kernel import Kernel, Posterior, QueryScale, RankWarp
 
 MAX_FITTED = 200
 MAX_TUNED = 64
@@ -29,8 +29,8 @@ class Partial(NamedTuple):
 
 
 class Forecaster:
-    """A model for each rung, of the finished curves that passed it. Each depends on those curves
-    alone, and not on when it was last asked for, so a resumed search has the same."""
+    """Keeps a model for each rung, fitted to the finished curves that passed it. A model depends
+    on those curves alone, and not on when it is asked for, so a resumed search gets the same."""
 
     def __init__(self) -> None:
         self._finished: dict[int, list[tuple[Partial, float]]] = defaultdict(list)
@@ -63,22 +63,18 @@ class RungModel:
         curves, finals = [curve for curve, _ in rows], np.array([final for _, final in rows])
         self.warp = RankWarp(finals)
         self._rung_warps = [RankWarp(column) for column in _last_two(curves).T]
-        features = feature_matrix([curve.query for curve in curves])
-        spans = np.where((spans := np.ptp(features, axis=0)) > 0, spans, 1)
-        self._centre = features.mean(axis=0)
-        self._unit = spans * max((features / spans).var(axis=0).sum(), 1.0) ** 0.5
-        self._cost_scale = CostScale(costs := _costs(curves))
+        self._scale = QueryScale([curve.query for curve in curves], shrink=True)
         x = self._inputs(curves)
         self._carried = CARRY * x[:, -2]
         rest = self.warp.scores(finals) - self._carried
-        groups = np.repeat(range(4), [features.shape[1], costs.shape[1], 1, 1])
-        self.kernel = kernel or Kernel(groups, np.r_[DISTANCE, LINEAR, AMPLITUDE, NOISE]).tuned(
-            x, rest
-        )
+        query = curves[0].query
+        groups = np.repeat(range(4), [len(query.features), len(query.costs), 1, 1])
+        prior = Kernel(groups, np.r_[DISTANCE, LINEAR, AMPLITUDE, NOISE])
+        self.kernel = kernel or prior.tuned(x, rest)
         self._posterior = Posterior(self.kernel, x, rest)
 
     def predict(self, curves: Sequence[Partial]) -> tuple[Array, Array]:
-        """Means and standard deviations, as normal scores."""
+        """The mean and the standard deviation of each curve's end, as normal scores."""
         means, deviations = self._posterior.predict(x := self._inputs(curves))
         return means + CARRY * x[:, -2], deviations
 
@@ -88,17 +84,11 @@ class RungModel:
         return means + self._carried, deviations
 
     def _inputs(self, curves: Sequence[Partial]) -> Array:
-        features = (feature_matrix([curve.query for curve in curves]) - self._centre) / self._unit
-        costs = self._cost_scale(_costs(curves))
+        features, costs = self._scale([curve.query for curve in curves])
+        costs /= max(costs.shape[1], 1) ** 0.5
         pairs = zip(self._rung_warps, _last_two(curves).T, strict=True)
         last, before = (warp.scores(values).clip(-FARTHEST, FARTHEST) for warp, values in pairs)
-        return np.column_stack(
-            [features, costs / max(costs.shape[1], 1) ** 0.5, last, last - before]
-        )
-
-
-def _costs(curves: Sequence[Partial]) -> Array:
-    return np.array([curve.query.costs for curve in curves])
+        return np.column_stack([features, costs, last, last - before])
 
 
 def _last_two(curves: Sequence[Partial]) -> Array:

@@ -11,8 +11,8 @@ from hwnas.stoppers.forecast import Forecaster, Partial
 from hwnas.support.errors import require
 
 LEAST_WARMUP = 3
-# Finished curves at which it plans to spend half of delta. That is more than a filter needs: it
-# starts sooner, and a kind that it stops early on is one that it learns little about.
+# The finished curves at which it plans to spend half of delta. A filter needs fewer, but a stopper
+# starts sooner, and learns little about the kinds of candidate that it stops early on.
 EVIDENCE = 20
 
 
@@ -78,9 +78,9 @@ class Race(Stopper):
             self.ledger.learn_odds(curve.shortfall, reward >= curve.tau)
 
     def _worst_shortfalls(self, tau: float) -> Array:
-        """Each recent candidate's largest over its rungs, since any one of them can stop it. So
-        one margin spends delta for all rungs together."""
-        worst: dict[int, float] = {}
+        """Each recent candidate's largest shortfall over its rungs. Any rung can stop it, so a
+        margin that is planned from these spends delta for all rungs together."""
+        worst: dict[int, float] = defaultdict(lambda: -np.inf)
         for rungs in range(1, 1 + max(len(curve.rewards) for curve in self._recent.values())):
             if self._forecaster.count(rungs) < self.warmup:
                 break
@@ -92,12 +92,10 @@ class Race(Stopper):
             needed = model.warp.scores(tau + np.array([curve.query.penalty for curve in curves]))
             for curve, forecast, score in zip(curves, forecasts, needed, strict=True):
                 mean, deviation = fitted.get(curve.number, forecast)
-                worst[curve.number] = max(
-                    (score - mean) / deviation, worst.get(curve.number, -np.inf)
-                )
+                worst[curve.number] = max((score - mean) / deviation, worst[curve.number])
         return np.array([*worst.values()])
 
 
 def _partial(curve: Curve, rungs: int) -> Partial:
-    """Without the cost penalty, which is known and needs no model."""
+    """A curve's first rungs, without the cost penalty, which is known and needs no model."""
     return Partial(curve.query, [reward + curve.query.penalty for reward in curve.rewards[:rungs]])

@@ -49,7 +49,7 @@ def test_the_ledger_suspends_pruning_until_finds_repay_it():
     filter.calibrate(features, rewards)
     assert filter.bound(hopeless, 1.2).value < 1.2
     filter.update(filter.bound([0, 0, 1, 1], 1.2), 1.3, probability=1 / 12)
-    assert (filter.lost, filter.allowance) == pytest.approx((11, 10.25))
+    assert (filter.ledger.lost, filter.ledger.allowance) == pytest.approx((11, 10.25))
     assert filter.bound(hopeless, 1.2).value >= 1.2
     for x in features[:4]:
         filter.update(filter.bound(x * 0.01 + 1, 1.2), 1.5)

@@ -1,6 +1,7 @@
 """The default proposer: Bayesian optimization inside the limits, with no repeats."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -24,12 +25,13 @@ from hwnas.support.seeding import generator
 from hwnas.trials.trial import Choices, Trial, key_of
 
 Score = Callable[[Leaves], Array]
-"""Higher is better."""
+"""An acquisition function: the candidate with the highest value is proposed."""
 
 REFERENCE_SIZE = 300
 MAX_KERNEL_ENTRIES = 1_000_000  # bounds the work of scoring a listed space
-USUAL_SCOUTING, FIRST_SCOUTING = 0.5, 3  # so many shares go before any candidate goes on
-SCOUT_HASTE = 4  # a first rung is too cheap to be chosen with as much care
+USUAL_SCOUTING = 0.5
+FIRST_SCOUTING = 3  # the first promotion waits for this many times the usual first rungs
+SCOUT_HASTE = 4  # a first rung is cheap, so it is chosen from this many times fewer candidates
 RANDOM_STARTS, ROUNDS, PARENTS, CHILDREN = 40, 4, 6, 50
 
 
@@ -47,8 +49,6 @@ class Guided(Proposer):
     """
 
     directed = True
-    starts = 0  # for a subclass with a constructor of its own,
-    scouting: float | None = None  # likewise
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Guided(Proposer):
         feasible = filter(problem.is_feasible, problem.listing or ())
         self._by_network = {self._network(leaf): leaf for leaf in feasible}
         self._listed = list(self._by_network.values())
-        self._encoding: Encoding | None = None
+        vars(self).pop("_encoding", None)
         if self._listed:
             self._listed_inputs = self._inputs(self._listed)
         self._rows = {key_of(leaf): row for row, leaf in enumerate(self._listed)}
@@ -90,7 +90,9 @@ class Guided(Proposer):
         self._tuned_on = 0
         share = USUAL_SCOUTING * view.suits_scouting if self.scouting is None else self.scouting
         self._scouts_each = share / view.rung_cost if view.rung_cost else 0.0
-        self._scouted: dict[object, int] = {}  # where each that may yet go on is in `_told`
+        self._scouted: dict[
+            object, Trial
+        ] = {}  # those that may yet be promoted to a whole training
         self._promoted = 0
         self._starts: dict[object, Choices] = {}
         for ladder in self.space.ladders() if self.starts else ():
@@ -99,23 +101,24 @@ class Guided(Proposer):
             if leaf := next(filter(problem.is_feasible, ladder), None):
                 self._starts.setdefault(key := self._network(leaf), self._by_network.get(key, leaf))
 
-    @property
-    def _encode(self) -> Encoding:
-        """Pricing its reference takes seconds, which a build without a search need not spend."""
-        if self._encoding is None:
-            rng = generator(self.view.seed, "reference")
-            if self._listed:
-                reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
-            else:
-                reference = list(islice(self.problem.feasible_stream(rng), REFERENCE_SIZE))
-            self._encoding = Encoding(self.problem, reference)
-        return self._encoding
+    @cached_property
+    def _encoding(self) -> Encoding:
+        """Made on first use, since pricing its reference takes seconds and may not be needed."""
+        rng = generator(self.view.seed, "reference")
+        if self._listed:
+            reference = [self._listed[i] for i in rng.permutation(len(self._listed))[:2000]]
+        else:
+            reference = list(islice(self.problem.feasible_stream(rng), REFERENCE_SIZE))
+        return Encoding(self.problem, reference)
 
-    def _encoded(self, knobs: Choices) -> Array:
-        """Of a proposal. One at a time, so that a resumed run gets the very same digits."""
-        if (key := key_of(knobs)) not in self._encodings:
-            self._encodings[key] = self._encode([knobs])[0]
-        return self._encodings[key]
+    def _encoded(self, proposals: Iterable[Choices]) -> Array:
+        """Encodes proposals one at a time, so that a resumed run gets the very same digits."""
+        rows = []
+        for knobs in proposals:
+            if (key := key_of(knobs)) not in self._encodings:
+                self._encodings[key] = self._encoding([knobs])[0]
+            rows.append(self._encodings[key])
+        return np.array(rows)
 
     @property
     def ends_by_itself(self) -> bool:
@@ -132,12 +135,12 @@ class Guided(Proposer):
             self._untried[self._rows[key]] = False
 
     def _network(self, knobs: Choices) -> object:
-        """Different knobs can describe one network, as when a stage is left out."""
+        """Identifies a network. Different knobs can describe one, as when a stage is left out."""
         return self.problem.candidate(knobs).architecture or key_of(knobs)
 
     def tell(self, trial: Trial) -> None:
         if trial.status == "scouted":
-            self._scouted[self._network(trial.knobs)] = len(self._told)
+            self._scouted[self._network(trial.knobs)] = trial
         self._told.append(trial)
         del self._pending[key_of(trial.knobs)]
 
@@ -154,7 +157,7 @@ class Guided(Proposer):
 
     @property
     def ready(self) -> bool:
-        """With nothing new left, what is still being scouted is all that could go on."""
+        """False while only the results of running scouts could give it something to propose."""
         is_used_up = self._listed and not (self._untried.any() or self._scouted)
         return not (self._scouts_each and is_used_up and self._pending)
 
@@ -163,36 +166,36 @@ class Guided(Proposer):
         return sum(t.feedback is not None or t.status == "scouted" for t in self._told)
 
     def _most_promising(self) -> Choices:
-        trials = [self._told[place] for place in self._scouted.values()]
+        trials = list(self._scouted.values())
         leaves = self._inputs([trial.knobs for trial in trials])
         bounds = self._scouted_bound().after_rung(leaves, np.array([*map(_first_rung, trials)]))
         return trials[int(bounds.argmax())].knobs
 
     def _scouted_bound(self) -> ScoutedBound:
         """A candidate that failed before its first rung counts as the worst there."""
-        places: dict[object, int] = {}
-        ends: dict[object, float | None] = {}
-        for place, trial in enumerate(self._told):
-            places.setdefault(key := key_of(trial.knobs), place)
-            ends[key] = trial.estimate if trial.accuracy is None else trial.accuracy
-        x = np.array([self._encoded(self._told[place].knobs) for place in places.values()])
-        early = np.array([_first_rung(self._told[place]) for place in places.values()])
+        firsts: dict[object, Trial] = {}
+        for trial in self._told:
+            firsts.setdefault(key_of(trial.knobs), trial)
+        finals = {key_of(trial.knobs): _final_accuracy(trial) for trial in self._told}
+        early = np.array([*map(_first_rung, firsts.values())])
+        x, prior = self._encoded(trial.knobs for trial in firsts.values()), self._encoding.prior
+        kernel, ends = self._tuned_kernel(x, early), np.array([*finals.values()])
+        return ScoutedBound(prior, kernel, x, _failures_as_worst(early), ends, self.optimism)
+
+    def _tuned_kernel(self, x: Array, scores: Array) -> Kernel:
         if (size := tuning_size(len(x))) != self._tuned_on:
-            self._kernel = tuned_kernel(self._encode.prior, x[:size], _filled(early[:size]))
-            self._tuned_on = size
-        finals = np.array([*ends.values()], dtype=np.float64)
-        prior, kernel = self._encode.prior, self._kernel
-        return ScoutedBound(prior, kernel, x, _filled(early), finals, self.optimism)
+            known = _failures_as_worst(scores[:size])
+            self._kernel, self._tuned_on = tuned_kernel(self._encoding.prior, x[:size], known), size
+        return self._kernel
 
     @property
     def _has_scouted(self) -> bool:
         return bool(self._scouted or self._promoted)
 
     def _design(self, rng: np.random.Generator) -> Score:
-        """Random, but leaning away from what was tried and, under limits, towards high costs: the
-        most accurate model that fits usually lies near a limit."""
-        proposed = [*(trial.knobs for trial in self._told), *self._pending.values()]
-        tried = np.array([*map(self._encoded, proposed)])
+        """Scores the initial design. It is random, but leans away from what was tried and towards
+        the limits, since the most accurate model that fits usually lies near one."""
+        tried = self._encoded([*(trial.knobs for trial in self._told), *self._pending.values()])
         names = self.problem.cost_names
         limited = [names.index(name) - len(names) for name in self.problem.limits]
 
@@ -203,7 +206,9 @@ class Guided(Proposer):
                 value += x[:, limited].mean(axis=1)
             if len(tried):
                 gaps = (x * x).sum(1)[:, None] + (tried * tried).sum(1) - 2 * x @ tried.T
-                value += np.minimum(gaps.min(axis=1) / len(self._encode.prior.parameters), 0.5) * 2
+                value += (
+                    np.minimum(gaps.min(axis=1) / len(self._encoding.prior.parameters), 0.5) * 2
+                )
             return value
 
         return score
@@ -211,21 +216,13 @@ class Guided(Proposer):
     def _bound(self) -> Score:
         if self._has_scouted:
             return self._scouted_bound()
-        x = np.array([self._encoded(trial.knobs) for trial in self._told])
-        if (size := tuning_size(len(x))) != self._tuned_on:
-            self._kernel = tuned_kernel(self._encode.prior, x[:size], self._accuracies(size))
-            self._tuned_on = size
-        pending = np.array([*map(self._encoded, self._pending.values())])
-        return OptimisticBound(self._kernel, x, self._accuracies(len(x)), pending, self.optimism)
-
-    def _accuracies(self, count: int) -> Array:
-        """A failure counts as the worst result, which steers the search away from its region. A
-        stopped trial counts as what its curve led one to expect."""
-        known = [t.estimate if t.accuracy is None else t.accuracy for t in self._told[:count]]
-        return _filled(np.array(known, dtype=np.float64))
+        x = self._encoded(trial.knobs for trial in self._told)
+        accuracies = np.array([*map(_final_accuracy, self._told)])
+        kernel, pending = self._tuned_kernel(x, accuracies), self._encoded(self._pending.values())
+        return OptimisticBound(kernel, x, _failures_as_worst(accuracies), pending, self.optimism)
 
     def _inputs(self, leaves: Sequence[Choices]) -> Leaves:
-        objective, x = self.problem.objective, self._encode(leaves)
+        objective, x = self.problem.objective, self._encoding(leaves)
         costs = [self.problem.candidate(leaf).costs for leaf in leaves]
         if objective.is_additive:
             return Leaves(x, np.array([*map(objective.penalty, costs)]), [], objective)
@@ -294,5 +291,12 @@ def _first_rung(trial: Trial) -> float:
     return next(iter(trial.curve.values()), np.nan)
 
 
-def _filled(values: Array) -> Array:
-    return np.nan_to_num(values, nan=min(values[~np.isnan(values)], default=0.0))
+def _final_accuracy(trial: Trial) -> float:
+    """A trial's accuracy, or the estimate for one that was stopped, or else NaN."""
+    known = trial.estimate if trial.accuracy is None else trial.accuracy
+    return np.nan if known is None else float(known)
+
+
+def _failures_as_worst(scores: Array) -> Array:
+    """Replaces each NaN by the worst score, which steers the search away from failures."""
+    return np.nan_to_num(scores, nan=min(scores[~np.isnan(scores)], default=0.0))

@@ -32,7 +32,7 @@ class ScoutedBound:
             self._rest = Posterior(prior, x[ended], (rest - self._offset) / REST_SPREAD)
 
     def __call__(self, leaves: Leaves) -> Array:
-        """For new candidates. It is optimistic only about what their first rung would show."""
+        """Bounds new candidates' rewards. It is optimistic only about their first rung."""
         means, deviations = self._first.predict(leaves.x)
         if self._rest:
             means = self._at_the_end(leaves, means)[0]
@@ -47,7 +47,7 @@ class ScoutedBound:
         return (self._early_warp.scores(early) + self._first.predict(x)[0]) / 2
 
     def _at_the_end(self, leaves: Leaves, early: Array) -> tuple[Array, Array]:
-        """Until a few have finished, the rung's own scores must do."""
+        """Predicts final scores from first rungs. Until a few have finished, they are the same."""
         if not self._rest:
             return early, np.zeros(len(early))
         rest, doubt = (REST_SPREAD * values for values in self._rest.predict(leaves.x))

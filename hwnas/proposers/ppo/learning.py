@@ -39,7 +39,7 @@ class Decision:
 
 
 class Actor(nn.Module):
-    """A state in, and a logit for each value of each of its knobs out."""
+    """A policy that maps a state to a logit for each value of each of its knobs."""
 
     def __init__(self, inputs: int, knobs: Sequence[Knob]) -> None:
         super().__init__()
@@ -88,18 +88,18 @@ def normalized(advantages: Tensor) -> Tensor:
 
 
 def clipped_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """Eq. 3."""
+    """Eq. 3: the clipped surrogate objective, as a loss."""
     return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
 
 
 def training_reward(trial: Trial) -> float:
-    """What was pruned, broke a limit or failed earns the rejection reward, and only here."""
+    """The reward that PPO learns from. A pruned, infeasible or failed trial earns -1."""
     return REJECTION_REWARD if trial.feedback is None else trial.feedback
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """These networks are tiny, and their results must not depend on the machine's cores."""
+    """Runs torch on one thread, so that a policy does not depend on the machine's cores."""
     previous = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

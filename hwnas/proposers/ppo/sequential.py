@@ -10,13 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hwnas.proposers.base import View
-from hwnas.proposers.ppo.learning import (
-    REJECTION_REWARD,
-    Decision,
-    TwoActors,
-    one_thread,
-    training_reward,
-)
+from hwnas.proposers.ppo.learning import Decision, TwoActors, one_thread, training_reward
 from hwnas.spaces import Knob
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Trial, Value, key_of
@@ -144,10 +138,8 @@ class SequentialPPO(TwoActors):
         return self._layered and knob.name == "depth"
 
     def _step_reward(self, trial: Trial) -> float:
-        if self.beta is None:
+        if self.beta is None or trial.feedback is None:
             return training_reward(trial)
-        if trial.feedback is None:
-            return REJECTION_REWARD
         width = (trial.bound or 0.0) - (trial.prediction or 0.0)
         shaped = shaped_reward(trial.feedback, self._incumbent, width, self.beta)
         self._incumbent = max(self._incumbent, trial.feedback)
@@ -174,6 +166,5 @@ class SequentialPPO(TwoActors):
         with torch.no_grad():
             values = self._critic(inputs).squeeze(1)
         gains = torch.tensor(rewards, dtype=torch.float32)
-        self._improve(
-            decisions, inputs, td_targets(gains, values, torch.tensor(ends), self.discount)
-        )
+        targets = td_targets(gains, values, torch.tensor(ends), self.discount)
+        self._improve(decisions, inputs, targets)
