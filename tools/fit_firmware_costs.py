@@ -78,7 +78,8 @@ def exported(program: Program) -> dict[str, bytes]:
     shape = program.input_shape
     card = {
         "classes": [f"class {label:05}" for label in range(program.layers[-1].shape.channels)],
-        "input": {"shape": shape, "colour": "rgb", "resize": "center_crop", **vars(program.input)},
+        "input": {"kind": "pictures", "shape": shape, "colour": "rgb", "resize": "center_crop"}
+        | vars(program.input),
         "output": vars(program.output),
         "sure": {"margin": 9, "promise": ""},
     }

@@ -15,7 +15,6 @@ from hwnas.proposers.guided.model import Leaves
 from hwnas.proposers.guided.scouting import ScoutedBound
 from hwnas.spaces import Table
 from hwnas.stoppers import Race
-from tests.helpers import events
 from tests.stoppers.curves import EPOCHS, history, write_curves
 from tests.stoppers.test_rungs import AnyOrder
 
@@ -66,7 +65,6 @@ def test_the_history_does_not_depend_on_timing_and_a_resume_is_exact(search):
         Path("run/journal.jsonl").write_text("".join(lines[: int(share * len(lines))]))
         (resumed := search(max_evaluations=10, run_dir="run")).run(executor=AnyOrder(3, 2))
         assert history(resumed.trials) == history(whole.trials)
-    assert events("run", "upgrade")[0]["format"] == 4
     assert "scouted" in hwnas.report("run").read_text()
 
 

@@ -12,7 +12,7 @@ from statistics import geometric_mean
 import numpy as np
 import torch
 
-from hwnas.data.arrays import Arrays
+from hwnas.data import Arrays
 from hwnas.data.augmentation import Augmentation
 from hwnas.executors.processes import Processes
 from hwnas.spaces.macro import LeNet, MobileNet, ResNet

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import hwnas
-from hwnas.data.signals.sensor_files import read_recording
+from hwnas.data import SensorFolder
 
 RATE = 50
 SPELLINGS = {
@@ -41,8 +41,9 @@ def write_log(path: Path, rows: int, spelling: str | None) -> Path:
 
 def seconds_to_read(paths: list[Path]) -> float:
     start = time.perf_counter()
-    rates = [read_recording(path, None).rate for path in paths]
+    logs = [SensorFolder(str(path)).read_logs([str(path)], {})[str(path)] for path in paths]
     seconds = time.perf_counter() - start
+    rates = [log.rate for log in logs]
     assert np.allclose(rates, RATE), rates[0]
     return seconds
 

@@ -1,0 +1,54 @@
+"""The made-up inputs of the benchmark `startup`, small and ten times as large."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
+from hwnas.architecture.graph import lower
+from hwnas.backends.integer_model import untrained
+from hwnas.backends.tflm.file import serialize
+
+from .signal_sets import SETS, write_set
+
+SIZES = (1, 10)
+
+
+def write_photos(folder: Path, each: int) -> None:
+    """Smooth random pictures in three classes, which differ in their strongest colour."""
+    rng = np.random.default_rng(0)
+    for label, take in product(range(3), range(each)):
+        (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
+        pixels = rng.integers(160, size=(6, 8, 3)) + 90 * np.eye(3)[label]
+        picture = Image.fromarray(pixels.astype(np.uint8)).resize((160, 120), Image.BICUBIC)
+        picture.save(folder / f"class{label}" / f"take{take}.jpg")
+
+
+def write_table(path: Path, values: int) -> None:
+    """Known results for four knobs. The last has so many values, and the others have five."""
+    rng, lines = np.random.default_rng(0), ["a,b,c,d,accuracy,macs_count"]
+    for knobs in product(range(5), range(5), range(5), range(values)):
+        size = sum(knobs[:3]) + 4 * knobs[3] / values
+        accuracy = 0.5 + size / 50 + rng.normal(0, 0.01)
+        lines.append(",".join(map(str, (*knobs, round(accuracy, 4), round(1e5 * (1 + size))))))
+    path.write_text("\n".join(lines))
+
+
+def write_model(path: Path, blocks: int) -> None:
+    """An untrained int8 network of so many blocks. The first has next to no weights."""
+    network = Architecture((Block("plain", 32),) * blocks, TaskShape(Shape(16, 16, 3), 3))
+    path.write_bytes(serialize(untrained(lower(network))))
+
+
+def write_inputs(work: Path) -> None:
+    if (done := work / "inputs.done").exists():
+        return
+    for size in SIZES:
+        write_photos(work / f"photos{size}", 20 * size)
+        write_table(work / f"table{size}.csv", 2 * size)
+        write_model(work / f"model{size}.tflite", 1 + size)
+    write_set(SETS["pitch"], work / "sounds", takes=15)
+    write_set(SETS["tilt"], work / "sensors", takes=8)
+    done.touch()
