@@ -30,7 +30,7 @@ from .build import built
 from .common import RESULTS_FOLDER, data_file, print_table, store_cell, stored_cells
 
 RESULTS = RESULTS_FOLDER / "signals.jsonl"
-SPEAKER, SUBJECT, NAME = "([0-9a-f]{8})_nohash", r"subject(\d+)", "_([a-z]+)_"
+SPEAKER, NAME = "([0-9a-f]{8})_nohash", "_([a-z]+)_"
 HALF_OF_DSCNN = "--limits.macs_count=1.5e6"
 
 
@@ -62,7 +62,7 @@ def without_speaker(name: str, work: Path) -> Path:
 
 def forest() -> dict:
     """On the same windows: each channel's and each vector's statistics, and a coarse spectrum."""
-    data = SensorFolder(str(data_file("sensors/motionsense.zip")), group=SUBJECT)
+    data = SensorFolder(str(data_file("sensors/motionsense.zip")))
 
     def summarized(split) -> np.ndarray:
         windows = split.kind.samples(split)
@@ -95,11 +95,11 @@ def run_cell(name: str, seconds: float, work: Path) -> dict:
     if name == "forest":
         return forest()
     if name.startswith("digits-"):
-        data, keys = without_speaker(name.removeprefix("digits-"), work), [f"--data.group={NAME}"]
+        data, keys = without_speaker(name.removeprefix("digits-"), work), []
     else:
         words = work / "words", f"--data.group={SPEAKER}"
         data, *keys = {
-            "motion": (data_file("sensors/motionsense.zip"), f"--data.group={SUBJECT}"),
+            "motion": (data_file("sensors/motionsense.zip"),),
             "gestures": (data_file("sensors/gestures_edge_impulse.zip"),),
             "words": (*words, HALF_OF_DSCNN),
             "dscnn": (*words, "--space=benchmarks.signals.DsCnn"),
