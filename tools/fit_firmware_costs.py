@@ -16,14 +16,17 @@ from benchmarks.firmware import by_layer, noise
 from scipy.optimize import nnls
 
 from hwnas.architecture import Architecture, Block, Shape, TaskShape
-from hwnas.architecture.graph import lower, macs
+from hwnas.architecture.graph import Op, lower, macs
 from hwnas.backends.c.backend import CLibrary, code_parts, constant_bytes
 from hwnas.backends.c.library import library
 from hwnas.backends.c.schedule import schedule
-from hwnas.backends.c.toolchain import MACHINES, Build, arm_compiler, built
+from hwnas.backends.c.toolchain import Build, arm_compiler, built
+from hwnas.backends.c.work import unused_kernels
+from hwnas.backends.cores import CORES, MACHINES
 from hwnas.backends.firmware import source
-from hwnas.backends.integer_model import untrained, with_trained_ranges
-from hwnas.backends.program import Program, program_of
+from hwnas.backends.fixed_point import exponentials
+from hwnas.backends.integer_model import Affine, untrained, with_trained_ranges
+from hwnas.backends.program import Numbers, Program, program_of
 from hwnas.spaces import Edge, Layerwise, LeNet, MobileNet, ResNet
 from hwnas.targets.latency import fit_rates
 
@@ -100,6 +103,33 @@ def linked_kernels(build: Build, sizes: dict[str, int]) -> int:
     return sum(sizes.get(file.removeprefix("model_")[:-2], 0) for file in build.sources)
 
 
+def rare_rates(core: str, fitted: dict[str, float]) -> dict[str, float]:
+    """The rates of what no space's networks hold, each from a program of one layer."""
+    shape, unit = Shape(24, 24, 8), Affine(1 / 32, 0)
+
+    def an_output(program: Program) -> float:
+        with built(library(program, "model")) as build:
+            count = build.emulated(noise(program), core).instructions
+        return count / program.layers[0].shape.elements
+
+    def alone(op: Op, table: np.ndarray | None = None) -> float:
+        return an_output(Program((op,), [Numbers((0,), 0, (-128, 127), table)], shape, unit, unit))
+
+    depthwise = Op("depthwise", (0,), shape, shape)
+    linear, relu = (
+        an_output(program_of(with_trained_ranges(untrained((op,)))))
+        for op in (depthwise, depthwise._replace(activation="relu"))
+    )
+    kernels = CORES[core].c_kernels
+    rates = {
+        f"{kernels}_linear": fitted[f"{kernels}_relu"] + linear - relu,
+        "pad": alone(Op("pad", (0,), shape, Shape(26, 26, 8), padding=(1, 1, 0))),
+        "lookup": alone(Op("lookup", (0,), shape, shape), np.zeros(256, np.int8)),
+        "softmax": alone(Op("softmax", (0,), shape, shape), exponentials(0.1).astype(np.int32)),
+    }
+    return {name: float(f"{rate:.4g}") for name, rate in rates.items()}
+
+
 def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
     sizes, works, counts, parts, own, rest = kernel_sizes(core), [], [], [], [], []
     for program, files in sample:
@@ -117,7 +147,7 @@ def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
             counts.append(count)
         works.append(sum(plan.work(), Counter()))  # the whole, which alone shows the sliding
         counts.append(run.instructions)
-    foreign = "tuned" if core == "m0plus" else "portable"
+    foreign = unused_kernels(core)
     names = sorted({name for work in works for name in +work if not name.startswith(foreign)})
     amounts = np.array([[work[name] for name in names] for work in works], np.float64)
     is_large = np.array(counts) > 2000  # the counter's steps would show in the others
@@ -125,8 +155,9 @@ def fit_core(core: str, sample: list[tuple[Program, dict]]) -> dict:
     growth = np.ceil(nnls(np.array(parts, np.float64), np.array(own, np.float64))[0])
     growth[0] += max(own - np.array(parts) @ growth) + max(rest) + SPARE_BYTES
     sizes["dot_paired"] = max(sizes["dot_paired"], sizes["dot8"])  # which may stand in for it
+    fitted = {name: float(f"{rate:.4g}") for name, rate in zip(names, rates, strict=True)}
     return {
-        "instructions": {n: float(f"{r:.4g}") for n, r in zip(names, rates, strict=True) if r},
+        "instructions": fitted | rare_rates(core, fitted),
         "code_bytes": sizes | dict(zip(OWN_CODE, growth.tolist(), strict=True)),
     }
 

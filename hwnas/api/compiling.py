@@ -3,19 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas import __version__
+from hwnas.api.calls import entry_point
 from hwnas.backends.c.backend import CLibrary, summary
 from hwnas.backends.c.library import library
-from hwnas.backends.c.work import Core
+from hwnas.backends.cores import MACHINES, EmulatedCore
 from hwnas.backends.firmware import DEFAULT_NAME, require_name
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.reader import read_program
+from hwnas.events import Listener, notify
 from hwnas.pipeline.owned_files import earlier_card, output_folder, publish_with_card, replaceable
 from hwnas.runs.folder import Location
 from hwnas.support.errors import HwnasError, require
@@ -40,8 +42,14 @@ class Library:
         return "\n".join([title, *summary(self.card["c"], f"{CHECKED_INPUTS} random inputs")])
 
 
+@entry_point
 def compile(
-    model: Location, *, core: Core = "m4", name: str = DEFAULT_NAME, out: Location | None = None
+    model: Location,
+    *,
+    core: EmulatedCore = "m4",
+    name: str = DEFAULT_NAME,
+    out: Location | None = None,
+    listener: Listener | None = None,
 ) -> Library:
     """Writes a `.tflite` file as C that gives TFLite Micro's results, all files or none.
 
@@ -50,10 +58,11 @@ def compile(
         core: Where its instructions are counted and its flash is priced. The C serves every core.
         name: Begins every symbol and file name, so that several models link together.
         out: The folder to write. None is one called `name`.
+        listener: Gets the call's events.
     """
-    path, cores = Path(model).expanduser(), get_args(Core)
+    path = Path(model).expanduser()
     require_name(name)
-    require(core in cores, f"--core is one of {', '.join(cores)}, not '{core}'.")
+    require(core in MACHINES, f"--core is one of {', '.join(MACHINES)}, not '{core}'.")
     require(path.is_file(), f"There is no file {path}.")
     require(path.stat().st_size <= MAX_FILE_BYTES, f"{path} is larger than the limit of 32 MiB.")
     try:
@@ -91,6 +100,6 @@ def _require_micros_outputs(file: bytes, inputs: NDArray[np.int8], expected: NDA
     try:
         interpreter = micro.Interpreter(file, CHECKING_ARENA_BYTES)
     except HwnasError as error:
-        print(f"The library is not compared with the interpreter. {error}")
+        notify(f"The library is not compared with the interpreter. {error}")
         return
     micro.require_equal(interpreter(inputs), expected, "random inputs")

@@ -9,8 +9,9 @@ from hwnas.architecture import Architecture, FrontEnd
 from hwnas.architecture.graph import Graph, lower
 from hwnas.backends import front_end
 from hwnas.backends.base import Backend, Price, Runtime
-from hwnas.backends.c.backend import CYCLES_AN_INSTRUCTION, CLibrary
-from hwnas.backends.integer_model import IntegerModel, untrained
+from hwnas.backends.c.backend import CLibrary
+from hwnas.backends.cores import CORES, CoreName
+from hwnas.backends.integer_model import untrained
 from hwnas.backends.tflm.arena import kernel_scratch_bytes
 from hwnas.backends.tflm.backend import Tflm
 from hwnas.backends.tflm.kernels import Kernels
@@ -21,11 +22,9 @@ from hwnas.targets.latency import LatencyModel
 from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT, StreamTime
 from hwnas.trials.trial import Costs
 
-Core = Literal["m0plus", "m4", "m7", "m33", "lx7"]
-
 
 class Specification(NamedTuple):
-    core: Core
+    core: CoreName
     mhz: float
     ram_kb: float
     flash_kb: float
@@ -44,8 +43,6 @@ BOARDS = {
 }
 # Fitted to MLPerf Tiny's published timings, as docs/boards.md describes.
 M4_CYCLES = {"conv_macs": 5.4, "pointwise_macs": 5.4, "depthwise_macs": 5.4, "outputs": 120.0}
-CYCLES_AGAINST_M4 = {"m0plus": 3.4, "m4": 1.0, "m7": 0.6, "m33": 0.83, "lx7": 1.0}
-FORMER_CYCLES_AGAINST_M4 = CYCLES_AGAINST_M4 | {"m0plus": 1.26}  # with which `reserve` runs resume
 RUNTIME_FLASH_KB = 64.0
 DEFAULT_BOARD = "stm32f401re"
 
@@ -62,11 +59,11 @@ class Board(Target):
         app_ram_kb: RAM kept for the application. Null is a quarter of the RAM.
         app_flash_kb: Flash kept for the application. Null is an eighth of the flash.
         runtime_flash_kb: Flash kept for the code of TFLite Micro and its kernels.
-        scratch_kb: Arena kept beyond what the kernels ask for. Null is none, or with `reserve` an
-            eighth of the RAM, up to 16 KiB. 0 means the reference kernels, unless others are named.
+        scratch_kb: Arena kept beyond what the kernels ask for. Null is none. 0 means the reference
+            kernels, unless others are named.
         latency_model: A `latency.json` from `hwnas calibrate`, in place of the built-in model.
         kernels: Those that TFLite Micro is built with. Null is `esp-nn` on an `lx7`, and otherwise
-            `cmsis-nn`. `reserve` is for others: the reference kernels' arena, plus `scratch_kb`.
+            `cmsis-nn`.
         runtime: What runs the model, and so sets its costs: TFLite Micro, or the C library that
             export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`. `auto` takes
             it on a Cortex-M, unless one of those keys or the latency model is for TFLite Micro.
@@ -77,7 +74,7 @@ class Board(Target):
     def __init__(
         self,
         name: str = DEFAULT_BOARD,
-        core: Core | None = None,
+        core: CoreName | None = None,
         mhz: float | None = None,
         ram_kb: float | None = None,
         flash_kb: float | None = None,
@@ -86,7 +83,7 @@ class Board(Target):
         runtime_flash_kb: float = RUNTIME_FLASH_KB,
         scratch_kb: float | None = None,
         latency_model: str | None = None,
-        kernels: Literal["cmsis-nn", "esp-nn", "reference", "reserve"] | None = None,
+        kernels: Literal["cmsis-nn", "esp-nn", "reference"] | None = None,
         runtime: Literal["tflm", "c", "auto"] = "tflm",
         stream_percent: float | None = USUAL_PERCENT,
     ) -> None:
@@ -108,8 +105,10 @@ class Board(Target):
         if name == DEFAULT_BOARD and board != known:
             self.board_name = f"modified {name}" if None in given.values() else "custom"
         require(min(board[1:]) > 0, "target.mhz, .ram_kb and .flash_kb must be above 0.")
+        require(board.core in CORES, f"target.core is one of {', '.join(CORES)}, not {board.core}.")
+        self._core = CORES[board.core]
         require(
-            kernels != "esp-nn" or board.core == "lx7",
+            kernels != "esp-nn" or self._core.tflm_kernels == "esp-nn",
             f"target.kernels=esp-nn is for the ESP32-S3's lx7 core, and this one is {board.core}.",
         )
         require(
@@ -147,7 +146,7 @@ class Board(Target):
             )
 
     def _obstacle_to_c(self, runtime_flash_kb: float) -> str:
-        if self.specification.core == "lx7":
+        if not self._core.machine:
             return (
                 "target.runtime=c is for Cortex-M cores. On the ESP32-S3, TFLite Micro's vector "
                 "kernels are faster: use target.runtime=tflm."
@@ -160,47 +159,33 @@ class Board(Target):
         key = next((key for key, is_given in given.items() if is_given), None)
         return f"target.{key} is for TFLite Micro, not for target.runtime=c." if key else ""
 
-    @property
-    def _reserves(self) -> bool:
-        return self.kernels == "reserve" and self.runtime == "tflm"
-
     def file_contents(self) -> Mapping[str, object]:
         return {"latency_model": self._calibrated.ms_per_unit} if self._calibrated else {}
 
     @property
     def scratch_kb(self) -> float:
-        if self._scratch_kb is not None:
-            return self._scratch_kb
-        return min(self.specification.ram_kb / 8, 16) if self._reserves else 0
+        return self._scratch_kb or 0
 
     @property
     def _library(self) -> Kernels:
-        """With `reserve`, the one that the board most likely runs."""
-        core, is_named = self.specification.core, self.kernels not in (None, "reserve")
-        if self.kernels == "reference" or (self._scratch_kb == 0 and not is_named):
+        """The kernels that TFLite Micro is built with, in this core's variant."""
+        if self.kernels == "reference" or (self._scratch_kb == 0 and self.kernels is None):
             return "reference"
-        if core == "lx7" and self.kernels != "cmsis-nn":
-            return "esp-nn"
-        return "cmsis-nn" if core in ("m0plus", "lx7") else "cmsis-nn-dsp"
+        own = self._core.tflm_kernels
+        return "cmsis-nn" if (own, self.kernels) == ("esp-nn", "cmsis-nn") else own
 
     def back_end(self) -> Backend:
         return self.back_ends()[0]
 
     def back_ends(self) -> Sequence[Backend]:
-        core = self.specification.core
-        both = self.interpreter(), CLibrary("m4" if core == "lx7" else core)
-        return both[::-1] if self.runtime == "c" else both
-
-    def interpreter(self) -> Tflm:
-        priced: Kernels = "reference" if self.kernels == "reserve" else self._library
-        return Tflm([*dict.fromkeys([priced, self._library])], int((self._scratch_kb or 0) * KB))
+        interpreter = Tflm([self._library], int(self.scratch_kb * KB))
+        library = CLibrary(self._core.counted_on or self.specification.core)
+        return (library, interpreter) if self.runtime == "c" else (interpreter, library)
 
     @property
     def limits(self) -> Costs:
         ram_kb = self.specification.ram_kb - self._app_ram_kb - self.scratch_kb
-        limits = {"ram_kb": ram_kb, "flash_kb": self._flash_kb}
-        is_reserved = self._reserves and self.scratch_kb
-        return limits | ({"scratch_kb": self.scratch_kb} if is_reserved else {})
+        return {"ram_kb": ram_kb, "flash_kb": self._flash_kb}
 
     def costs(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
@@ -209,12 +194,6 @@ class Board(Target):
     def estimate(self, architecture: Architecture) -> Costs:
         graph = lower(architecture)
         return self._costs(architecture, graph, self.back_end().estimate(graph))
-
-    def trained_costs(self, architecture: Architecture, model: IntegerModel) -> Costs:
-        costs = self.costs(architecture)
-        if self._reserves and costs["ram_kb"] <= self.limits["ram_kb"]:
-            self._check_real_arena(model.graph)
-        return costs
 
     def stream_time(self, architecture: Architecture) -> StreamTime | None:
         if not (own := architecture.front_end):
@@ -226,65 +205,45 @@ class Board(Target):
 
     def front_end_time(self, own: FrontEnd) -> StreamTime:
         """The time of a stream whose network takes none."""
-        is_small = self.specification.core == "m0plus"
+        is_small = self._core.is_small
         frame_ms = self._ms_for(front_end.frame_instructions(own, is_small))
         input_ms = self._ms_for(front_end.input_instructions(own, is_small))
         return StreamTime(own, frame_ms, input_ms, self.stream_percent or USUAL_PERCENT)
 
     def _stream_time(self, own: FrontEnd, graph: Graph, network_ms: float) -> StreamTime:
-        if self.runtime != "c":
-            # The exported stream runs the C library, whose portable kernels are an M0+'s.
-            core, mhz, _, _ = self.specification
-            cycles = CLibrary("m0plus" if core == "lx7" else core).estimate(graph).cycles
-            network_ms = max(network_ms, cycles / (1000 * mhz))
+        if self.runtime != "c":  # the exported stream runs the C library all the same
+            library = CLibrary(self._core.timed_on or self.specification.core)
+            network_ms = max(network_ms, self._ms(library.estimate(graph).cycles))
         time = self.front_end_time(own)
         return replace(time, decision_ms=time.decision_ms + network_ms)
 
-    def _ms_for(self, instructions: float) -> float:
-        core, mhz, _, _ = self.specification
-        return instructions * CYCLES_AN_INSTRUCTION["m4" if core == "lx7" else core] / (1000 * mhz)
+    def _ms(self, cycles: float) -> float:
+        return cycles / (1000 * self.specification.mhz)
 
-    def _check_real_arena(self, graph: Graph) -> None:
-        """A fixed reserve admits models whose kernels need far more than it."""
-        arena_kb = self.interpreter().device_arena_bytes(graph) / KB
-        left_kb = self.specification.ram_kb - arena_kb
-        need = f"With {self._library}, the model needs an arena of {arena_kb:.1f} KiB"
-        require(
-            left_kb > 0,
-            f"{need}, and the {self.board_name} board has {self.specification.ram_kb:g} KiB of "
-            "RAM. Nothing was written. To pick a model that fits, give hwnas train and hwnas "
-            f"export --target.kernels={self._library.removesuffix('-dsp')}.",
-        )
-        if left_kb < self._app_ram_kb:
-            print(f"{need}, which leaves the application {left_kb:.1f}, not {self._app_ram_kb:g}.")
+    def _ms_for(self, instructions: float) -> float:
+        return self._ms(instructions * self._core.cycles_an_instruction)
 
     def _costs(self, architecture: Architecture, graph: Graph, price: Price) -> Costs:
         latency_ms, stream = self._latency_ms(graph, price), {}
         if own := architecture.front_end:
             if self.stream_percent:
                 stream[STREAM_COST] = self._stream_time(own, graph, latency_ms).useful_percent
-            is_small = self.specification.core == "m0plus"
+            is_small = self._core.is_small
             price = front_end.with_front_end(price, own, graph[-1].shape.elements, is_small)
             latency_ms += self._ms_for(front_end.instructions(own, is_small))
         costs = {**device_costs(graph, latency_ms, price), **stream}
         if self.runtime == "c":
             return costs
-        if self._reserves:  # a guess: two patches of a convolution's input, in 16 bits
-            scratch = max(4 * op.input_shape.channels * op.taps for op in graph if op.weights)
-        else:
-            scratch = kernel_scratch_bytes(graph, self._library)
-        return {**costs, "scratch_kb": scratch / KB}
+        return {**costs, "scratch_kb": kernel_scratch_bytes(graph, self._library) / KB}
 
     def _latency_ms(self, graph: Graph, price: Price) -> float:
-        board = self.specification
         if self._calibrated:
             return self._calibrated(graph)
         if price.cycles:
-            return price.cycles / (1000 * board.mhz)
-        if board.core == "lx7" and self.kernels not in ("reserve", "cmsis-nn"):
-            return esp32.cycles(graph, self._library == "esp-nn") / (1000 * board.mhz)
-        against_m4 = FORMER_CYCLES_AGAINST_M4 if self._reserves else CYCLES_AGAINST_M4
-        ms_per_cycle = against_m4[board.core] / (1000 * board.mhz)
+            return self._ms(price.cycles)
+        if self._core.tflm_kernels == "esp-nn" and self.kernels != "cmsis-nn":
+            return self._ms(esp32.cycles(graph, self._library == "esp-nn"))
+        ms_per_cycle = self._ms(self._core.tflm_cycles_against_m4)
         return LatencyModel({term: n * ms_per_cycle for term, n in M4_CYCLES.items()})(graph)
 
 

@@ -223,12 +223,9 @@ def test_the_c_runtime_frees_room_and_refuses_what_it_would_ignore():
         Board("esp32-s3", runtime="c")
 
 
-@pytest.mark.parametrize(("kernels", "times"), [(None, 3.4), ("reserve", 1.26)])
-def test_tflm_on_an_m0_plus_against_an_m4(kernels, times):
-    slow, fast = (
-        Board(core=core, kernels=kernels).costs(ARCHITECTURE) for core in ("m0plus", "m4")
-    )
-    assert slow["latency_ms"] == pytest.approx(times * fast["latency_ms"])
+def test_tflm_on_an_m0_plus_against_an_m4():
+    slow, fast = (Board(core=core).costs(ARCHITECTURE) for core in ("m0plus", "m4"))
+    assert slow["latency_ms"] == pytest.approx(3.4 * fast["latency_ms"])
 
 
 @needs_emulator

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from hwnas.architecture.graph import lower
+from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.c.library import library
 from hwnas.backends.c.packing import packed_layers
 from hwnas.backends.c.toolchain import ARM_COMPILER, EMULATOR, built
+from hwnas.backends.cores import MACHINES
 from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.file import serialize
@@ -96,6 +98,7 @@ def check(made, cores=CORES[:1]):
     expected = in_tflm(file, inputs)
     np.testing.assert_array_equal(run_program(program, inputs), expected)
     assert_c_gives(expected, program, inputs, cores)
+    assert all(CLibrary(core).estimate(program.layers).cycles for core in MACHINES)
     return program, expected
 
 

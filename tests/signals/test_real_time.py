@@ -9,9 +9,9 @@ import pytest
 from hwnas import HwnasError
 from hwnas.architecture import FrontEnd, TaskShape
 from hwnas.architecture.graph import lower
-from hwnas.backends.c.backend import CYCLES_AN_INSTRUCTION
 from hwnas.backends.c.library import library
 from hwnas.backends.c.toolchain import built
+from hwnas.backends.cores import CORES
 from hwnas.backends.program import program_of
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.sensors import Sensors
@@ -94,7 +94,7 @@ def emulated_percent(board, network):
         with (build.folder / "_harness_example.h").open("a") as header:
             header.write(ONE_PERIOD)
         run = build.emulated(samples.astype(np.int16 if own.bands else np.float32), core)
-    cycles = run.load_instructions * CYCLES_AN_INSTRUCTION[core]
+    cycles = run.load_instructions * CORES[core].cycles_an_instruction
     return 100 * cycles / (1000 * mhz) / time.pace.period_ms
 
 

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from hwnas import HwnasError
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower
+from hwnas.backends.c.backend import CLibrary
+from hwnas.backends.c.work import instructions
 from hwnas.backends.tflm.arena import head_bytes
 from hwnas.targets import Board, Vela
 from hwnas.targets.latency import LatencyModel
@@ -38,14 +41,19 @@ def test_resnet_8_by_hand():
 
 def test_limits_are_the_board_less_its_reserves():
     assert Board("NRF52840").limits == {"ram_kb": 192, "flash_kb": 832}
-    reserved = Board("nrf52840", kernels="reserve")
-    assert reserved.limits == {"ram_kb": 176, "flash_kb": 832, "scratch_kb": 16}
     own = Board("mine", "m7", 100, 64, 256, app_ram_kb=4, app_flash_kb=0, scratch_kb=0)
     assert own.limits == {"ram_kb": 60, "flash_kb": 192}
     with pytest.raises(HwnasError, match="Did you mean nrf52840"):
         Board("nrf5284")
     with pytest.raises(HwnasError, match="no room"):
         Board(app_ram_kb=96)
+
+
+def test_a_rate_that_was_not_measured_is_an_error():
+    with pytest.raises(HwnasError, match="'hard_swish' has not been measured on the m4"):
+        instructions(Counter(hard_swish=1), "m4")
+    with pytest.raises(HwnasError, match="has not been measured on the lx7"):
+        CLibrary("lx7").estimate(lower(RESNET_8))
 
 
 def test_the_list_of_boards(cli):

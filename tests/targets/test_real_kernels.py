@@ -110,28 +110,18 @@ def test_the_u65s_ram_includes_the_arena_behind_its_cache():
     assert sram < 27 == whole - sram
 
 
-def test_the_reserve_prices_as_release_0_2_0_did():
-    board = Board("stm32l4r5zi", kernels="reserve")
-    assert board.costs(EXAMPLE) == pytest.approx(CARD["costs"])
-    assert board.limits == {"ram_kb": 464, "flash_kb": 1728, "scratch_kb": 16}
-    assert Board("esp32-s3", kernels="reserve").costs(EXAMPLE)["latency_ms"] == pytest.approx(
-        CARD["costs"]["latency_ms"] / 2
-    )
-
-
 def test_a_run_of_0_2_0_exports_its_real_arena_unless_the_board_cannot_hold_it(cli, refusal):
     run = shutil.copytree(ROOT / "tests/released/format-1", Path("run"))
     was = json.loads((ROOT / "tests/released/0.2.0/card.json").read_text())
     architecture = Architecture.parse(was["architecture"])
-    card = hwnas.export(run, {"limits.ram_kb": was["costs"]["ram_kb"]}).card
-    assert card["costs"] == was["costs"]
+    card = hwnas.export(run).card
+    assert card["costs"] == Board().costs(architecture)
     assert card["device_arena_bytes"] == arena_in(header(Board(), architecture)) < 5000
 
     esp = "export", run, "--target.name=esp32-s3"
     needed = arena_in(header(Board("esp32-s3"), architecture))
-    kb, low = needed / 1024, was["costs"]["ram_kb"]
-    reserves = f"--target.app_ram_kb={(kb - low) / 8}", "--target.kernels=null"
     assert cli(*esp)[0] == 0
     assert arena_in((run / "export/model.h").read_text()) == needed > was["arena_bytes"]
-    assert "needs an arena of" in refusal(*esp, *reserves, f"--target.ram_kb={kb - 0.01}")
-    assert "leaves the application" in cli(*esp, *reserves, f"--target.ram_kb={kb + 0.01}")[1]
+    assert "past the limit" in refusal(
+        *esp, "--target.app_ram_kb=0", f"--target.ram_kb={needed / 1024 - 0.01}"
+    )

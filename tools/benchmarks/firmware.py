@@ -16,14 +16,13 @@ from hwnas.backends.c.library import library
 from hwnas.backends.c.packing import KERNEL_NAMES
 from hwnas.backends.c.schedule import schedule
 from hwnas.backends.c.toolchain import (
-    MACHINES,
     Build,
     arm_compiler,
     built,
     emulator_command,
     link_options,
 )
-from hwnas.backends.c.work import Core
+from hwnas.backends.cores import MACHINES
 from hwnas.backends.firmware import source
 from hwnas.backends.program import Program
 from hwnas.backends.reference import run_program
@@ -56,7 +55,7 @@ void model_load_rgb565(void *, const unsigned char *, int, int);
 """
 
 
-def loading(width: int, height: int, core: Core) -> int:
+def loading(width: int, height: int, core: str) -> int:
     files = {"model.h": LOADER.format(width, height), "loader.c": source("firmware/pictures.c")}
     with built({name: text.encode() for name, text in files.items()}) as build:
         return build.emulated(np.zeros((1, 2 * width * height), np.int8), core).instructions
@@ -66,7 +65,7 @@ def noise(program: Program) -> np.ndarray:
     return np.random.default_rng(0).integers(-128, 128, (1, *program.input_shape), np.int8)
 
 
-def by_layer(build: Build, core: Core) -> np.ndarray:
+def by_layer(build: Build, core: str) -> np.ndarray:
     """Each layer's instructions, from the objects of the build's last emulation. Sliding rows
     between the calls is not counted."""
     kernels = (f"model_{KERNEL_NAMES.get(kind, kind)}" for kind in get_args(OpKind))

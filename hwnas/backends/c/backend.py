@@ -14,7 +14,8 @@ from hwnas.backends.c import toolchain
 from hwnas.backends.c.library import kernel_files, library, scratch_place
 from hwnas.backends.c.packing import channel_count, usual_dot, weight_bytes
 from hwnas.backends.c.schedule import Schedule, schedule
-from hwnas.backends.c.work import MEASURED, Core, instructions
+from hwnas.backends.c.work import instructions
+from hwnas.backends.cores import CORES, rates
 from hwnas.backends.firmware import DEFAULT_NAME
 from hwnas.backends.integer_model import IntegerModel
 from hwnas.backends.placement import round_up
@@ -22,8 +23,6 @@ from hwnas.backends.program import program_of
 from hwnas.support.errors import require
 
 FOLDER = "c"
-# From the inner loop's timings in Arm's manuals. The M7 and M33 keep their lead over the M4.
-CYCLES_AN_INSTRUCTION: dict[Core, float] = {"m0plus": 1.35, "m4": 1.42, "m7": 0.85, "m33": 1.18}
 _LAYER_BYTES, _CHANNEL_BYTES, _CLASS_BYTES = 84, 12, 17  # a class has a name and an expected output
 _EMULATED_INPUTS = 3
 
@@ -33,24 +32,24 @@ class CLibrary(Backend):
 
     runtime = "c"
 
-    def __init__(self, core: Core = "m4") -> None:
-        self.core = core
+    def __init__(self, core: str = "m4") -> None:
+        self.core, self._row = core, CORES[core]
 
     def price(self, model: IntegerModel) -> Price:
         return self.estimate(model.graph)
 
     def estimate(self, graph: Graph) -> Price:
-        plan, sizes = schedule(graph), MEASURED[self.core]["code_bytes"]
+        plan, sizes = schedule(graph), rates(self.core, "code_bytes")
         code = sum(sizes[part] * count for part, count in code_parts(plan).items())
         count = sum(instructions(work, self.core) for work in plan.work())
         flash = round(code) + constant_bytes(graph)
-        return Price(flash, plan.arena_bytes, count * CYCLES_AN_INSTRUCTION[self.core])
+        return Price(flash, plan.arena_bytes, count * self._row.cycles_an_instruction)
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
         facts = self.facts(layers := model.graph)
         if own := model.front_end:
             facts["arena_bytes"] = scratch_place(schedule(layers), front_end.scratch_bytes(own))[1]
-            facts["flash_bytes"] += front_end.flash_bytes(own, self.core == "m0plus")
+            facts["flash_bytes"] += front_end.flash_bytes(own, self._row.is_small)
             facts["stream_bytes"] = front_end.stream_bytes(own, layers[-1].shape.elements)
             facts["load_instructions"] = None
         return {"c": facts}
@@ -61,7 +60,7 @@ class CLibrary(Backend):
             "core": self.core,
             "arena_bytes": price.ram_bytes,
             "flash_bytes": price.flash_bytes,
-            "estimated_instructions": round(price.cycles / CYCLES_AN_INSTRUCTION[self.core]),
+            "estimated_instructions": round(price.cycles / self._row.cycles_an_instruction),
         }
 
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:

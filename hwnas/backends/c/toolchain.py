@@ -9,41 +9,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.backends.c.work import Core
+from hwnas.backends.cores import ARM_COMPILER, EMULATOR, MACHINES
 from hwnas.backends.firmware import DEFAULT_NAME, renamed, source
 from hwnas.support.errors import HwnasError
 
-ARM_COMPILER, EMULATOR = "arm-none-eabi-gcc", "qemu-system-arm"
 EMULATED_BYTES = 4_000_000  # of flash, and of RAM
 _KERNEL_OBJECTS: dict[tuple[bytes, tuple[str, ...]], bytes] = {}
 
 
-class Machine(NamedTuple):
-    cpu: str
-    board: str
-    mhz: float  # of its SysTick
-    flash_start: int = 0
-    ram_start: int = 0x2000_0000
-    options: tuple[str, ...] = ()
-
-
-_LARGER = tuple(f"-global nrf51-soc.{memory}-size={1 << 22}" for memory in ("sram", "flash"))
-MACHINES: dict[Core, Machine] = {
-    "m0plus": Machine("cortex-m0plus", "microbit", 16, options=tuple(" ".join(_LARGER).split())),
-    "m4": Machine("cortex-m4", "mps2-an386", 25),
-    "m7": Machine("cortex-m7", "mps2-an500", 25),
-    "m33": Machine("cortex-m33", "mps2-an505", 20, 0x1000_0000, 0x3800_0000),
-}
-
-
 @dataclass(frozen=True)
 class Emulation:
-    """The count is of the first input, to within about 60."""
+    """A run on an emulator. The instructions are those of the first input, to within about 60."""
 
     outputs: NDArray[np.int8]
     instructions: int
@@ -77,27 +58,18 @@ def require_emulator(*needed_bytes: int) -> None:
         raise UnavailableError("The emulator has only 4 MB each of flash and RAM.")
 
 
-def arm_compiler(core: Core) -> list[str]:
-    return [ARM_COMPILER, f"-mcpu={MACHINES[core].cpu}", "-mthumb", "-O2", "-ffreestanding"]
+def arm_compiler(core: str) -> list[str]:
+    return [*MACHINES[core].compiler.split(), "-O2", "-ffreestanding"]
 
 
-def emulator_command(core: Core) -> list[str]:
-    """Add the program. Each of its instructions takes a nanosecond."""
+def emulator_command(core: str) -> list[str]:
+    """Runs the program that is appended to it. Each instruction takes a nanosecond."""
     quiet = "-display none -serial none -monitor none -semihosting"
-    machine, clock = MACHINES[core], "shift=0,sleep=off,align=off"
-    return [
-        EMULATOR,
-        "-M",
-        machine.board,
-        *machine.options,
-        *quiet.split(),
-        "-icount",
-        clock,
-        "-kernel",
-    ]
+    clock = "-icount shift=0,sleep=off,align=off"
+    return f"{MACHINES[core].emulator} {quiet} {clock} -kernel".split()
 
 
-def link_options(core: Core, script: Path) -> list[str]:
+def link_options(core: str, script: Path) -> list[str]:
     starts = (
         f"-Wl,--defsym={k}={getattr(MACHINES[core], k)}" for k in ("flash_start", "ram_start")
     )
@@ -120,7 +92,7 @@ class Build:
         self.tool(*compiler, *self.objects(compiler, "_harness_host.c"), "-o", "library.exe")
         return self._outputs(inputs, str(self.folder / "library.exe"))
 
-    def emulated(self, inputs: NDArray[Any], core: Core, *options: str) -> Emulation:
+    def emulated(self, inputs: NDArray[Any], core: str, *options: str) -> Emulation:
         compiler = *arm_compiler(core), *options
         objects = self.objects(compiler, "_harness_startup.c", "_harness_device.c")
         linking = link_options(core, self.folder / "_harness_device.ld")
@@ -151,7 +123,9 @@ class Build:
         )  # fmt: skip
         if done.returncode:
             said = " ".join(done.stderr.split())[:600]
-            is_own = command[0] == EMULATOR and done.returncode == 1  # a program's faults give 3
+            is_own = (
+                command[0].startswith("qemu") and done.returncode == 1
+            )  # a program's faults give 3
             raise (UnavailableError if is_own else error)(
                 f"{Path(command[0]).name} ended with status {done.returncode}: {said}"
             )

@@ -1,16 +1,13 @@
 """Predicts the instructions that the kernels run: counts of their loops' turns, times a rate each.
 
 tools/fit_firmware_costs.py measures the rates, and the size of each file's code, into rates.json.
-A count whose name begins with `tuned` or `portable` has a rate
-only where a core runs that code.
+A count whose name begins with `tuned` or `portable` is of those kernels, and a core runs
+only one of the two.
 """
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from importlib.resources import files
-from typing import Literal
 
 from hwnas.architecture.graph import Op
 from hwnas.backends.c.packing import (
@@ -22,21 +19,25 @@ from hwnas.backends.c.packing import (
     steps,
     usual_dot,
 )
+from hwnas.backends.cores import CORES, rates
 from hwnas.backends.placement import round_up
 
-Core = Literal["m0plus", "m4", "m7", "m33"]
 Work = Counter[str]
-MEASURED = json.loads(files(__package__).joinpath("rates.json").read_bytes())
 _UNROLLED_STEPS = 16
 
 
-def instructions(work: Work, core: Core = "m4") -> float:
-    rates = MEASURED[core]["instructions"]
-    return float(sum(rates.get(name, 0) * count for name, count in work.items()))
+def unused_kernels(core: str) -> str:
+    """How the names of the counts begin that this core never runs."""
+    return "tuned" if CORES[core].c_kernels == "portable" else "portable"
+
+
+def instructions(work: Work, core: str = "m4") -> float:
+    each, unused = rates(core, "instructions"), unused_kernels(core)
+    return float(sum(each[name] * n for name, n in work.items() if not name.startswith(unused)))
 
 
 def planning_cost(layer: Op, rows: int) -> float:
-    """Always on an M4, so that a model's C is the same for every core."""
+    """A layer's instructions, always on an M4, so that a model's C is the same for every core."""
     return _planning_cost(layer._replace(inputs=(), block=None), rows)
 
 
