@@ -1,102 +1,26 @@
 """`inspect`: what is in a data set and what is wrong with it, exactly as `fit` would read it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from os import PathLike
 
-import numpy as np
 from lightning import LightningDataModule
 
-from hwnas.architecture import Shape
+from hwnas.api.calls import entry_point
 from hwnas.config import Overrides, as_pairs
 from hwnas.config.resolved import Config
-from hwnas.data.findings import Finding, listed, skipped_lines
 from hwnas.data.foreign import as_reader
-from hwnas.data.splits import Splits
+from hwnas.data.inspection import Inspection
+from hwnas.data.inspection import inspection as inspection
+from hwnas.events import Listener
 from hwnas.pipeline.setup import data_keys
 from hwnas.support.errors import require
-from hwnas.support.process import library_call
-
-CLASSES_SHOWN = 30
 
 
-@dataclass(frozen=True)
-class Inspection:
-    """What `hwnas inspect` prints.
-
-    Attributes:
-        reader: The value of `data` that reads it.
-        shape: That of an example, once it is read.
-        kind: `pictures`, which may be resized, `values`, `sounds` or `sensors`.
-        sizes: How many files of a sample have each size or rate. It is empty for arrays.
-        classes: Their names. It is empty for data with targets.
-        counts: The examples of each split, by class.
-        groups: How many groups each split has. An example that is in none counts as one.
-        carved: The splits that hwnas made.
-        skipped: Why each file was left out.
-        notes: For sounds and sensors, how the recordings were cut.
-    """
-
-    reader: str
-    shape: Shape
-    kind: str
-    sizes: Mapping[str, int]
-    classes: Sequence[str]
-    counts: Mapping[str, Mapping[str, int]]
-    groups: Mapping[str, int]
-    carved: Sequence[str]
-    skipped: Mapping[str, str]
-    findings: Sequence[Finding]
-    notes: Sequence[str] = ()
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def text(self, everything: bool = False) -> str:
-        """`everything` lists each class, case and skipped file."""
-        total = sum(sum(counts.values()) for counts in self.counts.values())
-        classes = f" in {len(self.classes):,} classes" if self.classes else ""
-        lines = [f"{total:,} images{classes}, read by {self.reader} as {self.shape} {self.kind}."]
-        lines = [*self.notes] or lines
-        if sample := sum(self.sizes.values()):
-            shares = [f"{size} ({count / sample:.0%})" for size, count in self.sizes.items()]
-            what = "rates" if self.notes else "sizes"
-            lines.append(f"Stored {what}, of {sample:,} files: {listed(shares)}.")
-        lines += ["", *self._table(None if everything else CLASSES_SHOWN), ""]
-        if everything:
-            lines += [f"Skipped {path}: {why}" for path, why in self.skipped.items()]
-        else:
-            lines += skipped_lines(self.skipped)
-        for finding in self.findings:
-            lines.append(f"- {finding.text if everything else finding}")
-            lines += [f"    {', '.join(case)}" for case in finding.cases if everything]
-        return "\n".join(lines if self.findings else [*lines, "No findings."])
-
-    def _table(self, most: int | None) -> list[str]:
-        splits, shown = self.counts.values(), self.classes[:most]
-        rows = [
-            [
-                "class" if self.classes else "",
-                *(name + " (carved)" * (name in self.carved) for name in self.counts),
-            ]
-        ]
-        rows += [[name, *(f"{counts[name]:,}" for counts in splits)] for name in shown]
-        if rest := self.classes[len(shown) :]:
-            rows.append([f"{len(rest):,} more", *(f"{sum(c[n] for n in rest):,}" for c in splits)])
-        rows.append(
-            [
-                "all examples",
-                *(f"{sum(counts.values()):,}" for counts in splits),
-            ]
-        )
-        rows.append(["all groups", *(f"{count:,}" for count in self.groups.values())])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
-
-
-@library_call()
+@entry_point
 def inspect(
-    data: str | PathLike[str] | LightningDataModule, overrides: Overrides = None
+    data: str | PathLike[str] | LightningDataModule,
+    overrides: Overrides = None,
+    *,
+    listener: Listener | None = None,
 ) -> Inspection:
     """Reads and audits a data set, and trains nothing.
 
@@ -104,6 +28,7 @@ def inspect(
         data: A folder, a zip, a CSV file, an `.npz`, a name such as `Digits`, or a
             DataModule.
         overrides: The `data` keys of `fit`, such as `data.group`.
+        listener: Receives the call's events. None prints them.
     """
     reader = dict(pairs := as_pairs(overrides)).get("data")
     pairs = [(key, value) for key, value in pairs if key != "data"]
@@ -111,23 +36,3 @@ def inspect(
     require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
     module = Config(None, data_keys(data, reader) + pairs).build("data")
     return inspection(type(module).__name__, as_reader(module).splits)
-
-
-def inspection(reader: str, splits: Splits) -> Inspection:
-    dataset, source, classes = splits.dataset, splits.source, splits.dataset.class_names
-    every = {"train": dataset.train, "validation": dataset.validation, "test": splits.test}
-    parts = {name: part for name, part in every.items() if part is not None}
-    counts = {name: np.bincount(p.labels, minlength=len(classes)) for name, p in parts.items()}
-    return Inspection(
-        reader,
-        dataset.train.shape,
-        dataset.kind.name,
-        source.sizes,
-        classes if dataset.train.targets is None else (),
-        {name: dict(zip(classes, row.tolist(), strict=True)) for name, row in counts.items()},
-        {name: part.group_count for name, part in parts.items()},
-        tuple(name for name in parts if name not in source.given),
-        source.skipped,
-        splits.findings,
-        source.notes if dataset.kind.front_ends else (),
-    )

@@ -4,27 +4,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hwnas.architecture import Shape
+from hwnas.api.calls import entry_point
 from hwnas.config import Overrides
 from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
-from hwnas.data.folders import MAX_FILES, Skipped, UnreadableError, as_folder, printable, walk
-from hwnas.data.levels import Levels
-from hwnas.data.originals import as_loaded
-from hwnas.data.own_outputs import is_answers_sheet
-from hwnas.data.pictures import bytes_by, decode, quiet_pillow
+from hwnas.data.kinds import InputKind, ModelInput, UnreadableError, kind_of
+from hwnas.data.layouts.folders import MAX_FILES, Skipped, as_folder, printable, walk
+from hwnas.data.layouts.own_outputs import is_answers_sheet
+from hwnas.events import Listener, notify
+from hwnas.pipeline.answers import Answer, Outputs, answers_of, stream_answers
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.finished_run import FinishedRun
-from hwnas.pipeline.recordings import RecordingAnswers, answers_of
 from hwnas.runs.folder import Location
 from hwnas.runs.spreadsheet import as_csv
+from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
-from hwnas.support.process import library_call
 
 BATCH = 256
 
@@ -41,7 +39,7 @@ class Prediction:
     seconds: float | None = None
 
 
-@library_call()
+@entry_point
 def predict(
     run: Location,
     paths: Location | Sequence[Location],
@@ -49,6 +47,7 @@ def predict(
     *,
     csv: Location | None = None,
     trial: int | None = None,
+    listener: Listener | None = None,
 ) -> list[Prediction]:
     """Classifies files with a run's integer model, and lists the events in long recordings. A file
     of another kind is skipped, with a line that says why.
@@ -59,6 +58,7 @@ def predict(
         overrides: Keys of `sure`, which calibrate the threshold again on the run's data.
         csv: Also write the predictions to this file. It replaces only an earlier such sheet.
         trial: Use the best model of this trained trial, in place of the winner.
+        listener: Receives the call's events. None prints them.
     """
     places = [
         Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)
@@ -78,19 +78,27 @@ def predict(
             "overwritten. Give --csv another name.",
         )
     finished = FinishedRun(run, overrides, ("data", "sure"))
-    chosen, former = Deliverable(finished, trial), finished.history.header.is_before(0, 6)
+    chosen = Deliverable(finished, trial)
+    kind = kind_of(chosen.input)
     require(
-        chosen.input["colour"] != "none" or "front_end" in chosen.input,
+        kind.file_noun,
         "This model reads arrays of values, not picture files. From Python, call "
         "hwnas.load_model(run, quantized=True) on them.",
     )
     _refuse_idle_data_keys(finished, chosen)
+    step = chosen.threshold.events.step if chosen.threshold.events else 1
+    wanted = ModelInput(chosen.input, step, "reader" in legacy(finished.history.header).reading)
     skipped: Skipped = {}
-    found = [one for place in places for one in _classified(place, chosen, former, skipped)]
-    noun = "recording" if "front_end" in chosen.input else "picture"
-    require(found, " ".join([f"There is no readable {noun}.", *skipped_lines(skipped)]))
+    found = [
+        Prediction(name, *answer)
+        for place in places
+        for files in _batches_in(place, skipped)
+        for name, answers in _answered(files, kind, wanted, chosen, skipped).items()
+        for answer in answers
+    ]
+    require(found, " ".join([f"There is no readable {kind.file_noun}.", *skipped_lines(skipped)]))
     for line in skipped_lines(skipped):
-        print(line)
+        notify(line)
     if sheet:
         count = 4 + any(one.seconds is not None for one in found)
         rows = [[field.name for field in fields(Prediction)], *map(astuple, found)]
@@ -107,49 +115,39 @@ def _refuse_idle_data_keys(finished: FinishedRun, chosen: Deliverable) -> None:
         )
 
 
-def _classified(
-    place: Path, chosen: Deliverable, former: bool, skipped: Skipped
-) -> Iterator[Prediction]:
-    model = chosen.model
-    with as_folder(place) as root, quiet_pillow():
+def _batches_in(place: Path, skipped: Skipped) -> Iterator[dict[str, str]]:
+    """The paths of the files at a place, by the names that the user knows them by."""
+    with as_folder(place) as root:
         files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
         require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
-        names = {file: printable(str(place / Path(file).relative_to(root))) for file in files}
-        if "front_end" in chosen.input:
-            yield from _heard(
-                names, RecordingAnswers(model, chosen.input, chosen.threshold, former), skipped
-            )
-            return
-        for start in range(0, len(files), BATCH):
-            pictures = {}
-            for file in files[start : start + BATCH]:
-                name = names[file]
-                try:
-                    pictures[name] = _prepared(Path(file), chosen.input, former)
-                except UnreadableError as error:
-                    skipped[name] = str(error)
-            if pictures:
-                images = np.stack([*pictures.values()])
-                logits = model.raw_logits(Examples.of(images, np.zeros(len(images))))
-                answers = answers_of(model, logits, chosen.threshold)
-                for name, answer in zip(pictures, answers, strict=True):
-                    yield Prediction(name, *answer)
+        for batch in (files[start : start + BATCH] for start in range(0, len(files), BATCH)):
+            yield {printable(str(place / Path(file).relative_to(root))): file for file in batch}
 
 
-def _heard(
-    names: Mapping[str, str], listener: RecordingAnswers, skipped: Skipped
-) -> Iterator[Prediction]:
-    for file, name in names.items():
+def _answered(
+    files: Mapping[str, str],
+    kind: type[InputKind],
+    wanted: ModelInput,
+    chosen: Deliverable,
+    skipped: Skipped,
+) -> dict[str, list[Answer]]:
+    """Each file's answers. The files that make one input each go through the model together."""
+    answers: dict[str, list[Answer]] = {name: [] for name in files}
+    model, threshold, inputs = chosen.model, chosen.threshold, {}
+
+    def outputs(batch: Images) -> Outputs:
+        return model.raw_logits(Examples.of(batch, np.zeros(len(batch))))
+
+    for name, file in files.items():
         try:
-            yield from [Prediction(name, *answer) for answer in listener.answers(file)]
+            if isinstance(loaded := kind.load(file, wanted), list):
+                played = [(np.vstack([*map(outputs, one.inputs)]), one.seconds) for one in loaded]
+                answers[name] = stream_answers(model, played, threshold)
+            else:
+                inputs[name] = loaded.reshape(wanted.shape)
         except (UnreadableError, HwnasError) as error:
             skipped[name] = str(error).removeprefix(file).lstrip(",: ")
-
-
-def _prepared(file: Path, contract: Mapping[str, Any], former: bool) -> Images:
-    """As the device's loader would. A `former` run keeps the answers that Pillow's resize gave."""
-    shape, resize = Shape(*contract["shape"]), contract["resize"]
-    levels = Levels(**contract["levels"]) if "levels" in contract else None
-    if former:
-        return decode(file, shape, resize, bytes_by(levels))
-    return as_loaded(file, shape, resize, levels)
+    if inputs:
+        found = answers_of(model, outputs(np.stack([*inputs.values()])), threshold)
+        answers |= {name: [answer] for name, answer in zip(inputs, found, strict=True)}
+    return answers

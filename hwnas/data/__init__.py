@@ -1,23 +1,49 @@
-"""DataModules."""
+"""The readers of data sets, and the bases for a reader or a kind of input of your own.
 
-from hwnas.data.arrays import Arrays
-from hwnas.data.augmentation import Augmentation
-from hwnas.data.image_folder import ImageFolder
-from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
-from hwnas.data.signals.edge_impulse import EdgeImpulse
-from hwnas.data.signals.sensor_folder import SensorFolder
-from hwnas.data.signals.sound_folder import SoundFolder
+A name is imported when it is first used, since the readers need Lightning and `predict` does not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hwnas.data.arrays.reader import Arrays
+    from hwnas.data.augmentation import Augmentation
+    from hwnas.data.base import DataReader
+    from hwnas.data.dataset import Examples
+    from hwnas.data.edge_impulse import EdgeImpulse
+    from hwnas.data.kinds import InputKind, ModelInput, UnreadableError
+    from hwnas.data.pictures.reader import ImageFolder
+    from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
+    from hwnas.data.sensors.reader import SensorFolder
+    from hwnas.data.sounds.reader import SoundFolder
+    from hwnas.data.splits import Source
 
 __all__ = [
-    "CIFAR10",
-    "CIFAR100",
-    "MNIST",
-    "Arrays",
-    "Augmentation",
-    "Digits",
-    "EdgeImpulse",
-    "FashionMNIST",
-    "ImageFolder",
-    "SensorFolder",
-    "SoundFolder",
-]
+    "CIFAR10", "CIFAR100", "MNIST", "Arrays", "Augmentation", "DataReader", "Digits", "EdgeImpulse",
+    "Examples", "FashionMNIST", "ImageFolder", "InputKind", "ModelInput", "SensorFolder",
+    "SoundFolder", "Source", "UnreadableError",
+]  # fmt: skip
+
+READERS = {
+    "Arrays": "arrays.reader",
+    "EdgeImpulse": "edge_impulse",
+    "ImageFolder": "pictures.reader",
+    "SensorFolder": "sensors.reader",
+    "SoundFolder": "sounds.reader",
+    **dict.fromkeys(("CIFAR10", "CIFAR100", "Digits", "FashionMNIST", "MNIST"), "public"),
+}
+"""The module of each built-in reader."""
+_MODULES = READERS | {
+    "Augmentation": "augmentation",
+    "DataReader": "base",
+    "Examples": "dataset",
+    "Source": "splits",
+    **dict.fromkeys(("InputKind", "ModelInput", "UnreadableError"), "kinds"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

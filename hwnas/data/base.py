@@ -1,4 +1,4 @@
-"""The base of the built-in DataModules."""
+"""The base of the DataModules that read a data set whole."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -12,17 +12,19 @@ from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples
 from hwnas.data.findings import Finding
+from hwnas.data.kinds import Resize as Resize
 from hwnas.data.remembered import Remembered
 from hwnas.data.splits import Grouping, Source, Splits
 from hwnas.support.errors import require
 from hwnas.support.parts import Part, arguments_of
 
 BATCH_SIZE = 64
-Resize = Literal["stretch", "center_crop"]
-ReaderVersion = Literal["0.2", "0.5"]
+ReaderVersion = Literal["0.5"]
 
 
 class DataReader(Part, LightningDataModule, ABC):
+    """Implement `read`. The splits, the audit and the loaders follow from what it returns."""
+
     resize: Resize = "stretch"
     """How a picture of another shape becomes an input."""
     unlabelled: str | None = None
@@ -61,7 +63,8 @@ class DataReader(Part, LightningDataModule, ABC):
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     @abstractmethod
-    def read(self) -> Source: ...
+    def read(self) -> Source:
+        """The examples as they are stored. It is called once."""
 
     @cached_property
     def splits(self) -> Splits:

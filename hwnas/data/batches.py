@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hwnas.data.augmentation import Augmentation, Moves
+from hwnas.data.augmentation import Augmentation
 from hwnas.data.dataset import Dataset, Examples, Images
-from hwnas.data.distortions import reframed
+from hwnas.data.distortions import Moves, distorted, random_moves, reframed
 from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
@@ -167,7 +167,7 @@ class Batches:
             images = torch.cat([images, extras.images])
             moves = Moves(*(torch.cat(pair) for pair in zip(moves, more, strict=True)))
         images = moves.applied(images).float().permute(0, 3, 1, 2)
-        images, views = augmentation.distorted(images, rng)
+        images, views = distorted(augmentation, images, rng)
         images = self._normalized(images)
         if extras and (maps := extras.maps) is not None:
             views = moves.behind(views, height, width)[: len(maps)]
@@ -184,7 +184,9 @@ class Batches:
         return images.sub_(self.dataset.offset).div_(self.dataset.scale)
 
     def _moves(self, augmentation: Augmentation, count: int, rng: np.random.Generator) -> Moves:
-        moves = augmentation.draw(count, *self.split.shape[:2], self.dataset.resizable, rng)
+        moves = random_moves(
+            augmentation, count, *self.split.shape[:2], self.dataset.resizable, rng
+        )
         return Moves(*(tensor.to(self.device) for tensor in moves))
 
     def _extras(

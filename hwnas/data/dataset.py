@@ -1,19 +1,19 @@
 """Decoded examples in memory, and how they are split."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape, TaskShape
-from hwnas.data.kinds import PICTURES, VALUES, InputKind
-from hwnas.data.kinds import Images as Images
+from hwnas.data.kinds import InputKind, kind_named
 from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
+from hwnas.data.stored import BATCH_ELEMENTS as BATCH_ELEMENTS
+from hwnas.data.stored import Images as Images
+from hwnas.data.stored import StoredExamples
 from hwnas.runs.identity import images_digest
 from hwnas.support.errors import require
 from hwnas.support.seeding import generator
@@ -21,12 +21,6 @@ from hwnas.support.seeding import generator
 VALIDATION_FRACTION = 0.2
 MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
-SPLIT_NAMES = {
-    "train": {"train", "training"},
-    "validation": {"val", "valid", "validation", "dev"},
-    "test": {"test", "testing"},
-}
-CHUNK_BYTES, BATCH_ELEMENTS = 32 << 20, 50_000
 FAR_FROM_ZERO = 5.0  # standard deviations
 
 Bounds = tuple[float, float]
@@ -34,27 +28,28 @@ Bounds = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Labelled examples. `rows` says where each lies in `source`, so a subset copies nothing.
-    `indices` says where each lay in the data as it was read, and outlasts copies and resizing.
-    Those of one object share a number in `groups`, and `leaked` marks those whose group is also in
-    an earlier split. A teacher gives each a CHW map of what it sees, and its `beliefs` in each
-    class. Both are zero where it has not looked. `learned` marks validation examples that
-    inherited weights were trained on. Those that a front end made have `spans` of the samples
-    that their `origin` holds. A reader may give its training examples `bounds`, which then hold
-    for every split. `targets` has a row for each example of a task whose answer is no class.
-    `labels` are then only the strata by which splits are carved, and may all be 0."""
+class Examples(StoredExamples):
+    """Labelled examples.
 
-    source: Images
-    rows: NDArray[np.int64]
-    labels: NDArray[np.int64]
+    Attributes:
+        indices: Where each lay in the data as it was read. They outlast copies and resizing.
+        groups: One number for all the examples of an object, a recording or a subject.
+        leaked: Whether each one's group is also in an earlier split.
+        maps: A teacher's CHW map of what it sees in each, or zeros where it has not looked.
+        beliefs: The teacher's chance of each class, likewise.
+        learned: Marks the validation examples that inherited weights were trained on.
+        origin: Their kind of input. None means pictures if they are uint8, and else values.
+        bounds: A reader may give them for its training examples. They then hold for every split.
+        targets: A row for each example of a task whose answer is no class. `labels` are then only
+            the strata by which splits are carved, and may all be 0.
+    """
+
     indices: NDArray[np.int64]
     groups: NDArray[np.int64] | None = None
     leaked: NDArray[np.bool_] | None = None
     maps: NDArray[np.float16] | None = None
     beliefs: NDArray[np.float32] | None = None
     learned: NDArray[np.bool_] | None = None
-    spans: NDArray[np.int64] | None = None
     origin: InputKind | None = None
     bounds: Bounds | None = None
     targets: NDArray[Any] | None = None
@@ -66,16 +61,11 @@ class Examples:
         rows = np.arange(len(images))
         return cls(images, rows, np.asarray(labels, dtype=np.int64), rows, targets=targets)
 
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @property
-    def shape(self) -> Shape:
-        return Shape(*self.source.shape[1:])
-
     @property
     def kind(self) -> InputKind:
-        return self.origin or (PICTURES if self.source.dtype == np.uint8 else VALUES)
+        return (
+            self.origin or kind_named("pictures" if self.source.dtype == np.uint8 else "values")()
+        )
 
     @property
     def group_numbers(self) -> NDArray[np.int64]:
@@ -99,27 +89,13 @@ class Examples:
         each = {k: v for k, v in vars(self).items() if k not in shared and v is not None}
         return replace(self, **{name: values[chosen] for name, values in each.items()})
 
-    def images(self, positions: NDArray[np.int64] | slice = slice(None)) -> Images:
-        return np.ascontiguousarray(self.source[self.rows[positions]])
-
-    def chunks(self) -> Iterator[Images]:
-        step = max(1, CHUNK_BYTES // (self.shape.elements * 4))
-        return (self.images(slice(start, start + step)) for start in range(0, len(self), step))
-
-    def batches(self) -> Iterator[torch.Tensor]:
-        """NCHW, in the data's own units, and small enough for a processor's cache."""
-        step = max(1, BATCH_ELEMENTS // self.shape.elements)
-        for start in range(0, len(self), step):
-            yield torch.from_numpy(self.images(slice(start, start + step))).permute(0, 3, 1, 2)
-
     def in_memory(self) -> "Examples":
         return self.holding(self.images())
 
     def resized(self, shape: Shape) -> "Examples":
         if shape == self.shape:
             return self
-        dtype = self.source.dtype.type if self.origin else np.uint8
-        return self.holding(gathered(self.kind.fitted(self, shape), shape, dtype))
+        return self.holding(gathered(self.kind.fitted(self, shape), shape, self.source.dtype.type))
 
     def holding(self, images: Images) -> "Examples":
         return replace(self, source=images, rows=np.arange(len(self)))
@@ -171,8 +147,7 @@ class Dataset:
 
     @property
     def resizable(self) -> bool:
-        """Pictures are, and spectrograms and other arrays of real numbers are not."""
-        return self.kind is PICTURES
+        return self.kind.resizable
 
     def resized(self, shape: Shape) -> "Dataset":
         return replace(
@@ -183,19 +158,9 @@ class Dataset:
         )
 
     def digest(self, *splits: Examples) -> str:
-        """Of the given splits, or else of the training and validation splits."""
+        """A hash of the given splits, or else of the training and validation splits."""
         pieces = (p for split in splits or (self.train, self.validation) for p in split.contents())
         return images_digest(self.task, self.offset, self.scale, self.balanced_metric, pieces)
-
-
-def words_of(name: str) -> list[str]:
-    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def split_named(name: str) -> str | None:
-    """The split that a name such as `Train`, `training_set` or `seg-test` stands for."""
-    words = set(words_of(name))
-    return next((role for role, names in SPLIT_NAMES.items() if names & words), None)
 
 
 def require_examples(train: Examples, class_names: tuple[str, ...], least: int) -> None:
@@ -214,7 +179,7 @@ def require_examples(train: Examples, class_names: tuple[str, ...], least: int) 
 
 
 def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, ...]) -> Dataset:
-    """Picks the scaling."""
+    """With the scaling of its kind of input, or else that of the training values."""
     dataset = Dataset(train, validation, class_names, bounds=train.bounds)
     if (scaling := dataset.kind.scaling) is None:
         return _standardized(dataset)

@@ -1,12 +1,98 @@
 """What a real camera does to a picture, on whole batches of NCHW floats from 0 to 255."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from hwnas.data.augmentation import Augmentation
+
+RELIT_SHARE = 0.7  # the rest keep the true light, which may say something of the class
+TINT = 0.2  # lamps differ mostly from warm to cold, and by this share of that in other ways
+
 Floats = NDArray[np.float64]
+
+
+class Moves(NamedTuple):
+    """For each image and for its rows and then its columns: the shift, and -1 if mirrored."""
+
+    shifts: Tensor
+    signs: Tensor
+
+    def of(self, positions: Tensor) -> "Moves":
+        return Moves(self.shifts[positions], self.signs[positions])
+
+    def applied(self, images: Tensor) -> Tensor:
+        """Shifts and mirrors NHWC images, whose edge is repeated."""
+        (count, height, width, channels), device = images.shape, images.device
+        rows, columns = self._sources(0, height), self._sources(1, width)
+        rows += height * torch.arange(count, device=device)[:, None]
+        images = images.view(-1, width, channels).index_select(0, rows.flatten())
+        columns = columns[..., None] * channels + torch.arange(channels, device=device)
+        index = columns.view(count, 1, -1).expand(-1, height, -1)
+        return images.view(count, height, -1).gather(2, index).view(count, height, width, channels)
+
+    def behind(self, views: Tensor, height: int, width: int) -> Tensor:
+        """From `framings` of the moved images to those of the images as they were."""
+        views = views * self.signs.flip(1)[..., None]
+        views[..., 2] += 2 * self.shifts.flip(1) / beside(views, np.array([width, height], float))
+        return views
+
+    def _sources(self, axis: int, side: int) -> Tensor:
+        places = torch.arange(side, device=self.signs.device)
+        places = torch.where(self.signs[:, axis, None] < 0, places.flip(0), places)
+        return (places + self.shifts[:, axis, None]).clamp_(0, side - 1)
+
+
+def random_moves(
+    amounts: Augmentation,
+    count: int,
+    height: int,
+    width: int,
+    pictures: bool,
+    rng: np.random.Generator,
+) -> Moves:
+    reaches = (int(amounts.share(pictures) * side) for side in (height, width))
+    shifts = np.hstack([rng.integers(-reach, reach + 1, size=(count, 1)) for reach in reaches])
+    signs = np.ones_like(shifts)
+    for axis, mirrors in ((1, amounts.flip), (0, amounts.upside_down)):
+        if mirrors:
+            signs[rng.random(count) < 0.5, axis] = -1
+    return Moves(torch.from_numpy(shifts), torch.from_numpy(signs))
+
+
+def distorted(
+    amounts: Augmentation, images: Tensor, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """A shuffled NCHW batch of floats from 0 to 255, which it may change in place, and its
+    `framings`. The costly changes take only some of it, which also keeps the rest as sharp as
+    the device's input."""
+    count, channels, height, width = images.shape
+    views = torch.eye(2, 3, device=images.device).repeat(count, 1, 1)
+    if amounts.crop or amounts.rotation:
+        half = len(images[::2])
+        # A few are seen from further away, so that the mean size stays near the true one.
+        kept = (1 - (amounts.crop or 0)) ** rng.uniform(-0.3, 1, half)
+        degrees = (amounts.rotation or 0) * rng.uniform(-1, 1, half)
+        centres = abs(1 - kept)[:, None] * rng.uniform(-1, 1, (half, 2))
+        views[::2] = beside(images, framings(1 / kept, degrees, centres, width / height))
+        images[::2] = reframed(images[::2], views[::2], height, width)
+    if amounts.light or amounts.white_balance:
+        relit = rng.random((count, 1)) < RELIT_SHARE
+        gains = 1 + relit * (amounts.light or 0) * rng.uniform(-1, 1, (count, 1))
+        if amounts.white_balance:
+            casts = rng.uniform(-1, 1, (count, 1)) * [1, 0, -1]
+            casts += TINT * rng.uniform(-1, 1, (count, channels))
+            gains = gains * (1 + relit * amounts.white_balance * casts)
+        images = lit(images, gains)
+    if amounts.blur:
+        images[1::8] = blurred(images[1::8], amounts.blur * rng.uniform(0.3, 1))
+    if amounts.noise:
+        images[3::8] = noisy(images[3::8], amounts.noise * rng.random(len(images[3::8])), rng)
+    return images, views
 
 
 def framings(zooms: Floats, degrees: Floats, centres: Floats, aspect: float) -> Floats:

@@ -12,13 +12,12 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from numpy.typing import NDArray
 
+from hwnas.data.arrays.glitches import bounded, require_finite
+from hwnas.data.arrays.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.base import DataReader, ReaderVersion, Resize
 from hwnas.data.batches import Batch
-from hwnas.data.bounding import bounded
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
 from hwnas.data.findings import Finding
-from hwnas.data.glitches import require_finite
-from hwnas.data.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.remembered import Remembered
 from hwnas.data.splits import Grouping, Source, Splits
 from hwnas.runs.events import Header

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.groups import carve
 from hwnas.data.spill import gathered
+from hwnas.data.splitting.groups import carve
 from hwnas.support.errors import require
 
 LEAST_HELD_OUT = 30  # groups. Fewer certify almost nothing, so the search may as well see them
@@ -39,7 +39,7 @@ def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
     if validation.learned is not None and validation.learned.any():
         return _as_before(validation, validation.learned)
     # Recordings come in few groups, and a stream's threshold needs some of the background.
-    spare = int(validation.origin is not None)
+    spare = int(validation.kind.is_stream)
     choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare)
     halves = (choosing, held) if spare else (held,)
     return (choosing, held) if all(half.can_score for half in halves) else None

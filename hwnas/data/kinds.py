@@ -1,30 +1,37 @@
-"""A kind of input: how its examples are fitted to a network, varied, tested and shown."""
+"""A kind of input: how files become its examples, how those are varied and shown, and how a device
+prepares them."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
-from torch.nn.functional import interpolate
 
 from hwnas.architecture import FrontEnd, Shape
-from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
-from hwnas.data.clutter import clutter
-from hwnas.data.distortions import blurred, lit, noisy
-from hwnas.support.errors import require
+from hwnas.data.augmentation import Augmentation
+from hwnas.data.findings import Finding
+from hwnas.data.stored import Images, StoredExamples
+from hwnas.support.errors import HwnasError
 
-if TYPE_CHECKING:
-    from hwnas.data.dataset import Examples
-
-Images = NDArray[Any]
-"""NHWC: uint8 pictures, a front end's int8 features, or other values as float32."""
-
-UNCHANGED, CAST = "Unchanged", "Red +10%, blue -10%"
+BUILT_IN = {
+    "pictures": "hwnas.data.pictures.kind:Pictures",
+    "sensors": "hwnas.data.sensors.kind:Sensors",
+    "sounds": "hwnas.data.sounds.kind:Sounds",
+    "values": "hwnas.data.arrays.kind:Values",
+}
+"""Each is imported when it is named, so that no kind pays for another's libraries."""
+UNCHANGED = "Unchanged"
 EXHIBIT_SIDE, BLANKS = 96, 50
+
+Resize = Literal["stretch", "center_crop"]
+
+
+class UnreadableError(Exception):
+    """Why one file is skipped."""
 
 
 class Display(NamedTuple):
@@ -34,38 +41,102 @@ class Display(NamedTuple):
     sound: bytes | None = None
 
 
-class InputKind:
-    """As it is, this is for arrays of real numbers, which are left alone."""
+@dataclass(frozen=True)
+class ModelInput:
+    """What a trained model takes.
 
-    name, noun = "values", "image"
-    zero_level: int | None = None
+    Attributes:
+        contract: The `input` of its card, with the entries that its kind put there.
+        step: The frames from one decision of its stream to the next.
+        as_in_0_5: Release 0.5 trained it, so files are read as they were then.
+    """
+
+    contract: Mapping[str, Any]
+    step: int = 1
+    as_in_0_5: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(*self.contract["shape"])
+
+
+class Stretch(NamedTuple):
+    """An unbroken part of a long recording. `inputs` yields, in batches, those that a stream runs
+    the model on, and `seconds` gives the time of such an input's middle from its number."""
+
+    inputs: Iterator[Images]
+    seconds: Callable[[int], float]
+
+
+class InputKind:
+    """A reader gives an instance to its examples as their `origin`. The defaults suit examples of
+    one shape, which are neither resized nor streamed."""
+
+    name: ClassVar[str]
+    noun: ClassVar[str] = "example"
+    file_noun: ClassVar[str | None] = "file"
+    """What `predict` calls the files that `load` reads. None where it reads none."""
+    c_template: ClassVar[str | None] = None
+    """Jinja macros that give its C, as `backends/firmware/input.j2` describes them. None takes the
+    template in that folder which has the kind's name."""
+    resizable: ClassVar[bool] = False
+    zero_level: ClassVar[int | None] = None
     """The int8 that a network's zero is, where the device's input is the stored integers."""
-    scaling: tuple[float, float] | None = None
+    scaling: ClassVar[tuple[float, float] | None] = None
     """The data set's offset and scale, where they do not depend on the data."""
+    least_batch: ClassVar[int] = 0
+    """Smaller training batches are filled up with other examples."""
+    is_stream: ClassVar[bool] = False
+    """Whether its examples are windows of recordings, which a device takes in as they arrive."""
     front_ends: Sequence[FrontEnd] = ()
     """Those that a search may choose from. The first made the stored examples."""
+    quiet: Sequence[int] = ()
+    """The labels of the classes that are no event in a stream."""
+    faster_front_end: ClassVar[str] = ""
+    """Which keys to change if the front end cannot keep up on a board."""
 
-    def offers(self, stored: Shape, wanted: Shape) -> bool:
-        return stored == wanted
-
-    def fitted(self, split: "Examples", shape: Shape) -> Iterator[Images]:
-        def resize(images: Images) -> Images:
-            batch = torch.from_numpy(images).permute(0, 3, 1, 2)
-            batch = interpolate(batch, shape[:2], mode="bilinear", antialias=True)
-            return batch.permute(0, 2, 3, 1).numpy()
-
-        return map(resize, split.chunks())
+    @classmethod
+    def load(cls, file: str, model: ModelInput) -> Images | list[Stretch]:
+        """The HWC input that the device would make of a file, in the units of the stored examples,
+        or the stretches of a long recording. It raises `UnreadableError` for any other file."""
+        raise UnreadableError(f"{cls.name} are not read from files")
 
     def contract(self, shape: Shape) -> dict[str, Any]:
-        """Its entries of the card's `input`."""
-        return {"colour": "none"}
+        """Its entries of the card's `input`, as plain JSON. Add those that `load` and the C
+        need."""
+        entries = {"colour": "none", "kind": self.name}
+        if (path := f"{type(self).__module__}:{type(self).__qualname__}") not in BUILT_IN.values():
+            entries["class_path"] = path
+        return entries | ({"c_template": self.c_template} if self.c_template else {})
 
-    def samples(self, split: "Examples") -> NDArray[Any] | None:
-        """What the device's front end would make the examples from."""
+    def samples(self, split: StoredExamples) -> NDArray[Any] | None:
+        """The int16 or float32 samples from which the C loader makes each example. `export` runs
+        the loader on them. With None it is handed finished inputs."""
         return None
 
+    def search_shape(self, stored: Shape) -> Shape:
+        """The input that a search lays its space out for."""
+        return stored
+
+    def offers(self, stored: Shape, wanted: Shape) -> bool:
+        """Whether `fitted` can make the wanted shape."""
+        return stored == wanted
+
+    def fitted(self, split: StoredExamples, shape: Shape) -> Iterator[Images]:
+        """The examples in another shape, for training."""
+        raise HwnasError(f"These {self.name} are {split.shape}, and cannot become {shape}.")
+
+    def on_device(self, split: StoredExamples, shape: Shape) -> Iterator[Images]:
+        """The examples in another shape, exactly as the device's loader makes them."""
+        return self.fitted(split, shape)
+
+    def findings(self, train: StoredExamples, remedy: str) -> list[Finding]:
+        """What suggests that the data is of another kind. `remedy` is the reader's advice."""
+        return []
+
     def require_fit(self, augmentation: Augmentation, channels: int) -> None:
-        augmentation.require_only(("flip", "upside_down"), "Arrays of values")
+        """Refuses the keys of the augmentation that cannot act on it."""
+        augmentation.require_only(("flip", "upside_down"), self.name.capitalize())
 
     @property
     def usual(self) -> Mapping[str, Any]:
@@ -75,7 +146,7 @@ class InputKind:
 
     def varied(
         self,
-        split: "Examples",
+        split: StoredExamples,
         rows: NDArray[np.int64],
         augmentation: Augmentation,
         rng: np.random.Generator,
@@ -88,17 +159,19 @@ class InputKind:
         return augmentation
 
     def clutter(self, shape: Shape) -> Images:
-        """Examples of nothing."""
-        return clutter(shape)
+        """Examples of nothing, for a kind that takes `augmentation.clutter`."""
+        raise NotImplementedError
 
-    def faults(self, split: "Examples") -> Iterator[tuple[str, Images]]:
+    def faults(self, split: StoredExamples) -> Iterator[tuple[str, Images]]:
         """The examples under each named fault of a real device."""
         return iter(())
 
     def blanks(self, shape: Shape) -> Images | None:
+        """Inputs with nothing in them, of which a model should not be sure."""
         return None
 
-    def display(self, split: "Examples", position: int) -> Display:
+    def display(self, split: StoredExamples, position: int) -> Display:
+        """One example, as the report shows it."""
         values = split.images(slice(position, position + 1))[0]
         if values.dtype != np.uint8:
             values = np.interp(values, (values.min(), values.max()), (0, 255))
@@ -108,50 +181,22 @@ class InputKind:
         return Display(as_jpeg(image))
 
 
-class Pictures(InputKind):
-    name, zero_level, scaling = "pictures", -128, (0.0, 128.0)
-
-    def offers(self, stored: Shape, wanted: Shape) -> bool:
-        return stored.channels == wanted.channels
-
-    def contract(self, shape: Shape) -> dict[str, Any]:
-        return {"colour": {1: "grey", 3: "rgb"}.get(shape.channels, "none")}
-
-    def require_fit(self, augmentation: Augmentation, channels: int) -> None:
-        augmentation.require_only(FOR_PHOTOS, "Pictures")
-        require(
-            channels == 3 or not augmentation.white_balance,
-            "augmentation.white_balance needs red, green and blue, which these pictures lack.",
-        )
-
-    @property
-    def usual(self) -> Mapping[str, Any]:
-        return FOR_PHOTOS
-
-    def faults(self, split: "Examples") -> Iterator[tuple[str, Images]]:
-        rng = np.random.default_rng(0)
-        faults: dict[str, Callable[[Tensor], Tensor]] = {
-            UNCHANGED: lambda images: images,
-            "0.7 times the light": lambda images: lit(images, np.array([[0.7]])),
-            "1.3 times the light": lambda images: lit(images, np.array([[1.3]])),
-            CAST: lambda images: lit(images, np.array([[1.1, 1, 0.9]])),
-            "Blur of 0.7 pixels": lambda images: blurred(images, 0.7),
-            "Noise of 8 levels": lambda images: noisy(images, np.array([8.0]), rng),
-        }
-        if split.shape.channels != 3:
-            del faults[CAST]
-        for name, fault in faults.items():
-            changed = [fault(images.float()).round().byte() for images in split.batches()]
-            yield name, torch.cat(changed).permute(0, 2, 3, 1).numpy()
-
-    def blanks(self, shape: Shape) -> Images:
-        """Flat frames, half of them grey and half of any colour."""
-        colours = np.random.default_rng(0).integers(256, size=(BLANKS, 1, 1, shape.channels))
-        colours[::2] = np.linspace(0, 255, BLANKS // 2).reshape(-1, 1, 1, 1)
-        return colours.astype(np.uint8) * np.ones(shape, np.uint8)
+def kind_named(name: str) -> type[InputKind]:
+    """The class of a built-in kind, or that of an import path such as `my_module:Radar`."""
+    try:
+        kind: type[InputKind] = resolve_name(BUILT_IN.get(name, name))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HwnasError(
+            f"The kind of input {name} cannot be imported ({error}). Define it at the top of a "
+            "module on the PYTHONPATH."
+        ) from error
+    return kind
 
 
-VALUES, PICTURES = InputKind(), Pictures()
+def kind_of(contract: Mapping[str, Any]) -> type[InputKind]:
+    """The kind of a stored model's `input`. Releases up to 0.5 named only sounds and sensors."""
+    unnamed = "values" if contract["colour"] == "none" else "pictures"
+    return kind_named(contract.get("class_path") or contract.get("kind", unnamed))
 
 
 def as_jpeg(image: Image.Image) -> bytes:

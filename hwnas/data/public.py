@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from platformdirs import user_cache_path
-from sklearn.datasets import load_digits
 
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION, Examples
 from hwnas.data.splits import Grouping, Source
+from hwnas.events import notify
 from hwnas.support.errors import HwnasError
 
 
@@ -18,6 +18,8 @@ class Digits(DataReader):
     """1,797 handwritten digits of 8x8 pixels, embedded in scikit-learn."""
 
     def read(self) -> Source:
+        from sklearn.datasets import load_digits  # slow, and only this reader needs it
+
         digits = load_digits()
         images = np.round(digits.images * 255 / 16).astype(np.uint8)[..., None]
         return Source(tuple(map(str, digits.target_names)), Examples.of(images, digits.target))
@@ -72,7 +74,7 @@ class _Torchvision(DataReader):
         kind = getattr(datasets, self.torchvision_name)
         with suppress(RuntimeError):  # its files are missing or incomplete
             return [kind(root, train=part) for part in (True, False)]
-        print(f"Downloading {self.torchvision_name} ({self.megabytes} MB) to {root}.", flush=True)
+        notify(f"Downloading {self.torchvision_name} ({self.megabytes} MB) to {root}.")
         return [kind(root, train=part, download=True) for part in (True, False)]
 
 

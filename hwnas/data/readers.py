@@ -3,15 +3,15 @@
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from hwnas.data.folders import KIND_OF, KIND_SAMPLE, suffix_of, walk
-from hwnas.data.own_outputs import is_answers_sheet, names_without_outputs
-from hwnas.data.sheet_places import labelled_by
-from hwnas.data.signals.edge_impulse import is_export
-from hwnas.data.signals.sensor_folder import SUFFIXES
+from hwnas.data.layouts.folders import KIND_OF, KIND_SAMPLE, LOG_SUFFIXES, suffix_of, walk
+from hwnas.data.layouts.own_outputs import is_answers_sheet, names_without_outputs
+from hwnas.data.layouts.sheet_places import labelled_by
+from hwnas.data.signals.payloads import BOXES, LABELS
 from hwnas.support.errors import HwnasError, require
 
 _OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
@@ -22,12 +22,12 @@ _FEW_SHARE = 0.1  # of the CSV files. Fewer pictures than that are plots or note
 def reader_for(path: Path) -> str:
     suffix = suffix_of(path.name) if path.is_file() else ""
     require(
-        path.is_dir() or suffix in ("npz", "zip", *SUFFIXES),
+        path.is_dir() or suffix in ("npz", "zip", *LOG_SUFFIXES),
         f"{path} is not a folder, a zip, a CSV file or an .npz archive.",
     )
     if suffix == "npz":
         return "Arrays"
-    if suffix in SUFFIXES:
+    if suffix in LOG_SUFFIXES:
         return _reader_of_sheet(path)
     names = _names_in(path)
     if is_export(names):
@@ -44,6 +44,16 @@ def reader_for(path: Path) -> str:
             f"second: ffmpeg -i IN.{videos[0]} -r 1 OUT/%04d.jpg"
         )
     return "SensorFolder" if is_logs else _OF_KIND[kind]
+
+
+def is_export(names: Iterable[str]) -> bool:
+    """Whether these paths are those of an export of Edge Impulse."""
+    paths = [PurePosixPath(name.lower()) for name in names]
+    loose = {p for p in paths if p.parent.name in ("training", "testing") and p.name.count(".") > 1}
+    labels = {path.name.partition(".")[0] for path in loose}
+    has_sheet = any(path.suffix in (".csv", ".tsv") for path in paths if path not in loose)
+    is_named = 2 * len(loose) > len(paths) and 1 < len(labels) < len(loose) and not has_sheet
+    return is_named or any(path.name in (LABELS, BOXES) for path in paths)
 
 
 def _names_in(path: Path) -> list[str]:

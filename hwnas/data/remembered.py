@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.dataset import MAX_VALIDATION, Examples
-from hwnas.data.fields import file_of
-from hwnas.data.groups import carve
+from hwnas.data.layouts.fields import file_of
 from hwnas.data.levels import Levels
+from hwnas.data.splitting.groups import carve
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, write_versioned
 

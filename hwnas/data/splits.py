@@ -3,25 +3,25 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
-from hwnas.backends.resizing import loaded
-from hwnas.data import findings, holding_out
-from hwnas.data.carving import Carver, Parts
-from hwnas.data.copies import Links, find_copies
+from hwnas.data import holding_out
+from hwnas.data.audit import wording
+from hwnas.data.audit.copies import Links, find_copies
+from hwnas.data.audit.groups import connected, key_links
+from hwnas.data.audit.leaks import Relations, cleanest, twins_in
+from hwnas.data.audit.subjects import find_subjects
 from hwnas.data.dataset import Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.groups import connected, dissolved, key_links
-from hwnas.data.leaks import Relations, cleanest, twins_in
 from hwnas.data.levels import Levels
 from hwnas.data.remembered import Mark, Remembered, Role, marks_of, placed_again
 from hwnas.data.spill import gathered
-from hwnas.data.subjects import find_subjects
+from hwnas.data.splitting.carving import Carver, Parts
+from hwnas.data.splitting.groups import dissolved
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
@@ -109,7 +109,7 @@ class Splits:
         kept = bool(self._missing) and grouping != "report" and not is_cut
         sets = connected(copies, len(self._labels))
         labels = self._labels if self._has_classes else np.zeros_like(self._labels)
-        self._found += findings.about_copies(sets, labels, self._name, kept)
+        self._found += wording.about_copies(sets, labels, self._name, kept)
         positions = {name: self._placed(name, part) for name, part in parts.items()}
         parts = self._audited(parts, positions)
         self.test, self.positions = parts.get("test"), positions
@@ -118,10 +118,10 @@ class Splits:
         pool = [parts[name].labels for name in {"train", *self._missing} - {"test"}]
         counts = np.bincount(np.concatenate(pool), minlength=len(classes))
         if balanced := self._has_classes and bool(counts.max() > IMBALANCE_RATIO * counts.min()):
-            self._found.insert(0, findings.about_balance(counts, classes))
+            self._found.insert(0, wording.about_balance(counts, classes))
         dataset = make_dataset(parts["train"], parts["validation"], classes)
-        self._found += findings.about_values(dataset, source.remedy)
-        self.findings = (*self._found, *findings.about_size(dataset.validation))
+        self._found += dataset.kind.findings(dataset.train, source.remedy)
+        self.findings = (*self._found, *wording.about_size(dataset.validation))
         self.dataset: Dataset = replace(
             dataset,
             balanced_metric=balanced,
@@ -145,10 +145,10 @@ class Splits:
         """Some examples of a split, as the device would prepare them for a model of this shape."""
         if originals := self.source.originals:
             return examples.holding(originals(self._placed(split, examples).tolist(), shape))
-        if examples.shape == shape or not self.dataset.resizable:
-            return examples.resized(shape)
-        frames = chain.from_iterable(examples.chunks())
-        return examples.holding(gathered((loaded(one, shape, False) for one in frames), shape))
+        if examples.shape == shape:
+            return examples
+        inputs = examples.kind.on_device(examples, shape)
+        return examples.holding(gathered(inputs, shape, examples.source.dtype.type))
 
     def remembered(self, hold_out: bool) -> Remembered:
         """It keeps the earlier run's examples that are gone, since its weights may know them."""
@@ -206,7 +206,7 @@ class Splits:
         require_examples(parts["train"], self.source.class_names, 1)
         counts = np.bincount(np.concatenate([*roles.values()]), minlength=len(Role)).tolist()
         left_out = sum(counts) - sum(map(len, parts.values()))
-        self._found.append(findings.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))
+        self._found.append(wording.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))
         return parts
 
     def _carved(self) -> Parts:
@@ -264,7 +264,7 @@ class Splits:
         self._found = [finding for finding in self._found if finding.kind not in outdated]
         among = {name: relations.subjects.among(positions[name]) for name in twins}
         place, is_chosen = relations.subjects.field.place, self._grouping != "auto"
-        self._found.append(findings.about_subjects(place, among, len(self._labels), is_chosen))
+        self._found.append(wording.about_subjects(place, among, len(self._labels), is_chosen))
 
     @cached_property
     def scored(self) -> tuple[Examples, str]:
@@ -277,18 +277,18 @@ class Splits:
         if subjects := self._relations.subjects:
             seen = subjects.among(np.r_[positions["train"], positions["validation"]])
             tested = subjects.among(positions["test"][is_clean])
-            sentences.insert(0, findings.whose_score(tested, seen))
+            sentences.insert(0, wording.whose_score(tested, seen))
         lost = [self.source.class_names[c] for c in np.setdiff1d(test.labels, scored.labels)]
-        sentences.append(findings.left_out(len(test) - len(scored), lost * self._has_classes))
+        sentences.append(wording.left_out(len(test) - len(scored), lost * self._has_classes))
         return scored, " ".join(filter(None, sentences))
 
     def _about(
         self, name: str, split: Examples, positions: NDArray[np.int64], twins: NDArray[np.int64]
     ) -> Iterator[Finding]:
         pairs = np.stack([positions, twins], axis=1)[twins >= 0].tolist()
-        yield from findings.about_leak(name, len(split), [[*map(self._name, p)] for p in pairs])
+        yield from wording.about_leak(name, len(split), [[*map(self._name, p)] for p in pairs])
         if self._has_classes:
-            yield from findings.about_classes(name, split, self.source.class_names)
+            yield from wording.about_classes(name, split, self.source.class_names)
 
     def _name(self, position: int) -> str:
         if self.source.names:

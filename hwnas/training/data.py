@@ -6,6 +6,15 @@ from typing import Literal
 
 from lightning import LightningDataModule
 
+# Lets a config name each reader by its class alone.
+from hwnas.data import (  # noqa: F401
+    Arrays,
+    Digits,
+    EdgeImpulse,
+    ImageFolder,
+    SensorFolder,
+    SoundFolder,
+)
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import MAX_VALIDATION, Dataset
@@ -13,8 +22,6 @@ from hwnas.support.errors import require
 
 MAX_BYTES = 2 << 30
 MIN_BATCHES = 8
-# Batch norm takes out a batch's mean, which in a smaller one blurs a level such as loudness.
-LEAST_OF_SIGNALS = 32
 SCORING_BATCH_ELEMENTS = 200_000  # activations of this many input values stay in a CPU's cache
 
 
@@ -96,7 +103,7 @@ class TrainingData(LightningDataModule):
         self.dataset, self.augmentation, self.seed = dataset, augmentation, seed
         self.batch_size = fitted_batch_size(len(dataset.train), batch_size)
         self._unlabelled = max(batch_size - self.batch_size, batch_size // 2)
-        self._least = min(batch_size, LEAST_OF_SIGNALS) if dataset.kind.front_ends else 0
+        self._least = min(batch_size, dataset.kind.least_batch)
 
     def train_dataloader(self) -> Batches:
         assert self.trainer is not None
@@ -106,10 +113,16 @@ class TrainingData(LightningDataModule):
             epochs * steps_an_epoch(len(self.dataset.train), self.batch_size),
         )
         return Batches(
-            self.dataset, self.dataset.train, self.batch_size, self.augmentation, self.seed, device,
-            self._unlabelled, min((steps for steps in limits if steps > 0), default=math.inf),
-            self._least,
-        )  # fmt: skip
+            self.dataset,
+            self.dataset.train,
+            self.batch_size,
+            self.augmentation,
+            self.seed,
+            device,
+            unlabelled=self._unlabelled,
+            steps=min((steps for steps in limits if steps > 0), default=math.inf),
+            least=self._least,
+        )
 
     def val_dataloader(self) -> Batches:
         assert self.trainer is not None

@@ -8,7 +8,7 @@ from hwnas.architecture import Shape
 from hwnas.backends import resizing
 from hwnas.backends.c.toolchain import built
 from hwnas.backends.firmware import source
-from hwnas.data.pictures import decode
+from hwnas.data.pictures.decoding import decode
 from tests.backends.firmware import SANITIZED, STRICT, needs, needs_emulator
 
 pytestmark = needs("gcc")

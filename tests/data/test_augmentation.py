@@ -7,12 +7,13 @@ import torch
 from hwnas import HwnasError
 from hwnas.architecture import Shape
 from hwnas.data import Augmentation, holding_out
+from hwnas.data.arrays.kind import Values
 from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.data.batches import CLUTTER_WEIGHT, Batches
 from hwnas.data.clutter import clutter
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.distortions import blurred, framings, lit, reframed
-from hwnas.data.kinds import PICTURES, VALUES
+from hwnas.data.pictures.kind import Pictures
 
 
 def dataset_of(images, **more):
@@ -99,7 +100,7 @@ def test_clutter_holds_blank_frames_of_every_brightness_and_busy_scenes():
 )
 def test_a_change_that_cannot_apply_is_refused(keys, pictures, channels, cause):
     with pytest.raises(HwnasError, match=cause):
-        (PICTURES if pictures else VALUES).require_fit(Augmentation(**keys), channels)
+        (Pictures() if pictures else Values()).require_fit(Augmentation(**keys), channels)
 
 
 @pytest.mark.parametrize("given", [False, True], ids=["carved", "given"])

@@ -13,7 +13,7 @@ from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.data import Arrays
 from hwnas.data.batches import Batches
 from hwnas.data.foreign import as_reader
-from hwnas.data.signals.sensors import fitted_scaling
+from hwnas.data.sensors.kind import fitted_scaling
 from hwnas.networks.network import Network
 from hwnas.runs.events import Header
 from hwnas.training.quantize import observe, to_integers

@@ -8,7 +8,8 @@ from PIL import Image
 from hwnas import HwnasError
 from hwnas.architecture import Shape
 from hwnas.data import ImageFolder, spill
-from hwnas.data.pictures import decode
+from hwnas.data.levels import Levels
+from hwnas.data.pictures.decoding import decode
 
 
 def put(path, image=None, **options):
@@ -63,7 +64,7 @@ def test_given_splits_are_kept_even_inside_an_unpacked_archive():
 
 def test_rotation_transparency_depth_and_cropping():
     def read(path, resize="stretch"):
-        return decode(Path(path), Shape(4, 4, 1), resize).astype(int)
+        return decode(Path(path), Shape(4, 4, 1), resize, Levels(0, 65535).to_bytes).astype(int)
 
     halves = Image.fromarray(np.repeat([[0] * 8 + [255] * 8], 16, axis=0).astype(np.uint8))
     exif = Image.Exif()
@@ -114,12 +115,3 @@ def test_splits_under_other_names_and_a_layout_that_reads_two_ways():
         fill(f"vehicles/{vehicle}", ["day", "night"])
     with pytest.raises(HwnasError, match="could be classes or splits"):
         ImageFolder("vehicles").read()
-
-
-def test_runs_of_0_2_still_skip_measurements_and_scale_by_the_container():
-    fill("photos")
-    put("photos/a/heat.tif", Image.fromarray(np.full((4, 4), 300, np.float32)))
-    notes = ImageFolder("photos", reader="0.2").dataset.notes
-    assert "heat.tif: its values are measurements" in "".join(notes)
-    put("whole.tif", Image.fromarray(np.full((4, 4), 200, np.int32)))
-    assert (decode(Path("whole.tif"), Shape(4, 4, 1), "stretch") == 200).all()

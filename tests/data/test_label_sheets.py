@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from hwnas import HwnasError
-from hwnas.data.label_sheets import NoLabelsError, labelled_files
+from hwnas.data.layouts.label_sheets import NoLabelsError, labelled_files
 
 COUNT = 60
 FILES = [f"{number}.wav" for number in range(COUNT)]

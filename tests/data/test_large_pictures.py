@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from hwnas.architecture import Shape
-from hwnas.data.folders import UnreadableError
-from hwnas.data.pictures import bytes_by, decode, native_shape
+from hwnas.data.kinds import UnreadableError
+from hwnas.data.pictures.decoding import bytes_by, decode, native_shape
 
 
 def test_a_photo_of_200_megapixels_is_read_and_turned():

@@ -57,7 +57,7 @@ def test_zips_that_cannot_be_read(clean, monkeypatch):
     shutil.make_archive("one", "zip", "clean/cat")
     assert refusal_of("one.zip").startswith("one.zip has no readable images in class folders")
     monkeypatch.setattr(zipfile.ZipFile, "extract", None)
-    monkeypatch.setattr("hwnas.data.folders.MAX_ZIP_BYTES", 1000)
+    monkeypatch.setattr("hwnas.data.layouts.folders.MAX_ZIP_BYTES", 1000)
     assert "The limit for a zip" in refusal_of("all.zip")
 
 

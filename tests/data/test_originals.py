@@ -10,7 +10,7 @@ from hwnas import HwnasError
 from hwnas.architecture import Shape
 from hwnas.backends.resizing import loaded
 from hwnas.data import Arrays, ImageFolder
-from hwnas.data.originals import as_loaded
+from hwnas.data.pictures.decoding import as_loaded
 from tests.data.scenes import put, scene
 
 SHAPE = Shape(12, 12, 3)

@@ -9,7 +9,7 @@ import pytest
 
 from hwnas import HwnasError
 from hwnas.data import ImageFolder, SensorFolder, SoundFolder
-from hwnas.data.layout import find_layout
+from hwnas.data.layouts.layout import find_layout
 from hwnas.data.readers import reader_for
 from tests.data.scenes import put, scene
 from tests.signals.recordings import motion, save, save_log, tone

@@ -8,8 +8,8 @@ import pytest
 
 import hwnas
 from hwnas.data import SensorFolder
-from hwnas.data.folders import walk
-from hwnas.data.layout import find_layout
+from hwnas.data.layouts.folders import walk
+from hwnas.data.layouts.layout import find_layout
 from hwnas.data.readers import reader_for
 from hwnas.runs.spreadsheet import rungs_csv
 from hwnas.training.cache import Cache

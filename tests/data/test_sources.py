@@ -13,7 +13,9 @@ from torch.utils.data import DataLoader, TensorDataset
 from torchvision import datasets
 
 from hwnas import HwnasError
-from hwnas.data import MNIST, Arrays, Digits, npz
+from hwnas.architecture import Shape, TaskShape
+from hwnas.data import MNIST, Arrays, Digits
+from hwnas.data.arrays import npz
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.foreign import as_reader
@@ -117,7 +119,7 @@ def mnist_mirror(tmp_path, monkeypatch):
 
 def test_download(mnist_mirror, capsys):
     data = MNIST("downloads")
-    assert data.dataset.task == ((12, 10, 1), 10)
+    assert data.dataset.task == TaskShape(Shape(12, 10, 1), 10)
     assert "Downloading MNIST (12 MB) to downloads" in capsys.readouterr().out
     MNIST("downloads").read()
     assert "Downloading" not in capsys.readouterr().out
@@ -137,7 +139,11 @@ def test_any_datamodule_is_decoded_the_same_way_each_time():
             return DataLoader(TensorDataset(images, torch.from_numpy(Y)), 16, shuffle=True)
 
     dataset = as_reader(Mine()).dataset
-    assert (dataset.task, len(dataset.train), len(dataset.validation)) == (((12, 10, 3), 3), 48, 12)
+    assert (dataset.task, len(dataset.train), len(dataset.validation)) == (
+        TaskShape(Shape(12, 10, 3), 3),
+        48,
+        12,
+    )
     assert dataset.digest() == as_reader(Mine()).dataset.digest()
 
 

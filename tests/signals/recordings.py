@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from hwnas.data.sounds.files import SoundOpener
+
 PITCHES, PACES = {"low": 300, "high": 1500}, {"idle": 0, "slow": 1, "fast": 4}
 
 
@@ -51,3 +53,7 @@ def motions(root="motions", count=6):
         for take in range(count):
             save_log(f"{root}/{name}/{take}.csv", motion(pace, seed=10 * pace + take))
     return root
+
+
+def read_sound(path, rate):
+    return np.concatenate([*SoundOpener(reads_payloads=True).sound(path, rate).blocks(rate)])

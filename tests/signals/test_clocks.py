@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hwnas import HwnasError
-from hwnas.data.signals.sensor_files import read_recording
+from hwnas.data.sensors.files import read_recording
 from tests.signals.recordings import motion
 
 VALUES = motion(1, seconds=6)[:, 1:]

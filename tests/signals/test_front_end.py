@@ -21,9 +21,9 @@ from hwnas.backends.program import Numbers, Program, program_of
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm import c_source
 from hwnas.backends.tflm.file import serialize
+from hwnas.data.sensors.kind import Sensors
 from hwnas.data.signals.listening import decided_windows, events_in, leads_in
-from hwnas.data.signals.sensors import Sensors
-from hwnas.data.signals.sounds import Sounds
+from hwnas.data.sounds.kind import Sounds
 from hwnas.runs.threshold import Events, Threshold
 from hwnas.spaces import Edge
 from tests.backends.firmware import (

@@ -11,13 +11,21 @@ from PIL import Image
 import hwnas
 from hwnas import HwnasError
 from hwnas.data import EdgeImpulse, SensorFolder, SoundFolder
-from hwnas.data.readers import reader_for
-from hwnas.data.signals import windowing
-from hwnas.data.signals.edge_impulse import is_export
-from hwnas.data.signals.sensor_files import read_recording
-from hwnas.data.signals.sound_files import clips_in, read_sound
+from hwnas.data.readers import is_export, reader_for
+from hwnas.data.sensors.files import read_recording
+from hwnas.data.signals import samples
+from hwnas.data.sounds.files import clips_in
 from tests.helpers import photos
-from tests.signals.recordings import PACES, motion, motions, save, save_log, sounds, tone
+from tests.signals.recordings import (
+    PACES,
+    motion,
+    motions,
+    read_sound,
+    save,
+    save_log,
+    sounds,
+    tone,
+)
 
 CLEAN = motion(1, seconds=2)
 
@@ -103,7 +111,7 @@ def test_bad_keys_for_sounds_are_named(keys, message):
 
 
 def test_too_much_sound_is_refused_before_it_is_read(monkeypatch):
-    monkeypatch.setattr(windowing, "MAX_BYTES", 1000)
+    monkeypatch.setattr(samples, "MAX_BYTES", 1000)
     monkeypatch.setattr("soundfile.SoundFile.read", None)
     with pytest.raises(HwnasError, match="the limit is"):
         SoundFolder(sounds(takes=1)).read()

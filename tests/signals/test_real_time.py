@@ -14,7 +14,7 @@ from hwnas.backends.c.toolchain import built
 from hwnas.backends.cores import CORES
 from hwnas.backends.program import program_of
 from hwnas.data.dataset import Examples
-from hwnas.data.signals.sensors import Sensors
+from hwnas.data.sensors.kind import Sensors
 from hwnas.objectives import Accuracy
 from hwnas.pipeline.real_time import in_real_time
 from hwnas.proposers.problem import Problem

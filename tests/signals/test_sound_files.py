@@ -13,11 +13,13 @@ from hwnas import HwnasError
 from hwnas.architecture import FrontEnd
 from hwnas.data import SoundFolder
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.signals import listening, samples, sound_files
-from hwnas.data.signals.listening import decided_windows, pieces_of
-from hwnas.data.signals.sound_files import Sound, rate_and_seconds, read_sound
-from hwnas.data.signals.sounds import Sounds, as_pcm
-from tests.signals.recordings import save, sounds, tone
+from hwnas.data.signals import samples
+from hwnas.data.signals.listening import decided_windows
+from hwnas.data.sounds import files as sound_files
+from hwnas.data.sounds import kind
+from hwnas.data.sounds.files import SoundOpener, as_pcm
+from hwnas.data.sounds.kind import Sounds, pieces_of
+from tests.signals.recordings import read_sound, save, sounds, tone
 
 WORD = as_pcm(32768 * tone(440) + np.random.default_rng(0).normal(0, 30, 1600))
 M4A = b"\0\0\0\x1cftypM4A " + bytes(200)
@@ -38,7 +40,9 @@ def test_blocks_give_the_samples_of_resampling_at_once(monkeypatch, own, up, dow
     save("a.wav", np.random.default_rng(length).normal(0, 0.2, (length, 2)), own)
     mono = soundfile.read("a.wav", dtype="float32")[0].mean(axis=1)
     wanted = as_pcm(32768 * resample_poly(mono, up, down))
-    np.testing.assert_array_equal(whole(Sound.of_file("a.wav", 16000, former=True), 16000), wanted)
+    np.testing.assert_array_equal(
+        whole(SoundOpener(as_in_0_5=True).sound("a.wav", 16000), 16000), wanted
+    )
 
 
 def test_samples_on_disk_give_the_same_examples(monkeypatch):
@@ -55,7 +59,7 @@ def test_samples_on_disk_give_the_same_examples(monkeypatch):
     ("length", "step"), [(2000, 2), (9000, 1), (9535, 3), (9536, 3), (20000, 30)]
 )
 def test_the_pieces_of_a_stream_have_the_decisions_of_the_whole(monkeypatch, length, step):
-    monkeypatch.setattr(listening, "PIECE_DECISIONS", 4)
+    monkeypatch.setattr(kind, "PIECE_DECISIONS", 4)
     front_end = FrontEnd(8000, 2000, 1, 256, 160, 10)
     stream = as_pcm(np.random.default_rng(0).normal(0, 3000, (length, 1)))
 
@@ -76,7 +80,7 @@ def test_an_mp3_with_no_tag_is_read_to_its_end_and_no_further(monkeypatch, order
     ).read_bytes()
     Path("b.mp3").write_bytes(title + data[data.index(data[:2], data.index(b"Xing")) :])
     found = read_sound("b.mp3", 16000)
-    assert 3 <= rate_and_seconds("b.mp3")[1] == len(found) / 16000 < 3.2
+    assert 3 <= SoundOpener().rate_and_seconds("b.mp3")[1] == len(found) / 16000 < 3.2
     monkeypatch.setattr(sound_files, "BLOCK_FRAMES", 5000)
     np.testing.assert_array_equal(read_sound("b.mp3", 16000), found)
 
@@ -131,7 +135,9 @@ def test_an_offset_changes_no_feature(rate):
 def test_an_earlier_release_keeps_its_reading():
     save("a.wav", np.c_[WORD + 99, WORD * 0])
     wanted = as_pcm((WORD + 99) / 2)
-    np.testing.assert_array_equal(whole(Sound.of_file("a.wav", 8000, former=True), 8000), wanted)
+    np.testing.assert_array_equal(
+        whole(SoundOpener(as_in_0_5=True).sound("a.wav", 8000), 8000), wanted
+    )
 
 
 @pytest.mark.parametrize("name", ["a.m4a", "a.AAC", "a.wma", "a.3gp", "a.amr", "a.webm", "a.wav"])

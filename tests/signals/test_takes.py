@@ -8,9 +8,9 @@ import pytest
 
 from hwnas import HwnasError
 from hwnas.data import EdgeImpulse, SensorFolder
-from hwnas.data.signals.file_names import classes_in_names
-from hwnas.data.signals.recordings import decoded_sound, sensor_log
-from tests.signals.recordings import PACES, motion, motions, save_log
+from hwnas.data.sensors.file_names import classes_in_names
+from hwnas.data.sensors.files import read_recording
+from tests.signals.recordings import PACES, motion, motions, read_sound, save_log
 from tests.signals.test_readers import export_of, kinds, text_of
 
 HEADER = "ax,ay,az\n"
@@ -60,7 +60,7 @@ def test_each_take_in_a_file_for_each_class_is_a_recording(name):
 )
 def test_spacing_and_lost_rows_make_no_takes(spoil):
     write("log.csv", spoil(text_of(motion(1)[:, 1:]).splitlines()))
-    [(_, _, samples)] = sensor_log("log.csv", 50, None).stretches(50)
+    [(_, _, samples)] = read_recording("log.csv", 50, None).stretches(50)
     assert len(samples) == 300
 
 
@@ -77,7 +77,7 @@ def test_spacing_and_lost_rows_make_no_takes(spoil):
 def test_a_clock_that_runs_on_shows_a_blank_line_to_be_a_slip(lengths, is_timed, expected):
     rows = motion(1)[: sum(lengths), 1 - is_timed :]
     write("log.csv", "\n".join(map(text_of, np.split(rows, np.cumsum(lengths)[:-1]))))
-    stretches = sensor_log("log.csv", 50, None).stretches(50)
+    stretches = read_recording("log.csv", 50, None).stretches(50)
     assert [len(samples) for _, _, samples in stretches] == expected
 
 
@@ -175,11 +175,11 @@ def test_cbor_reads_like_json(kind):
     export_of(kind, labels=False)
     clean = EdgeImpulse("export").dataset.digest()
     for path in [*Path("export").rglob("*.json")]:
-        sound = decoded_sound(str(path), 8000) if kind == "wav" else None
+        sound = read_sound(str(path), 8000) if kind == "wav" else None
         payload = dict(reversed(json.loads(path.read_text())["payload"].items()))
         (packed := path.with_suffix(".cbor")).write_bytes(cbor2.dumps({"payload": payload}))
         path.unlink()
-        assert sound is None or np.array_equal(decoded_sound(str(packed), 8000), sound)
+        assert sound is None or np.array_equal(read_sound(str(packed), 8000), sound)
     assert EdgeImpulse("export").dataset.digest() == clean
     packed.write_bytes(packed.read_bytes()[:-4])
     [reason] = EdgeImpulse("export").read().skipped.values()

@@ -16,7 +16,7 @@ from hwnas.architecture.graph import macs
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Examples
-from hwnas.data.signals.sensors import Sensors, vectors_in
+from hwnas.data.sensors.kind import Sensors, vectors_in
 from hwnas.networks.network import Network
 from hwnas.spaces import Edge
 from hwnas.targets import Board
@@ -136,7 +136,6 @@ def test_sounds_from_files_to_events(machine, capsys):  # noqa: F811
         hwnas.predict(run, files, {"sure.false_alarms": 0.1})
     hwnas.predict(run, files, {"sure.false_alarms": 1e5})
     assert "The margin of an event" in capsys.readouterr().out
-    assert events(run, "upgrade")[0]["format"] == 4
     assert example_prints("keywords", (32767 * long).astype("<i2").tobytes()) == ["low", "high"]
 
 

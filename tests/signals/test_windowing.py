@@ -36,7 +36,7 @@ def test_the_opposite_of_a_quiet_class_is_an_event():
 
 def test_a_size_just_past_the_limit_reads_as_past_it():
     with pytest.raises(HwnasError, match=r"take 2\.01 GiB .* the limit is 2 GiB"):
-        windowing.require_size(windowing.MAX_BYTES + 1, "The sounds")
+        samples.require_size(samples.MAX_BYTES + 1, "The sounds")
 
 
 def test_a_lone_normal_class_is_called_anomaly_detection():

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from hwnas.architecture.graph import Op
-from hwnas.backends import front_end
 from hwnas.backends.c.packing import Packed, kernel_name, packed_layers
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
-from hwnas.backends.firmware import loader, renamed, renderer, source
+from hwnas.backends.firmware import macros, renamed, renderer, source
 from hwnas.backends.placement import round_up
 from hwnas.backends.program import Numbers, Program
 from hwnas.backends.reference import run_program
@@ -34,17 +33,12 @@ def library(program: Program, name: str, card: Mapping[str, Any] | None = None) 
     copied += ["model_dot.h"] * ("convolution" in kernels)
     copied += ["model_squares.h"] * ("depthwise" in kernels)
     texts = {file: renamed(source(f"c/kernels/{file}"), name) for file in copied}
-    scratch = 0
-    if card and "front_end" in card["input"]:
-        signal = front_end.template_values(card["input"])
-        quiet = np.isin(range(len(card["classes"])), card["sure"]["events"]["quiet"]).astype(int)
-        scratch = signal["scratch_bytes"]
-        texts["model_stream.c"] = render(
-            "c/templates/model_stream.c.j2", card=card, quiet=quiet, **signal
-        )
-    offset, arena_bytes = scratch_place(plan, scratch)
-    if card:
-        texts["model_loaders.c"] = loader(card, name, scratch_offset=offset)
+    own_macros = macros(card, name) if card else {}
+    kind = own_macros.get("kind")
+    offset, arena_bytes = scratch_place(plan, kind.scratch_bytes if kind else 0)
+    if kind:
+        sources = {"model_stream.c": kind.stream(), "model_loaders.c": kind.loader(offset)}
+        texts |= {file: text for file, text in sources.items() if text}
     values = {
         **_listing(program, packings, plan, name),
         **_self_test(program),
@@ -52,6 +46,7 @@ def library(program: Program, name: str, card: Mapping[str, Any] | None = None) 
         "input": {"shape": program.input_shape, **asdict(program.input)},
         "arena_bytes": arena_bytes,
         "card": card,
+        **own_macros,
         "name": name,
     }
     own = ["model.c", "model_weights.h", "model_self_test.c", *["model_classes.c"] * bool(card)]

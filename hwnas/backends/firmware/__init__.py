@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FunctionLoader, StrictUndefined
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from hwnas.backends import front_end
 from hwnas.support.errors import require
@@ -44,8 +44,22 @@ def source(path: str) -> str:
     return files("hwnas.backends").joinpath(path).read_text(encoding="utf-8")
 
 
-@cache
 def renderer(prefix: str, stem: str | None = None) -> Callable[..., str]:
+    return lambda path, **values: _environment(prefix, stem).get_template(path).render(values)
+
+
+def macros(card: Mapping[str, Any], prefix: str, stem: str | None = None) -> dict[str, Any]:
+    """The macros that give the C of a trained model's `task`, and of its `kind` of input."""
+    environment, contract = _environment(prefix, stem), card["input"]
+    task = environment.get_template("firmware/classify.j2").make_module({"card": card})
+    own = contract.get("c_template") or source(f"firmware/{contract['kind']}.j2")
+    template = environment.from_string(renamed(source("firmware/input.j2") + own, prefix, stem))
+    kind = template.make_module({"card": card, "input": contract, "task": task})
+    return {"task": task, "kind": kind}
+
+
+@cache
+def _environment(prefix: str, stem: str | None) -> Environment:
     """It renames a template before it fills it in, so a class called `model_a` stays as it is."""
     environment = Environment(
         loader=FunctionLoader(lambda path: renamed(source(path), prefix, stem)),
@@ -55,22 +69,9 @@ def renderer(prefix: str, stem: str | None = None) -> Callable[..., str]:
         keep_trailing_newline=True,
     )
     environment.filters |= {"literal": literal, "listed": listed}
+    environment.filters["among"] = lambda value, values: int(value in values)
     environment.globals["signal_values"] = front_end.template_values
-    return lambda path, **values: environment.get_template(path).render(values)
-
-
-def loader(
-    card: Mapping[str, Any], prefix: str, stem: str | None = None, scratch_offset: int | None = None
-) -> str:
-    """The C that fills this model's input. It keeps its own scratch memory, unless it is given a
-    place in the arena."""
-    contract = card["input"]
-    if "front_end" not in contract:
-        file = "values.c" if contract["colour"] == "none" else "pictures.c"
-        return renamed(source(f"firmware/{file}"), prefix, stem)
-    place = {"has_arena": scratch_offset is not None, "scratch_offset": scratch_offset}
-    render, values = renderer(prefix, stem), front_end.template_values(contract)
-    return render(f"firmware/{contract['kind']}.c.j2", **values, **place)
+    return environment
 
 
 def literal(text: str) -> str:
@@ -81,8 +82,9 @@ def literal(text: str) -> str:
     return f'"{"".join(plain)}"'
 
 
-def listed(values: NDArray[np.integer]) -> str:
+def listed(values: ArrayLike) -> str:
     """The lines of an array's initializer. Each row of a table gets braces."""
-    texts = [str(value).replace("[", "{").replace("]", "}") + "," for value in values.tolist()]
+    rows = np.asarray(values).tolist()
+    texts = [str(value).replace("[", "{").replace("]", "}") + "," for value in rows]
     count = _LINE_WIDTH // (max(map(len, texts)) + 1)
     return "\n".join(f"  {' '.join(texts[i : i + count])}" for i in range(0, len(texts), count))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hwnas.architecture.graph import Graph, OpKind
-from hwnas.backends.firmware import DEFAULT_NAME, loader, renderer
+from hwnas.backends.firmware import DEFAULT_NAME, macros, renderer
 from hwnas.backends.tflm.file import OPERATORS, kinds_used
 from hwnas.backends.tflm.kernels import packed_kinds
 
@@ -28,9 +28,9 @@ def sources(card: Mapping[str, Any], graph: Graph, file: bytes, name: str | None
         OPERATORS[kind].name: f"tflite::Register_{_INT8_ONLY[kind]}_INT8()" if kind in int8 else ""
         for kind in kinds_used(graph)
     }
-    render, loading = renderer(prefix, stem), loader(card, prefix, stem)
+    render, own = renderer(prefix, stem), {"card": card, **macros(card, prefix, stem)}
     array = byte_array(f"{prefix}_model", file)
     return {
-        f"{stem}.cc": render("tflm/model.cc.j2", card=card, loader=loading, array=array),
-        f"{stem}.h": render("tflm/model.h.j2", card=card, operators=operators),
+        f"{stem}.cc": render("tflm/model.cc.j2", **own, array=array),
+        f"{stem}.h": render("tflm/model.h.j2", **own, operators=operators),
     }

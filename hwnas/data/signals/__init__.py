@@ -1,1 +1,1 @@
-"""Sounds and sensor recordings: their readers, and the windows that a front end takes."""
+"""What sounds and sensors share: long arrays of samples, windows of them, and streams."""

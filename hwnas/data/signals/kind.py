@@ -1,19 +1,18 @@
 """What sounds and sensor windows share. An example is a span of one long array of samples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from torch.nn.functional import interpolate
 
 from hwnas.architecture import FrontEnd, Shape
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.dataset import Examples
-from hwnas.data.kinds import Images, InputKind
+from hwnas.data.kinds import InputKind, ModelInput, Stretch
+from hwnas.data.stored import Images, StoredExamples
 
 Spans = NDArray[np.int64]
 """For each window its start, and the start and end of the samples that it may move within."""
@@ -26,7 +25,11 @@ FURTHEST_MOVE = 0.5  # of a window, where its recording goes on
 
 
 class Signals(InputKind, ABC):
-    """`quiet` are the labels of classes that are no event."""
+    """`recorded` holds the samples of all the recordings, one after the other."""
+
+    file_noun, is_stream = "recording", True
+    # Batch norm takes out a batch's mean, which in a smaller one blurs a level such as loudness.
+    least_batch = 32
 
     USUAL: ClassVar[Mapping[str, float]]
     """For each key of the augmentation that it takes, what null means where no trial settles it."""
@@ -47,7 +50,7 @@ class Signals(InputKind, ABC):
     def _distorted(
         self,
         windows: NDArray[np.float32],
-        split: Examples,
+        split: StoredExamples,
         amounts: Mapping[str, float],
         rng: np.random.Generator,
     ) -> Windows:
@@ -62,6 +65,26 @@ class Signals(InputKind, ABC):
     def inputs(self, windows: Windows, shape: Shape) -> Images:
         front_end = self.front_end_for(shape)
         return laid_out(self.features(front_end, windows), front_end, shape)
+
+    def input_from(self, start: int, shape: Shape) -> Images:
+        """The input for the one window that begins there."""
+        window = self.windows(np.array([[start, 0, len(self.recorded)]]))
+        return np.asarray(self.inputs(window, shape)[0])
+
+    def decided_inputs(self, samples: NDArray[Any], shape: Shape, step: int) -> Images:
+        """What a stream runs the model on: the first whole window, and one each `step` frames."""
+        front_end = self.front_end_for(shape)
+        [features] = self.features(front_end, samples[None])
+        windows = sliding_window_view(features, front_end.frames, axis=0)[::step].transpose(0, 2, 1)
+        return laid_out(windows, front_end, shape)
+
+    def played(self, pieces: Iterable[NDArray[Any]], start: int, model: ModelInput) -> Stretch:
+        """A stretch that begins `start` samples into its recording, as a stream takes it in."""
+        own = self.front_end_for(model.shape)
+        return Stretch(
+            (self.decided_inputs(piece, model.shape, model.step) for piece in pieces),
+            lambda number: (start + number * model.step * own.hop + own.samples / 2) / own.rate,
+        )
 
     def chunks(self, spans: Spans) -> Iterator[Windows]:
         step = max(1, CHUNK_SAMPLES // self.length)
@@ -80,14 +103,14 @@ class Signals(InputKind, ABC):
                 window[:before], window[before + len(own) :] = own[0], own[-1]
         return found
 
-    def fitted(self, split: Examples, shape: Shape) -> Iterator[Images]:
+    def fitted(self, split: StoredExamples, shape: Shape) -> Iterator[Images]:
         return (self.inputs(windows, shape) for windows in self.chunks(spans_of(split)))
 
-    def samples(self, split: Examples) -> Windows:
+    def samples(self, split: StoredExamples) -> Windows:
         return self.windows(spans_of(split))
 
     def contract(self, shape: Shape) -> dict[str, Any]:
-        return {"colour": "none", "kind": self.name, "front_end": asdict(self.front_end_for(shape))}
+        return super().contract(shape) | {"front_end": asdict(self.front_end_for(shape))}
 
     def require_fit(self, augmentation: Augmentation, channels: int) -> None:
         augmentation.require_only([*self.USUAL], self.name.capitalize())
@@ -97,7 +120,7 @@ class Signals(InputKind, ABC):
 
     def varied(
         self,
-        split: Examples,
+        split: StoredExamples,
         rows: NDArray[np.int64],
         augmentation: Augmentation,
         rng: np.random.Generator,
@@ -127,11 +150,14 @@ class Signals(InputKind, ABC):
         windows = self.windows(np.stack([starts, lows, highs], 1), length).astype(np.float32)
         if length == self.length:
             return windows
+        import torch
+
         across = torch.from_numpy(windows).transpose(1, 2)
-        return interpolate(across, self.length, mode="linear").transpose(1, 2).numpy()
+        across = torch.nn.functional.interpolate(across, self.length, mode="linear")
+        return across.transpose(1, 2).numpy()
 
 
-def spans_of(split: Examples) -> Spans:
+def spans_of(split: StoredExamples) -> Spans:
     assert split.spans is not None
     return split.spans
 

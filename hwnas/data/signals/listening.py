@@ -1,20 +1,17 @@
 """The twin of the C library's stream: the same decisions and events, from a whole recording."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from hwnas.architecture import FrontEnd, Shape
+from hwnas.architecture import Shape
 from hwnas.data.dataset import Examples
-from hwnas.data.signals.kind import Signals, laid_out
-from hwnas.data.signals.samples import overlapping
+from hwnas.data.signals.kind import Signals
 from hwnas.runs.threshold import Events
 
 FINE = 16  # steps of a smoothed score to one of a logit
-PIECE_SAMPLES, PIECE_DECISIONS = 1 << 20, 256
 
 
 class Event(NamedTuple):
@@ -26,21 +23,9 @@ class Event(NamedTuple):
 
 
 def decided_windows(kind: Signals, samples: NDArray[Any], shape: Shape, step: int) -> Examples:
-    """Those that a stream runs the model on: the first whole one, and one each `step` frames."""
-    front_end = kind.front_end_for(shape)
-    [features] = kind.features(front_end, samples[None])
-    windows = sliding_window_view(features, front_end.frames, axis=0)[::step].transpose(0, 2, 1)
-    return Examples.of(laid_out(windows, front_end, shape), np.zeros(len(windows)))
-
-
-def pieces_of(
-    blocks: Iterable[NDArray[Any]], front_end: FrontEnd, step: int
-) -> Iterator[NDArray[Any]]:
-    """Overlapping pieces of a sound, whose decided windows in turn are those of the whole."""
-    stride, window = step * front_end.hop, (front_end.frames - 1) * front_end.hop + front_end.frame
-    count = max(1, min(PIECE_DECISIONS, PIECE_SAMPLES // stride))
-    pieces = overlapping(blocks, count * stride + window - 1, count * stride)
-    return (piece for piece in pieces if len(piece) >= window)
+    """The inputs that a stream runs the model on, as examples with no label."""
+    inputs = kind.decided_inputs(samples, shape, step)
+    return Examples.of(inputs, np.zeros(len(inputs)))
 
 
 def leads_in(logits: NDArray[np.int64]) -> list[tuple[int, int]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hwnas.data.other_tasks import is_normal
+from hwnas.data.layouts.names import is_normal
 
 _QUIET = re.compile(
     r"nothing|none|null|silence|silent|quiet|idle|noises?|unknown|others?|(back ?ground|ambient).*"

@@ -1,16 +1,22 @@
-"""Hours of samples, kept in a temporary file and read a stretch at a time."""
+"""Hours of samples, kept in a temporary file, and cut or resampled a stretch at a time."""
 
+import math
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.support.errors import require
 from hwnas.support.full_disk import full_disk_explained
 
+MAX_BYTES = 2 << 30
+GAP_STEPS = 5  # a pause of more usual steps ends a stretch
+LONG_CLIPS = 2  # a recording of more windows is cut into several, or played as a stream
 BLOCK_SAMPLES = 1 << 20
 IN_MEMORY_SAMPLES = 48 << 20  # 52 minutes at 16 kHz
 
@@ -117,3 +123,44 @@ def overlapping(blocks: Iterable[NDArray[Any]], size: int, step: int) -> Iterato
             rest = rest[step:]
     if rest is not None:
         yield rest
+
+
+class Cut(NamedTuple):
+    """A window's first sample in its recording, and whether it may move over the others."""
+
+    start: int
+    is_free: bool = True
+
+
+def evenly(length: int, window: int) -> list[Cut]:
+    """Side by side, in the middle of the recording."""
+    count = max(1, length // window)
+    return [Cut((length - count * window) // 2 + index * window) for index in range(count)]
+
+
+def require_size(size: float, what: str) -> None:
+    require(
+        size <= MAX_BYTES,
+        f"{what} take {math.ceil(100 * size / (1 << 30)) / 100:,.2f} GiB once they are read, and "
+        f"the limit is {MAX_BYTES >> 30} GiB. Use fewer or shorter ones, or a lower data.rate.",
+    )
+
+
+def usual_step(times: NDArray[np.float64]) -> float | None:
+    """The mean step but for pauses, since a clock in whole milliseconds rounds each one."""
+    steps = np.diff(times)
+    steps = steps[steps > 0]
+    return float(steps[steps <= GAP_STEPS * np.median(steps)].mean()) if steps.size else None
+
+
+def resampled(samples: NDArray[Any], rate: float, wanted: float, **options: Any) -> NDArray[Any]:
+    if (factors := up_and_down(rate, wanted)) == (1, 1):
+        return samples
+    from scipy.signal import resample_poly  # takes longer to import than a prediction does to run
+
+    return np.asarray(resample_poly(samples, *factors, **options))
+
+
+def up_and_down(rate: float, wanted: float) -> tuple[int, int]:
+    ratio = Fraction(wanted / rate).limit_denominator(1000)
+    return ratio.numerator or 1, ratio.denominator

@@ -1,36 +1,27 @@
 """Cuts recordings into labelled windows, and keeps each recording's together."""
 
 import hashlib
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hwnas.architecture import FrontEnd
+from hwnas.data.audit.groups import key_links, named_groups
 from hwnas.data.dataset import MAX_CLASSES, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.groups import key_links, named_groups
-from hwnas.data.other_tasks import require_classes
+from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.data.signals.kind import Signals
-from hwnas.data.signals.samples import Samples, blocks_of, is_flat, joined, part_of
+from hwnas.data.signals.samples import Cut, Samples, blocks_of, is_flat, joined, part_of
 from hwnas.data.spill import gathered
 from hwnas.data.splits import Grouping, Source
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
 SPLITS = ("train", "validation", "test")
-MAX_BYTES = 2 << 30
 STRETCHES = 10  # that a class with too few recordings is cut into
-
-
-class Cut(NamedTuple):
-    """A window's first sample in its recording, and whether it may move over the others."""
-
-    start: int
-    is_free: bool = True
 
 
 @dataclass(frozen=True)
@@ -52,20 +43,6 @@ class Recording:
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
-
-
-def evenly(length: int, window: int) -> list[Cut]:
-    """Side by side, in the middle of the recording."""
-    count = max(1, length // window)
-    return [Cut((length - count * window) // 2 + index * window) for index in range(count)]
-
-
-def require_size(size: float, what: str) -> None:
-    require(
-        size <= MAX_BYTES,
-        f"{what} take {math.ceil(100 * size / (1 << 30)) / 100:,.2f} GiB once they are read, and "
-        f"the limit is {MAX_BYTES >> 30} GiB. Use fewer or shorter ones, or a lower data.rate.",
-    )
 
 
 def classes_of(recordings: Sequence[Recording], skipped: Mapping[str, str]) -> tuple[str, ...]:
@@ -116,7 +93,7 @@ def windowed(
             keys.append(one.group)
             prints.append(digest and (digest, number))
         offset = end
-    parts = {}
+    parts: dict[str, Any] = {}
     for split in dict.fromkeys(splits):
         own_spans, own_labels = (np.array(v)[np.equal(splits, split)] for v in (spans, labels))
         inputs = (kind.inputs(windows, front_end.row) for windows in kind.chunks(own_spans))
@@ -129,11 +106,17 @@ def windowed(
         f"{front_end.rate:g} Hz, in {len(classes)} classes: {shown}"
     )
     return Source(
-        classes, parts["train"], parts.get("validation"), parts.get("test"), (note,), names, keys,
-        keys_given=group is not None, findings=tuple(found), copies=key_links(prints),
+        classes,
+        **parts,
+        notes=(note,),
+        names=names,
+        keys=keys,
+        keys_given=group is not None,
+        findings=tuple(found),
+        copies=key_links(prints),
         columns=[one.columns for one in recordings for _ in one.cuts],
         uncut=[one.uncut or one.group for one in recordings for _ in one.cuts],
-    )  # fmt: skip
+    )
 
 
 def _digest(samples: Samples) -> bytes:
@@ -149,13 +132,8 @@ def _named_keys(
     if group is None:
         return {}, []
     files = [*dict.fromkeys(one.file for one in recordings)]
-    pairs = zip(files, named_groups(group, files), strict=True)
-    keys = {file: f"group {key}" for file, key in pairs if key}
-    cases = [[file] for file in files if file not in keys]
-    groups = counted(len({*keys.values()}), "group")
-    text = f"data.group puts {len(keys):,} recordings in {groups}."
-    text += f" It does not match the other {len(cases):,}." * bool(cases)
-    return keys, [Finding("groups", len(keys), text, cases)]
+    keys, finding = named_groups(group, files, "recordings")
+    return {file: f"group {key}" for file, key in zip(files, keys, strict=True) if key}, [finding]
 
 
 def _with_scarce_cut(

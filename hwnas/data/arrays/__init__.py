@@ -1,0 +1,1 @@
+"""Arrays of values: their kind of input, their glitches, and `Arrays`."""

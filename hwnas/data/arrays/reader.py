@@ -1,0 +1,198 @@
+"""Images or spectrograms in a NumPy archive."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.arrays.glitches import bounded, require_finite, usual_range
+from hwnas.data.arrays.labels import ROLES, class_indices, class_names, classes_in, plain_labels
+from hwnas.data.arrays.npz import read_archive
+from hwnas.data.base import DataReader, ReaderVersion
+from hwnas.data.dataset import MAX_SIDE, VALIDATION_FRACTION, Examples, Images
+from hwnas.data.layouts.names import SPLIT_NAMES
+from hwnas.data.levels import Levels, extremes, fitted_levels
+from hwnas.data.spill import gathered
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import HwnasError, require
+
+USUAL_CHANNELS = 4
+
+_SPLITS = SPLIT_NAMES | {"train": SPLIT_NAMES["train"] | {""}}
+_NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
+
+
+class Arrays(DataReader):
+    """A `.npz` file with `x_train` and `y_train`, and optionally `x_val`, `y_val`, `x_test`,
+    `y_test` and `class_names`."""
+
+    def __init__(
+        self,
+        path: str,
+        channels: Literal["auto", "first", "last"] = "auto",
+        kind: Literal["auto", "pictures", "values"] = "auto",
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+        grouping: Grouping | None = None,
+        reader: ReaderVersion | None = None,
+    ) -> None:
+        """
+        Args:
+            path: The archive.
+            channels: Where the channel axis is. `auto` means last, unless only the first axis of
+                an image is as short as 4.
+            kind: Pictures may be resized and shifted, and become 8-bit. Values, such as
+                spectrograms, stay as they are. `auto` takes integers from 0 to 255 for pictures.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is
+                held out for validation where the file has no such split.
+            split_seed: Seeds the carving of splits.
+            grouping: `auto`, which null means, keeps copies and near-copies in one split.
+                `report` only tells of them, and `none` does not look.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+        """
+        super().__init__(validation_fraction, split_seed, grouping)
+        self.path, self.channels, self.kind, self.reader = path, channels, kind, reader
+
+    def read(self) -> Source:
+        path = Path(self.path).expanduser()
+        require(path.is_file(), f"data.path: there is no file {path}.")
+        try:
+            return self._interpret(read_archive(path, wanted=_is_known))
+        except HwnasError as error:
+            raise HwnasError(f"{path}: {error}") from error
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            raise HwnasError(
+                f"{path} is not a readable .npz archive ({error}). "
+                "Save one with numpy.savez(path, x_train=images, y_train=labels)."
+            ) from error
+
+    def _interpret(self, arrays: dict[str, NDArray[Any] | None]) -> Source:
+        keys = _assign_keys(list(arrays))
+        found = {key: array for key, array in arrays.items() if array is not None}
+        stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
+        images, levels = self._converted(stored)
+        labels = {split: plain_labels(y, found[y]) for split, (_, y) in keys.items()}
+        for split, (x, y) in keys.items():
+            count, first = len(images[split]), images["train"]
+            require(
+                count == len(labels[split]),
+                f"'{x}' has {count} images but '{y}' has {len(labels[split])} labels.",
+            )
+            require(
+                images[split].shape[1:] == first.shape[1:],
+                f"'{x}' holds images of shape {images[split].shape[1:]}, but the training images "
+                f"are {first.shape[1:]}.",
+            )
+        values = classes_in(labels["train"])
+        splits = {}
+        for split, (_, y) in keys.items():
+            splits[split] = Examples.of(images[split], class_indices(y, labels[split], values))
+        names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
+        source = Source(
+            class_names(values, names),
+            splits["train"],
+            splits.get("validation"),
+            splits.get("test"),
+            levels=levels,
+        )
+        return source if self.reader else bounded(source)
+
+    def _images(self, key: str, array: NDArray[Any]) -> Images:
+        require(
+            array.ndim in (3, 4) and array.size,
+            f"'{key}' has shape {array.shape}; it must be (images, height, width) or "
+            "(images, height, width, channels). Reshape it if its images are flattened.",
+        )
+        require(array.dtype.kind in "buif", f"'{key}' holds {array.dtype}, not real numbers.")
+        if array.ndim == 3:
+            array = array[..., None]
+        elif self.channels == "first" or (
+            self.channels == "auto" and array.shape[1] <= USUAL_CHANNELS < array.shape[3]
+        ):
+            array = np.moveaxis(array, 1, 3)
+        require(
+            max(array.shape[1:]) <= MAX_SIDE,
+            f"'{key}' holds images of shape {array.shape[1:]}; the limit is {MAX_SIDE} a side.",
+        )
+        require_finite(f"'{key}'", array)
+        return array
+
+    def _converted(self, splits: dict[str, Images]) -> tuple[dict[str, Images], Levels | None]:
+        """All as uint8 or all as float32, and the scale of pictures that were not 8-bit."""
+        ends = np.array([[array.min(), array.max()] for array in splits.values()], np.float64)
+        low, high, dtypes = ends.min(), ends.max(), {a.dtype for a in splits.values()}
+        require(low < high, f"every value in its images is {low:g}.")
+        require(
+            len({dtype.kind == "f" for dtype in dtypes}) == 1,
+            f"its splits hold {' and '.join(sorted(map(str, dtypes)))}, so their units may differ.",
+        )
+        in_range, whole = low >= 0 and high <= 255, dtypes.pop().kind in "ui"
+        pictures = self.kind == "pictures" or (
+            self.kind == "auto" and whole and in_range and high > 1
+        )
+        dtype, gain = np.uint8 if pictures else np.float32, 255 if high <= 1 else 1
+        levels = Levels(0.0, 1.0) if pictures and gain > 1 else None
+        # Floats that fill most of 0 to 1, or of 0 to 255, are 8-bit photos.
+        narrow = not whole and (high - low) * gain < 128
+        # One glitch would make those of 0 to 1 pass for those of 0 to 255.
+        glitched = pictures and not (whole or self.reader) and _has_glitch(splits)
+        if fitted := pictures and (narrow or glitched or not in_range):
+            chunks = _unlabelled(splits["train"]).chunks()
+            levels = fitted_levels([extremes(chunk) for chunk in chunks])
+
+        def to_bytes(chunk: Images) -> Images:
+            return (
+                levels.to_bytes(chunk) if levels and fitted else np.round(chunk * np.float32(gain))
+            )
+
+        def convert(array: Images) -> Images:
+            whole_split = _unlabelled(array)
+            chunks = (to_bytes(c) if pictures else c for c in whole_split.chunks())
+            return gathered(chunks, whole_split.shape, dtype)
+
+        ready = {s: a for s, a in splits.items() if a.dtype == dtype and not levels}
+        return {s: ready[s] if s in ready else convert(a) for s, a in splits.items()}, levels
+
+
+def _unlabelled(images: Images) -> Examples:
+    """Each is a class of its own."""
+    return Examples.of(images, np.arange(len(images)))
+
+
+def _has_glitch(splits: dict[str, Images]) -> bool:
+    usual = usual_range(_unlabelled(splits["train"]))
+    return any(len(usual.glitched(_unlabelled(images))) for images in splits.values())
+
+
+def _meaning(key: str) -> tuple[str, str] | None:
+    """The split and role of a key such as `x_train`, `trainX` or `test-labels`."""
+    plain = re.sub(r"[^a-z]", "", key.lower())
+    for split, split_words in _SPLITS.items():
+        for role, role_words in ROLES.items():
+            if any(plain in (s + r, r + s) for s in split_words for r in role_words):
+                return split, role
+    return {"arr_0": ("train", "x"), "arr_1": ("train", "y")}.get(key)
+
+
+def _is_known(key: str) -> bool:
+    return key.lower() in _NAME_KEYS or _meaning(key) is not None
+
+
+def _assign_keys(keys: list[str]) -> dict[str, tuple[str, str]]:
+    """The image key and the label key of each split that the file has."""
+    require("arr_2" not in keys, "it has more than two unnamed arrays. Save them with names.")
+    assigned = {}
+    for split in _SPLITS:
+        x, y = ([key for key in keys if _meaning(key) == (split, role)] for role in "xy")
+        if x or y or split == "train":
+            require(
+                len(x) == len(y) == 1,
+                f"the {split} split needs one array of images and one of labels, such as "
+                f"x_{split} and y_{split}. The file's arrays are: {', '.join(keys) or 'none'}.",
+            )
+            assigned[split] = x[0], y[0]
+    return assigned

@@ -1,0 +1,1 @@
+"""Finds copies, subjects and leaks among the examples, whatever their kind of input."""

@@ -1,0 +1,1 @@
+"""Pictures: their kind of input, the decoding of their files, and `ImageFolder`."""

@@ -1,0 +1,321 @@
+"""Pictures in a folder for each class, or labelled by a CSV file."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice
+from os.path import relpath
+from pathlib import Path
+from statistics import median
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import Shape
+from hwnas.data.audit.groups import named_groups, require_group
+from hwnas.data.base import DataReader, ReaderVersion, Resize
+from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
+from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.kinds import UnreadableError
+from hwnas.data.layouts.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, walk, within
+from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
+from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.levels import Levels, extremes, fitted_levels
+from hwnas.data.pictures.decoding import ToBytes, bytes_by, decode, native_shape, quiet_pillow
+from hwnas.data.pictures.originals import Originals
+from hwnas.data.pictures.unlabelled import are_copies, are_held_out
+from hwnas.data.spill import gathered
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import HwnasError, require
+from hwnas.support.wording import counted
+
+MAX_DEFAULT_SIDE = 96
+SHAPE_SAMPLE = 200
+BATCH = 512
+LARGE_PIXELS = 128 * 128  # below this, threads only wait for each other
+FEW_LEVELS = 16
+_READERS = {
+    "archives": "Unpack them.",
+    "sounds": "--data=SoundFolder reads those.",
+    "tables or sensor recordings": "--data=SensorFolder or --data=EdgeImpulse reads recordings.",
+}
+
+Files = Mapping[str, Sequence[str]]
+"""Each class's paths."""
+Pictures = tuple[NDArray[np.uint8], list[tuple[str, str]]]
+"""And the class and path of each."""
+
+
+class ImageFolder(DataReader):
+    """A folder for each class, either directly in `path` or in its train, val and test folders,
+    or else pictures beside a CSV file of their labels."""
+
+    def __init__(
+        self,
+        path: str,
+        size: int | tuple[int, int] | None = None,
+        colour: Literal["auto", "rgb", "grey"] = "auto",
+        resize: Resize = "stretch",
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+        group: str | None = None,
+        grouping: Grouping | None = None,
+        reader: ReaderVersion | None = None,
+        unlabelled: str | None = None,
+    ) -> None:
+        """
+        Args:
+            path: The folder, a zip of it, or its CSV file of labels.
+            size: The side, or the height and width, that pictures are decoded to. Null keeps a
+                shape that most pictures share and is otherwise square, at up to 96 pixels a side.
+            colour: `auto` is grey if the pictures are stored as grey.
+            resize: How a picture with other proportions is made to fit.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is
+                held out for validation where there is no such folder.
+            split_seed: Seeds the carving of splits.
+            group: A regular expression whose first group, found in a file's name, is its object or
+                subject. All of one stay in one split. Null finds them in subfolders, names and
+                columns.
+            grouping: `auto`, which null means, keeps sources, objects, copies and near-copies in
+                one split. `objects` mixes the sources, `copies` also ignores subfolders, `report`
+                only tells of leaks, and `none` does not look.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            unlabelled: A folder or zip of up to 20,000 more pictures, which a teacher labels.
+        """
+        super().__init__(validation_fraction, split_seed, grouping)
+        self._sides = (size, size) if isinstance(size, int) else size
+        require(
+            all(1 <= side <= MAX_SIDE for side in self._sides or ()),
+            f"data.size must lie in 1 to {MAX_SIDE}, not {size}.",
+        )
+        require_group(group, grouping)
+        self.group, self.reader, self.unlabelled = group, reader, unlabelled
+        self.path, self.size, self.colour, self.resize = path, size, colour, resize
+
+    def read(self) -> Source:
+        path = Path(self.path).expanduser()
+        require(
+            path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
+            f"data.path: there is no folder, zip or CSV file of labels {path}.",
+        )
+        with as_folder(path) as place, quiet_pillow():
+            root = place if place.is_dir() else place.parent
+            try:
+                return self.from_layout(root, find_layout(place))
+            except HwnasError:
+                _refuse_other_kinds(root)
+                raise
+
+    def read_unlabelled(self, say: Callable[[str], None]) -> Examples | None:
+        if self.unlabelled is None:
+            return None
+        path, skipped = Path(self.unlabelled).expanduser(), Skipped()
+        require(
+            self.unlabelled
+            and (path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip")),
+            f"data.unlabelled: there is no folder or zip '{self.unlabelled}'.",
+        )
+        require(
+            path.resolve().parent != Path(self.path).expanduser().resolve()
+            or path.name not in self.dataset.class_names,
+            f"data.unlabelled lies in data.path, where it is read as a class. Move {path} out.",
+        )
+        source = self.splits.source
+        with as_folder(path) as root, quiet_pillow():
+            files = [*islice(walk(root, skipped), MAX_UNLABELLED + 1)]
+            require(
+                len(files) <= MAX_UNLABELLED,
+                f"data.unlabelled holds more than the limit of {MAX_UNLABELLED:,} files.",
+            )
+            to_bytes = bytes_by(source.levels)
+            images, read = self._decode({"": files}, source.train.shape, True, skipped, to_bytes)
+            lines = skipped_lines({within(root, file): why for file, why in skipped.items()})
+        names = [within(root, file) for _, file in read]
+        examples = Examples.of(images, np.zeros(len(images)))
+        is_new = ~are_copies(examples, self.splits)
+        if copies := len(images) - int(is_new.sum()):
+            lines.append(f"Left out {counted(copies, 'copy', 'copies')} of labelled pictures.")
+        if self.reader is None and is_new.any():
+            related = is_new & are_held_out(examples, names, self.splits, self.group)
+            is_new &= ~related
+            text = "near-copies of validation or test pictures, or of their groups"
+            lines += [f"Left out {related.sum():,} that are {text}."] * bool(related.any())
+        require(is_new.any(), " ".join([f"data.unlabelled: {path} has no new picture.", *lines]))
+        say(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
+        return examples.subset(is_new)
+
+    def from_layout(self, root: Path, layout: Layout) -> Source:
+        order = ["train", "validation", "test"]
+        found = {split: layout.files[split] for split in order if split in layout.files}
+        shapes = self._sample(root, found["train"])
+        shape, large = self._shape(shapes)
+        decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
+        names = sorted({name for name, _ in decoded["train"][1]})
+        layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
+        # A class that is spelled in another letter case in val or test is the same class.
+        index = {name.casefold(): i for i, name in enumerate(names)}
+        index |= {name: i for i, name in enumerate(names)}
+        splits = {}
+        for split, (images, files) in decoded.items():
+            labels = [index.get(name, index.get(name.casefold(), -1)) for name, _ in files]
+            unknown = sorted({name for (name, _), i in zip(files, labels, strict=True) if i < 0})
+            require(
+                not unknown,
+                f"{root}: the {split} split has classes that training lacks: {', '.join(unknown)}.",
+            )
+            if labels:
+                splits[split] = Examples.of(images, np.array(labels))
+        paths = [path for _, files in decoded.values() for _, path in files]
+        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
+        skipped = {within(root, path): why for path, why in layout.skipped.items()}
+        require_classes(names)
+        require(
+            len(names) > 1,
+            f"{root} needs two classes or more. {' '.join([note, *skipped_lines(skipped)])}",
+        )
+        source = Source(
+            tuple(names),
+            splits["train"],
+            splits.get("validation"),
+            splits.get("test"),
+            (note,),
+            names=[within(root, path) for path in paths],
+            skipped=skipped,
+            sizes=dict(Counter(map(str, shapes)).most_common()),
+            levels=levels,
+            findings=depth,
+            columns=[layout.columns.get(path, {}) for path in paths],
+        )
+        if {*shapes} != {shape}:
+            place = Path(self.path).expanduser().absolute()
+            inside = [relpath(path, root) for path in paths]
+            source = replace(source, originals=Originals(place, inside, self.resize, levels))
+        return self._grouped(source, layout, paths)
+
+    def _sample(self, root: Path, files: Files) -> list[Shape]:
+        paths = [path for members in files.values() for path in members]
+        shapes, skipped = [], {}
+        for position in np.random.default_rng(0).permutation(len(paths)):
+            try:
+                shapes.append(native_shape(Path(paths[position])))
+            except UnreadableError as error:
+                skipped[within(root, paths[position])] = str(error)
+            if len(shapes) == SHAPE_SAMPLE:
+                break
+        require(
+            shapes,
+            f"{root} has no readable images in class folders. It needs a folder for each class, "
+            "such as cat/001.jpg and dog/001.jpg, or a CSV file of labels, and pictures in JPEG, "
+            f"PNG, BMP, GIF, TIFF, WebP, AVIF or HEIC. {' '.join(skipped_lines(skipped))}".strip(),
+        )
+        return shapes
+
+    def _shape(self, shapes: Sequence[Shape]) -> tuple[Shape, bool]:
+        """The shape to decode to, and whether the files are large."""
+        sides, count = Counter(shape[:2] for shape in shapes).most_common(1)[0]
+        if 2 * count <= len(shapes):
+            sides = (round(median(min(shape[:2]) for shape in shapes)),) * 2
+        shrink = min(1, MAX_DEFAULT_SIDE / max(sides))
+        height, width = self._sides or (max(1, round(side * shrink)) for side in sides)
+        grey = self.colour == "grey" or (self.colour == "auto" and all(s[2] == 1 for s in shapes))
+        return Shape(height, width, 1 if grey else 3), sides[0] * sides[1] > LARGE_PIXELS
+
+    def _decode_all(
+        self, found: Mapping[str, Files], shape: Shape, large: bool, skipped: Skipped
+    ) -> tuple[dict[str, Pictures], Levels | None, tuple[Finding, ...]]:
+        """The first split with deep pictures is read twice: for their scale, and then with it."""
+        decoded, levels, ranges = {}, None, list[NDArray[np.float64]]()
+
+        def measure(values: NDArray[Any]) -> NDArray[np.uint8]:
+            ranges.append(extremes(values[None]))
+            return levels.to_bytes(values) if levels else np.zeros(values.shape, np.uint8)
+
+        for split, files in found.items():
+            decoded[split] = self._decode(files, shape, large, skipped, measure)
+            if ranges and levels is None:
+                levels = fitted_levels(ranges)
+                decoded[split] = self._decode(files, shape, large, skipped, levels.to_bytes)
+        total = sum(len(files) for _, files in decoded.values())
+        return decoded, levels, (_about_depth(levels, ranges, total),) if levels else ()
+
+    def _decode(
+        self, files: Files, shape: Shape, large: bool, skipped: Skipped, to_bytes: ToBytes
+    ) -> Pictures:
+        read = []
+
+        def attempt(path: str) -> NDArray[np.uint8] | str:
+            try:
+                return decode(Path(path), shape, self.resize, to_bytes)
+            except UnreadableError as error:
+                return str(error)
+
+        def pictures(pool: ThreadPoolExecutor) -> Iterator[NDArray[np.uint8]]:
+            for name, paths in files.items():
+                for batch in (paths[i : i + BATCH] for i in range(0, len(paths), BATCH)):
+                    attempts = pool.map(attempt, batch) if large else map(attempt, batch)
+                    for path, picture in zip(batch, attempts, strict=True):
+                        if isinstance(picture, str):
+                            skipped[path] = picture
+                        else:
+                            read.append((name, path))
+                            yield picture
+
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            return gathered(pictures(pool), shape), read
+
+    def _grouped(self, source: Source, layout: Layout, paths: Sequence[str]) -> Source:
+        if self.grouping in ("copies", "none"):
+            return source
+        if self.group is not None:
+            keys, finding = named_groups(self.group, source.names, "images")
+            return replace(source, keys=keys, keys_given=True, findings=(*source.findings, finding))
+        keys, used = subfolder_groups(layout, paths)
+        sizes = Counter(filter(None, keys))
+        count = sizes.total()
+        if layout.folds:
+            text = f"Each of the {len(sizes)} folds stays in one split."
+        elif len(sizes) <= (0 if used else len(source.class_names)):
+            return source
+        elif used:
+            text = (
+                f"{count:,} images lie in {len(sizes):,} subfolders, and each is taken for one "
+                "object. If they are not objects, set --data.grouping=copies."
+            )
+        else:
+            text = (
+                f"Most classes have fewer than {LEAST_OBJECTS} subfolders, so those are not taken "
+                "for objects. If they are, scores will be too high: add more objects."
+            )
+        findings = (*source.findings, Finding("groups", count, text))
+        return replace(source, keys=keys if used else (), findings=findings)
+
+
+def _about_depth(levels: Levels, ranges: Sequence[NDArray[np.float64]], total: int) -> Finding:
+    lows, highs = np.concatenate(ranges)[:, :2].T
+    text = (
+        f"{counted(len(ranges), 'image is', 'images are')} 16-bit or float. On one scale for them "
+        f"all, {levels.black:g} is black and {levels.white:g} is white."
+    )
+    if clipped := np.count_nonzero((lows < levels.black) | (highs > levels.white)):
+        text += f" {clipped:,} of them are clipped by it."
+    steps = levels.to_bytes(highs) - levels.to_bytes(lows)
+    if faint := np.count_nonzero((steps < FEW_LEVELS) & (highs > lows)):
+        text += f" {faint:,} of them keep fewer than {FEW_LEVELS} levels."
+    if total > len(ranges):
+        text += f" The other {total - len(ranges):,} are 8-bit, and stay as they are."
+    return Finding("deep_pictures", len(ranges), text)
+
+
+def _refuse_other_kinds(root: Path) -> None:
+    kinds = kinds_in(root)
+    kind, (suffix, count) = next(iter(kinds.items()), ("pictures", ("", 0)))
+    files = counted(count, f"{suffix.upper()} file")
+    require(
+        kind == "pictures" or count <= 10 * kinds.get("pictures", ("", 0))[1],
+        f"{root} holds {kind} ({'over ' * (count == KIND_SAMPLE)}{files}), not pictures. "
+        + _READERS.get(kind, "--data=Arrays reads an .npz of arrays."),
+    )

@@ -1,0 +1,1 @@
+"""Sensors: their kind of input, the parsing of loggers' files, and `SensorFolder`."""

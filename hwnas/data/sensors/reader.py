@@ -1,0 +1,270 @@
+"""Sensor recordings as CSV files: in a folder for each class, or with a column of labels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from hwnas.architecture import FrontEnd
+from hwnas.data.audit.groups import require_group
+from hwnas.data.base import DataReader, ReaderVersion
+from hwnas.data.dataset import VALIDATION_FRACTION
+from hwnas.data.findings import Finding, about_recordings, listed
+from hwnas.data.kinds import UnreadableError
+from hwnas.data.layouts.folders import (
+    LOG_SUFFIXES,
+    MAX_FILES,
+    Skipped,
+    as_folder,
+    suffix_of,
+    walk,
+    within,
+)
+from hwnas.data.layouts.layout import find_layout, subfolder_groups
+from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
+from hwnas.data.sensors.file_names import classes_in_names, splits_of
+from hwnas.data.sensors.files import Log, read_recording
+from hwnas.data.sensors.groups import Entry, changing_facts, grouped_by_folder, recordings_in
+from hwnas.data.sensors.kind import SHORTEST_SHARE, Sensors, fitted_scaling
+from hwnas.data.sensors.log_sheets import EmptyError
+from hwnas.data.signals import windowing
+from hwnas.data.signals.quiet import quiet_labels
+from hwnas.data.signals.samples import evenly, require_size
+from hwnas.data.signals.windowing import Recording
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import require
+from hwnas.support.sheets import PredictionsError
+
+USUAL_S, USUAL_SAMPLES = 2.5, (32, 512)
+SAMPLES, MOST_CHANNELS, MOST_TEXT_BYTES = (4, 4096), 64, 1 << 30
+OTHER_RATE = 0.1
+
+
+class SensorFolder(DataReader):
+    """CSV recordings: a folder or a file for each class, or files with a column of labels."""
+
+    def __init__(
+        self,
+        path: str,
+        rate: float | None = None,
+        window_ms: float | None = None,
+        columns: list[str] | None = None,
+        group: str | None = None,
+        grouping: Grouping | None = None,
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+        reader: ReaderVersion | None = None,
+    ) -> None:
+        """
+        Args:
+            path: The folder, a zip of it, or one file with a column of labels.
+            rate: The device's samples a second, and that of files with no column of times. Null
+                is that of most files.
+            window_ms: The time that gets one answer. Null is 2,500, kept within 32 to 512 samples
+                and to the length of most recordings.
+            columns: The sensors' columns, in the device's order. Null takes those of numbers.
+            group: A regular expression whose first group, found in a file's name, is its subject.
+                All of one stay in one split. Null takes a class's subfolders for subjects.
+            grouping: `auto`, which null means, keeps groups, recordings and copies in one split.
+                `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
+            validation_fraction: The share of the training windows that is held out for validation.
+            split_seed: Seeds the carving of splits.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+        """
+        super().__init__(validation_fraction, split_seed, grouping)
+        require_group(group, grouping)
+        for key, value in (("rate", rate), ("window_ms", window_ms)):
+            require(value is None or 0 < value < 1e9, f"data.{key} must be above 0, not {value}.")
+        names = {channel_key(name) for name in columns or ()}
+        require(
+            columns is None or 0 < len(names) == len(columns), "data.columns must name each once."
+        )
+        self.path, self.rate, self.window_ms = path, rate, window_ms
+        self.columns, self.group, self.reader = columns, group, reader
+
+    def read(self) -> Source:
+        path, skipped = Path(self.path).expanduser().absolute(), Skipped()
+        require(
+            path.is_dir() or (path.is_file() and suffix_of(path.name) in ("zip", *LOG_SUFFIXES)),
+            f"data.path: there is no folder, zip or CSV file {path}.",
+        )
+        with as_folder(path) as place:
+            root = place if place.is_dir() else place.parent
+            entries = self._entries(place, self._logs(place, skipped), skipped)
+            return self.from_entries(entries, {within(root, p): why for p, why in skipped.items()})
+
+    def _logs(self, place: Path, skipped: Skipped) -> dict[str, Log]:
+        files = [*islice(walk(place, skipped), MAX_FILES + 1)] if place.is_dir() else [str(place)]
+        suffixes = Counter(suffix for file in files if (suffix := suffix_of(file)) in LOG_SUFFIXES)
+        if "txt" in suffixes and 2 * suffixes["txt"] < suffixes.total():  # those are notes
+            del suffixes["txt"]
+        skipped |= {file: "not a CSV file" for file in files if suffix_of(file) not in suffixes}
+        files = [file for file in files if file not in skipped]
+        require(files, f"{place} has no CSV files.")
+        require(
+            len(files) <= MAX_FILES
+            and sum(Path(f).stat().st_size for f in files) <= MOST_TEXT_BYTES,
+            f"{place} is past the limit of {MAX_FILES:,} files and {MOST_TEXT_BYTES >> 30} GiB.",
+        )
+        logs = self.read_logs(files, skipped)
+        require(logs, f"{place} has no file with rows of numbers.")
+        return logs
+
+    def read_logs(self, files: Sequence[str], skipped: Skipped) -> dict[str, Log]:
+        """Each file's samples. A column has the same role in all of them."""
+
+        def read(file: str, roles: Roles | None = None) -> Log:
+            return read_recording(file, self.rate, self.columns, roles, self.reader is not None)
+
+        logs = {}
+        for file in files:
+            try:
+                logs[file] = read(file)
+            except EmptyError:
+                skipped[file] = "it has no rows of numbers"
+            except UnreadableError as error:
+                skipped[file] = str(error)
+            except PredictionsError:
+                if len(files) == 1:
+                    raise
+                skipped[file] = "it holds the answers of hwnas predict"
+        roles = settled(log.roles for log in logs.values())
+        return {
+            file: log if log.roles.items() <= roles.items() else read(file, roles)
+            for file, log in logs.items()
+        }
+
+    def _entries(self, place: Path, logs: Mapping[str, Log], skipped: Skipped) -> list[Entry]:
+        root = place if place.is_dir() else place.parent
+        if 2 * sum(log.labels is not None for log in logs.values()) > len(logs):
+            skipped |= {f: "no column of labels" for f, log in logs.items() if log.labels is None}
+            names = {within(root, file): log for file, log in logs.items() if file not in skipped}
+            splits = splits_of(names)
+            return grouped_by_folder([Entry(n, splits[n], None, names[n]) for n in names])
+        names = {within(root, file): log for file, log in logs.items()}
+        if classes := classes_in_names([*names]):
+            titles = (t for log in logs.values() for t in (*changing_facts(log), *log.ignored))
+            doubt = next(filter(may_hold_labels, titles), None)
+            require(
+                doubt is None,
+                f"{place}: the classes could be the files' names, or in the column '{doubt}'. Call "
+                "that column label, or put each class's recordings in a folder of its own.",
+            )
+            splits = splits_of(names)
+            return [Entry(name, splits[name], classes[name], log) for name, log in names.items()]
+        require(
+            place.is_dir(),
+            f"{place} has no column of labels, such as label, class or activity. Add one, or put "
+            "each class's recordings in a folder of its own.",
+        )
+        layout = find_layout(place, sheets=False)
+        skipped |= {path: why for path, why in layout.skipped.items() if path not in skipped}
+        rows = [
+            (path, split, name)
+            for split, classes in layout.files.items()
+            for name, paths in classes.items()
+            for path in paths
+            if path in logs
+        ]
+        require(
+            rows,
+            f"{place} needs a folder for each class, such as walk/001.csv and run/001.csv, a file "
+            "for each, such as walk.csv and run.csv, or a column of labels in each file.",
+        )
+        keys, are_groups = subfolder_groups(layout, [path for path, _, _ in rows])
+        return [
+            Entry(within(root, path), split, name, logs[path], key if are_groups else None)
+            for (path, split, name), key in zip(rows, keys, strict=True)
+        ]
+
+    def from_entries(self, entries: Sequence[Entry], skipped: Skipped) -> Source:
+        usual = Counter(tuple(map(channel_key, e.log.channels)) for e in entries).most_common(1)
+        first = next(e for e in entries if tuple(map(channel_key, e.log.channels)) == usual[0][0])
+        channels, rate = self.columns or first.log.channels, self._rate(entries)
+        require(len(channels) <= MOST_CHANNELS, f"The limit is {MOST_CHANNELS} sensor columns.")
+        logs = [entry.log.with_channels(channels, entry.file) for entry in entries]
+        size = sum(4 * log.values.size * rate / (log.rate or rate) for log in logs)
+        require_size(size, "The recordings")
+        every = recordings_in([e._replace(log=x) for e, x in zip(entries, logs, strict=True)], rate)
+        require(every, "No row has a label.")
+        front_end = FrontEnd(rate, self._window(every, rate), len(channels))
+        least = SHORTEST_SHARE * front_end.samples
+        recordings = [one for one in every if len(one.samples) >= least]
+        short = {one.file for one in every} - {one.file for one in recordings}
+        skipped |= dict.fromkeys(sorted(short), "no stretch is half a window long")
+        classes = windowing.classes_of(recordings, skipped)
+        training = np.concatenate([one.samples for one in recordings if one.split == "train"])
+        centres, gains = fitted_scaling(training, channels)
+        quiet = quiet_labels(classes)
+        source = windowing.windowed(
+            recordings, classes, front_end,
+            lambda one: evenly(len(one.samples), front_end.samples),
+            lambda recorded: Sensors([front_end], recorded, channels, centres, gains, quiet),
+            self.group, self.grouping,
+        )  # fmt: skip
+        notes = (*source.notes, f"Channels: {', '.join(channels)}")
+        if facts := [*dict.fromkeys(title for log in logs for title in log.facts)]:
+            notes += (f"Constant over stretches, and so no channel: {listed(facts, 10)}",)
+        findings = (*source.findings, *_about_logs(entries, channels, rate))
+        rates = Counter(f"{log.rate or rate:.3g} Hz" for log in logs)
+        sizes = dict(rates.most_common())
+        return replace(source, notes=notes, skipped=skipped, sizes=sizes, findings=findings)
+
+    def _rate(self, entries: Sequence[Entry]) -> float:
+        if self.rate:
+            return self.rate
+        rates = [entry.log.rate for entry in entries]
+        untimed = [entry.file for entry in entries if entry.log.times is None]
+        require(
+            not untimed and any(rates),
+            f"{listed(untimed or [entries[0].file], 2)}: there is no column of rising times, such "
+            "as time or timestamp. Set --data.rate to the samples a second.",
+        )
+        return float(f"{median(filter(None, rates)):.3g}")
+
+    def _window(self, recordings: Sequence[Recording], rate: float) -> int:
+        if self.window_ms:
+            samples = round(self.window_ms * rate / 1000)
+        else:
+            lengths = [len(one.samples) for one in recordings]
+            # Most of the samples lie in recordings of at least this length.
+            usual = np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf")
+            samples = int(min(np.clip(round(USUAL_S * rate), *USUAL_SAMPLES), usual))
+        require(
+            SAMPLES[0] <= samples <= SAMPLES[1],
+            f"A window would have {samples:,} samples at {rate:g} Hz, and needs {SAMPLES[0]} to "
+            f"{SAMPLES[1]:,}. Check the times, or set data.window_ms or data.rate.",
+        )
+        return samples
+
+
+def _about_logs(
+    entries: Sequence[Entry], channels: Sequence[str], rate: float
+) -> Iterator[Finding]:
+    wanted = [channel_key(name) for name in channels]
+
+    def order(log: Log) -> list[str]:
+        return [channel_key(name) for name in log.channels if channel_key(name) in wanted]
+
+    def is_off_rate(log: Log) -> bool:
+        return abs((log.rate or rate) / rate - 1) > OTHER_RATE
+
+    checks: list[tuple[str, str, Callable[[Log], object]]] = [
+        ("reordered", "another order of columns, matched by name", lambda x: order(x) != wanted),
+        ("other_rate", f"another rate, and are resampled to {rate:g} Hz", is_off_rate),
+        ("gaps", "gaps, which no window spans", lambda x: x.breaks(rate).any()),
+        ("missing_values", "rows that lack a value", lambda x: x.rows[-1] >= len(x.rows)),
+    ]
+    for kind, text, applies in checks:
+        files = [entry.file for entry in entries if applies(entry.log)]
+        yield from about_recordings(kind, files, f"have {text}")
+    unused = (name for e in entries for name in (*e.log.ignored, *e.log.channels))
+    if names := [*dict.fromkeys(name for name in unused if channel_key(name) not in wanted)]:
+        text = (
+            f"These columns are not read: {listed(names, 10)}. data.columns names those that are."
+        )
+        yield Finding("unused_columns", len(names), text)

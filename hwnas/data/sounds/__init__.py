@@ -1,0 +1,1 @@
+"""Sounds: their kind of input, the decoding of their files, and `SoundFolder`."""

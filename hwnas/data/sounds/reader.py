@@ -1,0 +1,286 @@
+"""Sound files in a folder for each class."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from hwnas.architecture import FrontEnd
+from hwnas.backends.log_mel import most_bands
+from hwnas.data.audit.groups import require_group
+from hwnas.data.base import DataReader, ReaderVersion
+from hwnas.data.dataset import VALIDATION_FRACTION
+from hwnas.data.findings import Finding, about_recordings, skipped_lines
+from hwnas.data.kinds import UnreadableError
+from hwnas.data.layouts.folders import Skipped, as_folder, printable, walk, within
+from hwnas.data.layouts.layout import Layout, find_layout, subfolder_groups
+from hwnas.data.signals import windowing
+from hwnas.data.signals.quiet import plain_name, quiet_labels
+from hwnas.data.signals.samples import SampleFile, is_flat, require_size
+from hwnas.data.signals.windowing import Recording
+from hwnas.data.sounds.files import SoundOpener, clips_in
+from hwnas.data.sounds.headers import needs_converting
+from hwnas.data.sounds.kind import Sounds
+from hwnas.data.sounds.mixing import Mix
+from hwnas.data.sounds.rates import RATES, RateChoice, SoundFile, chosen_rate, usual_rate
+from hwnas.data.splits import Grouping, Source
+from hwnas.support.errors import HwnasError, require
+
+NOTHING = "nothing"
+MOST_FRAME, MOST_FRAMES, MOST_BANDS, LONGEST_MS = 2048, 1024, 128, 30_000
+CLIPPED_SHARE = 0.01
+_BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
+_NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
+
+
+class SoundFolder(DataReader):
+    """A folder for each class, either directly in `path` or in its train, val and test folders."""
+
+    def __init__(
+        self,
+        path: str,
+        rate: int | None = None,
+        window_ms: float = 1000.0,
+        frame_ms: float = 32.0,
+        hop_ms: float | list[float] = 20.0,
+        bands: int | list[int] = 40,
+        background: str | None = None,
+        group: str | None = None,
+        grouping: Grouping | None = None,
+        validation_fraction: float = VALIDATION_FRACTION,
+        split_seed: int = 0,
+        reader: ReaderVersion | None = None,
+    ) -> None:
+        """
+        Args:
+            path: The folder, a zip of it, or its CSV file of labels.
+            rate: The device's sample rate, in hertz. Null is that of most files, up to 16,000, or
+                a much lower one that more than a few have.
+            window_ms: The length of a clip, which gets one answer.
+            frame_ms: That of each spectrum.
+            hop_ms: From one frame to the next. A search chooses among a list of them.
+            bands: Mel bands. Likewise.
+            background: A folder of background sound, for the class `nothing` and to mix in. One
+                in `path` that is called `background` needs no key.
+            group: A regular expression whose first group, found in a file's name, is its speaker.
+                All of one stay in one split. Null takes a class's subfolders for speakers.
+            grouping: `auto`, which null means, keeps groups, recordings and copies in one split.
+                `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
+            validation_fraction: The share of the training clips that is held out for validation.
+            split_seed: Seeds the carving of splits.
+            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+        """
+        super().__init__(validation_fraction, split_seed, grouping)
+        require_group(group, grouping)
+        require(
+            rate is None or RATES[0] <= rate <= RATES[1],
+            f"data.rate must lie in {RATES[0]:,} to {RATES[1]:,} hertz, not {rate}.",
+        )
+        require(
+            0 < frame_ms <= window_ms <= LONGEST_MS,
+            f"data.frame_ms must be above 0, and data.window_ms from that to {LONGEST_MS:,}.",
+        )
+        self.path, self.rate, self.background, self.group = path, rate, background, group
+        self.window_ms, self.frame_ms, self.hop_ms, self.bands = window_ms, frame_ms, hop_ms, bands
+        self.reader = reader
+        if rate:
+            self.front_ends(rate)
+
+    def front_ends(self, rate: int) -> list[FrontEnd]:
+        def samples(ms: float) -> int:
+            return round(ms * rate / 1000)
+
+        found: dict[tuple[int, int], FrontEnd] = {}
+        require(
+            16 <= (frame := samples(self.frame_ms)) <= MOST_FRAME,
+            f"data.frame_ms gives {frame:,} samples at {rate:,} Hz, and must give 16 to 2,048.",
+        )
+        for hop, bands in product(np.ravel(self.hop_ms).tolist(), np.ravel(self.bands).tolist()):
+            require(0 < samples(hop) <= frame, "data.hop_ms must be above 0, up to data.frame_ms.")
+            one = FrontEnd(rate, samples(self.window_ms), 1, frame, samples(hop), bands)
+            most = min(MOST_BANDS, most_bands(one))
+            require(1 < bands <= most, f"data.bands must lie in 2 to {most} here.")
+            require(
+                one.frames <= MOST_FRAMES,
+                f"A clip would have {one.frames:,} frames, and the limit is {MOST_FRAMES:,}. Raise "
+                "data.hop_ms, or lower data.window_ms.",
+            )
+            is_new = found.setdefault((one.frames, bands), one) is one
+            require(is_new, "data.hop_ms and data.bands give the same frames and bands twice.")
+        require(found, "data.hop_ms and data.bands each need a value.")
+        return [*found.values()]
+
+    def read(self) -> Source:
+        path = Path(self.path).expanduser().absolute()
+        require(
+            path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
+            f"data.path: there is no folder, zip or CSV file of labels {path}.",
+        )
+        with as_folder(path) as place:
+            layout = find_layout(place, has_every_class=False)  # background is one more
+            if self.reader is None:
+                layout.keep_folds_whole()
+            return self.from_layout(place if place.is_dir() else place.parent, layout)
+
+    def from_layout(
+        self,
+        root: Path,
+        layout: Layout,
+        reads_payloads: bool = False,
+        whole: Callable[[str], str | None] = lambda path: None,
+    ) -> Source:
+        """`reads_payloads` also reads an export's JSON and CBOR files.
+        `whole` gives the recording that a file is a part of."""
+        opener = SoundOpener(self.reader is not None, reads_payloads)
+        with ExitStack() as stack:
+            blanks = [*_files_in(root, layout), *self._background(root, layout, stack)]
+            skipped = {within(root, path): why for path, why in layout.skipped.items()}
+            files = _measured(opener, blanks, skipped)
+            require(
+                files,
+                f"{root} has no readable sounds in class folders, such as yes/001.wav and "
+                f"no/001.wav. {' '.join(skipped_lines(skipped))}".strip(),
+            )
+            choice, front_ends = self._rate_and_front_ends([*files.values()])
+            require_size(
+                2 * choice.rate * sum(file.seconds for file in files.values()), "The sounds"
+            )
+            skipped |= dict.fromkeys(sorted(choice.left_out), "its rate is far below the others'")
+            store, recordings, mixes = SampleFile(), [], {}
+            for path, blank in blanks:
+                if path not in files or blank.file in choice.left_out:
+                    continue
+                try:
+                    sound = opener.sound(path, choice.rate)
+                    samples = store.add(sound.blocks(choice.rate, choice.through))
+                except UnreadableError as error:
+                    skipped[blank.file] = str(error)
+                    continue
+                mixes[blank.file] = sound.mix
+                recordings.append(replace(blank, samples=samples, group=blank.group or whole(path)))
+        if self.reader is None:
+            _require_converted([blank for _, blank in blanks], recordings, skipped)
+        source = self._windowed(recordings, front_ends, skipped)
+        levels = _about_levels(recordings, mixes, self.reader is None)
+        rates = Counter(file.rate for file in files.values())
+        sizes = {f"{own:,} Hz": count for own, count in rates.most_common()}
+        findings = *source.findings, *levels, *choice.findings
+        if layout.folds and self.group is None and self.grouping not in ("copies", "none"):
+            text = f"Each of the {len({*layout.folds.values()})} folds stays in one split."
+            findings += (Finding("folds", len(layout.folds), text),)
+        return replace(source, skipped=skipped, sizes=sizes, findings=findings)
+
+    def _rate_and_front_ends(self, files: Sequence[SoundFile]) -> tuple[RateChoice, list[FrontEnd]]:
+        choice = RateChoice(self.rate or usual_rate(files))
+        if self.reader is None:
+            choice = chosen_rate(files, self.rate)
+        try:
+            return choice, self.front_ends(choice.rate)
+        except HwnasError as error:
+            raise HwnasError(" ".join([*(f.text for f in choice.findings), str(error)])) from None
+
+    def _windowed(
+        self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
+    ) -> Source:
+        classes, length = windowing.classes_of(recordings, skipped), front_ends[0].samples
+        quiet = quiet_labels(classes)
+        noises = [label for label in quiet if _is_noise(classes[label])]
+        return windowing.windowed(
+            recordings, classes, front_ends[0],
+            lambda one: clips_in(one.samples, length, _is_noise(one.label)),
+            lambda recorded: Sounds(front_ends, recorded, quiet, noises),
+            self.group, self.grouping,
+        )  # fmt: skip
+
+    def _background(
+        self, root: Path, layout: Layout, stack: ExitStack
+    ) -> Iterator[tuple[str, Recording]]:
+        """One beside the train and test folders counts too."""
+        folders = [Path(path) for path in layout.skipped if _is_background(Path(path).name)]
+        for folder in folders:
+            del layout.skipped[str(folder)]
+        if self.background is not None:
+            path = Path(self.background).expanduser()
+            require(self.background and path.exists(), f"data.background: there is no '{path}'.")
+            require(
+                root.resolve() not in path.resolve().parents,
+                f"data.background lies in data.path. Call {path} background instead.",
+            )
+            folders.append(stack.enter_context(as_folder(path)))
+        for folder in folders:
+            for file in walk(folder, layout.skipped) if folder.is_dir() else [str(folder)]:
+                name = f"background/{within(folder if folder.is_dir() else folder.parent, file)}"
+                yield file, Recording(name, "train", NOTHING, np.zeros(0))
+
+
+def _measured(
+    opener: SoundOpener, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
+) -> dict[str, SoundFile]:
+    """By path, the files that can be read."""
+    files = {}
+    for path, blank in blanks:
+        try:
+            rate, seconds = opener.rate_and_seconds(path)
+        except UnreadableError as error:
+            skipped[blank.file] = str(error)
+            continue
+        files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
+    return files
+
+
+def _is_noise(name: str) -> bool:
+    return bool(_NOISE.fullmatch(plain_name(name)))
+
+
+def _is_background(name: str) -> bool:
+    return bool(_BACKGROUND.fullmatch(plain_name(printable(name))))
+
+
+def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
+    """Each with a recording that lacks only its samples."""
+    rows = [(s, c, p) for s, classes in layout.files.items() for c in classes for p in classes[c]]
+    keys, are_groups = subfolder_groups(layout, [path for _, _, path in rows])
+    for (split, name, path), key in zip(rows, keys, strict=True):
+        label, group = NOTHING if _is_background(name) else name, key if are_groups else None
+        file, columns = within(root, path), layout.columns.get(path, {})
+        yield path, Recording(file, split, label, np.zeros(0), group=group, columns=columns)
+
+
+def _require_converted(
+    blanks: Sequence[Recording], recordings: Sequence[Recording], skipped: Skipped
+) -> None:
+    """Some files may be skipped for their format, but a whole class may not."""
+    present = {one.label.casefold() for one in recordings if one.split == "train"}
+    for one in blanks:
+        why = skipped.get(one.file, "")
+        require(
+            one.label.casefold() in present or not needs_converting(why),
+            f"The class '{one.label}' has no file that can be read. {one.file} is {why}",
+        )
+
+
+def _about_levels(
+    recordings: Sequence[Recording], mixes: Mapping[str, Mix], are_mixed: bool
+) -> Iterator[Finding]:
+    def files_where(applies: Callable[[Mix], object]) -> list[str]:
+        return [file for file, mix in mixes.items() if applies(mix)]
+
+    checks = [
+        ("silent", "are all silence", [one.file for one in recordings if is_flat(one.samples)]),
+        ("clipped", "are clipped in over 1% of their samples",
+         files_where(lambda mix: mix.clipped > CLIPPED_SHARE)),
+    ]  # fmt: skip
+    checks += [
+        ("integer_scale", "hold floats at the scale of integers, and are scaled down",
+         files_where(lambda mix: mix.full_scale > 1)),
+        ("anti_phase", "have a channel in anti-phase, which is turned over",
+         files_where(lambda mix: (mix.signs < 0).any())),
+        ("dead_channel", "have a dead channel, which is left out",
+         files_where(lambda mix: not mix.signs.all())),
+    ] * are_mixed  # fmt: skip
+    return (one for kind, text, files in checks for one in about_recordings(kind, files, text))

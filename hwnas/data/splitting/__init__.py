@@ -1,0 +1,1 @@
+"""Carves the splits that a data set lacks, without cutting a group."""
