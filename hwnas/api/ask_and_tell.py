@@ -9,20 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from hwnas.api.calls import listener_for
 from hwnas.conformal import Filter, Recall
+from hwnas.events import Listener, listening
 from hwnas.executors import Executor, Serial
 from hwnas.objectives import Accuracy, Objective
 from hwnas.proposers import Guided, Proposer
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import Location, Storage
 from hwnas.runs.summary import Summary
-from hwnas.search.budget import STOP_AFTER, Budget
+from hwnas.search.budget import STOP_AFTER, Budget, Stopwatch
+from hwnas.search.driver import drive
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
 from hwnas.search.racing import require_rungs
 from hwnas.spaces import Grid, Space
 from hwnas.stoppers import Stopper
 from hwnas.support.errors import require
+from hwnas.tracking.progress import ProgressEvents
 from hwnas.trials.course import UNBROKEN
 from hwnas.trials.evaluator import Evaluator, FunctionEvaluator, checked
 from hwnas.trials.trial import Choices, Costs, Outcome, Trial, Value
@@ -45,6 +49,8 @@ class Search:
             takes the known result, and still counts as a proposal and an evaluation.
         stopper: Rules on what `report` is given, and on a `Table`'s cheaper columns. By default,
             `Race` rules on reports alone.
+        listener: Takes the search's events, in place of the terminal, which shows only failures
+            and warnings.
     """
 
     def __init__(
@@ -62,6 +68,7 @@ class Search:
         run_dir: Location | None = None,
         noisy: bool = False,
         stopper: Stopper | None = None,
+        listener: Listener | None = None,
     ) -> None:
         space = space if isinstance(space, Space) else Grid(space)
         require(
@@ -80,6 +87,8 @@ class Search:
             problem, proposer, filter, gate, int(seed), budget, storage, stopper, course
         )
         self._loop.open()
+        self._listener = listener_for(listener)
+        self._loop.watch(ProgressEvents(budget, Stopwatch(), self._listener))
         self._noisy, self._closed = noisy, False
         self._ended_by_report: set[int] = set()
 
@@ -139,10 +148,10 @@ class Search:
             require(callable(train), "run needs a function from knobs to accuracy.")
             assert train is not None
             evaluator = FunctionEvaluator(train)
-        with self, closing(executor or Serial()) as running:
+        with self, listening(self._listener), closing(executor or Serial()) as running:
             require_rungs(self._stopper, evaluator)
             running.start(evaluator)
-            self._open_loop().run(running, reuse=not self._noisy)
+            drive(self._open_loop(), running, reuse=not self._noisy)
         return self.summary
 
     @property

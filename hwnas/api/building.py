@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from hwnas.api.calls import entry_point
 from hwnas.api.run import Run
 from hwnas.config import Overrides
+from hwnas.config.early import check_build_keys
+from hwnas.events import Listener
 from hwnas.runs.folder import Location
 from hwnas.search.budget import Stopwatch, seconds_in
-from hwnas.support.environment import SPIN_SETTINGS
 from hwnas.support.errors import require
-from hwnas.support.loading import collection_paused
-from hwnas.support.process import library_call, older_objects_frozen, settings_kept
+from hwnas.support.process import loading_torch, older_objects_frozen
 
 if TYPE_CHECKING:
     from lightning import LightningDataModule
@@ -29,6 +29,7 @@ def build(
     overrides: Overrides = None,
     *,
     from_run: Location | None = None,
+    listener: Listener | None = None,
 ) -> Run:
     """Inspects, searches where that pays, trains, exports and reports. The same call resumes it,
     and one with more time goes on from its best model.
@@ -42,6 +43,7 @@ def build(
         overrides: Keys of `fit`, such as `limits.latency_ms`, with values or objects.
         from_run: A trained run, whose architecture and weights to start from. Its test examples
             stay out of training.
+        listener: Takes the call's events, in place of the terminal.
     """
     stopwatch = Stopwatch()
     allowed = seconds_in(time, "--time") if isinstance(time, str) else time
@@ -51,10 +53,11 @@ def build(
         if isinstance(allowed, int | float) and allowed < LEAST_SECONDS
         else f"time must be a number of seconds or a text such as '20m', not {time!r}.",
     )
-    with collection_paused(), settings_kept(SPIN_SETTINGS):  # torch takes seconds, which count too
+    keys = check_build_keys(data, board, out, overrides)
+    with loading_torch():  # torch takes seconds, which count too
         from hwnas.pipeline.building.request import Request
         from hwnas.pipeline.building.rounds import Builder
-    with library_call(), older_objects_frozen():
-        request = Request(data, board, out, overrides, from_run)
+    with older_objects_frozen():
+        request = Request(data, keys, from_run)
         Builder(request, float(allowed or 0), stopwatch).run()
     return Run(request.folder)

@@ -1,7 +1,6 @@
 """What every public function does around its work."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from functools import wraps
 from typing import ParamSpec, TypeVar, cast
 
@@ -12,18 +11,24 @@ from hwnas.tracking.terminal import Terminal
 P, R = ParamSpec("P"), TypeVar("R")
 
 
+def listener_for(given: Listener | None) -> Listener:
+    """The one that was given, or else that of an enclosing call, or else the terminal."""
+    listener = current_listener() if given is None else given
+    return Terminal() if listener is None else listener
+
+
 def entry_point(function: Callable[P, R]) -> Callable[P, R]:
     """Leaves the caller's process as it was, and sends the call's events to the function's keyword
-    argument `listener`. Without one they go to that of an enclosing call, or to the terminal."""
+    argument `listener`."""
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with ExitStack() as stack:
-            given = cast(Listener | None, keywords.get("listener"))
-            listener = current_listener() if given is None else given
-            if listener is None:
-                listener = stack.enter_context(closing(Terminal()))
+        listener = listener_for(cast(Listener | None, keywords.get("listener")))
+        try:
             with listening(listener), library_call():
                 return function(*arguments, **keywords)
+        finally:
+            if isinstance(listener, Terminal):
+                listener.close()
 
     return call

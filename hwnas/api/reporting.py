@@ -2,44 +2,19 @@
 
 from pathlib import Path
 
-from hwnas.api.run import Run
-from hwnas.reports.comparison import comparison_page
-from hwnas.reports.single import single_run_page
-from hwnas.runs.assessment import Assessment
-from hwnas.runs.folder import JOURNAL, REPORT, Location, load_history
-from hwnas.support.errors import require
-from hwnas.support.files import write_atomically
-
-MAX_RUNS = 1000
+from hwnas.api.calls import entry_point
+from hwnas.events import Listener
+from hwnas.pipeline.report import write_report
+from hwnas.runs.folder import Location
 
 
-def report(*runs: Location, out: Location | None = None) -> Path:
+@entry_point
+def report(*runs: Location, out: Location | None = None, listener: Listener | None = None) -> Path:
     """Writes a page about one run, or one that compares many, and gives its path.
 
     Args:
         runs: Runs, or folders that hold runs.
         out: The page. None is `report.html` in the one folder named, or else in the current one.
+        listener: Takes the call's events, in place of the terminal.
     """
-    require(runs, "A report needs at least one run.")
-    given = [Path(run).expanduser() for run in runs]
-    folders = {run.resolve(): run for folder in given for run in _runs_in(folder)}
-    require(len(folders) <= MAX_RUNS, f"A page holds at most {MAX_RUNS} runs, not {len(folders)}.")
-    histories = {str(folder): load_history(folder) for folder in folders.values()}
-    if len(histories) == 1:
-        [folder], [history] = folders, histories.values()
-        winner = Run(folder).winner
-        assessment = Assessment.read(folder, winner) if winner else None
-        page = single_run_page(folder.name, history, winner, assessment)
-    else:
-        page = comparison_page(histories)
-    path = Path(out).expanduser() if out else given[0] if len(given) == 1 else Path()
-    path = path / REPORT if path.is_dir() else path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, page)
-    return path
-
-
-def _runs_in(folder: Path) -> list[Path]:
-    if (folder / JOURNAL).exists():
-        return [folder]
-    return sorted(journal.parent for journal in folder.glob(f"*/{JOURNAL}")) or [folder]
+    return write_report(runs, out)

@@ -16,7 +16,7 @@ from hwnas.support.files import quoted
 
 def main(arguments: Sequence[str]) -> None:
     require(arguments, "Name a config, as in: hwnas fit --config quickstart")
-    gc.freeze()  # the collection after each training then skips the libraries' objects
+    gc.freeze()  # so that fit leaves it so, and the process ends without a long collection
     summary = fit(*config_and_overrides(arguments))
     folder, has_networks = Path(summary), Run(summary).trials[0].architecture
     print(f"\nThe search ended: {summary.stopped}.", *str(summary).splitlines(), sep="\n  ")

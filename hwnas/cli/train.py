@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import hwnas
+from hwnas.api.training import front
 from hwnas.cli.arguments import Parser, print_table
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.folder import load_history
@@ -40,8 +41,6 @@ def main(arguments: Sequence[str]) -> None:
     if not vars(options).pop("front"):
         _print_winner(hwnas.train(overrides=overrides, **vars(options)), options)
     elif overrides:
-        from hwnas.api.training import front  # loads Lightning
-
         _print_front(front(options.run, overrides), options.run)
     else:
         _print_front(hwnas.Run(options.run).front, options.run)

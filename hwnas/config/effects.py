@@ -1,13 +1,15 @@
 """Every key acts or is refused. One that only restates a run's own value asks for nothing."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
-from hwnas.config.resolved import Config, part_of
+from hwnas.config import part_of
+from hwnas.config.resolved import Config
 from hwnas.runs.settings import flat_settings
 from hwnas.support.errors import require
 from hwnas.support.parts import defaults_of
-from hwnas.training.full import LONG_TRAINING, STANDS_IN_FOR, FullTraining
+from hwnas.training.classifier import Classifier, Optimizer
+from hwnas.training.full import LONG_TRAINING, NO_SHORTCUTS, FullTraining, Pinned
 
 _NO_EFFECT_ON_A_TRAINING = {
     "trainer.limit_test_batches": "Lightning runs no test",
@@ -30,6 +32,11 @@ _ONLY_WITHOUT = {
     "train.min_steps": "train.epochs",
     "train.total_decay": "train.weight_decay",
 }
+STANDS_IN_FOR = {
+    "epochs": "trainer.max_epochs",
+    **{name: f"model.{name}" for name in defaults_of(Classifier)},
+}
+"""For some keys of `train`, the key that sets the same thing in the search's short trainings."""
 
 
 def refuse(keys: Iterable[str], why: str) -> None:
@@ -89,3 +96,34 @@ def hand_on(config: Config, key: str, name: str, value: object, stored: Mapping[
     is_free = own not in config.typed and config.values[own] == defaults_of(FullTraining)[name]
     if is_chosen and is_free and (not stored or flat_settings(stored).get(own) == value):
         config.settle(own, value)
+
+
+def settle_training_keys(config: Config, stored: Mapping[str, Any]) -> None:
+    """Makes the user's `model` and `trainer` keys prevail over the config's defaults, and refuses
+    those that cannot act."""
+    model, typed = config.build("model"), config.typed
+    for name in defaults_of(Classifier):
+        if name != "optimizer" or model.optimizer in get_args(Optimizer):  # or a subclass's own
+            hand_on(config, f"model.{name}", name, getattr(model, name), stored)
+    is_asked = "trainer.max_epochs" in typed and "proxy.min_steps" not in typed
+    began_with_floor = flat_settings(stored).get("proxy.min_steps")
+    leaves_no_rung = config.values.trainer.max_epochs == 1 and config.build("stopper").stops
+    if is_asked and not began_with_floor and not leaves_no_rung:
+        config.settle("proxy.min_steps", 0)
+    refuse_idle_training_keys(config, stored)
+
+
+def pinned(config: Config, changed: Collection[str]) -> Pinned:
+    """What the keys that were `changed` for a full training fix in it. Those of `train` come
+    first, then those of `model` and `trainer`, and then the config."""
+    train, epochs = config.build("train"), config.recipe.trainer.arguments["max_epochs"]
+    rivals = {name: getattr(config.build("model"), name) for name in defaults_of(Classifier)}
+    rivals["epochs"] = epochs if (epochs or 0) > 0 else None
+    values = {
+        name: rivals[name]
+        for name, key in STANDS_IN_FOR.items()
+        if key in changed and rivals[name] is not None
+        if getattr(train, name) is None or f"train.{name}" not in changed
+    }
+    shortcuts = [name for name in NO_SHORTCUTS if f"trainer.{name}" in changed]
+    return Pinned(values, batch_size="train.batch_size" in changed, shortcuts=shortcuts)

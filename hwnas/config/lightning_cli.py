@@ -12,7 +12,7 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from platformdirs import user_cache_path
 
 import hwnas.data
-import hwnas.proposers.ppo  # noqa: F401  (a short class name resolves only once it is imported)
+import hwnas.proposers
 from hwnas.config.empty_values import refuse_empty
 from hwnas.config.parse_errors import explain
 from hwnas.conformal import Filter
@@ -26,11 +26,15 @@ from hwnas.spaces import Space
 from hwnas.stoppers import Stopper
 from hwnas.support.errors import HwnasError, require
 from hwnas.targets import Target
+from hwnas.tasks import Task
 from hwnas.tracking.weights_and_biases import Wandb
-from hwnas.training import Classifier, Loss, trainers
+from hwnas.training import Classifier, Loss, Sure, trainers
 from hwnas.training.data import Proxy
 from hwnas.training.full import FullTraining
-from hwnas.training.sureness import Sure
+
+for _package in (hwnas.data, hwnas.proposers):
+    for _name in _package.__all__:
+        getattr(_package, _name)  # a short class name resolves only once it is imported
 
 PARTS: dict[str, tuple[type, str | None, str]] = {
     "space": (Space, "LeNet", "The architectures to choose from"),
@@ -41,6 +45,7 @@ PARTS: dict[str, tuple[type, str | None, str]] = {
     "stopper": (Stopper, "NoStopper", "What ends a hopeless training early"),
     "executor": (Executor, "Processes", "Where candidates train"),
     "data": (LightningDataModule, "Digits", "The examples: a reader, or any LightningDataModule"),
+    "task": (Task, "Classify", "What the model is asked for"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
     "loss": (Loss, None, "What each training minimizes. Null is cross-entropy"),
 }

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
@@ -25,11 +26,18 @@ def written(value: Any) -> Any:
         return [written(item) for item in value]
     is_code = inspect.isroutine(value) or inspect.isclass(value)
     kind = value if is_code else type(value)
-    spec: dict[str, Any] = {"class_path": f"{kind.__module__}.{kind.__qualname__}"}
+    spec: dict[str, Any] = {"class_path": _class_path(kind)}
     if is_code:
         return spec
     arguments = {} if getattr(value, "__dict__", None) == {} else arguments_of(value)
     return spec if arguments is None else spec | {"init_args": written(arguments)}
+
+
+def _class_path(kind: Any) -> str:
+    """For a class of hwnas, its public name, which stays when its module moves."""
+    package = ".".join(kind.__module__.split(".")[:2])
+    public = package.startswith("hwnas.") and getattr(sys.modules[package], kind.__name__, None)
+    return f"{package if public is kind else kind.__module__}.{kind.__qualname__}"
 
 
 def is_plain(value: Any) -> bool:

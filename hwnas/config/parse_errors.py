@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-_INTERNAL = ("TrainingData", "Numbered", "InOrder", "Signal")
+_INTERNAL = ("Decoded", "TrainingData", "Numbered", "InOrder", "Signal")
 _KINDS: dict[object, str] = {
     int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null",
 }  # fmt: skip
@@ -36,12 +36,10 @@ def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) ->
     kinds = (c for c in _classes(parts[part]) if c.__name__ == owner) if part in parts else ()
     known = next((inspect.signature(kind).parameters for kind in kinds), dict[str, Any]())
     if unknown and owner and key in parts:
-        listing = f" Its keys are: {', '.join(known)}." if known else ""
-        return f"{owner} has no key {key}.{unknown}.{_suggestion(unknown, [*known])}{listing}"
+        return no_such_argument(owner, key, unknown, [*known])
     if unknown and not owner:
         group = _first(r"Group '(\w+)'", text)
-        name = f"{group}.{unknown}" if group else unknown
-        return f"There is no key '{name}'.{_suggestion(name, [*keys])} See hwnas fit --help."
+        return no_such_key(f"{group}.{unknown}" if group else unknown, [*keys])
     if name := _first(r"^Unexpected config: (\w+):$", text):
         return f"{name} is empty. Give it a value, or leave it out."
     value = _first(r"Got value: (.*?)(?: - |$)", text) or _first(r"Given value: (.*)", text)
@@ -54,6 +52,15 @@ def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) ->
         return f"{key} must be {wanted}, not {_first(r'Given value: (.*)', text) or value}."
     text = re.sub(r"Problem with given class_path '[\w.]+': |Parser key \"[\w.]+\": ", "", text)
     return f"{key}: {text}" if key else text
+
+
+def no_such_key(name: str, known: Sequence[str]) -> str:
+    return f"There is no key '{name}'.{_suggestion(name, known)} See hwnas fit --help."
+
+
+def no_such_argument(owner: str, key: str, name: str, known: Sequence[str]) -> str:
+    listing = f" Its keys are: {', '.join(known)}." if known else ""
+    return f"{owner} has no key {key}.{name}.{_suggestion(name, known)}{listing}"
 
 
 def _in_words(hint: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""A config with its overrides, from which the library takes its parts."""
+"""A config with its overrides, and which of its keys were named. `Settings` are made from it."""
 
 import copy
 import json
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from hwnas.config import Overrides, as_pairs
+from hwnas.config import OF_THE_CALL, Overrides, as_pairs, part_of
 from hwnas.config.files import PATH_KEYS, read_config, stored_config, whereabouts
 from hwnas.config.lightning_cli import GROUPS, OBJECTS, PARTS, Parsed
 from hwnas.config.objects import is_parsable, is_plain, made_again, written
@@ -25,11 +25,6 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import given_arguments, record_arguments
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
-
-OF_THE_CALL = (
-    "max_proposals", "max_evaluations", "max_time", "max_failures", "run_dir", "cache_dir",
-    "cache_max_mb", "executor", "wandb",
-)  # fmt: skip
 
 
 class Config:
@@ -55,6 +50,7 @@ class Config:
         self.typed: set[str] = set()
         self.files: list[set[str]] = []
         self._objects: dict[str, Any] = {}
+        self._built: dict[str, Any] = {}
         self._settings: list[tuple[str, str]] = []
         self._first_override: str | None = None
         if source is not None:
@@ -77,22 +73,29 @@ class Config:
         for key in self._objects:
             self._check_place(key)
 
+    def build(self, key: str) -> Any:
+        if key not in self._built:
+            self._built[key] = self.build_anew(key)
+        return self._built[key]
+
     def settle(self, key: str, value: object) -> None:
         """Gives a plain key a value that was worked out, and that nobody `named`."""
         self.values[key] = value
         vars(self).pop("_dumped", None)
+        self._built.pop(part_of(key), None)
 
+    @cached_property
     def recipe(self) -> Recipe:
         arguments, dumped = self.build("trainer"), self.dump()
         for key, built in arguments.items():
             if f"trainer.{key}" not in self._objects:
                 _record_specs(built, dumped["trainer"].get(key))
         model, augmentation, loss = map(self.build, ("model", "augmentation", "loss"))
-        return Recipe(model, TrainerTemplate(arguments), augmentation, loss)
+        return Recipe(model, TrainerTemplate(arguments), augmentation, loss, self.build("task"))
 
-    def dump(self) -> dict[str, Any]:
-        """Every key as plain data, with paths that work from any folder."""
-        dumped = copy.deepcopy(self._dumped)
+    def dump(self, **values: object) -> dict[str, Any]:
+        """Every key as plain data, but for these `values`, with paths that work from any folder."""
+        dumped: dict[str, Any] = copy.deepcopy(self._dumped) | values
         for key, spec in self._specs().items():
             holder, name = _slot(dumped, key)
             holder[name] = spec["init_args"] if key in GROUPS else spec
@@ -132,7 +135,8 @@ class Config:
     def _dumped(self) -> dict[str, Any]:
         return self._parsed.dump()
 
-    def build(self, key: str) -> Any:
+    def build_anew(self, key: str) -> Any:
+        """A part of its own, unless the user passed an object."""
         for place in [place for place in self._absent if part_of(place) == key]:
             self._objects[place] = self._make_again(place)
         if key in self._objects:
@@ -220,10 +224,6 @@ class Config:
                 f"This run was given {key} as a Python object that cannot be made again from its "
                 f'config. From Python, pass it again in the overrides: {{"{key}": ...}}.'
             ) from error
-
-
-def part_of(key: str) -> str:
-    return key.partition(".")[0]
 
 
 def _mapping_in(value: Any) -> Mapping[str, Any]:

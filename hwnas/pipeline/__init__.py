@@ -1,1 +1,1 @@
-"""The stages of a run: plan, search, train, export and predict."""
+"""The stages of a run, which `fit`, `train` and `export` run one at a time and `build` in turn."""

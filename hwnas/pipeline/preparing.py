@@ -1,17 +1,18 @@
 """Fits a recipe to the data: the augmentation that is safe, and the teacher if it helps."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hwnas.config.resolved import Config
+from hwnas.config.settings import Settings
 from hwnas.data import holding_out
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
+from hwnas.events import notify
 from hwnas.runs.events import Chosen
 from hwnas.runs.identity import digest
 from hwnas.runs.upgrades import legacy
@@ -34,6 +35,11 @@ class Prepared:
     parts: Mapping[str, object]
     chosen: Chosen
 
+    @property
+    def credit(self) -> Mapping[str, str | None] | None:
+        """The teacher's name and licence."""
+        return self.teacher.credit if self.teacher else None
+
 
 class Preparation:
     """What a run has `chosen` stands, since a trial may end otherwise on another CPU. Trials see
@@ -42,27 +48,23 @@ class Preparation:
 
     def __init__(
         self,
-        config: Config,
+        settings: Settings,
         data: DataReader | Decoded,
         chosen: Chosen,
-        say: Callable[[str], None],
         has_time: HasTime = lambda seconds: True,
         descriptions: Cache | None = None,
     ) -> None:
         self._has_time, self._descriptions = has_time, descriptions
-        self._data, self._chosen, self._say = data, chosen, say
-        self._begun = config.begun
-        self._recipe = config.recipe()
-        values, whole = config.values, data.dataset
-        self._cache_settings = values.cache_dir, values.cache_max_mb
+        self._settings, self._data, self._chosen = settings, data, chosen
+        self._begun, self._recipe, whole = settings.begun, settings.recipe, data.dataset
         whole.kind.require_fit(self._recipe.augmentation, whole.train.shape.channels)
-        config.build("sure").require_fit(whole.kind)
+        settings.sure.require_fit(whole.kind)
         require(
-            values.teacher is None or can_be_taught(whole),
+            settings.teacher is None or can_be_taught(whole),
             f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
         )
         require(
-            values.teacher is not None or data.unlabelled is None,
+            settings.teacher is not None or data.unlabelled is None,
             "data.unlabelled needs a teacher, such as --teacher=facebook/dinov2-small.",
         )
         require(
@@ -71,13 +73,13 @@ class Preparation:
             or not whole.validation.learned.any(),
             "proxy.hold_out=false would score on examples that the earlier run trained on.",
         )
-        self._teacher = None if values.teacher is None else Teacher(values.teacher)
+        self._teacher = None if settings.teacher is None else Teacher(settings.teacher)
         self._searched = holding_out.for_search(whole) if chosen.hold_out else whole
 
     @cached_property
     def cache(self) -> Cache | None:
-        folder, max_mb = self._cache_settings
-        return Cache(folder, max_mb) if folder else None
+        folder = self._settings.cache_dir
+        return Cache(folder, self._settings.cache_max_mb) if folder else None
 
     def for_search(self) -> Prepared:
         prepared, whole = self._prepared(self._searched), self._data.dataset
@@ -94,7 +96,7 @@ class Preparation:
         chosen, parts = self._chosen, self._recipe.parts
         if teacher := self._teacher:
             parts["teacher"] = teacher
-            if unlabelled := self._data.read_unlabelled(self._say):
+            if unlabelled := self._data.read_unlabelled(notify):
                 parts["data.unlabelled"] = dataset.digest(unlabelled)
             described = self._taught(teacher, replace(dataset, unlabelled=unlabelled))
             chosen = replace(chosen, teachers={**chosen.teachers, digest(teacher): bool(described)})
@@ -105,7 +107,7 @@ class Preparation:
         if self._has_own_step and (
             teacher or recipe.augmentation.clutter or recipe.augmentation.mixing
         ):
-            self._say(
+            notify(
                 f"{type(recipe.model).__name__} has its own training_step. A teacher, clutter and "
                 "mixing are learned from only where that hands its batch on to Classifier's."
             )
@@ -116,13 +118,13 @@ class Preparation:
         with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
             cache = self.cache or self._descriptions or Cache(spare)
             devices = self._recipe.trainer.devices
-            teach = partial(taught, teacher=teacher, cache=cache, devices=devices, say=self._say)
+            teach = partial(taught, teacher=teacher, cache=cache, devices=devices, say=notify)
             helps = self._chosen.teachers.get(digest(teacher))
             if helps or (helps is None and self._helps(teach(self._searched))):
                 return teach(dataset)
-        self._say(f"The teacher {teacher.name} is dropped: it does not help on this data.")
+        notify(f"The teacher {teacher.name} is dropped: it does not help on this data.")
         if dataset.unlabelled:
-            self._say("Without it, data.unlabelled is of no use.")
+            notify("Without it, data.unlabelled is of no use.")
         return None
 
     @property
@@ -136,7 +138,7 @@ class Preparation:
     def _helps(self, described: Dataset) -> bool:
         """One that knows the classes no better than seconds of training has nothing to teach."""
         theirs, ours = self._trial.accuracies(described.validation)
-        self._say(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
+        notify(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
         return theirs.accuracy > ours.accuracy
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
@@ -158,10 +160,10 @@ class Preparation:
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
         harmful = ", ".join(name for name in names if not settled[name])
-        self._say(
+        notify(
             f"Augmentation: {', '.join(used) or 'nothing more'}."
             + f" Left out after a short trial: {harmful}." * bool(harmful)
         )
         if tried and self._trial.was_cut_short:
-            self._say("The time was too short to try every change.")
+            notify("The time was too short to try every change.")
         return settled

@@ -1,9 +1,8 @@
 """Limits a search on sounds or sensors to the networks whose stream keeps up on the board."""
 
-from collections.abc import Sequence
 from copy import copy
 
-from hwnas.architecture import FrontEnd
+from hwnas.data.kinds import InputKind
 from hwnas.runs.events import Header
 from hwnas.support.errors import require
 from hwnas.targets import Board, Target
@@ -19,14 +18,12 @@ STREAM_ADVICE = (
 )
 
 
-def in_real_time(
-    target: Target, front_ends: Sequence[FrontEnd], begun: Header | None
-) -> tuple[Target, Limits]:
+def in_real_time(target: Target, kind: InputKind, begun: Header | None) -> tuple[Target, Limits]:
     """The target that prices the search, and its limit on a stream. A run that has `begun` without
     that cost goes on without it."""
     if not isinstance(target, Board) or target.stream_percent is None:
         return target, Limits()
-    if not front_ends:
+    if not kind.is_stream:
         require(
             target.stream_percent == USUAL_PERCENT,
             "target.stream_percent is for a stream of sounds or sensors, and this data is neither.",
@@ -36,13 +33,11 @@ def in_real_time(
         former = copy(target)
         former.stream_percent = None
         return former, Limits()
-    least = min(target.front_end_time(one).useful_percent for one in front_ends)
-    keys = "Lower data.rate"
-    if front_ends[0].bands:
-        keys = "Raise data.hop_ms, lower data.rate or data.frame_ms"
+    least = min(target.front_end_time(one).useful_percent for one in kind.front_ends)
     require(
         least < target.stream_percent,
         f"On the {target.board_name} board, the front end alone takes {least:,.0f}% of the core, "
-        f"and a stream may take {target.stream_percent:g}%. {keys}, {_OTHER_REMEDIES}",
+        f"and a stream may take {target.stream_percent:g}%. {kind.faster_front_end}, "
+        f"{_OTHER_REMEDIES}",
     )
     return target, Limits({STREAM_COST: target.stream_percent})

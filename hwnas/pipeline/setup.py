@@ -1,34 +1,28 @@
-"""From a config to the problem that a search solves, and what evaluates its candidates."""
+"""From settings to the problem that a search solves, and what evaluates its candidates."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from lightning import LightningDataModule
-
-import hwnas.data
-from hwnas.architecture import TaskShape
-from hwnas.config.resolved import Config
+from hwnas.config.settings import Settings
 from hwnas.data.base import DataReader
 from hwnas.data.foreign import Decoded, as_reader
-from hwnas.data.readers import reader_for
-from hwnas.data.remembered import Remembered
+from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.events import notify
 from hwnas.pipeline.preparing import Preparation
 from hwnas.pipeline.real_time import STREAM_ADVICE, in_real_time
 from hwnas.proposers.problem import NothingFitsError, Problem
-from hwnas.runs.events import Chosen, Header
-from hwnas.spaces.base import NetworkSpace, Space
-from hwnas.support.errors import HwnasError, require
-from hwnas.targets import Target
+from hwnas.runs.events import Chosen
+from hwnas.runs.folder import EARLIER, JOURNAL
+from hwnas.spaces.base import NetworkSpace
+from hwnas.support.errors import HwnasError
 from hwnas.targets.streams import STREAM_COST
 from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.trials.evaluator import Evaluator
 
-DATA_FIRST = "This command takes the data as its first argument. --data can only name its reader."
+CHECKPOINTS = "rung-checkpoints"
 E = TypeVar("E", bound=Evaluator, covariant=True)
 
 
@@ -42,78 +36,50 @@ class Setup(NamedTuple, Generic[E]):
     chosen: Chosen
 
 
-def build_problem(
-    config: Config,
-    say: Callable[[str], None],
-    begun: Header | None = None,
-    rungs: Path | None = None,
-    earlier: Remembered | None = None,
-    space: Space | None = None,
-) -> Setup[Evaluator]:
-    """With `rungs` its evaluator can pause, and keeps its checkpoints in that folder unless there
-    is a cache. `space` is the config's, where the caller has made it."""
-    values, objective = config.values, config.build("objective")
-    space = config.build("space") if space is None else space
-    if lookup := space.lookup(rungs is not None):
-        return Setup(Problem(space, objective, values.limits), lookup, {}, "", Chosen())
+def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evaluator]:
+    """Only a search that is kept in a `folder` has rungs."""
+    space, objective = settings.space, settings.objective
+    if lookup := space.lookup(folder is not None and settings.stopper.stops):
+        return Setup(Problem(space, objective, settings.limits), lookup, {}, "", Chosen())
     if not isinstance(space, NetworkSpace):
         raise HwnasError(
             f"hwnas cannot train members of {type(space).__name__}. Search it with hwnas.Search "
             "and your own training function."
         )
-    target, chosen = config.build("target"), chosen_so_far(config, begun)
-    data = as_reader(config.build("data"), begun, earlier)
-    preparation = Preparation(config, data, chosen, say)
+    settings.target  # noqa: B018  (a bad one is refused before the data is read)
+    data = read_data(settings, folder)
+    preparation = Preparation(settings, data, chosen_so_far(settings))
     for note in data.dataset.notes:
-        say(note)
-    setup = with_proxy(config, network_problem(config, space, target, data), preparation, rungs)
+        notify(note)
+    setup = with_proxy(settings, network_problem(settings, space, data), preparation, folder)
     for note in setup.evaluator.notes:
-        say(note)
+        notify(note)
     return setup
 
 
-def trains_networks(space: Space) -> bool:
-    return space.builds_networks and space.known_scores() is None
+def read_data(settings: Settings, folder: Path | None) -> DataReader | Decoded:
+    """A run that was built from another keeps that one's examples in their splits."""
+    earlier = None
+    if folder and (folder / JOURNAL).exists() and (folder / EARLIER / EXAMPLES).exists():
+        earlier = Remembered.read(folder / EARLIER / EXAMPLES)
+    return as_reader(settings.data, settings.begun, earlier)
 
 
-def reads_a_path(name: object) -> bool:
-    """Whether it names a reader of files, such as `ImageFolder`."""
-    is_ours = name in hwnas.data.__all__
-    return is_ours and "path" in inspect.signature(getattr(hwnas.data, str(name))).parameters
+def chosen_so_far(settings: Settings) -> Chosen:
+    chosen = settings.begun.chosen if settings.begun else Chosen()
+    return replace(chosen, hold_out=settings.proxy.hold_out)
 
 
-def data_keys(
-    data: str | PathLike[str] | LightningDataModule, reader: object = None
-) -> list[tuple[str, Any]]:
-    """The keys of `fit` that read it, with the `reader` that its files call for or a named one."""
-    is_built_in = data in hwnas.data.__all__ and not reads_a_path(data)
-    if isinstance(data, LightningDataModule) or (is_built_in and not Path(data).exists()):
-        require(reader is None, DATA_FIRST)
-        return [("data", data)]
-    path = Path(data).expanduser()
-    require(fspath(data) and path.exists(), f"There is no file or folder '{fspath(data)}'.")
-    require(reader is None or reads_a_path(reader), DATA_FIRST)
-    return [("data", reader or reader_for(path)), ("data.path", str(path.absolute()))]
-
-
-def chosen_so_far(config: Config, begun: Header | None) -> Chosen:
-    return replace(begun.chosen if begun else Chosen(), hold_out=config.build("proxy").hold_out)
-
-
-def network_problem(
-    config: Config, space: NetworkSpace, target: Target, data: DataReader | Decoded
-) -> Problem:
-    task, objective = data.dataset.task, config.build("objective")
+def network_problem(settings: Settings, space: NetworkSpace, data: DataReader | Decoded) -> Problem:
+    task, objective = data.dataset.task, settings.objective
     if first := next(iter(front_ends := data.dataset.kind.front_ends), None):
-        task = TaskShape(first.plane if first.bands else first.row, task.classes)
+        task = replace(task, input_shape=data.dataset.kind.search_shape(task.input_shape))
         space = space.for_front_ends(task, front_ends)
     else:
         space = space.for_task(task, data.dataset.resizable)
-    target, limits = in_real_time(target, front_ends, config.begun)
+    target, limits = in_real_time(settings.target, data.dataset.kind, settings.begun)
     try:
-        return Problem(
-            space, objective, limits.tightened(config.values.limits), target, task, first
-        )
+        return Problem(space, objective, limits.tightened(settings.limits), target, task, first)
     except NothingFitsError as error:
         if STREAM_COST in error.broken.keys() & limits.keys():
             raise NothingFitsError(error.cause, STREAM_ADVICE) from None
@@ -124,11 +90,13 @@ def network_problem(
 
 
 def with_proxy(
-    config: Config, problem: Problem, preparation: Preparation, rungs: Path | None
+    settings: Settings, problem: Problem, preparation: Preparation, folder: Path | None
 ) -> Setup[ProxyEvaluator]:
-    ready, proxy, checkpoints = preparation.for_search(), config.build("proxy"), None
-    if rungs:
-        checkpoints = preparation.cache or Cache(rungs, config.values.cache_max_mb, lazy=True)
+    """Where there is no cache, trainings that pause keep their checkpoints in the run's folder."""
+    ready, proxy, checkpoints = preparation.for_search(), settings.proxy, None
+    if folder and settings.stopper.stops:
+        own = Cache(folder / CHECKPOINTS, settings.cache_max_mb, lazy=True)
+        checkpoints = preparation.cache or own
     evaluator = ProxyEvaluator(ready.dataset, proxy, ready.recipe, preparation.cache, checkpoints)
     chosen, parts = replace(ready.chosen, score=evaluator.score), {**ready.parts, "proxy": proxy}
     return Setup(problem, evaluator, parts, evaluator.data_digest, chosen)

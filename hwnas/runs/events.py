@@ -79,10 +79,6 @@ class Header:
     stop_audit_rate: float = 0.0
     suits_scouting: bool = False
 
-    def is_before(self, major: int, minor: int) -> bool:
-        """Whether an earlier release than this one began the run."""
-        return [*map(int, self.hwnas.split(".")[:2])] < [major, minor]
-
     @property
     def course(self) -> Course:
         return Course(**self.rungs)

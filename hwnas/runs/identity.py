@@ -24,6 +24,7 @@ from hwnas.support.parts import arguments_of, defaults_of
 
 CONTENTS = "contents "
 _LIBRARIES = ("hwnas", "lightning", "torch", "torchmetrics", "builtins", "abc", "typing")
+_FIRST_NAMES = {"TrainingSegment": "Stint"}  # stored digests hold these, so a rename goes here
 _SCALAR = str | int | float | None
 _LONGEST_ARRAY = 100
 
@@ -73,7 +74,8 @@ class Describer:
         if self.brief:
             usual = {name: canonical(self(default)) for name, default in defaults.items()}
             described = {k: v for k, v in described.items() if canonical(v) != usual.get(k)}
-        result = {"class_path": type(value).__qualname__, "init_args": described}
+        name = type(value).__qualname__
+        result = {"class_path": _FIRST_NAMES.get(name, name), "init_args": described}
         if self.deep and (code := _own_code(type(value))):
             result["code"] = code
         is_whole = not self._inside_state or hasattr(value, "named_parameters")

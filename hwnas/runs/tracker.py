@@ -1,7 +1,5 @@
 """The contract of whatever watches a search."""
 
-from collections.abc import Mapping
-
 from hwnas.runs.summary import Summary, Tally
 from hwnas.trials.trial import Trial
 
@@ -18,9 +16,6 @@ class Tracker:
 
     def notice(self, message: str) -> None:
         """Something that the user should know now."""
-
-    def delivered(self, values: Mapping[str, object]) -> None:
-        """The scores and costs of the model that the run has exported."""
 
     def close(self, summary: Summary) -> None:
         """The search ended or was interrupted."""

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
 
 from hwnas.executors.base import Executor
+from hwnas.search.loop import Loop
 from hwnas.trials.trial import Outcome, Trial
 
-if TYPE_CHECKING:
-    from hwnas.search.loop import Loop
 
+def drive(loop: Loop, executor: Executor, reuse: bool = True) -> None:
+    """Asks and tells to the end, with a started executor.
 
-def drive(loop: "Loop", executor: Executor, reuse: bool) -> None:
-    """With `reuse`, a repeat takes the outcome of the same candidate, and waits for it if that is
+    With `reuse`, a repeat takes the outcome of the same candidate, and waits for it if that is
     still running. What runs when the time is up stays pending, for a resume."""
+    loop.restart()
     repeats: dict[Hashable, list[Trial]] = defaultdict(list)
     running: dict[int, tuple[Hashable, int | None]] = {}
 

@@ -13,7 +13,6 @@ from dataclasses import replace
 from threadpoolctl import ThreadpoolController
 
 from hwnas.conformal import Bound, Filter
-from hwnas.executors.base import Executor
 from hwnas.proposers.base import Proposer, View
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Clock, Event, Proposal, Ruling, Rung
@@ -22,7 +21,6 @@ from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
 from hwnas.search.budget import Budget, Stopwatch, Watchdog
-from hwnas.search.driver import drive
 from hwnas.search.gate import Gate, Verdict
 from hwnas.search.racing import Racing
 from hwnas.search.records import header_of, proposal_of, result_of
@@ -81,7 +79,7 @@ class Loop:
         self._finished: set[str] = set()
         self._known: dict[Hashable, dict[float | None, Outcome]] = {}
         self._trackers: list[Tracker] = [self.folder] if self.folder else []
-        self._watchdog = Watchdog(self.notice, self.budget)
+        self._watchdog = Watchdog(self._notice, self.budget)
         self._stopwatch = stopwatch or Stopwatch()
         self._stopwatch.before = self.history.seconds
         # The models are small: more threads would take the workers' cores and vary the digits.
@@ -135,7 +133,7 @@ class Loop:
         if step is not None and (accuracy := outcome.accuracy) is not None:
             work = round(outcome.seconds, 3), outcome.trained, outcome.cached
             event = Rung(number, step, accuracy, objective.reward(accuracy, trial.costs), *work)
-        self.record(event, durable=outcome.trained)
+        self._record(event, durable=outcome.trained)
         self._remember(trial)
         self._publish()
 
@@ -166,14 +164,13 @@ class Loop:
         """What earlier trainings of the same candidate gave, by step. None is the end."""
         return self._known.get(trial.candidate.key, {}) if self._known else {}
 
-    def run(self, executor: Executor, reuse: bool = True) -> None:
-        """Asks and tells to the end, with a started executor."""
+    def restart(self) -> None:
+        """Lets `ask` give the outstanding trials again, and go on to the end of the budget."""
         require(
             self.budget.is_finite or self.proposer.ends_by_itself,
             "This search would never end. Set max_proposals, max_evaluations or fit's max_time.",
         )
         self.stopped, self._unsent = None, self.outstanding
-        drive(self, executor, reuse)
 
     def is_out_of_time(self) -> bool:
         """Ends the search if so, but never before it has a result. The clock only cuts the history
@@ -184,7 +181,7 @@ class Loop:
         is_over = seconds >= self.budget.max_time and bool(results(self.trials))
         is_due = is_over or seconds - self.history.seconds >= CLOCK_PERIOD_S
         if is_due and self.history.seconds < self.budget.max_time:
-            self.record(Clock(seconds), durable=False)
+            self._record(Clock(seconds), durable=False)
         self.stopped = "max_time was reached" if is_over else self.stopped
         return is_over
 
@@ -192,17 +189,13 @@ class Loop:
     def outstanding(self) -> list[Trial]:
         return [self.trials[n] for n in self._unfed if self.trials[n].status == "pending"]
 
-    def record(self, event: Event, durable: bool) -> None:
+    def _record(self, event: Event, durable: bool) -> None:
         if self.folder:
             self.folder.record(event, durable)
         else:
             self.history.apply(event)
 
-    def deliver(self, values: Mapping[str, object]) -> None:
-        for tracker in self._trackers:
-            tracker.delivered(values)
-
-    def notice(self, message: str) -> None:
+    def _notice(self, message: str) -> None:
         for tracker in self._trackers:
             tracker.notice(message)
 
@@ -272,7 +265,7 @@ class Loop:
         proposal = proposal_of(
             problem, number, knobs, costs, verdict, self.gate.tau, self._just_fed
         )
-        self.record(replace(proposal, scout=is_scout), durable=False)
+        self._record(replace(proposal, scout=is_scout), durable=False)
         self._note(self.trials[number], verdict)
         self._publish()
         return self.trials[number]
@@ -320,7 +313,7 @@ class Loop:
         if ruling.estimate is not None:
             reward = self.problem.objective.reward(ruling.estimate, self.trials[number].costs)
             ruling = replace(ruling, estimated_reward=reward)
-        self.record(ruling, durable=False)
+        self._record(ruling, durable=False)
         self._heed(rung, ruling)
         self._publish()
 

@@ -3,7 +3,6 @@
 Functions and files can change under the same name, so they are judged by what they now give.
 """
 
-import math
 from pathlib import Path
 
 from hwnas.conformal import Bound
@@ -12,7 +11,8 @@ from hwnas.runs import upgrades
 from hwnas.runs.folder import ChangedError
 from hwnas.runs.journal import History
 from hwnas.search.gate import Verdict
-from hwnas.trials.trial import Costs, Trial, cost_text, results
+from hwnas.trials.limits import is_close, same_costs
+from hwnas.trials.trial import Trial, cost_text, results
 
 MOST_PRICED = 12  # a target may run a compiler for each
 
@@ -45,19 +45,11 @@ def require_same_problem(problem: Problem, history: History, folder: Path) -> No
     for trial in trials:
         if trial.accuracy is not None and trial.reward is not None:
             reward = problem.objective.reward(trial.accuracy, trial.costs)
-            if not _close(reward, trial.reward):
+            if not is_close(reward, trial.reward):
                 raise ChangedError(
                     f"Trial {trial.number} of the run in {folder} had the reward "
                     f"{trial.reward:.6g}, but the objective now gives {reward:.6g}."
                 )
-
-
-def same_costs(first: Costs, second: Costs) -> bool:
-    return first.keys() == second.keys() and all(_close(first[k], second[k]) for k in first)
-
-
-def _close(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)
 
 
 def stored_verdict(problem: Problem, trial: Trial) -> Verdict | None:

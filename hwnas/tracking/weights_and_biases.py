@@ -3,11 +3,12 @@
 import os
 import secrets
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from hwnas.events import notify
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
@@ -43,13 +44,10 @@ class Wandb:
 
 
 class WandbTracker(Tracker):
-    def __init__(
-        self, options: Wandb, folder: Path, config: Mapping[str, Any], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, options: Wandb, folder: Path, config: Mapping[str, Any]) -> None:
         self._trials: list[Trial] = []
         self._run: Any = None
         self._member: Any = None
-        self._say = say
         mode: str = os.environ.get("WANDB_MODE", "auto") if options.mode == "auto" else options.mode
         if mode == "disabled":
             return
@@ -71,14 +69,14 @@ class WandbTracker(Tracker):
             try:
                 if self._wandb.login(prompt=False, verify=False):
                     self._run = self._start(options, folder, config, "online")
-                    say(f"W&B: {self._run.url}")
+                    notify(f"W&B: {self._run.url}")
                     return
                 why = " (not logged in)"
             except (wandb.Error, TimeoutError, ValueError) as error:
                 why = f" ({' '.join(str(error).split())[:100]})"
                 self._release()  # ends the retries that would otherwise go on in the background
         self._run = self._start(options, folder, config, "offline")
-        say(f"W&B is offline{why}. To upload later: wandb sync {Path(self._run.dir).parent}")
+        notify(f"W&B is offline{why}. To upload later: wandb sync {Path(self._run.dir).parent}")
 
     def _start(self, options: Wandb, folder: Path, config: Mapping[str, Any], mode: str) -> Any:
         id_file = folder / "wandb" / _ID_FILE
@@ -132,6 +130,7 @@ class WandbTracker(Tracker):
         self._run.log({k: v for k, v in metrics.items() if v is not None}, step=trial.number)
 
     def delivered(self, values: Mapping[str, object]) -> None:
+        """Logs the scores and costs of the model that a build has exported."""
         if run := self._member or self._run:
             run.summary.update({f"model.{name}": value for name, value in values.items()})
 
@@ -160,9 +159,7 @@ class WandbTracker(Tracker):
         try:
             self._run.finish(exit_code=0 if summary.stopped else 1)
         except TimeoutError:
-            self._say(
-                f"W&B took over {FINISH_TIMEOUT_S} s. To upload the rest: wandb sync {stored}"
-            )
+            notify(f"W&B took over {FINISH_TIMEOUT_S} s. To upload the rest: wandb sync {stored}")
         self._release()
 
     def _release(self) -> None:

@@ -1,6 +1,5 @@
 """Lets a training stop and go on, exactly and without pickles."""
 
-import sys
 import time
 import zipfile
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from hwnas.events import TrainingProgress, emit
 from hwnas.networks.archive import packed, unpacked
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import write_atomically
@@ -19,13 +19,23 @@ REPORT_PERIOD_S = 30.0
 
 
 class Checkpoints(Callback):
-    """Saves between epochs, and now and then says how far a training with a `title` is.
+    """Saves between epochs. The full training of a `trial` also emits each epoch's loss, now and
+    then with a text, unless it `is_quiet`.
 
     `rung` is the number of epochs after which to stop. The schedule stays that of the whole
     training, so going on gives exactly what one unbroken training would have."""
 
-    def __init__(self, path: Path, rung: int | None = None, title: str | None = None) -> None:
-        self.path, self._rung, self._title = path, rung, title
+    def __init__(
+        self,
+        path: Path,
+        rung: int | None = None,
+        trial: int | None = None,
+        *,
+        is_fine_tuning: bool = False,
+        is_quiet: bool = False,
+    ) -> None:
+        self.path, self._rung, self._trial = path, rung, trial
+        self._is_fine_tuning, self._is_quiet = is_fine_tuning, is_quiet
         self._random_state: torch.Tensor | None = None
         self.is_at_rung = False
 
@@ -61,15 +71,17 @@ class Checkpoints(Callback):
         ):
             trainer.save_checkpoint(self.path)
             self._saved = now
-        if self._title and now - self._reported >= REPORT_PERIOD_S and steps_left and self._steps:
+        if self._trial is None or not self._steps:
+            return
+        text, loss, epochs = "", float(self._total) / self._steps, trainer.max_epochs or 0
+        if not self._is_quiet and now - self._reported >= REPORT_PERIOD_S and steps_left:
             pace = (now - self._started) / (trainer.global_step - self._first_step)
-            print(
-                f"  {self._title}: epoch {done}/{trainer.max_epochs}, loss "
-                f"{float(self._total) / self._steps:.3f}, {pace * steps_left / 60:.1f} min left",
-                file=sys.stderr,
-                flush=True,
+            text = (
+                f"  trial {self._trial}{', quantized' * self._is_fine_tuning}: epoch "
+                f"{done}/{epochs}, loss {loss:.3f}, {pace * steps_left / 60:.1f} min left"
             )
             self._reported = now
+        emit(TrainingProgress(text, self._trial, done, epochs, loss, self._is_fine_tuning))
 
     def _stop_at_rung(self, trainer: Trainer, done: int) -> bool:
         self.is_at_rung = self._rung is not None and done >= self._rung

@@ -6,15 +6,6 @@ from typing import Literal
 
 from lightning import LightningDataModule
 
-# Lets a config name each reader by its class alone.
-from hwnas.data import (  # noqa: F401
-    Arrays,
-    Digits,
-    EdgeImpulse,
-    ImageFolder,
-    SensorFolder,
-    SoundFolder,
-)
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import MAX_VALIDATION, Dataset

@@ -1,12 +1,13 @@
 """The full training of one candidate, down to integers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hwnas.architecture import Architecture
 from hwnas.data.dataset import Dataset
+from hwnas.events import notify
 from hwnas.runs.identity import digest
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
@@ -32,12 +33,6 @@ SMALLEST_BATCH, BATCHES_AN_EPOCH = 32, 12
 TUNING_SHARE, TUNING = 0.1, {"lr": 5e-4, "weight_decay": 0.0, "optimizer": "adamw"}
 # What the search's trainer does to shorten a proxy must not shorten the real training.
 NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_train_batches": None}
-LENGTH_KEYS = ("max_epochs", "limit_train_batches")
-STANDS_IN_FOR = {
-    "epochs": "trainer.max_epochs",
-    **{name: f"model.{name}" for name in defaults_of(Classifier)},
-}
-"""For some keys of `train`, the key that sets the same thing in the search's short trainings."""
 
 
 @dataclass(frozen=True)
@@ -97,50 +92,66 @@ class FullTraining:
                 size //= 2
         return replace(self, batch_size=size)
 
-    def resolved(self, recipe: Recipe, examples: int, changed: Collection[str]) -> "FullTraining":
-        """With no null left. `changed` names the keys that were given for this training itself.
-        Those of `train` come first, then those of `model` and `trainer`, and then the config."""
+    def resolved(self, recipe: Recipe, examples: int, pinned: Mapping[str, Any]) -> "FullTraining":
+        """A copy with no null left. `pinned` values overrule its own."""
+        names = "epochs", *LONG_TRAINING
+        given = {k: v for k in names if (v := getattr(self, k)) is not None} | dict(pinned)
         fewest, most = DEFAULT_EPOCHS
         epochs = min(max(self.images // examples, fewest), most)
         epochs = max(epochs, epochs_for(self.min_steps, examples, self.batch_size))
-        values: dict[str, Any] = {"epochs": epochs}
         usual = {k for k in LONG_TRAINING if getattr(recipe.model, k) == defaults_of(Classifier)[k]}
-        for name, value in LONG_TRAINING.items():
-            values[name] = value if name in usual else getattr(recipe.model, name)
-        for name, (key, value) in _rivals(recipe).items():
-            own = getattr(self, name)
-            if (
-                key in changed
-                and value is not None
-                and (own is None or f"train.{name}" not in changed)
-            ):
-                values[name] = value
-            elif own is not None:
-                values[name] = own
-            else:
-                continue
-            usual.discard(name)
-        if "weight_decay" in usual:
+        values = {
+            k: v if k in usual else getattr(recipe.model, k) for k, v in LONG_TRAINING.items()
+        }
+        values = {"epochs": epochs, **values, **given}
+        if "weight_decay" in usual - given.keys():
             steps = values["epochs"] * steps_an_epoch(examples, self.batch_size)
             decay = min(round(self.total_decay / values["lr"] / steps, 3), MOST_DECAY)
             values["weight_decay"] = max(values["weight_decay"], decay)
         return replace(self, **values, ranges=self.ranges or "least_loss")
 
 
-def _rivals(recipe: Recipe) -> dict[str, tuple[str, Any]]:
-    """For each key of `train` that stands in for one of the search's, that key and its value."""
-    values = {name: getattr(recipe.model, name) for name in defaults_of(Classifier)}
-    epochs = recipe.trainer.arguments["max_epochs"]
-    values["epochs"] = epochs if (epochs or 0) > 0 else None
-    return {name: (key, values[name]) for name, key in STANDS_IN_FOR.items()}
+@dataclass(frozen=True)
+class Pinned:
+    """What a call fixes in a full training, beyond the keys of `train`.
+
+    Attributes:
+        values: Those of `train` that a key of `model` or `trainer` sets.
+        batch_size: Whether small data leaves it as it is.
+        shortcuts: The trainer's arguments that may shorten this training too.
+    """
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    batch_size: bool = False
+    shortcuts: Collection[str] = ()
+
+
+class Length(NamedTuple):
+    """A schedule that replaces the evaluator's own, and may change after each pause."""
+
+    epochs: int
+    epoch_steps: int
+    tuning_epochs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob(Candidate):
+    """A trial's full training, up to the epoch `step` or to its end."""
+
+    trial: int
+    length: Length | None = None
+
+
+class Paused(Outcome):
+    """A job has reached its `step`, and has no score yet."""
 
 
 class FullEvaluator(RecipeEvaluator):
     """Keeps each training in a folder named after all that decides it, so that the same command
     resumes it and another recipe leaves it alone. The accuracy is the integer model's.
 
-    A candidate's knobs may set its `max_epochs`, `limit_train_batches` and `tuning_epochs`, and its
-    `step` a pause. `paced` then names that series of schedules. `start` has the first weights."""
+    Where jobs bring their own `Length`, `paced` names that series. `start` has the first weights.
+    """
 
     def __init__(
         self,
@@ -148,19 +159,19 @@ class FullEvaluator(RecipeEvaluator):
         plan: FullTraining,
         recipe: Recipe,
         root: Path,
-        changed: Collection[str] = (),
+        pinned: Pinned | None = None,
         teacher: Mapping[str, str | None] | None = None,
         paced: str | None = None,
         start: Path | None = None,
     ) -> None:
         self._start = start and TrainedModel.load(start)
         self._resized: Dataset | None = None
-        self.teacher = teacher  # the credit of the one whose lessons `dataset` holds
+        self.teacher = teacher  # the credit of the one whose targets `dataset` holds
         self.dataset, self.root = dataset, root.absolute()
-        if "train.batch_size" not in changed:
+        if not (pinned := pinned or Pinned()).batch_size:
             plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
-        self.plan = plan = plan.resolved(recipe, len(dataset.train), changed)
-        trainer = {k: v for k, v in NO_SHORTCUTS.items() if f"trainer.{k}" not in changed}
+        self.plan = plan = plan.resolved(recipe, len(dataset.train), pinned.values)
+        trainer = {k: v for k, v in NO_SHORTCUTS.items() if k not in pinned.shortcuts}
         self.recipe = recipe.changed(
             {name: getattr(plan, name) for name in defaults_of(Classifier)},
             trainer | {"max_epochs": plan.epochs},
@@ -174,7 +185,7 @@ class FullEvaluator(RecipeEvaluator):
         return self.root / digest(architecture.as_data(), self._digest)[:12]
 
     def scores(self, architecture: Architecture) -> dict[str, Any] | None:
-        """Those of a finished training."""
+        """The validation scores, or None unless its training has finished."""
         if not (path := self.folder(architecture) / SCORES).exists():
             return None
         stored = read_versioned(path, SCORES_FORMAT, "hwnas train", *SCORE_KEYS)
@@ -182,28 +193,29 @@ class FullEvaluator(RecipeEvaluator):
 
     def evaluate(self, candidate: Candidate, threads: int) -> Outcome:
         architecture = candidate.architecture
-        assert architecture is not None
+        assert isinstance(candidate, TrainingJob) and architecture is not None
         (folder := self.folder(architecture)).mkdir(parents=True, exist_ok=True)
-        dataset, knobs = self._fitted_to(architecture), candidate.knobs
+        dataset, trial, length = self._fitted_to(architecture), candidate.trial, candidate.length
         seed = derive_seed(self.plan.seed, architecture.topology)
-        title, path = f"trial {knobs['trial']}", folder / "float.checkpoint"
-        length = {key: knobs[key] for key in LENGTH_KEYS if key in knobs}
+        path, recipe = folder / "float.checkpoint", self.recipe
+        epochs = max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
         with isolated(seed, threads):
-            recipe = self.recipe.changed({}, length) if length else self.recipe
+            if length:
+                schedule = {"max_epochs": length.epochs, "limit_train_batches": length.epoch_steps}
+                recipe, epochs = recipe.changed({}, schedule), length.tuning_epochs
             network = new_network(architecture)
             if self._start and not path.exists():
                 inherit(network, self._start, dataset)
-            checkpoints = Checkpoints(path, candidate.step, None if length else title)
+            checkpoints = Checkpoints(path, candidate.step, trial, is_quiet=bool(length))
             recipe.fit(network, recipe.data(dataset, self.plan.batch_size, seed), checkpoints)
             if has_diverged(network):
                 return Outcome(failure=DIVERGED.format("train"))
             if checkpoints.is_at_rung:
-                return Outcome(trained=True)
-            epochs = knobs.get(
-                "tuning_epochs", max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
-            )
+                return Paused(trained=True)
             tuning = recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
-            checkpoints = Checkpoints(folder / "tuning.checkpoint", title=f"{title}, quantized")
+            checkpoints = Checkpoints(
+                folder / "tuning.checkpoint", trial=trial, is_fine_tuning=True
+            )
             trained, scores = rounded_model(
                 network.folded(),
                 dataset,
@@ -216,7 +228,7 @@ class FullEvaluator(RecipeEvaluator):
             )
             if (lost := scores["validation_float"] - scores["validation_int8"]) > NOTABLE_LOSS:
                 advice = rounding_advice(trained, dataset)
-                print(f"  {title}: int8 costs {100 * lost:.1f} points. {advice}", flush=True)
+                notify(f"  trial {trial}: int8 costs {100 * lost:.1f} points. {advice}")
         trained.save(folder / MODEL)
         write_versioned(folder / SCORES, SCORES_FORMAT, scores)
         for checkpoint in folder.glob("*.checkpoint"):
@@ -224,7 +236,7 @@ class FullEvaluator(RecipeEvaluator):
         return Outcome(scores["validation_int8"], trained=True)
 
     def _fitted_to(self, architecture: Architecture) -> Dataset:
-        """Kept from one stretch of a training to the next."""
+        """The resized examples, which are kept from one segment of a training to the next."""
         if not self._resized or self._resized.task != architecture.task:
             self._resized = self.dataset.resized(architecture.task.input_shape)
         return self._resized

@@ -25,8 +25,13 @@ UNTIMED_STEPS, FEWEST_STEPS, MOST_STEPS, ENOUGH_S = 2, 5, 16, 0.4
 SAMPLE = Proxy(fraction=1.0, max_images=2048, max_validation=1)
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepTime(Outcome):
+    step_seconds: float
+
+
 class StepTimer(RecipeEvaluator):
-    """Its score is the seconds of one training step, wherever the executor runs it."""
+    """Times one training step, wherever the executor runs it."""
 
     def __init__(self, dataset: Dataset, recipe: Recipe, batch_size: int) -> None:
         self._dataset, self._batch_size = SAMPLE.subset(dataset), batch_size
@@ -39,7 +44,9 @@ class StepTimer(RecipeEvaluator):
         with isolated(0, threads):
             data = self.recipe.data(dataset, self._batch_size, 0)
             self.recipe.fit(new_network(architecture), data, watchers=[laps])
-        return Outcome(statistics.median(laps.seconds[UNTIMED_STEPS:] or laps.seconds))
+        return StepTime(
+            step_seconds=statistics.median(laps.seconds[UNTIMED_STEPS:] or laps.seconds)
+        )
 
 
 class _Laps(Callback):

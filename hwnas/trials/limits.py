@@ -30,6 +30,14 @@ class Limits(dict[str, float]):
         return sum((costs[name] - limit) / (abs(limit) or 1) for name, limit in broken.items())
 
 
+def same_costs(first: Costs, second: Costs) -> bool:
+    return first.keys() == second.keys() and all(is_close(first[k], second[k]) for k in first)
+
+
+def is_close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)
+
+
 def require_costs(
     user: str, names: Iterable[str], known: Collection[str], advice: str = ""
 ) -> None:

@@ -48,7 +48,7 @@ def machine(monkeypatch, brief_preparation):
     monkeypatch.setattr(planning, "FEWEST_STEPS", 30)
     monkeypatch.setattr(planning, "FEWEST_TUNING_STEPS", 10)
     monkeypatch.setattr(toolchain, "EMULATOR", "no-emulator")
-    monkeypatch.setattr(rounds, "report", lambda folder: "no page")
+    monkeypatch.setattr(rounds, "write_report", lambda runs: "no page")
     return state
 
 

@@ -13,6 +13,7 @@ import hwnas
 from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
+from hwnas.config.early import check_build_keys
 from hwnas.data import holding_out
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.levels import Levels
@@ -212,12 +213,10 @@ def test_a_second_board_gets_what_fits_it_and_a_folder_of_its_own(build):
 def test_a_config_overrules_what_is_inherited(build):
     build(40, board="rp2040", target__app_ram_kb=8)
     Path("mine.yaml").write_text("limits: {latency_ms: 77}\ntarget: {init_args: {app_ram_kb: 64}}")
-    config = Request("data.npz", None, "next", {"config": "mine.yaml"}, "run").config
-    assert config.values.limits == {"latency_ms": 77}
-    assert (config.build("target").board_name, config.build("target").limits["ram_kb"]) == (
-        "rp2040",
-        200,
-    )
+    keys = check_build_keys("data.npz", None, "next", {"config": "mine.yaml"})
+    settings = Request("data.npz", keys, "run").settings
+    assert settings.limits == {"latency_ms": 77}
+    assert (settings.target.board_name, settings.target.limits["ram_kb"]) == ("rp2040", 200)
 
 
 def test_a_run_of_an_earlier_release_serves_while_its_data_is_unchanged(build, monkeypatch):

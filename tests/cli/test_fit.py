@@ -90,7 +90,7 @@ def test_any_class_can_be_switched_in_without_warnings(name, capfd):
     switches = {
         "space": "MobileNet", "target": "Analytical", "objective": "Accuracy", "data": "MNIST",
         "proposer": "Evolution", "filter": "NoFilter", "executor": "Serial", "model": "Classifier",
-        "loss": "CrossEntropy", "stopper": "Race",
+        "loss": "CrossEntropy", "stopper": "Race", "task": "Classify",
     }  # fmt: skip
     assert set(switches) == set(PARTS)
     arguments = [

@@ -16,12 +16,12 @@ from hwnas.data.dataset import Examples
 from hwnas.data.splits import Source
 from hwnas.executors import Serial
 from hwnas.executors.pool import Pool
-from hwnas.pipeline import searcher
+from hwnas.pipeline import search
 from hwnas.runs.settings import flat_settings
-from hwnas.runs.tracker import Tracker
 from hwnas.search.loop import Loop
 from hwnas.support.parts import defaults_of
 from hwnas.targets import Board
+from hwnas.tracking.weights_and_biases import Wandb, WandbTracker
 from hwnas.training import Classifier, trainers
 from hwnas.training.cache import Cache
 from hwnas.training.data import Proxy
@@ -107,6 +107,7 @@ class Spies:
         self._patch(FullEvaluator, "evaluate", in_full)
         self._patch(trainers, "Trainer", Noting)
         self._patch(Recipe, "score", score)
+        self._before(Recipe, "fit", lambda recipe, *_, **__: self.note(task=recipe.task))
 
     def _watch_searches(self):
         def searched(loop, *_):
@@ -117,15 +118,19 @@ class Spies:
             self.note(**vars(loop.budget))
             self.note(run_dir=loop.folder and loop.folder.path)
 
+        def tracker(wandb, *rest):
+            self.note(wandb=wandb)
+            return WandbTracker(Wandb("disabled"), *rest)
+
         def started(pool, evaluator):
             self.note(executor=pool)
             (serial := Serial(threads=1)).start(evaluator)
             pool.submit, pool.collect, pool.window = serial.submit, serial.collect, 1
 
-        self._before(Loop, "run", searched)
+        self._before(Loop, "restart", searched)
         self._before(Cache, "get", self._note_cache)
         self._before(Objective, "reward", lambda objective, *_: self.note(objective=objective))
-        self._patch(searcher, "WandbTracker", lambda wandb, *_: self.note(wandb=wandb) or Tracker())
+        self._patch(search, "WandbTracker", tracker)
         self._before(Board, "costs", lambda board, _: self.note(target=board))
         self._before(Limits, "broken_by", lambda limits, _: self.note(limits=dict(limits)))
         self._patch(Pool, "start", started)

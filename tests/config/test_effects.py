@@ -8,9 +8,8 @@ from filelock import FileLock
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.config.resolved import Config
+from hwnas.config.commands import for_fit
 from hwnas.pipeline.building import rounds
-from hwnas.pipeline.searcher import Searcher
 from hwnas.training import Classifier
 from tests.building.conftest import QUICK, build, machine  # noqa: F401
 from tests.building.test_build import Killed, kill_at
@@ -21,8 +20,7 @@ from tests.helpers import events
 
 
 def settled(source, keys=None):
-    Searcher(config := Config(source, keys), Path("run")).settle_training_keys()
-    return config
+    return for_fit(source, keys)[0]
 
 
 @pytest.mark.parametrize(
@@ -37,12 +35,12 @@ def settled(source, keys=None):
 )
 def test_the_model_keys_that_a_user_chose_reach_the_full_training(file, keys, expected):
     Path("mine.yaml").write_text(yaml.safe_dump(file))
-    train = settled("mine.yaml", keys).values.train
+    train = settled("mine.yaml", keys).train
     assert (train.lr, train.optimizer) == expected
 
 
 def test_typed_epochs_replace_the_configs_least_steps():
-    assert settled("deploy", {"trainer.max_epochs": 2}).values.proxy.min_steps == 0
+    assert settled("deploy", {"trainer.max_epochs": 2}).proxy.min_steps == 0
 
 
 def test_a_built_run_takes_its_own_keys_again_and_refuses_those_that_come_too_late(

@@ -13,8 +13,9 @@ from PIL import Image
 import hwnas
 from hwnas.api.margins import margin
 from hwnas.api.training import front
+from hwnas.config import part_of
 from hwnas.config.lightning_cli import PARTS
-from hwnas.config.resolved import Config, part_of
+from hwnas.config.resolved import Config
 from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.runs.settings import flat_settings
 from hwnas.training import Loss

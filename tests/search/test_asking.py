@@ -12,6 +12,7 @@ from hwnas.executors import Processes, Serial
 from hwnas.proposers import Frontier, Random
 from hwnas.proposers.problem import Problem
 from hwnas.search.budget import Budget
+from hwnas.search.driver import drive
 from hwnas.search.loop import Loop
 from hwnas.spaces import Grid
 from hwnas.stoppers import Race
@@ -104,7 +105,7 @@ def test_a_training_that_failed_between_two_rungs_is_not_run_again():
     parts = Problem(Grid({"a": [1]}), Accuracy()), Random(), NoFilter(), Gate()
     loop, legs = Loop(*parts, budget=Budget(4), stopper=Race(), course=Fails.course), []
     (executor := Serial()).start(Fails())
-    loop.run(executor)
+    drive(loop, executor)
     assert len(legs) == 2 and None not in legs
     assert [trial.status for trial in loop.trials] == ["failed"] * 4
 

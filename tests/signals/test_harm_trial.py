@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hwnas.config.resolved import Config
+from hwnas.config.settings import Settings
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
 from hwnas.data.batches import Batches
 from hwnas.pipeline.preparing import Preparation
@@ -109,7 +110,7 @@ def prepare(monkeypatch):
         begun = release and Header([], [], {}, None, None, 0, 0, 0, 0, hwnas=release)
         keys = {f"augmentation.{key}": value for key, value in keys.items()}
         config = Config(None, keys | {"cache_dir": None}, begun)
-        return Preparation(config, data, Chosen(augmentation=known), print).for_search()
+        return Preparation(Settings.of(config), data, Chosen(augmentation=known)).for_search()
 
     return run
 

@@ -15,6 +15,7 @@ from hwnas.backends.cores import CORES
 from hwnas.backends.program import program_of
 from hwnas.data.dataset import Examples
 from hwnas.data.sensors.kind import Sensors
+from hwnas.data.sounds.kind import Sounds
 from hwnas.objectives import Accuracy
 from hwnas.pipeline.real_time import in_real_time
 from hwnas.proposers.problem import Problem
@@ -41,9 +42,19 @@ def test_the_step_by_hand(decision_ms, period_ms, percent, keeps_up):
     assert "cannot keep up" in str(replace(time, frame_ms=21).pace)
 
 
+def kind_with(*front_ends):
+    advice = Sounds.faster_front_end
+    return SimpleNamespace(
+        is_stream=bool(front_ends), front_ends=front_ends, faster_front_end=advice
+    )
+
+
 def first_start(board, front_end):
     """The network that a build trains when it has no time to search."""
-    task, (target, limits) = TaskShape(front_end.row, 4), in_real_time(board, [front_end], None)
+    task, (target, limits) = (
+        TaskShape(front_end.row, 4),
+        in_real_time(board, kind_with(front_end), None),
+    )
     space = Edge().for_front_ends(task, [front_end])
     problem = Problem(space, Accuracy(), limits, target, task, front_end)
     return problem.architecture(next(filter(problem.is_feasible, space.ranked_starts())))
@@ -62,16 +73,16 @@ def test_the_chosen_network_leaves_the_application_room(name, front_end):
 def test_a_front_end_that_is_too_slow_is_refused_unless_nothing_streams():
     dense = FrontEnd(48000, 48000, 1, 2048, 240, 40)
     with pytest.raises(HwnasError, match=r"front end alone takes \d+%.*data\.hop_ms"):
-        in_real_time(Board("rp2040"), [dense], None)
-    assert in_real_time(Board("rp2040"), [dense, replace(dense, hop=1920)], None)[1]
-    assert not in_real_time(Board("rp2040", stream_percent=None), [dense], None)[1]
+        in_real_time(Board("rp2040"), kind_with(dense), None)
+    assert in_real_time(Board("rp2040"), kind_with(dense, replace(dense, hop=1920)), None)[1]
+    assert not in_real_time(Board("rp2040", stream_percent=None), kind_with(dense), None)[1]
     with pytest.raises(HwnasError, match="this data is neither"):
-        in_real_time(Board(stream_percent=50), [], None)
+        in_real_time(Board(stream_percent=50), kind_with(), None)
 
 
 def test_a_run_that_began_without_the_cost_keeps_its_costs():
     board, begun = Board("rp2040"), SimpleNamespace(costs=["latency_ms"])
-    former, limits = in_real_time(board, [USUAL], begun)
+    former, limits = in_real_time(board, kind_with(USUAL), begun)
     costs = dict(board.costs(network := first_start(board, USUAL)))
     assert costs.pop("stream_percent") and costs == former.costs(network) and not limits
 

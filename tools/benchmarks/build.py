@@ -25,7 +25,7 @@ import torch
 
 from hwnas import Run
 from hwnas.config.resolved import Config
-from hwnas.pipeline.building.request import CONFIG
+from hwnas.config.shipped import BUILD_CONFIG
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import load_history
 from hwnas.search.budget import seconds_in
@@ -56,7 +56,10 @@ NOT_OF_SEVEN = ("horse", "ship", "truck")
 
 class OneAtRandom(Edge):
     def for_task(self, task, resizable):
-        space, config = super().for_task(task, resizable), Config(CONFIG, {"target.name": BOARD})
+        space, config = (
+            super().for_task(task, resizable),
+            Config(BUILD_CONFIG, {"target.name": BOARD}),
+        )
         parts = config.build("objective"), config.values.limits, config.build("target")
         rng = np.random.default_rng(int(os.environ["BENCH_SEED"]))
         space.drawn = Problem(space, *parts, task).feasible_sample(rng)
@@ -101,7 +104,7 @@ def built(data: Path, out: Path, seconds: float, seed: int, *keys: str) -> dict:
         "took": round(time.monotonic() - began),
         "cpu": torch.backends.cpu.get_cpu_capability(),
         "searched": one.plan.search_until is not None,
-        "steps": one.stints[-1].epochs * one.stints[-1].epoch_steps,
+        "steps": one.segments[-1].epochs * one.segments[-1].epoch_steps,
         "teacher": bool(card["teacher"]),
         **{key: card[key] for key in ("architecture", "macs_count", "accuracy_int8")},
     }
@@ -184,7 +187,7 @@ def _place(out: Path) -> str:
         return "preparing"
     if (out / "trained/winner.json").exists():
         return "exporting"
-    return "training" if rounds[-1].stints else "searching"
+    return "training" if rounds[-1].segments else "searching"
 
 
 def print_results() -> None:

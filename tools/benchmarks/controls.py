@@ -17,10 +17,11 @@ from hwnas.cli.arguments import key_values
 from hwnas.executors import Processes, Serial
 from hwnas.pipeline.deliverable import stored_model
 from hwnas.pipeline.export import described, measured
-from hwnas.pipeline.finalists import train_all
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
+from hwnas.pipeline.train import Schedule, full_evaluator, train_all
+from hwnas.training.full import TrainingJob
 from hwnas.trials.limits import Limits
-from hwnas.trials.trial import Candidate, results
+from hwnas.trials.trial import results
 
 from .common import print_table
 
@@ -33,9 +34,9 @@ CARD_KEYS = ("accuracy_float", "accuracy_int8", "macs_count", "flash_bytes", "ar
 
 def reference(run: FinishedRun, args: argparse.Namespace) -> None:
     architecture = Architecture.parse(args.architecture)
-    training = run.evaluator(data := run.read_data(architecture))
+    training = full_evaluator(run, data := run.read_data(architecture))
     if not training.scores(architecture):
-        training.evaluate(Candidate({"trial": "reference"}, {}, architecture), args.cores)
+        training.evaluate(TrainingJob({}, {}, architecture, trial=-1), args.cores)
     trained = stored_model(run.folder, training.folder(architecture).name)
     card = described(trained, run.target, Limits(), data.dataset, data.resize)
     files = {run.target.back_end(): {"model.tflite": serialize(trained.integers)}}
@@ -47,9 +48,9 @@ def reference(run: FinishedRun, args: argparse.Namespace) -> None:
 def ranks(run: FinishedRun, args: argparse.Namespace) -> None:
     found = results(run.history.trials)
     chosen = [found[i] for i in np.linspace(0, len(found) - 1, args.count).round().astype(int)]
-    training = run.evaluator(run.read_data(architecture_of(chosen[0])))
+    training = full_evaluator(run, run.read_data(architecture_of(chosen[0])))
     executor = Processes(args.cores, threads=1) if args.cores > 1 else Serial(threads=1)
-    finalists = train_all(chosen, training, executor)
+    finalists = train_all(chosen, Schedule(training), executor)
     finalists.sort(key=lambda one: -one.proxy_accuracy)
     proxy, longer = 100 * np.transpose([(f.proxy_accuracy, f.validation_int8) for f in finalists])
     print_table(

@@ -11,11 +11,10 @@ from hwnas.data import Arrays
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.scoring import accuracy
 from hwnas.training import Classifier, FullTraining
-from hwnas.training.full import FullEvaluator
+from hwnas.training.full import FullEvaluator, TrainingJob
 from hwnas.training.recipe import Recipe
 from hwnas.training.trained import MODEL, TrainedModel, predictions
 from hwnas.training.trainers import TrainerTemplate
-from hwnas.trials.trial import Candidate
 
 from .common import data_file, print_table
 
@@ -43,7 +42,7 @@ def scores(data: Arrays, epochs: int, seed: int, tolerance: float, root: Path) -
         plan = FullTraining(epochs=epochs, tolerance=tolerance, seed=seed, ranges=ranges)
         recipe = Recipe(Classifier(), TrainerTemplate(), Augmentation())
         evaluator = FullEvaluator(dataset, plan, recipe, root)
-        evaluator.evaluate(Candidate({"trial": seed}, {}, network), threads=1)
+        evaluator.evaluate(TrainingJob({}, {}, network, trial=seed), threads=1)
         model = TrainedModel.load(evaluator.folder(network) / MODEL)
         test, forms = data.test_split, (model.float_logits, model.integer_logits)
         found.append([accuracy(predictions(logits, test), test, False) for logits in forms])

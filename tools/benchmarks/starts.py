@@ -20,6 +20,7 @@ from lightning import Callback
 
 from hwnas.architecture.graph import macs
 from hwnas.config.resolved import Config
+from hwnas.config.settings import Settings
 from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen
 from hwnas.spaces import Edge, signal
@@ -75,7 +76,7 @@ def run_cells(name: str, work: Path) -> None:
             "deploy", {"data": "SoundFolder", "data.path": work / name, "data.group": SPEAKER}
         )
     data = config.build("data")
-    ready = Preparation(config, data, Chosen(), print).for_training()
+    ready = Preparation(Settings.of(config), data, Chosen()).for_training()
     dataset = ready.dataset
     if name == "other":  # no benchmark scores on this set, so its larger split may choose
         dataset = replace(dataset, validation=data.test_split)

@@ -1,13 +1,13 @@
 """What a build takes over from an earlier run. It keeps a copy, so that one may then be removed."""
 
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hwnas.architecture import FrontEnd
-from hwnas.config.objects import is_parsable
+from hwnas.config.building import Inherited
 from hwnas.data.remembered import EXAMPLES, Remembered
 from hwnas.pipeline.deliverable import Deliverable, stored_model
 from hwnas.pipeline.export import has_the_same_test_split
@@ -59,9 +59,15 @@ class Earlier:
         for plan in (one.plan for one in history.rounds[-1:]):
             teacher, chosen = plan.teacher, plan.proven
         return cls(
-            str(run.resolve()), settings, knobs, epochs, teacher, asdict(chosen), folder / MODEL,
-            examples,
-        )  # fmt: skip
+            origin=str(run.resolve()),
+            settings=settings,
+            knobs=knobs,
+            epochs=epochs,
+            teacher=teacher,
+            choices=asdict(chosen),
+            model=folder / MODEL,
+            examples=examples,
+        )
 
     @classmethod
     def kept_in(cls, run: Path) -> "Earlier | None":
@@ -93,38 +99,27 @@ class Earlier:
     def front_end(self) -> FrontEnd | None:
         return TrainedModel.load(self.model).network.architecture.front_end
 
-    def data_keys(self, reader: object) -> list[tuple[str, Any]]:
-        """Those that read new data as its own was, so that its examples are recognized."""
+    def inherited(self, reader: object) -> Inherited:
+        """Its board, and the keys that read new data so that its own examples are recognized."""
         data = self.settings["data"] or {}
         is_same = data.get("class_path", "").rpartition(".")[2] == reader
         keys = {**data.get("init_args", {})} if is_same else {}
         if own := self.front_end if is_same else None:
-            rate = round(own.rate) if own.bands else own.rate
+            rate = int(own.rate) if own.rate % 1 == 0 else own.rate
             keys |= {"rate": rate, "window_ms": 1000 * own.samples / own.rate}
         elif reader == "ImageFolder":
             height, width, channels = self.examples.shape
             keys |= {"size": [height, width], "colour": "grey" if channels == 1 else "rgb"}
-        return [
+        pairs = [
             (f"data.{key}", value)
             for key, value in keys.items()
             if value is not None and key not in _OF_THAT_DATA
         ]
-
-    def board_keys(self, settled: Collection[str]) -> list[tuple[str, Any]]:
-        """But for those that a config has `settled`."""
-        target = self.settings["target"]
-        require(
-            target and is_parsable({"init_args": {}} | target),
-            f"--from: {self.origin} had a target of your own. Give it again, or name a board.",
-        )
-        own = {k: v for k, v in target.get("init_args", {}).items() if f"target.{k}" not in settled}
-        keys = [("target", target | {"init_args": own})]
-        has_limits = any(key.startswith("limits") for key in settled)
-        return keys if has_limits else [*keys, ("limits", self.settings["limits"])]
+        return Inherited(self.origin, pairs, self.settings["target"], self.settings["limits"])
 
 
 def epochs_behind(winner: Winner) -> int:
-    """Over all its generations. Format 1 did not record them."""
+    """The epochs of a model and of those that it began from. Format 1 did not record them."""
     best = winner.finalists[0]
     return (best.epochs or DEFAULT_EPOCHS[0]) + round(best.inherited_epochs)
 
@@ -143,7 +138,7 @@ def forget_earlier(run: Path) -> None:
 
 def _examples_from_data(run: Path) -> Remembered:
     """Releases before 0.5.0 recorded only digests of whole splits."""
-    finished = FinishedRun(run, None, ())
+    finished = FinishedRun(run)
     try:
         chosen = Deliverable(finished, None)
         require(

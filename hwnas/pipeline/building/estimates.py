@@ -29,7 +29,7 @@ ACTIVATION_MACS, INPUT_MACS = 100, 300  # what moving or augmenting a value cost
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of the splits. With a teacher, the model need not judge the training labels."""
+    """The sizes of the splits. With a teacher, the model need not judge the training labels."""
 
     train: int
     validation: int
@@ -40,7 +40,7 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Bounds:
-    """On a training's epochs."""
+    """The fewest and the most epochs that a training may have."""
 
     fewest: int = 1
     most: int = sys.maxsize
@@ -51,14 +51,14 @@ def wanted_examples(train: int) -> float:
 
 
 def training_work(architecture: Architecture) -> float:
-    """A step's time is about a straight line in it."""
+    """A measure of work in which a training step's time is about a straight line."""
     activations = sum(op.shape.elements for op in lower(architecture))
     inputs = architecture.task.input_shape.elements
     return macs(architecture) + ACTIVATION_MACS * activations + INPUT_MACS * inputs
 
 
 def finishing_seconds(architecture: Architecture, speed: Inference, sizes: Sizes) -> float:
-    """To choose the ranges, score and assess the winner, export it and report."""
+    """The time to choose the ranges, score and assess the winner, export it and report."""
     sample, exported = RANGE_BATCHES * RANGE_BATCH_SIZE, min(sizes.test, MAX_EXPORTED)
     ranges = PASSES_A_TENSOR * len(lower(architecture)) * min(sizes.train, sample)
     in_float = ranges + sizes.validation + sizes.test + exported
@@ -86,12 +86,12 @@ def search_share(
 
 
 def decay_share(epochs: int, inherited_epochs: float) -> float:
-    """Of the usual weight decay, which would make a short training forget what it began with."""
+    """The share of the usual weight decay that lets a short training keep what it inherited."""
     return float((epochs / (epochs + inherited_epochs)) ** 1.5)
 
 
 def rate_share(epochs: int, inherited_epochs: float) -> float:
-    """Of the usual learning rate, whose noise a short training has no time to settle again."""
+    """The share of the usual learning rate whose noise a short training can settle again."""
     return math.sqrt(epochs / (epochs + inherited_epochs))
 
 
@@ -114,8 +114,8 @@ def next_segment(
     bounds: Bounds,
     finishing: float = math.inf,
 ) -> TrainingSegment:
-    """After the last of these has ended. Its pace moves the estimate by as much as it lasted. A new
-    estimate for `finishing` counts if it is lower, since a disturbance only ever adds time."""
+    """The segment after these. The last one's pace moves the estimate by as much as it lasted. A
+    new estimate for `finishing` counts if it is lower, since a disturbance only ever adds time."""
     last = segments[-1]
     took = now - last.seconds
     weight = (
@@ -130,7 +130,7 @@ def next_segment(
 
 
 def scheduled(segment: TrainingSegment, allowed: float, bounds: Bounds) -> TrainingSegment:
-    """With the epochs that fill the time, and an end early enough to correct them."""
+    """The segment with the epochs that fill the time, and an end in time to correct them."""
     pace, begin = segment.epoch_seconds, segment.begin
     left = (allowed - segment.seconds - segment.finishing_seconds) * (1 - TUNING_SHARE)
     epochs = max(begin + 1, bounds.fewest, min(begin + int(left / pace), bounds.most))

@@ -7,18 +7,18 @@ from functools import cache
 from typing import NamedTuple
 
 from hwnas.architecture import Architecture
-from hwnas.config.resolved import Config
+from hwnas.config.settings import Settings
 from hwnas.data.dataset import Dataset
 from hwnas.executors import Executor
 from hwnas.pipeline.building.estimates import Sizes, finishing_seconds
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError
 from hwnas.training.recipe import Recipe
-from hwnas.training.timing import Inference, StepTimer
+from hwnas.training.timing import Inference, StepTime, StepTimer
 from hwnas.trials.trial import Candidate
 
 
 class Timing(NamedTuple):
-    """In seconds."""
+    """The seconds of one training step, and of all that follows the training."""
 
     step: float
     finishing: float
@@ -30,9 +30,9 @@ class Timing(NamedTuple):
 Timer = Callable[[Architecture], Timing]
 
 
-def full_executor(config: Config, trainings: int, dataset: Dataset) -> Executor:
+def full_executor(settings: Settings, trainings: int, dataset: Dataset) -> Executor:
     """A copy, since the user's own object also runs the search."""
-    executor: Executor = copy.copy(config.build("executor"))
+    executor = copy.copy(settings.new_executor())
     return executor.for_full_training(trainings, dataset.train.source.nbytes)
 
 
@@ -42,15 +42,16 @@ def timed_finishing(architecture: Architecture, sizes: Sizes) -> float:
 
 @contextmanager
 def timer(
-    config: Config, dataset: Dataset, recipe: Recipe, batch_size: int, sizes: Sizes
+    settings: Settings, dataset: Dataset, recipe: Recipe, batch_size: int, sizes: Sizes
 ) -> Iterator[Timer]:
     @cache
     def timed(architecture: Architecture) -> Timing:
         executor.submit(0, Candidate({}, {}, architecture))
         outcome = executor.collect()[1]
-        require(outcome.accuracy, f"{architecture} cannot be trained: {outcome.failure}")
-        return Timing(outcome.accuracy or 0.0, timed_finishing(architecture, sizes))
+        if not isinstance(outcome, StepTime):
+            raise HwnasError(f"{architecture} cannot be trained: {outcome.failure}")
+        return Timing(outcome.step_seconds, timed_finishing(architecture, sizes))
 
-    with closing(executor := full_executor(config, 1, dataset)):
+    with closing(executor := full_executor(settings, 1, dataset)):
         executor.start(StepTimer(dataset, recipe, batch_size))
         yield timed

@@ -7,18 +7,19 @@ from importlib.util import find_spec
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
-from hwnas.config.resolved import Config
+from hwnas.config.building import BuildSettings
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.data.foreign import Decoded
+from hwnas.events import notify
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.machine import Timer, Timing, timed_finishing, timer
 from hwnas.pipeline.preparing import Prepared
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.runs.identity import digest
-from hwnas.search.budget import Stopwatch, seconds_in
+from hwnas.search.budget import Stopwatch
 from hwnas.support.cores import cores
 from hwnas.support.errors import HwnasError
 from hwnas.support.wording import duration
@@ -41,7 +42,6 @@ SMALL_BATCH, SMALL_BATCH_BELOW_S = 64, 600.0
 MOST_TIMED = 3
 BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
 WORTH_A_CHANGE, LEAST_INHERITED = 2.5, 0.2  # times the work, and a share of the weights
-_OF_THE_PROXY = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
 WHICH_EPOCHS = "The length of the full training is train.epochs."
 FORCED_SHARE, MOST_FORCED = 0.5, 0.9
 WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one with n threads
@@ -64,15 +64,15 @@ class Inheritance:
 class Planner:
     def __init__(
         self,
-        config: Config,
+        settings: BuildSettings,
         data: DataReader | Decoded,
         problem: Problem,
         stopwatch: Stopwatch,
         allowed: float,
     ) -> None:
-        self._config, self._data, self._problem = config, data, problem
+        self._settings, self._data, self._problem = settings, data, problem
         self._stopwatch, self._allowed, self._preparing_until = stopwatch, allowed, allowed
-        self._train: FullTraining = config.build("train")
+        self._train = settings.train
         self._starts = [*problem.space.ranked_starts()]
         by_work = sorted(self._starts, key=self._work)
         self._smallest = next(filter(self._fits, by_work), problem.feasible_example)
@@ -85,7 +85,7 @@ class Planner:
     def require_time(self, model: Architecture | None = None) -> None:
         """Before anything is prepared, for the plainest recipe. It must do for the run's `model`,
         or else for the smallest network."""
-        recipe = replace(self._config.recipe(), augmentation=Augmentation())
+        recipe = replace(self._settings.recipe, augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
             least = timed(model or self._problem.architecture(self._smallest))
         what = "a better model" if model else "the smallest model"
@@ -102,7 +102,7 @@ class Planner:
             )
 
     def has_time(self, seconds: float) -> bool:
-        """For preparing."""
+        """Whether a preparation of this length still fits in the plan."""
         fits = self._stopwatch.seconds + seconds <= self._preparing_until
         self.hurried |= not fits
         return fits
@@ -110,29 +110,29 @@ class Planner:
     def teacher(self, cache: Cache, earlier: str | None) -> str | None:
         """The one that was asked for, or else the `earlier` round's or the usual one, if there is
         time for it."""
-        dataset, is_named = self._data.dataset, "teacher" in self._config.named
-        name = self._config.values.teacher if is_named else earlier or TEACHER
+        dataset, is_fixed = self._data.dataset, self._settings.fixes_teacher
+        name = self._settings.teacher if is_fixed else earlier or TEACHER
         if name is None or not can_be_taught(dataset):
-            return name if is_named else None
-        if is_named or self._data.unlabelled:
-            seconds = self._lesson_seconds(name, cache) + TRIALS_S
+            return name if is_fixed else None
+        if is_fixed or self._data.unlabelled:
+            seconds = self._teacher_seconds(name, cache) + TRIALS_S
             self._require(seconds / MOST_FORCED, f"the teacher {name}", WITHOUT)
             self._preparing_until += PREPARING_SHARE * seconds + seconds / 2
             return name
         if not find_spec("transformers"):
-            print("No teacher: the optional extra 'teacher' would cut the errors on few photos.")
+            notify("No teacher: the optional extra 'teacher' would cut the errors on few photos.")
             return None
         try:
             is_worth_loading = earlier or self._left >= TEACHER_FROM_S
-            if is_worth_loading and self.has_time(self._lesson_seconds(name, cache) + TRIALS_S):
+            if is_worth_loading and self.has_time(self._teacher_seconds(name, cache) + TRIALS_S):
                 return name
-            print("No teacher: it would take too much of this time.")
+            notify("No teacher: it would take too much of this time.")
         except HwnasError as error:
-            print(f"No teacher. {str(error).replace(WITHOUT, '').strip()}")
+            notify(f"No teacher. {str(error).replace(WITHOUT, '').strip()}")
         return None
 
-    def _lesson_seconds(self, name: str, cache: Cache) -> float:
-        teacher, devices = Teacher(name), self._config.recipe().trainer.devices
+    def _teacher_seconds(self, name: str, cache: Cache) -> float:
+        teacher, devices = Teacher(name), self._settings.recipe.trainer.devices
         dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
         return lesson_seconds(dataset, teacher, cache, devices)
 
@@ -141,12 +141,11 @@ class Planner:
         ready: Prepared,
         proxy: ProxyEvaluator,
         earlier: Inheritance | None,
-        search_keys: Sequence[str] = (),
+        teacher: str | None,
     ) -> Plan:
-        """`search_keys` are those that only a search can heed, so they ask for one."""
         train, examples = self._batched(ready.dataset), len(ready.dataset.train)
         batch_size = fitted_batch_size(examples, train.batch_size)
-        full_epochs = train.resolved(ready.recipe, examples, ()).epochs or 0
+        full_epochs = train.resolved(ready.recipe, examples, {}).epochs or 0
         full_steps = full_epochs * steps_an_epoch(examples, train.batch_size)
         usual = estimates.wanted_examples(examples) / batch_size
         wanted, long = full_steps if train.epochs else usual, estimates.LONG_FROM * usual
@@ -156,23 +155,23 @@ class Planner:
             if knobs and (full_steps >= long or not train.epochs):
                 knobs = self._best_if_long(knobs, timed, max(wanted, long) + proxy_steps)
             if earlier and (reason := self._against(earlier.knobs, knobs, timed, proxy_steps)):
-                print(f"The earlier architecture is not kept: {reason}.")
+                notify(f"The earlier architecture is not kept: {reason}.")
             elif earlier:
                 knobs = earlier.knobs
             timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
         available = self._left - timing.finishing
-        if any(key.startswith(_OF_THE_PROXY) for key in self._config.named):
+        if self._settings.fixes_proxy:
             least = timing.for_steps(proxy_steps + FEWEST_TUNING_STEPS)
             self._require(least, "a proxy training of this length", WHICH_EPOCHS)
         candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
         choosers = proxy.dataset.validation.group_count
-        asked_search = self._asked_search(available, knobs is None, search_keys)
+        asked_search = self._asked_search(available, knobs is None)
         seconds, reason = asked_search or estimates.search_share(
             available, full_steps * timing.step, candidate, choosers
         )
         if train.epochs:
             training = train.top * full_steps * timing.step
-            asked = seconds_in(self._config.values.max_time) or 0
+            asked = self._settings.budget.max_time or 0
             self._require(timing.finishing + training + asked, f"train.epochs={train.epochs}")
             seconds = min(seconds, available - training)
         start, inherited, now = None, 0.0, self._stopwatch.seconds
@@ -182,16 +181,47 @@ class Planner:
             if share >= LEAST_INHERITED:
                 start, inherited = earlier.path, share * earlier.epochs
         if earlier and not start:
-            print("Too few of the earlier weights fit the new network, so it starts afresh.")
+            notify("Too few of the earlier weights fit the new network, so it starts afresh.")
         return Plan(
-            now, self._allowed, self._config.values.teacher, asdict(ready.chosen), self.hurried,
-            digest(self._train), knobs, start, inherited, now + seconds if seconds else None,
-            reason, train.batch_size, *timing, eases_rate=bool(start) and train.lr is None,
+            seconds=now,
+            allowed=self._allowed,
+            teacher=teacher,
+            choices=asdict(ready.chosen),
+            hurried=self.hurried,
+            recipe=digest(self._train),
+            knobs=knobs,
+            start=start,
+            inherited_epochs=inherited,
+            search_until=now + seconds if seconds else None,
+            reason=reason,
+            batch_size=train.batch_size,
+            step_seconds=timing.step,
+            finishing_seconds=timing.finishing,
+            eases_rate=bool(start) and train.lr is None,
             keeps_choice=not asked_search,
-        )  # fmt: skip
+        )
+
+    def text(self, plan: Plan) -> str:
+        target, until = self._problem.target, plan.search_until or plan.seconds
+        assert target is not None
+        runtime = "the C library" if target.back_end().runtime == "c" else "TFLite Micro"
+        training = self._allowed - until - plan.finishing_seconds
+        search = duration(until - plan.seconds) if plan.search_until else "none"
+        inherited = ", from the earlier weights" * bool(plan.start)
+        lines = [
+            f"\nThe plan, for {runtime} on the {target.board_name or type(target).__name__}:",
+            f"  So far  {duration(plan.seconds)} of {duration(self._allowed)}",
+            f"  Search  {search}: {plan.reason}",
+            f"  Train   {duration(training)}{inherited}",
+            f"  Export  {duration(plan.finishing_seconds)}",
+        ]
+        if keys := ", ".join(self._settings.short_training_keys):
+            lines.append(f"Only the short trainings that score candidates follow {keys}.")
+            lines.append(WHICH_EPOCHS)
+        return "\n".join(lines)
 
     def timing(self, ready: Prepared, batch_size: int, finalists: Sequence[Architecture]) -> Timing:
-        """Of them all, one after the other."""
+        """The summed timings of finalists that train one after the other."""
         with self._timer(ready.dataset, ready.recipe, batch_size) as timed:
             return Timing(*map(sum, zip(*map(timed, finalists), strict=True)))
 
@@ -200,7 +230,7 @@ class Planner:
         return sum(timed_finishing(architecture, sizes) for architecture in finalists)
 
     def _batched(self, dataset: Dataset) -> FullTraining:
-        if "train.batch_size" in self._config.named:
+        if self._settings.fixes_batch_size:
             return self._train
         train = self._train.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         is_short = self._left < SMALL_BATCH_BELOW_S and not train.epochs
@@ -251,31 +281,30 @@ class Planner:
         is_slow = timed(theirs).for_steps(FEWEST_TUNING_STEPS + proxy_steps) > self._left
         return "it trains too slowly for this time" if is_slow else None
 
-    def _asked_search(
-        self, available: float, lacks_start: bool, keys: Sequence[str]
-    ) -> tuple[float, str] | None:
-        values = self._config.values
-        if seconds := seconds_in(values.max_time):
+    def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
+        """The seconds of a search that the settings ask for, and why."""
+        budget = self._settings.budget
+        if seconds := budget.max_time:
             self._require(self._left - available + seconds / MOST_FORCED, "a search of max_time")
             return seconds, "max_time asks for it"
         reasons = {
-            "max_evaluations asks for it": values.max_evaluations,
-            "max_proposals asks for it": values.max_proposals,
+            "max_evaluations asks for it": budget.max_evaluations,
+            "max_proposals asks for it": budget.max_proposals,
             "train.top asks for it": self._train.top > 1,
-            **{f"{key} asks for it": True for key in keys},
+            **{f"{key} asks for it": True for key in self._settings.search_keys},
             "the objective weighs costs": self._problem.objective.cost_names
             or not self._problem.objective.is_additive,
             "this space has no known start that fits": lacks_start,
         }
         reason = next((reason for reason, holds in reasons.items() if holds), None)
-        is_counted = values.max_evaluations or values.max_proposals
+        is_counted = budget.max_evaluations or budget.max_proposals
         share = FORCED_SHARE if is_counted else estimates.MOST_SEARCHED
         return (share * available, reason) if reason else None
 
     def _timer(
         self, dataset: Dataset, recipe: Recipe, batch_size: int
     ) -> AbstractContextManager[Timer]:
-        return timer(self._config, dataset, recipe, batch_size, self._sizes(dataset))
+        return timer(self._settings, dataset, recipe, batch_size, self._sizes(dataset))
 
     def _sizes(self, dataset: Dataset) -> estimates.Sizes:
         lengths = len(dataset.train), len(dataset.validation), len(self._data.test_split)

@@ -1,0 +1,132 @@
+"""What the keys of `fit` mean to a build, which plans much that they would otherwise set."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hwnas.config import Pairs, part_of
+from hwnas.config.commands import check_search_parts, named_sure_values
+from hwnas.config.early import BuildKeys, in_order
+from hwnas.config.effects import hand_on, refuse, settle_training_keys
+from hwnas.config.files import stored_config
+from hwnas.config.objects import is_parsable
+from hwnas.config.resolved import Config
+from hwnas.config.settings import Changes, Settings
+from hwnas.config.shipped import BUILD_CONFIG
+from hwnas.runs.events import Header, Plan
+from hwnas.runs.folder import CONFIG
+from hwnas.runs.identity import digest
+from hwnas.runs.journal import Round
+from hwnas.support.errors import require
+from hwnas.training.full import NO_SHORTCUTS
+
+_OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
+_OF_THE_PROXY = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
+_BUDGETS = {"max_time", "max_evaluations", "max_proposals"}
+
+
+class Inherited(NamedTuple):
+    """The keys of the run that a build starts from. They hold unless the user gives others."""
+
+    origin: str
+    data: Pairs
+    target: Any
+    limits: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(Settings):
+    """Also says what the plan is not free to choose.
+
+    Attributes:
+        fixes_teacher: `teacher` holds, even where it is null.
+        fixes_batch_size: `train.batch_size` holds.
+        fixes_proxy: The length of the short trainings is the user's.
+        search_keys: The keys that only a search can heed, so that they ask for one.
+        short_training_keys: Those that a user may well take for the full training's length.
+    """
+
+    fixes_teacher: bool
+    fixes_batch_size: bool
+    fixes_proxy: bool
+    search_keys: Sequence[str]
+    short_training_keys: Sequence[str]
+    _changed: Collection[str]
+
+    def keys_new_since(self, plan: Plan) -> list[str]:
+        """The keys that only another round can heed."""
+        keys = {key for key in self._changed if key in _BUDGETS or part_of(key) == "train"}
+        if "teacher" in self._config.typed and self.teacher != plan.teacher:
+            keys.add("teacher")
+        return sorted(keys)
+
+    def require_keys_of(self, unfinished: Round, folder: Path) -> None:
+        """It comes before the run's config is written anew, since only that has the keys."""
+        plan = unfinished.plan
+        require(
+            plan.recipe == digest(self.train)
+            and (not self.fixes_teacher or self.teacher == plan.teacher),
+            f"The training in {folder} began with another teacher or other train keys. Let it "
+            f"finish with those of {folder / CONFIG}, or choose another --out.",
+        )
+        is_searching = plan.search_until and not unfinished.segments
+        too_late = {"max_time"} if is_searching else _BUDGETS
+        refuse(too_late & {*self._changed}, f"the unfinished build in {folder} keeps its plan")
+
+
+def for_build(
+    keys: BuildKeys, inherited: Inherited | None, folder: Path, begun: Header | None
+) -> BuildSettings:
+    config = Config(BUILD_CONFIG, _pairs(keys, inherited), begun, folder)
+    named, stored = config.named, stored_config(folder)
+    check_search_parts(config)
+    changed, wandb = config.changes(stored), config.build("wandb")
+    settle_training_keys(config, stored)
+    # Without a search it would seed nothing.
+    hand_on(config, "seed_everything", "seed", config.values.seed_everything, stored)
+    short = {f"trainer.{name}" for name in ("max_epochs", *NO_SHORTCUTS)}
+    return BuildSettings.of(
+        config,
+        wandb=wandb if "wandb.mode" in config.typed else wandb.offline_unless_asked(),
+        changes=Changes(sure=named_sure_values(config)),
+        fixes_teacher="teacher" in named,
+        fixes_batch_size="train.batch_size" in named,
+        fixes_proxy=any(key.startswith(_OF_THE_PROXY) for key in named),
+        search_keys=_search_keys(config),
+        short_training_keys=sorted(short & config.typed),
+        _changed=changed,
+    )
+
+
+def board_name(keys: BuildKeys, inherited: Inherited | None) -> str | None:
+    return Settings.of(Config(BUILD_CONFIG, _pairs(keys, inherited))).target.board_name
+
+
+def _search_keys(config: Config) -> list[str]:
+    keys = {key for key in config.named if part_of(key) in _OF_THE_SEARCH}
+    if not config.build("stopper").stops:  # turning it off needs no search
+        keys.discard("stopper")
+    return sorted(keys and keys & config.changes(Config(BUILD_CONFIG).dump()))
+
+
+def _pairs(keys: BuildKeys, inherited: Inherited | None) -> Pairs:
+    implied = [*keys.data]
+    if inherited:
+        files = [pair for pair in keys.others if pair[0] == "config"]
+        in_files = Config(BUILD_CONFIG, files).named if files else set()
+        implied += [(key, value) for key, value in inherited.data if key not in in_files]
+        if not {"target", "target.name"} & {*in_files, *dict(keys.others)}:
+            implied += _board_keys(inherited, in_files)
+    return in_order(implied, keys.others)
+
+
+def _board_keys(inherited: Inherited, in_files: Collection[str]) -> Pairs:
+    target = inherited.target
+    require(
+        target and is_parsable({"init_args": {}} | target),
+        f"--from: {inherited.origin} had a target of your own. Give it again, or name a board.",
+    )
+    own = {k: v for k, v in target.get("init_args", {}).items() if f"target.{k}" not in in_files}
+    keys = [("target", target | {"init_args": own})]
+    return keys if "limits" in map(part_of, in_files) else [*keys, ("limits", inherited.limits)]

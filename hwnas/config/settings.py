@@ -1,0 +1,135 @@
+"""All that the stages know of a config: typed, frozen values, and parts."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+
+from lightning import LightningDataModule
+
+from hwnas.config import OF_THE_CALL
+from hwnas.config.effects import refuse
+from hwnas.config.resolved import Config
+from hwnas.conformal import Filter
+from hwnas.executors import Executor
+from hwnas.objectives import Objective
+from hwnas.proposers import Proposer
+from hwnas.runs.events import Header
+from hwnas.search.budget import Budget, seconds_in
+from hwnas.search.gate import Gate
+from hwnas.spaces import Space
+from hwnas.stoppers import Stopper
+from hwnas.targets import Target
+from hwnas.tasks import Task
+from hwnas.tracking import Wandb
+from hwnas.training import FullTraining, Proxy, Sure
+from hwnas.training.full import Pinned
+from hwnas.training.recipe import Recipe
+from hwnas.trials.trial import Costs
+
+T = TypeVar("T")
+
+
+class _Part(Generic[T]):
+    """A part that is made on first use, so that a table's search loads no data, and an export
+    needs no object that only the search did."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._key = name
+
+    def __get__(self, settings: "Settings", owner: type) -> T:
+        return cast(T, settings._config.build(self._key))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a call on a finished run asks for, in place of the run's own.
+
+    Attributes:
+        sure: The values of `sure` that it gives.
+        target: Whether it names a target.
+        executor: Whether it sets the executor, which is then not adapted to a full training.
+        pinned: What it fixes in a full training.
+    """
+
+    sure: Mapping[str, Any] = field(default_factory=dict)
+    target: bool = False
+    executor: bool = False
+    pinned: Pinned = field(default_factory=Pinned)
+    data_keys: Collection[str] = ()
+    top_keys: Collection[str] = ()
+
+    def refuse_data(self, why: str) -> None:
+        refuse(self.data_keys, why)
+
+    def refuse_top(self, why: str) -> None:
+        refuse(self.top_keys, why)
+
+
+class Record(NamedTuple):
+    """Settings as they are stored: every key, those that decide a search, and `config.yaml`."""
+
+    every_key: dict[str, Any]
+    of_the_search: dict[str, Any]
+    as_yaml: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The attributes are the keys of `hwnas fit`. `begun` is the header of the run, if it has
+    begun."""
+
+    seed: int
+    budget: Budget
+    limits: Costs | None
+    teacher: str | None
+    cache_dir: str | None
+    cache_max_mb: float
+    wandb: Wandb
+    begun: Header | None
+    changes: Changes = field(default_factory=Changes)
+    _config: Config
+
+    space = _Part[Space]()
+    target = _Part[Target]()
+    objective = _Part[Objective]()
+    proposer = _Part[Proposer]()
+    filter = _Part[Filter]()
+    gate = _Part[Gate]()
+    stopper = _Part[Stopper]()
+    data = _Part[LightningDataModule]()
+    task = _Part[Task]()
+    proxy = _Part[Proxy]()
+    train = _Part[FullTraining]()
+    sure = _Part[Sure]()
+
+    @classmethod
+    def of(cls, config: Config, **more: Any) -> Self:
+        values = config.values
+        counts = values.max_proposals, values.max_evaluations, values.max_failures
+        return cls(
+            seed=values.seed_everything,
+            budget=Budget(*counts, max_time=seconds_in(values.max_time)),
+            limits=values.limits,
+            teacher=values.teacher,
+            cache_dir=values.cache_dir,
+            cache_max_mb=values.cache_max_mb,
+            begun=config.begun,
+            _config=config,
+            **{"wandb": config.build("wandb")} | more,
+        )
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._config.recipe
+
+    def new_executor(self) -> Executor:
+        return cast(Executor, self._config.build_anew("executor"))
+
+    def record(self, folder: Path, workers: int | None = None) -> Record:
+        """`workers` are those that the executor chose, which shape the run's history."""
+        dumped = self._config.dump(teacher=self.teacher, run_dir=str(folder.absolute()))
+        if workers and "workers" in dumped["executor"].get("init_args", {}):
+            dumped["executor"]["init_args"]["workers"] = workers
+        deciding = {k: v for k, v in dumped.items() if k not in (*OF_THE_CALL, "train", "sure")}
+        return Record(dumped, deciding, self._config.as_yaml(dumped))
