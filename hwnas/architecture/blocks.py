@@ -99,12 +99,6 @@ class Architecture:
         """The same network without its bit-widths: all that float training depends on."""
         return replace(self, blocks=tuple(replace(block, bits=32) for block in self.blocks))
 
-    @property
-    def is_extended(self) -> bool:
-        """Whether it has anything that releases before 0.5.0 could not store."""
-        heights = (block.kernel_height or block.stride_height for block in self.blocks)
-        return bool(self.front_end or any(heights))
-
     def __str__(self) -> str:
         head = "dense" if self.task.head == "pooled" else self.task.head
         body = *["normalize"] * self.normalizes, *self.blocks, f"{head}{self.task.classes}"
@@ -112,7 +106,7 @@ class Architecture:
         return f"{text} from {self.pretrained}" if self.pretrained else text
 
     def as_data(self) -> dict[str, Any]:
-        """For storing; the string is for people. Defaults are left out, so a new field of `Block`
+        """Plain data for storing; the string is for people. Defaults are left out, so a new field
         changes nothing that is stored."""
         blocks = [
             {name: value for name, value in vars(block).items() if value != _USUAL.get(name)}

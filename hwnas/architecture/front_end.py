@@ -23,7 +23,7 @@ class FrontEnd:
 
     @property
     def features(self) -> int:
-        """Of one frame."""
+        """The number of values that one frame gives."""
         return self.bands or self.channels
 
     @property
@@ -33,7 +33,7 @@ class FrontEnd:
 
     @property
     def plane(self) -> Shape:
-        """One in which they are rows, as in a spectrogram."""
+        """An input in which the features are rows, as in a spectrogram."""
         return Shape(self.features, self.frames, 1)
 
     def gives(self, shape: Shape) -> bool:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
+
+from hwnas.support.errors import HwnasError
 
 Head = Literal["pooled", "grid"]
 """What follows the blocks. `pooled` is global average pooling and a dense layer, which give one row
 of outputs. `grid` is a 1x1 convolution, which gives a row for each place of the last map."""
+_HEADS = get_args(Head)
 
 
 class Shape(NamedTuple):
@@ -30,6 +33,10 @@ class TaskShape:
     input_shape: Shape
     classes: int
     head: Head = "pooled"
+
+    def __post_init__(self) -> None:
+        if self.head not in _HEADS:
+            raise HwnasError(f"A task's head is one of {', '.join(_HEADS)}, not {self.head!r}.")
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.input_shape, self.classes))

@@ -33,7 +33,7 @@ class Backend(ABC):
 
     @abstractmethod
     def estimate(self, graph: Graph) -> Price:
-        """Quickly, for screening candidates."""
+        """A quick price, for screening candidates."""
 
     @abstractmethod
     def price(self, model: IntegerModel) -> Price: ...
@@ -44,8 +44,8 @@ class Backend(ABC):
 
     @abstractmethod
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
-        """By path. The last is one without which the others do not build. The card's `name`, if
-        any, begins their symbols."""
+        """Its files by path. The others do not build without the last. The card's `name`, if any,
+        begins their symbols."""
 
     @abstractmethod
     def verify(

@@ -67,9 +67,11 @@ CORES = {
 MACHINES = {name: core.machine for name, core in CORES.items() if core.machine}
 
 if TYPE_CHECKING:
-    CoreName = EmulatedCore = str
+    CoreName = str
+    EmulatedCore = str
 else:  # the command line takes its choices from these
-    CoreName, EmulatedCore = Literal[tuple(CORES)], Literal[tuple(MACHINES)]
+    CoreName = Literal[tuple(CORES)]
+    EmulatedCore = Literal[tuple(MACHINES)]
 
 
 class Rates(dict[str, float]):

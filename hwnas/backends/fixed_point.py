@@ -17,8 +17,8 @@ def multipliers(factors: ArrayLike) -> tuple[Integers, Integers]:
 
 
 def scaled(x: Integers, multiplier: ArrayLike, shift: ArrayLike) -> Integers:
-    """It rounds twice, as the kernels do: half up after the product, and half away from zero after
-    the shift."""
+    """x * multiplier / 2^(31 + shift), rounded twice as the kernels do: half up after the product,
+    and half away from zero after the shift."""
     shift = np.asarray(shift)
     if (shift < 0).any():
         x, shift = (x << np.maximum(-shift, 0)).astype(np.int32), np.maximum(shift, 0)
@@ -46,7 +46,7 @@ def exponentials(scale: float) -> Integers:
 
 
 def softmax(x: Integers, table: Integers) -> Integers:
-    """Over the last axis, in 256ths."""
+    """TFLite's softmax over the last axis, in 256ths."""
     powers = table[x.max(-1, keepdims=True) - x]
     total = _halved(powers, 12).sum(-1, keepdims=True)
     bits = np.frexp(total)[1].astype(np.int64)

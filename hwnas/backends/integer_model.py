@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
-from hwnas.architecture.graph import Graph, Op
+from hwnas.architecture.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,17 @@ class IntegerModel:
     front_end: FrontEnd | None = None
 
 
-def weight_shape(op: Op) -> tuple[int, ...]:
-    if op.kind == "dense":
-        return op.shape.channels, op.input_shape.channels
-    inputs = 1 if op.kind == "depthwise" else op.input_shape.channels
-    return op.shape.channels, inputs, *op.kernel
-
-
 def untrained(graph: Graph) -> IntegerModel:
     """Bell-shaped random weights, which take the room and time that trained ones would."""
     rng, weights = np.random.default_rng(0), {}
     for index, op in enumerate(graph):
         if op.weights:
             limit, channels = 2 ** (op.bits - 1) - 1, op.shape.channels
-            values = rng.normal(scale=limit / 3, size=weight_shape(op)).round().clip(-limit, limit)
+            values = rng.normal(scale=limit / 3, size=op.weights).round().clip(-limit, limit)
             scale = 3 / limit / (op.weights / channels) ** 0.5
+            window = () if op.is_flat else op.kernel
             weights[index] = Weights(
-                values.astype(np.int8),
+                values.astype(np.int8).reshape(channels, -1, *window),
                 np.full(channels, scale, np.float32),
                 rng.integers(-100, 100, channels, dtype=np.int32),
             )

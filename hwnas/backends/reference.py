@@ -66,7 +66,7 @@ def _without_rescaling(layer: Op, numbers: Numbers, x: Integers) -> Integers:
 
 
 def _windows(layer: Op, x: NDArray[Any], padding: int) -> NDArray[Any]:
-    """By example, row and column of the output, then row, column and channel of the window."""
+    """The input's windows, by example, output row and column, then row, column and channel."""
     if layer.is_padded:
         sides = zip(layer.padding[:2], layer.overhang, strict=True)
         x = np.pad(x, [(0, 0), *sides, (0, 0)], constant_values=padding)

@@ -54,11 +54,6 @@ class _Add(nn.Module):
         return first.add_(second)  # nothing else reads the block's own branch
 
 
-class GlobalPool(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool2d(x, 1).flatten(1)
-
-
 def _layer(op: Op) -> nn.Module:
     match op.kind:
         case "conv" | "depthwise":
@@ -70,7 +65,7 @@ def _layer(op: Op) -> nn.Module:
         case "add":
             return _Add()
         case "global_pool":
-            return GlobalPool()
+            return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         case "dense":
             return nn.Linear(op.input_shape.channels, op.shape.channels)
     raise NotImplementedError(f"No architecture lowers to {op.kind}.")
@@ -95,8 +90,8 @@ class Network(nn.Module):
         return self.run({0: images}, len(self.graph), tap)[len(self.graph)]
 
     def run(self, live: Mapping[int, Tensor], until: int, tap: Tap | None) -> dict[int, Tensor]:
-        """From the last of the `live` tensors, which it may overwrite, up to tensor `until`. Gives
-        those that are live then."""
+        """Runs from the last of the `live` tensors, which it may overwrite, up to tensor `until`,
+        and gives those that are live then."""
         tensors = dict(live)
         for index in range(max(tensors), until):
             op, layer = self.graph[index], self.layers[index]

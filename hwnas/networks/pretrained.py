@@ -32,7 +32,8 @@ class Pretrained:
     """
 
     def __init__(self, name: str, model: Any = None) -> None:
-        self.name, self._model = name, _downloaded(name) if model is None else model
+        self.name = name
+        self._model: Any = _downloaded(name) if model is None else model
         own, family = self._model, type(self._model).__name__
         require(
             family in _FAMILIES,
@@ -102,7 +103,7 @@ class Pretrained:
             )
 
 
-def _downloaded(name: str) -> nn.Module:
+def _downloaded(name: str) -> Any:
     if find_spec("timm") is None:
         raise missing_extra("A pretrained network", "teacher")
     import timm

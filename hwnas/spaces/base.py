@@ -30,7 +30,7 @@ class Knob:
     quantization: bool = False
 
     def nearest(self, wish: Value) -> Value:
-        """For a text that it lacks, its first value."""
+        """The value nearest to a wish. A text that it lacks gives its first value."""
         if isinstance(wish, str):
             return wish if wish in self.values else self.values[0]
         return min(self.values, key=lambda value: abs(float(value) - float(wish)))
@@ -78,11 +78,11 @@ class Space(Part, ABC):
         return {}
 
     def known_scores(self, column: str | None = None) -> Mapping[tuple[Value, ...], float] | None:
-        """By each leaf's values, where a look-up stands in for training. No proposer may ask."""
+        """Each leaf's score, where a look-up stands in for training. No proposer may ask."""
         return None
 
     def lookup(self, rungs: bool) -> Lookup | None:
-        """What evaluates those, and with `rungs` any earlier scores that the space knows."""
+        """An evaluator of the known scores, and with `rungs` of any from earlier in a training."""
         return None if (scores := self.known_scores()) is None else Lookup(scores)
 
     def depth(self, knobs: Choices) -> int:
@@ -103,7 +103,7 @@ class Space(Part, ABC):
         return ()
 
     def holds(self, knobs: Choices) -> bool:
-        """Whether they are a leaf."""
+        """Whether these knobs are a leaf of the space."""
         return self.complete(knobs, np.random.default_rng(0)) == knobs
 
     def ends_step(self, prefix: Choices) -> bool:
@@ -184,7 +184,7 @@ class NetworkSpace(Space):
         return self
 
     def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> "NetworkSpace":
-        """Likewise for sounds and sensors. By default their features are an array of values."""
+        """The space to search on sounds or sensors. By default their features are an array."""
         require(
             len(front_ends) == 1,
             f"{type(self).__name__} cannot choose among hops and bands. Give one of each.",

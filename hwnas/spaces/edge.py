@@ -144,7 +144,7 @@ class Edge(NetworkSpace):
         return pyramid_widths(knob, prefix) if role == "width" else knob
 
     def _side(self, prefix: Choices) -> float:
-        """Of a square as large as the feature map that the strides so far leave."""
+        """The side of a square as large as the feature map that the strides so far leave."""
         shape = _scaled(self._shape, int(prefix["resolution"]))
         strides = (int(value) for name, value in prefix.items() if "stride" in name)
         return math.sqrt(shape.height * shape.width) / math.prod(strides)
@@ -170,7 +170,7 @@ class Edge(NetworkSpace):
         return [dict(items) for items, own in self._promises(LONG_FAMILY).items() if own > usual]
 
     def _promises(self, *families: Family) -> dict[tuple[tuple[str, Value], ...], float]:
-        """Of their members' knobs, the highest first."""
+        """The promise of each of their members, by its knobs, the highest first."""
         promises: dict[tuple[tuple[str, Value], ...], float] = {}
         resolutions = cast(tuple[int, ...], self.knobs[0].values)
         for family, resolution, scale in product(families, resolutions, (*SCALES, LEAST_SCALE)):

@@ -56,7 +56,7 @@ class Family:
 
 
 def is_moot(knob: Knob, prefix: Choices) -> bool:
-    """One of a stage that is left out, or an expansion of a block that has none."""
+    """Whether it belongs to a stage that is left out, or expands a block that does not expand."""
     role, _, stage = knob.name.partition("_")
     if role != "depth" and prefix.get(f"depth_{stage}") == 0:
         return True
@@ -64,14 +64,14 @@ def is_moot(knob: Knob, prefix: Choices) -> bool:
 
 
 def with_wide_end(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    """Pooling a narrow linear map would waste an inverted last block."""
+    """Widens the output of an inverted last block, since a head would waste a narrow linear map."""
     last = blocks[-1]
     wide = Block("plain", 2 * last.channels, kernel=1, bits=last.bits)
     return (*blocks, wide) if last.kind == "inverted" else tuple(blocks)
 
 
 def pyramid_widths(knob: Knob, prefix: Choices) -> Knob:
-    """Those that may follow the last width."""
+    """The knob with only the widths that may follow the last one."""
     last = next(int(prefix[name]) for name in reversed([*prefix]) if "width" in name)
     wider = tuple(width for width in knob.values if last <= int(width) <= MAX_GROWTH * last)
     return replace(knob, values=wider or (knob.nearest(last),))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,6 @@ class Table(Space):
             "column is an identifier or a cost, leave it out of space.knob_columns.",
         )
         self._others = [c for c in range(len(sheet.header)) if c not in {*scores, *knobs}]
-        self._read_costs: dict[bool, dict[str, list[float]]] = {}
         self._branches = self._grow_tree()
         self._scores: dict[str, dict[tuple[Value, ...], float]] = {}
         self.known_scores()
@@ -76,16 +76,14 @@ class Table(Space):
             if not sheet.has_units(column):
                 sheet.numbers(column)
 
-    @property
+    @cached_property
     def _costs(self) -> dict[str, list[float]]:
         sheet, units = self._sheet, self.units is not False
-        if units not in self._read_costs:
-            self._read_costs[units] = {
-                sheet.header[c]: sheet.quantities(c)[0] if has_units else sheet.numbers(c).tolist()
-                for c in self._others
-                if (has_units := units and sheet.has_units(c)) or sheet.is_numeric(c)
-            }
-        return self._read_costs[units]
+        return {
+            sheet.header[c]: sheet.quantities(c)[0] if has_units else sheet.numbers(c).tolist()
+            for c in self._others
+            if (has_units := units and sheet.has_units(c)) or sheet.is_numeric(c)
+        }
 
     def _grow_tree(self) -> dict[tuple[Value, ...], Knob]:
         branches = {}

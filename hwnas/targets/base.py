@@ -45,7 +45,7 @@ class Target(Part, ABC):
         return Tflm()
 
     def back_ends(self) -> Sequence[Backend]:
-        """Those whose files an export holds, with `back_end` first."""
+        """The back ends whose files an export holds, with `back_end` first."""
         return self.back_end(), CLibrary()
 
     @property

@@ -56,8 +56,8 @@ def inherited_share(earlier: Graph, graph: Graph) -> float:
 
 @torch.no_grad()
 def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
-    """Of a layer with another width, the first channels are shared. A stored model has its batch
-    norm folded, so that is given the mean and spread that each channel has on this data."""
+    """Copies the model's weights, or the first channels of a layer of another width. A stored model
+    has its batch norm folded, so the new one gets each channel's mean and spread on this data."""
     sample = dataset.train.divide(SAMPLE, 0, "inheritance")[0]
     outputs = _output_statistics(model, sample.resized(model.input_shape))
     for earlier, place in shared_layers(model.network.graph, network.graph):

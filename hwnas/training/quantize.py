@@ -25,17 +25,16 @@ MAX_BIAS = 1 << 23  # leaves an accumulator room, and a constant channel a usabl
 
 
 def spanning(low: float, high: float) -> Affine:
-    """Zero must be exact, because convolutions pad with it."""
+    """The int8 range that holds both ends. Zero must be exact, because convolutions pad with it."""
     low, high = min(low, 0.0), max(high, 0.0)
     scale = max(high - low, 1e-4) / 255
     return Affine(scale, -128 - round(low / scale))
 
 
 @torch.no_grad()
-def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> list[Affine]:
-    """A feature map gets the mean of the batches' extremes, which sheds rare outliers."""
-    graph = folded.graph
-    seen: list[list[Tensor]] = [[] for _ in range(len(graph) + 1)]
+def batch_extremes(folded: Network, batches: Iterable[Tensor]) -> list[Tensor]:
+    """For each tensor, a row of its least and greatest value in each batch."""
+    seen: list[list[Tensor]] = [[] for _ in range(len(folded.graph) + 1)]
 
     def record(index: int, tensor: Tensor) -> Tensor:
         seen[index + 1].append(torch.stack([tensor.amin(), tensor.amax()]))
@@ -43,7 +42,13 @@ def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> lis
 
     for images in batches:
         folded(record(-1, images), record)
-    ranges = [torch.stack(extremes) for extremes in seen]
+    return [torch.stack(extremes) for extremes in seen]
+
+
+def observe(folded: Network, batches: Iterable[Tensor], dataset: Dataset) -> list[Affine]:
+    """Every tensor's range. A feature map gets the mean of the batches' extremes, which sheds rare
+    outliers."""
+    graph, ranges = folded.graph, batch_extremes(folded, batches)
     tensors = [spanning(float(ranges[0].min()), float(ranges[0].max()))]
     if (zero := dataset.kind.zero_level) is not None:
         tensors = [Affine(1 / dataset.scale, zero)]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hwnas.backends.integer_model import Affine
 from hwnas.networks.network import Network
-from hwnas.training.quantize import spanning
+from hwnas.training.quantize import batch_extremes, spanning
 
 Inputs = Callable[[], Iterable[Tensor]]
 """Gives the same normalized batches at each call."""
@@ -73,7 +73,7 @@ def probabilities(logits: Tensor) -> Tensor:
 
 
 def distance(first: Tensor, second: Tensor) -> float:
-    """Hellinger's, squared. Unlike a divergence it is at most 1, so no one example decides."""
+    """The squared Hellinger distance. It is at most 1, so no one example decides."""
     return float((first.sqrt() - second.sqrt()).square().sum(1).mean() / 2)
 
 
@@ -96,38 +96,25 @@ def least_loss(
     ones have clipped."""
     settled = {i: tensors[i] for i in own_ranges(folded, False) if i not in movable}
     passes = Passes(folded, inputs)
-    before, extremes = answers(passes.outputs(settled)), _extremes(folded, inputs)
+    before, seen = answers(passes.outputs(settled)), batch_extremes(folded, inputs())
 
     def run(index: int, affine: Affine) -> Tensor:
         return answers(passes.outputs(settled | {index: affine}))
 
     for index in movable:
         passes.hold(index, settled)
-        ceiling = folded.graph[index - 1].ceiling if index else math.inf
+        op = folded.graph[index - 1] if index else None
+        low = 0.0 if op and op.activation else min(float(seen[index].min()), 0.0)
+        extremes = low, max(float(seen[index].max()), 0.0)
+        ceiling = op.ceiling if op else math.inf
         found = _best_range(
-            partial(run, index), distance, before, tensors[index], extremes[index], ceiling
+            partial(run, index), distance, before, tensors[index], extremes, ceiling
         )
         settled[index], before = found
     chosen = [settled[0]]
-    for index, op in enumerate(folded.graph, start=1):
-        chosen.append(settled.get(index) or chosen[op.inputs[0]])
+    for index, node in enumerate(folded.graph, start=1):
+        chosen.append(settled.get(index) or chosen[node.inputs[0]])
     return chosen
-
-
-@torch.no_grad()
-def _extremes(folded: Network, inputs: Inputs) -> list[Ends]:
-    found = [(0.0, 0.0)] * (len(folded.graph) + 1)
-
-    def record(index: int, tensor: Tensor) -> Tensor:
-        low, high = found[index + 1]
-        if index < 0 or not folded.graph[index].activation:
-            low = min(low, float(tensor.min()))
-        found[index + 1] = low, max(high, float(tensor.max()))
-        return tensor
-
-    for images in inputs():
-        folded(record(-1, images), record)
-    return found
 
 
 def _moved(ends: Ends, side: Side, factor: float) -> Ends:

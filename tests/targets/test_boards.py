@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hwnas import HwnasError
-from hwnas.architecture import Architecture
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.c.work import instructions
@@ -121,3 +121,10 @@ def test_vela_compiles_both_bit_widths_and_a_larger_npu_is_faster():
     assert large["flash_kb"] < 0.8 * small["flash_kb"]
     assert 16 <= small["ram_kb"] <= 64
     assert np.isfinite(list(large.values())).all()
+
+
+@pytest.mark.skipif(not find_spec("ethosu"), reason="Vela is not installed")
+def test_vela_compiles_a_grid_head_after_relu6_and_a_pad():
+    block = Block("plain", 8, stride=2, activation="relu6", padding="symmetric")
+    network = Architecture((block,), TaskShape(Shape(16, 16, 3), 2, "grid"), normalizes=True)
+    assert min(Vela().costs(network).values()) > 0

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import hwnas
-from hwnas.architecture import Architecture
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.training import ranges
@@ -82,6 +82,23 @@ def test_holding_the_settled_tensors_saves_work_and_changes_no_range(architectur
     assert len(calls) < work
 
 
+def test_ranges_and_advice_take_the_tasks_own_comparison():
+    torch.manual_seed(0)
+    task = TaskShape(Shape(6, 6, 2), 1, "grid")  # a softmax of one output would see no change
+    network = Network(Architecture((Block("plain", 4),), task)).folded()
+    values = torch.rand(64, 6, 6, 2).numpy()
+    values[0, 0, 0, 0] = 1e3
+    split = Examples.of(values, np.zeros(64))
+    dataset, batches = Dataset(split, split, ("a",), scale=1.0), [*split.batches()]
+    own = {"answers": torch.sigmoid, "distance": lambda a, b: float((a - b).abs().mean())}
+    extremes = observe(network, batches, dataset)
+    chosen = least_loss(network, lambda: batches, extremes, own_ranges(network, False), **own)
+    assert chosen[0].scale < extremes[0].scale / 50
+    model = TrainedModel(network, to_integers(network, extremes, 1.0), ("a",), 0.0, 1.0)
+    advice = rounding_advice(model, dataset, **own, changed=lambda a, b: 7)
+    assert "changes 7 of 64" in advice
+
+
 def test_the_advice_names_4_bit_weights_or_admits_that_nothing_is_to_blame():
     values = np.random.default_rng(0).random((1000, 2))
     # Four bits turn 0.21 into 0.14 and 0.42 into 0.45: the boundary moves from x = y to x = 1.5 y.
@@ -133,9 +150,10 @@ def test_power_spectrograms_survive_rounding_and_a_tensor_is_named_where_they_do
         assert "logarithm" in text
 
 
-def test_a_model_of_0_2_0_is_not_reused_for_other_ranges(cli):
+def test_a_model_is_not_reused_for_other_ranges(cli):
     run = shutil.copytree(ROOT / "tests/released/format-1", Path("run"))
     again = "train", run, "--top=1", "--epochs=10", *SERIAL
+    cli(*again, "--train.ranges=extremes")
     assert "Already trained" in cli(*again, "--train.ranges=extremes")[1]
     assert "Already trained" not in cli(*again, "--train.ranges=least_loss")[1]
-    assert len(list(run.glob("trained/*/model.npz"))) == 2
+    assert len(list(run.glob("trained/*/model.npz"))) == 3

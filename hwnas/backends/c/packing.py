@@ -125,7 +125,7 @@ def _can_pair(filters: Integers) -> bool:
 
 
 def _filters(layer: Op, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
-    """By pair of filters, then step, then the step's two values, then filter."""
+    """A convolution's weights, by pair of filters, step, the step's two values, and filter."""
     filters, height, run = layer.shape.channels, layer.kernel[0], run_bytes(layer)
     rows = (
         weights.reshape(filters, -1, *layer.kernel).transpose(0, 2, 3, 1).reshape(-1, height, run)

@@ -90,7 +90,7 @@ class Schedule:
         return [place for place in places if place.moved_bytes]
 
     def work(self) -> list[Work]:
-        """For each layer, with the moving of its output's rows."""
+        """Each layer's work, with the moving of its output's rows."""
         found = []
         for stage in self.stages:
             steps = self.steps(stage)

@@ -17,7 +17,7 @@ def _buffers(graph: Graph, kernels: Kernels) -> list[Buffer]:
 
 
 def head_bytes(graph: Graph, kernels: Kernels = "reference") -> int:
-    """As TFLM's greedy planner: the largest (and latest) first, each in the lowest free gap."""
+    """TFLM's greedy plan puts the largest (and latest) buffer first, in the lowest free gap."""
     ordered = sorted(_buffers(with_pads(graph), kernels), key=lambda buffer: buffer.size)[::-1]
     return first_fit([buffer] for buffer in ordered)[1]
 

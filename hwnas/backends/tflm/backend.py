@@ -72,7 +72,7 @@ class Tflm(Backend):
         expected: NDArray[np.int64],
         samples: NDArray[Any] | None = None,
     ) -> Verification:
-        """With the reference kernels, in exactly the arena that is predicted for them."""
+        """Runs the reference kernels, in exactly the arena that is predicted for them."""
         if not micro.is_installed():
             return Verification(None, {"agreement": None, "arena_used_bytes": None})
         if card["runtime"] != self.runtime:

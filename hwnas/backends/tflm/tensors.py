@@ -56,7 +56,7 @@ class Tensors:
         return values
 
     def weights(self, inputs: Sequence[int], rank: int, axis: int) -> tuple[Weights, int]:
-        """An operator's, in the file's layout, and their bits. `axis` is that of its outputs."""
+        """An operator's weights in the file's layout, and their bits. `axis` counts its outputs."""
         index, sizes = inputs[1], self.dimensions(inputs[1])
         scales, zeros = self._quantization(index, "INT8", "INT4")
         require(not zeros.any(), "weights with a zero point are not supported")

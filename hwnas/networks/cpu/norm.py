@@ -29,7 +29,7 @@ def _rows(x: Tensor) -> Tensor:
 
 
 def _affine(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    """In single precision, even where `x` is stored in half."""
+    """`x * scale + shift` by channel, in single precision even where `x` is stored in half."""
     count, channels, height, width = x.shape
     scale, shift = scale.repeat(width), shift.repeat(width)
     zeros, ones = torch.zeros_like(scale), torch.ones_like(scale)

@@ -5,13 +5,7 @@
 static model_sample samples[MODEL_SAMPLES * MODEL_CHANNELS];
 #define EXAMPLE(arena) samples
 #define EXAMPLE_BYTES sizeof samples
-#ifdef MODEL_LOAD
 #define LOAD(arena) MODEL_LOAD(arena, samples)
-#elif MODEL_FRAME_SAMPLES > 1
-#define LOAD(arena) model_load_pcm16(arena, samples)
-#else
-#define LOAD(arena) model_load_window(arena, samples)
-#endif
 #else
 #define EXAMPLE(arena) model_input(arena)
 #define EXAMPLE_BYTES MODEL_INPUT_BYTES
