@@ -47,7 +47,7 @@ def stream_bytes(front_end: FrontEnd, classes: int) -> int:
 
 
 def instructions(front_end: FrontEnd, is_small_core: bool) -> int:
-    """For a whole window. A stream needs them only for its new frames."""
+    """The instructions that load a whole window. A stream needs them only for its new frames."""
     if not front_end.bands:
         return front_end.samples * front_end.channels * _A_VALUE[is_small_core]
     size = log_mel.fft_size(front_end)
@@ -69,7 +69,7 @@ def input_instructions(front_end: FrontEnd, is_small_core: bool) -> int:
 
 
 def flash_bytes(front_end: FrontEnd, is_small_core: bool) -> int:
-    """With the stream's code and the compiler's own helpers."""
+    """The front end's code and tables, with the stream's code and the compiler's own helpers."""
     if not front_end.bands:
         return _SENSOR_CODE[is_small_core] + _STREAM_CODE + 8 * front_end.channels
     tables = 2 * front_end.frame + 7 * log_mel.fft_size(front_end) // 2 + 2 * front_end.bands
@@ -83,7 +83,7 @@ def with_front_end(price: Price, front_end: FrontEnd, classes: int, is_small_cor
 
 
 def template_values(contract: Mapping[str, Any]) -> dict[str, Any]:
-    """From a card's `input`."""
+    """What the templates of sounds and sensors need, worked out from a card's `input`."""
     front_end = FrontEnd(**contract["front_end"])
     is_row = Shape(*contract["shape"]) == front_end.row
     values: dict[str, Any] = {

@@ -192,7 +192,7 @@ class Batches:
     def _extras(
         self, augmentation: Augmentation, rows: NDArray[np.int64], rng: np.random.Generator
     ) -> Extras | None:
-        """With the images as they are stored."""
+        """A batch's clutter, unlabelled pictures and teacher's maps, before augmentation."""
         if self.split.maps is None and not (augmentation.clutter or augmentation.mixing):
             return None
         classes, images = len(self.dataset.class_names), self.split.images(rows[:0])
@@ -224,7 +224,7 @@ class Batches:
 
 
 def _mix(images: Tensor, extras: Extras, own: int, unlabelled: int) -> None:
-    """In place, the labelled and the unlabelled each among themselves. Clutter stays as it is."""
+    """Mixup in place, of the labelled and the unlabelled each among themselves, not of clutter."""
     groups = [slice(own), slice(own, own + unlabelled)]
     wholes = [images] if extras.maps is None else [images, extras.maps]
     for part in (

@@ -179,7 +179,7 @@ def require_examples(train: Examples, class_names: tuple[str, ...], least: int) 
 
 
 def make_dataset(train: Examples, validation: Examples, class_names: tuple[str, ...]) -> Dataset:
-    """With the scaling of its kind of input, or else that of the training values."""
+    """A data set with the scaling of its kind of input, or else that of the training values."""
     dataset = Dataset(train, validation, class_names, bounds=train.bounds)
     if (scaling := dataset.kind.scaling) is None:
         return _standardized(dataset)

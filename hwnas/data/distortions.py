@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 
 
 class Moves(NamedTuple):
-    """For each image and for its rows and then its columns: the shift, and -1 if mirrored."""
+    """Each image's shift along its rows and its columns, and a sign of -1 where it is mirrored."""
 
     shifts: Tensor
     signs: Tensor
@@ -36,7 +36,7 @@ class Moves(NamedTuple):
         return images.view(count, height, -1).gather(2, index).view(count, height, width, channels)
 
     def behind(self, views: Tensor, height: int, width: int) -> Tensor:
-        """From `framings` of the moved images to those of the images as they were."""
+        """Converts `framings` of the moved images to those of the images as they were."""
         views = views * self.signs.flip(1)[..., None]
         views[..., 2] += 2 * self.shifts.flip(1) / beside(views, np.array([width, height], float))
         return views
@@ -118,7 +118,7 @@ def lit(images: Tensor, gains: Floats) -> Tensor:
 
 
 def blurred(images: Tensor, sigma: float) -> Tensor:
-    """By a Gaussian of `sigma` pixels."""
+    """Blurs by a Gaussian of `sigma` pixels."""
     rows, columns = (beside(images, _blur_matrix(side, sigma)) for side in images.shape[2:])
     return rows @ images @ columns.T
 
@@ -129,7 +129,7 @@ def noisy(images: Tensor, deviations: Floats, rng: np.random.Generator) -> Tenso
 
 
 def beside(images: Tensor, values: NDArray[np.floating]) -> Tensor:
-    """As float32, on the images' device."""
+    """The values as a float32 tensor on the images' device."""
     return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(images.device)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import VALIDATION_FRACTION
-from hwnas.data.layouts.folders import KIND_OF, as_folder, printable, suffix_of, walk, within
+from hwnas.data.layouts.folders import KIND_OF, data_folder, printable, suffix_of, walk, within
 from hwnas.data.layouts.layout import Layout
 from hwnas.data.layouts.names import split_named
 from hwnas.data.pictures.decoding import quiet_pillow
@@ -77,11 +77,7 @@ class EdgeImpulse(DataReader):
 
     def read(self) -> Source:
         path = Path(self.path).expanduser().absolute()
-        require(
-            path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip"),
-            f"data.path: there is no folder or zip {path}.",
-        )
-        with as_folder(path) as root, quiet_pillow():
+        with data_folder(path, (), "folder or zip") as (_, root), quiet_pillow():
             kind, layout = _layout(root, reads_cbor=self.reader is None)
             foreign = [
                 f"data.{key}" for key in self._keys if key not in defaults_of(_READERS[kind])
@@ -176,16 +172,11 @@ def _whole(file: str) -> str | None:
 
 
 def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
-    rows = [
-        (file, split, label)
-        for split, classes in layout.files.items()
-        for label, files in classes.items()
-        for file in files
-    ]
-    logs = reader.read_logs([file for file, _, _ in rows], layout.skipped)
+    rows = layout.rows()
+    logs = reader.read_logs([file for _, _, file in rows], layout.skipped)
     entries = [
         Entry(within(root, file), split, label, logs[file], _whole(file))
-        for file, split, label in rows
+        for split, label, file in rows
         if file in logs
     ]
     skipped = {within(root, file): why for file, why in layout.skipped.items()}

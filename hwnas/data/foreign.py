@@ -32,8 +32,8 @@ _KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {
 def as_reader(
     data: LightningDataModule, begun: Header | None = None, earlier: Remembered | None = None
 ) -> "DataReader | Decoded":
-    """For a run that has `begun`, it is split as it was then. What an `earlier` run had stays in
-    its splits."""
+    """Any DataModule as a reader. A run that has `begun` splits it as it did then, and what an
+    `earlier` run had stays in its splits."""
     ours = data if isinstance(data, DataReader) else Decoded(data)
     ours = ours.after(earlier) if earlier else ours
     if begun:
@@ -99,7 +99,7 @@ class Decoded:
 
     @cached_property
     def _fitting(self) -> tuple[Source, NDArray[Any]]:
-        """And the label that each class has in the batches."""
+        """The training and validation splits, and the label that each class has in the batches."""
         data, validation = self._data, None
         require(is_overridden("train_dataloader", data), f"{self._name} has no train_dataloader.")
         with _repeatable():

@@ -34,7 +34,7 @@ def extremes(pictures: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def fitted_levels(found: Sequence[NDArray[np.float64]]) -> Levels:
-    """From `extremes`: the whole range of the values, unless outliers would take most of it."""
+    """The whole range of these `extremes`, unless outliers would take most of it."""
     table = np.concatenate(found)
     lows, highs, block_lows, block_highs = table[np.isfinite(table).all(axis=1)].T
     if not len(lows):

@@ -57,8 +57,8 @@ class Remembered:
         write_versioned(path, FORMAT, {"shape": [*self.shape], "levels": self.levels, **marks})
 
     def roles_of(self, split: Examples, names: Sequence[str]) -> NDArray[np.int64]:
-        """By its values, so that a moved file is known, and else by its name, so that one which
-        decodes a little differently is."""
+        """Each example's earlier role. It is recognized by its values, in case its file has moved,
+        and else by its name, in case it now decodes a little differently."""
         require(
             split.shape == self.shape,
             f"The earlier run read its examples as {self.shape}, and these are {split.shape}, so "

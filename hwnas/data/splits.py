@@ -170,7 +170,7 @@ class Splits:
         return self.names(split, examples) if self.source.names else []
 
     def _placed(self, split: str, examples: Examples) -> NDArray[np.int64]:
-        """In the data as it is stored, through its given splits in order."""
+        """The examples' positions in the data as it is stored, through its given splits."""
         return examples.indices + int(self._starts.get(split, 0))
 
     def _related(self, copies: Links) -> Relations:
@@ -239,7 +239,7 @@ class Splits:
         return loose or carver.by_groups(replace(train, groups=None)) or {}
 
     def _audited(self, parts: Parts, positions: Mapping[str, NDArray[np.int64]]) -> Parts:
-        """With each example's group, and whether an earlier split holds a relative of it."""
+        """The splits with each example's group, and whether an earlier split holds a relative."""
         relations, audited = self._relations, {}
         twins = twins_in(positions, relations.kinships()[0].groups)
         if relations.subjects:

@@ -111,7 +111,7 @@ class Sheet:
         )
 
     def _decimal_mark(self, column: int) -> str:
-        """From the column's own cells or, where those read both ways, from the other columns'."""
+        """The mark that the column's cells prove or, where they read both ways, the others' do."""
         cells = self.rows[:, column]
         if len(marks := decimal_marks(cells)) == 1:
             return marks.pop()

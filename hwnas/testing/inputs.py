@@ -62,7 +62,7 @@ def _check_training(dataset: Dataset, some: Examples) -> None:
     kind.require_fit(usual, channels)
     first, again = (next(iter(Batches(dataset, some, len(some), usual))).images for _ in range(2))
     _expect(first.equal(again), "`varied` draws from something other than its generator")
-    _expect(first.permute(0, 2, 3, 1).shape[1:] == some.shape, "`varied` changes the shape")
+    _expect(first.permute(0, 2, 3, 1).numpy().shape[1:] == some.shape, "`varied` changes the shape")
     for name, images in kind.faults(some):
         _expect(_is_like(images, some) and len(images) == len(some), f"`faults` spoils '{name}'")
     blanks = kind.blanks(some.shape)
@@ -71,8 +71,8 @@ def _check_training(dataset: Dataset, some: Examples) -> None:
 
 
 def _check_loading(model: ModelInput, some: Examples, files: Sequence[str | PathLike[str]]) -> None:
-    for file in map(fspath, files):
-        loaded = some.kind.load(file, model)
+    for file in files:
+        loaded = some.kind.load(fspath(file), model)
         is_long = isinstance(loaded, list)
         batches = [b for one in loaded for b in one.inputs] if is_long else [np.array([loaded])]
         fits = all(_is_like(batch, some) for batch in batches)

@@ -19,6 +19,7 @@ from hwnas.data.arrays import npz
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.foreign import as_reader
+from hwnas.events import listening
 
 X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -117,12 +118,12 @@ def mnist_mirror(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_download(mnist_mirror, capsys):
-    data = MNIST("downloads")
-    assert data.dataset.task == TaskShape(Shape(12, 10, 1), 10)
-    assert "Downloading MNIST (12 MB) to downloads" in capsys.readouterr().out
-    MNIST("downloads").read()
-    assert "Downloading" not in capsys.readouterr().out
+def test_download(mnist_mirror):
+    data, events = MNIST("downloads"), []
+    with listening(events.append):
+        assert data.dataset.task == TaskShape(Shape(12, 10, 1), 10)
+        MNIST("downloads").read()
+    assert [event.text for event in events] == ["Downloading MNIST (12 MB) to downloads."]
     assert np.array_equal(data.test_split.images()[..., 0], X[..., 0])
 
 

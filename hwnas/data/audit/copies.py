@@ -73,7 +73,7 @@ class _Search:
         self.limits = np.full(len(signed), np.inf)  # how much each image's copies may differ
 
     def links(self, start: int, labels: NDArray[np.int64]) -> Links:
-        """From each image from `start` on, to any of those that `labels` covers."""
+        """Links each image from `start` on to its copies among those that `labels` covers."""
         end = len(labels)
         ranks = RANKS[: max(1, np.searchsorted(RANKS, end))]
         pairs = np.stack([ranks, ranks + 1], axis=1).ravel()

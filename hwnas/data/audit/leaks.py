@@ -41,9 +41,9 @@ class Kinship(NamedTuple):
 
 @dataclass(frozen=True)
 class Relations:
-    """Of `count` examples, by their positions through the given splits. `keys` and `uncut` are a
-    `Source`'s. Unless it `keeps_subjects`, a subject in two splits is no leak: the score is then
-    that on subjects whom the model knows."""
+    """How `count` examples are related, by their positions through the given splits. `keys` and
+    `uncut` are a `Source`'s. Unless it `keeps_subjects`, a subject in two splits is no leak: the
+    score is then that on subjects whom the model knows."""
 
     count: int
     copies: Links
@@ -58,7 +58,7 @@ class Relations:
         return bool(self.keeps_subjects and self.subjects and self.subjects.are_enough)
 
     def groups(self, count: int) -> Numbers:
-        """Of the first `count` examples: by copies, objects and recordings."""
+        """Numbers the groups of the first `count` examples, by copies, objects and recordings."""
         return self._joined(count, self.keys)
 
     def uncut_groups(self, count: int) -> Numbers:
@@ -76,7 +76,7 @@ class Relations:
         return self.groups(self.count)[positions[split]]
 
     def kinships(self) -> list[Kinship]:
-        """From the widest groups to the narrowest."""
+        """The ways to group the examples, from the widest groups to the narrowest."""
         kinships = [
             Kinship(self.uncut_groups(self.count)),
             Kinship(self.groups(self.count), SAME_RECORDINGS),

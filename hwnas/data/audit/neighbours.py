@@ -41,7 +41,7 @@ def neighbours(
 
 
 def _distances(vectors: NDArray[np.float32], start: int) -> NDArray[np.int32]:
-    """From each row from `start` on to every row, as `squared distance * EXACT + row`."""
+    """The distances from each row from `start` on, as `squared distance * EXACT + row`."""
     squares = np.square(vectors).sum(axis=1)
     distances = (-2 * vectors[start:]) @ vectors.T
     distances += squares

@@ -39,7 +39,7 @@ _COSINES, _SINES = _TURNS.real.copy(), _TURNS.imag.copy()
 
 
 def signatures(chunks: Iterable[NDArray[Any]]) -> Signatures:
-    """Of NHWC images."""
+    """The signature of each image in these NHWC batches."""
     blocks = (chunk[i : i + BLOCK] for chunk in chunks for i in range(0, len(chunk), BLOCK))
     return gathered(map(_signed, blocks), Shape(1, 2, len(_ALL_WAVES)), np.int16)[:, 0]
 

@@ -58,7 +58,7 @@ class _Candidate:
 
     @cached_property
     def spanning(self) -> NDArray[np.bool_]:
-        """For each value, whether several classes have it."""
+        """Whether several classes have each value."""
         return np.bincount(self._pairs[0]) > 1
 
     @cached_property
@@ -78,8 +78,8 @@ class _Candidate:
 
     @property
     def is_self_evident(self) -> bool:
-        """By its title, or as enough folders with the same names in each class. Numbered
-        folders may just begin again in each."""
+        """Whether its title shows it to be the subject, or enough folders with the same names in
+        each class do. Numbered folders may just begin again in each."""
         if len(self.texts) == 1:
             return self.field.title == Title.PERSON
         stems = {text.strip("0123456789") for text in self.texts}

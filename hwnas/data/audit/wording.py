@@ -13,7 +13,7 @@ from hwnas.support.wording import counted
 FEW_VALIDATION, FEW_SUBJECTS = 100, 10
 
 Names = Callable[[int], str]
-"""From an example's position to what its owner calls it."""
+"""Gives what the user calls the example at a position."""
 
 
 def about_copies(

@@ -6,7 +6,7 @@ import tempfile
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -126,3 +126,15 @@ def _opened(path: Path) -> zipfile.ZipFile:
         return zipfile.ZipFile(path, metadata_encoding="utf-8")
     except UnicodeDecodeError:
         return zipfile.ZipFile(path)
+
+
+@contextmanager
+def data_folder(path: Path, suffixes: Sequence[str], wanted: str) -> Iterator[tuple[Path, Path]]:
+    """Opens `data.path`: a folder, a zip, or a file with one of these suffixes. It yields that
+    place, and the folder which its files are named from."""
+    require(
+        path.is_dir() or (path.is_file() and suffix_of(path.name) in ("zip", *suffixes)),
+        f"data.path: there is no {wanted} {path}.",
+    )
+    with as_folder(path) as place:
+        yield place, place if place.is_dir() else place.parent

@@ -138,7 +138,7 @@ def _rows(
 
 
 def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
-    """And the column that names the files."""
+    """A sheet of labels, and its column that names the files."""
 
     def is_file(cell: str) -> bool:
         return bool(index.find(cell)) or _has_suffix(cell)

@@ -55,6 +55,11 @@ class Layout:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)
     folds: dict[str, str] = field(default_factory=dict)
 
+    def rows(self) -> list[tuple[str, str, str]]:
+        """The split, the class and the path of each file."""
+        splits = self.files.items()
+        return [(split, name, p) for split, own in splits for name in own for p in own[name]]
+
     def keep_folds_whole(self) -> None:
         """Takes them from a sheet's column `fold`, or else from the folders' names."""
         classes = self.files["train"].values()

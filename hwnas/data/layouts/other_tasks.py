@@ -54,7 +54,7 @@ def require_classes(names: Collection[str]) -> None:
 
 
 def refuse_values_in_names(root: Path, files: Sequence[str]) -> None:
-    """For files that have no other label: refuses those whose names hold a decimal value."""
+    """Refuses files with no other label whose names hold a decimal value."""
     values = [match[0] for file in files if (match := _DECIMAL_IN_NAME.search(Path(file).stem))]
     require(
         2 * len(values) <= len(files) or len({*values}) < 3,

@@ -32,13 +32,13 @@ Entry = os.DirEntry[str]
 
 
 def without_outputs(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Of one folder's entries, the shown ones that are no run, export, report, cache or W&B log,
+    """The visible entries of one folder that are no run, export, report, cache or W&B log,
     nor part of one, nor a folder that holds only those."""
     return _others(entries, _written(entries))
 
 
 def names_without_outputs(names: Sequence[str]) -> list[str]:
-    """Of the paths in a zip, whose contents are not at hand, those outside runs and exports."""
+    """The paths in a zip that lie outside runs and exports, judged by their names alone."""
     homes = {name.rpartition("/")[0] for name in names if name.endswith((JOURNAL, CARD))}
     starts = tuple(f"{home}/" for home in homes if home)
     return [name for name in names if not name.startswith(starts)] or [*names]

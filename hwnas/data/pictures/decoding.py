@@ -29,7 +29,7 @@ _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 ToBytes = Callable[[NDArray[Any]], NDArray[np.uint8]]
-"""From a deep picture's HWC values to 8 bits."""
+"""Converts a deep picture's HWC values to 8 bits."""
 
 
 def _refuse_deep(values: NDArray[Any]) -> NDArray[np.uint8]:
@@ -99,7 +99,7 @@ def quiet_pillow() -> Iterator[None]:
 
 
 def native_shape(path: Path) -> Shape:
-    """As the picture is meant to be seen. Its channels are 1 or 3."""
+    """A picture's shape once it is turned upright. Its channels are 1 or 3."""
     with _opened(path) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation) in _TURNED
         turned &= image.format != "TIFF"  # whose size Pillow has turned already

@@ -20,7 +20,15 @@ from hwnas.data.base import DataReader, ReaderVersion, Resize
 from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.kinds import UnreadableError
-from hwnas.data.layouts.folders import KIND_SAMPLE, Skipped, as_folder, kinds_in, walk, within
+from hwnas.data.layouts.folders import (
+    KIND_SAMPLE,
+    Skipped,
+    as_folder,
+    data_folder,
+    kinds_in,
+    walk,
+    within,
+)
 from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
 from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.data.levels import Levels, extremes, fitted_levels
@@ -46,7 +54,7 @@ _READERS = {
 Files = Mapping[str, Sequence[str]]
 """Each class's paths."""
 Pictures = tuple[NDArray[np.uint8], list[tuple[str, str]]]
-"""And the class and path of each."""
+"""Decoded pictures, and the class and path of each."""
 
 
 class ImageFolder(DataReader):
@@ -96,13 +104,8 @@ class ImageFolder(DataReader):
         self.path, self.size, self.colour, self.resize = path, size, colour, resize
 
     def read(self) -> Source:
-        path = Path(self.path).expanduser()
-        require(
-            path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
-            f"data.path: there is no folder, zip or CSV file of labels {path}.",
-        )
-        with as_folder(path) as place, quiet_pillow():
-            root = place if place.is_dir() else place.parent
+        path, wanted = Path(self.path).expanduser(), "folder, zip or CSV file of labels"
+        with data_folder(path, ("csv", "tsv"), wanted) as (place, root), quiet_pillow():
             try:
                 return self.from_layout(root, find_layout(place))
             except HwnasError:

@@ -146,7 +146,7 @@ def _spread(times: Times) -> Times:
 
 
 def _unit_of(times: Times, rate: float | None, where: str) -> float:
-    """In seconds: by the epoch, by the given rate, or as makes it 1 to 1,000 samples a second."""
+    """A clock's unit in seconds: by the epoch, by the given rate, or to give 1 to 1,000 Hz."""
     jumps = np.diff(times)[np.diff(times) > 0]
     if not jumps.size:
         return 1.0

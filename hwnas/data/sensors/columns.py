@@ -57,7 +57,7 @@ class Role(Enum):
 
 
 Roles = Mapping[str, Role]
-"""By each title's `channel_key`."""
+"""The role of each column, by its title's `channel_key`."""
 
 
 def channel_key(name: str) -> str:

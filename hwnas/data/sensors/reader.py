@@ -19,7 +19,7 @@ from hwnas.data.layouts.folders import (
     LOG_SUFFIXES,
     MAX_FILES,
     Skipped,
-    as_folder,
+    data_folder,
     suffix_of,
     walk,
     within,
@@ -88,12 +88,7 @@ class SensorFolder(DataReader):
 
     def read(self) -> Source:
         path, skipped = Path(self.path).expanduser().absolute(), Skipped()
-        require(
-            path.is_dir() or (path.is_file() and suffix_of(path.name) in ("zip", *LOG_SUFFIXES)),
-            f"data.path: there is no folder, zip or CSV file {path}.",
-        )
-        with as_folder(path) as place:
-            root = place if place.is_dir() else place.parent
+        with data_folder(path, LOG_SUFFIXES, "folder, zip or CSV file") as (place, root):
             entries = self._entries(place, self._logs(place, skipped), skipped)
             return self.from_entries(entries, {within(root, p): why for p, why in skipped.items()})
 
@@ -163,22 +158,16 @@ class SensorFolder(DataReader):
         )
         layout = find_layout(place, sheets=False)
         skipped |= {path: why for path, why in layout.skipped.items() if path not in skipped}
-        rows = [
-            (path, split, name)
-            for split, classes in layout.files.items()
-            for name, paths in classes.items()
-            for path in paths
-            if path in logs
-        ]
+        rows = [(split, name, path) for split, name, path in layout.rows() if path in logs]
         require(
             rows,
             f"{place} needs a folder for each class, such as walk/001.csv and run/001.csv, a file "
             "for each, such as walk.csv and run.csv, or a column of labels in each file.",
         )
-        keys, are_groups = subfolder_groups(layout, [path for path, _, _ in rows])
+        keys, are_groups = subfolder_groups(layout, [path for _, _, path in rows])
         return [
             Entry(within(root, path), split, name, logs[path], key if are_groups else None)
-            for (path, split, name), key in zip(rows, keys, strict=True)
+            for (split, name, path), key in zip(rows, keys, strict=True)
         ]
 
     def from_entries(self, entries: Sequence[Entry], skipped: Skipped) -> Source:

@@ -17,7 +17,7 @@ from hwnas.data.stored import Images, StoredExamples
 Spans = NDArray[np.int64]
 """For each window its start, and the start and end of the samples that it may move within."""
 Windows = NDArray[Any]
-"""By window, sample and channel."""
+"""An array by window, sample and channel."""
 
 CHUNK_SAMPLES = 4_000_000
 SPEEDS_A_BATCH = 4
@@ -44,7 +44,7 @@ class Signals(InputKind, ABC):
 
     @abstractmethod
     def features(self, front_end: FrontEnd, windows: Windows) -> NDArray[np.int8]:
-        """By window, frame and feature, exactly as on the device. A window may be longer."""
+        """The device's exact levels, by window, frame and feature. A window may be longer."""
 
     @abstractmethod
     def _distorted(
@@ -54,7 +54,7 @@ class Signals(InputKind, ABC):
         amounts: Mapping[str, float],
         rng: np.random.Generator,
     ) -> Windows:
-        """In the type of the recorded samples."""
+        """The windows under random gains and noise, in the type of the recorded samples."""
 
     def front_end_for(self, shape: Shape) -> FrontEnd:
         return next(one for one in self.front_ends if one.gives(shape))
@@ -140,7 +140,7 @@ class Signals(InputKind, ABC):
     def _moved(
         self, spans: Spans, amounts: Mapping[str, float], rng: np.random.Generator
     ) -> NDArray[np.float32]:
-        """Each by its own shift, and all at one speed."""
+        """The windows, each shifted by its own amount, and all stretched by one."""
         starts, lows, highs = spans.T
         rooms = np.stack([starts - lows, highs - starts - self.length])
         reach = rooms.clip(0, FURTHEST_MOVE * self.length).clip(amounts["shift"] * self.length)

@@ -15,7 +15,7 @@ FINE = 16  # steps of a smoothed score to one of a logit
 
 
 class Event(NamedTuple):
-    """By their numbers, the decision at which it stood out most and the one that reports it."""
+    """`peak` numbers the decision at which it stood out most, and `reported` the one that told."""
 
     label: int
     peak: int

@@ -78,7 +78,7 @@ class StoredSamples:
 
 
 Samples = NDArray[Any] | StoredSamples
-"""By sample and channel."""
+"""An array by sample and channel, in memory or in a file."""
 
 
 def part_of(samples: Samples, start: int, end: int) -> Samples:

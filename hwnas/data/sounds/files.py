@@ -47,7 +47,7 @@ class Sound:
     def blocks(
         self, rate: float, through: float | None = None, keeps_offset: bool = False
     ) -> Iterator[NDArray[np.int16]]:
-        """By sample, with one channel. They lose all that the rate `through` cannot hold, and their
+        """Mono blocks at this rate. They lose all that the rate `through` cannot hold, and their
         offset, which would be a click wherever silence is put beside them."""
         offset = 0.0 if keeps_offset or self._as_in_0_5 else offset_in(self._mono(), self._rate)
         blocks: Iterable[Floats] = (block - np.float32(offset) for block in self._mono())

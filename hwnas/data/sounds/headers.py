@@ -20,7 +20,7 @@ _CHUNK_NAME = re.compile(rb"[\w ]{4}")
 
 
 def why_unreadable(path: str) -> str:
-    """Of a file that libsndfile refused."""
+    """The reason to give for a file that libsndfile refused."""
     suffix, start = suffix_of(path), b""
     with suppress(OSError), Path(path).open("rb") as file:
         start = file.read(8)

@@ -29,7 +29,7 @@ class Mix:
     clipped: float = 0.0
 
     def mono(self, block: Floats) -> Floats:
-        """From frames by channel to one channel, with a full scale of 1."""
+        """Mixes frames by channel down to one channel, with a full scale of 1."""
         total = sum(block[:, place] * sign for place, sign in enumerate(self.signs) if sign)
         return np.asarray(total / np.float32(np.count_nonzero(self.signs) * self.full_scale))
 

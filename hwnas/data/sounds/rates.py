@@ -87,7 +87,7 @@ def _below(rate: int, files: Sequence[SoundFile]) -> list[SoundFile]:
 
 
 def _shares(some: Sequence[SoundFile], files: Sequence[SoundFile]) -> dict[str, float]:
-    """By class, the share of its seconds that lie in `some` of the files."""
+    """The share of each class's seconds that lie in `some` of the files."""
     parts, wholes = defaultdict[str, float](float), defaultdict[str, float](float)
     for seconds, members in ((parts, some), (wholes, files)):
         for file in members:

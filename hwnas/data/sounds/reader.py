@@ -17,7 +17,7 @@ from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, about_recordings, skipped_lines
 from hwnas.data.kinds import UnreadableError
-from hwnas.data.layouts.folders import Skipped, as_folder, printable, walk, within
+from hwnas.data.layouts.folders import Skipped, as_folder, data_folder, printable, walk, within
 from hwnas.data.layouts.layout import Layout, find_layout, subfolder_groups
 from hwnas.data.signals import windowing
 from hwnas.data.signals.quiet import plain_name, quiet_labels
@@ -117,15 +117,14 @@ class SoundFolder(DataReader):
 
     def read(self) -> Source:
         path = Path(self.path).expanduser().absolute()
-        require(
-            path.is_dir() or (path.is_file() and path.suffix.lower() in (".zip", ".csv", ".tsv")),
-            f"data.path: there is no folder, zip or CSV file of labels {path}.",
-        )
-        with as_folder(path) as place:
+        with data_folder(path, ("csv", "tsv"), "folder, zip or CSV file of labels") as (
+            place,
+            root,
+        ):
             layout = find_layout(place, has_every_class=False)  # background is one more
             if self.reader is None:
                 layout.keep_folds_whole()
-            return self.from_layout(place if place.is_dir() else place.parent, layout)
+            return self.from_layout(root, layout)
 
     def from_layout(
         self,
@@ -221,7 +220,7 @@ class SoundFolder(DataReader):
 def _measured(
     opener: SoundOpener, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
 ) -> dict[str, SoundFile]:
-    """By path, the files that can be read."""
+    """The files that can be read, by path."""
     files = {}
     for path, blank in blanks:
         try:
@@ -243,7 +242,7 @@ def _is_background(name: str) -> bool:
 
 def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
     """Each with a recording that lacks only its samples."""
-    rows = [(s, c, p) for s, classes in layout.files.items() for c in classes for p in classes[c]]
+    rows = layout.rows()
     keys, are_groups = subfolder_groups(layout, [path for _, _, path in rows])
     for (split, name, path), key in zip(rows, keys, strict=True):
         label, group = NOTHING if _is_background(name) else name, key if are_groups else None
