@@ -29,6 +29,7 @@ class DataReader(Part, LightningDataModule, ABC):
     """How a picture of another shape becomes an input."""
     unlabelled: str | None = None
     _earlier: Remembered | None = None
+    _carves_test = True
 
     def __init__(
         self,
@@ -68,13 +69,16 @@ class DataReader(Part, LightningDataModule, ABC):
 
     @cached_property
     def splits(self) -> Splits:
+        return self._split(self.read())
+
+    def _split(self, source: Source) -> Splits:
         fraction, grouping = self.validation_fraction, self.grouping or "auto"
-        return Splits(self.read(), fraction, self.split_seed, grouping, True, self._earlier)
+        return Splits(source, fraction, self.split_seed, grouping, self._carves_test, self._earlier)
 
     def after(self, earlier: Remembered) -> Self:
         """A copy that keeps the examples of an earlier run in their splits."""
         other = copy.copy(self)
-        vars(other).pop("splits", None)
+        other.__dict__ = {k: v for k, v in vars(self).items() if not isinstance(v, Splits)}
         other._earlier = earlier
         return other
 

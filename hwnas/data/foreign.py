@@ -1,6 +1,6 @@
 """Decodes any LightningDataModule once, so that it trains as fast as the built-in data."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from hwnas.data.arrays.glitches import bounded, require_finite
 from hwnas.data.arrays.labels import ROLES, class_indices, class_names, classes_in, plain_labels
-from hwnas.data.base import DataReader, ReaderVersion, Resize
+from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.batches import Batch
-from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples, Images
+from hwnas.data.dataset import Dataset, Examples, Images
 from hwnas.data.findings import Finding
 from hwnas.data.remembered import Remembered
-from hwnas.data.splits import Grouping, Source, Splits
+from hwnas.data.splits import Source, Splits
 from hwnas.runs.events import Header
 from hwnas.runs.upgrades import restore_defaults
 from hwnas.support.errors import HwnasError, require
@@ -31,7 +31,7 @@ _KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {
 
 def as_reader(
     data: LightningDataModule, begun: Header | None = None, earlier: Remembered | None = None
-) -> "DataReader | Decoded":
+) -> DataReader:
     """Any DataModule as a reader. A run that has `begun` splits it as it did then, and what an
     `earlier` run had stays in its splits."""
     ours = data if isinstance(data, DataReader) else Decoded(data)
@@ -41,24 +41,15 @@ def as_reader(
     return ours
 
 
-class Decoded:
-    """Offers what `DataReader` does. Its test split is read only when it is asked for."""
+class Decoded(DataReader):
+    """Reads another DataModule's batches. Its test split is read only when it is asked for."""
 
-    resize: Resize = "stretch"
-    unlabelled = None
+    reader: ReaderVersion | None = None
+    _carves_test = False
 
-    def __init__(
-        self,
-        data: LightningDataModule,
-        grouping: Grouping | None = None,
-        earlier: Remembered | None = None,
-        reader: ReaderVersion | None = None,
-    ) -> None:
-        self._data, self._name, self.grouping = data, type(data).__name__, grouping
-        self._earlier, self.reader = earlier, reader
-
-    def after(self, earlier: Remembered) -> "Decoded":
-        return Decoded(self._data, self.grouping, earlier, self.reader)
+    def __init__(self, data: LightningDataModule) -> None:
+        super().__init__()
+        self._data, self._name = data, type(data).__name__
 
     @cached_property
     def _without_test(self) -> Splits:
@@ -72,8 +63,7 @@ class Decoded:
     def findings(self) -> tuple[Finding, ...]:
         return self._without_test.findings
 
-    @cached_property
-    def splits(self) -> Splits:
+    def read(self) -> Source:
         source, values = self._fitting
         if is_overridden("test_dataloader", self._data):
             with _repeatable():
@@ -83,7 +73,7 @@ class Decoded:
                 test.shape == source.train.shape, "The test images differ in shape from the others."
             )
             source = replace(source, test=test)
-        return self._split(source)
+        return source
 
     @property
     def test_split(self) -> Examples:
@@ -93,9 +83,6 @@ class Decoded:
                 "Add one; the search need not run again."
             )
         return test
-
-    def read_unlabelled(self, say: Callable[[str], None]) -> None:
-        return None
 
     @cached_property
     def _fitting(self) -> tuple[Source, NDArray[Any]]:
@@ -126,8 +113,7 @@ class Decoded:
             raise HwnasError(f"{self._name}: {error}") from error
 
     def _split(self, source: Source) -> Splits:
-        source = source if self.reader else bounded(source)
-        return Splits(source, VALIDATION_FRACTION, 0, self.grouping or "auto", False, self._earlier)
+        return super()._split(source if self.reader else bounded(source))
 
 
 @contextmanager
