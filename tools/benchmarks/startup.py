@@ -33,6 +33,12 @@ print(time.perf_counter() - began, usage.ru_maxrss, os.waitstatus_to_exitcode(st
 """
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 LIGHTNING = ["-c", "import lightning"]
+BRIEF_SEARCH = {
+    "teacher": None,
+    "max_evaluations": 1,
+    "proxy.min_steps": 5,
+    "limits.macs_count": 1_000_000,
+}
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,9 @@ class Case:
 
 
 def building(data: str, sizes: tuple[int, ...] = (1,)) -> Case:
-    keys = {"teacher": None, "max_evaluations": 1, "train.epochs": 2}
-    call = f"hwnas.build('{data}', 'nrf52840', '2m', '{{out}}', keys)"
-    return Case(f"build {data} --board=nrf52840 --time=2m --out={{out}}", call, keys, sizes)
+    keys = BRIEF_SEARCH | {"train.epochs": 2}
+    call = f"hwnas.build('{data}', 'nrf52840', '1m', '{{out}}', keys)"
+    return Case(f"build {data} --board=nrf52840 --time=1m --out={{out}}", call, keys, sizes)
 
 
 def predicting(files: str, source: str, sizes: tuple[int, ...] = (1,)) -> Case:
@@ -71,7 +77,7 @@ def fitting(config: str, keys: Mapping[str, str | int | None], **options) -> Cas
     return Case(f"fit --config {config}", call, {**keys, "run_dir": "{out}"}, **options)
 
 
-PHOTOS = {"data": "ImageFolder", "data.path": "photos{size}", "teacher": None}
+PHOTOS = {"data": "ImageFolder", "data.path": "photos{size}"}
 TABLE = {"space.path": "table{size}.csv"}
 CASES = {
     "wrong-path": Case("inspect phtoos", "hwnas.inspect('phtoos')", sizes=(1,), refusal="phtoos"),
@@ -79,7 +85,7 @@ CASES = {
     "boards": Case("boards", sizes=(1,)),
     "inspect": Case("inspect photos{size}", "hwnas.inspect('photos{size}')"),
     "build": building("photos{size}", SIZES),
-    "fit": fitting("deploy", PHOTOS | {"max_evaluations": 1, "proxy.min_steps": 5}),
+    "fit": fitting("deploy", PHOTOS | BRIEF_SEARCH),
     "train": Case(
         "train {out} --epochs=2", "hwnas.train('{out}', epochs=2)", source="fit", writes_source=True
     ),
