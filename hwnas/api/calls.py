@@ -8,7 +8,8 @@ from hwnas.events import Listener, current_listener, listening
 from hwnas.support.process import library_call
 from hwnas.tracking.terminal import Terminal
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def listener_for(given: Listener | None) -> Listener:

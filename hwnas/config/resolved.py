@@ -17,6 +17,7 @@ from hwnas.config.files import PATH_KEYS, read_config, stored_config, whereabout
 from hwnas.config.lightning_cli import GROUPS, OBJECTS, PARTS, Parsed
 from hwnas.config.objects import is_parsable, is_plain, made_again, written
 from hwnas.config.shipped import FOLDER, find_config
+from hwnas.events import notify
 from hwnas.runs.events import Header
 from hwnas.runs.folder import CONFIG, Location
 from hwnas.runs.settings import flat_settings
@@ -160,6 +161,7 @@ class Config:
         )
         content, text = read_config(path := find_config(name)), None
         if run and self.begun and path.resolve().parent == FOLDER.resolve():
+            notify(f"hwnas {self.begun.hwnas} began this run, so it goes on from its own config.")
             own = stored_config(run) or self.begun.settings
             content = {key: value for key, value in content.items() if key in OF_THE_CALL}
             content |= {key: value for key, value in own.items() if key not in OF_THE_CALL}

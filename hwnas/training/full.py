@@ -100,10 +100,8 @@ class FullTraining:
         epochs = min(max(self.images // examples, fewest), most)
         epochs = max(epochs, epochs_for(self.min_steps, examples, self.batch_size))
         usual = {k for k in LONG_TRAINING if getattr(recipe.model, k) == defaults_of(Classifier)[k]}
-        values = {
-            k: v if k in usual else getattr(recipe.model, k) for k, v in LONG_TRAINING.items()
-        }
-        values = {"epochs": epochs, **values, **given}
+        long = {k: v if k in usual else getattr(recipe.model, k) for k, v in LONG_TRAINING.items()}
+        values: dict[str, Any] = {"epochs": epochs, **long, **given}
         if "weight_decay" in usual - given.keys():
             steps = values["epochs"] * steps_an_epoch(examples, self.batch_size)
             decay = min(round(self.total_decay / values["lr"] / steps, 3), MOST_DECAY)
@@ -168,7 +166,8 @@ class FullEvaluator(RecipeEvaluator):
         self._resized: Dataset | None = None
         self.teacher = teacher  # the credit of the one whose targets `dataset` holds
         self.dataset, self.root = dataset, root.absolute()
-        if not (pinned := pinned or Pinned()).batch_size:
+        pinned = pinned or Pinned()
+        if not pinned.batch_size:
             plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         self.plan = plan = plan.resolved(recipe, len(dataset.train), pinned.values)
         trainer = {k: v for k, v in NO_SHORTCUTS.items() if k not in pinned.shortcuts}

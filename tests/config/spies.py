@@ -17,6 +17,7 @@ from hwnas.data.splits import Source
 from hwnas.executors import Serial
 from hwnas.executors.pool import Pool
 from hwnas.pipeline import search
+from hwnas.runs.scores import Estimate
 from hwnas.runs.settings import flat_settings
 from hwnas.search.loop import Loop
 from hwnas.support.parts import defaults_of
@@ -101,7 +102,7 @@ class Spies:
 
         def score(recipe, *_):
             self.note(scoring=recipe.trainer.build()._arguments)
-            return 0.5
+            return Estimate(0.5, (0.4, 0.6))
 
         evaluate = FullEvaluator.evaluate
         self._patch(FullEvaluator, "evaluate", in_full)
