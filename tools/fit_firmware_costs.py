@@ -84,6 +84,7 @@ def exported(program: Program) -> dict[str, bytes]:
         "input": {"kind": "pictures", "shape": shape, "colour": "rgb", "resize": "center_crop"}
         | vars(program.input),
         "output": vars(program.output),
+        "task": {"name": "classify"},
         "sure": {"margin": 9, "promise": ""},
     }
     return library(program, "model", card)

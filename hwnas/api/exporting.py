@@ -1,14 +1,20 @@
 """`export`: a trained model's files for a board."""
 
+from typing import TYPE_CHECKING
+
+from hwnas.api.calls import entry_point
 from hwnas.backends.firmware import require_name
 from hwnas.config import Overrides
-from hwnas.pipeline.export import Export, exported
+from hwnas.events import Listener
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.folder import Location
-from hwnas.support.process import library_call
+from hwnas.support.process import loading_torch
+
+if TYPE_CHECKING:
+    from hwnas.pipeline.export import Export
 
 
-@library_call()
+@entry_point
 def export(
     run: Location,
     overrides: Overrides = None,
@@ -16,7 +22,8 @@ def export(
     out: Location | None = None,
     trial: int | None = None,
     name: str | None = None,
-) -> Export:
+    listener: Listener | None = None,
+) -> "Export":
     """Writes a trained model's files for a board, all of them or none. It only reads the run.
 
     Args:
@@ -25,8 +32,11 @@ def export(
         out: The folder to write. None is `export` in the run's.
         trial: Export the best model of this trained trial, in place of the winner.
         name: Begins the C symbols and file names, so that several models link together.
+        listener: Gets the call's events, in place of the terminal.
     """
     if name is not None:
         require_name(name)
     finished = FinishedRun(run, overrides, ("data", "target", "limits", "sure"))
+    with loading_torch():
+        from hwnas.pipeline.export import exported
     return exported(finished, out, trial, name)

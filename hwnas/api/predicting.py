@@ -1,21 +1,20 @@
 """`predict`: classifies files as the board would."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hwnas.api.calls import entry_point
 from hwnas.config import Overrides
-from hwnas.data.dataset import Examples, Images
 from hwnas.data.findings import skipped_lines
 from hwnas.data.kinds import InputKind, ModelInput, UnreadableError, kind_of
 from hwnas.data.layouts.folders import MAX_FILES, Skipped, as_folder, printable, walk
 from hwnas.data.layouts.own_outputs import is_answers_sheet
 from hwnas.events import Listener, notify
-from hwnas.pipeline.answers import Answer, Outputs, answers_of, stream_answers
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.folder import Location
@@ -23,20 +22,9 @@ from hwnas.runs.spreadsheet import as_csv
 from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
+from hwnas.tasks.base import Played, Task
 
 BATCH = 256
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`confidence` is the model's own chance of `label`. Only `sure` is calibrated. An event in a
-    long recording has the `seconds` of its window's middle."""
-
-    file: str
-    label: str
-    confidence: float
-    sure: bool
-    seconds: float | None = None
 
 
 @entry_point
@@ -48,7 +36,7 @@ def predict(
     csv: Location | None = None,
     trial: int | None = None,
     listener: Listener | None = None,
-) -> list[Prediction]:
+) -> list[Any]:
     """Classifies files with a run's integer model, and lists the events in long recordings. A file
     of another kind is skipped, with a line that says why.
 
@@ -78,41 +66,40 @@ def predict(
             "overwritten. Give --csv another name.",
         )
     finished = FinishedRun(run, overrides, ("data", "sure"))
-    chosen = Deliverable(finished, trial)
+    chosen = Deliverable.of(finished, trial)
     kind = kind_of(chosen.input)
     require(
         kind.file_noun,
         "This model reads arrays of values, not picture files. From Python, call "
         "hwnas.load_model(run, quantized=True) on them.",
     )
-    _refuse_idle_data_keys(finished, chosen)
-    step = chosen.threshold.events.step if chosen.threshold.events else 1
+    step = (chosen.promise.get("events") or {}).get("step", 1)
+    if not chosen.has_read_data:
+        finished.refuse_data_changes(
+            "predict reads files as the training did, and its data only for a key of sure"
+        )
     wanted = ModelInput(chosen.input, step, "reader" in legacy(finished.history.header).reading)
     skipped: Skipped = {}
     found = [
-        Prediction(name, *answer)
+        row
         for place in places
         for files in _batches_in(place, skipped)
-        for name, answers in _answered(files, kind, wanted, chosen, skipped).items()
-        for answer in answers
+        for rows in _answered(files, kind, wanted, chosen, finished.task, skipped).values()
+        for row in rows
     ]
     require(found, " ".join([f"There is no readable {kind.file_noun}.", *skipped_lines(skipped)]))
     for line in skipped_lines(skipped):
         notify(line)
     if sheet:
-        count = 4 + any(one.seconds is not None for one in found)
-        rows = [[field.name for field in fields(Prediction)], *map(astuple, found)]
-        write_atomically(sheet, as_csv([row[:count] for row in rows]))
+        write_atomically(sheet, as_csv(as_table(found)))
     return found
 
 
-def _refuse_idle_data_keys(finished: FinishedRun, chosen: Deliverable) -> None:
-    """A file is read as the card says. The run's data is read only to calibrate a margin."""
-    _ = chosen.threshold
-    if "data" not in vars(chosen):
-        finished.refuse_data_changes(
-            "predict reads files as the training did, and its data only for a key of sure"
-        )
+def as_table(answers: Sequence[Any]) -> list[list[Any]]:
+    """The columns' titles, and a row for each answer. A column with no value is left out."""
+    rows = [*map(asdict, answers)]
+    titles = [title for title in rows[0] if any(row[title] is not None for row in rows)]
+    return [titles, *([row[title] for title in titles] for row in rows)]
 
 
 def _batches_in(place: Path, skipped: Skipped) -> Iterator[dict[str, str]]:
@@ -129,25 +116,22 @@ def _answered(
     kind: type[InputKind],
     wanted: ModelInput,
     chosen: Deliverable,
+    task: Task,
     skipped: Skipped,
-) -> dict[str, list[Answer]]:
+) -> dict[str, Sequence[Any]]:
     """Each file's answers. The files that make one input each go through the model together."""
-    answers: dict[str, list[Answer]] = {name: [] for name in files}
-    model, threshold, inputs = chosen.model, chosen.threshold, {}
-
-    def outputs(batch: Images) -> Outputs:
-        return model.raw_logits(Examples.of(batch, np.zeros(len(batch))))
-
+    answers: dict[str, Sequence[Any]] = dict.fromkeys(files, ())
+    model, promise, inputs = chosen.model, chosen.promise, {}
     for name, file in files.items():
         try:
             if isinstance(loaded := kind.load(file, wanted), list):
-                played = [(np.vstack([*map(outputs, one.inputs)]), one.seconds) for one in loaded]
-                answers[name] = stream_answers(model, played, threshold)
+                played = [Played(np.vstack([*map(model.run, s.inputs)]), s.seconds) for s in loaded]
+                answers[name] = task.stream_answer(name, model, played, promise)
             else:
                 inputs[name] = loaded.reshape(wanted.shape)
         except (UnreadableError, HwnasError) as error:
             skipped[name] = str(error).removeprefix(file).lstrip(",: ")
-    if inputs:
-        found = answers_of(model, outputs(np.stack([*inputs.values()])), threshold)
-        answers |= {name: [answer] for name, answer in zip(inputs, found, strict=True)}
+    outputs = model.run(np.stack([*inputs.values()])) if inputs else ()
+    for name, row in zip(inputs, outputs, strict=True):
+        answers[name] = task.answer(name, model, row, promise)
     return answers

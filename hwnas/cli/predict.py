@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import hwnas
+from hwnas.api.predicting import as_table
 from hwnas.cli.arguments import Parser, print_table
 
 _OTHER_KEYS = "Keys such as --sure.error calibrate the threshold again, on the run's data."
@@ -21,14 +22,15 @@ def parser() -> Parser:
 def main(arguments: Sequence[str]) -> None:
     options, overrides = parser().parse_run_and_keys(arguments)
     found = hwnas.predict(overrides=overrides, **vars(options))
-    if options.csv:
-        sure = sum(one.sure for one in found)
-        print(f"Wrote {len(found):,} answers to {options.csv}. {sure:,} of them are sure.")
+    titles, *rows = as_table(found)
+    if not options.csv:
+        print_table(titles, [[*map(_shown, row)] for row in rows])
         return
-    rows = [
-        [p.file, p.label, f"{p.confidence:.2f}", "yes" if p.sure else "no", p.seconds]
-        for p in found
-    ]
-    count = 4 + any(one.seconds is not None for one in found)
-    titles = "file", "label", "confidence", "sure", "seconds"
-    print_table(titles[:count], [row[:count] for row in rows])
+    sure = f" {sum(one.sure for one in found):,} of them are sure." if "sure" in titles else ""
+    print(f"Wrote {len(found):,} answers to {options.csv}.{sure}")
+
+
+def _shown(cell: object) -> object:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return f"{cell:.2f}" if isinstance(cell, float) else cell

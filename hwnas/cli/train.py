@@ -7,7 +7,6 @@ from pathlib import Path
 import hwnas
 from hwnas.api.training import front
 from hwnas.cli.arguments import Parser, print_table
-from hwnas.runs.assessment import Assessment
 from hwnas.runs.folder import load_history
 from hwnas.runs.scores import score_text
 from hwnas.runs.winner import Finalist, Winner
@@ -66,8 +65,7 @@ def _print_winner(winner: Winner, options: Namespace) -> None:
     print_table(["trial", "epochs", *scores, "fine-tuned", *costs, ""], rows)
     _print_agreement([one for one in winner.finalists if not one.set_aside])
     run = quoted(options.run)
-    assessment = Assessment.read(options.run.expanduser(), winner)
-    print("", winner, *(assessment.sure_lines() if assessment else ()), sep="\n")
+    print(f"\n{winner}")
     print(f"\nNext:  hwnas export {run}")
     if options.trial and winner.trial not in options.trial:
         print(f"Or for the one that you picked:  hwnas export {run} --trial {options.trial[0]}")

@@ -1,14 +1,15 @@
 """Decoded examples in memory, and how they are split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape, TaskShape
-from hwnas.data.kinds import InputKind, kind_named
+from hwnas.backends.integer_model import Affine
+from hwnas.data.kinds import InputKind, Resize, kind_named
 from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
 from hwnas.data.stored import BATCH_ELEMENTS as BATCH_ELEMENTS
@@ -156,6 +157,12 @@ class Dataset:
             validation=self.validation.resized(shape),
             unlabelled=self.unlabelled and self.unlabelled.resized(shape),
         )
+
+    def input_contract(self, shape: Shape, resize: Resize, tensor: Affine) -> dict[str, Any]:
+        """The card's `input`: how a file becomes a model's input of this shape and meaning."""
+        levels = {"levels": self.levels._asdict()} if self.levels else {}
+        entries = {"shape": [*shape], **self.kind.contract(shape), "resize": resize}
+        return entries | levels | asdict(tensor)
 
     def digest(self, *splits: Examples) -> str:
         """A hash of the given splits, or else of the training and validation splits."""

@@ -1,5 +1,7 @@
 """How sure a score on held-out examples is, where they come in groups."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,17 +9,8 @@ from hwnas.data.dataset import Examples
 from hwnas.runs.scores import Score, interval_of
 
 
-def metric_name(balanced: bool) -> str:
-    return "balanced accuracy" if balanced else "accuracy"
-
-
 def example_weights(labels: NDArray[np.int64], balanced: bool) -> NDArray[np.float64]:
     return 1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels))
-
-
-def accuracy(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> float:
-    weights = example_weights(split.labels, balanced)
-    return round(float(np.average(predicted == split.labels, weights=weights)), 6)
 
 
 def draws_in(split: Examples, balanced: bool) -> float:
@@ -29,11 +22,11 @@ def draws_in(split: Examples, balanced: bool) -> float:
     return float(1 / np.square(shares / shares.sum()).sum())
 
 
-def score(predicted: NDArray[np.int64], split: Examples, balanced: bool) -> Score:
-    """With Korn and Graubard's 95% interval: Clopper and Pearson's, on the number of draws that
-    the examples are worth. Wilson's is narrower, but of nine groups in three classes it holds
-    chance only 93% of the time."""
+def mean_score(credits: NDArray[Any], split: Examples, balanced: bool) -> Score:
+    """The mean of each example's credit, with Korn and Graubard's 95% interval: Clopper and
+    Pearson's, on the number of draws that the examples are worth. Wilson's is narrower, but of nine
+    groups in three classes it holds chance only 93% of the time."""
     weights = example_weights(split.labels, balanced)
-    share = min(1.0, float(np.average(predicted == split.labels, weights=weights)))
+    share = min(1.0, float(np.average(credits, weights=weights)))
     interval = interval_of(share, draws_in(split, balanced))
     return Score(round(share, 6), interval, len(split), split.group_count)

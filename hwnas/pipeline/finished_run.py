@@ -20,11 +20,9 @@ from hwnas.trials.trial import Trial
 if TYPE_CHECKING:
     from hwnas.config.settings import Settings
     from hwnas.data.base import DataReader
-    from hwnas.data.foreign import Decoded
     from hwnas.objectives import Objective
     from hwnas.targets import Target
-    from hwnas.tasks import Task
-    from hwnas.training import Sure
+    from hwnas.tasks import Sure, Task
 
 
 class FinishedRun:
@@ -37,7 +35,7 @@ class FinishedRun:
         folder: Location,
         overrides: Overrides = None,
         used: Sequence[str] = (),
-        data: "DataReader | Decoded | None" = None,
+        data: "DataReader | None" = None,
         settings: "Settings | None" = None,
     ) -> None:
         self.folder, self._data, self._used = Path(folder).expanduser(), data, used
@@ -113,12 +111,12 @@ class FinishedRun:
             self.target.costs(architecture_of(first)), first.costs
         )
 
-    def read_data(self, architecture: Architecture) -> "DataReader | Decoded":
+    def read_data(self, architecture: Architecture) -> "DataReader":
         with loading_torch():
             from hwnas.pipeline.setup import read_data
         data = self._data or read_data(self.settings, self.folder)
         dataset, task = data.dataset, architecture.task
-        (stored, classes), front_end = dataset.task, architecture.front_end
+        (stored, classes), front_end = self.task.shape(dataset), architecture.front_end
         require(
             classes == task.classes
             and dataset.kind.offers(stored, task.input_shape)

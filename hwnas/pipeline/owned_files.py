@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hwnas.api.run import CARD, CARD_FORMAT
-from hwnas.runs.folder import Location
+from hwnas.runs.folder import CARD, CARD_FORMAT, Location
 from hwnas.runs.upgrades import EXPORTED_FILES
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, versioned

@@ -11,7 +11,6 @@ from hwnas.data import holding_out
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
-from hwnas.data.foreign import Decoded
 from hwnas.events import notify
 from hwnas.runs.events import Chosen
 from hwnas.runs.identity import digest
@@ -22,7 +21,7 @@ from hwnas.training.classifier import Classifier
 from hwnas.training.harm import HarmTrial, HasTime
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
-from hwnas.training.teacher_targets import can_be_taught, taught
+from hwnas.training.teacher_targets import can_be_taught, with_teacher_targets
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Preparation:
     def __init__(
         self,
         settings: Settings,
-        data: DataReader | Decoded,
+        data: DataReader,
         chosen: Chosen,
         has_time: HasTime = lambda seconds: True,
         descriptions: Cache | None = None,
@@ -57,8 +56,11 @@ class Preparation:
         self._has_time, self._descriptions = has_time, descriptions
         self._settings, self._data, self._chosen = settings, data, chosen
         self._begun, self._recipe, whole = settings.begun, settings.recipe, data.dataset
-        whole.kind.require_fit(self._recipe.augmentation, whole.train.shape.channels)
-        settings.sure.require_fit(whole.kind)
+        self._recipe.require_fit(whole, settings.sure)
+        require(
+            settings.teacher is None or settings.task.has_classes,
+            f"A teacher teaches classes, which this task does not have. {WITHOUT}",
+        )
         require(
             settings.teacher is None or can_be_taught(whole),
             f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
@@ -118,7 +120,7 @@ class Preparation:
         with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
             cache = self.cache or self._descriptions or Cache(spare)
             devices = self._recipe.trainer.devices
-            teach = partial(taught, teacher=teacher, cache=cache, devices=devices, say=notify)
+            teach = partial(with_teacher_targets, teacher=teacher, cache=cache, devices=devices)
             helps = self._chosen.teachers.get(digest(teacher))
             if helps or (helps is None and self._helps(teach(self._searched))):
                 return teach(dataset)
@@ -151,7 +153,7 @@ class Preparation:
         names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
-        if not names:
+        if not names or not self._recipe.task.has_classes:
             return settled
         known = self._chosen.augmentation
         if not self._begun and {*names} - {*known}:  # what is handed on was never tried with them

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from hwnas.config.settings import Settings
 from hwnas.data.base import DataReader
-from hwnas.data.foreign import Decoded, as_reader
+from hwnas.data.foreign import as_reader
 from hwnas.data.remembered import EXAMPLES, Remembered
 from hwnas.events import notify
 from hwnas.pipeline.preparing import Preparation
@@ -57,7 +57,7 @@ def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evalua
     return setup
 
 
-def read_data(settings: Settings, folder: Path | None) -> DataReader | Decoded:
+def read_data(settings: Settings, folder: Path | None) -> DataReader:
     """A run that was built from another keeps that one's examples in their splits."""
     earlier = None
     if folder and (folder / JOURNAL).exists() and (folder / EARLIER / EXAMPLES).exists():
@@ -70,8 +70,8 @@ def chosen_so_far(settings: Settings) -> Chosen:
     return replace(chosen, hold_out=settings.proxy.hold_out)
 
 
-def network_problem(settings: Settings, space: NetworkSpace, data: DataReader | Decoded) -> Problem:
-    task, objective = data.dataset.task, settings.objective
+def network_problem(settings: Settings, space: NetworkSpace, data: DataReader) -> Problem:
+    task, objective = settings.task.shape(data.dataset), settings.objective
     if first := next(iter(front_ends := data.dataset.kind.front_ends), None):
         task = replace(task, input_shape=data.dataset.kind.search_shape(task.input_shape))
         space = space.for_front_ends(task, front_ends)

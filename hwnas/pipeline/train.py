@@ -9,7 +9,6 @@ from filelock import FileLock, Timeout
 
 from hwnas.architecture import Architecture
 from hwnas.data.base import DataReader
-from hwnas.data.foreign import Decoded
 from hwnas.events import StageBegan, StageEnded, emit, notify
 from hwnas.executors import Executor
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
@@ -82,7 +81,7 @@ def train(run: FinishedRun, numbers: Sequence[int]) -> Winner:
     return run_training(run, data, trials, schedule, executor)
 
 
-def full_evaluator(run: FinishedRun, data: DataReader | Decoded) -> FullEvaluator:
+def full_evaluator(run: FinishedRun, data: DataReader) -> FullEvaluator:
     settings = run.settings
     ready = Preparation(settings, data, run.history.header.chosen).for_training()
     root, pinned = run.folder / FOLDER, settings.changes.pinned
@@ -91,7 +90,7 @@ def full_evaluator(run: FinishedRun, data: DataReader | Decoded) -> FullEvaluato
 
 def run_training(
     run: FinishedRun,
-    data: DataReader | Decoded,
+    data: DataReader,
     trials: Sequence[Trial],
     schedule: Schedule,
     executor: Executor,

@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from hwnas.data.base import DataReader
-from hwnas.data.dataset import Dataset
-from hwnas.data.foreign import Decoded
 from hwnas.data.remembered import EXAMPLES
-from hwnas.data.scoring import accuracy, draws_in, metric_name, score
+from hwnas.data.scoring import draws_in
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.objectives import Objective
-from hwnas.pipeline.deliverable import input_contract, stored_model, threshold_of
+from hwnas.pipeline.deliverable import Deliverable, model_path
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError
-from hwnas.training.assessing import measurements
+from hwnas.tasks.calibration import TestRun
 from hwnas.training.full import FullEvaluator
-from hwnas.training.trained import predictions
 from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import Trial, rank
 
@@ -28,14 +26,16 @@ def pick_winner(
     new: Sequence[Finalist],
     run: FinishedRun,
     evaluator: FullEvaluator,
-    data: DataReader | Decoded,
+    data: DataReader,
     newest_wins_ties: bool = False,
 ) -> Winner:
     """Records the best of these and of the run's earlier models."""
     earlier = Winner.read(run.folder).finalists if Winner.exists(run.folder) else ()
     kept = [one for one in earlier if one.folder not in {one.folder for one in new}]
     ranked = _ranked([*new, *kept], run, evaluator, newest_wins_ties)
-    winner, assessment = _crowned(ranked, run, evaluator.dataset, data)
+    chosen = Deliverable(run, ranked[0], ranked)
+    chosen.data, chosen.dataset = data, evaluator.dataset
+    winner, assessment = _tested(chosen, ranked, run)
     examples = data.splits.remembered(run.history.header.chosen.hold_out)
     examples.write(run.folder / FOLDER / winner.folder / EXAMPLES)
     assessment.write(run.folder)
@@ -58,9 +58,10 @@ def _ranked(
 
     def judged(one: Finalist) -> Finalist:
         with suppress(HwnasError, IndexError):  # a journal can be cut, and a folder removed
-            model, trial = stored_model(run.folder, one.folder), run.priced(trials[one.trial])
+            model = QuantizedModel.load(model_path(run.folder, one.folder))
+            trial = run.priced(trials[one.trial])
             now = evaluator.data_digest, evaluator.dataset.class_names, trial.architecture
-            same = (one.data, model.classes, model.network.architecture) == now
+            same = (one.data, model.classes, model.architecture) == now
             fault = None if run.limits.admit(trial.costs) else "over a limit"
             one = replace(one, validation_draws=draws) if same else one
             return replace(one, costs=trial.costs, set_aside=fault if same else "other data")
@@ -76,21 +77,36 @@ def _ranked(
     return sorted(map(judged, finalists), key=place)
 
 
-def _crowned(
-    ranked: Sequence[Finalist], run: FinishedRun, dataset: Dataset, data: DataReader | Decoded
+def _tested(
+    chosen: Deliverable, ranked: Sequence[Finalist], run: FinishedRun
 ) -> tuple[Winner, Assessment]:
     """Only now, with every choice made, is the test split scored."""
-    best, balanced, whole = ranked[0], dataset.balanced_metric, data.test_split
-    model, (test, basis) = stored_model(run.folder, best.folder), data.splits.scored
-    threshold = threshold_of(model, dataset, data.splits, ranked, run)
-    inputs = data.splits.on_device("test", test, model.input_shape)
-    logits = model.raw_logits(inputs)
-    in_int8 = score(logits.argmax(1), test, balanced)
+    task, model, best, dataset = run.task, chosen.model, chosen.finalist, chosen.dataset
+    splits, whole, balanced = chosen.data.splits, chosen.data.test_split, dataset.balanced_metric
+    test, basis = splits.scored
+    inputs = splits.on_device("test", test, model.input_shape)
+    outputs = model.raw_logits(inputs)
+    tried = TestRun(
+        model=model, dataset=dataset, examples=test, inputs=inputs, outputs=outputs,
+        names=splits.names,
+    )  # fmt: skip
+    assessment = Assessment(
+        folder=best.folder,
+        metric=chosen.metric,
+        classes=model.classes,
+        input=chosen.input,
+        board=run.target.board_name,
+        limits={name: limit for name, limit in run.limits.items() if np.isfinite(limit)},
+        sure=asdict(run.sure),
+        threshold=chosen.promise,
+        details=task.assess(tried, chosen.promise),
+    )
+    in_int8 = task.score(model.dequantized(outputs), test, balanced)
     winner = Winner(
         best.trial,
         best.folder,
         best.data,
-        test_float=accuracy(predictions(model.float_logits, inputs), test, balanced),
+        test_float=chosen.float_score(inputs),
         test_int8=in_int8.accuracy,
         finalists=ranked,
         description=run.history.trials[best.trial].description,
@@ -102,10 +118,6 @@ def _crowned(
         test_leaked=whole.leaked_count,
         test_clean=in_int8 if len(test) < len(whole) else None,
         basis=basis,
+        promise=[text for _, text in task.facts(assessment)],
     )
-    return winner, Assessment(
-        best.folder, metric_name(balanced), model.classes,
-        input_contract(model, dataset, data.resize), run.target.board_name,
-        {name: limit for name, limit in run.limits.items() if np.isfinite(limit)}, threshold,
-        **measurements(model, threshold, dataset, test, inputs, logits, data.splits.names),
-    )  # fmt: skip
+    return winner, assessment

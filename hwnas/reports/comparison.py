@@ -16,11 +16,12 @@ from matplotlib.ticker import MaxNLocator
 
 from hwnas.conformal.base import Array
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
-from hwnas.reports.page import COLOURS, GREY, Section, render
+from hwnas.reports.page import render
 from hwnas.runs.journal import History
 from hwnas.runs.scores import score_text
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, Tally
+from hwnas.support.sections import COLOURS, GREY, Section
 
 SEED_KEYS = ("seed_everything", "seed", "proxy.seed")
 METHOD_PARTS = ("filter", "proposer", "gate", "stopper")

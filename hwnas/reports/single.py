@@ -11,14 +11,16 @@ from hwnas.architecture import Architecture
 from hwnas.architecture.blocks import pair_text
 from hwnas.architecture.graph import lower
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage, running_loss
-from hwnas.reports.model import model_facts, model_sections
-from hwnas.reports.page import COLOURS, GREY, Section, render
+from hwnas.reports.model import board_facts
+from hwnas.reports.page import render
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.journal import History, Round
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Tally, summary_rows
 from hwnas.runs.winner import Winner
+from hwnas.support.sections import COLOURS, GREY, Section
 from hwnas.support.wording import counted, duration
+from hwnas.tasks import Task
 from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 
 MAX_ROWS = 5000
@@ -28,8 +30,13 @@ MAX_CURVES = 150
 
 
 def single_run_page(
-    name: str, history: History, winner: Winner | None = None, assessment: Assessment | None = None
+    name: str,
+    history: History,
+    winner: Winner | None,
+    assessment: Assessment | None,
+    task: Task | None,
 ) -> str:
+    """Without its `task`, a trained model has only its score and its costs."""
     header, trials = history.header, history.trials
     settings = flat_settings(header.settings)
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
@@ -51,8 +58,10 @@ def single_run_page(
         best = _winner(winner, trials, header.chosen.score)
     sections = [best, _trade_offs(history), _progress(history), _table(history)]
     if winner and assessment:
-        sections[:1] = [*model_sections(assessment), best, Section("How it was found", facts=facts)]
-        facts = model_facts(winner, assessment)
+        of_model = task.sections(assessment) if task else ()
+        sections[:1] = [*of_model, best, Section("How it was found", facts=facts)]
+        facts = [(assessment.metric.capitalize(), " ".join(winner.test_lines()))]
+        facts += [*(task.facts(assessment) if task else ()), *board_facts(winner, assessment)]
     return render(name, facts, sections)
 
 
@@ -62,7 +71,7 @@ def _round_text(one: Round) -> str:
         f"A search of {duration(plan.search_until - plan.seconds)}" if plan.search_until else ""
     )
     parts = [f"{searched or 'No search'}: {plan.reason}."]
-    for last in one.stints[-1:]:
+    for last in one.segments[-1:]:
         inherited = ", from earlier weights" * bool(plan.start)
         parts.append(f"{last.epochs * last.epoch_steps:,} training steps{inherited}.")
     ending = f"Done at {duration(one.built.seconds)}." if one.built else "Unfinished."
@@ -108,7 +117,7 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
     for index, block in [*enumerate(architecture.blocks), (None, None)]:
         ops = [op for op in graph if op.block == index]
         macs = sum(op.macs for op in ops)
-        title, details = "classifier", ["global pooling, dense"]
+        title, details = "head", [", ".join(op.kind.replace("_", " ") for op in ops)]
         if block:
             title = f"{block.kind} {block.window[0]}x{block.window[1]}"
             details = [f"{block.bits}-bit"]
@@ -125,7 +134,9 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
 def _trade_offs(history: History) -> Section:
     score = history.header.chosen.score
     section, found = Section(f"{score.capitalize()} against cost"), results(history.trials)
-    varied = [cost for cost in history.header.costs if len({t.costs[cost] for t in found}) > 1]
+    varied = [cost for cost in history.header.costs if len({t.costs.get(cost) for t in found}) > 1]
+    # A run that an earlier release began may have a cost that its later trials lack.
+    varied = [cost for cost in varied if all(cost in trial.costs for trial in found)]
     for cost in varied[:MAX_COST_CHARTS]:
         front, values = pareto_front(found, cost), [trial.costs[cost] for trial in found]
         caption = f"On the front, cheapest first: trials {', '.join(str(t.number) for t in front)}."
@@ -255,7 +266,7 @@ def _table(history: History) -> Section:
             *[trial.interval and "{:.3f} to {:.3f}".format(*trial.interval)] * has_intervals,
             trial.reward,
             trial.bound,
-            *(trial.costs[cost] for cost in costs),
+            *map(trial.costs.get, costs),
             trial.description,
         ]
         for trial in trials

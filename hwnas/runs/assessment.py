@@ -6,43 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from hwnas.runs.folder import EARLIER
-from hwnas.runs.scores import interval_of
-from hwnas.runs.threshold import Threshold
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
 
 ASSESSMENT, FORMAT_VERSION = "assessment.json", 3
-MAX_DISTORTED = 1000  # test examples, for the conditions
+MAX_DISTORTED = 1000  # test examples, for the scores under a device's faults
+MAX_EXAMINED = 5000  # of each other split, for labels that may be wrong
+_DETAILS = "confusions", "conditions", "answers", "blanks_unsure", "mistakes", "suspects"
 
 
-@dataclass(frozen=True)
-class Exhibit:
-    """An example whose label the model or the teacher disputes. `picture` is a JPEG and `sound` a
-    WAV file, in base 64."""
-
-    name: str
-    label: str
-    answer: str
-    confidence: float
-    picture: str
-    sound: str | None = None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Assessment:
-    """Of the integer model in `folder`, on the test split.
+    """The record of the integer model in `folder`, on the test split.
 
     Attributes:
         input: How a file becomes an input, as in the card.
-        confusions: Each true class, an answer that it got, and how often.
-        conditions: The accuracy under each change to the examples.
-        answers: For each margin that occurs, from the highest down: it, how many answers reach it,
-            and how many of those are wrong.
-        blanks_unsure: The share of blank frames that are not sure.
-        suspects: Training and validation examples whose label is likely wrong.
-        draws: How many independent draws the examples behind `conditions` are worth.
-        format: That of the file which it was read from.
+        sure: The values of `sure` that the training was given.
+        threshold: The task's promise at those.
+        details: What the task measured for its part of the report.
+        is_outdated: Whether an earlier release made the promise, so that the task should check it.
     """
 
     folder: str
@@ -51,30 +34,10 @@ class Assessment:
     input: Mapping[str, Any]
     board: str | None
     limits: Mapping[str, float]
-    threshold: Threshold
-    confusions: Sequence[Sequence[int]]
-    conditions: Mapping[str, float]
-    answers: Sequence[Sequence[int]]
-    blanks_unsure: float | None
-    mistakes: Sequence[Exhibit]
-    suspects: Sequence[Exhibit]
-    draws: float = 1.0
-    format: int = FORMAT_VERSION
-
-    def sure_lines(self) -> list[str]:
-        sure = [row for row in self.answers if row[0] >= self.threshold.margin]
-        if not sure:
-            return [str(self.threshold)]
-        (_, count, wrong), total = sure[-1], self.answers[-1][1]
-        return [
-            str(self.threshold),
-            f"It is sure of {count:,} of the {total:,} test examples, and wrong on {wrong:,} of "
-            "those.",
-        ]
-
-    def condition_intervals(self) -> list[list[float]]:
-        """The 95% interval of each condition's score."""
-        return [interval_of(score, self.draws) for score in self.conditions.values()]
+    sure: Mapping[str, Any]
+    threshold: Mapping[str, Any]
+    details: Mapping[str, Any]
+    is_outdated: bool = False
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / ASSESSMENT, FORMAT_VERSION, asdict(self))
@@ -87,27 +50,32 @@ class Assessment:
             return None
         stored = read_versioned(path, FORMAT_VERSION, writer)
         try:
-            if stored["format"] < 3:
-                stored["threshold"] = _upgraded(stored["threshold"], run, winner)
-                stored["draws"] = min(winner.test_groups or 1, MAX_DISTORTED)
-            stored["threshold"] = Threshold.from_data(stored["threshold"])
-            for key in ("mistakes", "suspects"):
-                stored[key] = [Exhibit(**one) for one in stored[key]]
+            if stored.pop("format") < FORMAT_VERSION:
+                inherits = any(one.inherited_epochs for one in winner.finalists)
+                stored = _upgraded(
+                    stored, winner.test_groups, inherits or is_built_from_another(run)
+                )
+            stored["threshold"] = dict(stored["threshold"])
             found = cls(**stored)
         except (TypeError, KeyError, AttributeError) as error:
             raise HwnasError(f"{path} is damaged. Remove it, and run: {writer}") from error
         return found if found.folder == winner.folder else None
 
 
-def _upgraded(threshold: dict[str, Any], run: Path, winner: Winner) -> dict[str, Any]:
-    """Before format 3, `error` was always the wanted one, and a guarantee overlooked the choices
-    behind inherited weights."""
-    threshold = threshold | {"wanted_error": threshold["error"]}
+def _upgraded(stored: dict[str, Any], test_groups: int | None, inherits: bool) -> dict[str, Any]:
+    """Before format 3, all models were classifiers, `error` was always the wanted one, and a
+    guarantee overlooked the choices behind inherited weights."""
+    threshold = stored["threshold"]
+    threshold["wanted_error"] = threshold["error"]
     if threshold["basis"] == "too_few":
-        return threshold | {"error": 1.0}
-    if is_built_from_another(run) or any(one.inherited_epochs for one in winner.finalists):
-        return threshold | {"basis": "validation"}
-    return threshold
+        threshold["error"] = 1.0
+    elif inherits:
+        threshold["basis"] = "validation"
+    sure = {"error": threshold["wanted_error"], "confidence": threshold["confidence"]}
+    sure["false_alarms"] = (threshold.get("events") or {}).get("per_hour")
+    details = {key: stored.pop(key) for key in _DETAILS}
+    details["draws"] = min(test_groups or 1, MAX_DISTORTED)
+    return stored | {"sure": sure, "details": details, "is_outdated": True}
 
 
 def is_built_from_another(run: Path) -> bool:

@@ -40,10 +40,6 @@ class Round:
     segments: list[TrainingSegment] = field(default_factory=list)
     built: Built | None = None
 
-    @property
-    def stints(self) -> list[TrainingSegment]:
-        return self.segments
-
 
 @dataclass
 class History:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
-
-from scipy.special import betaincinv, ndtri
 
 from hwnas.support.wording import counted
 
 TAIL = 0.025
-ERRORS = float(ndtri(1 - TAIL))  # standard errors, from the middle of an interval to its end
+ERRORS = NormalDist().inv_cdf(
+    1 - TAIL
+)  # standard errors, from the middle of an interval to its end
 FINE_BELOW = 0.08  # the width of an interval. In a wider one, a tenth of a point means nothing
 
 
@@ -41,6 +42,8 @@ class Score:
 
 def interval_of(share: float, draws: float) -> list[float]:
     """Clopper and Pearson's, for a share of so many independent draws."""
+    from scipy.special import betaincinv  # which predict need not load
+
     right, wrong = share * draws, (1 - share) * draws
     low = betaincinv(right, wrong + 1, TAIL) if right > 0 else 0.0
     high = betaincinv(right + 1, wrong, 1 - TAIL) if wrong > 0 else 1.0

@@ -1,11 +1,14 @@
 """When an answer is sure and when a stream reports an event, with what is known of both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from inspect import signature
+from typing import Any, Literal, TypeVar
 
 from hwnas.support.wording import counted, duration
 
+R = TypeVar("R")
+Basis = Literal["held_out", "validation", "too_few"]
 NEVER = 256
 """No two int8 logits lie this far apart."""
 
@@ -73,6 +76,14 @@ class Events:
     reached: int = 0
     pace: Pace | None = None
 
+    @classmethod
+    def of(cls, promise: Mapping[str, Any]) -> "Events | None":
+        """Those of a card's `sure`. None for a model with no stream."""
+        if not (events := promise.get("events")):
+            return None
+        pace = events.get("pace")
+        return _record(cls, events, pace=pace and Pace(**pace))
+
     @property
     def lacks_background(self) -> bool:
         """Whether the wanted rate is less than one alarm in all of the background."""
@@ -127,7 +138,7 @@ class Threshold:
     margin: int
     error: float
     confidence: float
-    basis: Literal["held_out", "validation", "too_few"]
+    basis: Basis
     examples: int
     needed: int
     events: Events | None = None
@@ -135,12 +146,8 @@ class Threshold:
     known_sources: bool = False
 
     @classmethod
-    def from_data(cls, stored: dict[str, Any]) -> "Threshold":
-        if events := stored.get("events"):
-            pace = events.get("pace")
-            events = Events(**events | {"pace": pace and Pace(**pace)})
-        stored["events"] = events
-        return cls(**stored)
+    def from_data(cls, promise: Mapping[str, Any]) -> "Threshold":
+        return _record(cls, promise, events=Events.of(promise))
 
     @property
     def is_guaranteed(self) -> bool:
@@ -190,6 +197,12 @@ class Threshold:
             f"examples, and {found}. A group, such as a person, counts once. The margin only aims "
             "at that error."
         )
+
+
+def _record(kind: type[R], stored: Mapping[str, Any], **parts: object) -> R:
+    """A card adds sentences to a record's own values."""
+    own = {name: stored[name] for name in signature(kind).parameters if name in stored}
+    return kind(**own | parts)
 
 
 def _percent(share: float) -> str:

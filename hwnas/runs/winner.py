@@ -70,10 +70,11 @@ class Winner:
     test_leaked: int | None = None  # test examples whose group is also in training or validation
     test_clean: Score | None = None  # of the integer model, where some were left out
     basis: str = ""  # whose score it is, and what it leaves out
+    promise: Sequence[str] = ()  # the task's, in words
 
     def __repr__(self) -> str:
         name = ", ".join(filter(None, [f"Winner: trial {self.trial}", self.description]))
-        return "\n".join([name, *self.test_lines()])
+        return "\n".join([name, *self.test_lines(), *self.promise])
 
     def test_lines(self) -> list[str]:
         score = self.test_clean or Score(

@@ -71,7 +71,7 @@ class Loop:
         header = replace(header, suits_scouting=suits)
         self.folder = RunFolder(storage, header, parts) if storage else None
         self.history = self.folder.history if self.folder else History(header)
-        self.trials, self.tally = self.history.trials, Tally(header)
+        self.trials, self.tally = self.history.trials, Tally(self.history.header)
         self.spent = 0.0  # evaluations sent out, less what stopping them saved
         self.stopped: str | None = None
         self._unfed: dict[int, Verdict] = {}

@@ -4,12 +4,13 @@ import os
 from contextlib import AbstractContextManager
 from functools import cache
 
-import joblib
 from threadpoolctl import ThreadpoolController
 
 
 def cores() -> int:
     """Physical cores that this process may use, container quotas included."""
+    import joblib  # a fifth of a second, which most commands need not pay
+
     return int(joblib.cpu_count(only_physical_cores=True))
 
 

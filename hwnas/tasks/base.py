@@ -1,21 +1,43 @@
 """The contract of a task. Importing it loads no torch, so that `predict` starts quickly."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.dataset import Dataset
+from hwnas.architecture import TaskShape
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import mean_score
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.runs.assessment import Assessment
+from hwnas.runs.scores import Score
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
-from hwnas.tasks.calibration import Sure
+from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from hwnas.support.sections import Section
+
 Outputs = NDArray[np.floating]
-"""A network's outputs as real numbers, with a row for each example."""
+"""A network's outputs as real numbers, with a row for each example, as the device lays it out."""
+
+
+class Played(NamedTuple):
+    """An unbroken part of a long recording: the int8 outputs of each decision of its stream, and
+    a function that gives the time of a decision from its number."""
+
+    outputs: NDArray[np.int64]
+    seconds: Callable[[int], float]
+
+
+def as_rows(outputs: "Tensor") -> Outputs:
+    """PyTorch has a grid's channels first, and the device has them last."""
+    return outputs.detach().movedim(1, -1).flatten(1).cpu().double().numpy()
 
 
 class LossSettings(Protocol):
@@ -26,12 +48,90 @@ class LossSettings(Protocol):
 
 
 class Task(Part, ABC):
-    """What a model is asked for: its outputs, loss and score, and its calibrated answer."""
+    """What a model is asked for: its outputs, its loss and score, and its calibrated answer.
+
+    Attributes:
+        metric: The name of its score.
+        has_classes: Whether its outputs are a logit for each class. A teacher, the trial of
+            augmentations, mixing, clutter and the likelihood score all need that.
+        c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
+            None takes the template in that folder which has the class's name.
+    """
+
+    metric = "score"
+    has_classes = False
+    c_template: str | None = None
+
+    @abstractmethod
+    def shape(self, dataset: Dataset) -> TaskShape:
+        """The input, the number of outputs and the head of every network for this data."""
 
     def require_fit(self, dataset: Dataset, sure: Sure) -> None:
         """Refuses data that it cannot learn from, and keys of `sure` that it would ignore."""
-        require(sure.false_alarms is None, "sure.false_alarms means nothing to this task.")
+        require(
+            sure.false_alarms is None,
+            f"sure.false_alarms means nothing to the task {type(self).__name__}. Leave it out.",
+        )
 
     @abstractmethod
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         """The mean over a batch. `truth` is the examples' targets, or else their labels."""
+
+    @abstractmethod
+    def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
+        """How right the outputs are for each example, from 0 to 1."""
+
+    def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
+        """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
+        return mean_score(self.credits(outputs, examples), examples, balanced)
+
+    def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
+        """How far rounding has moved a batch's outputs, from 0 to 1. Integer ranges are chosen to
+        lower it. Each example's part is bounded, so that no one of them decides."""
+        errors = (rounded - exact).flatten(1).square().mean(1) / exact.var().clamp_min(1e-12)
+        return float((errors / (1 + errors)).mean())
+
+    @abstractmethod
+    def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
+        """Its promise at the risk that `sure` asks for."""
+
+    def revise(
+        self, stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]
+    ) -> Promise:
+        """The training's promise after `changes` to `sure`, or for another target."""
+        return self.calibrate(calibration, replace(Sure(**stored.sure), **changes))
+
+    @abstractmethod
+    def answer(
+        self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
+    ) -> Sequence[Any]:
+        """What `predict` says of a file's int8 outputs: a dataclass for each row, whose fields are
+        the columns."""
+
+    def stream_answer(
+        self, file: str, model: QuantizedModel, stretches: Sequence[Played], promise: Promise
+    ) -> Sequence[Any]:
+        """What `predict` says of a long recording. Here that is the answer to its mean outputs."""
+        mean = np.concatenate([one.outputs for one in stretches]).mean(axis=0)
+        return self.answer(file, model, mean.round().astype(np.int64), promise)
+
+    def contract(self) -> dict[str, Any]:
+        """The card's `task`."""
+        own = {"c_template": self.c_template} if self.c_template else {}
+        return {"name": type(self).__name__.lower(), **own}
+
+    def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
+        """A promise for people, as titles and sentences."""
+        return [("Promise", promise["promise"])]
+
+    def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
+        """Whatever its part of the report needs, as plain data. It comes back as `details`."""
+        return {}
+
+    def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
+        """What is said of a trained model below its score, as titles and sentences."""
+        return self.promise_facts(assessment.threshold)
+
+    def sections(self, assessment: Assessment) -> Sequence["Section"]:
+        """Its part of the report."""
+        return ()

@@ -1,17 +1,18 @@
-"""The risk that a user accepts, and the held-out evidence from which a task makes its promise."""
+"""The risk that a user accepts, and the held-out evidence that a task is given about a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.architecture import Shape
-from hwnas.backends.integer_model import IntegerModel
-from hwnas.data.dataset import Examples
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.support.errors import require
-from hwnas.targets.streams import StreamTime
+
+if TYPE_CHECKING:
+    from hwnas.targets.streams import StreamTime
 
 Promise = Mapping[str, Any]
 """A task's calibrated values as plain data, with a sentence about them under `promise`. It is the
@@ -42,28 +43,11 @@ class Sure:
         )
 
 
-class Model(Protocol):
-    """A trained integer model, as a task sees it."""
-
-    @property
-    def integers(self) -> IntegerModel: ...
-
-    @property
-    def classes(self) -> tuple[str, ...]: ...
-
-    @property
-    def input_shape(self) -> Shape: ...
-
-    def raw_logits(self, split: Examples) -> NDArray[np.int64]: ...
-
-    def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]: ...
-
-
 class Calibration(Protocol):
     """A trained model with its validation examples. The data is read when it is first used."""
 
     @property
-    def model(self) -> Model: ...
+    def model(self) -> QuantizedModel: ...
 
     @property
     def examples(self) -> Examples:
@@ -82,5 +66,29 @@ class Calibration(Protocol):
         """Whether they come from people or machines that training had too."""
 
     @property
-    def stream_time(self) -> StreamTime | None:
+    def is_retargeted(self) -> bool:
+        """Whether the target is another than the training's."""
+
+    @property
+    def stream_time(self) -> "StreamTime | None":
         """How often a stream can decide on the target. None where that is no device."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestRun:
+    """An integer model's pass over the test split.
+
+    Attributes:
+        dataset: What the model was trained and validated on.
+        examples: The test examples as they were read.
+        inputs: Those as the device would prepare them.
+        outputs: The model's int8 outputs for them.
+        names: Gives what the user calls some examples of a split.
+    """
+
+    model: QuantizedModel
+    dataset: Dataset
+    examples: Examples
+    inputs: Examples
+    outputs: NDArray[np.int64]
+    names: Callable[[str, Examples], Sequence[str]]

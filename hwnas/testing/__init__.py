@@ -8,5 +8,10 @@ from hwnas.testing.contracts import (
     check_space,
     check_target,
 )
+from hwnas.testing.inputs import check_input_kind
+from hwnas.testing.tasks import check_task
 
-__all__ = ["check_filter", "check_objective", "check_proposer", "check_space", "check_target"]
+__all__ = [
+    "check_filter", "check_input_kind", "check_objective", "check_proposer", "check_space",
+    "check_target", "check_task",
+]  # fmt: skip

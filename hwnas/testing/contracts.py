@@ -36,22 +36,20 @@ def check_space(space: Space, task: TaskShape = TASK) -> None:
     if space.builds_networks:
         space = cast(NetworkSpace, space).for_task(task, resizable=True)
     declared = {knob.name: knob.values for knob in space.knobs}
-    _expect(len(declared) == len(space.knobs), "two of `knobs` have one name")
+    expect(len(declared) == len(space.knobs), "two of `knobs` have one name")
     first = _walked(space, declared, rng)
     for leaf in [first, *(_walked(space, declared, rng) for _ in range(30))]:
         for other in (space.sample(rng), space.mutate(leaf, rng)):
-            _expect(
-                _is_member(space, other), f"`sample` or `mutate` gave {other}, outside the tree"
-            )
+            expect(_is_member(space, other), f"`sample` or `mutate` gave {other}, outside the tree")
         features = space.features(leaf)
-        _expect(features.shape == space.features(first).shape, "`features` vary in length")
-        _expect(np.isfinite(features).all(), f"the `features` of {leaf} are not all finite")
+        expect(features.shape == space.features(first).shape, "`features` vary in length")
+        expect(np.isfinite(features).all(), f"the `features` of {leaf} are not all finite")
         _check_costs(space.costs(leaf), space.costs(first), space.costs(leaf))
         if space.builds_networks:
             built, again = (cast(NetworkSpace, space).architecture(leaf, task) for _ in range(2))
-            _expect(built == again, f"`architecture` gave two networks for {leaf}")
-            _expect(built.task.classes == task.classes, "`architecture` changed the task's classes")
-            _expect(built.blocks and lower(built), f"the network of {leaf} has no block")
+            expect(built == again, f"`architecture` gave two networks for {leaf}")
+            expect(built.task.classes == task.classes, "`architecture` changed the task's classes")
+            expect(built.blocks and lower(built), f"the network of {leaf} has no block")
     _check_search(_problem(space, task), Random(), Recall(), 30)
 
 
@@ -66,9 +64,9 @@ def check_filter(filter: Filter) -> None:
         for index in range(count, len(queries)):
             batch = used.bounds([*queries[:3], queries[index]], 0.55) if peek else None
             bound = used.bound(queries[index], 0.55)
-            _expect(not math.isnan(bound.value + bound.prediction), "a bound is not a number")
+            expect(not math.isnan(bound.value + bound.prediction), "a bound is not a number")
             same = batch is None or np.isclose(batch[-1].value, bound.value)
-            _expect(same, "a bound depends on what else is asked, or on being asked before")
+            expect(same, "a bound depends on what else is asked, or on being asked before")
             yield bound.value
             if index % 3:
                 used.update(bound, rewards[index])
@@ -77,8 +75,8 @@ def check_filter(filter: Filter) -> None:
 
     plain = [*bounds(used := copy.deepcopy(filter), peek=False)]
     peeked = [*bounds(copy.deepcopy(filter), peek=True)]
-    _expect(np.allclose(plain, peeked), "`compute_bounds` changes state, or is not seeded")
-    _expect(np.allclose(plain, [*bounds(used, False)]), "`on_calibrate` does not start afresh")
+    expect(np.allclose(plain, peeked), "`compute_bounds` changes state, or is not seeded")
+    expect(np.allclose(plain, [*bounds(used, False)]), "`on_calibrate` does not start afresh")
     _check_search(_problem(_grid()), Random(), filter, count + 30, Gate(warmup=count))
 
 
@@ -93,22 +91,22 @@ def check_target(target: Target) -> None:
         architecture = space.architecture(space.sample(rng), TASK)
         costs = target.costs(architecture)
         _check_costs(costs, first := first or costs, target.costs(architecture))
-        _expect(target.estimate(architecture).keys() == costs.keys(), "`estimate` has other names")
-        _expect(target.limits.keys() <= costs.keys(), "`limits` names a cost that `costs` lacks")
+        expect(target.estimate(architecture).keys() == costs.keys(), "`estimate` has other names")
+        expect(target.limits.keys() <= costs.keys(), "`limits` names a cost that `costs` lacks")
 
 
 def check_objective(objective: Objective, costs: Costs | None = None) -> None:
     """`costs` are typical ones. None is 1 for each of its `cost_names`."""
     costs = costs or dict.fromkeys(objective.cost_names, 1.0)
-    _expect({*objective.cost_names} <= costs.keys(), "the given costs lack one of `cost_names`")
+    expect({*objective.cost_names} <= costs.keys(), "the given costs lack one of `cost_names`")
     try:
         penalty, again = objective.penalty(costs), objective.penalty(costs)
         rewards = [objective.reward(accuracy, costs) for accuracy in (0.1, 0.5, 0.9)]
     except KeyError as error:
         raise AssertionError(f"it reads the cost {error}: list that in `cost_names`") from error
-    _expect(all(map(_is_finite, [penalty, *rewards])), "a penalty or reward is no finite number")
-    _expect(penalty == again, "`penalty` differs from one call to the next")
-    _expect(all(a <= b for a, b in pairwise(rewards)), "`reward` falls as accuracy rises")
+    expect(all(map(_is_finite, [penalty, *rewards])), "a penalty or reward is no finite number")
+    expect(penalty == again, "`penalty` differs from one call to the next")
+    expect(all(a <= b for a, b in pairwise(rewards)), "`reward` falls as accuracy rises")
 
 
 def _check_search(
@@ -120,17 +118,15 @@ def _check_search(
         parts = copy.deepcopy(proposer), copy.deepcopy(filter), gate or Gate()
         with closing(Loop(problem, *parts, 0, Budget(proposals), Storage(folder))) as loop:
             for trial in iter(loop.ask, None):
-                _expect(
-                    _is_member(problem.space, trial.knobs), f"{trial.knobs} is not in the space"
-                )
+                expect(_is_member(problem.space, trial.knobs), f"{trial.knobs} is not in the space")
                 loop.tell(trial.number, _made_up(trial.knobs))
         return loop.trials
 
     with tempfile.TemporaryDirectory() as name:
         whole = search(Path(name, "whole"), count)
-        _expect(whole, "nothing was proposed")
+        expect(whole, "nothing was proposed")
         *_, resumed = (search(Path(name, "cut"), n) for n in (7, count - 11, count))
-    _expect(
+    expect(
         [(t.knobs, t.status) for t in resumed] == [(t.knobs, t.status) for t in whole],
         "a resumed search went another way: state must follow from the calls that a resume "
         "replays, and randomness from the generator or seed that is given",
@@ -158,8 +154,8 @@ def _walked(
     prefix: dict[str, Value] = {}
     while knob := space.next_knob(prefix):
         is_declared = knob.values and {*knob.values} <= {*declared.get(knob.name, ())}
-        _expect(is_declared, f"`next_knob` offers {knob}, which is empty or not among `knobs`")
-        _expect(knob.name not in prefix, f"`next_knob` offers {knob.name} twice on one path")
+        expect(is_declared, f"`next_knob` offers {knob}, which is empty or not among `knobs`")
+        expect(knob.name not in prefix, f"`next_knob` offers {knob.name} twice on one path")
         prefix[knob.name] = knob.values[rng.integers(len(knob.values))]
     return prefix
 
@@ -175,15 +171,15 @@ def _is_member(space: Space, knobs: Choices) -> bool:
 
 
 def _check_costs(costs: Costs, other: Costs, again: Costs) -> None:
-    _expect(costs.keys() == other.keys(), "`costs` must always have the same names")
-    _expect(all(map(_is_finite, costs.values())), f"`costs` must be finite numbers: {costs}")
-    _expect(costs == again, "`costs` differ from one call to the next")
+    expect(costs.keys() == other.keys(), "`costs` must always have the same names")
+    expect(all(map(_is_finite, costs.values())), f"`costs` must be finite numbers: {costs}")
+    expect(costs == again, "`costs` differ from one call to the next")
 
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
 
-def _expect(condition: object, broken: str) -> None:
+def expect(condition: object, broken: str) -> None:
     if not condition:
         raise AssertionError(broken)

@@ -24,6 +24,8 @@ from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples, Images
 from hwnas.data.kinds import ModelInput, UnreadableError, kind_of
 from hwnas.support.errors import HwnasError
+from hwnas.tasks import Classify
+from hwnas.testing.contracts import expect
 
 SAMPLE = 8
 _EVENTS = {"step": 1, "patience": 1, "hold": 0, "quiet": [], "margin": 0, "promise": ""}
@@ -41,16 +43,14 @@ def check_input_kind(data: DataReader, files: Sequence[str | PathLike[str]] = ()
     dataset = data.dataset
     kind, some = dataset.kind, dataset.train.divide(SAMPLE, 0, "check")[0]
     shape = kind.search_shape(some.shape)
-    _expect(kind.offers(some.shape, shape), "`offers` refuses the `search_shape`")
+    expect(kind.offers(some.shape, shape), "`offers` refuses the `search_shape`")
     some = some.resized(shape)
     _check_training(dataset, pickle.loads(pickle.dumps(some)))  # as a worker gets them
 
-    contract = {"shape": [*shape], **kind.contract(shape), "resize": data.resize}
-    contract |= {"levels": dataset.levels._asdict()} if dataset.levels else {}
-    contract |= asdict(_input_tensor(dataset, some))
+    contract = dataset.input_contract(shape, data.resize, _input_tensor(dataset, some))
     stored = json.loads(json.dumps(contract, default=str))
-    _expect(stored == contract, "`contract` holds something other than plain JSON")
-    _expect(kind_of(stored) is type(kind), "`contract` does not lead back to its class")
+    expect(stored == contract, "`contract` holds something other than plain JSON")
+    expect(kind_of(stored) is type(kind), "`contract` does not lead back to its class")
     _check_loading(ModelInput(stored), some, files)
     _check_firmware(stored, some)
 
@@ -61,13 +61,13 @@ def _check_training(dataset: Dataset, some: Examples) -> None:
     usual = usual if channels == 3 else replace(usual, white_balance=0)
     kind.require_fit(usual, channels)
     first, again = (next(iter(Batches(dataset, some, len(some), usual))).images for _ in range(2))
-    _expect(first.equal(again), "`varied` draws from something other than its generator")
-    _expect(first.permute(0, 2, 3, 1).numpy().shape[1:] == some.shape, "`varied` changes the shape")
+    expect(first.equal(again), "`varied` draws from something other than its generator")
+    expect(first.permute(0, 2, 3, 1).numpy().shape[1:] == some.shape, "`varied` changes the shape")
     for name, images in kind.faults(some):
-        _expect(_is_like(images, some) and len(images) == len(some), f"`faults` spoils '{name}'")
+        expect(_is_like(images, some) and len(images) == len(some), f"`faults` spoils '{name}'")
     blanks = kind.blanks(some.shape)
-    _expect(blanks is None or _is_like(blanks, some), "`blanks` are unlike the examples")
-    _expect(kind.display(some, 0).picture[:2] == b"\xff\xd8", "`display` gives no JPEG")
+    expect(blanks is None or _is_like(blanks, some), "`blanks` are unlike the examples")
+    expect(kind.display(some, 0).picture[:2] == b"\xff\xd8", "`display` gives no JPEG")
 
 
 def _check_loading(model: ModelInput, some: Examples, files: Sequence[str | PathLike[str]]) -> None:
@@ -76,14 +76,14 @@ def _check_loading(model: ModelInput, some: Examples, files: Sequence[str | Path
         is_long = isinstance(loaded, list)
         batches = [b for one in loaded for b in one.inputs] if is_long else [np.array([loaded])]
         fits = all(_is_like(batch, some) for batch in batches)
-        _expect(fits, f"`load` gives {file} another shape or type than the examples have")
+        expect(fits, f"`load` gives {file} another shape or type than the examples have")
     with tempfile.TemporaryDirectory() as folder:
         (other := Path(folder, "notes.md")).write_text("No example.")
         try:
             some.kind.load(str(other), model)
         except (UnreadableError, HwnasError):
             return
-    _expect(False, "`load` does not refuse a file of another kind")
+    expect(False, "`load` does not refuse a file of another kind")
 
 
 def _check_firmware(contract: dict[str, Any], some: Examples) -> None:
@@ -91,6 +91,7 @@ def _check_firmware(contract: dict[str, Any], some: Examples) -> None:
     network = Architecture((Block("plain", 4, 1),), TaskShape(some.shape, 2))
     program = program_of(untrained(lower(network)))
     card = {"input": contract, "output": asdict(program.output), "classes": ["a", "b"]}
+    card["task"] = Classify().contract()
     card["sure"] = {"margin": 0, "promise": "", "events": _EVENTS}
     levels = np.round(some.images() / contract["scale"]) + contract["zero_point"]
     inputs, samples = levels.clip(-128, 127).astype(np.int8), some.kind.samples(some)
@@ -99,7 +100,7 @@ def _check_firmware(contract: dict[str, Any], some: Examples) -> None:
             header.write(_ECHO)
         found = build.on_host(inputs if samples is None else samples, host_compiler())
     is_same = np.array_equal(found.ravel(), inputs.ravel())
-    _expect(is_same, "its C loader does not make the stored examples from their `samples`")
+    expect(is_same, "its C loader does not make the stored examples from their `samples`")
 
 
 def _input_tensor(dataset: Dataset, some: Examples) -> Affine:
@@ -110,8 +111,3 @@ def _input_tensor(dataset: Dataset, some: Examples) -> Affine:
 
 def _is_like(images: Images, some: Examples) -> bool:
     return images.shape[1:] == some.shape and images.dtype == some.source.dtype
-
-
-def _expect(condition: object, broken: str) -> None:
-    if not condition:
-        raise AssertionError(broken)

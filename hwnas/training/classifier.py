@@ -10,15 +10,16 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional
 from torchmetrics import MeanMetric
-from torchmetrics.classification import MulticlassAccuracy
 
 from hwnas.data.batches import Batch, Extras
-from hwnas.data.dataset import Dataset
+from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
+from hwnas.tasks import Task
+from hwnas.tasks.base import Outputs, as_rows
 from hwnas.training.distillation import Imitation, last_features
-from hwnas.training.loss import CrossEntropy, Loss
+from hwnas.training.loss import Loss
 from hwnas.training.muon import Muon
 
 WARMUP_SHARE = 0.25
@@ -36,9 +37,10 @@ class Classifier(Part, LightningModule):
     """
 
     network: nn.Module
-    accuracy: MulticlassAccuracy
+    task: Task
     mean_loss: MeanMetric
     class_weights: Tensor | None
+    _dataset: Dataset
     imitation: Imitation | None
 
     def __init__(
@@ -54,18 +56,14 @@ class Classifier(Part, LightningModule):
         require(0 <= label_smoothing < 1, "model.label_smoothing must lie in [0, 1).")
         self.lr, self.weight_decay, self.label_smoothing = lr, weight_decay, label_smoothing
         self.optimizer = optimizer
-        self.training_loss: Loss = CrossEntropy()
+        self.training_loss: Loss | None = None
 
-    def around(self, network: nn.Module, dataset: Dataset) -> Self:
+    def around(self, network: nn.Module, dataset: Dataset, task: Task) -> Self:
         """A copy of this template that trains `network`."""
         module = copy.deepcopy(self)
-        module.network = network
-        classes = len(dataset.class_names)
-        module.accuracy = MulticlassAccuracy(
-            classes, average="macro" if dataset.balanced_metric else "micro", validate_args=False
-        )
+        module.network, module.task, module._dataset = network, task, dataset
         module.mean_loss = MeanMetric(nan_strategy="disable")
-        counts = np.bincount(dataset.train.labels, minlength=classes)
+        counts = np.bincount(dataset.train.labels, minlength=len(dataset.class_names))
         weights = torch.tensor(counts.mean() / counts, dtype=torch.float32)
         module.register_buffer("class_weights", weights if dataset.balanced_metric else None)
         maps, module.imitation = dataset.train.maps, None
@@ -78,46 +76,55 @@ class Classifier(Part, LightningModule):
         return logits
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return functional.cross_entropy(
-            logits, labels, self.class_weights, label_smoothing=self.label_smoothing
-        )
+        """The task's own. `labels` are the examples' targets, where they have such."""
+        return self.task.loss(logits, labels, self)
+
+    def _batch_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        if self.training_loss is None:
+            return self.loss(logits, batch.labels if batch.targets is None else batch.targets)
+        loss: Tensor = self.training_loss(self, logits, batch)
+        return loss
 
     def training_step(self, batch: Batch | tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         if not isinstance(batch, Batch):  # from a subclass that made examples of its own
             batch = Batch(*batch, indices=torch.empty(0, dtype=torch.int64))
         if batch.extras is not None:
             return self._with_extras(batch, batch.extras)
-        loss: Tensor = self.training_loss(self, self(batch.images), batch)
-        return loss
+        return self._batch_loss(self(batch.images), batch)
 
     def _with_extras(self, batch: Batch, extras: Extras) -> Tensor:
         """All images pass at once, so that batch norm treats them alike."""
         with last_features(self.network) as features:
             logits = self(torch.cat([batch.images, extras.images]))
         own, others = logits.split([len(batch.images), len(extras.images)])
-        loss: Tensor = self.training_loss(self, own, batch)
+        loss = self._batch_loss(own, batch)
         if extras.mixed:
             partners = Batch(batch.images, batch.labels.roll(1), batch.indices.roll(1))
-            loss = (1 - extras.mixed) * loss + extras.mixed * self.training_loss(
-                self, own, partners
-            )
+            loss = (1 - extras.mixed) * loss + extras.mixed * self._batch_loss(own, partners)
         rest = functional.cross_entropy(others, extras.beliefs, reduction="sum")
         loss = (len(own) * loss + rest) / len(logits)
         if self.imitation is not None and extras.maps is not None:
             loss = loss + self.imitation(features[0], extras.maps)
         return loss
 
+    def on_validation_epoch_start(self) -> None:
+        self._outputs: list[Tensor] = []
+
     def validation_step(self, batch: Batch, batch_index: int) -> None:
-        images, labels = batch
-        logits = self(images)
-        self.accuracy.update(logits.argmax(1), labels)
-        self.mean_loss.update(self.loss(logits, labels), len(labels))
+        self._outputs.append(logits := self(batch.images))
+        truth = batch.labels if batch.targets is None else batch.targets
+        self.mean_loss.update(self.loss(logits, truth), len(truth))
 
     def on_validation_epoch_end(self) -> None:
-        self.log("val_accuracy", self.accuracy.compute())
+        score = self.task.score(*self.validated(), self._dataset.balanced_metric)
+        self.log("val_accuracy", score.accuracy)
         self.log("val_loss", self.mean_loss.compute())
-        self.accuracy.reset()
         self.mean_loss.reset()
+
+    def validated(self) -> tuple[Outputs, Examples]:
+        """The outputs of the last validation, and the examples that it reached."""
+        outputs, split = as_rows(torch.cat(self._outputs)), self._dataset.validation
+        return outputs, split.subset(np.arange(len(split)) < len(outputs))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         parameters = list(self.parameters())

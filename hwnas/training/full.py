@@ -226,7 +226,7 @@ class FullEvaluator(RecipeEvaluator):
                 moves_ranges=self.plan.ranges != "extremes",
             )
             if (lost := scores["validation_float"] - scores["validation_int8"]) > NOTABLE_LOSS:
-                advice = rounding_advice(trained, dataset)
+                advice = rounding_advice(trained, dataset, self.recipe.task)
                 notify(f"  trial {trial}: int8 costs {100 * lost:.1f} points. {advice}")
         trained.save(folder / MODEL)
         write_versioned(folder / SCORES, SCORES_FORMAT, scores)

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import example_weights, score
+from hwnas.data.scoring import example_weights, mean_score
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Score
 from hwnas.support.seeding import generator
@@ -41,9 +41,10 @@ HasTime = Callable[[float], bool]
 
 
 class HarmTrial:
-    """It scores by the chance of each validation example's label, which is steadier than a count
-    of mistakes. `has_time` says whether so many more seconds may be spent. What is left untried
-    then counts as harmful. `shift` is that of pictures."""
+    """Finds the augmentations that are safe for a data set. It scores by the chance of each
+    validation example's label, which is steadier than a count of mistakes. `has_time` says whether
+    so many more seconds may be spent, and augmentations that the trial does not reach stay off.
+    `shift` is the amount that pictures get in every training."""
 
     def __init__(
         self, dataset: Dataset, shift: float | None, has_time: HasTime = lambda seconds: True
@@ -72,15 +73,18 @@ class HarmTrial:
         return none | less | self._amounts([*mirrors, *kept])
 
     def accuracies(self, taught: Examples) -> tuple[Score, Score]:
-        """The teacher's, from its beliefs on validation, and the tiny network's."""
+        """The teacher's accuracy on validation, from its beliefs, and the tiny network's."""
         assert taught.beliefs is not None
         own = self._dataset.validation
         beliefs = taught.beliefs[np.isin(taught.indices, own.indices)]
         ours, balanced = self._chances(self._plain), self._dataset.balanced_metric
-        return score(beliefs.argmax(1), own, balanced), score(ours.argmax(1), own, balanced)
+        return (
+            mean_score(beliefs.argmax(1) == own.labels, own, balanced),
+            mean_score(ours.argmax(1) == own.labels, own, balanced),
+        )
 
     def _suspects(self, names: list[str]) -> list[str]:
-        """Those that may be to blame, if a training with all of these comes to harm."""
+        """The changes that may be to blame, if a training with all of them comes to harm."""
         if self._dataset.kind.front_ends:
             return self._erasing(names)
         return names if self._faults_harm(names) else []
@@ -106,7 +110,8 @@ class HarmTrial:
         return is_large and _surely_above(doubt - usual, 0, 1.5)
 
     def _erasing(self, names: list[str]) -> list[str]:
-        """Recordings are often few, so each is scored under many draws of a change."""
+        """The changes that erase a difference between two classes. Recordings are often few, so
+        each is scored under many draws of a change."""
         splits = self._dataset.validation, self._dataset.train
         usuals = [self._confusion(self._plain, split, {}) for split in splits]
         costly = ACCURACY_LOST * len(self._dataset.class_names) / 2
@@ -184,7 +189,8 @@ class HarmTrial:
         return network
 
     def _chances(self, network: Network, *mirrored: int) -> Chances:
-        """At the temperature that suits the unmirrored pictures, since mixing lowers confidence."""
+        """Each class's chance on validation. Mixing lowers a network's confidence, so they are at
+        the temperature that suits the unmirrored pictures."""
         dataset, split = self._dataset, self._dataset.validation
         usual, logits = (tiny.logits(network, dataset, split, *axes) for axes in ((), mirrored))
         factor, _ = best_factor(usual, split.labels, dataset.balanced_metric)

@@ -1,15 +1,12 @@
 """What a training minimizes."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import Any
 
 from torch import Tensor, nn
 
 from hwnas.data.batches import Batch
 from hwnas.support.parts import Part
-
-if TYPE_CHECKING:
-    from hwnas.training.classifier import Classifier
 
 
 class Loss(Part, nn.Module, ABC):
@@ -19,11 +16,13 @@ class Loss(Part, nn.Module, ABC):
         super().__init__()
 
     @abstractmethod
-    def forward(self, model: "Classifier", logits: Tensor, batch: Batch) -> Tensor: ...
+    def forward(self, model: Any, logits: Tensor, batch: Batch) -> Tensor:
+        """The mean over a batch. `model` is the `Classifier` that is being trained."""
 
 
 class CrossEntropy(Loss):
     """With the model's label smoothing, and equal weight for each class of imbalanced data."""
 
-    def forward(self, model: "Classifier", logits: Tensor, batch: Batch) -> Tensor:
-        return model.loss(logits, batch.labels)
+    def forward(self, model: Any, logits: Tensor, batch: Batch) -> Tensor:
+        loss: Tensor = model.loss(logits, batch.labels)
+        return loss

@@ -4,7 +4,6 @@ import json
 from collections.abc import Hashable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 import torch
 
@@ -14,6 +13,7 @@ from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
 from hwnas.runs.scores import Estimate
+from hwnas.support.errors import require
 from hwnas.support.files import write_atomically
 from hwnas.support.seeding import derive_seed
 from hwnas.training.cache import Cache
@@ -57,8 +57,10 @@ class ProxyEvaluator(RecipeEvaluator):
         self.recipe, self._checkpoints = recipe, checkpoints
         if checkpoints and recipe.trainer.arguments.get("max_steps", -1) < 0:
             self.course = Course.of_training(recipe.trainer.arguments["max_epochs"])
-        self.score: Literal["accuracy", "likelihood"] = "accuracy"
-        if proxy.score == "likelihood" or (proxy.score == "auto" and images < COARSE_BELOW):
+        self.score, has_classes = recipe.task.metric, recipe.task.has_classes
+        require(has_classes or proxy.score != "likelihood", "proxy.score=likelihood needs classes.")
+        is_coarse = proxy.score == "auto" and has_classes and images < COARSE_BELOW
+        if proxy.score == "likelihood" or is_coarse:
             self.score = "likelihood"
             self.notes.append(
                 f"Candidates are scored by their likelihood, exp(-loss), on {images:,} validation "

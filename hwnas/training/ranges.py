@@ -18,10 +18,8 @@ from hwnas.training.quantize import batch_extremes, spanning
 
 Inputs = Callable[[], Iterable[Tensor]]
 """Gives the same normalized batches at each call."""
-Answers = Callable[[Tensor], Tensor]
-"""From a network's outputs to what is compared."""
 Distance = Callable[[Tensor, Tensor], float]
-"""Between two sets of answers, as a mean over the examples. About 1 is as far as they can be."""
+"""A task's distance between two sets of outputs, as a mean over the examples."""
 Ends = tuple[float, float]
 Side = Literal["both", "low", "high"]
 
@@ -68,15 +66,6 @@ class Passes:
             yield self._folded.run(live | {last: tap(last - 1, held[last])}, until, tap)
 
 
-def probabilities(logits: Tensor) -> Tensor:
-    return logits.softmax(1)
-
-
-def distance(first: Tensor, second: Tensor) -> float:
-    """The squared Hellinger distance. It is at most 1, so no one example decides."""
-    return float((first.sqrt() - second.sqrt()).square().sum(1).mean() / 2)
-
-
 def own_ranges(folded: Network, has_exact_input: bool) -> list[int]:
     """The tensors whose range can be chosen. Pooling keeps its input's."""
     outputs = enumerate(folded.graph, start=1)
@@ -89,17 +78,16 @@ def least_loss(
     inputs: Inputs,
     tensors: Sequence[Affine],
     movable: Sequence[int],
-    answers: Answers = probabilities,
-    distance: Distance = distance,
+    distance: Distance,
 ) -> list[Affine]:
     """Every tensor's range. They are chosen from the input on, so that each suits what the earlier
     ones have clipped."""
     settled = {i: tensors[i] for i in own_ranges(folded, False) if i not in movable}
     passes = Passes(folded, inputs)
-    before, seen = answers(passes.outputs(settled)), batch_extremes(folded, inputs())
+    before, seen = passes.outputs(settled), batch_extremes(folded, inputs())
 
     def run(index: int, affine: Affine) -> Tensor:
-        return answers(passes.outputs(settled | {index: affine}))
+        return passes.outputs(settled | {index: affine})
 
     for index in movable:
         passes.hold(index, settled)

@@ -18,14 +18,15 @@ from hwnas.data.dataset import Dataset
 from hwnas.data.scoring import draws_in
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Estimate, interval_of
+from hwnas.support.errors import require
 from hwnas.support.parts import amend
-from hwnas.tasks import Classify, Task
+from hwnas.tasks import Classify, Sure, Task
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
 from hwnas.training.fake_quantization import FakeQuantization
-from hwnas.training.loss import Loss
-from hwnas.training.temperature import Likelihood
+from hwnas.training.loss import CrossEntropy, Loss
+from hwnas.training.temperature import likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.evaluator import Evaluator, GpuWish
 
@@ -49,6 +50,21 @@ class Recipe:
             del parts["task"]
         return {key: part for key, part in parts.items() if part is not None}
 
+    def require_fit(self, dataset: Dataset, sure: Sure) -> None:
+        """Refuses keys that this data or this task would ignore."""
+        dataset.kind.require_fit(self.augmentation, dataset.train.shape.channels)
+        self.task.require_fit(dataset, sure)
+        needs_classes = {
+            "augmentation.mixing": self.augmentation.mixing,
+            "augmentation.clutter": self.augmentation.clutter,
+            "loss=CrossEntropy": isinstance(self.loss, CrossEntropy),
+        }
+        for key, is_set in needs_classes.items():
+            require(
+                self.task.has_classes or not is_set,
+                f"{key} needs classes, which the task {type(self.task).__name__} does not have.",
+            )
+
     def changed(self, model: Mapping[str, Any], trainer: Mapping[str, Any]) -> "Recipe":
         amend(template := copy.deepcopy(self.model), **model)
         return replace(self, model=template, trainer=self.trainer.changed(trainer))
@@ -64,7 +80,7 @@ class Recipe:
         watchers: Sequence[Callback] = (),
     ) -> None:
         """With `checkpoints`, it goes on from where an earlier call stopped or was killed."""
-        module = self.model.around(network, data.dataset)
+        module = self.model.around(network, data.dataset, self.task)
         if self.loss is not None:
             module.training_loss = copy.deepcopy(self.loss)
         own = [*watchers, checkpoints] if checkpoints else watchers
@@ -78,7 +94,7 @@ class Recipe:
         and a score would mostly show that."""
         sample, _ = data.dataset.train.divide(NORM_IMAGES, data.seed, "norms")
         batches = (batch.images for batch in Batches(data.dataset, sample, len(sample)))
-        update_bn(batches, self.model.around(network, data.dataset))
+        update_bn(batches, self.model.around(network, data.dataset, self.task))
 
     def score(
         self, network: Network, data: TrainingData, kind: str = "accuracy"
@@ -86,17 +102,16 @@ class Recipe:
         """On validation, with each block's weights rounded to its bits; None if diverged."""
         if has_diverged(network):
             return None
-        likelihood = [Likelihood()] if kind == "likelihood" else []
-        callbacks = [FakeQuantization(), *likelihood]
-        trainer = self.trainer.build(callbacks=callbacks, precision="32-true")
-        module = self.model.around(network, data.dataset)
+        trainer = self.trainer.build(callbacks=[FakeQuantization()], precision="32-true")
+        module = self.model.around(network, data.dataset, self.task)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
         if not math.isfinite(metrics["val_loss"]):
             return None
         balanced = data.dataset.balanced_metric
         draws = draws_in(data.dataset.validation, balanced)
-        if likelihood:
-            return likelihood[0].estimate(balanced, draws)
+        if kind == "likelihood":
+            logits, examples = module.validated()
+            return likelihood(logits, examples.labels, balanced, draws)
         accuracy = round(metrics["val_accuracy"], 6)
         return Estimate(accuracy, interval_of(accuracy, draws))
 

@@ -4,23 +4,26 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from hwnas.backends.integer_model import Affine
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
-from hwnas.data.dataset import Dataset
-from hwnas.data.scoring import accuracy
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import example_weights
 from hwnas.networks.network import Network
+from hwnas.tasks.base import Task, as_rows
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.quantize import QuantizationAware, observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.recipe import Recipe
 from hwnas.training.trained import TrainedModel, all_logits
-from hwnas.training.tuning_choice import tuning_helped
 
 RANGE_BATCHES, RANGE_BATCH_SIZE = 32, 32
 MAX_KEPT = 512 << 20  # bytes
+# Fine-tuning is tried where the rounded model had bad luck, which any other change also undoes.
+STANDARD_ERRORS = 2
 
 
 def rounded_model(
@@ -52,7 +55,7 @@ def rounded_model(
             return tensors
         is_exact = dataset.kind.zero_level is not None
         movable = [i for i in own_ranges(network, is_exact) if i >= len(kept)]
-        return least_loss(network, inputs, tensors, movable)
+        return least_loss(network, inputs, tensors, movable, tuning.task.distance)
 
     def rounded(network: Network, tensors: list[Affine]) -> TrainedModel:
         integers, classes = to_integers(network, tensors, dataset.scale), dataset.class_names
@@ -62,10 +65,10 @@ def rounded_model(
     split, balanced = dataset.validation, dataset.balanced_metric
 
     def score(logits: Tensor) -> float:
-        return accuracy(logits.numpy().argmax(1), split, balanced)
+        return tuning.task.score(as_rows(logits), split, balanced).accuracy
 
     trained = rounded(folded, tensors := ranges(folded))
-    exact = all_logits(trained.float_logits, split)
+    exact = trained.float_outputs(split)
     before = all_logits(trained.integer_logits, split)
     in_float, in_integers = score(exact), score(before)
     scores = {"validation_float": in_float, "validation_int8": in_integers, "fine_tuned": False}
@@ -75,6 +78,20 @@ def rounded_model(
         network = aware.finished()
         tuned = rounded(network, ranges(network, tensors[:-1]))
         after = all_logits(tuned.integer_logits, split)
-        if tuning_helped(exact, before, after, split.labels, balanced):
+        if tuning_helped(tuning.task, split, balanced, exact, before, after):
             return tuned, scores | {"validation_int8": score(after), "fine_tuned": True}
     return trained, scores
+
+
+def tuning_helped(
+    task: Task, split: Examples, balanced: bool, exact: Tensor, rounded: Tensor, tuned: Tensor
+) -> bool:
+    """Judges by the outputs of each form of a model. A tuned one that has come nearer to the float
+    one need only be as accurate. One that has strayed from it must lead by more than chance."""
+    before, after = (task.credits(as_rows(outputs), split) for outputs in (rounded, tuned))
+    gains, weights = after.astype(float) - before, example_weights(split.labels, balanced)
+    weights /= weights.sum()
+    lead = round(float(weights @ gains), 6)
+    if task.distance(exact, tuned) < task.distance(exact, rounded):
+        return lead >= 0
+    return lead > STANDARD_ERRORS * float(np.linalg.norm(weights * (gains - lead)))

@@ -1,7 +1,7 @@
 """Finds the tensor whose rounding costs a model most, and says what to do about it."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -10,16 +10,9 @@ from torch import Tensor
 from hwnas.architecture.graph import Graph
 from hwnas.data.dataset import Dataset
 from hwnas.networks.quantization import fake_quantize_weight
+from hwnas.tasks.base import Task, as_rows
 from hwnas.training.quantize import tensor_units
-from hwnas.training.ranges import (
-    Answers,
-    Distance,
-    Inputs,
-    Passes,
-    distance,
-    own_ranges,
-    probabilities,
-)
+from hwnas.training.ranges import Inputs, Passes, own_ranges
 from hwnas.training.trained import TrainedModel
 
 NOTABLE_LOSS = 0.01
@@ -36,31 +29,21 @@ _RETRAIN = (
 )
 
 
-def changed_classes(first: Tensor, second: Tensor) -> int:
-    return int((first.argmax(1) != second.argmax(1)).sum())
-
-
-def rounding_advice(
-    trained: TrainedModel,
-    dataset: Dataset,
-    answers: Answers = probabilities,
-    distance: Distance = distance,
-    changed: Callable[[Tensor, Tensor], int] = changed_classes,
-) -> str:
-    """Rounds one tensor of the float network at a time, on validation examples. `changed` counts
-    the examples on which two sets of answers disagree."""
+def rounding_advice(trained: TrainedModel, dataset: Dataset, task: Task) -> str:
+    """Rounds one tensor of the float network at a time, on validation examples."""
     split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0]
     split = split.resized(trained.input_shape)
 
     def inputs() -> Iterator[Tensor]:
         return map(trained.normalized, split.batches())
 
-    exact = answers(Passes(trained.network, inputs).outputs({}))
+    exact = Passes(trained.network, inputs).outputs({})
     name, remedy, found = max(
         _each_rounded(trained, inputs, dataset.kind.zero_level is not None),
-        key=lambda one: distance(exact, answers(one[2])),
+        key=lambda one: task.distance(exact, one[2]),
     )
-    count = changed(exact, answers(found))
+    before, after = (task.credits(as_rows(outputs), split) for outputs in (exact, found))
+    count = round(float(abs(after.astype(float) - before).sum()))
     effect = f"changes {count:,} of {len(split):,} validation answers"
     if count <= NOTABLE_LOSS / 2 * len(split):
         return (

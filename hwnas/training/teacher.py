@@ -21,6 +21,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hwnas.data.dataset import Examples, Images
+from hwnas.events import notify
 from hwnas.networks.archive import packed, unpacked
 from hwnas.runs.identity import digest
 from hwnas.support.errors import HwnasError, missing_extra, require
@@ -68,7 +69,7 @@ class Teacher(Part):
 
     @property
     def credit(self) -> dict[str, str | None]:
-        """The licence is that of its model card. A model of the Hub also has its commit."""
+        """Its name and its model card's licence. A model of the Hub also has its commit."""
         from huggingface_hub import metadata_load
 
         card = self._folder / "README.md"
@@ -79,12 +80,12 @@ class Teacher(Part):
             return {"name": self._folder.resolve().name, "licence": licence}
         return {"name": self.name.partition("@")[0], "licence": licence, "revision": self.revision}
 
-    def announcement(self, splits: Sequence[Examples], cache: Cache) -> str | None:
-        count = sum(int(self._undescribed(split, cache).sum()) for split in splits)
-        return f"The teacher is describing {counted(count, 'picture')}." if count else None
+    def announce(self, splits: Sequence[Examples], cache: Cache) -> None:
+        if count := sum(int(self._undescribed(split, cache).sum()) for split in splits):
+            notify(f"The teacher is describing {counted(count, 'picture')}.")
 
     def seconds_needed(self, splits: Sequence[Examples], cache: Cache, devices: Devices) -> float:
-        """For the pictures that the cache lacks. It describes a few of them to find out."""
+        """The time to describe the pictures that the cache lacks, from trying a few of them."""
         rests = [split.subset(self._undescribed(split, cache)) for split in splits]
         longest, seconds = max(rests, key=len), 0.0
         for start in range(0, min(len(longest), 2 * BATCH), BATCH):  # the first loads the model
@@ -199,11 +200,11 @@ def _downloaded(name: str) -> Path:
 def _announce(model: str, files: Any) -> None:
     if size := sum(file.file_size or 0 for file in files if file.will_download):
         megabytes = math.ceil(size / 1e6)
-        print(f"Downloading the teacher {model} ({megabytes:,} MB) from Hugging Face.", flush=True)
+        notify(f"Downloading the teacher {model} ({megabytes:,} MB) from Hugging Face.")
 
 
 def _enlarged(images: Images, patch: int) -> Tensor:
-    """To about SIDE by SIDE pixels, in whole patches, and in their own proportions."""
+    """Resizes pictures to about SIDE by SIDE pixels, in whole patches and their own proportions."""
     _, height, width, _ = images.shape
     factor = SIDE / (height * width) ** 0.5
     size = [patch * max(1, round(side * factor / patch)) for side in (height, width)]

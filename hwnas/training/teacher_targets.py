@@ -1,7 +1,7 @@
 """Turns a teacher's descriptions into what a small network can learn: a short vector for each
 place of each picture, and the chance of each class."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,19 +23,15 @@ PCA_PICTURES = 200
 RIDGES = np.logspace(-4, 1, 11)
 
 
-def taught(
-    dataset: Dataset,
-    teacher: Teacher,
-    cache: Cache,
-    devices: Devices,
-    say: Callable[[str], None],
+def with_teacher_targets(
+    dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices
 ) -> Dataset:
-    """A training example's beliefs come from the other examples' labels, never from its own."""
+    """Adds the teacher's maps and beliefs to every split. A training example's beliefs come from
+    the other examples' labels, never from its own."""
     splits = _splits(dataset)
     looked = [_some(len(split), MAX_DESCRIBED) for split in splits]
     seen = [split.subset(mask) for split, mask in zip(splits, looked, strict=True)]
-    if announcement := teacher.announcement(seen, cache):
-        say(announcement)
+    teacher.announce(seen, cache)
     sample = seen[0].subset(_some(len(seen[0]), PCA_PICTURES))
     reduction = _reduction(teacher.describe(sample, cache, devices))
     reduced = (_reduced(teacher.describe(split, cache, devices), reduction) for split in seen)
@@ -58,8 +54,8 @@ def can_be_taught(dataset: Dataset) -> bool:
     return dataset.resizable and dataset.train.shape.channels in (1, 3)
 
 
-def lesson_seconds(dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices) -> float:
-    """About what the teacher's part of `taught` would take."""
+def teaching_seconds(dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices) -> float:
+    """About how long the teacher would take to describe this data."""
     seen = [split.subset(_some(len(split), MAX_DESCRIBED)) for split in _splits(dataset)]
     return teacher.seconds_needed(seen, cache, devices)
 
@@ -95,7 +91,7 @@ def probed(
 
 
 def _directions(rows: Floats) -> Floats:
-    """Of length 1, and with a constant for the intercept."""
+    """The rows at length 1, and with a constant for the intercept."""
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
     return np.column_stack([rows, np.ones(len(rows))])
 

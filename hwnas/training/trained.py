@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hwnas.backends.integer_model import IntegerModel
@@ -41,6 +39,9 @@ class TrainedModel(QuantizedModel):
     def float_logits(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(self.normalized(images))
         return logits
+
+    def float_outputs(self, split: Examples) -> Tensor:
+        return all_logits(self.float_logits, split)
 
     def integer_logits(self, images: Tensor) -> Tensor:
         """The integer model's outputs, in the float network's units and layout."""
@@ -95,7 +96,3 @@ class LoadedModel(nn.Module):
 @torch.no_grad()
 def all_logits(logits: Callable[[Tensor], Tensor], split: Examples) -> Tensor:
     return torch.cat([*map(logits, split.batches())])
-
-
-def predictions(logits: Callable[[Tensor], Tensor], split: Examples) -> NDArray[np.int64]:
-    return np.asarray(all_logits(logits, split).numpy().argmax(1))

@@ -4,7 +4,6 @@ import csv
 import json
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,9 @@ from PIL import Image
 
 import hwnas
 from hwnas.runs.assessment import Assessment
-from hwnas.runs.threshold import NEVER
+from hwnas.runs.scores import interval_of
+from hwnas.runs.threshold import NEVER, Threshold
+from hwnas.tasks.classify.assessing import Measurements
 from hwnas.training import Classifier, harm
 from tests.helpers import ROOT, events
 
@@ -49,6 +50,19 @@ def assessment(run):
     return Assessment.read(run, hwnas.Run(run).winner)
 
 
+def threshold_of(run):
+    return Threshold.from_data(assessment(run).threshold)
+
+
+def store_in_format_2(run, **threshold):
+    stored = json.loads((path := run / "trained/assessment.json").read_text())
+    stored |= stored.pop("details") | {"format": 2}
+    del stored["sure"], stored["draws"], stored["is_outdated"]
+    for key in ("wanted_error", "known_sources", "guaranteed", "promise"):
+        del stored["threshold"][key]
+    path.write_text(json.dumps(stored | {"threshold": stored["threshold"] | threshold}))
+
+
 def test_what_the_trial_chose_is_kept_for_a_resume(cli, run, monkeypatch):
     choices = events(run, "start")[0]["choices"]
     assert choices["score"] == "likelihood" and choices["augmentation"]["light"] == 0.4
@@ -58,7 +72,7 @@ def test_what_the_trial_chose_is_kept_for_a_resume(cli, run, monkeypatch):
 
 
 def test_the_threshold_rests_on_examples_that_nothing_saw(cli, run):
-    threshold = assessment(run).threshold
+    threshold = threshold_of(run)
     assert (threshold.basis, threshold.examples, threshold.needed) == ("held_out", 39, 29)
     few = hwnas.export(run, {"sure.error": 0.01}).card["sure"]
     assert (few["wanted_error"], few["needed"], few["guaranteed"]) == (0.01, 304, True)
@@ -66,7 +80,7 @@ def test_the_threshold_rests_on_examples_that_nothing_saw(cli, run):
     assert f"at most {few['error']:.1%}".replace(".0%", "%") in (run / "export/model.h").read_text()
     # Another split puts examples that the search saw among them.
     output = cli("train", run, "--epochs=2", "--data.split_seed=1", "--sure.error=0.5")[1]
-    assert assessment(run).threshold.basis == "validation" and "held-out" not in output
+    assert threshold_of(run).basis == "validation" and "held-out" not in output
 
 
 def test_predict_agrees_with_the_card_and_is_not_sure_of_blank_frames(cli, run, project):
@@ -90,10 +104,8 @@ def test_predict_agrees_with_the_card_and_is_not_sure_of_blank_frames(cli, run, 
 
 
 def test_a_run_that_was_stored_unable_to_answer_answers(cli, run, project):
-    stored = json.loads((path := run / "trained/assessment.json").read_text())
-    del stored["threshold"]["wanted_error"]
-    margin, stored["threshold"]["margin"] = stored["threshold"]["margin"], NEVER
-    path.write_text(json.dumps(stored | {"format": 2}))
+    margin = threshold_of(run).margin
+    store_in_format_2(run, margin=NEVER)
     assert "No guarantee" in hwnas.report(run).read_text()
     assert hwnas.export(run).card["sure"]["margin"] == margin
     config = run / "config.yaml"
@@ -106,9 +118,8 @@ def test_a_run_built_from_another_guarantees_nothing(run):
     (run / "earlier/origin.json").write_text("{}")
     sure = hwnas.export(run, {"sure.error": 0.2}).card["sure"]
     assert not sure["guaranteed"] and "No guarantee" in (run / "export/c/model.h").read_text()
-    stored = json.loads((path := run / "trained/assessment.json").read_text())
-    path.write_text(json.dumps(stored | {"format": 2}))
-    assert stored["threshold"]["basis"] == "held_out" != assessment(run).threshold.basis
+    store_in_format_2(run, basis="held_out")
+    assert threshold_of(run).basis == "validation"
 
 
 def test_predict_says_what_a_key_did(cli, refusal, run, project):
@@ -146,18 +157,16 @@ def test_the_header_decides_as_python_does(run):
 
 
 def test_the_assessment_finds_the_wrong_labels(run):
-    found = assessment(run)
-    assert [(one.name, one.answer) for one in found.suspects] == [("train/=red/0.png", "<b>green")]
-    assert found.mistakes[0].name == "test/=red/0.png"
+    found = Measurements(**assessment(run).details)
+    assert [(one["name"], one["answer"]) for one in found.suspects] == [
+        ("train/=red/0.png", "<b>green")
+    ]
+    assert found.mistakes[0]["name"] == "test/=red/0.png"
     assert sum(count for *_, count in found.confusions) == found.answers[-1][1] == 60
     assert min(found.conditions.values()) > 0.9
     # From tables, for 59 of 60 and for 6 of 6.
-    assert replace(found, conditions={"a": 59 / 60}).condition_intervals() == [
-        pytest.approx((0.9106, 0.9996), abs=1e-4)
-    ]
-    assert replace(found, conditions={"a": 1.0}, draws=6).condition_intervals() == [
-        pytest.approx((0.5407, 1), abs=1e-4)
-    ]
+    assert interval_of(59 / 60, found.draws) == pytest.approx((0.9106, 0.9996), abs=1e-4)
+    assert interval_of(1, 6) == pytest.approx((0.5407, 1), abs=1e-4)
 
 
 def test_the_report_puts_the_model_first_and_keeps_names_as_text(run):
@@ -181,4 +190,4 @@ class OwnStep(Classifier):
 def test_a_model_with_its_own_step_is_given_no_blends_or_clutter(run):
     winner = hwnas.train(run, {"model": OwnStep()}, epochs=1)
     assert len(winner.finalists) == 2
-    assert assessment(run).threshold.needed == 36  # two models share the risk: 0.9 ** 36 < 0.025
+    assert threshold_of(run).needed == 36  # two models share the risk: 0.9 ** 36 < 0.025

@@ -22,13 +22,13 @@ from hwnas.runs.settings import flat_settings
 from hwnas.search.loop import Loop
 from hwnas.support.parts import defaults_of
 from hwnas.targets import Board
+from hwnas.tasks import Sure
 from hwnas.tracking.weights_and_biases import Wandb, WandbTracker
 from hwnas.training import Classifier, trainers
 from hwnas.training.cache import Cache
 from hwnas.training.data import Proxy
 from hwnas.training.full import FullEvaluator, FullTraining
 from hwnas.training.recipe import Recipe
-from hwnas.training.sureness import Sure
 from hwnas.training.teacher import Description, Teacher
 from hwnas.trials.limits import Limits
 

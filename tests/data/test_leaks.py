@@ -174,12 +174,12 @@ def test_a_test_split_changes_nothing_that_the_search_sees():
 
 def scored(right, groups, labels=None, balanced=False):
     from hwnas.data.dataset import Examples
-    from hwnas.data.scoring import score
+    from hwnas.data.scoring import mean_score
 
     rows = np.arange(len(groups))
     labels = 0 * rows if labels is None else labels
     split = Examples(np.zeros((len(rows), 1, 1, 1)), rows, labels, rows, np.asarray(groups))
-    return score(np.where(right, labels, -1), split, balanced)
+    return mean_score(right, split, balanced)
 
 
 def test_an_interval_counts_groups_and_not_their_copies():

@@ -15,6 +15,7 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks import pretrained
 from hwnas.networks.pretrained import Pretrained
 from hwnas.support.errors import HwnasError
+from hwnas.tasks import Classify
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.trained import TrainedModel
@@ -54,7 +55,9 @@ def test_mobilenet_v2_is_the_same_from_timm_to_the_c(blocks, tmp_path):
     split = Examples.of(PIXELS, np.zeros(8))
     tensors = observe(folded, batches, Dataset(split, split, ("",) * 7))
     if blocks:
-        tensors = least_loss(folded, lambda: batches, tensors, own_ranges(folded, True))
+        tensors = least_loss(
+            folded, lambda: batches, tensors, own_ranges(folded, True), Classify().distance
+        )
     TrainedModel(folded, to_integers(folded, tensors, 128), ("",) * 7, 0, 128).save(tmp_path / "m")
     trained = TrainedModel.load(tmp_path / "m")
     assert trained.architecture == architecture

@@ -82,6 +82,7 @@ def card_for(kind, shape, classes, rules=None):
     return {
         "input": {"shape": [*shape], "resize": "stretch", **kind.contract(shape), **tensor},
         "output": tensor, "classes": [*map(str, range(classes))], "sure": threshold.for_card(),
+        "task": {"name": "classify"},
     }  # fmt: skip
 
 

@@ -24,7 +24,7 @@ from hwnas.spaces import Edge
 from hwnas.targets import Board
 from hwnas.targets.board import BOARDS
 from hwnas.targets.streams import StreamTime
-from hwnas.training.alarms import calibrated_events
+from hwnas.tasks.classify.alarms import calibrated_events
 from tests.backends.firmware import lively, needs_emulator
 from tests.signals.test_front_end import USUAL, card_for, kind_of
 

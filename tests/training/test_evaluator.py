@@ -14,6 +14,7 @@ from hwnas.data import Digits
 from hwnas.data.augmentation import Augmentation
 from hwnas.networks.network import Network
 from hwnas.networks.quantization import fake_quantize_weight
+from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import one_cycle
@@ -102,7 +103,9 @@ def test_candidates_share_no_callback_state_randomness_or_files():
 
 
 def test_fake_quantization_gives_each_block_its_bits_and_restores_the_weights():
-    module = Classifier().around(network := Network(candidate(4, 8).architecture), DIGITS)
+    module = Classifier().around(
+        network := Network(candidate(4, 8).architecture), DIGITS, Classify()
+    )
     callback = FakeQuantization()
     callback.on_validation_start(None, module)
     first, *_, dense = (layer.weight for _, layer in module.network.weighted_layers())

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from scipy.stats import binomtest
 
 import hwnas
+from hwnas.events import SearchProgress
 from hwnas.runs.scores import interval_of, share_text, standard_error
 from hwnas.training.temperature import likelihood
 
@@ -39,7 +40,9 @@ def test_a_share_has_the_exact_interval_and_no_idle_digits():
 def test_a_likelihood_is_never_called_an_accuracy():
     keys = {"max_proposals": 2, "trainer.max_epochs": 1, "executor": "Serial"}
     for name in ("accuracy", "likelihood"):
-        summary = hwnas.fit("smoke", keys | {"proxy.score": name, "run_dir": name})
+        heard, own = [], {"proxy.score": name, "run_dir": name}
+        summary = hwnas.fit("smoke", keys | own, listener=heard.append)
+        assert any(f"{name} " in one.text for one in heard if isinstance(one, SearchProgress))
         low, high = summary.best.interval
         assert low < summary.best.accuracy < high
         assert re.search(rf"Best .*{name} [\d.%]+ \(95% interval ", repr(summary))

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,16 +14,19 @@ import hwnas
 from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
+from hwnas.tasks import Classify
 from hwnas.training import ranges
 from hwnas.training.quantize import observe, to_integers
-from hwnas.training.ranges import distance, least_loss, own_ranges
+from hwnas.training.ranges import least_loss, own_ranges
 from hwnas.training.rounding_advice import rounding_advice
-from hwnas.training.trained import TrainedModel, predictions
+from hwnas.training.trained import TrainedModel, all_logits
 from tests.helpers import ROOT, SERIAL, random_architectures
+
+distance = Classify().distance
 
 
 def test_the_distance_by_hand():
-    even, sure = torch.tensor([[0.5, 0.5]]), torch.tensor([[1.0, 0.0]])
+    even, sure = torch.tensor([[0.5, 0.5]]).log(), torch.tensor([[1.0, 0.0]]).log()
     assert distance(even, sure) == pytest.approx(1 - 0.5**0.5)
     assert distance(sure, sure.flip(1)) == 1
 
@@ -39,13 +43,16 @@ def comparer(values, weights=((1, 0), (0, 1)), bits=8, gain=8.0):
     dataset = Dataset(split, split, ("a", "b"), scale=1.0)
     batches = torch.from_numpy(split.source).permute(0, 3, 1, 2).split(250)
     extremes = observe(network, batches, dataset)
-    chosen = least_loss(network, lambda: batches, extremes, own_ranges(network, False))
+    chosen = least_loss(network, lambda: batches, extremes, own_ranges(network, False), distance)
     models = [
         TrainedModel(network, to_integers(network, tensors, 1.0), ("a", "b"), 0.0, 1.0)
         for tensors in (extremes, chosen)
     ]
-    scores = [np.mean(predictions(model.integer_logits, split) == labels) for model in models]
-    return scores, rounding_advice(models[1], dataset)
+    scores = [
+        np.mean(all_logits(model.integer_logits, split).numpy().argmax(1) == labels)
+        for model in models
+    ]
+    return scores, rounding_advice(models[1], dataset, Classify())
 
 
 @pytest.mark.parametrize("outlier", [1e5, -1e5])
@@ -74,7 +81,7 @@ def test_holding_the_settled_tensors_saves_work_and_changes_no_range(architectur
     def chosen(room):
         calls.clear()
         monkeypatch.setattr(ranges, "MAX_HELD", room)
-        return least_loss(network, lambda: batches, extremes, own_ranges(network, False))
+        return least_loss(network, lambda: batches, extremes, own_ranges(network, False), distance)
 
     afresh, work = chosen(0), len(calls)
     assert afresh != extremes
@@ -90,12 +97,15 @@ def test_ranges_and_advice_take_the_tasks_own_comparison():
     values[0, 0, 0, 0] = 1e3
     split = Examples.of(values, np.zeros(64))
     dataset, batches = Dataset(split, split, ("a",), scale=1.0), [*split.batches()]
-    own = {"answers": torch.sigmoid, "distance": lambda a, b: float((a - b).abs().mean())}
+    credits = iter([np.ones(64), np.arange(64) >= 7])
+    task = SimpleNamespace(distance=lambda a, b: float((a.sigmoid() - b.sigmoid()).abs().mean()), credits=lambda *_: next(credits))  # fmt: skip
     extremes = observe(network, batches, dataset)
-    chosen = least_loss(network, lambda: batches, extremes, own_ranges(network, False), **own)
+    chosen = least_loss(
+        network, lambda: batches, extremes, own_ranges(network, False), task.distance
+    )
     assert chosen[0].scale < extremes[0].scale / 50
     model = TrainedModel(network, to_integers(network, extremes, 1.0), ("a",), 0.0, 1.0)
-    advice = rounding_advice(model, dataset, **own, changed=lambda a, b: 7)
+    advice = rounding_advice(model, dataset, task)
     assert "changes 7 of 64" in advice
 
 

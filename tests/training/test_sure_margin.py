@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from hwnas.training import Sure
-from tools.sureness_simulation import SHAPES, calibrate, simulate
+from tools.benchmarks.testbeds.sureness_simulation import SHAPES, calibrate, simulate
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import hwnas
 from hwnas import HwnasError
 from hwnas.data.dataset import Examples
-from hwnas.training import harm, lessons, teacher
+from hwnas.training import harm, teacher, teacher_targets
 from hwnas.training.cache import Cache
 from hwnas.training.devices import Devices
 from hwnas.training.distillation import Imitation
@@ -61,13 +61,13 @@ def test_each_kind_of_model_describes_each_picture_once(kind, grid, monkeypatch)
 def test_the_probe_equals_ridge_regression_with_each_example_left_out(monkeypatch):
     rng, labels = np.random.default_rng(0), np.arange(16) % 2
     own, others = rng.normal(size=(16, 5)) + labels[:, None], rng.normal(size=(3, 5))
-    monkeypatch.setattr(lessons, "RIDGES", [0.5])
-    monkeypatch.setattr(lessons, "best_factor", lambda *_: (1.0, 0.0))
+    monkeypatch.setattr(teacher_targets, "RIDGES", [0.5])
+    monkeypatch.setattr(teacher_targets, "best_factor", lambda *_: (1.0, 0.0))
     x, new = (rows - own.mean(0) for rows in (own, others))
     x, new = (np.c_[r / np.linalg.norm(r, axis=1)[:, None], np.ones(len(r))] for r in (x, new))
     y, ridge = np.eye(2)[labels] - 0.5, Ridge(2.0, fit_intercept=False)
     left_out = [ridge.fit(np.delete(x, i, 0), np.delete(y, i, 0)).predict(x[[i]])[0] for i in range(16)]  # fmt: skip
-    found = lessons.probed((own, others), labels, 2, balanced=False)
+    found = teacher_targets.probed((own, others), labels, 2, balanced=False)
     assert found[0] == pytest.approx(softmax(left_out, axis=1))
     assert found[1] == pytest.approx(softmax(ridge.fit(x, y).predict(new), axis=1))
 

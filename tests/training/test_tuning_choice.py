@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from hwnas.training.tuning_choice import tuning_helped
+from hwnas.data import Examples
+from hwnas.tasks import Classify
+from hwnas.training import rounding
 
 LABELS = np.zeros(100, np.int64)
+
+
+def tuning_helped(exact, rounded, tuned, labels, balanced):
+    split = Examples.of(np.zeros((len(labels), 1, 1, 1)), labels)
+    return rounding.tuning_helped(Classify(), split, balanced, exact, rounded, tuned)
 
 
 def logits(wrong, sureness=3.0):

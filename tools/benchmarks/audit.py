@@ -20,7 +20,7 @@ from scipy.ndimage import gaussian_filter
 import hwnas
 from hwnas.data import Arrays, Digits, ImageFolder
 from hwnas.data.dataset import Examples
-from hwnas.data.scoring import score
+from hwnas.data.scoring import mean_score
 from hwnas.data.splits import Source, Splits
 
 from .common import data_file, print_table
@@ -71,7 +71,7 @@ def memorized(data: ImageFolder) -> tuple[float, bool]:
     known, asked = (s.images().reshape(len(s), -1).astype(np.float32) for s in (train, test))
     known, asked = (x - x.mean(axis=1, keepdims=True) for x in (known, asked))
     nearest = (asked @ known.T / np.linalg.norm(known, axis=1)).argmax(axis=1)
-    found = score(train.labels[nearest], test, data.dataset.balanced_metric)
+    found = mean_score(train.labels[nearest] == test.labels, test, data.dataset.balanced_metric)
     return found.accuracy, found.interval[0] <= 1 / CLASSES <= found.interval[1]
 
 

@@ -15,10 +15,11 @@ from hwnas.architecture import Architecture
 from hwnas.backends.tflm.file import serialize
 from hwnas.cli.arguments import key_values
 from hwnas.executors import Processes, Serial
-from hwnas.pipeline.deliverable import stored_model
+from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.export import described, measured
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.train import Schedule, full_evaluator, train_all
+from hwnas.runs.winner import Finalist
 from hwnas.training.full import TrainingJob
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import results
@@ -34,13 +35,15 @@ CARD_KEYS = ("accuracy_float", "accuracy_int8", "macs_count", "flash_bytes", "ar
 
 def reference(run: FinishedRun, args: argparse.Namespace) -> None:
     architecture = Architecture.parse(args.architecture)
-    training = full_evaluator(run, data := run.read_data(architecture))
+    training = full_evaluator(run, run.read_data(architecture))
     if not training.scores(architecture):
         training.evaluate(TrainingJob({}, {}, architecture, trial=-1), args.cores)
-    trained = stored_model(run.folder, training.folder(architecture).name)
-    card = described(trained, run.target, Limits(), data.dataset, data.resize)
-    files = {run.target.back_end(): {"model.tflite": serialize(trained.integers)}}
-    card |= measured(trained, files, card, data.splits)
+    folder, scores = training.folder(architecture).name, training.scores(architecture)
+    finalist = Finalist(-1, folder, 0.0, **scores, data=training.data_digest)
+    chosen = Deliverable(run, finalist, [finalist])
+    card = described(chosen.model, run.target, Limits())
+    files = {run.target.back_end(): {"model.tflite": serialize(chosen.model.integers)}}
+    card |= measured(chosen, run.task, files, card)
     print(training.scores(architecture))
     print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
 

@@ -9,11 +9,10 @@ import numpy as np
 from hwnas.architecture import Architecture
 from hwnas.data import Arrays
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.scoring import accuracy
 from hwnas.training import Classifier, FullTraining
 from hwnas.training.full import FullEvaluator, TrainingJob
 from hwnas.training.recipe import Recipe
-from hwnas.training.trained import MODEL, TrainedModel, predictions
+from hwnas.training.trained import MODEL, TrainedModel, all_logits
 from hwnas.training.trainers import TrainerTemplate
 
 from .common import data_file, print_table
@@ -45,7 +44,7 @@ def scores(data: Arrays, epochs: int, seed: int, tolerance: float, root: Path) -
         evaluator.evaluate(TrainingJob({}, {}, network, trial=seed), threads=1)
         model = TrainedModel.load(evaluator.folder(network) / MODEL)
         test, forms = data.test_split, (model.float_logits, model.integer_logits)
-        found.append([accuracy(predictions(logits, test), test, False) for logits in forms])
+        found.append([np.mean(all_logits(f, test).numpy().argmax(1) == test.labels) for f in forms])
     assert found[0][0] == found[1][0]
     return [100 * score for score in (*found[0], found[1][1])]
 

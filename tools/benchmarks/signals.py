@@ -108,7 +108,7 @@ def run_cell(name: str, seconds: float, work: Path) -> dict:
     run = Run(out)
     result |= {key: run.card["c"][key] for key in ("instructions", "load_instructions")}
     result |= false_alarms(run, out.with_suffix(".wav")) if name in ("words", "dscnn") else {}
-    conditions = Assessment.read(out, run.winner).conditions
+    conditions = Assessment.read(out, run.winner).details["conditions"]
     return result | {"interval": run.card["interval"], "conditions": conditions}
 
 

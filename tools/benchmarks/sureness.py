@@ -13,15 +13,16 @@ draws as many from them as the run had, and is judged on them all.
 import sys
 
 import numpy as np
-from sureness_simulation import SHAPES, simulate
 
 from hwnas.conformal.selective import bounded_threshold
 from hwnas.data.dataset import Examples
-from hwnas.pipeline.deliverable import Deliverable
+from hwnas.pipeline.deliverable import FORMS, Deliverable
 from hwnas.pipeline.finished_run import FinishedRun
-from hwnas.training.sureness import FORMS, margins
+from hwnas.runs.threshold import Threshold
+from hwnas.tasks.classify.answers import margins
 
 from .common import data_file, print_table
+from .testbeds.sureness_simulation import SHAPES, simulate
 
 CALIBRATIONS = 200
 COUNTS, ERRORS = (20, 27, 30, 60, 100, 200), (0, 0.02, 0.05, 0.1)
@@ -39,8 +40,8 @@ def simulated(count: int, error: float) -> list[object]:
 
 
 def measured(folder: str) -> list[object]:
-    run = Deliverable(FinishedRun(folder, None, ()), None)
-    model, threshold, rng = run.model, run.threshold, np.random.default_rng(0)
+    run = Deliverable.of(FinishedRun(folder))
+    model, threshold, rng = run.model, Threshold.from_data(run.promise), np.random.default_rng(0)
     splits = run.dataset.validation, run.data.test_split
     logits = np.concatenate([model.raw_logits(split) for split in splits])
     leads, wrong = margins(logits), logits.argmax(1) != np.concatenate([s.labels for s in splits])

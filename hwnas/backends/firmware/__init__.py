@@ -50,11 +50,15 @@ def renderer(prefix: str, stem: str | None = None) -> Callable[..., str]:
 
 def macros(card: Mapping[str, Any], prefix: str, stem: str | None = None) -> dict[str, Any]:
     """The macros that give the C of a trained model's `task`, and of its `kind` of input."""
-    environment, contract = _environment(prefix, stem), card["input"]
-    task = environment.get_template("firmware/classify.j2").make_module({"card": card})
-    own = contract.get("c_template") or source(f"firmware/{contract['kind']}.j2")
-    template = environment.from_string(renamed(source("firmware/input.j2") + own, prefix, stem))
-    kind = template.make_module({"card": card, "input": contract, "task": task})
+
+    def module(base: str, name: str, own: str | None, **values: Any) -> Any:
+        text = source(f"firmware/{base}.j2") + (own or source(f"firmware/{name}.j2"))
+        template = _environment(prefix, stem).from_string(renamed(text, prefix, stem))
+        return template.make_module({"card": card, **values})
+
+    contract = card["input"]
+    task = module("task", card["task"]["name"], card["task"].get("c_template"))
+    kind = module("input", contract["kind"], contract.get("c_template"), input=contract, task=task)
     return {"task": task, "kind": kind}
 
 

@@ -32,5 +32,7 @@ def sources(card: Mapping[str, Any], graph: Graph, file: bytes, name: str | None
     array = byte_array(f"{prefix}_model", file)
     return {
         f"{stem}.cc": render("tflm/model.cc.j2", **own, array=array),
-        f"{stem}.h": render("tflm/model.h.j2", **own, operators=operators),
+        f"{stem}.h": render(
+            "tflm/model.h.j2", **own, operators=operators, outputs=graph[-1].shape.elements
+        ),
     }

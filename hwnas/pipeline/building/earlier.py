@@ -9,8 +9,9 @@ from typing import Any
 from hwnas.architecture import FrontEnd
 from hwnas.config.building import Inherited
 from hwnas.data.remembered import EXAMPLES, Remembered
-from hwnas.pipeline.deliverable import Deliverable, stored_model
-from hwnas.pipeline.export import has_the_same_test_split
+from hwnas.networks.quantized_model import MODEL, QuantizedModel
+from hwnas.pipeline.deliverable import Deliverable, model_path
+from hwnas.pipeline.export import require_same_test_split
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
 from hwnas.runs.folder import EARLIER, load_history
@@ -18,7 +19,6 @@ from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
 from hwnas.training.full import DEFAULT_EPOCHS
-from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.trials.trial import Choices
 
 ORIGIN, FORMAT = "origin.json", 1
@@ -48,7 +48,7 @@ class Earlier:
             f"{quoted(run)}",
         )
         winner = Winner.read(run)
-        stored_model(run, winner.folder)  # refuses a damaged one now
+        QuantizedModel.load(model_path(run, winner.folder))  # refuses a damaged one now
         require(winner.trial < len(history.trials), f"--from: the journal of {run} has been cut.")
         folder = run / FOLDER / Path(winner.folder).name
         path = folder / EXAMPLES
@@ -86,7 +86,7 @@ class Earlier:
     def handed_on(self, chosen: Chosen, classes: Sequence[str]) -> Chosen:
         """What its trials found. A new class may be one that a change would harm, but what harmed
         the earlier classes still does while they are all there."""
-        own, known = Chosen(**self.choices), {*TrainedModel.load(self.model).classes}
+        own, known = Chosen(**self.choices), {*QuantizedModel.load(self.model).classes}
         if {*classes} <= known:
             augmentation = own.augmentation
         elif {*classes} > known:
@@ -97,7 +97,7 @@ class Earlier:
 
     @property
     def front_end(self) -> FrontEnd | None:
-        return TrainedModel.load(self.model).network.architecture.front_end
+        return QuantizedModel.load(self.model).architecture.front_end
 
     def inherited(self, reader: object) -> Inherited:
         """Its board, and the keys that read new data so that its own examples are recognized."""
@@ -140,10 +140,8 @@ def _examples_from_data(run: Path) -> Remembered:
     """Releases before 0.5.0 recorded only digests of whole splits."""
     finished = FinishedRun(run)
     try:
-        chosen = Deliverable(finished, None)
-        require(
-            has_the_same_test_split(chosen.winner, run, chosen.dataset, chosen.data.test_split), ""
-        )
+        chosen = Deliverable.of(finished)
+        require_same_test_split(finished, chosen)
     except HwnasError as error:
         raise HwnasError(
             f"--from: {run} does not list its examples, and its data has changed or moved, so its "

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower, macs
 from hwnas.backends.tflm.backend import sample_size
-from hwnas.runs.assessment import MAX_DISTORTED
+from hwnas.runs.assessment import MAX_DISTORTED, MAX_EXAMINED
 from hwnas.runs.events import TrainingSegment
-from hwnas.training.assessing import MAX_EXAMINED
 from hwnas.training.rounding import RANGE_BATCH_SIZE, RANGE_BATCHES
 from hwnas.training.timing import Inference
 

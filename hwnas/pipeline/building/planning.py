@@ -11,7 +11,6 @@ from hwnas.config.building import BuildSettings
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
-from hwnas.data.foreign import Decoded
 from hwnas.events import notify
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.machine import Timer, Timing, timed_finishing, timer
@@ -30,7 +29,7 @@ from hwnas.training.inheritance import inherited_share
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher
-from hwnas.training.teacher_targets import can_be_taught, lesson_seconds
+from hwnas.training.teacher_targets import can_be_taught, teaching_seconds
 from hwnas.trials.trial import Choices
 
 TEACHER = "facebook/dinov2-small"
@@ -65,7 +64,7 @@ class Planner:
     def __init__(
         self,
         settings: BuildSettings,
-        data: DataReader | Decoded,
+        data: DataReader,
         problem: Problem,
         stopwatch: Stopwatch,
         allowed: float,
@@ -112,7 +111,7 @@ class Planner:
         time for it."""
         dataset, is_fixed = self._data.dataset, self._settings.fixes_teacher
         name = self._settings.teacher if is_fixed else earlier or TEACHER
-        if name is None or not can_be_taught(dataset):
+        if name is None or not (can_be_taught(dataset) and self._settings.task.has_classes):
             return name if is_fixed else None
         if is_fixed or self._data.unlabelled:
             seconds = self._teacher_seconds(name, cache) + TRIALS_S
@@ -134,7 +133,7 @@ class Planner:
     def _teacher_seconds(self, name: str, cache: Cache) -> float:
         teacher, devices = Teacher(name), self._settings.recipe.trainer.devices
         dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
-        return lesson_seconds(dataset, teacher, cache, devices)
+        return teaching_seconds(dataset, teacher, cache, devices)
 
     def plan(
         self,

@@ -1,10 +1,11 @@
 """Carries out a build. Each call with time to spend is a round: plan, search, train and export."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from hwnas.architecture import Architecture
 from hwnas.data.foreign import as_reader
@@ -15,7 +16,7 @@ from hwnas.pipeline.building.machine import Timing, full_executor
 from hwnas.pipeline.building.planning import Inheritance, Planner, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
-from hwnas.pipeline.export import Export, exported
+from hwnas.pipeline.export import exported
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
 from hwnas.pipeline.preparing import Preparation, Prepared
@@ -103,7 +104,7 @@ class Builder:
             if ready := self._resumed(journal) or self._planned(journal, setup, teacher):
                 self._carry_out(loop, journal, setup, ready)
             loop.stopped = loop.stopped or "the build went on to its full training"
-            card = self._export().card
+            card = self._export()
             scores = {key: card[key] for key in ("architecture", "accuracy_int8", "accuracy_float")}
             wandb.delivered(scores | card["costs"])
             self._end_round(journal)
@@ -285,12 +286,11 @@ class Builder:
     def _finished(self) -> FinishedRun:
         return FinishedRun(self._folder, data=self._data, settings=self._settings)
 
-    def _export(self) -> Export:
-        emit(StageBegan("", "export"))
+    def _export(self) -> Mapping[str, Any]:
         name = earlier_card(self._folder / EXPORT, "operators").get("name")
         export = exported(self._finished(), name=name)
-        emit(StageEnded(f"\n{export}", "export", export))
-        return export
+        notify(f"\n{export}")
+        return export.card
 
     def _end_round(self, journal: RunFolder) -> None:
         if current := journal.history.open_round:

@@ -1,18 +1,111 @@
-"""The task of giving each example one label."""
+"""The task of giving each example one label. What needs torch, SciPy or matplotlib is imported
+when it is used, since `predict` needs none of them."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
-from hwnas.tasks.base import LossSettings, Task
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import TaskShape
+from hwnas.data.dataset import Dataset, Examples
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.runs.assessment import Assessment
+from hwnas.runs.threshold import Events, Threshold
+from hwnas.support.errors import require
+from hwnas.tasks.base import LossSettings, Outputs, Played, Task
+from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
+from hwnas.tasks.classify import answers, assessing
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from hwnas.support.sections import Section
+
 
 class Classify(Task):
     """Gives each example one of the data's classes, or "not sure"."""
+
+    metric = "accuracy"
+    has_classes = True
+
+    def shape(self, dataset: Dataset) -> TaskShape:
+        return TaskShape(dataset.train.shape, len(dataset.class_names))
+
+    def require_fit(self, dataset: Dataset, sure: Sure) -> None:
+        require(
+            dataset.train.targets is None,
+            "This data has targets in place of classes. Name a task that reads them.",
+        )
+        if sure.false_alarms is not None:
+            require(
+                dataset.kind.is_stream,
+                "sure.false_alarms is for a stream of sounds or sensors, and this data is neither.",
+            )
+            require(
+                len(dataset.kind.quiet),
+                "sure.false_alarms counts alarms on a quiet class, such as background or idle, and "
+                "this data has none. Add such a class, or give --sure.false_alarms=null.",
+            )
 
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         from torch.nn.functional import cross_entropy
 
         weights, smoothing = settings.class_weights, settings.label_smoothing
         return cross_entropy(outputs, truth, weights, label_smoothing=smoothing)
+
+    def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
+        is_right: NDArray[Any] = outputs.argmax(1) == examples.labels
+        return is_right
+
+    def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
+        """Hellinger's distance between the classes' chances, squared."""
+        first, second = (logits.double().softmax(1).sqrt() for logits in (exact, rounded))
+        return float((first - second).square().sum(1).mean() / 2)
+
+    def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
+        from hwnas.tasks.classify.sureness import calibrated
+
+        return calibrated(calibration, sure).for_card()
+
+    def revise(
+        self, stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]
+    ) -> Promise:
+        from hwnas.tasks.classify.sureness import revised
+
+        return revised(stored, calibration, changes).for_card()
+
+    def answer(
+        self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
+    ) -> Sequence[answers.Prediction]:
+        return [answers.prediction(file, model, outputs, promise["margin"])]
+
+    def stream_answer(
+        self, file: str, model: QuantizedModel, stretches: Sequence[Played], promise: Promise
+    ) -> Sequence[answers.Prediction]:
+        """Its events, or if it has none, one answer for the whole."""
+        rules = Events.of(promise)
+        found = [*answers.events(file, model, stretches, rules)] if rules else []
+        return found or super().stream_answer(file, model, stretches, promise)
+
+    def contract(self) -> dict[str, Any]:
+        return super().contract() | {"name": "classify"}  # for its subclasses too
+
+    def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
+        events = [("Events", promise["events"]["promise"])] if promise.get("events") else []
+        return [("Not sure", promise["promise"]), *events]
+
+    def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
+        return asdict(assessing.measured(test, Threshold.from_data(promise)))
+
+    def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
+        threshold = Threshold.from_data(assessment.threshold)
+        answered = assessing.Measurements(**assessment.details).answered_text(threshold)
+        events = [("Events", threshold.events.alarm_text())] if threshold.events else []
+        return [("Not sure", f"{threshold} {answered}".strip()), *events]
+
+    def sections(self, assessment: Assessment) -> Sequence["Section"]:
+        from hwnas.tasks.classify.report import sections
+
+        return sections(assessment)

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.stats import norm
 
 from hwnas.data.dataset import Examples
+from hwnas.pipeline.deliverable import FORMS
 from hwnas.runs.threshold import Threshold
-from hwnas.training.sureness import Sure
+from hwnas.tasks import Sure
+from hwnas.tasks.classify.sureness import sure_margin
 
 LEVELS = np.arange(256)
 STEP = 0.06  # of a logit, so odds of 3 to 1 are a margin of 19
@@ -31,11 +33,10 @@ class Outcome(NamedTuple):
 def calibrate(margins, wrong, sure=None, held_out=True, **fields) -> Threshold:
     """Runs the product's calibration on a model of two classes that gives these margins."""
     logits = np.stack([margins - 128, np.full(len(margins), -128)], 1)
-    integers = SimpleNamespace(tensors=[SimpleNamespace(scale=STEP)])
-    model = SimpleNamespace(integers=integers, raw_logits=lambda examples: logits)
+    model = SimpleNamespace(output=SimpleNamespace(scale=STEP), raw_logits=lambda examples: logits)
     rows = np.arange(len(margins))
     examples = Examples(logits, rows, wrong.astype(np.int64), rows, **fields)
-    return (sure or Sure()).threshold(model, examples, 1, held_out)
+    return sure_margin(model, examples, sure or Sure(), FORMS, held_out)
 
 
 def simulate(shape: str, error: float, count: int, rng: np.random.Generator) -> Outcome:

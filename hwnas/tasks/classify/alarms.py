@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import gamma
+from scipy.special import gammaincinv
 
 from hwnas.conformal.selective import ANSWERED_OTHERWISE, highest_reached, reachable
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, Spans, spans_of
 from hwnas.data.signals.listening import FINE, decided_windows, events_in, leads_in
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.runs.scores import TAIL
 from hwnas.runs.threshold import Events
 from hwnas.targets.streams import StreamTime, usual_step
-from hwnas.training.trained import TrainedModel
 
 PATIENCE_SHARE, HOLD_SHARE = 0.4, 0.4  # of a window
 MOST_HOURS, MOST_EVENTS = 24, 60  # that are played
-TAIL = 0.025
 
 Leads = list[tuple[int, int]]
 
 
 def calibrated_events(
-    model: TrainedModel, examples: Examples, floor: int, per_hour: float, time: StreamTime | None
+    model: QuantizedModel, examples: Examples, floor: int, per_hour: float, time: StreamTime | None
 ) -> Events | None:
     """The lowest margin from `floor` up at which no more than the wanted alarms occur, nor at any
     higher one. It stays low enough for most real events. None for a model with no stream."""
@@ -47,7 +47,7 @@ def calibrated_events(
     return replace(rules, played=len(peaks), reached=reached, pace=time.pace if time else None)
 
 
-def _peaks(model: TrainedModel, kind: Signals, events: Examples, step: int) -> NDArray[np.int64]:
+def _peaks(model: QuantizedModel, kind: Signals, events: Examples, step: int) -> NDArray[np.int64]:
     """For each event, the highest margin that it reaches as it passes through the stream, between
     a window before it and one after. It is -1 where the event's class never leads."""
     peaks, spans = [], spans_of(events) - [kind.length, 0, 0]
@@ -59,7 +59,7 @@ def _peaks(model: TrainedModel, kind: Signals, events: Examples, step: int) -> N
 
 
 def _background(
-    model: TrainedModel, kind: Signals, spans: Spans, rules: Events
+    model: QuantizedModel, kind: Signals, spans: Spans, rules: Events
 ) -> tuple[Leads, float]:
     """The stream's leads on background, and the hours that were played: one, or as many as the
     wanted rate takes to show."""
@@ -87,7 +87,7 @@ def _with_few_alarms(rules: Events, leads: Leads, most: int) -> Events:
         margin -= 1
     count = alarms(margin := min(margin, most))
     # A margin that the data pushed up lies just above one more alarm than is allowed.
-    high = gamma.ppf(1 - TAIL, 1 + (count if margin == least else max(count, allowed)))
-    low = gamma.ppf(TAIL, count) if count else 0.0
+    high = gammaincinv(1 + (count if margin == least else max(count, allowed)), 1 - TAIL)
+    low = gammaincinv(count, TAIL) if count else 0.0
     interval = [float(low / rules.hours), float(high / rules.hours)]
     return replace(rules, margin=margin, alarms=count, interval=interval)

@@ -1,0 +1,82 @@
+"""The sections of a report: facts, charts, tables and examples."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from warnings import catch_warnings
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+GREY = "#8a9199"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hwnas",
+    "text.parse_math": False,  # a dollar sign in a user's name is a dollar sign
+    "axes.formatter.use_mathtext": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceef1",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+
+class Share(float):
+    """A cell that is shown as a count, such as "5 of 6", and sorted by its share."""
+
+    text: str
+
+    def __new__(cls, count: int, total: int) -> "Share":
+        share = super().__new__(cls, count / total)
+        share.text = f"{count:,} of {total:,}"
+        return share
+
+
+@dataclass
+class Section:
+    """A cell of `rows` is text, or a number that is shown rounded and sorted exactly."""
+
+    title: str
+    note: str = ""
+    charts: list[tuple[str, Markup]] = field(default_factory=list)
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+    blocks: Sequence[dict[str, Any]] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    exhibits: Sequence[Mapping[str, Any]] = ()
+
+    @contextmanager
+    def chart(self, caption: str, x: str, y: str) -> Iterator[Axes]:
+        # The browser draws the text, so glyphs that matplotlib's font lacks do not matter.
+        with matplotlib.rc_context(_STYLE), catch_warnings(action="ignore", category=UserWarning):
+            figure = Figure(figsize=(3.8, 2.9), layout="constrained")
+            axes = figure.add_subplot(xlabel=x, ylabel=y)
+            yield axes
+            if labels := axes.get_legend_handles_labels()[1]:
+                columns = max(1, 54 // (max(map(len, labels)) + 8))
+                figure.set_figheight(2.7 + 0.2 * -(-len(labels) // columns))
+                figure.legend(loc="outside lower center", ncols=columns)
+            no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(text := io.StringIO(), format="svg", dpi=200, metadata=no_metadata)
+        svg = text.getvalue()
+        self.charts.append((caption, Markup(svg[svg.index("<svg") :])))
+
+
+def shown(cell: object) -> str:
+    if isinstance(cell, Share):
+        return cell.text
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int | float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+    return "" if cell is None else str(cell)

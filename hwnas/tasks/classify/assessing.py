@@ -1,0 +1,131 @@
+"""Where an integer model goes wrong: by class, under a real camera's faults, and one by one."""
+
+import base64
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.dataset import Examples
+from hwnas.data.kinds import InputKind
+from hwnas.data.scoring import draws_in, mean_score
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.runs.assessment import MAX_DISTORTED, MAX_EXAMINED
+from hwnas.runs.threshold import Threshold
+from hwnas.tasks.calibration import TestRun
+from hwnas.tasks.classify.answers import margins
+
+EXHIBITS = 12
+DISPUTED = 0.1  # a label is suspect where its chance is below this share of another class's
+
+Exhibit = Mapping[str, Any]
+"""An example whose label is disputed: its `name` and `label`, the `answer` with its `confidence`,
+and in base 64 a JPEG `picture` and any WAV `sound`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurements:
+    """What the report shows of a classifier.
+
+    Attributes:
+        confusions: Each true class, an answer that it got, and how often.
+        conditions: The accuracy under each fault of a real device.
+        draws: How many independent draws the examples behind `conditions` are worth.
+        answers: For each margin that occurs, from the highest down: it, how many answers reach it,
+            and how many of those are wrong.
+        blanks_unsure: The share of blank frames that are not sure.
+        mistakes: The test examples that it gets wrong with most confidence.
+        suspects: Training and validation examples whose label is likely wrong.
+    """
+
+    confusions: Sequence[Sequence[int]]
+    conditions: Mapping[str, float]
+    draws: float
+    answers: Sequence[Sequence[int]]
+    blanks_unsure: float | None
+    mistakes: Sequence[Exhibit]
+    suspects: Sequence[Exhibit]
+
+    def answered_text(self, threshold: Threshold) -> str:
+        sure = [row for row in self.answers if row[0] >= threshold.margin]
+        if not sure:
+            return ""
+        (_, count, wrong), total = sure[-1], self.answers[-1][1]
+        return (
+            f"It is sure of {count:,} of the {total:,} test examples, and wrong on {wrong:,} of "
+            "those."
+        )
+
+
+class _Dispute(NamedTuple):
+    odds: float  # of the label against the answer
+    exhibit: Exhibit
+
+
+def measured(test: TestRun, threshold: Threshold) -> Measurements:
+    model, dataset, examples, logits = test.model, test.dataset, test.examples, test.outputs
+    pairs = Counter(zip(examples.labels.tolist(), logits.argmax(1).tolist(), strict=True))
+    leads, wrong = margins(logits), logits.argmax(1) != examples.labels
+    suspects = []
+    for split, whole in (("train", dataset.train), ("validation", dataset.validation)):
+        described = whole if whole.beliefs is None else whole.subset(whole.beliefs.sum(axis=1) > 0)
+        some = described.divide(MAX_EXAMINED, 0, "suspects")[0]
+        beliefs = model.chances(model.raw_logits(some)) if some.beliefs is None else some.beliefs
+        suspects += _disputes(some, beliefs, test.names(split, some), model.classes, DISPUTED)
+    names = test.names("test", examples)
+    return Measurements(
+        confusions=[[*pair, count] for pair, count in sorted(pairs.items())],
+        conditions=conditions(model, test.inputs, dataset.balanced_metric),
+        draws=min(draws_in(examples, dataset.balanced_metric), MAX_DISTORTED),
+        answers=[
+            [lead, int((leads >= lead).sum()), int(wrong[leads >= lead].sum())]
+            for lead in np.unique(leads)[::-1].tolist()
+        ],
+        blanks_unsure=_blanks_unsure(model, threshold, dataset.kind),
+        mistakes=_worst(_disputes(examples, model.chances(logits), names, model.classes, 1)),
+        suspects=_worst(suspects),
+    )
+
+
+def conditions(model: QuantizedModel, test: Examples, balanced: bool) -> dict[str, float]:
+    """The accuracy under each fault of its kind of input."""
+    test, found = test.divide(MAX_DISTORTED, 0, "conditions")[0].resized(model.input_shape), {}
+    for name, changed in test.kind.faults(test):
+        is_right = model.raw_logits(test.holding(changed)).argmax(1) == test.labels
+        found[name] = mean_score(is_right, test, balanced).accuracy
+    return found
+
+
+def _blanks_unsure(model: QuantizedModel, threshold: Threshold, kind: InputKind) -> float | None:
+    if (blanks := kind.blanks(model.input_shape)) is None:
+        return None
+    logits = model.raw_logits(Examples.of(blanks, np.zeros(len(blanks))))
+    is_quiet = np.isin(logits.argmax(1), threshold.events.quiet if threshold.events else ())
+    return float(np.mean((margins(logits) < threshold.margin) | is_quiet))
+
+
+def _disputes(
+    split: Examples,
+    chances: NDArray[np.floating],
+    names: Sequence[str],
+    classes: Sequence[str],
+    below: float,
+) -> list[_Dispute]:
+    answers, best = chances.argmax(1), chances.max(1)
+    odds = chances[np.arange(len(split)), split.labels] / best
+    disputed = np.flatnonzero((odds <= below) & (answers != split.labels))
+    found = []
+    for i in disputed[np.argsort(odds[disputed], kind="stable")[:EXHIBITS]]:
+        files = split.kind.display(split, int(i))._asdict().items()
+        exhibit = {name: file and base64.b64encode(file).decode() for name, file in files}
+        exhibit |= {"name": names[i], "label": classes[split.labels[i]]}
+        exhibit |= {"answer": classes[answers[i]], "confidence": round(float(best[i]), 3)}
+        found.append(_Dispute(odds[i], exhibit))
+    return found
+
+
+def _worst(disputes: Sequence[_Dispute]) -> list[Exhibit]:
+    return [one.exhibit for one in sorted(disputes, key=lambda one: one.odds)[:EXHIBITS]]
