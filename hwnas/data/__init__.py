@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
     from hwnas.data.sensors.reader import SensorFolder
     from hwnas.data.sounds.reader import SoundFolder
-    from hwnas.data.splits import Source
+    from hwnas.data.splitting.splits import Source
 
 __all__ = [
     "CIFAR10", "CIFAR100", "MNIST", "Arrays", "Augmentation", "DataReader", "Digits", "EdgeImpulse",
@@ -38,7 +38,7 @@ _MODULES = READERS | {
     "Augmentation": "augmentation",
     "DataReader": "base",
     "Examples": "dataset",
-    "Source": "splits",
+    "Source": "splitting.splits",
     **dict.fromkeys(("InputKind", "ModelInput", "UnreadableError"), "kinds"),
 }
 

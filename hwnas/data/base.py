@@ -13,8 +13,8 @@ from hwnas.data.batches import Batches
 from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples
 from hwnas.data.findings import Finding
 from hwnas.data.kinds import Resize as Resize
-from hwnas.data.remembered import Remembered
-from hwnas.data.splits import Grouping, Source, Splits
+from hwnas.data.splitting.remembered import Remembered
+from hwnas.data.splitting.splits import Grouping, Source, Splits
 from hwnas.support.errors import require
 from hwnas.support.parts import Part, arguments_of
 

@@ -18,7 +18,7 @@ from hwnas.data.sensors.groups import Entry
 from hwnas.data.sensors.reader import SensorFolder
 from hwnas.data.signals.payloads import BOXES, LABELS, PAYLOADS
 from hwnas.data.sounds.reader import SoundFolder
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
 from hwnas.support.sheets import MAX_BYTES

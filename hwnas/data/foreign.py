@@ -18,8 +18,8 @@ from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.batches import Batch
 from hwnas.data.dataset import Dataset, Examples, Images
 from hwnas.data.findings import Finding
-from hwnas.data.remembered import Remembered
-from hwnas.data.splits import Source, Splits
+from hwnas.data.splitting.remembered import Remembered
+from hwnas.data.splitting.splits import Source, Splits
 from hwnas.runs.events import Header
 from hwnas.runs.upgrades import restore_defaults
 from hwnas.support.errors import HwnasError, require

@@ -10,7 +10,7 @@ from hwnas.architecture import Shape
 from hwnas.data.findings import Finding, listed, skipped_lines
 
 if TYPE_CHECKING:  # it imports SciPy, which a refused command need not wait for
-    from hwnas.data.splits import Splits
+    from hwnas.data.splitting.splits import Splits
 
 CLASSES_SHOWN = 30
 

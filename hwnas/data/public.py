@@ -9,7 +9,7 @@ from platformdirs import user_cache_path
 
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import VALIDATION_FRACTION, Examples
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.events import notify
 from hwnas.support.errors import HwnasError
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hwnas.data import holding_out
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.splitting import holding_out
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another

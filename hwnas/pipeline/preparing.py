@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hwnas.config.settings import Settings
-from hwnas.data import holding_out
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
+from hwnas.data.splitting import holding_out
 from hwnas.events import notify
 from hwnas.runs.events import Chosen
 from hwnas.runs.identity import digest

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from hwnas.config.settings import Settings
 from hwnas.data.base import DataReader
 from hwnas.data.foreign import as_reader
-from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.data.splitting.remembered import EXAMPLES, Remembered
 from hwnas.events import notify
 from hwnas.pipeline.preparing import Preparation
 from hwnas.pipeline.real_time import STREAM_ADVICE, in_real_time

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from hwnas.data.base import DataReader
-from hwnas.data.remembered import EXAMPLES
 from hwnas.data.scoring import draws_in
+from hwnas.data.splitting.remembered import EXAMPLES
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.objectives import Objective
 from hwnas.pipeline.deliverable import Deliverable, model_path

@@ -14,10 +14,10 @@ from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.config.early import check_build_keys
-from hwnas.data import holding_out
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.levels import Levels
-from hwnas.data.splits import Source, Splits
+from hwnas.data.splitting import holding_out
+from hwnas.data.splitting.splits import Source, Splits
 from hwnas.networks.network import Network
 from hwnas.pipeline.building.earlier import Earlier
 from hwnas.pipeline.building.request import Request
@@ -54,7 +54,9 @@ def roles(splits):
 
 @pytest.fixture(autouse=True)
 def no_copies(monkeypatch):
-    monkeypatch.setattr("hwnas.data.splits.find_copies", lambda _: np.zeros((2, 0), np.int64))
+    monkeypatch.setattr(
+        "hwnas.data.splitting.splits.find_copies", lambda _: np.zeros((2, 0), np.int64)
+    )
 
 
 @given(st.integers(0, 99), st.integers(0, 200), st.sampled_from([0, 3, 40]))
@@ -221,7 +223,7 @@ def test_a_config_overrules_what_is_inherited(build):
 
 def test_a_run_of_an_earlier_release_serves_while_its_data_is_unchanged(build, monkeypatch):
     from hwnas.data.public import Digits
-    from hwnas.data.remembered import Role
+    from hwnas.data.splitting.remembered import Role
 
     old = Path(shutil.copytree(ROOT / "tests/released/format-1", "old"))
     assert [*Earlier.of_run(old).examples.roles.values()].count(Role.TEST) == 269

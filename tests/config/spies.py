@@ -13,7 +13,7 @@ from hwnas import Objective
 from hwnas.config.objects import written
 from hwnas.data import Digits
 from hwnas.data.dataset import Examples
-from hwnas.data.splits import Source
+from hwnas.data.splitting.splits import Source
 from hwnas.executors import Serial
 from hwnas.executors.pool import Pool
 from hwnas.pipeline import search

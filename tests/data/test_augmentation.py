@@ -6,14 +6,15 @@ import torch
 
 from hwnas import HwnasError
 from hwnas.architecture import Shape
-from hwnas.data import Augmentation, holding_out
+from hwnas.data import Augmentation
 from hwnas.data.arrays.kind import Values
 from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.data.batches import CLUTTER_WEIGHT, Batches
-from hwnas.data.clutter import clutter
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.distortions import blurred, framings, lit, reframed
+from hwnas.data.pictures.clutter import clutter
 from hwnas.data.pictures.kind import Pictures
+from hwnas.data.splitting import holding_out
 
 
 def dataset_of(images, **more):

@@ -143,7 +143,7 @@ def test_the_built_in_kinds_pass_the_check(reader):
 def test_reading_a_file_of_any_kind_needs_no_heavy_library():
     code = """
 import sys
-import hwnas.data.dataset, hwnas.data.holding_out, hwnas.data.readers, hwnas.data.signals.listening
+import hwnas.data.dataset, hwnas.data.splitting.holding_out, hwnas.data.readers, hwnas.data.signals.listening
 from hwnas.data.kinds import BUILT_IN, kind_named
 kinds = [kind_named(name) for name in BUILT_IN]
 heavy = "torch lightning sklearn matplotlib pandas scipy.signal scipy.sparse scipy.stats"

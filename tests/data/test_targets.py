@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import hwnas
-from hwnas.data import Augmentation, holding_out
+from hwnas.data import Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Examples
-from hwnas.data.splits import Source
+from hwnas.data.splitting import holding_out
+from hwnas.data.splitting.splits import Source
 
 
 class Measured(DataReader):

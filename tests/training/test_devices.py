@@ -17,7 +17,7 @@ from hwnas.backends.integer_model import Affine
 from hwnas.data import Augmentation, Digits
 from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.data.batches import Batches
-from hwnas.data.clutter import clutter
+from hwnas.data.pictures.clutter import clutter
 from hwnas.executors import Serial
 from hwnas.networks import quantization
 from hwnas.training import Classifier, Proxy

@@ -21,7 +21,7 @@ import hwnas
 from hwnas.data import Arrays, Digits, ImageFolder
 from hwnas.data.dataset import Examples
 from hwnas.data.scoring import mean_score
-from hwnas.data.splits import Source, Splits
+from hwnas.data.splitting.splits import Source, Splits
 
 from .common import data_file, print_table
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hwnas.data.arrays.kind import Values
 from hwnas.data.dataset import Bounds, Examples
 from hwnas.data.findings import SHOWN, Finding, listed
-from hwnas.data.splits import Source
+from hwnas.data.splitting.splits import Source
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 

@@ -17,7 +17,7 @@ from hwnas.data.dataset import MAX_SIDE, VALIDATION_FRACTION, Examples, Images
 from hwnas.data.layouts.names import SPLIT_NAMES
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.spill import gathered
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 
 USUAL_CHANNELS = 4

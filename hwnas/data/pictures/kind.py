@@ -54,7 +54,7 @@ class Pictures(InputKind):
         return (loaded(one, shape, crops=False) for one in chain.from_iterable(split.chunks()))
 
     def clutter(self, shape: Shape) -> Images:
-        from hwnas.data.clutter import clutter
+        from hwnas.data.pictures.clutter import clutter
 
         return clutter(shape)
 

@@ -36,7 +36,7 @@ from hwnas.data.pictures.decoding import ToBytes, bytes_by, decode, native_shape
 from hwnas.data.pictures.originals import Originals
 from hwnas.data.pictures.unlabelled import are_copies, are_held_out
 from hwnas.data.spill import gathered
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.wording import counted
 

@@ -10,7 +10,7 @@ from hwnas.data.audit.copies import find_copies
 from hwnas.data.audit.groups import connected, matched_groups
 from hwnas.data.dataset import Examples
 from hwnas.data.layouts.fields import FieldReader
-from hwnas.data.splits import Splits
+from hwnas.data.splitting.splits import Splits
 
 
 def are_copies(unlabelled: Examples, splits: Splits) -> NDArray[np.bool_]:

@@ -35,7 +35,7 @@ from hwnas.data.signals import windowing
 from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import evenly, require_size
 from hwnas.data.signals.windowing import Recording
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import require
 from hwnas.support.sheets import PredictionsError
 

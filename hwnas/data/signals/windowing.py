@@ -16,7 +16,7 @@ from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.data.signals.kind import Signals
 from hwnas.data.signals.samples import Cut, Samples, blocks_of, is_flat, joined, part_of
 from hwnas.data.spill import gathered
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 

@@ -28,7 +28,7 @@ from hwnas.data.sounds.headers import needs_converting
 from hwnas.data.sounds.kind import Sounds
 from hwnas.data.sounds.mixing import Mix
 from hwnas.data.sounds.rates import RATES, RateChoice, SoundFile, chosen_rate, usual_rate
-from hwnas.data.splits import Grouping, Source
+from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 
 NOTHING = "nothing"

@@ -8,7 +8,7 @@ from typing import Any
 
 from hwnas.architecture import FrontEnd
 from hwnas.config.building import Inherited
-from hwnas.data.remembered import EXAMPLES, Remembered
+from hwnas.data.splitting.remembered import EXAMPLES, Remembered
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.deliverable import Deliverable, model_path
 from hwnas.pipeline.export import require_same_test_split

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
-from hwnas.data import holding_out
 from hwnas.data.audit import wording
 from hwnas.data.audit.copies import Links, find_copies
 from hwnas.data.audit.groups import connected, key_links
@@ -18,10 +17,11 @@ from hwnas.data.audit.subjects import find_subjects
 from hwnas.data.dataset import Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.levels import Levels
-from hwnas.data.remembered import Mark, Remembered, Role, marks_of, placed_again
 from hwnas.data.spill import gathered
+from hwnas.data.splitting import holding_out
 from hwnas.data.splitting.carving import Carver, Parts
 from hwnas.data.splitting.groups import dissolved
+from hwnas.data.splitting.remembered import Mark, Remembered, Role, marks_of, placed_again
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
