@@ -22,7 +22,9 @@ def write_photos(folder: Path, each: int) -> None:
     for label, take in product(range(3), range(each)):
         (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
         pixels = rng.integers(160, size=(6, 8, 3)) + 90 * np.eye(3)[label]
-        picture = Image.fromarray(pixels.astype(np.uint8)).resize((160, 120), Image.BICUBIC)
+        picture = Image.fromarray(pixels.astype(np.uint8)).resize(
+            (160, 120), Image.Resampling.BICUBIC
+        )
         picture.save(folder / f"class{label}" / f"take{take}.jpg")
 
 
