@@ -1,6 +1,7 @@
 """What acts on a full training, and what a run keeps of its trainings."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ def rescore(run, scores):
 
 
 def table_of(output):
-    header, *rows = map(str.split, output.replace("proxy accuracy", "accuracy").splitlines())
+    header, *rows = (re.split(r" {2,}", line.strip()) for line in output.splitlines())
     return {int(row[0]): dict(zip(header, row, strict=True)) for row in rows}
 
 

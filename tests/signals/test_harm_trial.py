@@ -7,8 +7,10 @@ from hwnas.config.resolved import Config
 from hwnas.config.settings import Settings
 from hwnas.data import Augmentation, SensorFolder, SoundFolder
 from hwnas.data.batches import Batches
+from hwnas.events import listening
 from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen, Header
+from hwnas.tracking.terminal import Terminal
 from hwnas.training import harm
 from hwnas.training.erasure import confusion, erased_pairs
 from tests.signals.recordings import motion, motions, save, save_log, tone
@@ -110,7 +112,8 @@ def prepare(monkeypatch):
         begun = release and Header([], [], {}, None, None, 0, 0, 0, 0, hwnas=release)
         keys = {f"augmentation.{key}": value for key, value in keys.items()}
         config = Config(None, keys | {"cache_dir": None}, begun)
-        return Preparation(Settings.of(config), data, Chosen(augmentation=known)).for_search()
+        with listening(Terminal()):
+            return Preparation(Settings.of(config), data, Chosen(augmentation=known)).for_search()
 
     return run
 
