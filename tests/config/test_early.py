@@ -37,7 +37,7 @@ assert not {"torch", "lightning"} & sys.modules.keys()
 MISTAKES = [
     "inspect nope", "inspect Digits --data.sed=1", "build nope", "build Digits --train.epoch_=1",
     "fit --config nope", "fit --config smoke --filtr.delta=1", "fit --config smoke --filter.delt=1",
-    "train nope", "train run --bad.key=1",
+    "train nope", "train run --bad.key=1", "export run --bad.key=1",
 ]  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from hwnas.data.batches import Batches
 from hwnas.data.pictures.clutter import clutter
 from hwnas.executors import Serial
 from hwnas.networks import quantization
+from hwnas.tasks import Classify
 from hwnas.training import Classifier, Proxy
 from hwnas.training.quantize import QuantizationAware
 from hwnas.training.recipe import new_network
@@ -68,7 +69,7 @@ def test_every_tensor_of_a_step_is_on_the_gpu():
                     filled = [name for name in store if store[name] is not None]
                     store.update({k: fake.from_tensor(store[k]).to(device) for k in filled})
             module = Classifier()
-            module.network, module.class_weights = one, None
+            module.network, module.task, module.class_weights = one, Classify(), None
             assert str(module.training_step(batch, 0).device) == device
         for op, layer in network.weighted_layers():
             assert str(quantization.fake_quantize_weight(op, layer.weight).device) == device
