@@ -96,8 +96,7 @@ class Relations:
         return replace(self, subjects=replace(self.subjects, keys=keys))
 
     def _joined(self, count: int, keys: Keys = (), subjects: Keys = ()) -> Numbers:
-        if self.has_subjects and self.subjects and self.subjects.field.is_column:
-            # One file may then hold several subjects' recordings.
+        if self.has_subjects and self.subjects and self.subjects.divide_groups:
             keys = [key and (key, own) for key, own in zip(keys, self.subjects.keys, strict=False)]
         return connected(np.hstack([self.copies, key_links(keys), key_links(subjects)]), count)
 

@@ -5,6 +5,7 @@ A field is the subject if its title says so, or if it spans classes and the exam
 take's number spans classes too, but nothing in a recording gives it away.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 
 from hwnas.data.audit.resemblance import Resemblance, descriptors
 from hwnas.data.dataset import Examples
-from hwnas.data.layouts.fields import Field, FieldReader, Title, file_of
+from hwnas.data.layouts.fields import WORDS, Field, FieldReader, Origin, Title, file_of
+from hwnas.data.layouts.names import is_in_calendar, is_occasion
 from hwnas.support.seeding import generator
 
 ENOUGH = 3  # one to hold out, and two to learn from
@@ -25,18 +27,21 @@ LEAST_AGREEMENT = 0.2
 LEAST_AGREEMENT_WITHIN = 0.5
 
 Numbers = NDArray[np.int64]
+Fields = Mapping[Field, str]
 
 
 @dataclass(frozen=True)
 class Subjects:
     """`keys` has each example's subject where it has one, which `field` holds. `are_enough` says
     whether the training examples have enough of them to hold one out. `key_of` finds the subject
-    among any example's fields."""
+    among any example's fields. With `divide_groups`, a folder or a file that holds several subjects
+    is a group for each of them."""
 
     field: Field
     keys: Sequence[str | None]
     are_enough: bool
-    key_of: Callable[[Mapping[Field, str]], str | None]
+    key_of: Callable[[Fields], str | None]
+    divide_groups: bool
 
     def among(self, positions: Numbers) -> list[str]:
         return sorted({key for position in positions.tolist() if (key := self.keys[position])})
@@ -77,24 +82,33 @@ class _Candidate:
         return not self.spanning.any() and len(np.unique(self._pairs[1])) == len(self.texts)
 
     @property
+    def is_occasion(self) -> bool:
+        """Whether most of its values are dates, takes or the like."""
+        return 2 * sum(is_occasion(t) or is_in_calendar(t) for t in self.texts) > len(self.texts)
+
+    @property
     def is_self_evident(self) -> bool:
         """Whether its title shows it to be the subject, or enough folders with the same names in
         each class do. Numbered folders may just begin again in each."""
-        if len(self.texts) == 1:
-            return self.field.title == Title.PERSON
-        stems = {text.strip("0123456789") for text in self.texts}
-        has_names = self.field.is_folder and self.spans_classes and len(stems) > 1
-        return (has_names and self.has_enough) or self.field.title != Title.UNKNOWN
+        if self.field.origin == Origin.FOLDER:
+            has_names = len({text.strip("0123456789") for text in self.texts}) > 1
+            return has_names and self.spans_classes and self.has_enough and not self.is_occasion
+        if self.field.origin == Origin.HINT:
+            return self.has_enough
+        return self.field.title >= (Title.PERSON if len(self.texts) == 1 else Title.MACHINE)
+
+    def adds_to(self, groups: Numbers) -> bool:
+        """Whether it joins these groups, or tells subjects apart in one, or gives them a title."""
+        if self.field.origin == Origin.COLUMN and not self.contains(groups):
+            return True
+        pairs = np.unique(np.stack([self.values, groups])[:, self.values >= 0], axis=1)
+        count = np.sum(self.values >= 0) if self.field.title else len(pairs.T)
+        return bool(count > len(self.texts))
 
     def contains(self, groups: Numbers) -> bool:
         """Whether each of these groups lies within one of its values."""
         pairs = np.unique(np.stack([groups, self.values])[:, groups >= 0], axis=1)
         return len(np.unique(pairs[0])) == len(pairs.T)
-
-    def joins(self, groups: Numbers) -> bool:
-        """Whether any of its values is in several of these groups."""
-        pairs = np.unique(np.stack([self.values, groups])[:, self.values >= 0], axis=1)
-        return len(pairs.T) > len(self.texts)
 
 
 def find_subjects(
@@ -113,7 +127,8 @@ def find_subjects(
     units = _sampled_units(origins, train.labels)
     firsts = np.unique(units, return_index=True)[1][int(units.min() < 0) :]
     labels, groups = train.labels[firsts], train.group_numbers[firsts]
-    candidates = _candidates([read(*origins[first]) for first in firsts], labels)
+    fields = [read(*origins[first]) for first in firsts]
+    candidates = _candidates(fields, labels)
 
     @cache
     def resemblance() -> Resemblance:
@@ -124,22 +139,12 @@ def find_subjects(
         described = descriptors(train.subset(is_described), units[is_described])
         return Resemblance(described, labels, copies[firsts])
 
-    # A column can also tell several subjects apart in one recording.
-    useful = [
-        c for c in candidates if c.joins(groups) or (c.field.is_column and not c.contains(groups))
-    ]
-    if not (best := _best(useful, resemblance)):
+    if not (best := _best([one for one in candidates if one.adds_to(groups)], resemblance)):
         return None
-    strays, spanning = _strays(best), {*compress(best.texts, best.spanning)}
-
-    def key_of(fields: Mapping[Field, str]) -> str | None:
-        if (key := fields.get(best.field)) and key not in strays:
-            return key
-        # A class with another pattern of names may have the same subjects in another place.
-        return next((t for t in fields.values() if t in spanning and not t.isdecimal()), None)
-
+    key_of = _key_finder(best, fields)
     keys = [key_of(read(*origin)) for origin in origins]
-    return Subjects(best.field, keys, best.has_enough, key_of)
+    divides = _divides_groups(best, candidates, resemblance())
+    return Subjects(best.field, keys, best.has_enough, key_of, divides)
 
 
 def _sampled_units(origins: Sequence[object], labels: Numbers) -> Numbers:
@@ -152,11 +157,11 @@ def _sampled_units(origins: Sequence[object], labels: Numbers) -> Numbers:
     return np.where(shuffled < MOST_UNITS, shuffled, -1)
 
 
-def _candidates(units: Sequence[Mapping[Field, str]], labels: Numbers) -> list[_Candidate]:
+def _candidates(units: Sequence[Fields], labels: Numbers) -> list[_Candidate]:
     """The fields that most units have. Of those that divide them alike, the first stays."""
     found: dict[bytes, _Candidate] = {}
     fields = dict.fromkeys(field for unit in units for field in unit)
-    for field in sorted(fields, key=lambda field: -field.title):
+    for field in sorted(fields, key=lambda field: (-field.title, field == WORDS)):
         numbers: dict[str, int] = {}
         own = (unit.get(field) for unit in units)
         values = np.array([-1 if t is None else numbers.setdefault(t, len(numbers)) for t in own])
@@ -173,14 +178,17 @@ def _best(
     subjects = []
     for one in candidates:
         least = LEAST_AGREEMENT if one.spans_classes else LEAST_AGREEMENT_WITHIN
-        if one.is_self_evident or (len(one.texts) > 1 and (one.spans_classes or one.has_enough)):
+        is_possible = one.spans_classes or (one.has_enough and one.field != WORDS)
+        if one.is_self_evident or (len(one.texts) > 1 and is_possible):
             agreement = resemblance().agreement(one.values)
             subjects += [(one, agreement)] if one.is_self_evident or agreement >= least else []
 
     def rank(subject: tuple[_Candidate, float]) -> tuple[float, ...]:
         one, agreement = subject
         count = one.spanning.sum() if one.spans_classes else len(one.texts)
-        return one.has_enough, one.field.title, one.spans_classes, agreement * np.log(count)
+        # A piece of a name must say twice as much as a whole part, a folder or a column.
+        says = agreement * np.log(count) * min(one.field.origin, Origin.PART)
+        return one.has_enough, one.field.title, one.spans_classes, says
 
     if not subjects:
         return None
@@ -190,8 +198,48 @@ def _best(
         one
         for one, own in subjects
         if one.has_enough and own >= agreement and one.contains(best.values)
+        if (one.values[best.values >= 0] >= 0).all()
     ]
     return best if best.field.title else min([best, *wider], key=lambda one: len(one.texts))
+
+
+def _divides_groups(
+    best: _Candidate, candidates: Sequence[_Candidate], resemblance: Resemblance
+) -> bool:
+    """Folders of takes or rooms give way to the people in them. Those of objects stay whole, since
+    a field that crosses them may be the view, as in `cat/felix/front.jpg`."""
+    if best.field.title or best.field.origin == Origin.COLUMN:
+        return True
+    own = resemblance.agreement(best.values)
+    return any(
+        one.is_occasion or (one.spans_classes and resemblance.agreement(one.values) < own)
+        for one in candidates
+        if one.field.origin == Origin.FOLDER and one is not best and len(one.texts) > 1
+    )
+
+
+def _key_finder(best: _Candidate, units: Sequence[Fields]) -> Callable[[Fields], str | None]:
+    """A file with another pattern of name may have a known subject in another place, or one whom
+    the other such files have in several classes."""
+    strays = _strays(best)
+    known = {text for text in compress(best.texts, best.spanning) if not text.isdecimal()}
+    twin = best.field._replace(is_number=not best.field.is_number)
+
+    def usual(fields: Fields) -> str | None:
+        if (key := fields.get(best.field)) and key not in strays:
+            return key
+        return next((text for text in fields.values() if text in known), None)
+
+    def unusual(fields: Fields) -> str:
+        return fields.get(WORDS) or fields.get(twin, "")
+
+    pairs = zip(units, best.labels.tolist(), strict=True)
+    files = Counter((unusual(unit), label) for unit, label in pairs if not usual(unit))
+    # A take's number is in every class too, but only once.
+    classes = Counter(key for (key, _), count in files.items() if count > key.isdecimal())
+    is_open = best.spans_classes and best.field.origin != Origin.COLUMN
+    others = {key for key, count in classes.items() if key and count > 1 and is_open}
+    return lambda fields: usual(fields) or (key if (key := unusual(fields)) in others else None)
 
 
 def _strays(best: _Candidate) -> set[str]:

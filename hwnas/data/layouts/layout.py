@@ -73,7 +73,9 @@ class Layout:
         return next(in_sheet, "") or next(filter(is_fold, reversed(Path(path).parts)), "")
 
 
-def find_layout(path: Path, sheets: bool = True, has_every_class: bool = True) -> Layout:
+def find_layout(
+    path: Path, sheets: bool = True, has_every_class: bool = True, as_in_0_5: bool = False
+) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
     are data. Without `has_every_class`, the reader may add one."""
     layout = _of_sheet(path) if path.is_file() else _of_folder(path, sheets)

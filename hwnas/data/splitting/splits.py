@@ -16,6 +16,7 @@ from hwnas.data.audit.leaks import Relations, cleanest, twins_in
 from hwnas.data.audit.subjects import find_subjects
 from hwnas.data.dataset import Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.layouts.fields import Origin
 from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
 from hwnas.data.splitting import holding_out
@@ -216,6 +217,7 @@ class Splits:
             parts, train = self._carver.by_subjects(train, relations.subjects, joined)
             if "test" in self._missing and not parts:
                 self._relations = replace(relations, keeps_subjects=False)
+                train = self._grouped_train()
         rest = replace(self._carver, missing=[s for s in self._missing if s not in parts])
         return parts | self._around_groups(train, rest)
 
@@ -260,7 +262,9 @@ class Splits:
         longer need cutting."""
         assert relations.subjects is not None
         is_clean = all((own < 0).all() for own in twins.values())
-        outdated = ["groups"] * relations.subjects.field.is_folder + ["groups_cut"] * is_clean
+        is_divided = relations.has_subjects and relations.subjects.divide_groups
+        is_replaced = is_divided or relations.subjects.field.origin == Origin.FOLDER
+        outdated = ["groups"] * is_replaced + ["groups_cut"] * is_clean
         self._found = [finding for finding in self._found if finding.kind not in outdated]
         among = {name: relations.subjects.among(positions[name]) for name in twins}
         place, is_chosen = relations.subjects.field.place, self._grouping != "auto"
