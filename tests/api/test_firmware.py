@@ -211,6 +211,11 @@ def test_an_export_without_compilers_replaces_its_own_library(cli, trained, no_t
     assert {name for name in names if not name.startswith("renamed")} == {"main.c"}
 
 
+def test_a_compiler_that_does_not_work_leaves_an_export_unverified(cli, trained, monkeypatch):
+    monkeypatch.setenv("CC", "false")
+    assert "was not run on this machine. false ended" in cli("export", trained)[1]
+
+
 def test_the_c_runtime_frees_room_and_refuses_what_it_would_ignore():
     tflm, c = Board("rp2040"), Board("rp2040", runtime="c")
     assert c.limits == {"ram_kb": 198, "flash_kb": tflm.limits["flash_kb"] + 64}

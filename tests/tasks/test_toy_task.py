@@ -134,7 +134,14 @@ class Misspelt(Level):
     c_template = Level.c_template.replace("MODEL_OUTPUT_SCALE", "SCALE")
 
 
-@pytest.mark.parametrize(("task", "fault"), [(Boastful(), "`credits`"), (Misspelt(), "SCALE")])
+class Unclosed(Level):
+    c_template = "{% macro defines() %}"
+
+
+@pytest.mark.parametrize(
+    ("task", "fault"),
+    [(Boastful(), "`credits`"), (Misspelt(), "not compile.*SCALE"), (Unclosed(), "endmacro")],
+)
 def test_the_check_finds_a_broken_task(task, fault):
     with pytest.raises((AssertionError, hwnas.HwnasError), match=fault):
         check_task(task, Lamps())

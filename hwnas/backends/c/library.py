@@ -9,7 +9,7 @@ import numpy as np
 from hwnas.architecture.graph import Op
 from hwnas.backends.c.packing import Packed, kernel_name, packed_layers
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
-from hwnas.backends.firmware import macros, renamed, renderer, source
+from hwnas.backends.firmware import macros, renamed, renderer, source, template_errors
 from hwnas.backends.placement import round_up
 from hwnas.backends.program import Numbers, Program
 from hwnas.backends.reference import run_program
@@ -24,6 +24,7 @@ def kernel_files(layers: Iterable[Op], dots: Iterable[str | None]) -> list[str]:
     return sorted({"kernels", *kinds, *filter(None, dots)})
 
 
+@template_errors()
 def library(program: Program, name: str, card: Mapping[str, Any] | None = None) -> dict[str, bytes]:
     """By path; the header is last. A run's `card` adds its loaders, classes and decision."""
     plan, render = schedule(program.layers), renderer(name)

@@ -19,6 +19,8 @@ from hwnas.backends.firmware import DEFAULT_NAME, renamed, source
 from hwnas.support.errors import HwnasError
 
 EMULATED_BYTES = 4_000_000  # of flash, and of RAM
+_HOST_LINKING = ["-o", "library.exe", *["-lm"] * (os.name != "nt")]  # a template may use math.h
+_TRIVIAL_PROGRAM = "#include <stdint.h>\n#include <stdio.h>\nint main(void) { return 0; }\n"
 _KERNEL_OBJECTS: dict[tuple[bytes, tuple[str, ...]], bytes] = {}
 
 
@@ -89,7 +91,15 @@ class Build:
             (folder / path).write_bytes(content)
 
     def on_host(self, inputs: NDArray[Any], compiler: Sequence[str]) -> NDArray[np.int8]:
-        self.tool(*compiler, *self.objects(compiler, "_harness_host.c"), "-o", "library.exe")
+        try:
+            self.tool(*compiler, *self.objects(compiler, "_harness_host.c"), *_HOST_LINKING)
+        except UnavailableError as error:
+            (self.folder / "_trivial.c").write_text(_TRIVIAL_PROGRAM)
+            self.tool(*compiler, "_trivial.c", *_HOST_LINKING)  # fails if the compiler is at fault
+            raise HwnasError(
+                "The C library does not compile, although the compiler works. If the task or the "
+                f"kind of input has a c_template, look there. {error}"
+            ) from None
         return self._outputs(inputs, str(self.folder / "library.exe"))
 
     def emulated(self, inputs: NDArray[Any], core: str, *options: str) -> Emulation:
@@ -123,9 +133,8 @@ class Build:
         )  # fmt: skip
         if done.returncode:
             said = " ".join(done.stderr.split())[:600]
-            is_own = (
-                command[0].startswith("qemu") and done.returncode == 1
-            )  # a program's faults give 3
+            # QEMU's own failures give 1, and a program's faults give 3.
+            is_own = command[0].startswith("qemu") and done.returncode == 1
             raise (UnavailableError if is_own else error)(
                 f"{Path(command[0]).name} ended with status {done.returncode}: {said}"
             )

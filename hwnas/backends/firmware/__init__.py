@@ -1,17 +1,18 @@
 """Writes C under a name of the user's choice, from sources and templates that say `model`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, FunctionLoader, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined, TemplateError
 from numpy.typing import ArrayLike
 
 from hwnas.backends import front_end
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 
 DEFAULT_NAME = "model"
 _LINE_WIDTH = 100
@@ -46,6 +47,17 @@ def source(path: str) -> str:
 
 def renderer(prefix: str, stem: str | None = None) -> Callable[..., str]:
     return lambda path, **values: _environment(prefix, stem).get_template(path).render(values)
+
+
+@contextmanager
+def template_errors() -> Iterator[None]:
+    """Turns Jinja's complaint about a user's `c_template` into an error for that user."""
+    try:
+        yield
+    except TemplateError as error:
+        raise HwnasError(
+            f"The c_template of the task or of the kind of input cannot be filled in: {error}"
+        ) from error
 
 
 def macros(card: Mapping[str, Any], prefix: str, stem: str | None = None) -> dict[str, Any]:

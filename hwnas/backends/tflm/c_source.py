@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hwnas.architecture.graph import Graph, OpKind
-from hwnas.backends.firmware import DEFAULT_NAME, macros, renderer
+from hwnas.backends.firmware import DEFAULT_NAME, macros, renderer, template_errors
 from hwnas.backends.tflm.file import OPERATORS, kinds_used
 from hwnas.backends.tflm.kernels import packed_kinds
 
@@ -21,6 +21,7 @@ def byte_array(name: str, data: bytes) -> str:
     return f'extern "C" {{\nalignas(16) extern const unsigned char {name}[] = {{\n{body}}};\n}}\n'
 
 
+@template_errors()
 def sources(card: Mapping[str, Any], graph: Graph, file: bytes, name: str | None) -> dict[str, str]:
     prefix, stem = name or DEFAULT_PREFIX, name or DEFAULT_NAME
     int8 = _INT8_ONLY.keys() - packed_kinds(graph)
