@@ -139,10 +139,6 @@ class Dataset:
     bounds: Bounds | None = None
 
     @property
-    def task(self) -> TaskShape:
-        return TaskShape(self.train.shape, len(self.class_names))
-
-    @property
     def kind(self) -> InputKind:
         return self.train.kind
 
@@ -167,7 +163,8 @@ class Dataset:
     def digest(self, *splits: Examples) -> str:
         """A hash of the given splits, or else of the training and validation splits."""
         pieces = (p for split in splits or (self.train, self.validation) for p in split.contents())
-        return images_digest(self.task, self.offset, self.scale, self.balanced_metric, pieces)
+        sizes = TaskShape(self.train.shape, len(self.class_names))
+        return images_digest(sizes, self.offset, self.scale, self.balanced_metric, pieces)
 
 
 def require_examples(train: Examples, class_names: tuple[str, ...], least: int) -> None:

@@ -87,7 +87,8 @@ class InputKind:
     least_batch: ClassVar[int] = 0
     """Smaller training batches are filled up with other examples."""
     is_stream: ClassVar[bool] = False
-    """Whether its examples are windows of recordings, which a device takes in as they arrive."""
+    """Whether its examples are windows of recordings, which a device takes in as they arrive.
+    Such a kind derives from `Signals`, which plays its recordings through a stream."""
     front_ends: Sequence[FrontEnd] = ()
     """Those that a search may choose from. The first made the stored examples."""
     quiet: Sequence[int] = ()

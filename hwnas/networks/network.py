@@ -72,7 +72,8 @@ def _layer(op: Op) -> nn.Module:
 
 
 class Network(nn.Module):
-    """Runs an architecture's graph, one layer an operation, on normalized NCHW images."""
+    """Runs an architecture's graph, one layer an operation, on normalized NCHW images. Its
+    weights are random: `training.recipe.new_network` loads any that the architecture names."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -27,8 +27,9 @@ class Pretrained:
     """A MobileNet or an EfficientNet-Lite of timm. Its first block is the stem.
 
     Args:
-        name: timm's name for it, such as `mobilenetv2_100.ra_in1k`.
-        model: The module, where it has weights of your own. None downloads timm's.
+        name: timm's name for it, such as `mobilenetv2_100.ra_in1k` or `local-dir:FOLDER`. A
+            training loads the weights by this name, since it may run in another process.
+        model: The module, if it is already loaded.
     """
 
     def __init__(self, name: str, model: Any = None) -> None:
@@ -72,6 +73,16 @@ class Pretrained:
     def network(self, architecture: Architecture, offset: float, scale: float) -> Network:
         """A network with the pretrained weights, which reads `(pixel - offset) / scale`. Its head
         is new, unless it has the shape of timm's classifier and follows the same blocks."""
+        require(
+            architecture.pretrained == self._identity,
+            f"An architecture starts from {architecture.pretrained}, but timm gives the weights "
+            f"{self._identity}. Make it again with Pretrained(name).architecture(task).",
+        )
+        own = self.architecture(architecture.task, len(architecture.blocks))
+        require(
+            own.topology == architecture.topology,
+            f"The weights of {self.name} fit its own first blocks, and not {architecture}.",
+        )
         network, settings = Network(architecture), self._model.pretrained_cfg
         weighted = [layer for _, layer in network.weighted_layers()]
         normalization, head = weighted[0], weighted[-1]
@@ -103,6 +114,13 @@ class Pretrained:
             )
 
 
+@lru_cache(maxsize=4)
+def pretrained_named(identity: str) -> Pretrained:
+    """The source of the weights that an architecture's `pretrained` names."""
+    with torch.random.fork_rng(devices=[]):  # a training draws the same, cached or not
+        return Pretrained(identity.rsplit("#", 1)[0])
+
+
 def _downloaded(name: str) -> Any:
     if find_spec("timm") is None:
         raise missing_extra("A pretrained network", "teacher")
@@ -110,7 +128,7 @@ def _downloaded(name: str) -> Any:
 
     try:
         return timm.create_model(name, pretrained=True)
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, ValueError) as error:
         raise HwnasError(f"timm could not load {name}: {error}") from error
 
 

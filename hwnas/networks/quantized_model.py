@@ -69,10 +69,6 @@ class QuantizedModel:
         return self.architecture.task.input_shape
 
     @property
-    def output_shape(self) -> Shape:
-        return self.integers.graph[-1].shape
-
-    @property
     def front_end(self) -> FrontEnd | None:
         return self.architecture.front_end
 
@@ -95,7 +91,10 @@ class QuantizedModel:
         return np.concatenate([*map(self.run, split.resized(self.input_shape).chunks())])
 
     def dequantized(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
-        return (raw_logits - self.output.zero_point) * np.float64(self.output.scale)
+        """The real values of one row of int8 outputs, or of many. A grid's row becomes HWC."""
+        values = (raw_logits - self.output.zero_point) * np.float64(self.output.scale)
+        head = self.integers.graph[-1]
+        return values if head.is_flat else values.reshape(*values.shape[:-1], *head.shape)
 
     def chances(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:
         """The softmax over the last axis."""

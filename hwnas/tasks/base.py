@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hwnas.support.sections import Section
 
 Outputs = NDArray[np.floating]
-"""A network's outputs as real numbers, with a row for each example, as the device lays it out."""
+"""A network's outputs as real numbers, by example. Those of a grid are NHWC, as on the device."""
 
 
 class Played(NamedTuple):
@@ -36,8 +36,8 @@ class Played(NamedTuple):
 
 
 def as_rows(outputs: "Tensor") -> Outputs:
-    """PyTorch has a grid's channels first, and the device has them last."""
-    return outputs.detach().movedim(1, -1).flatten(1).cpu().double().numpy()
+    """A network's outputs as a task reads them. PyTorch has a grid's channels first."""
+    return outputs.detach().movedim(1, -1).cpu().double().numpy()
 
 
 class LossSettings(Protocol):

@@ -49,6 +49,7 @@ def check_space(space: Space, task: TaskShape = TASK) -> None:
             built, again = (cast(NetworkSpace, space).architecture(leaf, task) for _ in range(2))
             expect(built == again, f"`architecture` gave two networks for {leaf}")
             expect(built.task.classes == task.classes, "`architecture` changed the task's classes")
+            expect(built.task.head == task.head, "`architecture` changed the task's head")
             expect(built.blocks and lower(built), f"the network of {leaf} has no block")
     _check_search(_problem(space, task), Random(), Recall(), 30)
 

@@ -202,7 +202,7 @@ class FullEvaluator(RecipeEvaluator):
             if length:
                 schedule = {"max_epochs": length.epochs, "limit_train_batches": length.epoch_steps}
                 recipe, epochs = recipe.changed({}, schedule), length.tuning_epochs
-            network = new_network(architecture)
+            network = new_network(architecture, dataset)
             if self._start and not path.exists():
                 inherit(network, self._start, dataset)
             checkpoints = Checkpoints(path, candidate.step, trial, is_quiet=bool(length))
@@ -236,6 +236,7 @@ class FullEvaluator(RecipeEvaluator):
 
     def _fitted_to(self, architecture: Architecture) -> Dataset:
         """The resized examples, which are kept from one segment of a training to the next."""
-        if not self._resized or self._resized.task != architecture.task:
-            self._resized = self.dataset.resized(architecture.task.input_shape)
+        shape = architecture.task.input_shape
+        if not self._resized or self._resized.train.shape != shape:
+            self._resized = self.dataset.resized(shape)
         return self._resized

@@ -85,7 +85,7 @@ class HarmTrial:
 
     def _suspects(self, names: list[str]) -> list[str]:
         """The changes that may be to blame, if a training with all of them comes to harm."""
-        if self._dataset.kind.front_ends:
+        if self._dataset.kind.is_stream:
             return self._erasing(names)
         return names if self._faults_harm(names) else []
 
@@ -132,7 +132,7 @@ class HarmTrial:
 
     def _unnoticed_amount(self, name: str) -> Any:
         """A smaller amount under which the plain network tells all classes apart, or else none."""
-        shares = SMALLER_SHARES if self._dataset.kind.front_ends else ()
+        shares = SMALLER_SHARES if self._dataset.kind.is_stream else ()
         amounts = (share * self._usual[name] for share in shares)
         unnoticed = (a for a in amounts if self._caused_by(name, a).max() < UNNOTICED_CONFUSION)
         return next(unnoticed, OFF[name])
@@ -180,7 +180,7 @@ class HarmTrial:
 
     def _trained(self, names: Collection[str]) -> Network:
         dataset, amounts = self._dataset, self._amounts(names)
-        if dataset.kind.front_ends:
+        if dataset.kind.is_stream:
             train = self._drawn(dataset.train, amounts, self._pool)
             dataset, amounts = replace(dataset, train=train), {}
         began = time.monotonic()

@@ -64,7 +64,10 @@ def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
         theirs, ours = model.network.layers[earlier], network.layers[place]
         if (earlier, place) == (len(model.network.graph) - 1, len(network.graph) - 1):
             last, known = (one.weighted_layers()[-1][1] for one in (network, model.network))
-            _inherit_classes(last, known, dataset.class_names, model.classes)
+            if dataset.train.targets is None:
+                _inherit_outputs(last, known, dataset.class_names, model.classes)
+            else:  # outputs that are no classes match by their position
+                _inherit_outputs(last, known, range(len(last.weight)), range(len(known.weight)))
         elif isinstance(theirs, Convolution) and isinstance(ours, Convolution) and ours.norm:
             _inherit_filters(ours, theirs.conv.weight, *outputs[earlier])
     # A short training would end before the running statistics had caught up.
@@ -96,15 +99,15 @@ def _inherit_filters(layer: Convolution, weight: Tensor, spread: Tensor, mean: T
     layer.norm.weight[alive], layer.norm.bias[alive] = spread[alive], mean[alive]
 
 
-def _inherit_classes(
+def _inherit_outputs(
     layer: nn.Conv2d | nn.Linear,
     earlier: nn.Conv2d | nn.Linear,
-    classes: Sequence[str],
-    known: Sequence[str],
+    outputs: Sequence[object],
+    known: Sequence[object],
 ) -> None:
     assert layer.bias is not None and earlier.bias is not None
     inputs = min(layer.weight.shape[1], earlier.weight.shape[1])
-    for row, name in enumerate(classes):
+    for row, name in enumerate(outputs):
         if name in known:
             layer.weight[row, :inputs] = earlier.weight[known.index(name), :inputs]
             layer.bias[row] = earlier.bias[known.index(name)]

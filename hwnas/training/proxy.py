@@ -101,7 +101,7 @@ class ProxyEvaluator(RecipeEvaluator):
         architecture = _architecture(candidate)
         seed = derive_seed(self.proxy.seed, architecture.topology)
         with isolated(seed, threads):
-            network = new_network(architecture)
+            network = new_network(architecture, self.dataset)
             dataset = self.dataset.resized(architecture.task.input_shape)
             data = self.recipe.data(dataset, self.proxy.batch_size, seed)
             if candidate.step is None:

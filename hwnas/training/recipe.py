@@ -17,6 +17,7 @@ from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset
 from hwnas.data.scoring import draws_in
 from hwnas.networks.network import Network
+from hwnas.networks.pretrained import pretrained_named
 from hwnas.runs.scores import Estimate, interval_of
 from hwnas.support.errors import require
 from hwnas.support.parts import amend
@@ -130,8 +131,14 @@ class RecipeEvaluator(Evaluator):
         return self.recipe.trainer.devices.gpus()
 
 
-def new_network(architecture: Architecture) -> Network:
-    return Network(architecture).to(memory_format=torch.channels_last)
+def new_network(architecture: Architecture, dataset: Dataset) -> Network:
+    """A network to train on this data, with the pretrained weights that it names or random ones."""
+    if architecture.pretrained:
+        source = pretrained_named(architecture.pretrained)
+        network = source.network(architecture, dataset.offset, dataset.scale)
+    else:
+        network = Network(architecture)
+    return network.to(memory_format=torch.channels_last)
 
 
 def has_diverged(network: nn.Module) -> bool:

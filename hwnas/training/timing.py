@@ -15,6 +15,7 @@ from hwnas.backends.integer_model import untrained
 from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
 from hwnas.data.dataset import BATCH_ELEMENTS, Dataset
+from hwnas.networks.network import Network
 from hwnas.training.data import Proxy
 from hwnas.training.recipe import Recipe, RecipeEvaluator, new_network
 from hwnas.training.rounding import RANGE_BATCH_SIZE
@@ -43,7 +44,7 @@ class StepTimer(RecipeEvaluator):
         dataset = self._dataset.resized(architecture.task.input_shape)
         with isolated(0, threads):
             data = self.recipe.data(dataset, self._batch_size, 0)
-            self.recipe.fit(new_network(architecture), data, watchers=[laps])
+            self.recipe.fit(new_network(architecture, dataset), data, watchers=[laps])
         return StepTime(
             step_seconds=statistics.median(laps.seconds[UNTIMED_STEPS:] or laps.seconds)
         )
@@ -72,7 +73,7 @@ class Inference:
     @classmethod
     def of(cls, architecture: Architecture) -> "Inference":
         with torch.random.fork_rng(devices=[]):
-            network = new_network(architecture).folded()
+            network = Network(architecture).to(memory_format=torch.channels_last).folded()
         shape, program = architecture.task.input_shape, program_of(untrained(network.graph))
         images = torch.zeros(RANGE_BATCH_SIZE, *shape).permute(0, 3, 1, 2)
         inputs = np.zeros((min(max(1, BATCH_ELEMENTS // shape.elements), 64), *shape), np.int8)

@@ -34,9 +34,9 @@ def small_sample(dataset: Dataset) -> Dataset:
 def trained(dataset: Dataset, augmentation: Augmentation, steps: int) -> Network:
     trainer = TrainerTemplate({"max_epochs": -1, "max_steps": steps, "accelerator": "cpu"})
     recipe = Recipe(Classifier(0.02, optimizer="muon"), trainer, augmentation)
-    design = _for_pictures if dataset.resizable else _along_time
+    design = _along_time if dataset.kind.is_stream else _for_pictures
     with isolated(seed=0, threads=1):
-        network = new_network(design(dataset.task))
+        network = new_network(design(recipe.task.shape(dataset)), dataset)
         recipe.fit(network, recipe.data(dataset, BATCH_SIZE, seed=0))
     return network.eval()
 

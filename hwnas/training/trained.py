@@ -45,10 +45,8 @@ class TrainedModel(QuantizedModel):
 
     def integer_logits(self, images: Tensor) -> Tensor:
         """The integer model's outputs, in the float network's units and layout."""
-        raw = torch.from_numpy(self.run(images.detach().cpu().permute(0, 2, 3, 1).double().numpy()))
-        if not self.integers.graph[-1].is_flat:
-            raw = raw.view(-1, *self.output_shape).permute(0, 3, 1, 2)
-        return ((raw.float() - self.output.zero_point) * self.output.scale).to(images.device)
+        raw = self.run(images.detach().cpu().permute(0, 2, 3, 1).double().numpy())
+        return torch.from_numpy(self.dequantized(raw)).movedim(-1, 1).float().to(images.device)
 
     def as_onnx(self) -> bytes:
         parameters = (

@@ -23,6 +23,7 @@ from hwnas.pipeline.building.earlier import Earlier
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
+from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.inheritance import inherit, inherited_share
 from hwnas.training.trained import TrainedModel
@@ -131,7 +132,7 @@ def test_an_heir_gives_the_same_logits_for_the_classes_that_it_shares(kind, in_t
     dataset = Dataset(examples, examples, ("ant", "bee", "cat"))
     blocks = Block("plain", 8), Block(kind, 16, stride=2, skip=kind == "residual", expansion=2)
     model = model_of(blocks, ("cat", "ant"), dataset)
-    heir = Network(Architecture(blocks, dataset.task))
+    heir = Network(Architecture(blocks, Classify().shape(dataset)))
     inherit(heir, model, dataset)
     batch = torch.from_numpy(images).permute(0, 3, 1, 2)
     with torch.no_grad():

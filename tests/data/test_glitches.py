@@ -16,6 +16,7 @@ from hwnas.data.foreign import as_reader
 from hwnas.data.sensors.kind import fitted_scaling
 from hwnas.networks.network import Network
 from hwnas.runs.events import Header
+from hwnas.tasks import Classify
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.trained import TrainedModel
 from tests.building.conftest import QUICK, machine  # noqa: F401
@@ -146,7 +147,7 @@ def test_one_glitch_does_not_blacken_float_pictures():
 def test_the_stored_model_onnx_and_the_integers_clip_alike(tmp_path):
     dataset = arrays(easy()).dataset
     torch.manual_seed(0)
-    network = Network(Architecture((Block("plain", 8),), dataset.task)).folded()
+    network = Network(Architecture((Block("plain", 8),), Classify().shape(dataset))).folded()
     tensors = observe(network, (b.images for b in Batches(dataset, dataset.train, 240)), dataset)
     scaling = dataset.offset, dataset.scale, dataset.bounds
     integers = to_integers(network, tensors, dataset.scale)

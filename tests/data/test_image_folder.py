@@ -41,7 +41,7 @@ def test_a_folder_as_people_have_it():
     data = ImageFolder("photos")
     dataset, notes = data.dataset, "\n".join(data.dataset.notes)
     assert dataset.class_names == ("café", "train", "猫")
-    assert dataset.task.input_shape == (12, 12, 3)
+    assert dataset.train.shape == (12, 12, 3)
     splits = dataset.train, dataset.validation, data.test_split
     assert sorted(np.concatenate([split.rows for split in splits])) == list(range(15))
     assert all(set(split.labels) == {0, 1, 2} for split in splits)

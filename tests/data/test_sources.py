@@ -20,6 +20,7 @@ from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.foreign import as_reader
 from hwnas.events import listening
+from hwnas.tasks import Classify
 
 X = np.random.default_rng(0).integers(0, 256, size=(60, 12, 10, 3), dtype=np.uint8)
 Y = np.arange(60) % 3
@@ -121,7 +122,7 @@ def mnist_mirror(tmp_path, monkeypatch):
 def test_download(mnist_mirror):
     data, events = MNIST("downloads"), []
     with listening(events.append):
-        assert data.dataset.task == TaskShape(Shape(12, 10, 1), 10)
+        assert Classify().shape(data.dataset) == TaskShape(Shape(12, 10, 1), 10)
         MNIST("downloads").read()
     assert [event.text for event in events] == ["Downloading MNIST (12 MB) to downloads."]
     assert np.array_equal(data.test_split.images()[..., 0], X[..., 0])
@@ -140,7 +141,7 @@ def test_any_datamodule_is_decoded_the_same_way_each_time():
             return DataLoader(TensorDataset(images, torch.from_numpy(Y)), 16, shuffle=True)
 
     dataset = as_reader(Mine()).dataset
-    assert (dataset.task, len(dataset.train), len(dataset.validation)) == (
+    assert (Classify().shape(dataset), len(dataset.train), len(dataset.validation)) == (
         TaskShape(Shape(12, 10, 3), 3),
         48,
         12,

@@ -1,12 +1,14 @@
 """timm's networks, with seeded weights, from its own module to the C."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from hwnas.architecture import Architecture, Shape, TaskShape
+import hwnas
+from hwnas.architecture import Architecture, Block, Shape, TaskShape
 from hwnas.backends.c.packing import packed_layers
 from hwnas.backends.tflm import micro
 from hwnas.backends.tflm.arena import arena_bytes
@@ -14,10 +16,12 @@ from hwnas.backends.tflm.file import serialize
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks import pretrained
 from hwnas.networks.pretrained import Pretrained
+from hwnas.spaces import Knob, NetworkSpace
 from hwnas.support.errors import HwnasError
 from hwnas.tasks import Classify
 from hwnas.training.quantize import observe, to_integers
 from hwnas.training.ranges import least_loss, own_ranges
+from hwnas.training.recipe import new_network
 from hwnas.training.trained import TrainedModel
 from tests.backends.firmware import assert_c_gives, needs
 
@@ -106,6 +110,58 @@ def test_the_weights_are_part_of_the_architecture():
 def test_what_cannot_be_lowered_is_refused_by_name(name, options, cause):
     with pytest.raises(HwnasError, match=cause):
         Pretrained(name, timm.create_model(name, pretrained=False, **options))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """The name of a seeded network in a folder, which timm loads offline."""
+    model = seeded("mobilenetv2_050")
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    settings = {key: model.pretrained_cfg[key] for key in ("mean", "std", "classifier")}
+    config = {"architecture": "mobilenetv2_050", "num_classes": 7, "pretrained_cfg": settings}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    return f"local-dir:{tmp_path}", model
+
+
+def test_a_new_network_has_the_weights_that_its_architecture_names(saved):
+    (name, model), split = saved, Examples.of(PIXELS, np.zeros(8))
+    source, dataset = Pretrained(name), Dataset(split, split, ("",) * 7, offset=100, scale=50)
+    heads = []
+    for _ in range(2):  # the first loads it, and the second finds it cached
+        torch.manual_seed(0)
+        heads.append(new_network(part := source.architecture(TASK, 2), dataset).layers[-1].weight)
+    assert torch.equal(*heads)
+    found = new_network(source.architecture(TASK), dataset).eval()((IMAGES - 100) / 50)
+    torch.testing.assert_close(found, model(normalized(model)), atol=2e-3, rtol=0)
+    with pytest.raises(HwnasError, match="timm gives the weights"):
+        new_network(replace(part, pretrained=f"{name}#0123"), dataset)
+    with pytest.raises(HwnasError, match="its own first blocks"):
+        new_network(replace(part, blocks=(Block("plain", 4),)), dataset)
+
+
+class Truncated(NetworkSpace):
+    knobs = (Knob("blocks", (2,)),)
+
+    def __init__(self, name: str):
+        self.name = name
+
+    def next_knob(self, prefix):
+        return None if prefix else self.knobs[0]
+
+    def architecture(self, knobs, task):
+        return Pretrained(self.name).architecture(task, knobs["blocks"])
+
+
+def test_a_users_space_trains_from_pretrained_weights(saved):
+    name, model = saved
+    pixels = np.random.default_rng(0).integers(256, size=(60, 8, 8, 3), dtype=np.uint8)
+    np.savez("data.npz", x=pixels, y=np.arange(60) % 2)
+    keys = {"space": Truncated(name), "data": hwnas.data.Arrays("data.npz"), "executor": "Serial"}
+    run = hwnas.fit("smoke", keys | {"max_proposals": 1})
+    hwnas.train(run, {"train.epochs": 1, "train.lr": 1e-6, "train.tolerance": 1})
+    stem = hwnas.load_model(run).network.layers[1].conv.weight  # batch norm has scaled each filter
+    cosines = torch.cosine_similarity(stem.flatten(1), model.conv_stem.weight.flatten(1))
+    assert cosines.min() > 0.999
 
 
 def test_a_missing_timm_names_its_extra(monkeypatch):

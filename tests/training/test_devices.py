@@ -52,7 +52,7 @@ class Operations(TorchDispatchMode):
 
 def small_network(dataset):
     blocks = Block("plain", 4, pool="max", bits=4), Block("inverted", 4, 5, skip=True, expansion=2)
-    return new_network(Architecture(blocks, dataset.task))
+    return new_network(Architecture(blocks, Classify().shape(dataset)), dataset)
 
 
 def test_every_tensor_of_a_step_is_on_the_gpu():

@@ -9,6 +9,7 @@ from hwnas.architecture import Architecture, Block
 from hwnas.data import Augmentation, Digits
 from hwnas.runs.identity import RunIdentity, digest
 from hwnas.support.parts import Part
+from hwnas.tasks import Classify
 from hwnas.training import Classifier, FullTraining, Proxy
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.recipe import Recipe, new_network
@@ -23,13 +24,17 @@ class Dropping(Classifier):
 @pytest.mark.parametrize("model", [Dropping(), Classifier(optimizer="muon")], ids=["adamw", "muon"])
 def test_a_training_in_rungs_equals_an_unbroken_one(model):
     dataset = Proxy(0.1, min_images=100).subset(Digits().dataset)
-    architecture = Architecture((Block("plain", 4), Block("residual", 8)), dataset.task)
+    architecture = Architecture(
+        (Block("plain", 4), Block("residual", 8)), Classify().shape(dataset)
+    )
     recipe = Recipe(model, TrainerTemplate({"max_epochs": 4}), Augmentation(0.2))
 
     def trained(checkpoints):
         with isolated(0, 1):
             recipe.fit(
-                network := new_network(architecture), recipe.data(dataset, 32, 0), checkpoints
+                network := new_network(architecture, dataset),
+                recipe.data(dataset, 32, 0),
+                checkpoints,
             )
         return torch.cat([tensor.flatten() for tensor in network.state_dict().values()])
 

@@ -17,6 +17,7 @@ from hwnas.data.augmentation import Augmentation
 from hwnas.executors.processes import Processes
 from hwnas.spaces.macro import LeNet, MobileNet, ResNet
 from hwnas.targets.analytical import Analytical
+from hwnas.tasks import Classify
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
@@ -76,14 +77,17 @@ def main() -> None:
     peak, pool = matrix_gflops(), Processes()
     pool.start(evaluator)
     warm_up = draw(
-        LeNet(depths=[2], widths=[48], kernels=[3]), dataset.task, pool.workers, args.seed
+        LeNet(depths=[2], widths=[48], kernels=[3]),
+        Classify().shape(dataset),
+        pool.workers,
+        args.seed,
     )
     pooled_accuracies(pool, warm_up)
     plain_accuracy(warm_up[0].architecture, evaluator)
 
     rows, speedups, gaps = [], [], []
     for family in (LeNet, ResNet, MobileNet):
-        candidates = draw(family(), dataset.task, args.candidates, args.seed)
+        candidates = draw(family(), Classify().shape(dataset), args.candidates, args.seed)
         started = time.perf_counter()
         plain = [plain_accuracy(candidate.architecture, evaluator) for candidate in candidates]
         halfway = time.perf_counter()

@@ -36,7 +36,7 @@ def power_spectrograms(path: Path, deviation_db: float) -> Path:
 def scores(data: Arrays, epochs: int, seed: int, tolerance: float, root: Path) -> list[float]:
     """Test accuracy in floats, with `extremes` and with `least_loss`."""
     dataset, found = data.dataset, []
-    network = Architecture.parse(f"{dataset.task.input_shape} > {BLOCKS} > dense10")
+    network = Architecture.parse(f"{dataset.train.shape} > {BLOCKS} > dense10")
     for ranges in ("extremes", "least_loss"):
         plan = FullTraining(epochs=epochs, tolerance=tolerance, seed=seed, ranges=ranges)
         recipe = Recipe(Classifier(), TrainerTemplate(), Augmentation())

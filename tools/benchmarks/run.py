@@ -16,6 +16,7 @@ from hwnas.data import Arrays
 from hwnas.data.augmentation import Augmentation
 from hwnas.runs.folder import load_history
 from hwnas.spaces import LeNet
+from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
@@ -52,7 +53,9 @@ def main() -> None:
     )
     for index in np.random.default_rng(0).permutation(len(evaluated))[: args.sample]:
         started = time.perf_counter()
-        plain_accuracy(LeNet().architecture(evaluated[index].knobs, dataset.task), recipe)
+        plain_accuracy(
+            LeNet().architecture(evaluated[index].knobs, Classify().shape(dataset)), recipe
+        )
         seconds.append(time.perf_counter() - started)
     baseline_s, error = len(evaluated) * np.mean(seconds), len(evaluated) * half_width(seconds)
     print(f"baseline: {baseline_s:.0f} +- {error:.0f} s for {len(evaluated)} candidates")

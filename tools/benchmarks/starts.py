@@ -25,6 +25,7 @@ from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen
 from hwnas.spaces import Edge, signal
 from hwnas.spaces.families import COMPACT_FAMILIES, FAMILIES, LONG_FAMILY
+from hwnas.tasks import Classify
 from hwnas.training.data import steps_an_epoch
 from hwnas.training.recipe import new_network
 from hwnas.training.trainers import isolated
@@ -83,16 +84,16 @@ def run_cells(name: str, work: Path) -> None:
     widths = range(8, 321, 8)
     space = Edge(None, widths, widths=[widths] * 4, pyramid=True)
     if front_ends := dataset.kind.front_ends:
-        space = space.for_front_ends(dataset.task, front_ends)
+        space = space.for_front_ends(Classify().shape(dataset), front_ends)
     else:
-        space = space.for_task(dataset.task, True)
+        space = space.for_task(Classify().shape(dataset), True)
     for seconds, family, resolution, scale in CELLS[name]:
         cell = {"set": name, "seconds": seconds, "family": family}
         cell |= {"resolution": resolution, "scale": scale}
         if not any(cell.items() <= other.items() for other in stored_cells(RESULTS)):
             knobs = space._member(NAMED[family], resolution, scale)
             result = trained(
-                ready.recipe, dataset, space.architecture(knobs, dataset.task), seconds
+                ready.recipe, dataset, space.architecture(knobs, Classify().shape(dataset)), seconds
             )
             store_cell(RESULTS, cell | result)
 
@@ -108,12 +109,12 @@ def trained(recipe, dataset, architecture, seconds: float) -> dict:
     per_epoch = steps_an_epoch(len(dataset.train), BATCH_SIZE)
     with isolated(0, 1):
         probe = {"max_steps": 24, "callbacks": [Times()], "limit_val_batches": 0}
-        recipe.changed({}, probe).fit(new_network(architecture), data)
+        recipe.changed({}, probe).fit(new_network(architecture, dataset), data)
         epochs = round(seconds / statistics.median(np.diff(times)) / per_epoch)
         decay = min(max(16 / 0.02 / (epochs * per_epoch), 0.05), 1)
         model = {"weight_decay": decay, "label_smoothing": 0.05}
         recipe, began = recipe.changed(model, {"max_epochs": epochs}), time.process_time()
-        recipe.fit(network := new_network(architecture), data)
+        recipe.fit(network := new_network(architecture, dataset), data)
         took = round(time.process_time() - began)
         kinds = "accuracy", "likelihood"
         scores = {kind: recipe.score(network, data, kind).value for kind in kinds}

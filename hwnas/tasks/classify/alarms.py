@@ -1,6 +1,7 @@
 """Sets a stream's threshold by playing held-out background and real events through it."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +27,9 @@ def calibrated_events(
 ) -> Events | None:
     """The lowest margin from `floor` up at which no more than the wanted alarms occur, nor at any
     higher one. It stays low enough for most real events. None for a model with no stream."""
-    if not isinstance(kind := examples.kind, Signals):
+    if not examples.kind.is_stream:
         return None
+    kind = cast(Signals, examples.kind)
     front_end = kind.front_end_for(model.input_shape)
     step = time.step if time else usual_step(front_end)
     patience, hold = (
@@ -63,7 +65,8 @@ def _background(
 ) -> tuple[Leads, float]:
     """The stream's leads on background, and the hours that were played: one, or as many as the
     wanted rate takes to show."""
-    an_hour = int(3600 * kind.front_ends[0].rate / kind.length) + 1  # in windows
+    rate = kind.front_end_for(model.input_shape).rate
+    an_hour = int(3600 * rate / kind.length) + 1  # in windows
     wanted_hours = max(1, 1 / max(rules.per_hour, 1 / MOST_HOURS))
     spans = spans[np.argsort(spans[:, 0])][: int(wanted_hours * an_hour) + 1]
     leads: Leads = []
@@ -71,7 +74,7 @@ def _background(
         samples = np.concatenate(kind.windows(spans[start : start + an_hour]))
         windows = decided_windows(kind, samples, model.input_shape, rules.step)
         leads += leads_in(model.raw_logits(windows))
-    return leads, len(spans) * kind.length / kind.front_ends[0].rate / 3600
+    return leads, len(spans) * kind.length / rate / 3600
 
 
 def _with_few_alarms(rules: Events, leads: Leads, most: int) -> Events:
