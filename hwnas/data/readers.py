@@ -16,7 +16,8 @@ from hwnas.support.errors import HwnasError, require
 
 _OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
 _CELL_ENDS = re.compile(r"[,;\t|\n]")
-_FEW_SHARE = 0.1  # of the CSV files. Fewer pictures than that are plots or notes
+_FEW_SHARE = 0.5  # of the CSV files. Fewer pictures than that are plots or notes
+_PLOTS = re.compile(r"(.*[ _-])?(plot|figure|fig|graph|chart)s?", re.IGNORECASE)
 
 
 def reader_for(path: Path) -> str:
@@ -33,7 +34,8 @@ def reader_for(path: Path) -> str:
     if is_export(names):
         return "EdgeImpulse"
     suffixes = Counter(map(suffix_of, names))
-    kind, count = _commonest_kind(suffixes)
+    examples = (name for name in names if not _PLOTS.fullmatch(PurePosixPath(name).parent.name))
+    kind, count = _commonest_kind(Counter(map(suffix_of, examples)))
     logs = suffixes["csv"] + suffixes["tsv"] or suffixes["txt"] * (2 * suffixes["txt"] > len(names))
     is_logs = count < _FEW_SHARE * logs
     videos = [suffix for suffix, _ in suffixes.most_common() if KIND_OF.get(suffix) == "videos"]

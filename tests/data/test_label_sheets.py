@@ -33,10 +33,48 @@ def pet(number):
         ("filename,fold,target,category,esc10,take", lambda n: f"1,{n % 2},{pet(n)},True,A"),
         ("file,species,subject_id", lambda n: f"{pet(n)},{n // 10}"),
         ("file,xmin,ymin,xmax,ymax,class", lambda n: f"1,2,30,40,{pet(n)}"),
+        ("file,cat,dog,patient", lambda n: f"{1 - n % 2}.0,{n % 2}.0,{n // 10}"),
+        ("file,cat,dog", lambda n: f"{n % 2 == 0},{n % 2 == 1}"),
     ],
 )  # fmt: skip
 def test_the_names_of_classes_are_found_among_other_columns(header, cells):
     assert read(header, cells)[0] == {"cat": 30, "dog": 30}
+
+
+def test_missing_labels_are_no_classes_and_a_number_has_one_spelling():
+    labels = ["1", "1.0", "2.0", "None", "NA", "nan"]
+    assert read("file,label", lambda n: labels[n % 6])[0] == {"1": 20, "2.0": 10, "None": 10}
+
+
+def joined(header, row, as_in_0_5=False):
+    """The numbers of each split's files, by class."""
+    read("file,label", pet)
+    Path("data/labels.csv").write_text("\n".join([header, *map(row, range(COUNT))]))
+    files = labelled_files(Path("data"), [Path("data/labels.csv")], {}, {}, as_in_0_5)
+    return {
+        split: {label: {int(Path(path).stem) for path in paths} for label, paths in own.items()}
+        for split, own in files.items()
+    }
+
+
+@pytest.mark.parametrize("titles", ["Unnamed: 0,id", "row,key", "id,image_id", "image_no,file"])
+def test_row_numbers_are_not_taken_for_files(titles):
+    files = joined(f"{titles},label", lambda n: f"{COUNT - 1 - n},{n},{pet(n)}")
+    assert files["train"]["cat"] == {*range(0, COUNT, 2)}
+
+
+def test_two_columns_that_could_name_the_files_must_agree():
+    assert joined("a,b,label", lambda n: f"{n},{n},{pet(n)}")["train"]["cat"] >= {0, 2}
+    with pytest.raises(HwnasError, match="a, b could each name the files"):
+        joined("a,b,label", lambda n: f"{COUNT - 1 - n},{n},{pet(n)}")
+
+
+def test_a_column_of_splits_may_have_any_title():
+    def row(number):
+        return f"{number}.wav,{pet(number)},{'Training' if number > 1 else 'holdout'}"
+
+    assert joined("file,label,Usage", row)["test"] == {"cat": {0}, "dog": {1}}
+    assert [*joined("file,label,Usage", row, as_in_0_5=True)] == ["train"]
 
 
 def test_other_columns_are_passed_on_and_a_few_decimals_are_classes():

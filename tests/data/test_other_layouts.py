@@ -62,11 +62,82 @@ def test_splits_beside_the_classes(suffix):
         ("a b train/a train/b test/a", {"train": "a b", "test": "a"}),
         ("fold unfold", {"train": "fold unfold"}),
         ("0.5 1.0 1.5", {"train": "0.5 1.0 1.5"}),
+        ("a b holdout/a holdout/b", {"train": "a b", "test": "a b"}),
+        ("a b eval/a eval/b test/a", {"train": "a b", "test": "a", "validation": "a b"}),
+        ("user1/a user1/b user2/a user2/b noise", {"train": "noise a b"}),
+        ("2024-03-01/a 2024-03-01/b 2024-03-02/a 2024-03-02/b", {"train": "a b"}),
+        ("user1 user2", {"train": "user1 user2"}),
+        ("user1/day1 user1/day2 user2/day1 user2/day2", {"train": "user1 user2"}),
+        ("person_up/a person_up/b person_down/a person_down/b", {"train": "person_down person_up"}),
+        ("part1/top part1/side part2/top part2/side", {"train": "part1 part2"}),
     ],
 )  # fmt: skip
 def test_classes_that_are_named_like_something_else(folders, wanted):
     write({f"{folder}/1.png": "" for folder in folders.split()})
     assert {split: " ".join(classes) for split, classes in counts().items()} == wanted
+
+
+def test_a_folder_that_repeats_the_classes_is_no_class():
+    write(dict.fromkeys(["a/1.png", "b/1.png", "more/a/2.png", "more/b/2.png"], ""))
+    with pytest.raises(HwnasError, match="repeats the classes beside it"):
+        counts()
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{}_trial2.csv", "{}/acc.csv"])
+def test_people_above_the_classes_of_sensors(name):
+    for number, (person, label) in enumerate(product(range(4), ("run", "walk"))):
+        example(f"data/subject{person}/{name.format(label)}", number)
+    data = SensorFolder("data")
+    assert data.dataset.class_names == ("run", "walk") and len({*data.splits.subjects.keys}) == 4
+
+
+def test_people_above_named_pictures_could_be_the_classes():
+    write({f"subject{n}/{mood}.png": "" for n in (1, 2) for mood in ("glad", "sad")})
+    with pytest.raises(HwnasError, match="could be the folders, such as subject1, or the names"):
+        counts()
+    assert [*find_layout(Path("data"), as_in_0_5=True).files["train"]] == ["subject1", "subject2"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "header", "cells", "wanted"),
+    [
+        ("batch0 batch1", "file,kind", "{pet}", "cat dog"),
+        ("2024-03-01 2024-03-02", "file,label", "{pet}", "cat dog"),
+        ("ann bob", "file,speaker,label", "{folder},{pet}", "cat dog"),
+        ("up down", "file,label", "{folder}s", "down up"),
+        ("up down", "file,pet", "{pet}", "down up"),
+        ("up down", "file,label", "{pet}", "name that file as the path"),
+        ("batch0 batch1", "file,pet,other", "{pet},x", "Name that column 'label'"),
+    ],
+)
+@pytest.mark.parametrize("sheet", ["labels.csv", "metadata/all.csv"])
+def test_a_sheet_beside_folders(folders, header, cells, wanted, sheet):
+    rows = [header]
+    for number, (folder, pet, _) in enumerate(product(folders.split(), ("cat", "dog"), range(2))):
+        write({f"{folder}/{number}.png": ""})
+        rows.append(f"{number}.png,{cells.format(folder=folder, pet=pet)}")
+    write({sheet: "\n".join(rows)})
+    if len(wanted.split()) == 2:
+        assert [name for name in counts()["train"] if name != "metadata"] == wanted.split()
+    else:
+        with pytest.raises(HwnasError, match=wanted):
+            counts()
+
+
+def test_a_fold_column_beside_pictures_counts_in_new_runs():
+    filled("images", "png", 12)
+    rows = (f"{number}.png,{number % 3},{'ab'[number % 2]}" for number in range(12))
+    write({"labels.csv": "\n".join(["file,fold,label", *rows])})
+    assert len({*ImageFolder("data").read().keys}) == 3
+    assert not ImageFolder("data", reader="0.5").read().keys
+
+
+@pytest.mark.parametrize("plots", ["1", "plots/1 plots/2 plots/3 plots/4"])
+def test_plots_beside_recordings(plots):
+    filled("a b", "csv")
+    write({f"{plot}.png": "" for plot in plots.split()})
+    assert reader_for(Path("data")) == "SensorFolder"
+    assert SensorFolder("data").read().class_names == ("a", "b")
 
 
 def test_a_loose_test_folder_of_the_other_classes_is_no_class():

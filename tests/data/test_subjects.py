@@ -57,6 +57,11 @@ def are_apart(people):
         "{label}/{name}/{number}.png",
         "{label}/{id}/{take}.png",
         "{label}/{name} ({take}).jpg.png",
+        "{label}/take{take}/{name}_{number}.png",
+        "{label}/2024-03-0{take}/{name}_{number}.png",
+        "{label}/day{take}/{name}/{number}.png",
+        "subject{id}/{label}/{take}.png",
+        "P0{id}/session{take}/{label}/{number}.png",
     ],
 )
 def test_people_are_found_wherever_they_are_named(pattern):
@@ -68,6 +73,65 @@ def test_people_are_found_wherever_they_are_named(pattern):
     scored, basis = data.splits.scored
     assert (len(scored), scored.group_count, data.test_split.leaked_count) == (8, 1, 0)
     assert "1 source that training never saw" in basis
+
+
+HASHES = ("060a3c5f", "91b03183", "e49428d9", "12345678", "c7dc7278", "caedb73a")
+HABITS = {
+    "hashes": [f"{one}_nohash_{{take}}" for one in HASHES],
+    "one swaps": ["{take}_{name}", *["{name}_{take}"] * 5],
+    "one has a number": ["07_{take}", *["{name}_{take}"] * 5],
+    "some in subfolders": ["{name}_{take}"] * 2 + ["{name}/{take}"] * 4,
+    "all differ": ["{name}_{take}", "{take}_{name}", "{label}_{name}_{take}_0", "{name}/{take}",
+                   "0_0_0_{name}{take}", "{take}-{label}-{name}-0-0"],
+    "several words": ["ann_lee_{take}", "bob_{take}", "cleo_de_la_cruz_{take}", "dan_wu_{take}",
+                      "eve_{take}", "finn_o_neil_{take}"],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_each_person_is_one_source_however_they_name_their_files(habit):
+    owners = {}
+    for number, (label, person, take) in enumerate(product(("up", "down"), range(6), range(5))):
+        stem = HABITS[habit][person].format(label=label, name=PEOPLE[person], take=take)
+        owners[name := f"{label}/{stem}.png"] = person
+        put(f"photos/{name}", portrait(PEOPLE[person], number))
+    data = ImageFolder("photos")
+    keys = data.splits.subjects.keys
+    assert len({*keys} - {None}) == 6
+    assert len({*zip(keys, map(owners.get, data.splits.source.names), strict=True)}) == 6
+    assert are_apart(people_by_split(data, owners.get))
+
+
+@pytest.mark.parametrize(
+    ("places", "are_sources"),
+    [
+        ("machine1_ machine2_ machine3_ machine4_", True),
+        ("p01/ p02/ p03/ p04/", True),
+        ("user_ann_ user_bob_ user_cy_ user_dee_", True),
+        ("subjectA_ subjectB_ subjectC_ subjectD_", True),
+        ("2024-01-10/ 2024-02-11/ 2024-03-12/", False),
+        ("jan/ feb/ march/", False),
+        ("take_a/ take_b/ take_c/", False),
+    ],
+)
+def test_what_a_name_says_where_the_examples_say_nothing(places, are_sources):
+    for number, (label, place, _) in enumerate(product(("up", "down"), places.split(), range(3))):
+        put(f"photos/{label}/{place}{number}.png", scene(number))
+    subjects = ImageFolder("photos").splits.subjects
+    assert len({*subjects.keys} if subjects else ()) == 4 * are_sources
+
+
+def test_objects_stay_whole_where_views_cross_them():
+    for number, (label, one, view) in enumerate(product("ab", range(6), PEOPLE)):
+        put(f"photos/{label}/{label}{one}/{view}.png", portrait(view, number))
+    assert are_apart(people_by_split(ImageFolder("photos"), lambda name: name.split("/")[1]))
+
+
+def test_a_sheet_beside_class_folders_names_the_people():
+    owners = photos("{label}/{number}.png")
+    rows = [f"{file},{owner},{len(owner)},x" for file, owner in owners.items()]
+    Path("photos/metadata.csv").write_text("\n".join(["path,speaker,age,note", *rows]))
+    assert are_apart(people_by_split(ImageFolder("photos"), owners.get))
 
 
 @pytest.mark.parametrize("title", ["Speaker ID", "who"])
@@ -197,6 +261,7 @@ def test_a_subject_column_divides_a_single_file():
     assert are_apart(people_by_split(data, at))
     assert [one.kind for one in data.findings if "leak" in one.kind or "cut" in one.kind] == []
     assert data.dataset.train.shape.channels == 3
+    assert "6 sources" in finding(data, "groups").text
 
 
 def test_unlabelled_pictures_of_held_out_examples_are_left_out():

@@ -71,14 +71,13 @@ def names_source(title: str) -> bool:
     return any(pattern.fullmatch(words) for pattern in (_PERSON, _MACHINE, _SESSION))
 
 
-def is_source(name: str) -> bool:
-    """Whether a folder is called after a person or a machine, as `subject07` and `user_ann` are."""
-    titled = (match for match in _titled(name.capitalize()) if match.start == 0)
-    return any(match.field.is_number or not name[match.end :] for match in titled)
+def is_source(folder: str) -> bool:
+    """Whether it is called after a numbered person or machine, as `subject07` and `p7` are."""
+    return not without_source(folder.capitalize())
 
 
 def without_source(name: str) -> str:
-    """`walk_subject3` is `walk`, and `P07_walk_2` is `walk_2`."""
+    """`walk_subject3` is `walk`, and `P07_walk_2` is `walk_2`. Nothing is left of `user7`."""
     for match in _titled(name):
         if match.field.is_number:
             return (name[: match.start].rstrip("_-. ") + name[match.end :]).lstrip("_-. ")

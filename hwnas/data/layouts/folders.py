@@ -26,6 +26,7 @@ _KINDS = {
     "arrays": "npy npz",
     "archives": "zip tar gz tgz 7z rar",
 }
+MEDIA = ("pictures", "sounds")
 LOG_SUFFIXES = ("csv", "tsv", "txt")  # of a sensor's recordings
 KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
 

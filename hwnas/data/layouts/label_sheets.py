@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from hwnas.data.dataset import MAX_CLASSES
 from hwnas.data.findings import listed
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
-from hwnas.data.layouts.names import split_named, words_of
+from hwnas.data.layouts.names import held_out_as, is_fold, split_named, words_of
 from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
@@ -20,25 +20,38 @@ SAMPLE_ROWS = 1000
 FEW_LABELS = 5  # with no more, too few examples is the likelier fault
 _LABEL_WORDS = ("label", "labels", "class", "classes", "category", "target", "y")
 _SPLIT_TITLES = {"split", "set", "subset", "partition"}
-_NO_LABEL = ("", "n/a", "N/A", "#N/A", "NaN")
+_NO_LABEL = re.compile(r"(?i:#?n/a|nan|<na>)|NA|NULL|null|\?")  # `Na` and `None` may be classes
+_WHOLE = re.compile(r"(?<=\d)\.0+$")
+_MARKS = {"0": False, "1": True, "false": False, "true": True}
+_FILE_TITLES = {  # the first that matches says how likely a column is to name the files
+    "file|file ?(name|path)": 5,
+    "(.* )?(file|fname|path|image|img|photo|picture|audio|wav|clip|sound).*": 4,
+    "(unnamed|index|idx|row|line|n|no|nr|s no|level)?( (id|no|nr|number|index))?": 1,
+    "(.* )?(id|name)": 3,
+    ".*": 2,
+}
 _BOX = re.compile(
     r"\b(b ?box(es)?|x y (w h|width height)|(x ?min|min x|x 1|x ?cent(er|re)|cx|left)\b.*"
     r"\b(y ?min|min y|y 1|y ?cent(er|re)|cy|top))\b"
 )
 
+Columns = dict[str, dict[str, str]]
+"""By path, the other cells of a file's row, by their titles."""
+
 
 def labelled_files(
-    root: Path, sheets: Sequence[Path], skipped: Skipped, columns: dict[str, dict[str, str]]
+    root: Path, sheets: Sequence[Path], skipped: Skipped, columns: Columns, as_in_0_5: bool = False
 ) -> dict[str, dict[str, list[str]]]:
     """Each split's paths by class. A row's split is in its own column, or else in the name of its
-    sheet, or else in that of its file's folder. `columns` gets each path's other cells."""
+    sheet, or else in that of its file's folder. `columns` gets each path's other cells, even where
+    this then finds no labels in them."""
     paths = [p for p in islice(walk(root, skipped), MAX_FILES + 1) if Path(p) not in sheets]
     require(len(paths) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
     index, errors = _Index(root, paths), {}
     rows: set[tuple[str, str, str]] = set()
     for path in sheets:
         try:
-            rows |= _rows(path, index, skipped, columns)
+            rows |= {*_rows(path, index, skipped, columns, as_in_0_5)}
         except NoLabelsError as error:  # such as a list of classes, or of test files
             errors[str(path)] = error
     if not rows:
@@ -48,10 +61,13 @@ def labelled_files(
     skipped |= {path: "no label in the CSV file" for path in paths if path not in used}
     files: dict[str, dict[str, list[str]]] = {"train": {}}
     ordered = sorted(rows)
-    usual = in_one_spelling([label for _, label, _ in ordered])
+    labels = [label for _, label, _ in ordered]
+    if not as_in_0_5:  # pandas writes 1.0 for 1 once a cell is missing
+        known = {*labels}
+        labels = [whole if (whole := _WHOLE.sub("", one)) in known else one for one in labels]
     # Where the classes are letters, `A` is no slip for `a`.
-    spelled = {(s, u if len(u) > 1 else c, f) for (s, c, f), u in zip(ordered, usual, strict=True)}
-    for split, label, file in sorted(spelled):
+    spellings = zip(ordered, labels, in_one_spelling(labels), strict=True)
+    for split, label, file in sorted({(s, u if u[1:] else c, f) for (s, _, f), c, u in spellings}):
         files.setdefault(split, {}).setdefault(label, []).append(file)
     require(files["train"], f"{sheets[0]} labels no file of the train split.")
     _require_no_values(sheets[0], files["train"])
@@ -60,6 +76,10 @@ def labelled_files(
         f"{sheets[0]} has {len(files['train']):,} labels; the limit is {MAX_CLASSES:,} classes.",
     )
     return files
+
+
+def names_labels(title: str) -> bool:
+    return not {*words_of(title)}.isdisjoint(_LABEL_WORDS)
 
 
 def _require_no_values(sheet: Path, classes: dict[str, list[str]]) -> None:
@@ -112,34 +132,44 @@ def _parts(path: str) -> list[str]:
 
 
 def _rows(
-    path: Path, index: _Index, skipped: Skipped, columns: dict[str, dict[str, str]]
-) -> set[tuple[str, str, str]]:
-    sheet, file_column = _read(path, index)
-    titles = [title.lower() for title in sheet.header]
-    split_column = next((i for i, title in enumerate(titles) if title in _SPLIT_TITLES), None)
-    others = [i for i in range(len(titles)) if i not in (file_column, split_column)]
-    _require_no_boxes(sheet, file_column, others)
-    labels = _labels(sheet, others)
+    path: Path, index: _Index, skipped: Skipped, columns: Columns, as_in_0_5: bool
+) -> Iterator[tuple[str, str, str]]:
+    """The split, the label and the path of each file that a sheet labels."""
+    sheet = _read(path, index)
+    file_column = _file_column(sheet, index, as_in_0_5)
+    others = [i for i in range(len(sheet.header)) if i != file_column]
+    titled = [i for i in others if sheet.header[i].lower() in _SPLIT_TITLES]
+    untitled = (i for i in others if not as_in_0_5 and _holds_splits(sheet, i))
+    split_column = titled[0] if titled else next(untitled, None)
+    others = [i for i in others if i != split_column]
     own_split, beside = split_named(path.stem), split_named(path.parent.name)
-    rows = set()
-    for number, (row, label) in enumerate(zip(sheet.rows, labels, strict=True)):
+    files = {}
+    for number, row in enumerate(sheet.rows):
         split = own_split
-        if split_column is not None and not (split := split_named(row[split_column])):
+        if split_column is not None and not (split := held_out_as(row[split_column])):
             raise sheet.error(number, split_column, "must be train, val or test")
         found = index.find(row[file_column], split or beside)
         if len(found) > 1:
             raise sheet.error(number, file_column, f"could mean {listed(found, 2)}")
-        if not found:
-            skipped[f"{path}, row {sheet.lines[number]}"] = "names no file that is there"
-        elif label not in _NO_LABEL:
-            rows.add((split or index.split_of(found[0]) or "train", printable(label), found[0]))
+        if found:
+            files[number] = split or index.split_of(found[0]) or "train", found[0]
             columns[found[0]] = {sheet.header[i]: row[i] for i in others}
-    return rows
+    _require_no_boxes(sheet, file_column, others)
+    for number, label in enumerate(_labels(sheet, others)):
+        if number not in files:
+            skipped[f"{path}, row {sheet.lines[number]}"] = "names no file that is there"
+        elif label and (as_in_0_5 or not _NO_LABEL.fullmatch(label)):
+            yield files[number][0], printable(label), files[number][1]
 
 
-def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
-    """A sheet of labels, and its column that names the files."""
+def _holds_splits(sheet: Sheet, column: int) -> bool:
+    """Whether most of its values are splits, of which `train` is one."""
+    splits = [*map(held_out_as, islice({*sheet.rows[:, column]}, 6))]
+    are_splits = "train" in splits and 2 * splits.count(None) < len(splits) < 6
+    return are_splits and not names_labels(sheet.header[column])
 
+
+def _read(path: Path, index: _Index) -> Sheet:
     def is_file(cell: str) -> bool:
         return bool(index.find(cell)) or _has_suffix(cell)
 
@@ -152,22 +182,34 @@ def _read(path: Path, index: _Index) -> tuple[Sheet, int]:
     above = [row for row in range(first) if sum(map(bool, grid.head[row])) > 1]
     titled = [row for row in above if {*map(str.lower, grid.head[row])} & {*_LABEL_WORDS}]
     if above:
-        sheet = grid.sheet(grid.head[start := (titled or above)[-1]], start + 1)
-    else:
-        width = max(place + 1 for place, cell in enumerate(grid.head[first]) if cell)
-        sheet = grid.sheet([f"column {number + 1}" for number in range(width)], first)
-    hits = [
-        len({row[column] for row in sheet.rows[:SAMPLE_ROWS] if index.find(row[column])})
-        for column in range(len(sheet.header))
-    ]
-    if not any(hits):
+        return grid.sheet(grid.head[start := (titled or above)[-1]], start + 1)
+    width = max(place + 1 for place, cell in enumerate(grid.head[first]) if cell)
+    return grid.sheet([f"column {number + 1}" for number in range(width)], first)
+
+
+def _file_column(sheet: Sheet, index: _Index, as_in_0_5: bool) -> int:
+    """Any column of numbers can pass for one of files without their suffixes, so titles decide."""
+    found = [[(*index.find(cell),) for cell in cells] for cells in sheet.rows[:SAMPLE_ROWS].T]
+    if not any(hits := [len({*files} - {()}) for files in found]):
         raise NoLabelsError(
-            f"{path} has no column that names the files in its folder. Its first row is: "
+            f"{sheet.path} has no column that names the files in its folder. Its first row is: "
             f"{listed([*sheet.rows[0]])}."
         )
-    # A column of row numbers can pass for one of files without their suffixes.
-    named = [*map(_has_suffix, sheet.rows[0])]
-    return sheet, max(range(len(hits)), key=lambda i: (hits[i] > 0 and named[i], hits[i]))
+
+    def rank(column: int) -> tuple[bool, int, int]:
+        words = " ".join(words_of(sheet.header[column]))
+        title = next(odds for one, odds in _FILE_TITLES.items() if re.fullmatch(one, words))
+        title *= 2 * hits[column] > max(hits) and not as_in_0_5
+        return hits[column] > 0 and _has_suffix(sheet.rows[0, column]), title, hits[column]
+
+    best = max(range(len(hits)), key=rank)
+    rivals = [i for i in range(len(hits)) if rank(i) == rank(best) and found[i] != found[best]]
+    require(
+        as_in_0_5 or not rivals,
+        f"{sheet.path}: {listed([sheet.header[i] for i in (best, *rivals)])} could each name the "
+        "files, and they disagree. Name the right column 'file'.",
+    )
+    return best
 
 
 def _has_suffix(name: str) -> bool:
@@ -193,19 +235,20 @@ def _titled_as_labels(sheet: Sheet, columns: Sequence[int]) -> list[int]:
     return (
         [i for i in columns if sheet.header[i].lower() == "label"]
         or [i for i in columns if sheet.header[i].lower() in _LABEL_WORDS]
-        or [i for i in columns if {*words_of(sheet.header[i])} & {*_LABEL_WORDS}]
+        or [i for i in columns if names_labels(sheet.header[i])]
     )
 
 
 def _labels(sheet: Sheet, columns: Sequence[int]) -> list[str]:
     if not columns:
         raise NoLabelsError(f"{sheet.path} has no column of labels.")
-    exact = [i for i in columns if sheet.header[i].lower() in _LABEL_WORDS]
-    if len(columns) > 1 and all(row[i] in ("0", "1") for row in sheet.rows for i in columns):
-        marked = [[sheet.header[i] for i in columns if row[i] == "1"] for row in sheet.rows]
-        if not exact and all(len(names) <= 1 for names in marked):
-            return ["".join(names) for names in marked]
     plain = [i for i in columns if not names_source(sheet.header[i])]
+    plain = [i for i in plain if not is_fold(f"{sheet.header[i]}1")]
+    if len(plain) > 1 and not any(sheet.header[i].lower() in _LABEL_WORDS for i in plain):
+        marks = {c: _MARKS.get(_WHOLE.sub("", c).lower()) for c in {*sheet.rows[:, plain].flat}}
+        marked = [[sheet.header[i] for i in plain if marks[row[i]]] for row in sheet.rows]
+        if None not in marks.values() and all(len(names) <= 1 for names in marked):
+            return ["".join(names) for names in marked]
     named = _titled_as_labels(sheet, columns) or plain or [*columns]
     if len({*map(tuple, sheet.rows[:, named])}) == min(len({*sheet.rows[:, i]}) for i in named):
         # They say the same, as a class's number and its name do.

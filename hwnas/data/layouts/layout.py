@@ -1,8 +1,9 @@
 """Which of a folder's files belong to which split, class and object, whatever is in them."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -10,36 +11,39 @@ from pathlib import Path
 from hwnas.data.dataset import MAX_CLASSES
 from hwnas.data.findings import listed
 from hwnas.data.layouts import other_tasks
+from hwnas.data.layouts.fields import is_source, names_source, without_source
 from hwnas.data.layouts.folders import (
     KIND_OF,
     KIND_SAMPLE,
     MAX_FILES,
+    MEDIA,
     Skipped,
-    entries,
     printable,
     subfolders,
     suffix_of,
     walk,
 )
-from hwnas.data.layouts.label_sheets import NoLabelsError, labelled_files
+from hwnas.data.layouts.label_sheets import Columns, NoLabelsError, labelled_files, names_labels
 from hwnas.data.layouts.names import (
     could_be_a_class,
     is_aside,
     is_fold,
-    is_store,
+    is_occasion,
+    is_wrapper,
     split_named,
-    words_of,
 )
 from hwnas.data.layouts.sheet_places import (
     holds_examples,
-    is_sheet_name,
     labelled_by,
+    sheets_beside_classes,
     sheets_beside_files,
     sheets_elsewhere,
 )
-from hwnas.support.errors import require
+from hwnas.data.layouts.split_folders import skip_loose_files, split_folders, undoubled
+from hwnas.support.errors import HwnasError, require
 
 LEAST_OBJECTS = 3  # one for each split
+_TAKE_NUMBER = re.compile(r"([\W_]+(take|trial|rep))?[\W_]*\d[\W\d_]*$", re.IGNORECASE)
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Layout:
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     homes: dict[tuple[str, str], str] = field(default_factory=dict)
     skipped: Skipped = field(default_factory=dict)
-    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
     folds: dict[str, str] = field(default_factory=dict)
 
     def rows(self) -> list[tuple[str, str, str]]:
@@ -69,7 +73,7 @@ class Layout:
 
     def _fold_of(self, path: str) -> str:
         cells = self.columns.get(path, {})
-        in_sheet = (cells[title] for title in cells if title.lower() in ("fold", "kfold"))
+        in_sheet = (cells[title] for title in cells if is_fold(f"{title}1"))
         return next(in_sheet, "") or next(filter(is_fold, reversed(Path(path).parts)), "")
 
 
@@ -77,48 +81,123 @@ def find_layout(
     path: Path, sheets: bool = True, has_every_class: bool = True, as_in_0_5: bool = False
 ) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
-    are data. Without `has_every_class`, the reader may add one."""
-    layout = _of_sheet(path) if path.is_file() else _of_folder(path, sheets)
+    are data. Without `has_every_class`, the reader may add one. `as_in_0_5` keeps the classes and
+    splits that release 0.5 read."""
+    layout = _of_sheet(path, as_in_0_5) if path.is_file() else _of_folder(path, sheets, as_in_0_5)
     if has_every_class:
         other_tasks.require_classes([name for name, own in layout.files["train"].items() if own])
     return layout
 
 
-def _of_sheet(sheet: Path) -> Layout:
-    if (root := labelled_by(sheet)) == sheet.parent:
-        return _by_sheets(root, [sheet], are_apart=False)
-    return _by_sheets(root, [root / sheet.absolute().parent.name / sheet.name], are_apart=True)
+def _of_sheet(sheet: Path, as_in_0_5: bool) -> Layout:
+    if (root := labelled_by(sheet)) != sheet.parent:
+        sheet = root / sheet.absolute().parent.name / sheet.name
+    return _by_sheets(root, [sheet], as_in_0_5)
 
 
-def _of_folder(root: Path, sheets: bool) -> Layout:
+def _of_folder(root: Path, sheets: bool, as_in_0_5: bool) -> Layout:
     other_tasks.refuse_boxes(root)
-    beside = sheets_beside_files(root) if sheets else []
-    if sheets and (found := beside or sheets_elsewhere(root)):
+    if sheets and (found := sheets_beside_files(root) or sheets_elsewhere(root)):
         try:
-            return _by_sheets(root, found, are_apart=not beside)
+            return _by_sheets(root, found, as_in_0_5)
         except NoLabelsError:
             filled = [folder.name for folder in subfolders(root) if holds_examples(folder)]
             other_tasks.require_classes(filled)
             if len(filled) < 2 or _folds_in(root):  # or else they are classes after all
                 raise
     _refuse_unsorted(root)
-    return _by_folders(root)
+    layout = _by_folders(root)
+    if as_in_0_5:
+        return layout
+    if sheets and (found := sheets_beside_classes(root, layout.skipped)):
+        layout = _with_sheets(root, layout, found)
+    return _below_sources(root, layout, names_are_classes=not sheets)
 
 
-def _by_sheets(root: Path, sheets: Sequence[Path], are_apart: bool) -> Layout:
+def _by_sheets(root: Path, sheets: Sequence[Path], as_in_0_5: bool) -> Layout:
     layout = Layout()
-    layout.files = labelled_files(root, sheets, layout.skipped, layout.columns)
-    if are_apart:  # runs on other sheets have always carved their splits across folds
-        layout.keep_folds_whole()
+    layout.files = labelled_files(root, sheets, layout.skipped, layout.columns, as_in_0_5)
     return layout
+
+
+def _with_sheets(root: Path, layout: Layout, sheets: Sequence[Path]) -> Layout:
+    """The folders' classes with the sheets' columns, or else the sheets' classes."""
+    homes = {path: name for _, name, path in layout.rows() if KIND_OF.get(suffix_of(path)) in MEDIA}
+    names, other = sorted({*homes.values()}), Layout()
+    are_classes = len(names) > 1 and not all(is_wrapper(n) or is_occasion(n) for n in names)
+    try:
+        other.files = labelled_files(root, sheets, other.skipped, other.columns)
+    except HwnasError:  # beside classes, a sheet may lack labels or be about something else
+        if other.columns and not are_classes:
+            raise
+    layout.columns = rows = {path: other.columns[path] for path in homes if path in other.columns}
+    labels = {path: name for _, name, path in other.rows() if path in homes}
+    if 2 * len(labels) <= len(homes) or len({*labels.values()}) < 2:
+        return layout
+
+    def are_the_folders(values: dict[str, str]) -> bool:
+        pairs = {(homes[path], value) for path, value in values.items()}
+        return len(pairs) == len(dict(pairs)) == len({value for _, value in pairs})
+
+    if are_the_folders(labels):
+        layout.skipped = {p: why for p, why in layout.skipped.items() if Path(p) not in sheets}
+        return other if len(other.files) > len(layout.files) else layout  # it may add splits
+    titles = {title for row in rows.values() for title in row}
+    if are_classes and not any(map(names_labels, titles)) and titles.isdisjoint(labels.values()):
+        return layout  # its one column is a colour, a photographer or the like
+    sources = ({p: r.get(t, "") for p, r in rows.items()} for t in filter(names_source, titles))
+    require(
+        not are_classes or all(map(is_source, names)) or any(map(are_the_folders, sources)),
+        f"{root}: the classes could be the folders ({listed(names, 3)}) or the labels in "
+        f"{sheets[0].name} ({listed(sorted({*labels.values()}), 3)}), and they disagree. To use "
+        "the labels, name that file as the path. To use the folders, move it out.",
+    )
+    return other
+
+
+def _below_sources(root: Path, layout: Layout, names_are_classes: bool) -> Layout:
+    """Where the folders are people or occasions that each hold the same names, as in
+    `subject01/walk/1.csv` and `subject01/walk.csv`, those are the classes."""
+    outer = {key for key in layout.homes if is_source(key[1]) or is_occasion(key[1])}
+    if 2 * len(outer) <= len(layout.homes):
+        return layout
+    inner, spread, in_folders = {}, defaultdict(set), 0
+    for split, home in outer:
+        for path in layout.files[split][home]:
+            *folders, file = Path(path).relative_to(layout.homes[split, home]).parts
+            stem = _TAKE_NUMBER.sub("", without_source(Path(file).stem))
+            parts = [*folders, stem] if stem and not re.search(r"\d", stem) else folders
+            if name := next(filter(_could_be_an_inner_class, parts), None):
+                inner[path], in_folders = printable(name), in_folders + (name in folders)
+                spread[inner[path]].add(home)
+    names = sorted(name for name, homes in spread.items() if len(homes) > 1)
+    if len(names) < 2 or 2 * sum(len(spread[n]) > 1 for n in inner.values()) <= len(layout.rows()):
+        return layout
+    require(
+        names_are_classes or 2 * in_folders > len(inner),
+        f"{root}: the classes could be the folders, such as {min(outer)[1]}, or the names in them, "
+        f"such as {listed(names, 3)}. Add a CSV file with the columns file and label.",
+    )
+    moved = Layout(skipped=layout.skipped, columns=layout.columns)
+    for split, home, path in layout.rows():
+        if label := inner.get(path) if (split, home) in outer else home:
+            moved.files.setdefault(split, {}).setdefault(label, []).append(path)
+        else:
+            moved.skipped[path] = "not in a class folder"
+    return moved
+
+
+def _could_be_an_inner_class(name: str) -> bool:
+    """Not `day1` or `03`, which begin again for each person."""
+    return not (is_wrapper(name) or is_occasion(name) or _TAKE_NUMBER.search(name))
 
 
 def _by_folders(root: Path) -> Layout:
     layout, classes = Layout(), set[str]()
-    splits = _splits(root, layout.skipped)
+    splits = split_folders(root, layout.skipped)
     for split in sorted(splits, key=lambda split: split != "train"):
-        folder = _undoubled(splits[split], classes, layout.skipped)
-        _skip_loose_files(folder, layout.skipped)
+        folder = undoubled(splits[split], classes, layout.skipped)
+        skip_loose_files(folder, layout.skipped)
         homes = [home for home in subfolders(folder) if home not in splits.values()]
         if folds := _folds_in(folder):
             _add_folds(layout, split, folder, folds)
@@ -186,104 +265,6 @@ def _by_subfolder(home: str, paths: Sequence[str]) -> dict[str, list[str]]:
     return members
 
 
-def _splits(root: Path, skipped: Skipped) -> dict[str, Path]:
-    folders = subfolders(root)
-    roles = {folder: role for folder in folders if (role := split_named(folder.name))}
-    if held_out := _beside_classes(root, folders, roles):
-        return {"train": root} | held_out
-    nested = [folder for folder in roles if subfolders(folder)]
-    if "train" in map(roles.get, nested) and _are_splits(root, folders, roles):
-        require(
-            len({*roles.values()}) == len(roles),
-            f"{root} has two folders for one split: {', '.join(f.name for f in roles)}.",
-        )
-        unused = (e.path for e in entries(root) if Path(e.path) not in roles)
-        skipped |= dict.fromkeys(unused, "outside train, val and test")
-        return {role: folder for folder, role in roles.items()}
-    require(
-        not (len({*roles.values()}) > 1 and len(roles) == len(folders)),
-        f"{root} has folders named as splits, but no train folder with a folder for each class, "
-        "and no CSV file of labels.",
-    )
-    if len(folders) == 1 and subfolders(folders[0]):
-        require(not folders[0].is_symlink(), f"{root} needs two class folders or more.")
-        other_tasks.require_classes([folders[0].name])  # whose subfolders are its machines
-        _skip_loose_files(root, skipped)
-        return _splits(folders[0], skipped)  # as an unpacked archive leaves it
-    return {"train": root}
-
-
-def _beside_classes(root: Path, folders: Sequence[Path], roles: dict[Path, str]) -> dict[str, Path]:
-    """The test and validation folders that repeat the classes beside them. Any other is a class."""
-    classes = {folder.name.casefold() for folder in folders if folder not in roles}
-    every, found = {folder.name.casefold() for folder in folders}, dict[str, Path]()
-    for folder, role in roles.items():
-        inside = {one.name.casefold() for one in subfolders(_undoubled(folder, classes, {}))}
-        is_alike = role == "train" or inside >= classes or 2 * len(inside & every) >= len(inside)
-        if inside & classes and is_alike:
-            require(role not in found, f"{root} has two folders for its {role} split.")
-            found[role] = folder
-        elif role != "train" and not inside and len(classes) > 1:
-            _refuse_loose_split(folder, classes)
-    return {} if "train" in found else found
-
-
-def _refuse_loose_split(folder: Path, classes: Collection[str]) -> None:
-    """A folder such as `test` is no class if each of its files is called after another class."""
-    names = [f" {' '.join(words_of(Path(entry.name).stem))} " for entry in entries(folder)]
-    phrases = [f" {' '.join(words)} " for words in map(words_of, classes) if words]
-    named = [{phrase for phrase in phrases if phrase in name} for name in names]
-    require(
-        not all(named) or len(set().union(*named)) < 2,
-        f"{folder} holds files of the classes beside it. To use it as a split, put them in a "
-        f"folder for each class there, such as {folder.name}/{min(classes)}.",
-    )
-
-
-def _are_splits(root: Path, folders: Sequence[Path], roles: dict[Path, str]) -> bool:
-    """Or else `train` is a class with subfolders, beside `bus` and `car`."""
-
-    def inside(some: Collection[Path]) -> set[str]:
-        return {below.name.casefold() for folder in some for below in subfolders(folder)}
-
-    trains = [folder for folder, role in roles.items() if role == "train"]
-    held_out = roles.keys() - trains
-    others = [f for f in folders if f not in roles and not is_aside(f.name)]
-    others = [folder for folder in others if not is_store(folder.name)]
-    others = [folder for folder in others if next(walk(folder, {}), None)]
-    alike = [folder for folder in others if inside([folder]) & inside(trains)]
-    if not others or (held_out and not alike and (len(others) < 2 or inside(held_out))):
-        return True
-    has_own_files = any(suffix_of(e.name) in _suffixes(others) for e in entries(trains[0]))
-    require(
-        (len(others) + len(trains) > 2 and not (held_out and alike)) or has_own_files,
-        f"{root}: {', '.join(f.name for f in (*others, *roles))} could be classes or splits. Name "
-        f"splits train, val and test, or give the class '{trains[0].name}' another name. To read "
-        f"only its subfolders as the classes, name {trains[0]} itself.",
-    )
-    return False
-
-
-def _suffixes(folders: Sequence[Path]) -> set[str]:
-    return {suffix_of(next(walk(folder, {}))) for folder in folders}
-
-
-def _undoubled(folder: Path, classes: Collection[str], skipped: Skipped) -> Path:
-    """`seg_train/seg_train/cat` is `seg_train/cat`. A split may also hold just one class."""
-    while len(below := subfolders(folder)) == 1 and subfolders(below[0]):
-        if printable(below[0].name).casefold() in classes or below[0].is_symlink():
-            break
-        _skip_loose_files(folder, skipped)
-        folder = below[0]
-    return folder
-
-
-def _skip_loose_files(folder: Path, skipped: Skipped) -> None:
-    for entry in (entry for entry in entries(folder) if not entry.is_dir()):
-        advice = ". To take the labels from it, name it as the path" * is_sheet_name(entry.name)
-        skipped[entry.path] = f"not in a class folder{advice}"
-
-
 def _folds_in(folder: Path) -> list[Path]:
     """Its subfolders that are folds, if it has several and nothing that could be a class."""
     folders = [one for one in subfolders(folder) if not is_aside(one.name)]
@@ -297,7 +278,7 @@ def _add_folds(layout: Layout, split: str, folder: Path, folds: Sequence[Path]) 
         f"{folder} holds folds that each split the same examples. Name one, such as {folds[0]}.",
     )
     for fold in folds:
-        _skip_loose_files(fold, layout.skipped)
+        skip_loose_files(fold, layout.skipped)
     _add_classes(layout, split, folder, homes)
     layout.keep_folds_whole()
 

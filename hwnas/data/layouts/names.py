@@ -12,7 +12,7 @@ _FILLERS = {"data", "images", "photos", "samples", "sounds", "parts", "operation
 _STORES = re.compile("images?|imgs?|photos?|pictures?|pics|files|data(set)?|all|part|set|jpe?g|png")
 _MORE_STORES = re.compile(
     r"jpeg(images)?|voc(devkit)?|coco|yolo|obj|export|audios?|sounds?|wavs?|clips?|recordings?"
-    r"|rec|dsc|acc(el(erometer)?)?|gyro?(scope)?|mag(netometer)?|imu"
+    r"|raw|rec|dsc|acc(el(erometer)?)?|gyro?(scope)?|mag(netometer)?|imu"
 )
 _ASIDES = re.compile(
     r"pred(ict(ion)?s?)?|eval(uation)?|hold(out)?|out(put)?s?|unlabell?ed|unsorted|samples?|extras?"
@@ -21,7 +21,8 @@ _ASIDES = re.compile(
 _FOLD = re.compile(r"(k[-_ ]?|cv[-_ ]?)?fold[-_ ]?\d+", re.IGNORECASE)
 _DATE = r"(19|20)\d\d([-_.]\d\d?|[01]\d[0-3]\d)(\D.*)?|\d\d?[-_.]\d\d?[-_.](19|20)?\d\d"
 _OCCASION = re.compile(
-    rf"{_DATE}|(.*[\W_])?(take|trial|rep|session|batch|part|shard|chunk)([\W_]*\d+|[\W_][a-z])",
+    rf"{_DATE}|(take|trial|rep|session|batch|shard|chunk|.*(images|data|audio)[\W_]*(part|batch))"
+    r"([\W_]*\d+|[\W_][a-z])",
     re.IGNORECASE,
 )
 _CALENDAR = re.compile(
@@ -78,7 +79,12 @@ def is_in_calendar(name: str) -> bool:
     return any(map(_CALENDAR.fullmatch, words_of(name)))
 
 
-def could_be_a_class(name: str) -> bool:
+def is_wrapper(name: str) -> bool:
+    """Whether it is a store of any kind, a fold or a split, and so only lies around examples."""
     words = words_of(name)
     is_stored = words and all(_STORES.fullmatch(w) or _MORE_STORES.fullmatch(w) for w in words)
-    return not (is_stored or is_aside(name) or is_fold(name) or split_named(name))
+    return bool(is_stored or is_fold(name) or split_named(name))
+
+
+def could_be_a_class(name: str) -> bool:
+    return not (is_wrapper(name) or is_aside(name))

@@ -1,11 +1,14 @@
 """Finds the CSV files that may label a folder, and the folder that a CSV file labels."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from hwnas.data.layouts.folders import KIND_OF, entries, subfolders, suffix_of, walk
+from hwnas.data.layouts.folders import KIND_OF, MEDIA, entries, subfolders, suffix_of, walk
 from hwnas.data.layouts.names import could_be_a_class, is_aside, is_fold, is_store, split_named
 from hwnas.data.layouts.own_outputs import is_answers_sheet
+
+MOST_SHEETS = 10  # more are each about one file
 
 
 def sheets_beside_files(root: Path) -> list[Path]:
@@ -31,6 +34,13 @@ def sheets_elsewhere(root: Path) -> list[Path]:
     return [Path(file) for file in walk(root, {}) if is_sheet_name(Path(file).name)]
 
 
+def sheets_beside_classes(root: Path, loose: Iterable[str]) -> list[Path]:
+    """The CSV files among the `loose` ones, and in folders with no pictures or sounds."""
+    sheets = [Path(file) for file in loose if is_sheet_name(Path(file).name)]
+    bare = (folder for folder in subfolders(root) if not holds_examples(folder))
+    return [*sheets, *(sheet for folder in bare for sheet in _sheets_in(folder))][:MOST_SHEETS]
+
+
 def labelled_by(sheet: Path) -> Path:
     """Its own folder, or the one above if it lies apart from the examples."""
     is_apart = not could_be_a_class(sheet.absolute().parent.name) and not holds_examples(
@@ -40,7 +50,7 @@ def labelled_by(sheet: Path) -> Path:
 
 
 def holds_examples(folder: Path) -> bool:
-    return any(KIND_OF.get(suffix_of(file)) in ("pictures", "sounds") for file in walk(folder, {}))
+    return any(KIND_OF.get(suffix_of(file)) in MEDIA for file in walk(folder, {}))
 
 
 def is_sheet_name(name: str) -> bool:

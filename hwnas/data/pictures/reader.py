@@ -107,7 +107,10 @@ class ImageFolder(DataReader):
         path, wanted = Path(self.path).expanduser(), "folder, zip or CSV file of labels"
         with data_folder(path, ("csv", "tsv"), wanted) as (place, root), quiet_pillow():
             try:
-                return self.from_layout(root, find_layout(place))
+                layout = find_layout(place, as_in_0_5=self.reader is not None)
+                if self.reader is None:
+                    layout.keep_folds_whole()
+                return self.from_layout(root, layout)
             except HwnasError:
                 _refuse_other_kinds(root)
                 raise
