@@ -5,48 +5,43 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hwnas.api.ask_and_tell import Search
-    from hwnas.api.building import build
+    from hwnas.api.calibrating import calibrate as calibrate
+    from hwnas.api.commands import build, export, fit, inspect, load_model, report, train
+    from hwnas.api.commands import front as front
+    from hwnas.api.commands import margin as margin
     from hwnas.api.compiling import compile as compile
-    from hwnas.api.exporting import export
-    from hwnas.api.fitting import fit
-    from hwnas.api.inspecting import inspect
     from hwnas.api.predicting import predict
-    from hwnas.api.reporting import report
+    from hwnas.api.replaying import replay as replay
     from hwnas.api.run import Run
-    from hwnas.api.training import load_model, train
     from hwnas.objectives import Accuracy, HardwareReward, Objective
     from hwnas.runs.summary import Summary
     from hwnas.search.gate import Gate
     from hwnas.support.errors import HwnasError
     from hwnas.trials.trial import Trial
+    from hwnas.version import __version__ as __version__
 
-__version__ = "0.6.0"
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
     "Trial", "build", "export", "fit", "inspect", "load_model", "predict", "report", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
-_HOMES = {
-    "Accuracy": "objectives",
-    "Gate": "search.gate",
-    "HardwareReward": "objectives",
-    "HwnasError": "support.errors",
-    "Objective": "objectives",
-    "Run": "api.run",
-    "Search": "api.ask_and_tell",
-    "Summary": "runs.summary",
-    "Trial": "trials.trial",
-    "build": "api.building",
-    "compile": "api.compiling",  # not in `__all__`, where a star import would hide the builtin
-    "export": "api.exporting",
-    "fit": "api.fitting",
-    "inspect": "api.inspecting",
-    "load_model": "api.training",
-    "predict": "api.predicting",
-    "report": "api.reporting",
-    "train": "api.training",
+_NAMES = {
+    "api.ask_and_tell": "Search",
+    "api.calibrating": "calibrate",
+    "api.commands": "build export fit front inspect load_model margin report train",
+    "api.compiling": "compile",  # not in `__all__`, where a star import would hide the builtin
+    "api.predicting": "predict",
+    "api.replaying": "replay",
+    "api.run": "Run",
+    "objectives": "Accuracy HardwareReward Objective",
+    "runs.summary": "Summary",
+    "search.gate": "Gate",
+    "support.errors": "HwnasError",
+    "trials.trial": "Trial",
+    "version": "__version__",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import docstring_parser
 from jsonargparse import ArgumentParser
 
-from hwnas.cli import COMMANDS
+from hwnas.cli import COMMANDS, commands
 from hwnas.config.lightning_cli import GROUPS, PARTS, Parsed
 from hwnas.runs.events import KINDS
 from hwnas.training.trainers import DEFAULTS
@@ -50,7 +50,7 @@ def literal(value: object) -> str:
 def command(name: str) -> list[str]:
     if name == "fit":
         return ["## fit", COMMANDS[name], FIT]
-    parser = import_module(f"hwnas.cli.{name}").parser()
+    parser = commands.parser(name)
     options = [action for action in parser._actions if action.dest != "help"]
     # Python's versions differ in how they write a usage line.
     places = [a for a in options if not a.option_strings]
@@ -139,10 +139,10 @@ def json_type(hint: object) -> str:
 
 
 def pages() -> dict[Path, str]:
-    commands = ["# Commands", "`hwnas COMMAND --help` prints the same."]
+    opening = ["# Commands", "`hwnas COMMAND --help` prints the same."]
     journal = ["# The journal", JOURNAL]
     contents = {
-        "commands": commands + [part for name in COMMANDS for part in command(name)],
+        "commands": opening + [part for name in COMMANDS for part in command(name)],
         "keys": keys(),
         "journal": journal + [part for pair in KINDS.items() for part in event(*pair)],
     }

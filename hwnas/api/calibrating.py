@@ -53,7 +53,7 @@ class Probes:
 
 @dataclass(frozen=True)
 class LatencyFit:
-    """The errors are relative, and on held-out probes."""
+    """A fitted latency model's file, and its relative errors on held-out probes."""
 
     path: Path
     timed: int
@@ -74,14 +74,26 @@ class LatencyFit:
 
 
 def calibrate(
-    folder: Path,
+    folder: Path = Path("probes"),
+    *,
     board: str | None = None,
+    runtime: Runtime | None = None,
     ram_kb: float | None = None,
     flash_kb: float | None = None,
     probes: int | None = None,
     timings: Path | None = None,
-    runtime: Runtime | None = None,
 ) -> Probes | LatencyFit:
+    """Writes probe models to a new folder, or fits a latency model to a folder's timings.
+
+    Args:
+        folder: For the probes. Default: probes.
+        board: The probes fit it. Default: stm32f401re.
+        runtime: What you will time. Default: tflm.
+        ram_kb: For another board: the arena that it allows.
+        flash_kb: And the size of model that it allows.
+        probes: How many. Default: 30.
+        timings: Your timings. Default: timings.csv in the folder.
+    """
     own = {name: kb for name, kb in (("ram_kb", ram_kb), ("flash_kb", flash_kb)) if kb is not None}
     if timings or (folder / MANIFEST).exists():
         require(

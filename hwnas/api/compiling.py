@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas import __version__
 from hwnas.api.calls import entry_point
 from hwnas.backends.c.backend import CLibrary, summary
 from hwnas.backends.c.library import library
@@ -21,6 +20,7 @@ from hwnas.events import Listener, notify
 from hwnas.pipeline.owned_files import earlier_card, output_folder, publish_with_card, replaceable
 from hwnas.runs.folder import Location
 from hwnas.support.errors import HwnasError, require
+from hwnas.version import __version__
 
 MAX_FILE_BYTES = 32 << 20
 CHECKED_INPUTS = 8
@@ -29,7 +29,7 @@ CHECKING_ARENA_BYTES = 256 << 20  # far more than any model within the reader's 
 
 @dataclass(frozen=True)
 class Library:
-    """`card` is the content of `card.json`."""
+    """What `compile` wrote. `card` is the content of `card.json`."""
 
     folder: Path
     card: Mapping[str, Any]
@@ -51,14 +51,15 @@ def compile(
     out: Location | None = None,
     listener: Listener | None = None,
 ) -> Library:
-    """Writes a `.tflite` file as C that gives TFLite Micro's results, all files or none.
+    """Writes a `.tflite` file as C that gives TFLite Micro's results, all files or none. The
+    model has one input and one output. `core` is where its instructions and flash are counted.
 
     Args:
-        model: A fully int8 file, with one input and one output.
-        core: Where its instructions are counted and its flash is priced. The C serves every core.
-        name: Begins every symbol and file name, so that several models link together.
-        out: The folder to write. None is one called `name`.
-        listener: Gets the call's events.
+        model: A fully int8 .tflite file.
+        core: Counts on an m0plus, m4, m7 or m33. The C serves them all.
+        name: Begins every symbol. Default: model.
+        out: The folder to write. Default: one called NAME.
+        listener: Takes the call's events, in place of the terminal.
     """
     path = Path(model).expanduser()
     require_name(name)

@@ -1,7 +1,6 @@
 """`predict`: classifies files as the board would."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from hwnas.events import Listener, notify
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.folder import Location
-from hwnas.runs.spreadsheet import as_csv
+from hwnas.runs.spreadsheet import as_csv, as_table
 from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
@@ -38,15 +37,15 @@ def predict(
     listener: Listener | None = None,
 ) -> list[Any]:
     """Classifies files with a run's integer model, and lists the events in long recordings. A file
-    of another kind is skipped, with a line that says why.
+    of another kind is skipped, with a line that says why. `csv` replaces only an earlier sheet.
 
     Args:
-        run: The run's folder, or a `Run` or `Summary` of it.
-        paths: Files, folders or zips.
+        run: A run's folder.
+        paths: A file, folder or zip.
         overrides: Keys of `sure`, which calibrate the threshold again on the run's data.
-        csv: Also write the predictions to this file. It replaces only an earlier such sheet.
-        trial: Use the best model of this trained trial, in place of the winner.
-        listener: Receives the call's events. None prints them.
+        csv: Write the answers to this file, not the screen.
+        trial: A trained trial. Default: the winner.
+        listener: Takes the call's events, in place of the terminal.
     """
     places = [
         Path(p).expanduser() for p in ([paths] if isinstance(paths, str | PathLike) else paths)
@@ -93,13 +92,6 @@ def predict(
     if sheet:
         write_atomically(sheet, as_csv(as_table(found)))
     return found
-
-
-def as_table(answers: Sequence[Any]) -> list[list[Any]]:
-    """The columns' titles, and a row for each answer. A column with no value is left out."""
-    rows = [*map(asdict, answers)]
-    titles = [title for title in rows[0] if any(row[title] is not None for row in rows)]
-    return [titles, *([row[title] for title in titles] for row in rows)]
 
 
 def _batches_in(place: Path, skipped: Skipped) -> Iterator[dict[str, str]]:

@@ -1,18 +1,17 @@
-"""The `hwnas` command. It imports only the subcommand that is asked for, so help is instant."""
+"""The `hwnas` command. It imports the library only for a subcommand, so help is instant."""
 
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from types import FrameType
 
-from hwnas import __version__
 from hwnas.config.shipped import config_names
 from hwnas.support.environment import shorten_spin
 from hwnas.support.errors import HwnasError
 from hwnas.support.loading import collection_paused
+from hwnas.version import __version__
 
 COMMANDS = {
     "build": "From data to a verified model for a board, within a time.",
@@ -71,9 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with collection_paused():
             from hwnas.api.calls import entry_point
-
-            module = import_module(f"hwnas.cli.{command}")
-        entry_point(module.main)(rest)
+            from hwnas.cli.commands import run_command
+        entry_point(run_command)(command, rest)
     except BaseException as error:
         if received:  # a library may have wrapped the interruption in an error of its own
             print("Interrupted.", *getattr(error, "__notes__", ()), file=sys.stderr)

@@ -1,37 +1,109 @@
-"""What the commands share: a parser whose errors are one line, keys, and tables."""
+"""Makes a command's parser from typed functions, and reads the keys that pass through it."""
 
 import argparse
-from collections.abc import Sequence
-from typing import NoReturn
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import UnionType
+from typing import Any, NoReturn, Union, get_args, get_origin
 
-from rich.console import Console
-from rich.table import Table
+import docstring_parser
 
 from hwnas.cli import COMMANDS
 from hwnas.support.errors import HwnasError, require
 
+_NOT_FLAGS = ("config", "overrides", "keys", "listener", "options")
+# What a signature cannot say: a flag's other names, and arguments for argparse.
+_NAMES = {
+    "build.from_run": ["--from"],
+    "calibrate.folder": ["folder"],
+    "calibrate.board": ["--board", "--target.name"],
+    "calibrate.runtime": ["--runtime", "--target.runtime"],
+    "replay.delta": ["--delta", "--filter.delta"],
+    **{f"replay.{key}": [f"--{key}", f"--gate.{key}"] for key in ("tau", "warmup", "audit_rate")},
+}
+
+
+def tau(text: str) -> float | str:
+    return text if text in ("auto", "top") else float(text)
+
+
+_DETAILS: dict[str, dict[str, Any]] = {
+    "build.from_run": {"dest": "from_run", "metavar": "RUN"},
+    "calibrate.folder": {"nargs": "?"},
+    "calibrate.runtime": {"choices": ("tflm", "c")},
+    "inspect.data": {"metavar": "DATA"},
+    "margin.quantiles": {"nargs": 2},
+    "predict.paths": {"metavar": "PATH"},
+    "replay.tau": {"type": tau},
+    "report.runs": {"metavar": "RUN", "nargs": "+"},
+}
+
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, epilog: str | None = None) -> None:
-        super().__init__(
-            f"hwnas {command}", description=COMMANDS[command], epilog=epilog, allow_abbrev=False
-        )
+    """Has an argument for each parameter of the `functions`, with its docstring's text as help.
+    The last function's description ends the help. Errors are one line."""
 
-    def parse_run_and_keys(
-        self, arguments: Sequence[str], first: str = "the run's folder"
-    ) -> tuple[argparse.Namespace, list[tuple[str, str]]]:
-        """Unknown options are keys of `hwnas fit`. Their values could pass for the run."""
-        options, keys = self.parse_known_args(arguments)
-        if keys and arguments[0].startswith("-"):
-            self.error(f"Put {first} before the options")
-        return options, key_values(keys)
+    def __init__(self, command: str, *functions: Callable[..., Any]) -> None:
+        docs = [docstring_parser.google.parse(function.__doc__) for function in functions]
+        super().__init__(
+            f"hwnas {command}",
+            description=COMMANDS[command],
+            epilog=_plain(docs[-1].description) or None,
+            allow_abbrev=False,
+            add_help=command != "fit",  # LightningCLI lists its keys
+        )
+        helps = {one.arg_name: _plain(one.description) for doc in docs for one in doc.params}
+        self._parameters = {
+            name: parameter
+            for function in functions
+            for name, parameter in inspect.signature(function).parameters.items()
+        }
+        for name, parameter in self._parameters.items():
+            if name not in _NOT_FLAGS:
+                key, is_needed = f"{command}.{name}", parameter.default is parameter.empty
+                names = _NAMES.get(key, [name if is_needed else f"--{name}"])
+                details = _reading(parameter.annotation) | _DETAILS.get(key, {})
+                default = None if is_needed else parameter.default
+                self.add_argument(*names, default=default, help=helps.get(name), **details)
+
+    def keywords(self, words: Sequence[str]) -> dict[str, Any]:
+        """The functions' arguments. Unknown options are keys of `hwnas fit`, which arrive as they
+        were typed in `keys`, or as pairs in `overrides`."""
+        if not self._parameters.keys() & {"keys", "overrides"}:
+            return vars(self.parse_args(words))
+        options, keys = self.parse_known_args(words)
+        if "keys" in self._parameters:
+            return {**vars(options), "keys": keys}
+        # A key's value could otherwise pass for the first argument.
+        if keys and words[words[0] == "--all"].startswith("-"):
+            first = "data" if "data" in options else "run's folder"
+            self.error(f"Put the {first} before the options")
+        return {**vars(options), "overrides": key_values(keys)}
 
     def error(self, message: str) -> NoReturn:
         raise HwnasError(f"{message}. See {self.prog} --help.")
 
 
+def _reading(hint: Any) -> dict[str, Any]:
+    """How argparse reads a value of this type. Where text is allowed, it stays text."""
+    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    for kind in kinds:
+        if get_origin(kind) is Sequence:
+            return _reading(get_args(kind)[0]) | {"nargs": "+"}
+    if bool in kinds:
+        return {"action": "store_true"}
+    if any(hasattr(kind, "__fspath__") for kind in kinds):
+        return {"type": Path}
+    return {"type": next((kind for kind in (str, int, float) if kind in kinds), str)}
+
+
+def _plain(text: str | None) -> str:
+    return " ".join((text or "").replace("`", "").split())
+
+
 def key_values(words: Sequence[str]) -> list[tuple[str, str]]:
-    """From `--key=value` or `--key value`. A flag such as `--help` has an empty value."""
+    """Reads `--key=value` and `--key value`. A flag such as `--help` has an empty value."""
     pairs, rest = [], [{"-c": "--config", "-h": "--help"}.get(word, word) for word in words]
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
@@ -50,13 +122,3 @@ def key_values(words: Sequence[str]) -> list[tuple[str, str]]:
 def config_and_overrides(words: Sequence[str]) -> tuple[str | None, list[tuple[str, str]]]:
     pairs = key_values(words)
     return (pairs[0][1], pairs[1:]) if pairs[0][0] == "config" else (None, pairs)
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """None prints as a dash. Rows are never wrapped, so that they can be piped."""
-    table = Table(box=None, pad_edge=False)
-    for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left")
-    for row in rows:
-        table.add_row(*("-" if cell is None else str(cell) for cell in row))
-    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)

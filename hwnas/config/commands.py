@@ -8,8 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lightning import LightningDataModule
-
 from hwnas.config import Overrides, Pairs, part_of
 from hwnas.config.effects import (
     pinned,
@@ -104,11 +102,6 @@ def for_run(saved: Path | None, begun: Header, pairs: Pairs, used: Sequence[str]
 def named_sure_values(config: Config) -> dict[str, Any]:
     values = asdict(config.build("sure"))
     return {name: one for name, one in values.items() if {"sure", f"sure.{name}"} & config.named}
-
-
-def data_module(keys: Pairs) -> LightningDataModule:
-    module: LightningDataModule = Config(None, keys).build("data")
-    return module
 
 
 def _trains_networks(space: Space) -> bool:

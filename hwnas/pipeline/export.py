@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from hwnas import __version__
 from hwnas.architecture.graph import macs
 from hwnas.backends.base import Backend
 from hwnas.backends.c.backend import summary
@@ -27,6 +26,7 @@ from hwnas.tasks import Task
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import cost_text
+from hwnas.version import __version__
 
 MAX_TEST_IMAGES = 10_000
 

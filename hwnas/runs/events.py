@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
-from hwnas import __version__
 from hwnas.trials.course import Course
+from hwnas.version import __version__
 
 FORMAT = 5
 

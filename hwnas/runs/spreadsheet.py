@@ -1,9 +1,11 @@
-"""CSV files, such as `trials.csv` with its row a proposal."""
+"""CSV files, such as `trials.csv` with a row for each proposal."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
 
 from hwnas.runs.events import Header, Ruling, Rung
 from hwnas.trials.trial import Trial
@@ -44,6 +46,13 @@ def rungs_csv(rulings: Iterable[tuple[Rung, Ruling]]) -> str:
         for rung, ruling in rulings
     ]
     return as_csv([titles, *rows])
+
+
+def as_table(answers: Sequence[Any]) -> list[list[Any]]:
+    """The columns' titles, and a row for each answer. A column with no value is left out."""
+    rows = [*map(asdict, answers)]
+    titles = [title for title in rows[0] if any(row[title] is not None for row in rows)]
+    return [titles, *([row[title] for title in titles] for row in rows)]
 
 
 def as_csv(lines: Iterable[Sequence[object]]) -> str:

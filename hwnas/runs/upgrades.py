@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hwnas import __version__
 from hwnas.architecture import Architecture
 from hwnas.runs.events import Header
 from hwnas.runs.identity import CONTENTS, RunIdentity
 from hwnas.runs.settings import flat_settings
 from hwnas.support.parts import amend
+from hwnas.version import __version__
 
 EXPORTED_FILES = ("model.tflite", "model.h", "model.cc", "model.onnx", "model_vela.tflite")
 """The files that 0.2.0 exported. Its cards do not list them."""

@@ -8,7 +8,7 @@ import pytest
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.api.reporting import report
+from hwnas.api.commands import report
 from hwnas.pipeline.building import planning, rounds
 from hwnas.training import Classifier, harm
 from hwnas.training.proxy import ProxyEvaluator

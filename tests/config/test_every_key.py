@@ -11,8 +11,7 @@ import pytest
 from PIL import Image
 
 import hwnas
-from hwnas.api.margins import margin
-from hwnas.api.training import front
+from hwnas.api.commands import front, margin
 from hwnas.config import part_of
 from hwnas.config.lightning_cli import PARTS
 from hwnas.config.resolved import Config

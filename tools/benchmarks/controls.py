@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from hwnas.api.training import USED
+from hwnas.api.commands import USED_BY_TRAIN
 from hwnas.architecture import Architecture
 from hwnas.backends.tflm.file import serialize
 from hwnas.cli.arguments import key_values
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=10, help="architectures to rank")
     parser.add_argument("--cores", type=int, default=2)
     args, overrides = parser.parse_known_args()
-    run = FinishedRun(args.run, key_values(overrides), USED)
+    run = FinishedRun(args.run, key_values(overrides), USED_BY_TRAIN)
     {"reference": reference, "ranks": ranks}[args.control](run, args)
 
 

@@ -115,7 +115,7 @@ CASES = {
     ),
     "margin": Case(
         "margin --config table --tasks=19 --out={out}.json",
-        "from hwnas.api.margins import margin\n"
+        "from hwnas.api.commands import margin\n"
         "margin('table', keys, tasks=19, out=Path('{out}.json'))",
         TABLE | {"proposer": "Frontier"},
     ),

@@ -1,28 +1,23 @@
-"""`margin`: calibrates the margin of the `Frontier` proposer on searches without it."""
+"""Calibrates the margin of the `Frontier` proposer on searches without it."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
-from hwnas.api.calls import entry_point
-from hwnas.config import Overrides
-from hwnas.config.commands import for_margin
+from hwnas.config.settings import Settings
 from hwnas.conformal import NoFilter
-from hwnas.events import Listener, notify
+from hwnas.events import notify
 from hwnas.frontier import Margin
-from hwnas.frontier.calibration import deficit, frozen_margin, tasks_needed
+from hwnas.frontier.calibration import deficit, frozen_margin
 from hwnas.pipeline.setup import search_setup
 from hwnas.proposers import Frontier
 from hwnas.proposers.problem import Problem
-from hwnas.runs.folder import Location
 from hwnas.search.driver import drive
 from hwnas.search.gate import Gate
 from hwnas.search.loop import Loop
-from hwnas.support.errors import require
 from hwnas.support.seeding import derive_seed, generator
 from hwnas.trials.limits import require_costs
 from hwnas.trials.trial import results
@@ -30,31 +25,15 @@ from hwnas.trials.trial import results
 COST_SAMPLE = 500
 
 
-@entry_point
-def margin(
-    config: Location | None,
-    overrides: Overrides = None,
-    *,
-    tasks: int = 60,
-    coverage: float = 0.95,
-    tolerance: float = 0.01,
-    cost: str | None = None,
-    quantiles: Sequence[float] = (0.3, 0.9),
-    out: Path = Path("margin.json"),
-    listener: Listener | None = None,
+def calibrate_margin(
+    settings: Settings,
+    tasks: int,
+    coverage: float,
+    tolerance: float,
+    cost: str | None,
+    quantiles: Sequence[float],
 ) -> tuple[Margin, int]:
-    """Calibrates a margin, saves it to `out`, and returns it with the scores that it took."""
-    needed, (low, high) = tasks_needed(coverage), quantiles
-    require(
-        tasks >= needed,
-        f"A coverage of {coverage} needs {needed} tasks or more: with {tasks} the margin would be "
-        "infinite.",
-    )
-    require(0 <= low <= high <= 1, "--quantiles must be two rising numbers from 0 to 1.")
-    require(tolerance >= 0, "--tolerance must be 0 or more.")
-    writable = out.parent.is_dir() and not out.is_dir()
-    require(writable, f"--out must name a file in a folder that exists, not {out}.")
-    settings = for_margin(config, overrides)
+    """Returns the margin, and the number of scores that it took."""
     proposer, executor = settings.proposer, settings.new_executor()
     assert isinstance(proposer, Frontier)
     base, evaluator, *_ = search_setup(settings)
@@ -67,7 +46,8 @@ def margin(
         for task in range(tasks):
             limits = dict(base.limits)
             if cost:
-                limits[cost] = float(np.quantile([c[cost] for c in costs], rng.uniform(low, high)))
+                share = rng.uniform(quantiles[0], quantiles[1])
+                limits[cost] = float(np.quantile([c[cost] for c in costs], share))
             problem = Problem(
                 base.space, base.objective, limits, base.target, base.task, base.front_end
             )
@@ -80,7 +60,6 @@ def margin(
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         found = frozen_margin(deficits, coverage, proposer.controller, proposer.scorer)
-    found.save(out)
     for complaint in complaints:
         notify(f"{complaint.message} Raise --tasks, --tolerance or --proposer.budget.")
     return found, scores

@@ -1,0 +1,151 @@
+"""A function for each command, which calls the library's function of that name and prints.
+
+`options` are the arguments of the library's function. A docstring here ends the command's help.
+"""
+
+import gc
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import hwnas
+from hwnas.cli.arguments import Parser, config_and_overrides
+from hwnas.cli.tables import print_answers, print_front, print_replays, print_table, print_winner
+from hwnas.config.files import read_config
+from hwnas.runs.folder import CONFIG
+from hwnas.search.budget import seconds_in
+from hwnas.support.errors import require
+from hwnas.support.files import quoted
+
+_BOARD_NOTES = """
+Sizes are in KiB. The arena and the model get what is left after these reserves:
+  target.app_ram_kb        a quarter of the RAM
+  target.app_flash_kb      an eighth of the flash
+  target.runtime_flash_kb  64, for TFLite Micro's code
+The arena holds the scratch memory of target.kernels: ESP-NN on an lx7, and otherwise CMSIS-NN.
+On a Cortex-M, build uses the C library. It has no interpreter, so the model gets that flash too.
+Latencies are rough, from published timings of other boards: hwnas calibrate fits your own.
+
+Use one:   hwnas build DATA --board=nrf52840
+Your own:  --target.name=mine --target.core=m4 --target.mhz=80 --target.ram_kb=128 \
+--target.flash_kb=512"""
+
+
+def parser(command: str) -> Parser:
+    library = [getattr(hwnas, command)] if hasattr(hwnas, command) else []
+    return Parser(command, *library, globals()[command])
+
+
+def run_command(command: str, words: Sequence[str]) -> None:
+    globals()[command](**parser(command).keywords(words))
+
+
+def build(**options: Any) -> None:
+    """Keys of hwnas fit pass through, such as --limits.latency_ms=200, --teacher=null or --config
+    with a board of your own. The same command resumes, and with more --time it improves."""
+    gc.freeze()  # so that build leaves it so, and the process ends without a long collection
+    run = quoted(hwnas.build(**options).folder)
+    print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")
+    print("  Improve it:  the same command, with more --time")
+
+
+def inspect(all: bool = False, **options: Any) -> None:
+    """The data keys of hwnas fit pass through, such as --data.group or --data.size.
+
+    Args:
+        all: List every case and skipped file.
+    """
+    print(hwnas.inspect(**options).text(all))
+
+
+def fit(keys: Sequence[str]) -> None:
+    require(keys, "Name a config, as in: hwnas fit --config quickstart")
+    gc.freeze()  # as in build
+    summary = hwnas.fit(*config_and_overrides(keys))
+    folder, has_networks = Path(summary), hwnas.Run(summary).trials[0].architecture
+    print(f"\nThe search ended: {summary.stopped}.", *str(summary).splitlines(), sep="\n  ")
+    if has_networks:
+        print("These scores are from short trainings, which only rank candidates.")
+    print(f"\nNext:\n  See the run:    hwnas report {quoted(folder)}")
+    if has_networks:
+        print(f"  Train the best: hwnas train {quoted(folder)}")
+    if str(summary.stopped).startswith("max_"):
+        saved, again = read_config(folder / CONFIG), quoted(folder / CONFIG)
+        more = (f"--{k}={2 * saved[k]}" for k in ("max_proposals", "max_evaluations") if saved[k])
+        seconds = seconds_in(saved["max_time"])
+        longer = [f"--max_time={seconds / 30:.4g}m"] if seconds else []
+        print(f"  Search longer:  hwnas fit --config {again}", *more, *longer)
+
+
+def report(**options: Any) -> None:
+    print(f"Wrote {hwnas.report(*options['runs'], out=options['out'])}")
+
+
+def replay(json: bool = False, **options: Any) -> None:
+    """Every combination of the listed values is replayed.
+
+    Args:
+        json: Print JSON in place of a table.
+    """
+    if options["stopper"] and options["filter"]:
+        parser("replay").error("argument --filter: not allowed with argument --stopper")
+    print_replays(hwnas.replay(**options), "stopper" if options["stopper"] else "filter", json)
+
+
+def train(front: bool = False, **options: Any) -> None:
+    """Keys of hwnas fit pass through, such as --model.lr, --trainer.accelerator, --executor.workers
+    or a --data.path that has moved. The same command resumes an interrupted training.
+
+    Args:
+        front: Only list the Pareto front, to pick a --trial from.
+    """
+    run, overrides = options["run"], options["overrides"]
+    if not front:
+        print_winner(hwnas.train(**options), run, options["trial"])
+    elif any(options[name] is not None for name in ("top", "trial", "epochs")):
+        parser("train").error("--front trains nothing, so it takes no --top, --trial or --epochs")
+    else:
+        print_front(hwnas.front(run, overrides) if overrides else hwnas.Run(run).front, run)
+
+
+def export(**options: Any) -> None:
+    """Keys of hwnas fit pass through, such as --target.name to check another board."""
+    print(hwnas.export(**options))
+
+
+def compile(**options: Any) -> None:
+    print(hwnas.compile(**options))
+
+
+def predict(**options: Any) -> None:
+    """Keys such as --sure.error calibrate the threshold again, on the run's data."""
+    print_answers(hwnas.predict(**options), options["csv"])
+
+
+def boards() -> None:
+    from hwnas.targets.board import BOARDS, Board  # which the other commands need not wait for
+
+    rows = [
+        [name, *board, *(f"{Board(name).limits[cost]:g}" for cost in ("ram_kb", "flash_kb"))]
+        for name, board in BOARDS.items()
+    ]
+    print_table(["name", "core", "MHz", "RAM", "flash", "for the arena", "for the model"], rows)
+    print(_BOARD_NOTES)
+
+
+def calibrate(**options: Any) -> None:
+    """Run it once to get the probes, and again with timings.csv filled."""
+    print(hwnas.calibrate(**options))
+
+
+def margin(keys: Sequence[str], **options: Any) -> None:
+    """All other keys are those of hwnas fit, starting with --config. Trainings are cached, so the
+    same command soon catches up after an interruption."""
+    require(keys, "Name a config, as in: hwnas margin --config frontier")
+    found, scores = hwnas.margin(*config_and_overrides(keys), **options)
+    following = quoted(*keys, f"--proposer.margin={options['out']}")
+    print(
+        f"\nMargin {found.value:.4g} at coverage {found.coverage}, from the {found.tasks} tasks "
+        f"that reached a solution. Calibration took {scores:,} scores.\nIt holds for tasks drawn "
+        f"like these, on the path that the unpruned search takes.\n\nNext:  hwnas fit {following}"
+    )
