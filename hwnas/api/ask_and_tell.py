@@ -184,7 +184,7 @@ class Search:
         return {} if self._noisy else self._loop.known_outcomes(trial)
 
     def _ends_as_a_repeat(self, trial: Trial) -> bool:
-        """By its known result, or by a ruling on its known rungs."""
+        """Ends a repeat by its known result or a ruling on its known rungs, and says if it did."""
         if None in (known := self._known(trial)):
             self._loop.tell(trial.number, known[None])
             return True

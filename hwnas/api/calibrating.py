@@ -32,6 +32,8 @@ POOR_FIT = 0.25
 
 @dataclass(frozen=True)
 class Probes:
+    """The probe models that `calibrate` wrote."""
+
     folder: Path
     count: int
     arena_kb: float
@@ -146,14 +148,15 @@ def _probe_files(name: str, graph: Graph, runtime: Runtime) -> Mapping[str, byte
 
 def _fit(folder: Path, path: Path, named: Runtime | None, board: str | None) -> LatencyFit:
     stored = read_versioned(folder / MANIFEST, FORMAT_VERSION, "hwnas calibrate", "probes")
-    runtime: Runtime = "c" if stored.get("runtime") == "c" else "tflm"
+    stored = upgrades.probes(stored)
+    runtime: Runtime = "c" if stored["runtime"] == "c" else "tflm"
     require(named in (None, runtime), f"The probes in {folder} are for --runtime={runtime}.")
     require(
-        board is None or Board(board).board_name == stored.get("board", Board(board).board_name),
-        f"The probes in {folder} are for --board={stored.get('board')}.",
+        board is None or stored["board"] in (Board(board).board_name, None),
+        f"The probes in {folder} are for --board={stored['board']}.",
     )
     try:
-        listed = stored.get("architectures", stored["probes"])
+        listed = stored["architectures"]
         probes = {name: lower(upgrades.architecture(one)) for name, one in listed.items()}
     except (ValueError, TypeError, KeyError, AttributeError) as damage:
         raise HwnasError(f"{folder / MANIFEST} is damaged.") from damage
@@ -174,7 +177,7 @@ def _fit(folder: Path, path: Path, named: Runtime | None, board: str | None) -> 
 
 
 def _read_timings(path: Path, probes: Mapping[str, Graph]) -> dict[str, float]:
-    """Rows with no timing are left out. A probe that was timed more than once gets the median."""
+    """Each probe's median milliseconds. Rows with no timing are left out."""
     sheet = read_sheet(path, "latency_ms")
     name_column, time_column = sheet.index("probe"), sheet.index("latency_ms")
     sheet = sheet.filled(time_column)

@@ -13,7 +13,7 @@ R = TypeVar("R")
 
 
 def listener_for(given: Listener | None) -> Listener:
-    """The one that was given, or else that of an enclosing call, or else the terminal."""
+    """The listener that was given, or else that of an enclosing call, or else the terminal."""
     listener = current_listener() if given is None else given
     return Terminal() if listener is None else listener
 

@@ -23,7 +23,7 @@ from hwnas.trials.trial import Trial, combined_front
 
 
 class Run:
-    """It takes no lock, and shows the folder as it is at each access, even while a search goes on.
+    """Shows a run's folder as it is at each access, even while a search goes on, with no lock.
     It stands for its folder wherever a path is taken."""
 
     def __init__(self, folder: Location) -> None:
@@ -52,12 +52,12 @@ class Run:
 
     @property
     def winner(self) -> Winner | None:
-        """None before `train`."""
+        """The best fully trained model, or None before `train`."""
         return Winner.read(self.folder) if Winner.exists(self.folder) else None
 
     @property
     def card(self) -> dict[str, Any] | None:
-        """That of the export in the run's own folder, or None."""
+        """The card of the export in the run's own folder, or None if there is none."""
         path = self.folder / EXPORT / CARD
         return read_versioned(path, CARD_FORMAT, "hwnas export") if path.exists() else None
 

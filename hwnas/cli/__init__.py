@@ -30,7 +30,7 @@ COMMANDS = {
 
 
 class Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which Lightning would turn into an exit with status 1."""
+    """A signal arrived. Lightning would turn a KeyboardInterrupt into an exit with status 1."""
 
 
 def usage() -> str:

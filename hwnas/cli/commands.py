@@ -13,7 +13,7 @@ from hwnas.cli.arguments import Parser, config_and_overrides
 from hwnas.cli.tables import print_answers, print_front, print_replays, print_table, print_winner
 from hwnas.config.files import read_config
 from hwnas.runs.folder import CONFIG
-from hwnas.search.budget import seconds_in
+from hwnas.search.budget import SPENT, seconds_in
 from hwnas.support.errors import require
 from hwnas.support.files import quoted
 
@@ -69,7 +69,7 @@ def fit(keys: Sequence[str]) -> None:
     print(f"\nNext:\n  See the run:    hwnas report {quoted(folder)}")
     if has_networks:
         print(f"  Train the best: hwnas train {quoted(folder)}")
-    if str(summary.stopped).startswith("max_"):
+    if summary.stopped in SPENT.values():
         saved, again = read_config(folder / CONFIG), quoted(folder / CONFIG)
         more = (f"--{k}={2 * saved[k]}" for k in ("max_proposals", "max_evaluations") if saved[k])
         seconds = seconds_in(saved["max_time"])

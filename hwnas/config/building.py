@@ -21,8 +21,8 @@ from hwnas.runs.journal import Round
 from hwnas.support.errors import require
 from hwnas.training.full import NO_SHORTCUTS
 
-_OF_THE_SEARCH = ("proposer", "filter", "gate", "stopper")
-_OF_THE_PROXY = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
+_SEARCH_PARTS = ("proposer", "filter", "gate", "stopper")
+_PROXY_LENGTH_KEYS = ("trainer.max_epochs", "proxy.min_steps", "proxy.max_images")
 _BUDGETS = {"max_time", "max_evaluations", "max_proposals"}
 
 
@@ -37,7 +37,7 @@ class Inherited(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings(Settings):
-    """Also says what the plan is not free to choose.
+    """The settings of a build, which also say what its plan is not free to choose.
 
     Attributes:
         fixes_teacher: `teacher` holds, even where it is null.
@@ -62,7 +62,7 @@ class BuildSettings(Settings):
         return sorted(keys)
 
     def require_keys_of(self, unfinished: Round, folder: Path) -> None:
-        """It comes before the run's config is written anew, since only that has the keys."""
+        """Refuses keys that an unfinished round cannot take, before they replace its own."""
         plan = unfinished.plan
         require(
             plan.recipe == digest(self.train)
@@ -92,7 +92,7 @@ def for_build(
         changes=Changes(sure=named_sure_values(config)),
         fixes_teacher="teacher" in named,
         fixes_batch_size="train.batch_size" in named,
-        fixes_proxy=any(key.startswith(_OF_THE_PROXY) for key in named),
+        fixes_proxy=any(key.startswith(_PROXY_LENGTH_KEYS) for key in named),
         search_keys=_search_keys(config),
         short_training_keys=sorted(short & config.typed),
         _changed=changed,
@@ -104,7 +104,7 @@ def board_name(keys: BuildKeys, inherited: Inherited | None) -> str | None:
 
 
 def _search_keys(config: Config) -> list[str]:
-    keys = {key for key in config.named if part_of(key) in _OF_THE_SEARCH}
+    keys = {key for key in config.named if part_of(key) in _SEARCH_PARTS}
     if not config.build("stopper").stops:  # turning it off needs no search
         keys.discard("stopper")
     return sorted(keys and keys & config.changes(Config(BUILD_CONFIG).dump()))

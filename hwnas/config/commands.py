@@ -27,19 +27,19 @@ from hwnas.spaces import Space
 from hwnas.support.errors import require
 from hwnas.training.full import Pinned
 
-_OF_ANY_SEARCH = ("space", "objective", "limits", "proposer", "executor", "seed_everything")
-_OF_A_STORED_SEARCH = (
+_SEARCH_PARTS = ("space", "objective", "limits", "proposer", "executor", "seed_everything")
+_STORED_SEARCH_PARTS = (
     "filter", "gate", "stopper", "wandb", "max_proposals", "max_evaluations", "max_time",
     "max_failures", "run_dir",
 )  # fmt: skip
-_OF_A_PROXY = (
+_PROXY_PARTS = (
     "data", "task", "target", "model", "loss", "trainer", "augmentation", "teacher", "proxy",
     "cache_dir", "cache_max_mb",
 )  # fmt: skip
 
 
 def for_fit(source: Location | None, overrides: Overrides) -> tuple[Settings, Path]:
-    """Also gives the run's folder."""
+    """The settings of `fit`, and its run's folder."""
     config = Config(source, overrides)
     config.begun = stored_header(folder := _run_folder(config.values.run_dir))
     if legacy(config.begun).may_differ:
@@ -49,7 +49,7 @@ def for_fit(source: Location | None, overrides: Overrides) -> tuple[Settings, Pa
     if _trains_networks(settings.space):
         settle_training_keys(config, stored)
     else:
-        used = _OF_ANY_SEARCH + _OF_A_STORED_SEARCH
+        used = _SEARCH_PARTS + _STORED_SEARCH_PARTS
         refuse_outside(config, used, stored, "this search trains no network")
     return settings, folder
 
@@ -63,16 +63,16 @@ def check_search_parts(config: Config) -> None:
 
 
 def for_margin(source: Location | None, overrides: Overrides) -> Settings:
-    """The proposer has no margin of its own."""
+    """The settings of `margin`, whose proposer prunes nothing."""
     config = Config(source, overrides)
     keys = config.values.get("proposer.init_args") or {}
     require("margin" in keys, "A margin belongs to the Frontier proposer: add --proposer=Frontier.")
     why = "a margin's tasks keep no run, prune nothing and end by proposer.budget"
     refuse({"proposer.margin", "proposer.top_k"} & config.changes({}) & config.typed, why)
     if _trains_networks(config.build("space")):
-        refuse_outside(config, _OF_ANY_SEARCH + _OF_A_PROXY, {}, why)
+        refuse_outside(config, _SEARCH_PARTS + _PROXY_PARTS, {}, why)
     else:
-        refuse_outside(config, _OF_ANY_SEARCH, {}, f"{why}, and this space trains no network")
+        refuse_outside(config, _SEARCH_PARTS, {}, f"{why}, and this space trains no network")
     refuse_idle_training_keys(config, {})
     keys["margin"] = keys["top_k"] = None
     return Settings.of(config)
@@ -93,8 +93,7 @@ def for_run(saved: Path | None, begun: Header, pairs: Pairs, used: Sequence[str]
         target="target" in map(part_of, config.named),
         executor="executor" in map(part_of, config.typed | changed),
         pinned=fixed,
-        data_keys=[key for key in changed & config.typed if part_of(key) == "data"],
-        top_keys={"train.top"} & config.typed,
+        keys=(changed | {"train.top"}) & config.typed,
     )
     return Settings.of(config, changes=changes)
 

@@ -4,6 +4,7 @@
 """
 
 import json
+from collections.abc import Iterator
 from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
@@ -20,8 +21,8 @@ from hwnas.support.errors import HwnasError, require
 
 TABLE = Path(__file__).with_name("keys.json")
 DATA_FIRST = "This command takes the data as its first argument. --data can only name its reader."
-_OF_ONE_BOARD = ("core", "mhz", "ram_kb", "flash_kb", "latency_model", "kernels")
-_OF_ANY_PART = ("help", "class_path", "init_args", "dict_kwargs")
+_BOARD_KEYS = ("core", "mhz", "ram_kb", "flash_kb", "latency_model", "kernels")
+_KEYS_OF_ANY_PART = ("help", "class_path", "init_args", "dict_kwargs")
 
 
 @cache
@@ -30,32 +31,48 @@ def _table() -> Any:
 
 
 def check_keys(source: Location | None, overrides: Overrides) -> None:
-    """Raises what the parser would for a missing config, or an override's unknown key."""
-    table, pairs = _table(), as_pairs(overrides)
-    classes = dict(table["defaults"])
+    """Raises what the parser would for a missing config, or for an unknown key."""
+    classes, pairs = dict(_table()["defaults"]), as_pairs(overrides)
     for key, value in pairs if source is None else [("config", source), *pairs]:
-        part, _, inner = key.removesuffix("+").partition(".")
-        if key == "config":
-            if fspath(value).lstrip().startswith("{"):
-                return
-            content = read_config(find_config(fspath(value)))
-            content |= dict.fromkeys(content.get("python_objects") or ())
-            classes |= {name: _class_in(content[name]) for name in classes.keys() & content.keys()}
-        elif part in classes and inner in ("", "class_path"):
-            classes[part] = _class_in(value)
-        elif not is_plain(value):
-            continue
-        elif part in classes:
-            known = table["classes"][part].get(classes[part])
-            name = inner.removeprefix("init_args.").partition(".")[0]
-            if known is not None and name not in (*known, *_OF_ANY_PART):
-                raise HwnasError(no_such_argument(classes[part], part, name, known))
-        elif not _may_be_known(key.removesuffix("+"), table["keys"]):
-            raise HwnasError(no_such_key(key, table["keys"]))
+        if key != "config":
+            _check_key(key, value, classes)
+        elif fspath(value).lstrip().startswith("{"):
+            return
+        else:
+            for entry in _entries(read_config(find_config(fspath(value)))):
+                _check_key(*entry, classes)
+
+
+def _entries(content: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A file's keys as overrides: each that names a class, and then the keys inside it."""
+    for key, value in content.items():
+        inner = value if isinstance(value, dict) else {}
+        if not inner or "class_path" in inner:
+            yield str(key), value
+        arguments = inner.get("init_args", inner)
+        if isinstance(arguments, dict):
+            yield from ((f"{key}.{name}", one) for name, one in arguments.items())
+    yield from dict.fromkeys(content.get("python_objects") or ()).items()
+
+
+def _check_key(key: str, value: Any, classes: dict[str, Any]) -> None:
+    """Refuses an unknown key. `classes` has each part's class so far, which the key may change."""
+    table, (part, _, inner) = _table(), key.removesuffix("+").partition(".")
+    if part in classes and inner in ("", "class_path"):
+        classes[part] = _class_in(value)
+    elif not is_plain(value):
+        return
+    elif part in classes:
+        known = table["classes"][part].get(classes[part])
+        name = inner.removeprefix("init_args.").partition(".")[0]
+        if known is not None and name not in (*known, *_KEYS_OF_ANY_PART):
+            raise HwnasError(no_such_argument(classes[part], part, name, known))
+    elif not _may_be_known(key.removesuffix("+"), table["keys"]):
+        raise HwnasError(no_such_key(key, table["keys"]))
 
 
 def _may_be_known(key: str, known: list[str]) -> bool:
-    """The parser also takes a key's abbreviation, and any entry of a value such as `limits`."""
+    """Whether it is a key, the abbreviation of one, or an entry of a value such as `limits`."""
     groups = {one.rpartition(".")[0] for one in known}
     return any(
         one.startswith(key) or (key.startswith(f"{one}.") and one not in groups) for one in known
@@ -92,7 +109,7 @@ def data_keys(data: object, pairs: Pairs, source: Location | None = None) -> Pai
 
 
 def in_order(implied: Pairs, given: Pairs) -> Pairs:
-    """A command's arguments overrule config files, and the other keys overrule them."""
+    """Puts config files first, then what a command's arguments imply, then the other keys."""
     files = [pair for pair in given if pair[0] == "config"]
     return [*files, *implied, *(pair for pair in given if pair[0] != "config")]
 
@@ -107,11 +124,11 @@ def check_data_keys(data: object, overrides: Overrides) -> Pairs:
 
 
 def check_run_keys(saved: Path | None, overrides: Overrides) -> Pairs:
-    """The overrides of a run's `saved` config. Naming a board drops the keys of the run's own."""
+    """Checks the overrides of a run's `saved` config. Naming a board resets the run's own."""
     given = dict(pairs := as_pairs(overrides))
     if "target.name" in given and is_plain(given.get("target")):
         start = next(i for i, (key, _) in enumerate(pairs) if key.startswith("target"))
-        pairs[start:start] = [("target", "Board"), *((f"target.{k}", None) for k in _OF_ONE_BOARD)]
+        pairs[start:start] = [("target", "Board"), *((f"target.{k}", None) for k in _BOARD_KEYS)]
     check_keys(saved, pairs)
     return pairs
 

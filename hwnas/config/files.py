@@ -19,7 +19,7 @@ PATH_KEYS = (
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The parser's own complaint about broken YAML does not name the file."""
+    """Reads a config, and upgrades a run's own. Unlike the parser, it names a broken file."""
     try:
         content: dict[str, Any] = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
@@ -37,8 +37,8 @@ def _is_of_a_run(path: Path) -> bool:
     return path.name == CONFIG and path.exists() and path.with_name(JOURNAL).exists()
 
 
-def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
-    """For a run's config: where the run is now, and each file that has moved along with it."""
+def moved_paths(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
+    """The keys of a run's config that follow the run to where it is now."""
     if not _is_of_a_run(path):
         return {}
     keys, found = flat_settings(content), {"run_dir": str(path.parent)}
@@ -50,5 +50,5 @@ def whereabouts(path: Path, content: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _is_gone(path: str, run_dir: str) -> bool:
-    """One on another drive than the run has no place relative to it."""
+    """Whether a file may have moved with the run, as one on another drive cannot have."""
     return not Path(path).exists() and Path(path).drive == Path(run_dir).drive

@@ -13,8 +13,7 @@ from platformdirs import user_cache_path
 
 import hwnas.data
 import hwnas.proposers
-from hwnas.config.empty_values import refuse_empty
-from hwnas.config.parse_errors import explain
+from hwnas.config.parse_errors import explain, refuse_empty
 from hwnas.conformal import Filter
 from hwnas.data.augmentation import Augmentation
 from hwnas.executors import Executor

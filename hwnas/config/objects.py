@@ -13,7 +13,7 @@ from hwnas.support.parts import arguments_of
 
 
 def written(value: Any) -> Any:
-    """Plain data. An object is its `class_path`, with `init_args` where those are known."""
+    """The value as plain data. An object becomes its `class_path`, and any known `init_args`."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, str | int | float | None):
@@ -34,7 +34,7 @@ def written(value: Any) -> Any:
 
 
 def _class_path(kind: Any) -> str:
-    """For a class of hwnas, its public name, which stays when its module moves."""
+    """The import path. A class of hwnas gets its public one, which stays if its module moves."""
     package = ".".join(kind.__module__.split(".")[:2])
     public = package.startswith("hwnas.") and getattr(sys.modules[package], kind.__name__, None)
     return f"{package if public is kind else kind.__module__}.{kind.__qualname__}"
@@ -59,7 +59,7 @@ def is_parsable(spec: Any) -> bool:
 
 
 def made_again(spec: Any) -> Any:
-    """Raises whatever importing or constructing raises, and KeyError without `init_args`."""
+    """Undoes `written`. It raises what an import or a constructor does, or else KeyError."""
     if isinstance(spec, list):
         return [made_again(item) for item in spec]
     if not isinstance(spec, dict):

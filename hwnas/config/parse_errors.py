@@ -2,10 +2,13 @@
 
 import difflib
 import inspect
+import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
+
+from hwnas.support.errors import require
 
 _INTERNAL = ("Decoded", "TrainingData", "Numbered", "InOrder", "Signal")
 _KINDS: dict[object, str] = {
@@ -14,8 +17,8 @@ _KINDS: dict[object, str] = {
 
 
 def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) -> str:
-    """`keys` gives the type of each of the parser's own, and `parts` the base class of each that
-    takes a class."""
+    """Rewords a complaint. `keys` has the type of each of the parser's keys, and `parts` the base
+    class of each key that takes a class."""
     text = " ".join(message.split())
     key = ".".join(dict.fromkeys(re.findall(r"key \"([\w.]+)\"", text)))
     owner = _first(r"class_path '(?:[\w.]+\.)?(\w+)'", text)
@@ -54,6 +57,22 @@ def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) ->
     return f"{key}: {text}" if key else text
 
 
+def refuse_empty(key: str, kind: type | None, values: Mapping[str, Any]) -> None:
+    """Refuses a key with no value, which the parser lets through as None whatever its type.
+    `values` are the arguments of `kind`, or without one a `class_path` and `init_args`."""
+    if kind is None:
+        kind, values = pkgutil.resolve_name(values["class_path"]), values.get("init_args") or {}
+    for name, parameter in inspect.signature(kind).parameters.items():
+        hint, value = parameter.annotation, values.get(name, ...)
+        # A hint that is missing, or only a string, may well allow None.
+        optional = hint in (Any, parameter.empty) or isinstance(hint, str)
+        optional = optional or parameter.default is None or NoneType in get_args(hint)
+        is_blank = value is None or (value == "" and name in ("path", "name"))
+        require(optional or not is_blank, f"{key}.{name} is empty. Give it a value.")
+        if isinstance(value, Mapping) and "class_path" in value:
+            refuse_empty(f"{key}.{name}", None, value)
+
+
 def no_such_key(name: str, known: Sequence[str]) -> str:
     return f"There is no key '{name}'.{_suggestion(name, known)} See hwnas fit --help."
 
@@ -64,7 +83,7 @@ def no_such_argument(owner: str, key: str, name: str, known: Sequence[str]) -> s
 
 
 def _in_words(hint: Any) -> str | None:
-    """None for a type that has no short name, such as a class."""
+    """A type in words, or None where it has no short name, as with a class."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Literal:
         return " or ".join(map(str, arguments))
@@ -95,7 +114,7 @@ def _classes(base: type[object]) -> Iterator[type]:
 
 
 def class_names(base: type, within: str = "") -> Iterator[str]:
-    """Those that a config can name, in modules that start with `within`."""
+    """The subclasses that a config can name, in modules that start with `within`."""
     for kind in _classes(base):
         internal = kind.__name__.startswith("_") or kind.__name__ in _INTERNAL
         hidden = internal or inspect.isabstract(kind) or kind.__module__.startswith("lightning")

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from hwnas.config import OF_THE_CALL, Overrides, as_pairs, part_of
-from hwnas.config.files import PATH_KEYS, read_config, stored_config, whereabouts
+from hwnas.config.files import PATH_KEYS, moved_paths, read_config, stored_config
 from hwnas.config.lightning_cli import GROUPS, OBJECTS, PARTS, Parsed
 from hwnas.config.objects import is_parsable, is_plain, made_again, written
 from hwnas.config.shipped import FOLDER, find_config
@@ -29,8 +29,8 @@ from hwnas.training.trainers import TrainerTemplate
 
 
 class Config:
-    """It makes nothing until `build` asks, so a table's search loads no data. A run that an earlier
-    release has `begun` in `folder` goes on from its own config, in place of a shipped one.
+    """Parsed keys. No part is made until `build` asks, so a table's search loads no data. A run
+    that an earlier release has `begun` in `folder` takes its own config in place of a shipped one.
 
     Attributes:
         named: The keys that the overrides gave.
@@ -137,7 +137,7 @@ class Config:
         return self._parsed.dump()
 
     def build_anew(self, key: str) -> Any:
-        """A part of its own, unless the user passed an object."""
+        """Makes a new part, or returns the object that the user passed for it."""
         for place in [place for place in self._absent if part_of(place) == key]:
             self._objects[place] = self._make_again(place)
         if key in self._objects:
@@ -169,7 +169,7 @@ class Config:
             path, text = run / CONFIG, yaml.safe_dump(content, sort_keys=False)
         elif path.name == CONFIG:  # it may have been upgraded
             text = yaml.safe_dump(content, sort_keys=False)
-        self._settings += [("config", text or str(path)), *whereabouts(path, content).items()]
+        self._settings += [("config", text or str(path)), *moved_paths(path, content).items()]
         self.files.append(self._name(content))
 
     def _add_override(self, key: str, value: Any) -> None:
@@ -244,7 +244,7 @@ def _slot(dumped: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
 
 
 def _record_specs(built: Any, spec: Any) -> None:
-    """A callback from a config is known by its arguments there, and not by its state."""
+    """Records the arguments of a callback from a config, which then identify it."""
     if isinstance(built, list) and isinstance(spec, list):
         for pair in zip(built, spec, strict=True):
             _record_specs(*pair)

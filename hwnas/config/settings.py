@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from lightning import LightningDataModule
 
-from hwnas.config import OF_THE_CALL
+from hwnas.config import OF_THE_CALL, part_of
 from hwnas.config.effects import refuse
 from hwnas.config.resolved import Config
 from hwnas.conformal import Filter
@@ -50,20 +50,18 @@ class Changes:
         target: Whether it names a target.
         executor: Whether it sets the executor, which is then not adapted to a full training.
         pinned: What it fixes in a full training.
+        keys: Those that were typed with a new value, and `train.top` with any.
     """
 
     sure: Mapping[str, Any] = field(default_factory=dict)
     target: bool = False
     executor: bool = False
     pinned: Pinned = field(default_factory=Pinned)
-    data_keys: Collection[str] = ()
-    top_keys: Collection[str] = ()
+    keys: Collection[str] = ()
 
-    def refuse_data(self, why: str) -> None:
-        refuse(self.data_keys, why)
-
-    def refuse_top(self, why: str) -> None:
-        refuse(self.top_keys, why)
+    def refuse(self, name: str, why: str) -> None:
+        """Refuses a key, or a part's keys, where the call turns out to have no use for it."""
+        refuse((key for key in self.keys if name in (key, part_of(key))), why)
 
 
 class Record(NamedTuple):
@@ -76,8 +74,8 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The attributes are the keys of `hwnas fit`. `begun` is the header of the run, if it has
-    begun."""
+    """The values and parts of a call, named after the keys of `hwnas fit`. `begun` is the run's
+    header, if it has one yet."""
 
     seed: int
     budget: Budget
@@ -127,7 +125,7 @@ class Settings:
         return cast(Executor, self._config.build_anew("executor"))
 
     def record(self, folder: Path, workers: int | None = None) -> Record:
-        """`workers` are those that the executor chose, which shape the run's history."""
+        """The settings to store, with the executor's `workers`, which shape the run's history."""
         dumped = self._config.dump(teacher=self.teacher, run_dir=str(folder.absolute()))
         if workers and "workers" in dumped["executor"].get("init_args", {}):
             dumped["executor"]["init_args"]["workers"] = workers

@@ -15,8 +15,8 @@ def config_names() -> list[str]:
 
 
 def find_config(name: str) -> Path:
-    """A file at that path wins. Otherwise `smoke`, `smoke.yaml` and `configs/smoke.yaml` all name
-    the shipped one."""
+    """The file at that path, or else the shipped config that `smoke`, `smoke.yaml` and
+    `configs/smoke.yaml` all name."""
     path = Path(name).expanduser()
     if path.exists() and not path.is_dir():
         return path

@@ -13,7 +13,7 @@ _BASES: dict[str, type] = {"filter": Filter, "stopper": Stopper}
 
 
 def named_part(key: str, name: str, **arguments: float | None) -> Any:
-    """An argument that is None is left as the name has it."""
+    """Makes a filter or a stopper from its name or YAML, with the arguments that are not None."""
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_argument(f"--{key}", type=_BASES[key])
     given = [f"--{key}.{name}={value}" for name, value in arguments.items() if value is not None]

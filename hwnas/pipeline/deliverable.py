@@ -88,7 +88,7 @@ class Deliverable:
         if self._changes:
             run.task.require_fit(self.dataset, Sure(**self._changes))
         if stored is None:
-            return run.task.calibrate(self, run.sure)
+            return run.task.calibrate(self, run.settings.sure)
         if self._changes or run.is_retargeted or stored.is_outdated:
             return run.task.revise(stored, self, self._changes)
         return stored.threshold
@@ -112,7 +112,8 @@ class Deliverable:
 
     @property
     def choices(self) -> int:
-        """A model that inherited its weights could have begun from each form of each before it."""
+        """The number of models that this one was in effect chosen among. One that inherited its
+        weights could have begun from each form of each model before it."""
         heirs = sum(bool(one.inherited_epochs) for one in self._finalists)
         fresh = len(self._finalists) - heirs
         return FORMS * (int(fresh * (1 + FORMS) ** heirs) or heirs)

@@ -20,13 +20,12 @@ from hwnas.trials.trial import Trial
 if TYPE_CHECKING:
     from hwnas.config.settings import Settings
     from hwnas.data.base import DataReader
-    from hwnas.objectives import Objective
     from hwnas.targets import Target
-    from hwnas.tasks import Sure, Task
+    from hwnas.tasks import Task
 
 
 class FinishedRun:
-    """`overrides` are keys of `hwnas fit`, such as a `data.path` that has moved. `used` names the
+    """A searched run, under `overrides` such as a `data.path` that has moved. `used` names the
     parts that the caller reads, and any other key is refused. A build passes the `settings` and the
     `data` that it has."""
 
@@ -59,14 +58,6 @@ class FinishedRun:
     def target(self) -> "Target":
         return self.settings.target
 
-    @property
-    def objective(self) -> "Objective":
-        return self.settings.objective
-
-    @property
-    def sure(self) -> "Sure":
-        return self.settings.sure
-
     @cached_property
     def task(self) -> "Task":
         from hwnas.tasks import Classify
@@ -88,7 +79,7 @@ class FinishedRun:
     def refuse_data_changes(self, why: str) -> None:
         """Refuses the keys of `data`, in a call that turns out not to read it."""
         if self._given:
-            self._given.changes.refuse_data(why)
+            self._given.changes.refuse("data", why)
 
     @cached_property
     def limits(self) -> Limits:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hwnas.runs import upgrades
 from hwnas.runs.folder import CARD, CARD_FORMAT, Location
-from hwnas.runs.upgrades import EXPORTED_FILES
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import read_versioned, versioned
 from hwnas.support.publishing import present_files, publish
@@ -20,15 +20,15 @@ def output_folder(out: Location) -> Path:
 
 
 def earlier_card(folder: Path, key: str) -> dict[str, Any]:
-    """Empty unless the folder has a card with this key."""
+    """The folder's card, or an empty one unless it has this key."""
     with suppress(HwnasError):
-        return read_versioned(folder / CARD, CARD_FORMAT, "hwnas", "hwnas", key)
+        return upgrades.card(read_versioned(folder / CARD, CARD_FORMAT, "hwnas", "hwnas", key))
     return {}
 
 
 def replaceable(folder: Path, names: Collection[str], card: Mapping[str, Any]) -> list[str]:
-    """The files of the earlier `card` that are as it says. Any other in the way is refused."""
-    listed = card.get("files") or dict.fromkeys(EXPORTED_FILES if card else ())
+    """The files of the earlier `card` that are unedited. Refuses any other file among `names`."""
+    listed = card.get("files", {})
     present = present_files(folder, [*listed, *names])
     own = [CARD] * bool(card) + [
         name
@@ -49,7 +49,7 @@ def replaceable(folder: Path, names: Collection[str], card: Mapping[str, Any]) -
 def publish_with_card(
     folder: Path, files: Mapping[str, bytes], card: Mapping[str, Any], earlier: Collection[str]
 ) -> dict[str, Any]:
-    """Returns the card as it was written."""
+    """Writes the files and a card with their checksums, and returns that card."""
     whole = {**card, "files": {name: _sha256(file) for name, file in files.items()}}
     publish(folder, {CARD: versioned(CARD_FORMAT, whole).encode(), **files}, earlier)
     return {"format": CARD_FORMAT} | whole

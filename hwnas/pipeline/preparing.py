@@ -20,13 +20,14 @@ from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
 from hwnas.training.harm import HarmTrial, HasTime
 from hwnas.training.recipe import Recipe
-from hwnas.training.teacher import WITHOUT, Teacher
+from hwnas.training.teacher import Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, with_teacher_targets
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """`parts` identify the recipe as it was asked for. `teacher` is None where it was dropped."""
+    """A data set and a recipe that are ready to train. `parts` identify the recipe as it was asked
+    for. `teacher` is None where it was dropped."""
 
     dataset: Dataset
     recipe: Recipe
@@ -41,9 +42,11 @@ class Prepared:
 
 
 class Preparation:
-    """What a run has `chosen` stands, since a trial may end otherwise on another CPU. Trials see
-    only what the search does. `has_time` can cut them short, and `descriptions` keeps a teacher's
-    where there is no cache."""
+    """Settles the augmentation and the teacher by short trials on the examples of the search.
+
+    What a run has already `chosen` stands, since a trial may end otherwise on another CPU.
+    `has_time` can cut trials short. `descriptions` keeps a teacher's work where there is no cache.
+    """
 
     def __init__(
         self,
@@ -57,14 +60,12 @@ class Preparation:
         self._settings, self._data, self._chosen = settings, data, chosen
         self._begun, self._recipe, whole = settings.begun, settings.recipe, data.dataset
         self._recipe.require_fit(whole, settings.sure)
-        require(
-            settings.teacher is None or settings.task.has_classes,
-            f"A teacher teaches classes, which this task does not have. {WITHOUT}",
-        )
-        require(
-            settings.teacher is None or can_be_taught(whole),
-            f"A teacher describes grey or colour pictures, and this data is neither. {WITHOUT}",
-        )
+        if settings.teacher is not None and not settings.task.has_classes:
+            raise TeacherError("A teacher teaches classes, which this task does not have.")
+        if settings.teacher is not None and not can_be_taught(whole):
+            raise TeacherError(
+                "A teacher describes grey or colour pictures, and this data is neither."
+            )
         require(
             settings.teacher is not None or data.unlabelled is None,
             "data.unlabelled needs a teacher, such as --teacher=facebook/dinov2-small.",
@@ -116,7 +117,7 @@ class Preparation:
         return Prepared(dataset, recipe, teacher, parts, chosen)
 
     def _taught(self, teacher: Teacher, dataset: Dataset) -> Dataset | None:
-        """None where the teacher does not help."""
+        """The data set with the teacher's targets, or None where the teacher does not help."""
         with TemporaryDirectory(prefix="hwnas-") as spare:  # so that it describes nothing twice
             cache = self.cache or self._descriptions or Cache(spare)
             devices = self._recipe.trainer.devices
@@ -138,13 +139,13 @@ class Preparation:
         return HarmTrial(self._searched, self._recipe.augmentation.shift, self._has_time)
 
     def _helps(self, described: Dataset) -> bool:
-        """One that knows the classes no better than seconds of training has nothing to teach."""
+        """Whether the teacher knows the classes better than a network after seconds of training."""
         theirs, ours = self._trial.accuracies(described.validation)
         notify(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
         return theirs.accuracy > ours.accuracy
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
-        """A value for each of its nulls that this kind of input does not take as it is."""
+        """Chooses a value for each key of the augmentation that is null."""
         dataset, usual = self._searched, self._searched.kind.usual
         settled = {name: OFF[name] for name in augmentation.undecided}
         if dataset.kind.front_ends and not legacy(self._begun).tries_signals:

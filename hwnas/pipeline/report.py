@@ -40,7 +40,7 @@ def write_report(runs: Sequence[Location], out: Location | None = None) -> Path:
 
 
 def _task_of(folder: Path) -> Task | None:
-    """None for a user's own task that this program cannot import."""
+    """The run's task, or None for a user's own that this program cannot import."""
     with suppress(HwnasError):
         return FinishedRun(folder).task
     return None

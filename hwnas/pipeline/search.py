@@ -23,7 +23,7 @@ from hwnas.trials.evaluator import Evaluator
 
 
 def search(settings: Settings, folder: Path, stopwatch: Stopwatch) -> Summary:
-    """The whole of `fit`."""
+    """Runs or resumes the search in `folder`, and refuses one that found nothing."""
     setup = search_setup(settings, folder)
     require_rungs(settings.stopper, setup.evaluator)
     again = f"To resume: hwnas fit --config {quoted(folder / CONFIG)}"

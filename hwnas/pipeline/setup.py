@@ -27,7 +27,8 @@ E = TypeVar("E", bound=Evaluator, covariant=True)
 
 
 class Setup(NamedTuple, Generic[E]):
-    """`training` has the parts that decide the results, and `data` is a digest of the examples."""
+    """What a search runs on. `training` has the parts that decide its results, and `data` is a
+    digest of the examples."""
 
     problem: Problem
     evaluator: E
@@ -37,7 +38,7 @@ class Setup(NamedTuple, Generic[E]):
 
 
 def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evaluator]:
-    """Only a search that is kept in a `folder` has rungs."""
+    """Sets up a search of a table or of networks. Only one with a `folder` has rungs."""
     space, objective = settings.space, settings.objective
     if lookup := space.lookup(folder is not None and settings.stopper.stops):
         return Setup(Problem(space, objective, settings.limits), lookup, {}, "", Chosen())
@@ -58,7 +59,7 @@ def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evalua
 
 
 def read_data(settings: Settings, folder: Path | None) -> DataReader:
-    """A run that was built from another keeps that one's examples in their splits."""
+    """Reads a run's data. If it was built from another run, that one's splits are kept."""
     earlier = None
     if folder and (folder / JOURNAL).exists() and (folder / EARLIER / EXAMPLES).exists():
         earlier = Remembered.read(folder / EARLIER / EXAMPLES)
@@ -92,7 +93,7 @@ def network_problem(settings: Settings, space: NetworkSpace, data: DataReader) -
 def with_proxy(
     settings: Settings, problem: Problem, preparation: Preparation, folder: Path | None
 ) -> Setup[ProxyEvaluator]:
-    """Where there is no cache, trainings that pause keep their checkpoints in the run's folder."""
+    """Sets up the short trainings. With no cache, their checkpoints go to the run's folder."""
     ready, proxy, checkpoints = preparation.for_search(), settings.proxy, None
     if folder and settings.stopper.stops:
         own = Cache(folder / CHECKPOINTS, settings.cache_max_mb, lazy=True)

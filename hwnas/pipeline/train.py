@@ -25,11 +25,11 @@ RESUMES = "The same command resumes from the last checkpoint."
 
 
 class AllFailedError(HwnasError):
-    pass
+    """No finalist's training gave a model."""
 
 
 class Schedule:
-    """The evaluator's number of epochs, in one segment. `build` has one that follows the clock."""
+    """Trains for the evaluator's epochs, in one segment. `build`'s subclass follows the clock."""
 
     newest_wins_ties = False
     earlier_stays = (
@@ -65,12 +65,12 @@ class Schedule:
 
 
 def train(run: FinishedRun, numbers: Sequence[int]) -> Winner:
-    """The whole of `train`, for these trials or else the best."""
+    """Trains the trials with these numbers, or else the best ones, and picks the winner."""
     architecture_of(run.history.trials[0])
     settings = run.settings
     executor = settings.new_executor()
     if numbers:
-        settings.changes.refuse_top("--trial names the trials")
+        settings.changes.refuse("train.top", "--trial names the trials")
     trials = _picked(run, numbers) if numbers else _best(run)
     data = run.read_data(architecture_of(trials[0]))
     for note in data.dataset.notes:
@@ -133,7 +133,7 @@ def train_all(trials: Sequence[Trial], schedule: Schedule, executor: Executor) -
 
 
 def _run_segment(trials: Sequence[Trial], schedule: Schedule, executor: Executor) -> list[Trial]:
-    """Returns the trials that go on."""
+    """Trains each trial up to its next pause, and returns those that have not ended."""
     for trial in trials:
         executor.submit(trial.number, schedule.job(trial))
     outcomes = {}
@@ -188,7 +188,8 @@ def _picked(run: FinishedRun, numbers: Sequence[int]) -> list[Trial]:
 
 def _best(run: FinishedRun) -> list[Trial]:
     """The best few that fit, and that differ in more than their bits."""
-    top, objective, distinct = run.settings.train.top, run.objective, dict[Architecture, Trial]()
+    top, objective = run.settings.train.top, run.settings.objective
+    distinct: dict[Architecture, Trial] = {}
     rewarded = (with_reward(t, t.accuracy or 0.0, objective) for t in results(run.history.trials))
     for trial in sorted(rewarded, key=rank):
         if len(distinct) < top and run.limits.admit(run.priced(trial).costs):

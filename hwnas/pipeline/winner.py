@@ -51,9 +51,9 @@ def with_reward(trial: Trial, accuracy: float, objective: Objective) -> Trial:
 def _ranked(
     finalists: Sequence[Finalist], run: FinishedRun, evaluator: FullEvaluator, in_order: bool
 ) -> list[Finalist]:
-    """Best first, by the integer model's reward on validation data. The set-aside come last.
+    """Sorts by the integer model's reward on validation data, best first and the set-aside last.
     Equals stay `in_order`, or else go by least work."""
-    trials, objective = run.history.trials, run.objective
+    trials, objective = run.history.trials, run.settings.objective
     draws = draws_in(evaluator.dataset.validation, evaluator.dataset.balanced_metric)
 
     def judged(one: Finalist) -> Finalist:
@@ -70,9 +70,8 @@ def _ranked(
     def place(one: Finalist) -> tuple[float, ...]:
         if one.set_aside:
             return np.inf, -one.validation_int8
-        return rank(with_reward(trials[one.trial], one.validation_int8, objective))[
-            : 1 if in_order else 2
-        ]
+        order = rank(with_reward(trials[one.trial], one.validation_int8, objective))
+        return order[:1] if in_order else order[:2]
 
     return sorted(map(judged, finalists), key=place)
 
@@ -80,7 +79,7 @@ def _ranked(
 def _tested(
     chosen: Deliverable, ranked: Sequence[Finalist], run: FinishedRun
 ) -> tuple[Winner, Assessment]:
-    """Only now, with every choice made, is the test split scored."""
+    """Scores the winner on the test split, which no choice has seen."""
     task, model, best, dataset = run.task, chosen.model, chosen.finalist, chosen.dataset
     splits, whole, balanced = chosen.data.splits, chosen.data.test_split, dataset.balanced_metric
     test, basis = splits.scored
@@ -97,7 +96,7 @@ def _tested(
         input=chosen.input,
         board=run.target.board_name,
         limits={name: limit for name, limit in run.limits.items() if np.isfinite(limit)},
-        sure=asdict(run.sure),
+        sure=asdict(run.settings.sure),
         threshold=chosen.promise,
         details=task.assess(tried, chosen.promise),
     )

@@ -52,7 +52,7 @@ def stored_header(folder: Path) -> Header | None:
 
 
 def refuse_other_files(folder: Path, *more: str, option: str = "run_dir") -> None:
-    """In a folder with no journal, those that a new run would overwrite."""
+    """Refuses a folder with no journal, if a new run would overwrite files in it."""
     for name in (CONFIG, TRIALS, SUMMARY, *more):
         require(
             not (folder / name).exists(),

@@ -141,7 +141,7 @@ def table_digest(scores: Mapping[Any, float], costs: Mapping[str, list[float]]) 
 
 
 def own_classes(kind: type) -> list[type]:
-    """It and its ancestors, where the user wrote them."""
+    """The class and its ancestors, as far as the user wrote them."""
     return [c for c in kind.__mro__ if c.__module__.partition(".")[0] not in _LIBRARIES]
 
 

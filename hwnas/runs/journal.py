@@ -43,7 +43,7 @@ class Round:
 
 @dataclass
 class History:
-    """A live search and a reader of its journal both build it by `apply` alone.
+    """The state of a run. A live search and a reader of its journal build it by `apply` alone.
 
     Attributes:
         decisions: Each proposal, and each rung with its ruling, in the order in which they fell.
@@ -129,7 +129,7 @@ def _trial(event: Proposal) -> Trial:
 
 
 def read_history(path: Path, header_only: bool = False) -> History | None:
-    """None if nothing was recorded. A torn last line is left out, so a live run can be read."""
+    """Reads a journal, or gives None for an empty one. A live run's torn last line is left out."""
     history, version = None, FORMAT
     if not path.is_file():
         return None
@@ -173,7 +173,7 @@ class JournalWriter:
         self._file.truncate(path.read_bytes().rfind(b"\n") + 1)  # drops a torn last line
 
     def append(self, event: Event, durable: bool) -> None:
-        """Every event survives the process. A durable one also survives the machine."""
+        """Writes a line that survives a crash of the process, and if `durable` of the machine."""
         line = json.dumps(as_line(event), separators=(",", ":"), default=_number).encode() + b"\n"
         while line:
             line = line[self._file.write(line) :]
@@ -185,5 +185,5 @@ class JournalWriter:
 
 
 def _number(value: Any) -> Any:
-    """A user's part may well give NumPy's."""
+    """Converts a NumPy number, which a user's part may well give."""
     return value.item()

@@ -8,9 +8,7 @@ from typing import NamedTuple
 from hwnas.support.wording import counted
 
 TAIL = 0.025
-ERRORS = NormalDist().inv_cdf(
-    1 - TAIL
-)  # standard errors, from the middle of an interval to its end
+ERRORS = NormalDist().inv_cdf(1 - TAIL)  # standard errors in half an interval
 FINE_BELOW = 0.08  # the width of an interval. In a wider one, a tenth of a point means nothing
 
 
@@ -41,7 +39,7 @@ class Score:
 
 
 def interval_of(share: float, draws: float) -> list[float]:
-    """Clopper and Pearson's, for a share of so many independent draws."""
+    """The Clopper-Pearson interval of a share of so many independent draws."""
     from scipy.special import betaincinv  # which predict need not load
 
     right, wrong = share * draws, (1 - share) * draws
@@ -55,8 +53,8 @@ def standard_error(interval: Sequence[float]) -> float:
 
 
 def share_text(share: float, interval: Sequence[float] | None, brief: bool = False) -> str:
-    """Such as `92% (95% interval 78% to 98%)`. A `brief` one, for a table, does not name it. Only
-    a looked-up score, or one that an earlier release stored, has no interval."""
+    """A text such as `92% (95% interval 78% to 98%)`, or with only the numbers if `brief`. Only a
+    looked-up score, or one that an earlier release stored, has no interval."""
     if not interval:
         return f"{share:.2%}"
     digits = int(interval[1] - interval[0] < FINE_BELOW)
@@ -69,7 +67,7 @@ def share_text(share: float, interval: Sequence[float] | None, brief: bool = Fal
 def score_text(
     name: str, value: float, interval: Sequence[float] | None, brief: bool = False
 ) -> str:
-    """Of a search's score, by its name. A likelihood is no share of the examples."""
+    """A search's score in words: a percentage for an accuracy, and else a plain number."""
     if name == "accuracy":
         return share_text(value, interval, brief)
     ends = "{:.3f} to {:.3f}".format(*interval) if interval else ""

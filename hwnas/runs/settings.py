@@ -5,7 +5,7 @@ from typing import Any
 
 
 def flat_settings(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`filter` is a class's name, and `filter.delta` its argument."""
+    """Flattens a config, so that `filter` holds a class's name and `filter.delta` its argument."""
     flat = {}
     for key, value in config.items():
         if key == "class_path":

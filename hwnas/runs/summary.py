@@ -90,7 +90,7 @@ class Summary:
 
 
 class Tally:
-    """Takes finished trials in the order of their proposals."""
+    """The totals of a search. It takes finished trials in the order of their proposals."""
 
     def __init__(self, header: Header, trials: Iterable[Trial] = ()) -> None:
         self.header, self.tau = header, header.tau
@@ -203,8 +203,8 @@ class Tally:
 
 
 def lost_share(found: int, found_by_audit: int, pruned: int, audit_rate: float) -> LostShare:
-    """Each good candidate below the bound was audited with the same chance, so the number that were
-    not is bounded by inverting that binomial count: the negative binomial quantiles below."""
+    """Estimates the share of good candidates that were given up. Each was audited with the same
+    chance, so negative binomial quantiles bound the number that were not."""
     from scipy.stats import nbinom  # which takes a second to import
 
     tail = (1 - CONFIDENCE) / 2

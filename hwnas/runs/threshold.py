@@ -78,7 +78,7 @@ class Events:
 
     @classmethod
     def of(cls, promise: Mapping[str, Any]) -> "Events | None":
-        """Those of a card's `sure`. None for a model with no stream."""
+        """Reads the events of a card's `sure`. None for a model with no stream."""
         if not (events := promise.get("events")):
             return None
         pace = events.get("pace")
@@ -200,7 +200,7 @@ class Threshold:
 
 
 def _record(kind: type[R], stored: Mapping[str, Any], **parts: object) -> R:
-    """A card adds sentences to a record's own values."""
+    """Makes a record from a card's entries, without the sentences that the card adds."""
     own = {name: stored[name] for name in signature(kind).parameters if name in stored}
     return kind(**own | parts)
 

@@ -9,13 +9,13 @@ class Tracker:
     earlier trials, and then calls `live`."""
 
     def trial(self, trial: Trial, tally: Tally) -> None:
-        """`tally` includes this trial."""
+        """A trial has ended. `tally` includes it."""
 
     def live(self, tally: Tally) -> None:
         """New trials follow."""
 
     def notice(self, message: str) -> None:
-        """Something that the user should know now."""
+        """The search has a warning that the user should see now."""
 
     def close(self, summary: Summary) -> None:
         """The search ended or was interrupted."""

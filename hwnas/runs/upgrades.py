@@ -12,10 +12,12 @@ from hwnas.support.parts import amend
 from hwnas.version import __version__
 
 EXPORTED_FILES = ("model.tflite", "model.h", "model.cc", "model.onnx", "model_vela.tflite")
-"""The files that 0.2.0 exported. Its cards do not list them."""
+"""The files that 0.2.0 exported."""
 
 _RENAMED_PACKAGES = {"proxy": "training", "objective": "objectives", "search": ""}
 _RETIRED_VALUES = {("reader", "0.2"): "0.5", ("kernels", "reserve"): None}
+_DETAILS = "confusions", "conditions", "answers", "blanks_unsure", "mistakes", "suspects"
+_DISTORTED_EXAMPLES = 1000  # the most that those releases scored under a device's faults
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,34 @@ def architecture(stored: str | Mapping[str, Any]) -> Architecture:
     if parsed := Architecture.parse(stored):
         return parsed
     raise ValueError(f"'{stored}' is no architecture")
+
+
+def probes(stored: dict[str, Any]) -> dict[str, Any]:
+    """Earlier probes were for TFLite Micro, named no board, and had only the short strings."""
+    return {"runtime": "tflm", "board": None, "architectures": stored["probes"]} | stored
+
+
+def card(stored: dict[str, Any]) -> dict[str, Any]:
+    """A card of 0.2.0 lists no files. Those get no checksum, so they count as unedited."""
+    return stored | {"files": stored.get("files") or dict.fromkeys(EXPORTED_FILES)}
+
+
+def assessment(stored: dict[str, Any], test_groups: int | None, inherits: bool) -> dict[str, Any]:
+    """Before format 3, all models were classifiers, `error` was always the wanted one, and a
+    guarantee overlooked the choices behind inherited weights."""
+    if stored["format"] >= 3:
+        return stored
+    threshold = stored["threshold"]
+    threshold["wanted_error"] = threshold["error"]
+    if threshold["basis"] == "too_few":
+        threshold["error"] = 1.0
+    elif inherits:
+        threshold["basis"] = "validation"
+    sure = {"error": threshold["wanted_error"], "confidence": threshold["confidence"]}
+    sure["false_alarms"] = (threshold.get("events") or {}).get("per_hour")
+    details = {key: stored.pop(key) for key in _DETAILS}
+    details["draws"] = min(test_groups or 1, _DISTORTED_EXAMPLES)
+    return stored | {"sure": sure, "details": details, "is_outdated": True}
 
 
 def winner_record(stored: dict[str, Any]) -> dict[str, Any]:

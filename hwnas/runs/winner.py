@@ -38,8 +38,7 @@ class Finalist:
         return f"<Trial {self.trial}{length}: {score} in int8 on validation>"
 
     def score_texts(self, proxy_score: str, proxy_interval: Sequence[float] | None) -> list[str]:
-        """For a table: its proxy's score, which has that name, and its accuracies in float and in
-        int8."""
+        """Three cells of a table: the proxy's score, and the accuracies in float and in int8."""
         accuracies = self.validation_float, self.validation_int8
         return [
             score_text(proxy_score, self.proxy_accuracy, proxy_interval, brief=True),
@@ -52,8 +51,10 @@ class Finalist:
 
 @dataclass(frozen=True)
 class Winner:
-    """`finalists` has the winner first. The test figures leave out the examples that leak. Up to
-    format 4 only `test_clean` did, and format 1 did not record the fields that may be None."""
+    """A run's best model with its test scores, and all its `finalists`, the winner first.
+
+    The test figures leave out the examples that leak. Up to format 4 only `test_clean` did, and
+    format 1 did not record the fields that may be None."""
 
     trial: int
     folder: str

@@ -14,20 +14,21 @@ MAX_FAILURES = 8
 FEWEST_FOR_SCOUTING = 4
 WARN_AFTER = 100
 STOP_AFTER = 3000
+SPENT = {key: f"{key} was reached" for key in ("max_proposals", "max_evaluations", "max_time")}
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _DURATION = r"(\d+(?:\.\d+)?) ?(s|min|m|h) ?"
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A failed evaluation counts as one, and a stopped one as its share. None lifts a limit.
-    `max_idle` is of proposals in a row that are not evaluated, and `max_time` is in seconds."""
+    """The limits of a search, of which None is no limit. A failed evaluation counts as one, and a
+    stopped one as its share. `max_idle` counts proposals in a row that are not evaluated."""
 
     max_proposals: int | None = None
     max_evaluations: int | None = None
     max_failures: int | None = MAX_FAILURES
     max_idle: int | None = STOP_AFTER
-    max_time: float | None = None
+    max_time: float | None = None  # in seconds
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -38,7 +39,7 @@ class Budget:
         return bool(self.max_proposals or self.max_evaluations or self.max_time)
 
     def suits_scouting(self, course: Course) -> bool:
-        """Not where each first rung would use up as much of it as a whole training does."""
+        """Whether a trial that ends at its first rung takes less of it than a whole training."""
         if self.max_evaluations is None:
             return self.max_proposals is None
         has_room = self.max_evaluations >= FEWEST_FOR_SCOUTING and course.length is not None
@@ -46,9 +47,9 @@ class Budget:
 
     def reached(self, proposals: int, evaluations: float) -> str | None:
         if self.max_proposals is not None and proposals >= self.max_proposals:
-            return "max_proposals was reached"
+            return SPENT["max_proposals"]
         if self.max_evaluations is not None and evaluations >= self.max_evaluations:
-            return "max_evaluations was reached"
+            return SPENT["max_evaluations"]
         return None
 
 
@@ -77,6 +78,8 @@ class Stopwatch:
 
 
 class Watchdog:
+    """Ends a search whose proposals are all rejected, or whose evaluations all fail."""
+
     def __init__(self, notice: Callable[[str], None], budget: Budget) -> None:
         self._notice, self._budget = notice, budget
         self._rejections: Counter[str] = Counter()

@@ -18,15 +18,15 @@ def drive(loop: Loop, executor: Executor, reuse: bool = True) -> None:
     running: dict[int, tuple[Hashable, int | None]] = {}
 
     def send(trial: Trial) -> None:
-        leg = loop.next_leg(trial)
-        key = leg.key if reuse else trial.number, leg.step
-        if reuse and (known := _known_at(leg.step, loop.known_outcomes(trial))):
-            loop.tell(trial.number, known, leg.step)
+        candidate = loop.next_evaluation(trial)
+        key = candidate.key if reuse else trial.number, candidate.step
+        if reuse and (known := _known_at(candidate.step, loop.known_outcomes(trial))):
+            loop.tell(trial.number, known, candidate.step)
         elif key in running.values():
             repeats[key].append(trial)
         else:
             running[trial.number] = key
-            executor.submit(trial.number, leg)
+            executor.submit(trial.number, candidate)
 
     while not loop.is_out_of_time():
         while trial := loop.ask(executor.window):
@@ -43,6 +43,6 @@ def drive(loop: Loop, executor: Executor, reuse: bool = True) -> None:
 
 
 def _known_at(step: int | None, outcomes: Mapping[float | None, Outcome]) -> Outcome | None:
-    """A candidate that has failed would fail on the way to any rung that it did not reach."""
+    """The known outcome at a step. A failure also holds for every rung that was not reached."""
     end = outcomes.get(None)
     return outcomes.get(step) or (end if end and end.failure else None)

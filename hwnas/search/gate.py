@@ -15,7 +15,7 @@ from hwnas.support.seeding import derive_seed, generator
 
 @dataclass(frozen=True)
 class Verdict:
-    """`probability` is the chance of evaluation that the candidate had."""
+    """The gate's decision on a candidate, and the `probability` that it had of evaluation."""
 
     query: Query
     bound: Bound | None = None
@@ -65,7 +65,7 @@ class Gate(Part):
 
 
 class RunningGate:
-    """`decide` changes nothing. State follows from `note` and `learn`, which a resume replays."""
+    """The gate of one search. Only `note` and `learn` change it, and a resume replays those."""
 
     def __init__(self, gate: Gate, filter: Filter, seed: int, warmup: int) -> None:
         self._gate, self.filter, self._seed, self.warmup = gate, filter, seed, warmup

@@ -20,7 +20,7 @@ from hwnas.runs.folder import RunFolder, Storage, stored_header
 from hwnas.runs.journal import History
 from hwnas.runs.summary import Summary, Tally
 from hwnas.runs.tracker import Tracker
-from hwnas.search.budget import Budget, Stopwatch, Watchdog
+from hwnas.search.budget import SPENT, Budget, Stopwatch, Watchdog
 from hwnas.search.gate import Gate, Verdict
 from hwnas.search.racing import Racing
 from hwnas.search.records import header_of, proposal_of, result_of
@@ -35,7 +35,7 @@ CLOCK_PERIOD_S = 1.0
 
 
 class Loop:
-    """Making one with a `storage` that holds a run brings every part up to date with it.
+    """One search. Where its `storage` holds a run, every part is first brought up to date with it.
 
     `course` says where the evaluations can pause for the `stopper`. Without a stopper, `Race` rules
     on whatever the caller reports."""
@@ -96,7 +96,7 @@ class Loop:
             tracker.live(self.tally)
 
     def watch(self, tracker: Tracker) -> None:
-        """Adds one to an open loop. It hears only of later trials."""
+        """Adds a tracker to an open loop. It hears only of later trials."""
         self._trackers.append(tracker)
         tracker.live(self.tally)
 
@@ -138,7 +138,7 @@ class Loop:
         self._publish()
 
     def report(self, number: int, step: float, outcome: Outcome) -> bool:
-        """For a caller who trains on unless told to stop. Says whether the trial has ended."""
+        """Takes a score from a training that is under way, and says whether the trial has ended."""
         with self._blas.limit(limits=1):
             self._feed_arrived()
             is_due = self.racing.is_rung(number, step) or outcome.accuracy is None
@@ -149,13 +149,13 @@ class Loop:
         return self.trials[number].status != "pending"
 
     def offer(self, knobs: Choices, probability: float | None = None) -> Trial:
-        """In place of `ask`, for a caller that draws its own candidates. With a `probability`, this
-        one was already evaluated elsewhere with that chance, and is not pruned."""
+        """Admits a candidate that the caller drew, in place of `ask`. With a `probability`, it
+        was already evaluated elsewhere with that chance, and is not pruned."""
         with self._blas.limit(limits=1):
             self._feed_arrived()
             return self._admit(knobs, probability is None, probability)
 
-    def next_leg(self, trial: Trial) -> Candidate:
+    def next_evaluation(self, trial: Trial) -> Candidate:
         """What to evaluate for a trial: up to its next rung, or to its end."""
         steps = (step for step in self._course.pauses if self.racing.is_rung(trial.number, step))
         return replace(trial.candidate, step=next(steps, None))
@@ -182,7 +182,7 @@ class Loop:
         is_due = is_over or seconds - self.history.seconds >= CLOCK_PERIOD_S
         if is_due and self.history.seconds < self.budget.max_time:
             self._record(Clock(seconds), durable=False)
-        self.stopped = "max_time was reached" if is_over else self.stopped
+        self.stopped = SPENT["max_time"] if is_over else self.stopped
         return is_over
 
     @property
@@ -222,7 +222,7 @@ class Loop:
                         self._note(trial, stored_verdict(self.problem, trial))
                         self._remember(trial)
                     else:
-                        self._heed(*decision)
+                        self._apply_ruling(*decision)
         except BaseException:
             folder.release()
             raise
@@ -314,10 +314,10 @@ class Loop:
             reward = self.problem.objective.reward(ruling.estimate, self.trials[number].costs)
             ruling = replace(ruling, estimated_reward=reward)
         self._record(ruling, durable=False)
-        self._heed(rung, ruling)
+        self._apply_ruling(rung, ruling)
         self._publish()
 
-    def _heed(self, rung: Rung, ruling: Ruling) -> None:
+    def _apply_ruling(self, rung: Rung, ruling: Ruling) -> None:
         if not self.history.proposals[rung.number].scout:  # the stopper has not judged it
             self.racing.note(rung, ruling)
         earlier = [step for step in self.trials[rung.number].curve if step < rung.step]

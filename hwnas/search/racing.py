@@ -21,8 +21,8 @@ def require_rungs(stopper: Stopper | None, evaluator: Evaluator) -> None:
 
 
 class Racing:
-    """`rule` changes nothing. State follows from `enter`, `note` and `learn`, which a resume
-    replays. Without a `tau`, it follows the stopper's `top_k`-th best reward."""
+    """Rules on rungs for a stopper. Only `enter`, `note` and `learn` change it, and a resume
+    replays those. Without a `tau`, it follows the stopper's `top_k`-th best reward."""
 
     def __init__(self, stopper: Stopper, tau: float | None, seed: int) -> None:
         self.stopper, self._tau, self._seed = stopper, tau, seed
@@ -38,7 +38,7 @@ class Racing:
         return self._tau
 
     def enter(self, number: int, query: Query) -> None:
-        """One that has not entered has no rungs, and trains to its end."""
+        """Lets a candidate be stopped. One that has not entered trains to its end."""
         if self.stopper.stops:
             self._curves[number] = Curve(number, query)
 

@@ -42,7 +42,7 @@ def proposal_of(
     tau: float | None,
     fed: Sequence[int],
 ) -> Proposal:
-    """One with no `verdict` broke a limit."""
+    """The record of a proposal. It has no `verdict` where it broke a limit."""
     architecture = problem.candidate(knobs).architecture
     bound = verdict.bound if verdict else None
     encoding = verdict.query.features.tolist() if verdict else []
@@ -67,16 +67,16 @@ def proposal_of(
 
 
 def result_of(trial: Trial, outcome: Outcome, objective: Objective) -> Result:
-    """With the work of the trial's rungs."""
+    """The record of a trial's end, whose work includes that of its rungs."""
     accuracy = outcome.accuracy
     return Result(
-        trial.number,
-        "failed" if accuracy is None else "evaluated",
-        accuracy,
-        None if accuracy is None else objective.reward(accuracy, trial.costs),
-        outcome.failure,
-        round(trial.seconds + outcome.seconds, 3),
-        trial.trained or outcome.trained,
-        outcome.cached and not trial.trained,
-        None if accuracy is None else outcome.interval,
+        number=trial.number,
+        status="failed" if accuracy is None else "evaluated",
+        accuracy=accuracy,
+        reward=None if accuracy is None else objective.reward(accuracy, trial.costs),
+        failure=outcome.failure,
+        seconds=round(trial.seconds + outcome.seconds, 3),
+        trained=trial.trained or outcome.trained,
+        cached=outcome.cached and not trial.trained,
+        interval=None if accuracy is None else outcome.interval,
     )

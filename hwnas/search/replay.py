@@ -24,7 +24,7 @@ from hwnas.trials.trial import Costs, Outcome, Trial
 
 @dataclass(frozen=True)
 class Replay:
-    """`trials` are the replay's decisions, each with its true reward, given up or not."""
+    """What a filter or stopper would have done. Each trial has its true reward, kept or not."""
 
     trials: Sequence[Trial]
     tau: float | None
@@ -36,7 +36,7 @@ class Replay:
 
     @property
     def cost(self) -> float | None:
-        """As a share of training every candidate to its end."""
+        """The work that was done, as a share of training every candidate to its end."""
         spent = sum(map(self.course.spent_on, self.trials))
         return spent / len(self.trials) if self.course.length else None
 
@@ -52,7 +52,7 @@ class Replay:
 
     @property
     def false_discard_rate(self) -> float | None:
-        """Table 4's: the share of pruned candidates whose reward reached tau."""
+        """The share of pruned candidates whose reward reached tau, as in the paper's Table 4."""
         return _share([trial.good for trial in self._gated if trial.status == "pruned"])
 
     @property
@@ -62,7 +62,7 @@ class Replay:
 
     @property
     def coverage(self) -> float | None:
-        """On the candidates that the filter accepted, as the paper measures it."""
+        """The share of accepted candidates whose bound held, as the paper measures it."""
         return _share([trial.covered for trial in self._gated if trial.status != "pruned"])
 
     @property
@@ -85,7 +85,7 @@ def _share(flags: Sequence[bool | None]) -> float | None:
 
 
 def replay(history: History, filter: Filter, gate: Gate, stopper: Stopper | None = None) -> Replay:
-    """The proposals stay as they were: a controller would have reacted to the pruning."""
+    """Replays a run's proposals as they were, though a proposer would have reacted to pruning."""
     stopper = stopper or NoStopper()
     pruned = sum(trial.status == "pruned" for trial in history.trials)
     require(

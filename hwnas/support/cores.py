@@ -15,7 +15,7 @@ def cores() -> int:
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """For small products beside torch, whose threads and these would wait for each other."""
+    """Limits BLAS to one thread, so that its threads and torch's do not wait for each other."""
     limited: AbstractContextManager[object] = _blas().limit(limits=1)
     return limited
 
@@ -26,6 +26,6 @@ def _blas() -> ThreadpoolController:
 
 
 def threads_within(share: int) -> int:
-    """For one process with that many cores to itself, under the user's OMP_NUM_THREADS."""
+    """The threads for a process with `share` cores, at most the user's OMP_NUM_THREADS."""
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, min(share, int(wanted)) if wanted.isdigit() and int(wanted) else share)

@@ -13,12 +13,12 @@ SPIN_SETTINGS = {"GOMP_SPINCOUNT": "10000"}
 
 
 def environment(threads: int) -> dict[str, str]:
-    """For a worker. The user's own tuning is kept, but the thread counts are the executor's."""
+    """A worker's variables. The user's own tuning is kept, but not their thread counts."""
     tuning = {k: os.environ.get(k, v) for k, v in (MALLOC_SETTINGS | SPIN_SETTINGS).items()}
     return tuning | {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
 
 
 def shorten_spin() -> None:
-    """For this process. It takes effect only before torch is imported."""
+    """Shortens OpenMP's spin in this process. It takes effect only before torch is imported."""
     for name, value in SPIN_SETTINGS.items():
         os.environ.setdefault(name, value)

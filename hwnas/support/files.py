@@ -14,8 +14,8 @@ from hwnas.support.full_disk import writing
 
 
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
-    """Leaves the old content or the new, even after a power cut. Without `durable` it does not
-    wait for the disk, which suits a file that is temporary or has a checksum."""
+    """Writes a file, which holds the old content or the new even after a power cut. Without
+    `durable` it does not wait for the disk, which suits a temporary or checksummed file."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:
@@ -36,7 +36,7 @@ def write_file(path: Path, content: bytes, durable: bool = True) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes its renames last. Windows and some network file systems cannot sync a folder."""
+    """Makes the renames in a folder durable, except on Windows and some network file systems."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -46,13 +46,13 @@ def sync_folder(folder: Path) -> None:
 
 
 def quoted(*words: object) -> str:
-    """For a command that the user will paste into this system's shell."""
+    """Quotes words for a command that the user will paste into this system's shell."""
     texts = [str(word) for word in words]
     return subprocess.list2cmdline(texts) if os.name == "nt" else shlex.join(texts)
 
 
 def read_versioned(path: Path, version: int, writer: str, *keys: str) -> dict[str, Any]:
-    """A JSON file with a `format` number and `keys`, which the command `writer` makes."""
+    """Reads a JSON file with a `format` number and `keys`, which the command `writer` makes."""
     require(path.is_file(), f"There is no file {path}. It is written by: {writer}")
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())

@@ -13,7 +13,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def writing(path: str | PathLike[str]) -> Iterator[None]:
-    """Any OSError inside it names this path, in place of a draft's or of none."""
+    """Makes any OSError of the enclosed code name this path, in place of a draft's or of none."""
     try:
         yield
     except OSError as error:

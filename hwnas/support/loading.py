@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """An import keeps nearly all that it makes, which the collector would walk again and again."""
+    """Pauses the garbage collector, which would walk an import's objects again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -22,7 +22,7 @@ class Part:
 
 
 def record_arguments(made: object, arguments: Mapping[str, Any]) -> None:
-    """For an object that is no part, but whose maker knows its arguments."""
+    """Records the arguments that an object was made with, as a `Part` does for itself."""
     vars(made)[_GIVEN] = (), dict(arguments)
 
 
@@ -44,7 +44,7 @@ def arguments_of(made: Any) -> dict[str, Any] | None:
 
 
 def given_arguments(made: Any) -> dict[str, Any] | None:
-    """Those that its maker passed, by name, or None where they were not recorded."""
+    """The arguments that were passed, by name, or None where they were not recorded."""
     if not (given := getattr(made, "__dict__", {}).get(_GIVEN)):
         return None
     args, kwargs = given
@@ -58,6 +58,6 @@ def given_arguments(made: Any) -> dict[str, Any] | None:
 
 
 def amend(part: object, **arguments: Any) -> None:
-    """As if a part, which keeps these arguments as attributes, had been given them."""
+    """Sets a part's attributes, and records them as if they had been its arguments."""
     record_arguments(part, (arguments_of(part) or {}) | arguments)
     vars(part).update(arguments)

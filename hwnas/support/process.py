@@ -41,8 +41,8 @@ def settings_kept(defaults: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def library_call() -> Iterator[None]:
-    """Also keeps the global seeds, which a DataModule or a callback may set, and says where a disk
-    is full."""
+    """Restores the process's settings afterwards, and the global seeds, which a DataModule or a
+    callback may set. It also says where a disk is full."""
     with settings_kept({}), full_disk_explained(), ExitStack() as stack:
         stack.callback(_CALL.reset, _CALL.set(stack))
         stack.callback(random.setstate, random.getstate())
@@ -71,7 +71,7 @@ def _keep_torch(stack: ExitStack) -> None:
 
 @contextmanager
 def older_objects_frozen() -> Iterator[None]:
-    """The collection after each training then skips the libraries' objects."""
+    """Freezes the objects so far, so that the collection after each training skips them."""
     is_ours = not gc.get_freeze_count()
     gc.freeze()
     try:

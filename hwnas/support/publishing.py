@@ -13,8 +13,8 @@ from hwnas.support.full_disk import writing
 
 
 def publish(folder: Path, files: Mapping[str, bytes], earlier: Collection[str]) -> None:
-    """`earlier` names the files in `folder` that this replaces. If it holds nothing else, the whole
-    folder is swapped. Otherwise the old files all leave before the new ones come, in the order of
+    """Writes `files` in place of the `earlier` ones. If the folder holds nothing else, it is
+    swapped whole. Otherwise the old files all leave before the new ones come, in the order of
     `files`. After an error, the old ones are back."""
     folder = folder.resolve()
     present = present_files(folder, [*files, *earlier])

@@ -2,12 +2,12 @@
 
 
 def duration(seconds: float) -> str:
-    """As `--time` takes it."""
+    """A time as `--time` takes it, such as `1h30m`."""
     minutes, rest = divmod(max(0, round(seconds)), 60)
     parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
     return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """`plural` is for a noun that takes more than an s."""
+    """A count with its noun, such as `2 files`. Give `plural` where an s does not make it."""
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"

@@ -1,4 +1,4 @@
-"""One Weights & Biases run a search."""
+"""Logs each search as one Weights & Biases run."""
 
 import os
 import secrets
@@ -38,7 +38,7 @@ class Wandb:
     name: str | None = None
 
     def offline_unless_asked(self) -> "Wandb":
-        """Being logged in does not ask for an upload, though WANDB_MODE or a sweep does."""
+        """Turns `auto` into `offline`, unless WANDB_MODE or a sweep asks for an upload."""
         is_asked = any(map(os.environ.get, ("WANDB_MODE", "WANDB_SWEEP_ID")))
         return replace(self, mode="offline") if self.mode == "auto" and not is_asked else self
 

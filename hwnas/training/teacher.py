@@ -24,7 +24,7 @@ from hwnas.data.dataset import Examples, Images
 from hwnas.events import notify
 from hwnas.networks.archive import packed, unpacked
 from hwnas.runs.identity import digest
-from hwnas.support.errors import HwnasError, missing_extra, require
+from hwnas.support.errors import HwnasError, missing_extra
 from hwnas.support.parts import Part
 from hwnas.support.wording import counted
 from hwnas.training.cache import Cache
@@ -34,6 +34,14 @@ SIDE = 126  # a third of the work of the usual 224, and more than the pictures h
 BATCH = 16
 FILES = ("*.json", "*.safetensors", "README.md")
 WITHOUT = "To go on without a teacher, add --teacher=null."
+
+
+class TeacherError(HwnasError):
+    """A teacher cannot be used. `reason` says why, and the message adds how to do without one."""
+
+    def __init__(self, reason: str, ends_in_a_command: bool = False) -> None:
+        super().__init__(f"{WITHOUT} {reason}" if ends_in_a_command else f"{reason} {WITHOUT}")
+        self.reason = reason
 
 
 class Description(NamedTuple):
@@ -49,18 +57,19 @@ class Teacher(Part):
     run."""
 
     def __init__(self, name: str) -> None:
-        require(name.strip(), f"teacher is empty. {WITHOUT}")
+        if not name.strip():
+            raise TeacherError("teacher is empty.")
         if not find_spec("transformers"):
-            raise HwnasError(f"{WITHOUT} {missing_extra('A teacher', 'teacher')}")
+            raise TeacherError(str(missing_extra("A teacher", "teacher")), ends_in_a_command=True)
         is_local = (folder := Path(name).expanduser()).is_dir()
         self.name, self._folder = name, folder.absolute() if is_local else _downloaded(name)
         self.revision = None if is_local else self._folder.name
         weights = sorted(self._folder.glob("*.safetensors"))
-        require(
-            weights and (self._folder / "config.json").is_file(),
-            f"The teacher {name} needs a config.json and weights in safetensors. Other formats "
-            f"are pickles, which are not read. {WITHOUT}",
-        )
+        if not (weights and (self._folder / "config.json").is_file()):
+            raise TeacherError(
+                f"The teacher {name} needs a config.json and weights in safetensors. Other formats "
+                "are pickles, which are not read."
+            )
         settings = sorted(self._folder.glob("*config.json"))
         self._digest = digest([_sha256(path) for path in (*settings, *weights)])
 
@@ -69,11 +78,11 @@ class Teacher(Part):
 
     @property
     def credit(self) -> dict[str, str | None]:
-        """Its name and its model card's licence. A model of the Hub also has its commit."""
+        """The teacher's name and licence, and for a model of the Hub its commit."""
         from huggingface_hub import metadata_load
 
         card = self._folder / "README.md"
-        with self._blamed():
+        with self._explained():
             licence = (metadata_load(card) or {}).get("license") if card.is_file() else None
         licence = licence and str(licence)
         if self.revision is None:
@@ -99,13 +108,13 @@ class Teacher(Part):
         return np.array([not cache.has(self._key(image)) for image in images], bool)
 
     def describe(self, split: Examples, cache: Cache, devices: Devices) -> Iterator[Description]:
-        """Each picture is cached on its own, so that a new photo costs only itself."""
+        """Describes each picture. They are cached one by one, so a new photo costs only itself."""
         for start in range(0, len(split), BATCH):
             images = split.images(slice(start, start + BATCH))
             keys = [*map(self._key, images)]
             stored = [*map(cache.get, keys)]
             if missing := [i for i, entry in enumerate(stored) if entry is None]:
-                found = zip(missing, *self._seen(images[missing], devices), strict=True)
+                found = zip(missing, *self._run_model(images[missing], devices), strict=True)
                 for index, whole, places in found:
                     stored[index] = entry = packed({"whole": whole, "places": places})
                     cache.put(keys[index], entry)
@@ -117,7 +126,7 @@ class Teacher(Part):
         return hashlib.sha256(setting.encode() + image.tobytes()).hexdigest()
 
     @torch.no_grad()
-    def _seen(self, images: Images, devices: Devices) -> tuple[Tensor, Tensor]:
+    def _run_model(self, images: Images, devices: Devices) -> tuple[Tensor, Tensor]:
         model, normalized = self._loaded
         kind, _, precision = devices.arguments(None).values()
         device = torch.device(f"cuda:{devices.index or 0}" if kind == "cuda" else "cpu")
@@ -127,16 +136,18 @@ class Teacher(Part):
         is_fixed = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         arguments = {"interpolate_pos_encoding": True} if is_fixed else {}
         halved = precision == "bf16-mixed"
-        with self._blamed(), torch.autocast(device.type, torch.bfloat16, halved):
+        with self._explained(), torch.autocast(device.type, torch.bfloat16, halved):
             states = model.to(device)(pixel_values=pixels, **arguments).last_hidden_state
-            return _parts(states.float().cpu(), *(side // patch for side in pixels.shape[2:]))
+            return _whole_and_places(
+                states.float().cpu(), *(side // patch for side in pixels.shape[2:])
+            )
 
     @cached_property
     def _loaded(self) -> tuple[Any, Callable[[Tensor], Tensor]]:
         import transformers
 
         options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-        with self._blamed(), _quiet(), torch.random.fork_rng(devices=[]):
+        with self._explained(), _quiet(), torch.random.fork_rng(devices=[]):
             model = transformers.AutoModel.from_pretrained(
                 self._folder, use_safetensors=True, dtype=torch.float32, **options
             )
@@ -152,16 +163,16 @@ class Teacher(Part):
         )
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # each kind of model has errors of its own
-            raise HwnasError(
-                f"The teacher {self.name} cannot describe pictures ({_in_a_line(error)}). {WITHOUT}"
+            raise TeacherError(
+                f"The teacher {self.name} cannot describe pictures ({_in_a_line(error)})."
             ) from error
 
 
-def _parts(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+def _whole_and_places(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
     """A convolutional network gives NCHW maps. A transformer gives a token for each patch, after
     any that stand for the whole picture."""
     if states.ndim == 4:
@@ -171,7 +182,7 @@ def _parts(states: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
 
 
 def _downloaded(name: str) -> Path:
-    """The folder of a model of the Hub, which is named after its commit."""
+    """Downloads a model of the Hub, and returns its folder, which is named after its commit."""
     from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import GatedRepoError
 
@@ -186,14 +197,13 @@ def _downloaded(name: str) -> Path:
                 _announce(model, fetch(dry_run=True))
             return Path(str(fetch()))
     except GatedRepoError as error:
-        raise HwnasError(
+        raise TeacherError(
             f"The teacher {name} is gated: accept its terms at https://huggingface.co/{model}, "
-            f"and log in with: hf auth login. The Hub says: {_in_a_line(error)} {WITHOUT}"
+            f"and log in with: hf auth login. The Hub says: {_in_a_line(error)}"
         ) from error
     except Exception as error:  # of the network, the hub or the name
-        raise HwnasError(
-            f"The teacher {name} is no folder, and could not be downloaded ({_in_a_line(error)}). "
-            f"{WITHOUT}"
+        raise TeacherError(
+            f"The teacher {name} is no folder, and could not be downloaded ({_in_a_line(error)})."
         ) from error
 
 
@@ -214,7 +224,7 @@ def _enlarged(images: Images, patch: int) -> Tensor:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Both libraries draw progress bars, and list the weights that a backbone leaves unused."""
+    """Hides the libraries' progress bars, and their lists of weights that go unused."""
     earlier = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -29,17 +29,17 @@ def with_teacher_targets(
     """Adds the teacher's maps and beliefs to every split. A training example's beliefs come from
     the other examples' labels, never from its own."""
     splits = _splits(dataset)
-    looked = [_some(len(split), MAX_DESCRIBED) for split in splits]
-    seen = [split.subset(mask) for split, mask in zip(splits, looked, strict=True)]
+    masks = [_sample_mask(len(split), MAX_DESCRIBED) for split in splits]
+    seen = [split.subset(mask) for split, mask in zip(splits, masks, strict=True)]
     teacher.announce(seen, cache)
-    sample = seen[0].subset(_some(len(seen[0]), PCA_PICTURES))
+    sample = seen[0].subset(_sample_mask(len(seen[0]), PCA_PICTURES))
     reduction = _reduction(teacher.describe(sample, cache, devices))
     reduced = (_reduced(teacher.describe(split, cache, devices), reduction) for split in seen)
     wholes, maps = zip(*reduced, strict=True)
     beliefs = probed(wholes, seen[0].labels, len(dataset.class_names), dataset.balanced_metric)
     train, validation, *unlabelled = (
-        replace(split, maps=_spread(own, mask), beliefs=_spread(chances.astype(np.float32), mask))
-        for split, mask, own, chances in zip(splits, looked, maps, beliefs, strict=True)
+        replace(split, maps=_padded(own, mask), beliefs=_padded(chances.astype(np.float32), mask))
+        for split, mask, own, chances in zip(splits, masks, maps, beliefs, strict=True)
     )
     return replace(
         dataset,
@@ -56,7 +56,7 @@ def can_be_taught(dataset: Dataset) -> bool:
 
 def teaching_seconds(dataset: Dataset, teacher: Teacher, cache: Cache, devices: Devices) -> float:
     """About how long the teacher would take to describe this data."""
-    seen = [split.subset(_some(len(split), MAX_DESCRIBED)) for split in _splits(dataset)]
+    seen = [split.subset(_sample_mask(len(split), MAX_DESCRIBED)) for split in _splits(dataset)]
     return teacher.seconds_needed(seen, cache, devices)
 
 
@@ -114,11 +114,11 @@ def _reduced(
     return np.stack(wholes), np.stack(maps)
 
 
-def _some(count: int, most: int) -> NDArray[np.bool_]:
+def _sample_mask(count: int, most: int) -> NDArray[np.bool_]:
     return generator(0, "described").permutation(count) < most
 
 
-def _spread(values: NDArray[np.floating], mask: NDArray[np.bool_]) -> NDArray[np.floating]:
+def _padded(values: NDArray[np.floating], mask: NDArray[np.bool_]) -> NDArray[np.floating]:
     spread = np.zeros((len(mask), *values.shape[1:]), values.dtype)
     spread[mask] = values
     return spread

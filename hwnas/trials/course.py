@@ -10,10 +10,10 @@ FIRST_PAUSE, LAST_PAUSE = 1 / 9, 1 / 2  # earlier says too little, and later sav
 
 @dataclass(frozen=True)
 class Course:
-    """In epochs.
+    """The epochs at which an evaluation can pause.
 
     Attributes:
-        length: Of a whole evaluation, where that is known.
+        length: The epochs of a whole evaluation, where they are known.
         apart: Each rung is a training of its own, which the next does not go on from.
         contents: A digest of the rungs' scores, where a table holds them.
     """
@@ -29,7 +29,7 @@ class Course:
         return cls(tuple(range(first, last + 1)), epochs)
 
     def cost(self, rungs: Collection[float], stopped: bool) -> float:
-        """In whole evaluations. Without a length, a stopped one counts as whole."""
+        """The cost in whole evaluations. Without a length, a stopped one counts as whole."""
         if self.length is None:
             return 1.0
         if self.apart:
@@ -38,7 +38,7 @@ class Course:
 
     @property
     def first_rung_cost(self) -> float:
-        """0 without one, and a guess without a length."""
+        """The cost of reaching the first rung: 0 without one, and a guess without a length."""
         if not self.pauses:
             return 0.0
         return self.pauses[0] / self.length if self.length else FIRST_PAUSE

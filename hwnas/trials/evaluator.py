@@ -35,7 +35,7 @@ class Evaluator(ABC):
     """Its pauses are the values that a candidate's `step` may have."""
 
     lack_of_rungs = "Train in a loop over the search, and give each score to search.report."
-    """What to do where it has none."""
+    """The advice to give where a stopper needs rungs, and it has none."""
 
     notes: Sequence[str] = ()
     """What a user should know of how it evaluates."""
@@ -88,7 +88,7 @@ class Lookup(Evaluator):
 
 
 class InSharedFolder(Evaluator):
-    """For one that writes files. It trains only where the search's `token` file can be seen."""
+    """Wraps an evaluator that writes files, and runs it only where the `token` file is visible."""
 
     def __init__(self, evaluator: Evaluator, token: Path) -> None:
         self._evaluator, self._token = evaluator, token

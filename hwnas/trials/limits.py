@@ -9,7 +9,7 @@ from hwnas.trials.trial import Costs
 
 class Limits(dict[str, float]):
     def tightened(self, own: Costs | None) -> "Limits":
-        """A user's limit can tighten the hardware's, and never loosen it."""
+        """These limits with a user's `own`, which can tighten them and never loosen them."""
         limits = Limits(self)
         for name, limit in (own or {}).items():
             is_number = not (isinstance(limit, str) or math.isnan(limit))
@@ -18,7 +18,7 @@ class Limits(dict[str, float]):
         return limits
 
     def broken_by(self, costs: Costs) -> dict[str, float]:
-        """A cost that equals its limit fits, and one that is no number does not."""
+        """The limits that the costs break. A cost that equals its limit fits, and NaN does not."""
         return {name: limit for name, limit in self.items() if not costs[name] <= limit}
 
     def admit(self, costs: Costs) -> bool:

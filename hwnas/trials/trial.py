@@ -113,7 +113,7 @@ def cost_text(costs: Costs) -> str:
 
 
 def rank(trial: Trial) -> tuple[float, int, int]:
-    """Lower is better. Equal rewards, which are common on few examples, go by least work."""
+    """A sort key, best first. Equal rewards, common on few examples, go by least work."""
     work = macs(trial.architecture) if trial.architecture else 0
     return -(trial.reward or 0.0), work, trial.number
 
@@ -137,7 +137,7 @@ def pareto_front(trials: Iterable[Trial], cost: str) -> list[Trial]:
 
 
 def main_costs(names: Collection[str]) -> list[str]:
-    """Those that an engineer trades against accuracy."""
+    """The names of the costs that an engineer trades against accuracy."""
     memory = ("flash_kb", "ram_kb") if "ram_kb" in names else ("memory_kb",)
     return [name for name in ("latency_ms", *memory) if name in names] or list(names)
 

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -127,6 +128,14 @@ def test_predict_says_what_a_key_did(cli, refusal, run, project):
     output = cli("predict", run, one, "--sure.confidence=0.999")[1]
     assert "The margin of a sure answer" in output and "With 99.9% confidence" in output
     assert "this data is neither" in refusal("predict", run, one, "--sure.false_alarms=1")
+
+
+def test_predict_on_one_file_imports_no_torch(run, project):
+    code = "import sys; from hwnas.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "predict", run, project / "photos/test/blue/1.png"]
+    words = subprocess.check_output(command, text=True).split()
+    assert "blue" in words
+    assert not {"torch", "lightning"} & {*words}
 
 
 def test_predict_needs_no_data_and_names_what_is_wrong(cli, refusal, run, project):

@@ -5,12 +5,14 @@ import runpy
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from hwnas import HwnasError
 from hwnas.config.early import TABLE, check_keys
 from hwnas.config.resolved import Config
+from hwnas.config.shipped import config_names
 from tests.helpers import ROOT
 
 CALLS = """
@@ -37,7 +39,8 @@ assert not {"torch", "lightning"} & sys.modules.keys()
 MISTAKES = [
     "inspect nope", "inspect Digits --data.sed=1", "build nope", "build Digits --train.epoch_=1",
     "fit --config nope", "fit --config smoke --filtr.delta=1", "fit --config smoke --filter.delt=1",
-    "train nope", "train run --bad.key=1", "export run --bad.key=1",
+    "train nope", "train run --bad.key=1", "export run --bad.key=1", "fit --config mine.yaml",
+    "margin --config smoke --bad.key=1",
 ]  # fmt: skip
 
 
@@ -67,6 +70,30 @@ def test_it_words_a_refusal_as_the_parser_does(keys):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "max_evalutions: 1",
+        "gate: {tua: 1}",
+        "filter.delt: 1",
+        "filter: {init_args: {delt: 1}}",
+        "filter: {class_path: ACI, init_args: {gama: 1}}",
+    ],
+)
+def test_it_refuses_a_files_key_as_the_parser_does(text):
+    Path("mine.yaml").write_text(text)
+    with pytest.raises(HwnasError) as early:
+        check_keys("mine.yaml", None)
+    with pytest.raises(HwnasError) as parsed:
+        Config("mine.yaml")
+    assert str(early.value) == str(parsed.value)
+
+
+@pytest.mark.parametrize("name", config_names())
+def test_a_shipped_config_passes(name):
+    check_keys(name, None)
+
+
+@pytest.mark.parametrize(
     "keys",
     [
         {"limits.anything": 1, "space.widths+": 16, "trainer.callbacks+": "Timer"},
@@ -84,6 +111,7 @@ def test_what_it_cannot_judge_goes_on_to_the_parser(keys):
 def test_mistakes_and_readers_of_a_run_import_no_torch():
     shutil.copytree(ROOT / "tests/released/format-1", "run")
     shutil.copytree(ROOT / "tests/released/0.2.0/own", "own")
+    Path("mine.yaml").write_text("gate: {tua: 1}")
     calls = [(words, 1) for words in MISTAKES]
     calls += [(words, 0) for words in ("report run", "boards", "replay own")]
     done = subprocess.run(

@@ -52,8 +52,8 @@ def test_each_kind_of_model_describes_each_picture_once(kind, grid, monkeypatch)
     assert first[0].places.shape == (*grid, 16)
     everything, seen = Examples.of(images[::-1], np.zeros(3)), []
     assert model.announcement([everything], cache) == "The teacher is describing 1 picture."
-    look = model._seen
-    monkeypatch.setattr(model, "_seen", lambda x, on: seen.append(len(x)) or look(x, on))
+    look = model._run_model
+    monkeypatch.setattr(model, "_run_model", lambda x, on: seen.append(len(x)) or look(x, on))
     again = [*model.describe(everything, cache, cpu)]
     assert seen == [1] and np.array_equal(again[2].places, first[0].places)
 

@@ -23,12 +23,13 @@ from hwnas.trials.trial import Choices
 
 ORIGIN, FORMAT = "origin.json", 1
 _STORED = ("origin", "settings", "knobs", "epochs", "teacher", "choices")
-_OF_THAT_DATA = ("path", "root", "unlabelled")
+_DATA_LOCATIONS = ("path", "root", "unlabelled")
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """`settings` has its `data`, `target` and `limits`, and the rest is of its winner."""
+    """The run that `--from` names. `settings` has its `data`, `target` and `limits`, and the
+    fields after it describe its winner."""
 
     origin: str
     settings: Mapping[str, Any]
@@ -84,8 +85,8 @@ class Earlier:
         self.examples.write(folder / EXAMPLES)
 
     def handed_on(self, chosen: Chosen, classes: Sequence[str]) -> Chosen:
-        """What its trials found. A new class may be one that a change would harm, but what harmed
-        the earlier classes still does while they are all there."""
+        """Adds what the earlier run's trials found. A new class reopens the augmentations that
+        were safe. Those that did harm stay off while all the earlier classes are there."""
         own, known = Chosen(**self.choices), {*QuantizedModel.load(self.model).classes}
         if {*classes} <= known:
             augmentation = own.augmentation
@@ -113,7 +114,7 @@ class Earlier:
         pairs = [
             (f"data.{key}", value)
             for key, value in keys.items()
-            if value is not None and key not in _OF_THAT_DATA
+            if value is not None and key not in _DATA_LOCATIONS
         ]
         return Inherited(self.origin, pairs, self.settings["target"], self.settings["limits"])
 
@@ -131,13 +132,13 @@ def is_foreign(run: Path) -> bool:
 
 
 def forget_earlier(run: Path) -> None:
-    """A build that was killed before its journal began may have left a copy."""
+    """Removes the copy that a build left, if it was killed before its journal began."""
     if (run / EARLIER / ORIGIN).exists():
         shutil.rmtree(run / EARLIER)
 
 
 def _examples_from_data(run: Path) -> Remembered:
-    """Releases before 0.5.0 recorded only digests of whole splits."""
+    """Lists a run's examples from its data. Releases before 0.5.0 stored no such list."""
     finished = FinishedRun(run)
     try:
         chosen = Deliverable.of(finished)

@@ -95,13 +95,13 @@ def rate_share(epochs: int, inherited_epochs: float) -> float:
 
 
 def steps_between_pauses(steps: float, pass_steps: int) -> int:
-    """An epoch is a pass over the data, or a part of one where there is time for too few."""
+    """The steps of an epoch: a pass over the data, or less where there is time for few passes."""
     return max(min(pass_steps, round(steps / FEWEST_EPOCHS)), min(pass_steps, 4))
 
 
 def is_time_to_retime(segments: Sequence[TrainingSegment], now: float, allowed: float) -> bool:
-    """The export is estimated from a moment, in which another program may have been busy. So that
-    is done once more, while the schedule can still use what it finds."""
+    """Whether to time the export once more, while the schedule can still use the result. Another
+    program may have been busy during the first timing."""
     began = segments[0].seconds
     return segments[-1].seconds < began + RETIMED_AT * (allowed - began) <= now
 
@@ -117,9 +117,8 @@ def next_segment(
     new estimate for `finishing` counts if it is lower, since a disturbance only ever adds time."""
     last = segments[-1]
     took = now - last.seconds
-    weight = (
-        1.0 if len(segments) <= 2 else min(0.5, took / (2 * SEGMENT_S))
-    )  # the first has start-up
+    # The first segment's pace includes the start-up, so the second's replaces it.
+    weight = 1.0 if len(segments) <= 2 else min(0.5, took / (2 * SEGMENT_S))
     pace = (1 - weight) * last.epoch_seconds + weight * took / (last.end - last.begin)
     least = min(last.finishing_seconds, finishing)
     segment = replace(

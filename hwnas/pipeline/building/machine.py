@@ -31,7 +31,7 @@ Timer = Callable[[Architecture], Timing]
 
 
 def full_executor(settings: Settings, trainings: int, dataset: Dataset) -> Executor:
-    """A copy, since the user's own object also runs the search."""
+    """The executor for full trainings: a copy, since a user's own object also runs the search."""
     executor = copy.copy(settings.new_executor())
     return executor.for_full_training(trainings, dataset.train.source.nbytes)
 

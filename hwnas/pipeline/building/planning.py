@@ -11,7 +11,7 @@ from hwnas.config.building import BuildSettings
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
-from hwnas.events import notify
+from hwnas.events import listening, notify
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.machine import Timer, Timing, timed_finishing, timer
 from hwnas.pipeline.preparing import Prepared
@@ -28,7 +28,7 @@ from hwnas.training.full import FullTraining
 from hwnas.training.inheritance import inherited_share
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
-from hwnas.training.teacher import WITHOUT, Teacher
+from hwnas.training.teacher import WITHOUT, Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, teaching_seconds
 from hwnas.trials.trial import Choices
 
@@ -47,12 +47,12 @@ WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one
 
 
 class TooShortError(HwnasError):
-    pass
+    """The time that is left does not suffice for a round."""
 
 
 @dataclass(frozen=True)
-class Inheritance:
-    """A trained model. `path` is within the run's folder."""
+class StartingModel:
+    """A trained model that a round may start from. `path` is relative to the run's folder."""
 
     knobs: Choices
     architecture: Architecture
@@ -61,6 +61,8 @@ class Inheritance:
 
 
 class Planner:
+    """Plans within the `allowed` seconds. `hurried` says that time cut a preparation short."""
+
     def __init__(
         self,
         settings: BuildSettings,
@@ -82,8 +84,8 @@ class Planner:
         return self._allowed - self._stopwatch.seconds
 
     def require_time(self, model: Architecture | None = None) -> None:
-        """Before anything is prepared, for the plainest recipe. It must do for the run's `model`,
-        or else for the smallest network."""
+        """Refuses a time that is too short to train the run's `model`, or else the smallest
+        network, with the plainest recipe. It also sets the time that preparing may take."""
         recipe = replace(self._settings.recipe, augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
             least = timed(model or self._problem.architecture(self._smallest))
@@ -107,8 +109,8 @@ class Planner:
         return fits
 
     def teacher(self, cache: Cache, earlier: str | None) -> str | None:
-        """The one that was asked for, or else the `earlier` round's or the usual one, if there is
-        time for it."""
+        """Chooses the teacher: the one that was asked for, or else, if there is time for it, the
+        `earlier` round's or the usual one."""
         dataset, is_fixed = self._data.dataset, self._settings.fixes_teacher
         name = self._settings.teacher if is_fixed else earlier or TEACHER
         if name is None or not (can_be_taught(dataset) and self._settings.task.has_classes):
@@ -127,19 +129,20 @@ class Planner:
                 return name
             notify("No teacher: it would take too much of this time.")
         except HwnasError as error:
-            notify(f"No teacher. {str(error).replace(WITHOUT, '').strip()}")
+            notify(f"No teacher. {error.reason if isinstance(error, TeacherError) else error}")
         return None
 
     def _teacher_seconds(self, name: str, cache: Cache) -> float:
         teacher, devices = Teacher(name), self._settings.recipe.trainer.devices
-        dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(lambda _: None))
+        with listening(None):  # the preparation reads them again, and reports on them
+            dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(notify))
         return teaching_seconds(dataset, teacher, cache, devices)
 
     def plan(
         self,
         ready: Prepared,
         proxy: ProxyEvaluator,
-        earlier: Inheritance | None,
+        earlier: StartingModel | None,
         teacher: str | None,
     ) -> Plan:
         train, examples = self._batched(ready.dataset), len(ready.dataset.train)
@@ -153,8 +156,8 @@ class Planner:
             knobs = self._best_in_time(timed, wanted + proxy_steps)
             if knobs and (full_steps >= long or not train.epochs):
                 knobs = self._best_if_long(knobs, timed, max(wanted, long) + proxy_steps)
-            if earlier and (reason := self._against(earlier.knobs, knobs, timed, proxy_steps)):
-                notify(f"The earlier architecture is not kept: {reason}.")
+            if earlier and (why := self._reason_to_drop(earlier.knobs, knobs, timed, proxy_steps)):
+                notify(f"The earlier architecture is not kept: {why}.")
             elif earlier:
                 knobs = earlier.knobs
             timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
@@ -256,7 +259,7 @@ class Planner:
         return choice
 
     def _best_if_long(self, start: Choices, timed: Timer, steps: float) -> Choices:
-        """The start, unless there is time to train a better one for so many steps."""
+        """Returns `start`, unless there is time to train a better network for so many steps."""
 
         def is_in_time(knobs: Choices) -> bool:
             return timed(self._problem.architecture(knobs)).for_steps(steps) <= self._left
@@ -266,10 +269,10 @@ class Planner:
         better = next(filter(self._fits, self._problem.space.better_if_long(start)), start)
         return better if is_in_time(better) else start
 
-    def _against(
+    def _reason_to_drop(
         self, earlier: Choices, fresh: Choices | None, timed: Timer, proxy_steps: float
     ) -> str | None:
-        """Why the earlier architecture should not stay."""
+        """The reason not to keep the earlier architecture, if there is one."""
         if not self._problem.space.holds(earlier):
             return "it is not in this space"
         if not self._fits(earlier):

@@ -13,6 +13,8 @@ from hwnas.support.errors import require
 
 
 class Request:
+    """A build's `folder` and `settings`, and the `earlier` run that it starts from, if any."""
+
     def __init__(self, data: object, keys: BuildKeys, from_run: Location | None) -> None:
         origin = None if from_run is None else Path(from_run).expanduser()
         self._reader = dict(keys.data)["data"]
@@ -48,7 +50,7 @@ class Request:
 
 
 def _usual_folder(data: object, board: str | None, origin: Path | None) -> Path:
-    """One that follows a run of the same name gets the next number."""
+    """A folder named after the data and the board, with the next number if `origin` has it."""
     is_path = isinstance(data, str | PathLike)
     title = Path(str(data)).expanduser().resolve().stem if is_path else type(data).__name__
     name = re.sub(r"[^\w.-]+", "-", "-".join(filter(None, [title, board]))).lower()

@@ -11,9 +11,10 @@ from hwnas.architecture import Architecture
 from hwnas.data.foreign import as_reader
 from hwnas.data.inspection import inspection
 from hwnas.events import Event, StageBegan, StageEnded, current_listener, emit, listening, notify
+from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.building.earlier import epochs_behind, forget_earlier
 from hwnas.pipeline.building.machine import Timing, full_executor
-from hwnas.pipeline.building.planning import Inheritance, Planner, TooShortError
+from hwnas.pipeline.building.planning import Planner, StartingModel, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
 from hwnas.pipeline.export import exported
@@ -39,8 +40,7 @@ from hwnas.support.files import quoted, write_atomically
 from hwnas.support.wording import duration
 from hwnas.training.cache import Cache
 from hwnas.training.proxy import ProxyEvaluator
-from hwnas.training.teacher import WITHOUT
-from hwnas.training.trained import MODEL, TrainedModel
+from hwnas.training.teacher import TeacherError
 from hwnas.trials.trial import Trial, results
 
 DESCRIPTIONS = ".descriptions"
@@ -53,14 +53,12 @@ def _how_to_go_on(error: BaseException) -> str | None:
 
 
 class Builder:
+    """Making one reads and checks the data. `run` then resumes a round, or begins one."""
+
     def __init__(self, request: Request, allowed: float, stopwatch: Stopwatch) -> None:
-        self._settings, self._folder, self._earlier = (
-            request.settings,
-            request.folder,
-            request.earlier,
-        )
+        settings, folder, space = request.settings, request.folder, request.settings.space
+        self._settings, self._folder, self._earlier = settings, folder, request.earlier
         self._allowed, self._stopwatch, self._said = allowed, stopwatch, set[str]()
-        settings, folder, space = self._settings, self._folder, request.settings.space
         settings.target  # noqa: B018  (a bad one is refused before the data is read)
         if not isinstance(space, NetworkSpace):
             raise HwnasError(f"build cannot train members of {type(space).__name__}.")
@@ -116,7 +114,7 @@ class Builder:
             )
 
     def _search_setup(self) -> tuple[Setup[ProxyEvaluator], str | None]:
-        """Also gives the search's teacher. A run's search keeps the one that it began with."""
+        """The search's setup and its teacher, which stays the one that the run began with."""
         settings, begun, earlier = self._settings, self._settings.begun, self._earlier
         chosen = chosen_so_far(settings)
         if begun:
@@ -131,12 +129,12 @@ class Builder:
         try:
             with self._preparing(chosen, teacher) as preparation:
                 setup = with_proxy(settings, self._problem, preparation, self._folder)
-        except HwnasError as error:
-            if not (begun and WITHOUT in str(error)):
+        except TeacherError as error:
+            if not begun:
                 raise
             raise HwnasError(
-                f"{str(error).replace(WITHOUT, '').strip()} The run began with that teacher. To "
-                f"go on without it, use --from={quoted(self._folder)} --teacher=null."
+                f"{error.reason} The run began with that teacher. To go on without it, use "
+                f"--from={quoted(self._folder)} --teacher=null."
             ) from error
         require_rungs(settings.stopper, setup.evaluator)
         if not begun:
@@ -147,7 +145,7 @@ class Builder:
 
     @contextmanager
     def _preparing(self, chosen: Chosen, teacher: str | None) -> Iterator[Preparation]:
-        """The search and the training are prepared alike, and need not both say how."""
+        """A preparation that repeats no notice, since the search's and the training's are alike."""
         listener, settings = current_listener(), replace(self._settings, teacher=teacher)
 
         def once(event: Event) -> None:
@@ -172,7 +170,7 @@ class Builder:
     ) -> Prepared | None:
         """Plans a new round. None where the run is built, and has no time for another."""
         settings, rounds, chosen = self._settings, journal.history.rounds, setup.chosen
-        earlier, new_keys = self._inheritance(journal.history.trials), []
+        earlier, new_keys = self._starting_model(journal.history.trials), []
         for last in rounds[-1:]:
             new_keys = settings.keys_new_since(last.plan)
             is_same = last.plan.recipe == digest(settings.train) and not new_keys
@@ -205,7 +203,7 @@ class Builder:
         emit(StageEnded(self._planner.text(plan), "plan", plan))
         return ready
 
-    def _inheritance(self, trials: Sequence[Trial]) -> Inheritance | None:
+    def _starting_model(self, trials: Sequence[Trial]) -> StartingModel | None:
         if Winner.exists(self._folder):
             winner = Winner.read(self._folder)
             knobs, path = trials[winner.trial].knobs, f"{FOLDER}/{winner.folder}/{MODEL}"
@@ -214,8 +212,8 @@ class Builder:
             knobs, path, epochs = earlier.knobs, f"{EARLIER}/{MODEL}", earlier.epochs
         else:
             return None
-        architecture = TrainedModel.load(self._folder / path).network.architecture
-        return Inheritance(knobs, architecture, path, epochs)
+        architecture = QuantizedModel.load(self._folder / path).architecture
+        return StartingModel(knobs, architecture, path, epochs)
 
     def _carry_out(
         self, loop: Loop, journal: RunFolder, setup: Setup[ProxyEvaluator], ready: Prepared
@@ -243,7 +241,8 @@ class Builder:
             raise
 
     def _search(self, loop: Loop, setup: Setup[ProxyEvaluator], plan: Plan) -> Trial | None:
-        """Gives the trial of the choice without a search, which is scored like any other."""
+        """Runs the plan's search, if it has one. Returns the trial of the network that the plan
+        chose without a search, which is scored either way."""
         alike = (trial for trial in loop.trials if trial.knobs == plan.knobs)
         prior = next(
             (trial for trial in alike if not loop.history.proposals[trial.number].scout), None
@@ -266,9 +265,9 @@ class Builder:
         return prior
 
     def _finalists(self, loop: Loop, plan: Plan, prior: Trial | None) -> list[Trial]:
-        """A short training on few examples is a noisy judge, so a trial must lead the choice
-        without a search by more than one standard error. It also favours quick learners, so that
-        choice is trained as well where the plan has left time for it."""
+        """The trials to train. A short training on few examples is a noisy judge, so a trial must
+        lead `prior`, the plan's own choice, by more than one standard error. It also favours quick
+        learners, so `prior` is trained as well where the plan has left time for it."""
         if prior and not plan.search_until:
             return [prior]
         ranked = results(loop.trials)

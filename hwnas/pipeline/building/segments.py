@@ -107,7 +107,7 @@ class PacedSchedule(Schedule):
 
     @property
     def _bounds(self) -> Bounds:
-        """A user's own schedule may keep its first length in the checkpoint."""
+        """The epochs allowed. A user's own schedule may be fixed at its first length."""
         if fixed := self._train.epochs:
             return Bounds(fixed, fixed)
         own = type(self._ready.recipe.model).configure_optimizers
