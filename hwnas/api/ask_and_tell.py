@@ -97,7 +97,8 @@ class Search:
 
         None means that the search is `finished`, or that the proposer first needs a result that is
         outstanding, as `Frontier` can."""
-        trial = self._open_loop().ask()
+        with listening(self._listener):
+            trial = self._open_loop().ask()
         if trial and (known := self._known(trial).get(None)):
             trial = replace(trial, accuracy=known.accuracy)
         return copy.deepcopy(trial)  # training code may well take its knobs apart

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hwnas.runs import upgrades
-from hwnas.runs.folder import EARLIER
+from hwnas.runs.folder import EARLIER, ORIGIN
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError
 from hwnas.support.files import read_versioned, write_versioned
@@ -63,4 +63,4 @@ class Assessment:
 
 def is_built_from_another(run: Path) -> bool:
     """Whether an earlier run has made choices on this run's validation examples."""
-    return (run / EARLIER / "origin.json").exists()
+    return (run / EARLIER / ORIGIN).exists()

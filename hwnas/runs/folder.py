@@ -23,7 +23,7 @@ from hwnas.support.files import write_atomically, write_versioned
 from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
-RUNGS, EARLIER, REPORT = "rungs.csv", "earlier", "report.html"
+RUNGS, EARLIER, ORIGIN, REPORT = "rungs.csv", "earlier", "origin.json", "report.html"
 EXPORT, CARD = "export", "card.json"
 SUMMARY_FORMAT, CARD_FORMAT = 1, 1
 REFRESH_S = 5.0

@@ -14,8 +14,5 @@ class Tracker:
     def live(self, tally: Tally) -> None:
         """New trials follow."""
 
-    def notice(self, message: str) -> None:
-        """The search has a warning that the user should see now."""
-
     def close(self, summary: Summary) -> None:
         """The search ended or was interrupted."""

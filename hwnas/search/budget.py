@@ -3,9 +3,9 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from hwnas.events import notify
 from hwnas.support.errors import HwnasError, require
 from hwnas.trials.course import Course
 from hwnas.trials.trial import Trial
@@ -80,8 +80,8 @@ class Stopwatch:
 class Watchdog:
     """Ends a search whose proposals are all rejected, or whose evaluations all fail."""
 
-    def __init__(self, notice: Callable[[str], None], budget: Budget) -> None:
-        self._notice, self._budget = notice, budget
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._rejections: Counter[str] = Counter()
         self._failures = 0
 
@@ -106,7 +106,7 @@ class Watchdog:
         message = f"{stretch} proposals in a row were not evaluated: {cause}"
         if stretch == self._budget.max_idle:
             return message
-        self._notice(f"{message}.")
+        notify(f"{message}.")
         return None
 
     def result(self, trial: Trial) -> None:

@@ -79,7 +79,7 @@ class Loop:
         self._finished: set[str] = set()
         self._known: dict[Hashable, dict[float | None, Outcome]] = {}
         self._trackers: list[Tracker] = [self.folder] if self.folder else []
-        self._watchdog = Watchdog(self._notice, self.budget)
+        self._watchdog = Watchdog(self.budget)
         self._stopwatch = stopwatch or Stopwatch()
         self._stopwatch.before = self.history.seconds
         # The models are small: more threads would take the workers' cores and vary the digits.
@@ -194,10 +194,6 @@ class Loop:
             self.folder.record(event, durable)
         else:
             self.history.apply(event)
-
-    def _notice(self, message: str) -> None:
-        for tracker in self._trackers:
-            tracker.notice(message)
 
     def summary(self) -> Summary:
         summary = Tally(self.history.header, self.trials).summary(self.stopped)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hwnas.conformal import Filter, Query
+from hwnas.events import listening
 from hwnas.objectives import Objective
 from hwnas.proposers.problem import Problem
 from hwnas.runs.journal import History
@@ -123,10 +124,11 @@ def replay(history: History, filter: Filter, gate: Gate, stopper: Stopper | None
         f"leaves none for {type(filter).__name__} to judge. Pass a lower --warmup, or search for "
         "longer.",
     )
-    for trial in iter(loop.ask, None):
-        curve = recorded[trial.number].curve
-        if not any(loop.report(trial.number, step, Outcome(curve[step])) for step in curve):
-            loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))
+    with listening(None):  # a long stretch of pruning is a result here, and needs no warning
+        for trial in iter(loop.ask, None):
+            curve = recorded[trial.number].curve
+            if not any(loop.report(trial.number, step, Outcome(curve[step])) for step in curve):
+                loop.tell(trial.number, Outcome(recorded[trial.number].accuracy))
     trials = [
         replace(trial, costs=original.costs, complete=original.complete, reward=original.reward)
         for trial, original in zip(loop.trials, recorded, strict=True)

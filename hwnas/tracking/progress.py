@@ -20,8 +20,8 @@ class ProgressEvents(Tracker):
         self._budget, self._stopwatch, self._listener = budget, stopwatch, listener
 
     def live(self, tally: Tally) -> None:
-        if tally.counts["proposed"]:
-            self.notice(f"Resuming after {counted(tally.counts['proposed'], 'proposal')}.")
+        if proposed := tally.counts["proposed"]:
+            self._listener(Notice(f"Resuming after {counted(proposed, 'proposal')}."))
         self._started, self._initial_share = time.monotonic(), self._share(tally)
         self._listener(self._progress(tally))
 
@@ -40,9 +40,6 @@ class ProgressEvents(Tracker):
             )
         )
         self._listener(self._progress(tally))
-
-    def notice(self, message: str) -> None:
-        self._listener(Notice(message))
 
     def _progress(self, tally: Tally) -> SearchProgress:
         return SearchProgress(

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hwnas.architecture import FrontEnd
 from hwnas.config.building import Inherited
 from hwnas.data.splitting.remembered import EXAMPLES, Remembered
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
@@ -14,14 +13,14 @@ from hwnas.pipeline.deliverable import Deliverable, model_path
 from hwnas.pipeline.export import require_same_test_split
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
-from hwnas.runs.folder import EARLIER, load_history
+from hwnas.runs.folder import EARLIER, ORIGIN, load_history
 from hwnas.runs.winner import FOLDER, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, read_versioned, write_atomically, write_versioned
 from hwnas.training.full import DEFAULT_EPOCHS
 from hwnas.trials.trial import Choices
 
-ORIGIN, FORMAT = "origin.json", 1
+FORMAT = 1
 _STORED = ("origin", "settings", "knobs", "epochs", "teacher", "choices")
 _DATA_LOCATIONS = ("path", "root", "unlabelled")
 
@@ -96,16 +95,12 @@ class Earlier:
             augmentation = {}
         return replace(chosen, teachers=own.teachers, augmentation=augmentation)
 
-    @property
-    def front_end(self) -> FrontEnd | None:
-        return QuantizedModel.load(self.model).architecture.front_end
-
     def inherited(self, reader: object) -> Inherited:
         """Its board, and the keys that read new data so that its own examples are recognized."""
         data = self.settings["data"] or {}
         is_same = data.get("class_path", "").rpartition(".")[2] == reader
         keys = {**data.get("init_args", {})} if is_same else {}
-        if own := self.front_end if is_same else None:
+        if own := is_same and QuantizedModel.load(self.model).architecture.front_end:
             rate = int(own.rate) if own.rate % 1 == 0 else own.rate
             keys |= {"rate": rate, "window_ms": 1000 * own.samples / own.rate}
         elif reader == "ImageFolder":
