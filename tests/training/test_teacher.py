@@ -14,6 +14,8 @@ from sklearn.linear_model import Ridge
 import hwnas
 from hwnas import HwnasError
 from hwnas.data.dataset import Examples
+from hwnas.events import Notice, listening
+from hwnas.runs.scores import Score
 from hwnas.training import harm, teacher, teacher_targets
 from hwnas.training.cache import Cache
 from hwnas.training.devices import Devices
@@ -41,7 +43,9 @@ def saved(kind, folder="teacher"):
 
 @pytest.fixture
 def helpful(monkeypatch):
-    monkeypatch.setattr(harm.HarmTrial, "accuracies", lambda *_: (0.9, 0.6))
+    monkeypatch.setattr(
+        harm.HarmTrial, "accuracies", lambda *_: [Score(one, (), 9, 9) for one in (0.9, 0.6)]
+    )
 
 
 @pytest.mark.parametrize(("kind", "grid"), [("dinov2", (6, 13)), ("vit", (6, 11)), ("resnet", (12, 23))])  # fmt: skip
@@ -51,7 +55,9 @@ def test_each_kind_of_model_describes_each_picture_once(kind, grid, monkeypatch)
     first = [*model.describe(Examples.of(images[:2], np.zeros(2)), cache, cpu)]
     assert first[0].places.shape == (*grid, 16)
     everything, seen = Examples.of(images[::-1], np.zeros(3)), []
-    assert model.announcement([everything], cache) == "The teacher is describing 1 picture."
+    with listening((heard := []).append):
+        model.announce([everything], cache)
+    assert heard == [Notice("The teacher is describing 1 picture.")]
     look = model._run_model
     monkeypatch.setattr(model, "_run_model", lambda x, on: seen.append(len(x)) or look(x, on))
     again = [*model.describe(everything, cache, cpu)]
@@ -120,18 +126,19 @@ def test_a_teacher_by_name_is_fetched_at_the_commit_of_its_config(monkeypatch):
     assert asked == [("a/b", "abc")]
 
 
-def test_a_download_is_announced_with_its_size_before_it_begins(monkeypatch, capsys):
+def test_a_download_is_announced_with_its_size_before_it_begins(monkeypatch):
     def fetch(name, revision, dry_run=False, **_):
         if dry_run:
             return [SimpleNamespace(file_size=88_249_960, will_download=new) for new in (True, False)]  # fmt: skip
-        said.append(capsys.readouterr().out)
+        said.append([event.text for event in heard])
         return saved("vit", f"snapshots/{revision}")
 
-    said = []
+    said, heard = [], []
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, file, revision: f"snapshots/{revision}/{file}")  # fmt: skip
     monkeypatch.setattr("huggingface_hub.snapshot_download", fetch)
-    assert [teacher.Teacher("a/b@abc").revision for _ in range(2)] == ["abc", "abc"]
-    assert said == ["Downloading the teacher a/b (89 MB) from Hugging Face.\n", ""]
+    with listening(heard.append):
+        assert [teacher.Teacher("a/b@abc").revision for _ in range(2)] == ["abc", "abc"]
+    assert said == [["Downloading the teacher a/b (89 MB) from Hugging Face."]] * 2
 
 
 def test_a_gated_teacher_says_what_to_do_and_all_that_the_hub_said(monkeypatch):
