@@ -20,7 +20,8 @@ from hwnas.support.numerals import decimal_marks, is_number, number_in
 from hwnas.support.units import UNITS, column_unit, split_unit
 
 MAX_BYTES, MAX_CELLS = 64 << 20, 50_000_000
-HEADER_SEARCH_ROWS, SAMPLE_CELLS = 50, 1000
+HEADER_SEARCH_ROWS, SAMPLE_CELLS, HEAD_BYTES = 50, 1000, 1 << 16
+_ROW_END = re.compile(rb"(?m); *$")
 _PREDICTION_TITLES = {"file", "label", "confidence", "sure"}
 
 Cells = NDArray[np.object_]
@@ -193,7 +194,11 @@ def read_grid(
             data.count(b"\n") <= max_rows or not any(filled),
             f"{path} has more than the limit of {max_rows:,} rows.",
         )
+        if 2 * len(_ROW_END.findall(data, 0, HEAD_BYTES)) > data.count(b"\n", 0, HEAD_BYTES):
+            data = _ROW_END.sub(b"", data)
         separator = _best_separator(data, score, separators)
+        if separator == " ":  # the mark in `# time x y z` is no cell
+            data = re.sub(rb"(?m)^([#%]) +", rb"\1", data)
         frame = pd.read_csv(
             io.BytesIO(data),
             sep=r"\s+" if separator == " " else separator,

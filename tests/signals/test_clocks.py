@@ -37,6 +37,8 @@ def moment(row, start=datetime(2024, 3, 1, 23, 59, 57), step=0.02):
         '"%d.%m.%Y %H:%M:%S,%f"', "%d-%m-%y %H:%M:%S.%f", "%y/%m/%d %H:%M:%S.%f", "%m/%d/%Y %I:%M:%S.%f %p",
         "%d-%b-%Y %H:%M:%S.%f", "%a %b %d %H:%M:%S.%f CET %Y", "%Y%m%dT%H%M%S.%f", "%Y-%m-%d %H:%M:%S:%f",
         "%H:%M:%S.%f", "[%H:%M:%S.%f]", "%I:%M:%S.%f %p", "%M:%S.%f", "%d/%m/%Y %H:%M:%S", "%H:%M:%S",
+        "%Y-%m-%dT%H.%M.%S.%f", "%Y-%m-%d_%H-%M-%S.%f", "%d.%m.%Y %H.%M.%S", "%Y%m%d_%H%M%S.%f",
+        "%Y%m%d%H%M%S%f", "%Y%m%d%H%M%S", "%H.%M.%S", "%H.%M.%S.%f", "%H-%M-%S", "%Hh%Mm%S.%fs",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("title", ["time", "when"])
@@ -75,6 +77,32 @@ CLOCKS = {
     "uptime": ("uptime_ms", lambda i: 81_000 + 20 * i, 50),
     "an uneven clock": ("sys", lambda i: 81_000 + 20 * i + round(2 * NOISE[i] * (0 < i < 299)), 50),
     "seconds in another language": ("aika", lambda i: f"{7 + i / 50:.2f}", 50),
+    "the epoch in microseconds": ("timestamp", lambda i: (1_700_000_000 + i) * 10**6, 1),
+    "ticks of .NET": ("timestamp", lambda i: 63845 * 10**13 + 200_000 * i, 50),
+    "ticks of Windows": ("timestamp", lambda i: 1335 * 10**14 + 200_000 * i, 50),
+    "tens of milliseconds": ("Time (10ms)", lambda i: 2 * i, 50),
+    "a receiver's digits": ("time", lambda i: f"{moment(i - 999, step=0.1):%H%M%S.%f}"[:-4], 10),
+    "seconds that look like digits": ("time", lambda i: f"{101_010 + i / 50:.2f}", 50),
+    "milliseconds that look like digits": ("time", lambda i: f"{100_000 + i // 5 * 100}.0", 50),
+    "dotted decimals without zeros": ("time", lambda i: f"9.05.{i / 8:06.3f}".rstrip("0"), 8),
+    "milliseconds without zeros": ("time", lambda i: f"9:5:{i // 50}.{i % 50 * 20}", 50),
+    "decimals without zeros": ("time", lambda i: f"9:05:{i / 8}", 8),
+    "dotted dates": ("time", lambda i: f"{moment(i, step=86400):%d.%m.%y}", 1 / 86400),
+    "a time and milliseconds": (
+        "time,ms",
+        lambda i: f"{moment(i + 9):%H:%M:%S},{(i + 9) * 20 % 1000}",
+        50,
+    ),
+    "seconds and nanoseconds": (
+        "sec,nanosec",
+        lambda i: f"{1_700_000_000 + (i + 1) // 4},{(i + 1) % 4 * 250_000_000}",
+        4,
+    ),
+    "a column for each field": (
+        "hour,minute,second,millisecond",
+        lambda i: f"{moment(i):%H,%M,%S},{i * 20 % 1000}",
+        50,
+    ),
     "a batch a time": ("hostTime", lambda i: 100 * (i // 5), 50),
 }
 
@@ -91,6 +119,13 @@ def test_a_clock_gives_its_rate_and_is_no_channel(name, is_told):
     [
         (lambda i: f"{10 + i // 60}:{i % 60:02}", 1, "hours and minutes or minutes and seconds"),
         (lambda i: f"{46_000 + i / 24:.6f}", 1 / 3600, "does not tell its unit"),
+        (lambda i: 1000 + 1002 * i, 1 / 1.002, "0.998 Hz or 998 Hz"),
+        (lambda i: 500 * i, 2000, "2 Hz or 2,000 Hz"),
+        (lambda i: i / 4, 4000, "4 Hz or 4,000 Hz"),
+        (lambda i: i // 2, 2000, "does not tell its unit"),
+        (lambda i: 2 * i, 0.5, "0.5 Hz or 500 Hz"),
+        (lambda i: 60 * i, 1 / 60, "does not tell its unit"),
+        (lambda i: (1_700_000_000 + 10 * i) * 10**6, 0.1, "0.1 Hz or 100 Hz"),
         (lambda i: f"{1 + i // 25:02}/03/2024", 25 / 86400, "month first or day first"),
     ],
 )
@@ -104,6 +139,12 @@ def test_a_clock_that_reads_two_ways_is_refused_unless_the_rate_settles_it(cell,
 def test_a_counter_alone_tells_no_time(title, step):
     log = log_with(title, lambda i: round(step * i), 50)
     assert log.times is None and log.channels == ["ax", "ay", "az"]
+
+
+@pytest.mark.parametrize("cell", [lambda i: -20 * i, lambda i: round(20 + 2 * NOISE[i])])
+def test_a_clock_that_does_not_rise_is_refused(cell):
+    with pytest.raises(HwnasError, match="does not rise"):
+        log_with("time_ms", cell, 50)
 
 
 def test_a_restart_is_no_wrap():
@@ -182,7 +223,7 @@ def test_one_column_with_decimal_commas_is_not_two():
         read_recording(Path("log.csv"), 50)
 
 
-@pytest.mark.parametrize("cell", ["{:.2f} g", "x={:.2f}", "10:00:00.123 -> {:.2f}"])
+@pytest.mark.parametrize("cell", ["{:.2f} g", "x={:.2f}", "10:00:00.123 -> {:.2f}", "A: {:.0f}"])
 def test_a_sensor_with_text_around_its_numbers_is_not_dropped(cell):
     with pytest.raises(HwnasError, match=r"row 2: .*'aw'.* not a plain number"):
-        log_with("aw", lambda i: cell.format(NOISE[i]), 50)
+        log_with("aw", lambda i: cell.format(99 * NOISE[i]), 50)

@@ -25,13 +25,27 @@ def write(path, text):
     Path(path).write_bytes(text.encode())
 
 
+def marked(mark, separator=","):
+    def text(parts):
+        rows = (f"{mark.format(n)}\n{part}" for n, part in enumerate(parts))
+        return (HEADER + "".join(rows)).replace(",", separator)
+
+    return text
+
+
 SEPARATED = {
     "blank lines": lambda parts: HEADER + "\n".join(parts),
     "empty cells": lambda parts: HEADER + ",,\n".join(parts),
     "dashes": lambda parts: "".join("-,-,-\n" + part for part in parts),
     "rules": lambda parts: HEADER + "======\n".join(parts),
     "headers": lambda parts: "".join(HEADER + part for part in parts),
-    "notes": lambda parts: HEADER + "".join(f"# take {n}\n{part}" for n, part in enumerate(parts)),
+    "notes": marked("# take {}"),
+    "notes among spaces": marked("# take {}", " "),
+    "notes with numbers": marked("# range,2,{}"),
+    "dated notes": marked("# 2024-03-04 10:0{}:00"),
+    "dates": marked("2024-03-04 10:0{}:00"),
+    "sentences": marked("Started at 10:0{}:00"),
+    "numbers": marked("take,{}"),
     "CR CR LF": lambda parts: (HEADER + "\n".join(parts)).replace("\n", "\r\r\n"),
 }
 
@@ -97,6 +111,11 @@ def test_sittings_with_every_class_stay_whole_and_earlier_runs_see_no_takes():
     [
         ("wave.csv wave_2.csv swipe_left.csv", "wave wave swipe_left"),
         ("d/train/up.csv d/train/down.csv d/test/up.csv", "up down up"),
+        ("walk_subject1.csv run_subject2.csv walk_subject2.csv", "walk run walk"),
+        ("user_1_sit_down_trial2.csv user_1_run.csv", "sit_down run"),
+        ("S01_walk.csv S02_run_3.csv", "walk run"),
+        ("letter_a_1.csv letter_b_1.csv person_1.csv", "letter_a letter_b person"),
+        ("subject1.csv subject2.csv", ""),
         ("1.csv 2.csv", ""),
         ("log1.csv log2.csv", ""),
         ("train.csv test.csv", ""),

@@ -30,6 +30,22 @@ def test_a_word_that_only_looks_like_a_negation_is_an_event(classes):
     assert quiet_labels(classes.split()) == []
 
 
+@pytest.mark.parametrize(
+    "name", ["other_words", "UnknownWords", "white_noise", "z_openset", "noise_1", "room tone"]
+)
+def test_a_class_whose_every_word_is_quiet_is_quiet(name):
+    assert quiet_labels([name, "hello"]) == [0]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    ["machine_noise_fault bearing_noise unknown_fault", "quiet_speech engine_idle white room",
+     "white_noise pink_noise"],
+)  # fmt: skip
+def test_one_quiet_word_makes_no_class_quiet(classes):
+    assert quiet_labels(classes.split()) == []
+
+
 def test_the_opposite_of_a_quiet_class_is_an_event():
     assert quiet_labels(["idle", "not_idle"]) == [0]
 

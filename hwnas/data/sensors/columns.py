@@ -6,6 +6,7 @@ A title decides where it can. Otherwise the values do, and a folder's files then
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from enum import Enum, auto
 from unicodedata import normalize
 
@@ -15,13 +16,15 @@ from numpy.typing import NDArray
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.names import words_of
 from hwnas.data.sensors.clocks import Times, is_moment, is_time_title, names_time
-from hwnas.data.sensors.log_sheets import SHORTEST_TAKE, LogSheet
+from hwnas.data.sensors.log_sheets import MISSING, SHORTEST_TAKE, LogSheet
 from hwnas.data.signals.samples import usual_step
+from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
 from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 NEARLY_ALL = 0.9
 LEAST_ROWS = 10  # that show a clock by its values
+MOST_INTERLEAVED = 8  # sensors whose rows take turns
 _OF_LABELS = "(label|class|activity|gesture|target|category)s?"
 _LABEL = re.compile(f"{_OF_LABELS}( name)?")
 _ABOUT_LABELS = re.compile(rf"{_OF_LABELS}\b")
@@ -31,6 +34,8 @@ _NO_SENSOR = re.compile(
     r"(index|idx|row|id|n|no|nr|count(er)?|sample|seq(uence)?|user|subject|person|participant|trial"
     rf"|session|recording|packet|device|unnamed|{_OF_LABELS}){_NUMBERED}|.* id"
 )
+_AMOUNT = re.compile("n|count|sample")
+_OF_DEVICES = re.compile(r"(?i)(sensor|node|device|imu|type|tag|source|channel|axis)\D*$")
 _BOOKKEEPING = re.compile(
     rf"(packet|frame|block|batch|chunk){_NUMBERED}|packet id|year|month|day|hour|minute"
 )
@@ -42,7 +47,7 @@ _MEASURED = re.compile(
 _OF_TIME = re.compile(r".*time.*|clock|ts?")
 _PACE = re.compile(r"hz|rate|freq(uency)?|fps|odr|dt|delta|interval|period")
 _TICKS = re.compile(r"ticks?|cycles?|counts?|counter|cnt")
-_DECORATED = re.compile(r".*\d[.,]\d+\D*|\(\d+\)|\d+( ?[^\dA-F]{1,4})?")
+_DECORATED = re.compile(r".*\d[.,]\d+\D*|.*(: |> ?|=)-?\d+|\(\d+\)|\d+( ?[^\dA-F]{1,4})?")
 
 
 class Role(Enum):
@@ -90,10 +95,12 @@ def plain_clocks(log: LogSheet, titled_only: bool) -> list[int]:
     """The columns that a title, a spelling or a place shows to be times, the likeliest first."""
     sheet = log.sheet
     named = [i for i, title in enumerate(sheet.header) if is_time_title(title)]
-    # `T1`, or `T` beside a time, is more likely a temperature.
-    unnumbered = [i for i in named if not re.search(r"\d", sheet.header[i])]
-    named = [i for i in named if _name(sheet.header[i]) != "t"] or unnumbered
-    if not log.has_header and len(sheet.header) > 1 and _rises_first(sheet):
+    # `T1`, or a `T` that does not rise or stands beside a time, is more likely a temperature.
+    lone = [i for i in named if not re.search(r"\d", sheet.header[i])]
+    named = [i for i in named if _name(sheet.header[i]) != "t"] or [
+        i for i in lone if titled_only or _may_be_time(sheet, i)
+    ]
+    if not log.has_header and len(sheet.header) > 1 and _rises(_steps(sheet, 0)):
         named = [0]
     numeric = [i for i in named if sheet.is_numeric(i)]
     others = [] if titled_only and log.has_header else range(len(sheet.header))
@@ -101,12 +108,31 @@ def plain_clocks(log: LogSheet, titled_only: bool) -> list[int]:
     return [*numeric, *(i for i in reversed(named) if i not in numeric), *reversed(spelled)]
 
 
-def _rises_first(sheet: Sheet) -> bool:
-    if len(sheet.rows) < LEAST_ROWS or not sheet.is_numeric(0):
-        return False
-    is_whole = np.array([*map(is_number, sheet.rows[:, 0])])
-    rises = np.diff(sheet.only(is_whole).numbers(0)) > 0
-    return bool(rises.any() and rises.mean() >= NEARLY_ALL)
+def _steps(sheet: Sheet, column: int) -> Times:
+    """The differences between a column's numbers. A short column, or one of text, has none."""
+    if len(sheet.rows) < LEAST_ROWS or not sheet.is_numeric(column):
+        return np.zeros(0)
+    return np.diff(finite_numbers(sheet, column))
+
+
+def _rises(steps: Times) -> bool:
+    return bool(steps.size and np.mean(steps > 0) >= NEARLY_ALL)
+
+
+def _may_be_time(sheet: Sheet, column: int) -> bool:
+    """Whether a column titled `t` or `T` rises. Only the first may rest between its rises."""
+    steps = _steps(sheet, column)
+    steps = steps[steps != 0] if sheet.header[column].islower() else steps
+    return not steps.size or _rises(steps)
+
+
+def finite_numbers(sheet: Sheet, column: int) -> Times:
+    """A column's numbers without its bad cells, which matter only if it turns out to be read."""
+    with suppress(HwnasError):
+        return sheet.numbers(column)
+    with suppress(HwnasError):
+        return sheet.only(np.array([*map(is_number, sheet.rows[:, column])])).numbers(column)
+    return np.zeros(1)
 
 
 def _holds_moments(sheet: Sheet, column: int) -> bool:
@@ -164,21 +190,57 @@ def require_no_hidden_sensor(sheet: Sheet, column: int) -> None:
         raise sheet.error(row, column, problem)
 
 
+def require_one_signal(sheet: Sheet, column: int, channels: Times) -> None:
+    """Refuses rows that take turns between sensors, if this column names those. They do if it
+    changes in every row, or if a channel jumps where it changes."""
+    title, cells = sheet.header[column], sheet.rows[:, column]
+    if is_moment(cells[0]) or (is_number(cells[0]) and not _OF_DEVICES.match(title)):
+        return
+    names, turns = {*cells.tolist()}, changes_in(cells)
+    if len(names) > MOST_INTERLEAVED or names & MISSING or _is_steady(cells, SHORTEST_TAKE):
+        return
+    steps = abs(np.diff(channels, axis=0))
+
+    def jumps(own: NDArray[np.bool_]) -> bool:
+        if (into := own[1:] & turns).sum() < max(LEAST_ROWS, len(cells) / 100):
+            return False
+        within = np.median(abs(np.diff(channels[own], axis=0)), axis=0)
+        return bool(((np.median(steps[into], axis=0) > 5 * within) & (within > 0)).any())
+
+    require(
+        not (len(cells) > 2 * SHORTEST_TAKE and turns.mean() > 0.95)
+        and not any(jumps(cells == name) for name in names),
+        f"{sheet.path}: the rows take turns between {' and '.join(sorted(names))} in the column "
+        f"'{title}', so they are not one signal. Give each sensor columns of its own, such as "
+        "acc_x and gyr_x, with empty cells in the others' rows. If they are one signal, remove "
+        "that column.",
+    )
+
+
+def _wanders(title: str, values: Times) -> bool:
+    """Whether a column with an index's title holds a measurement, as a motor's `Id` does."""
+    steps, is_amount = np.diff(values), _AMOUNT.fullmatch(_name(title))
+    is_index = not is_amount and (values == abs(values).round()).all()
+    is_varied = len(np.unique(values)) > MOST_INTERLEAVED and np.mean(steps < 0) > 0.2
+    return bool(is_varied and not is_index and np.mean(steps > 0) > 0.2)
+
+
 def role_of(title: str, values: Times, is_first: bool, step: float | None, is_timed: bool) -> Role:
     """What a column of numbers is, by its values. `step` is the seconds from row to row where they
     are known, and `is_timed` says whether another column gives them."""
-    if names_source(title):
-        return Role.FACT
+    if not may_be_sensor(title) or names_source(title):
+        return Role.SENSOR if _wanders(title, values) else Role.FACT
     if _has_word(_MEASURED, title) and not _has_word(_OF_TIME, title):
         return Role.SENSOR
-    if not values.any():
+    is_bookkeeping = _BOOKKEEPING.fullmatch(_name(title))
+    if not values.any() and not is_bookkeeping:
         return Role.ZERO
     is_whole = bool((values == values.round()).all())
     if len(values) >= LEAST_ROWS and _advances(title, values, is_whole, is_first, step, is_timed):
         return Role.COUNTER if is_whole and _counts(title, values, step) else Role.CLOCK
     usual = float(np.median(values))
     is_pace = step and (_is_same_time(usual, step) or abs(usual * step - 1) < 0.1)
-    if (is_pace and _has_word(_PACE, title)) or _BOOKKEEPING.fullmatch(_name(title)):
+    if is_bookkeeping or (is_pace and _has_word(_PACE, title)):
         return Role.COUNTER
     is_switch = {values.min(), values.max()} == {0, 1} and changes_in(values).sum() > 1
     if is_whole and not is_switch and _is_steady(values, 2 * SHORTEST_TAKE):

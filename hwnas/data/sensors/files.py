@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 
 from hwnas.data.layouts.folders import suffix_of
 from hwnas.data.sensors import columns as column_roles
-from hwnas.data.sensors.clocks import Times, breaks_in, is_moment, seconds_in, unit_named
+from hwnas.data.sensors.clocks import Times, breaks_in, joined, seconds_in, spread, unit_named
 from hwnas.data.sensors.columns import Role, Roles, changes_in, channel_key
-from hwnas.data.sensors.log_sheets import LogSheet, has_value, read_log
+from hwnas.data.sensors.log_sheets import EmptyError, LogSheet, has_value, read_log
 from hwnas.data.signals.payloads import PAYLOADS, read_payload
 from hwnas.data.signals.samples import GAP_STEPS, resampled, usual_step
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Cells, Sheet, in_one_spelling
+from hwnas.support.sheets import Cells, in_one_spelling
 
 FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
+SLOW_SHARE = 0.25  # of its values that an empty cell follows, in the column of a slower sensor
 
 
 @dataclass(frozen=True)
@@ -109,31 +110,31 @@ def read_recording(
     roles: Roles | None = None,
     as_in_0_5: bool = False,
 ) -> Log:
-    """Rows that lack a sensor's value are left out. `rate` settles the unit of bare times, and
-    `roles` overrule what this file's values suggest. Release 0.5 went by titles alone and
-    saw no takes. A JSON or CBOR file needs none of these."""
+    """Rows that lack a sensor's value are left out, unless it is a slower one. `rate` settles the
+    unit of bare times, and `roles` overrule what this file's values suggest. Release 0.5 went by
+    titles alone and saw no takes. A JSON or CBOR file needs none of these."""
     path = Path(file)
     if suffix_of(path.name) in PAYLOADS:
         return Log(**read_payload(str(path))._asdict())
     reading = _Reading(log := read_log(path), rate, as_in_0_5)
     sheet, titles = log.sheet, log.sheet.header
-    sensors, clock, label, others, found = reading.columns(columns, roles or {})
-    is_whole = np.all([reading.has_value(i) for i in (*sensors, clock) if i is not None], axis=0)
-    require(is_whole.any(), f"{path} has no row with a value in each column.")
-    values = np.array([reading.numbers(column, is_whole) for column in sensors]).T
+    sensors, clocks, label, others, found = reading.columns(columns, roles or {})
+    values, is_whole = reading.samples(sensors, clocks[:1], are_named=bool(columns))
     require(abs(values).max() < 1e30, f"{path} holds values past the limit of 1e30.")
-    rows = np.flatnonzero(is_whole)
-    times = None if clock is None else reading.seconds(clock, is_whole)
+    rows, kept = np.flatnonzero(is_whole), sheet.only(is_whole)
+    for column in () if as_in_0_5 else (*others, *sensors):
+        column_roles.require_one_signal(kept, column, values)
+    times = reading.times(clocks, is_whole) if clocks else None
     ends = log.take_ends(rows, None if times is None else breaks_in(times))
-    steady = {titles[i]: column_roles.as_fact(titles[i], sheet.rows[rows, i]) for i in others}
+    steady = {titles[i]: column_roles.as_fact(titles[i], kept.rows[:, i]) for i in others}
     facts = {title: cells for title, cells in steady.items() if cells is not None}
-    unread = (title for i, title in enumerate(titles) if i not in (*sensors, clock, label))
+    unread = (title for i, title in enumerate(titles) if i not in (*sensors, *clocks[:1], label))
     return Log(
         channels=[titles[i] for i in sensors],
         values=values,
         rows=rows,
         times=times,
-        labels=None if label is None else _labels(sheet.rows[rows, label]),
+        labels=None if label is None else _labels(kept.rows[:, label]),
         ignored=[title for title in unread if title not in facts],
         takes=np.cumsum(np.r_[0, ends]) if ends.any() and not as_in_0_5 else None,
         facts=facts,
@@ -146,10 +147,11 @@ def _labels(cells: Cells) -> list[str]:
 
 
 class _Columns(NamedTuple):
-    """Places in the header. `others` may hold facts."""
+    """Places in the header. The first of `clocks` is the one to read, and the rest may hold parts
+    of the time. `others` may hold facts."""
 
     sensors: list[int]
-    clock: int | None
+    clocks: list[int]
     label: int | None
     others: list[int]
     roles: dict[int, Role]
@@ -175,7 +177,7 @@ class _Reading:
         clock = column_roles.finest(sheet, clocks)
         free = [i for i in range(len(titles)) if i not in (*named, *clocks, label)]
         possible = [i for i in free if column_roles.may_be_sensor(titles[i])]
-        numeric = [i for i in possible if sheet.is_numeric(i)]
+        numeric = [i for i in (possible if self._as_in_0_5 else free) if sheet.is_numeric(i)]
         if self._as_in_0_5:
             roles, free = dict.fromkeys(numeric, Role.SENSOR), []
         else:
@@ -185,16 +187,80 @@ class _Reading:
             return [i for i in numeric if roles[i] in kinds]
 
         # A file of flat lines alone is a recording of rest.
-        sensors = named or having(Role.SENSOR, Role.ZERO) or having(Role.FACT)
+        sensors = (
+            named
+            or having(Role.SENSOR, Role.ZERO)
+            or [i for i in having(Role.FACT) if i in possible]
+        )
         if not named:
             for column in sorted({*free} & {*possible} - {*numeric}):
                 column_roles.require_no_hidden_sensor(sheet, column)
-        listed = ", ".join(titles)
-        require(sensors, f"{sheet.path} has no column of numbers from a sensor: {listed}.")
-        if clock is None:
-            clock = next(iter([*having(Role.CLOCK), *clocks]), None)
+        if not sensors:
+            raise EmptyError(f"no column of numbers from a sensor: {', '.join(titles)}")
+        clocks = [*having(Role.CLOCK), *clocks] if clock is None else [clock, *clocks]
+        parts = [i for i in having(Role.CLOCK, Role.COUNTER) if clocks and self._unit(i)]
         others = [i for i in free if i not in sensors and roles.get(i) in (None, Role.FACT)]
-        return _Columns(sensors, clock, label, others, roles)
+        return _Columns(sensors, [*dict.fromkeys([*clocks, *parts])], label, others, roles)
+
+    def samples(
+        self, sensors: Sequence[int], clock: Sequence[int], are_named: bool
+    ) -> tuple[Times, NDArray[np.bool_]]:
+        """The sensors' values, and which rows they are of. The fastest sensor sets the rows, and
+        a slower one keeps its last value."""
+        sheet, filled = self._sheet, {column: self.has_value(column) for column in sensors}
+        # Of sensors that take turns, the last one's row completes a sample.
+        fastest = max(sensors, key=lambda i: (filled[i].sum(), filled[i].argmax()))
+        held = {
+            i: last
+            for i in sensors
+            if i != fastest and not self._as_in_0_5 and (last := _held(filled[i])) is not None
+        }
+        known = {i: held[i] >= 0 if i in held else filled[i] for i in sensors}
+        kept = np.all([*known.values(), *map(self.has_value, clock)], axis=0)
+        require(kept.any(), f"{sheet.path} has no row with a value in each column.")
+        scarcest = min(sensors, key=lambda i: known[i].sum())
+        require(
+            are_named or self._as_in_0_5 or 2 * known[scarcest].sum() >= filled[fastest].sum(),
+            f"{sheet.path}: '{sheet.header[scarcest]}' has no value in most rows. Name the columns "
+            "to read in data.columns. Rows that lack one of those are left out.",
+        )
+        values = [
+            self.numbers(i, filled[i])[held[i][kept]] if i in held else self.numbers(i, kept)
+            for i in sensors
+        ]
+        return np.array(values).T, kept
+
+    def times(self, clocks: Sequence[int], kept: NDArray[np.bool_]) -> Times:
+        """The seconds of these rows."""
+        times = self.seconds(clocks[0], kept)
+        if self._as_in_0_5:
+            return spread(times)
+        if len(clocks) > 1 and (whole := self._joined(clocks, kept)) is not None:
+            times = whole
+        steps = np.diff(times)
+        require(
+            np.sum(steps < 0) < max(column_roles.LEAST_ROWS, np.sum(steps > 0) / 2),
+            f"{self._sheet.path}: '{self._sheet.header[clocks[0]]}' does not rise from row to row. "
+            "Sort the rows with the oldest first. If it is no clock, remove it or name it in "
+            "data.columns, and set data.rate.",
+        )
+        return spread(times)
+
+    def _joined(self, clocks: Sequence[int], kept: NDArray[np.bool_]) -> Times | None:
+        """The time from all these columns, if the finest is only a part of it."""
+        finest, *coarser = sorted(clocks, key=lambda i: -changes_in(self._sheet.rows[:, i]).sum())
+        if not (unit := self._unit(finest)) or (every := self._every_number(finest)) is None:
+            return None
+        parts = [every[kept] * unit]
+        if np.ptp(parts[0]) > max(1, 60 * unit):
+            return None
+        for column in coarser:
+            with suppress(HwnasError):  # it is needed only if it is a time
+                parts.append(self.seconds(column, kept))
+        return joined(parts)
+
+    def _unit(self, column: int) -> float | None:
+        return unit_named(self._sheet.header[column]) or unit_named(self._log.units[column])
 
     def _every_number(self, column: int) -> Times | None:
         """A column's numbers, if it has one in every row."""
@@ -217,12 +283,8 @@ class _Reading:
 
     def seconds(self, column: int, kept: NDArray[np.bool_]) -> Times:
         if (key := (column, kept.tobytes())) not in self._seconds:
-            unit = unit_named(self._sheet.header[column]) or unit_named(self._log.units[column])
-            sheet = self._sheet.only(kept)
-            # Beside a date, `10:05` is hours and minutes, which is the first guess.
-            beside = np.delete(sheet.rows[0], column)
-            guesses = self._as_in_0_5 or any(is_moment(cell) and ":" not in cell for cell in beside)
-            self._seconds[key] = seconds_in(sheet, column, unit, self._rate, guesses)
+            sheet, unit = self._sheet.only(kept), self._unit(column)
+            self._seconds[key] = seconds_in(sheet, column, unit, self._rate, self._as_in_0_5)
         return self._seconds[key]
 
     def _roles(
@@ -233,20 +295,24 @@ class _Reading:
         if clock is not None and columns:
             has_sample = np.any([self.has_value(column) for column in sensors], axis=0)
             if (kept := has_sample & self.has_value(clock)).any():
-                step = usual_step(self.seconds(clock, kept))
+                step = usual_step(spread(self.seconds(clock, kept)))
         found = {}
         for column in columns:
             title = self._sheet.header[column]
-            values = _finite(self._sheet, column, self._every_number(column))
+            if (values := self._every_number(column)) is None:
+                values = column_roles.finite_numbers(self._sheet, column)
             own = column_roles.role_of(title, values, column == 0, step, clock is not None)
             found[column] = given.get(channel_key(title), own)
         return found
 
 
-def _finite(sheet: Sheet, column: int, every: Times | None) -> Times:
-    """A column's numbers without its bad cells, which matter only if it turns out to be read."""
-    if every is not None:
-        return every
-    with suppress(HwnasError):
-        return sheet.only(np.array([*map(is_number, sheet.rows[:, column])])).numbers(column)
-    return np.zeros(1)
+def _held(filled: NDArray[np.bool_]) -> NDArray[np.intp] | None:
+    """For a column that is written only every few rows, which of its values holds in each row, or
+    -1 where that is stale. It is None for a column that only lacks some values."""
+    places = np.flatnonzero(filled)
+    gaps = np.diff(places) if len(places) > 1 else np.array([len(filled)])
+    if not places.size or np.mean(gaps > 1) < SLOW_SHARE:
+        return None
+    last = np.maximum(np.cumsum(filled) - 1, 0)
+    is_fresh = abs(np.arange(len(filled)) - places[last]) <= GAP_STEPS * np.median(gaps)
+    return np.where(is_fresh, last, -1)

@@ -19,12 +19,14 @@ SHORTEST_TAKE = 16  # rows. Blank lines that usually come sooner are only spacin
 MISSING = {"", "nan", "na", "n/a", "null", "none", "-"}
 _FAILED = re.compile(r"(?i)#.*[!?]|#n/a|[+-]?(inf(inity)?|nan|ovf)|err(or)?")
 
+_COMMENT = re.compile(r"#(?!.*[!?]$|(?i:n/a)$)|# |//|%|--|==|\*\*")
+
 Pattern = tuple[bool, ...]
 """Which cells of a row of samples are numbers."""
 
 
 class EmptyError(HwnasError):
-    """The file has no rows of numbers."""
+    """The file holds no samples. The message says what it has, as in `no rows of numbers`."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ def read_log(path: Path) -> LogSheet:
     the header, and units below it."""
     grid = read_grid(path, lambda rows: sum(_usual_pattern(rows)), separators=",;\t| ")
     if not any(pattern := _usual_pattern(grid.head)):
-        raise EmptyError(f"{path} has no rows of numbers.")
+        raise EmptyError("no rows of numbers")
     first = _first_samples(grid.head, pattern)
     titles = [cells for cells in grid.head[:first] if _is_title(cells, pattern)]
     units = titles.pop() if len(titles) > 1 and _are_units(*titles[-2:]) else []
     header = titles[-1] if titles else [f"column {i + 1}" for i in range(len(pattern))]
     others = _rows_without_samples(grid, first, pattern)
-    sheet = grid.sheet([header[0].lstrip("# "), *header[1:]], first, others)
+    sheet = grid.sheet([header[0].lstrip("#% "), *header[1:]], first, others)
 
     if not titles and len(pattern) == 2:
         _require_no_split_decimals(sheet)
@@ -194,10 +196,18 @@ def _rows_without_samples(grid: Grid, first: int, pattern: Pattern) -> list[int]
     def has_no_samples(cells: list[str]) -> bool:
         if tuple(cells) in above or not any(map(str.isalnum, "".join(cells))):
             return True
-        is_note = _width(cells) < len(pattern) or cells[0].startswith("# ")
-        is_sampled = any(is_number(cell) or is_moment(cell) for cell in cells)
-        return is_note and not is_sampled and any(map(_is_word, cells))
+        start, numbers = cells[0], sum(map(is_number, cells))
+        if _COMMENT.match(start):
+            return pattern[0] or tuple(map(is_number, cells[: len(pattern)])) != pattern
+        # A short row is a mark such as `take,3`, unless it begins as the samples do.
+        is_dated = not pattern[0] and is_moment(start) and (numbers or start[0].isdigit())
+        is_worded = sum(map(_is_word, cells)) >= max(numbers, 1) and not _FAILED.fullmatch(start)
+        return _width(cells) < len(pattern) and is_worded and not (is_number(start) or is_dated)
 
-    column = enumerate(grid.rows[first:, probe].tolist(), first)
-    suspects = (row for row, cell in column if not cell[-1:].isdigit() or cell in repeats)
+    starts, ends = (grid.rows[first:, place].tolist() for place in (0, probe))
+    suspects = (
+        row
+        for row, (start, end) in enumerate(zip(starts, ends, strict=True), first)
+        if not end[-1:].isdigit() or end in repeats or start.startswith(("#", "//", "%", "=="))
+    )
     return [row for row in suspects if has_no_samples(grid.rows[row].tolist())]

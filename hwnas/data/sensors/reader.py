@@ -26,7 +26,7 @@ from hwnas.data.layouts.folders import (
 )
 from hwnas.data.layouts.layout import find_layout, subfolder_groups
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
-from hwnas.data.sensors.file_names import classes_in_names, splits_of
+from hwnas.data.sensors.file_names import classes_in_names, splits_of, tables_among
 from hwnas.data.sensors.files import Log, read_recording
 from hwnas.data.sensors.groups import Entry, changing_facts, grouped_by_folder, recordings_in
 from hwnas.data.sensors.kind import SHORTEST_SHARE, Sensors, fitted_scaling
@@ -36,7 +36,7 @@ from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import evenly, require_size
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splitting.splits import Grouping, Source
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 from hwnas.support.sheets import PredictionsError
 
 USUAL_S, USUAL_SAMPLES = 2.5, (32, 512)
@@ -106,7 +106,7 @@ class SensorFolder(DataReader):
             f"{place} is past the limit of {MAX_FILES:,} files and {MOST_TEXT_BYTES >> 30} GiB.",
         )
         logs = self.read_logs(files, skipped)
-        require(logs, f"{place} has no file with rows of numbers.")
+        require(logs, f"{place} has no recording. {files[0]} is none: {skipped.get(files[0])}.")
         return logs
 
     def read_logs(self, files: Sequence[str], skipped: Skipped) -> dict[str, Log]:
@@ -115,18 +115,26 @@ class SensorFolder(DataReader):
         def read(file: str, roles: Roles | None = None) -> Log:
             return read_recording(file, self.rate, self.columns, roles, self.reader is not None)
 
-        logs = {}
+        logs, tables = {}, tables_among(files)
         for file in files:
             try:
                 logs[file] = read(file)
-            except EmptyError:
-                skipped[file] = "it has no rows of numbers"
+            except EmptyError as error:
+                skipped[file] = f"it has {error}"
             except UnreadableError as error:
                 skipped[file] = str(error)
             except PredictionsError:
                 if len(files) == 1:
                     raise
                 skipped[file] = "it holds the answers of hwnas predict"
+            except HwnasError:
+                if file not in tables:
+                    raise
+        channels = {channel_key(c) for f in logs.keys() - tables for c in logs[f].channels}
+        for file in sorted(tables - skipped.keys()):
+            if file not in logs or channels.isdisjoint(map(channel_key, logs[file].channels)):
+                skipped[file] = "it is a table about the recordings"
+                logs.pop(file, None)
         roles = settled(log.roles for log in logs.values())
         return {
             file: log if log.roles.items() <= roles.items() else read(file, roles)
@@ -156,7 +164,7 @@ class SensorFolder(DataReader):
             f"{place} has no column of labels, such as label, class or activity. Add one, or put "
             "each class's recordings in a folder of its own.",
         )
-        layout = find_layout(place, sheets=False)
+        layout = find_layout(place, sheets=False, as_in_0_5=self.reader is not None)
         skipped |= {path: why for path, why in layout.skipped.items() if path not in skipped}
         rows = [(split, name, path) for split, name, path in layout.rows() if path in logs]
         require(

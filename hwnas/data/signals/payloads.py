@@ -26,6 +26,13 @@ class Payload(NamedTuple):
     times: NDArray[np.float64]
 
 
+def is_exported(path: Path) -> bool:
+    """Whether a file lies in an export, whose CSV files have a `timestamp` in milliseconds."""
+    folders = path.absolute().parents
+    is_named = folders[0].name.lower() in ("training", "testing") and path.name.count(".") > 1
+    return is_named or any((folder / LABELS).is_file() for folder in folders[:3])
+
+
 def read_payload(file: str) -> Payload:
     return _payload(file, Path(file).stat().st_mtime_ns)
 

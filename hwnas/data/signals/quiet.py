@@ -19,6 +19,13 @@ _ANY_EVENT = re.compile(
     r"(keyword|wakeword|hotword|word|command|trigger|event|gesture|motion|movement|activity|action"
     r"|sound|speech|voice|signal|target|class)s?"
 )
+# Every word must speak for it, since `bearing_noise` and `unknown_fault` are events.
+_QUIET_WORDS = re.compile(
+    rf"(other|unknown|misc)({_ANY_EVENT.pattern}|noises?)?|openset|roomtone|{_QUIET.pattern}"
+    r"|(white|pink|brown|random|static|room|street|environment(al)?)*"
+    r"(noises?|silence|background|ambien(t|ce))"
+)
+_FILLER = re.compile(r"z+|class|data|examples?|samples?|clips?|only")
 _ENDING = re.compile(r"(?<=...)(ing|ed|es|e|s)$")
 SHORTEST_JOINED = 3  # letters, so that `now` does not negate `w`
 
@@ -30,13 +37,21 @@ def plain_name(label: str) -> str:
 def quiet_labels(classes: Sequence[str]) -> list[int]:
     """The classes such as `noise`, and those that negate another, as `not-hello` does."""
     names = [plain_name(name) for name in classes]
+    quiet = {name for name in names if _is_quiet(name)}
+    if quiet == {*names}:  # as when the task is to tell white noise from pink
+        quiet = {*filter(_QUIET.fullmatch, names)}
     # The opposite of `idle` or of `ok` is the very thing to report.
-    events = [name for name in names if not _QUIET.fullmatch(name) and not is_normal(name)]
+    events = [name for name in names if name not in quiet and not is_normal(name)]
     return [
         label
         for label, name in enumerate(names)
-        if _QUIET.fullmatch(name) or _negates(name, [other for other in events if other != name])
+        if name in quiet or _negates(name, [other for other in events if other != name])
     ]
+
+
+def _is_quiet(name: str) -> bool:
+    words = (word for word in re.findall(r"[^\W\d]+", name) if not _FILLER.fullmatch(word))
+    return bool(_QUIET_WORDS.fullmatch("".join(words)))
 
 
 def _negates(name: str, events: Sequence[str]) -> bool:

@@ -121,7 +121,8 @@ class SoundFolder(DataReader):
             place,
             root,
         ):
-            layout = find_layout(place, has_every_class=False)  # background is one more
+            # Background is one more class.
+            layout = find_layout(place, has_every_class=False, as_in_0_5=self.reader is not None)
             if self.reader is None:
                 layout.keep_folds_whole()
             return self.from_layout(root, layout)
