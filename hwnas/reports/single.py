@@ -9,16 +9,16 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullForm
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.blocks import pair_text
-from hwnas.architecture.graph import lower
+from hwnas.architecture.graph import head_start, lower
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage, running_loss
-from hwnas.reports.model import board_facts
 from hwnas.reports.page import render
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.journal import History, Round
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Tally, summary_rows
+from hwnas.runs.threshold import Events
 from hwnas.runs.winner import Winner
-from hwnas.support.sections import COLOURS, GREY, Section
+from hwnas.support.sections import COLOURS, GREY, Section, shown
 from hwnas.support.wording import counted, duration
 from hwnas.tasks import Task
 from hwnas.trials.trial import Trial, cost_text, pareto_front, results
@@ -27,6 +27,8 @@ MAX_ROWS = 5000
 MAX_VECTOR_POINTS = 1500
 MAX_COST_CHARTS = 12
 MAX_CURVES = 150
+_USES = {"ram_kb": ("RAM", "KiB"), "flash_kb": ("Flash", "KiB"), "latency_ms": ("Time", "ms")}
+_UNKNOWN_PACE = "hwnas export gives the share of the core that the stream takes."
 
 
 def single_run_page(
@@ -49,9 +51,8 @@ def single_run_page(
     if running := sum(trial.status == "pending" for trial in trials):
         facts.append(("Unfinished", f"{counted(running, 'trial')} running or interrupted"))
     best = _best(trials)
-    if winner and all(
-        one.trial < len(trials) or one.set_aside for one in winner.finalists
-    ):  # a journal can be cut
+    # A journal can be cut, and so lack a finalist's trial.
+    if winner and all(one.trial < len(trials) or one.set_aside for one in winner.finalists):
         facts = [("Best by proxy" if title == "Best" else title, text) for title, text in facts]
         scores = "" if assessment else f". {' '.join(winner.test_lines())}"
         facts.append(("Fully trained", f"trial {winner.trial}{scores}"))
@@ -61,8 +62,25 @@ def single_run_page(
         of_model = task.sections(assessment) if task else ()
         sections[:1] = [*of_model, best, Section("How it was found", facts=facts)]
         facts = [(assessment.metric.capitalize(), " ".join(winner.test_lines()))]
-        facts += [*(task.facts(assessment) if task else ()), *board_facts(winner, assessment)]
+        facts += [*(task.facts(assessment) if task else ()), *_board_facts(winner, assessment)]
     return render(name, facts, sections)
+
+
+def _board_facts(winner: Winner, found: Assessment) -> list[tuple[str, str]]:
+    """What the model uses of its board."""
+    if not found.board:
+        return []
+    facts, costs = [("Board", found.board)], winner.finalists[0].costs
+    stream = Events.of(found.threshold)
+    for name in filter(costs.__contains__, _USES):
+        title, unit = _USES[name]
+        text = f"{'roughly ' * (name == 'latency_ms')}{shown(round(costs[name], 1))} {unit}"
+        if stream and name == "latency_ms":  # a stream has far less time than the limit
+            text += f" for one window. {stream.pace or _UNKNOWN_PACE}"
+        elif limit := found.limits.get(name):
+            text += f", {costs[name] / limit:.0%} of the {limit:,g} {unit} that the model may use"
+        facts.append((title, text))
+    return facts
 
 
 def _round_text(one: Round) -> str:
@@ -115,7 +133,7 @@ def _blocks(architecture: Architecture) -> list[dict[str, Any]]:
     graph = lower(architecture)
     boxes = [_box("input", [architecture.task.input_shape])]
     for index, block in [*enumerate(architecture.blocks), (None, None)]:
-        ops = [op for op in graph if op.block == index]
+        ops = [op for op in graph if op.block == index] if block else graph[head_start(graph) :]
         macs = sum(op.macs for op in ops)
         title, details = "head", [", ".join(op.kind.replace("_", " ") for op in ops)]
         if block:
@@ -217,8 +235,8 @@ def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
             kind = "audited" if trial.stop_audited else "trained to the end"
         label = kind if unnamed.pop(kind, None) else None
         axes.plot([*points], [*points.values()], ".-", lw=0.7, color=colours[kind], label=label)
-    shown = range(0, len(steps), 1 + len(steps) // 8)
-    axes.set_xticks([*shown, len(steps)], [*(f"{steps[i]:g}" for i in shown), "end"])
+    ticks = range(0, len(steps), 1 + len(steps) // 8)
+    axes.set_xticks([*ticks, len(steps)], [*(f"{steps[i]:g}" for i in ticks), "end"])
 
 
 def _outcome(trial: Trial) -> str:

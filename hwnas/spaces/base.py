@@ -1,7 +1,7 @@
 """A search space is a tree of decisions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -46,6 +46,10 @@ def size_knob(name: str, key: str, values: Sequence[int], most: int) -> Knob:
     """`key` is the config key that an error names."""
     require(all(1 <= v <= most for v in values), f"{key} must lie in 1 to {most}: {list(values)}.")
     return Knob(name, checked_values(key, sorted(values)), ordered=True)
+
+
+def bits_knob(name: str, values: Sequence[int]) -> Knob:
+    return Knob(name, checked_values("space.bits", sorted(values)), quantization=True)
 
 
 class Space(Part, ABC):
@@ -128,19 +132,12 @@ class Space(Part, ABC):
 
     def complete(self, wanted: Choices, rng: np.random.Generator) -> Choices:
         """The leaf that takes the wanted values where they are open, and random ones elsewhere."""
-
-        def choose(knob: Knob) -> Value:
-            value = wanted.get(knob.name)
-            if value is not None and value in knob.values:
-                return value
-            return knob.values[int(rng.random() * len(knob.values))]
-
-        return self.descend(choose)
-
-    def descend(self, choose: Callable[[Knob], Value]) -> Choices:
         prefix: dict[str, Value] = {}
         while knob := self.next_knob(prefix):
-            prefix[knob.name] = choose(knob)
+            value = wanted.get(knob.name)
+            if value is None or value not in knob.values:
+                value = knob.values[int(rng.random() * len(knob.values))]
+            prefix[knob.name] = value
         return prefix
 
     def changes(self, knobs: Choices) -> list[tuple[str, Value]]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import product
 from typing import cast
 
-from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, Shape, TaskShape
+from hwnas.architecture import Architecture, BlockKind, FrontEnd, Shape, TaskShape
 from hwnas.architecture.graph import macs
-from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
+from hwnas.spaces.base import Knob, NetworkSpace, bits_knob, checked_values, size_knob
 from hwnas.spaces.families import (
     BEST_RESOLUTION,
     COMPACT_FAMILIES,
@@ -18,12 +18,10 @@ from hwnas.spaces.families import (
     LONG_FAMILY,
     SCALES,
     Family,
-    is_moot,
-    pyramid_widths,
-    with_wide_end,
 )
 from hwnas.spaces.macro import MAX_KERNEL, MAX_WIDTH, Bits
 from hwnas.spaces.signal import Signal
+from hwnas.spaces.stages import Staged, stage_blocks, stem, with_wide_end
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices, Value
 
@@ -35,7 +33,7 @@ LAST_MAP = 8  # but it need not go below this,
 MIN_MAP = 3  # and may not go below this
 
 
-class Edge(NetworkSpace):
+class Edge(Staged):
     """An input resolution, a 3x3 stem, and stages that each choose their depth, block type, width,
     kernel and stride. Strides that would leave a feature map very large or tiny are not offered.
     For sounds and sensors, the stages run along time.
@@ -113,24 +111,9 @@ class Edge(NetworkSpace):
                 size_knob(f"width_{stage}", "space.widths", widths, MAX_WIDTH),
                 size_knob(f"kernel_{stage}", "space.kernels", self.kernels, MAX_KERNEL),
                 Knob(f"stride_{stage}", (1, 2), ordered=True),
-                Knob(
-                    f"bits_{stage}",
-                    checked_values("space.bits", sorted(self.bits)),
-                    quantization=True,
-                ),
+                bits_knob(f"bits_{stage}", self.bits),
             ]
-        self.knobs = tuple(knobs)
-        self._following = {knob.name: self.knobs[i + 1 :] for i, knob in enumerate(knobs)}
-
-    def next_knob(self, prefix: Choices) -> Knob | None:
-        for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
-            if is_moot(knob, prefix):
-                continue
-            stage = knob.name.partition("_")[2]
-            if "stride" in knob.name:
-                return Knob(knob.name, self._strides(prefix, stage), ordered=True)
-            return self._in_pyramid(knob, prefix) if self.pyramid else knob
-        return None
+        self._set_knobs(knobs)
 
     def _in_pyramid(self, knob: Knob, prefix: Choices) -> Knob:
         role, _, stage = knob.name.partition("_")
@@ -141,7 +124,7 @@ class Edge(NetworkSpace):
             depthwise = prefix[f"block_{stage}"] in ("separable", "inverted")
             largest = max(values[0], self._side(prefix) if depthwise else 0)
             return replace(knob, values=tuple(kernel for kernel in values if kernel <= largest))
-        return pyramid_widths(knob, prefix) if role == "width" else knob
+        return super()._in_pyramid(knob, prefix)
 
     def _side(self, prefix: Choices) -> float:
         """The side of a square as large as the feature map that the strides so far leave."""
@@ -149,9 +132,9 @@ class Edge(NetworkSpace):
         strides = (int(value) for name, value in prefix.items() if "stride" in name)
         return math.sqrt(shape.height * shape.width) / math.prod(strides)
 
-    def _strides(self, prefix: Choices, stage: str) -> tuple[Value, ...]:
+    def _strides(self, prefix: Choices, stage: int) -> tuple[Value, ...]:
         side = self._side(prefix)
-        if side > max(LAST_MAP, FIRST_MAP >> (int(stage) if stage.isdigit() else 0)):
+        if side > max(LAST_MAP, FIRST_MAP >> stage):
             return (2,)
         return (1, 2) if side / 2 >= MIN_MAP else (1,)
 
@@ -187,26 +170,10 @@ class Edge(NetworkSpace):
             prefix[knob.name] = knob.nearest(wish)
         return prefix
 
-    def depth(self, knobs: Choices) -> int:
-        return sum(int(value) for name, value in knobs.items() if name.startswith("depth_"))
-
     def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
-        blocks = [Block("plain", int(knobs["stem_width"]), stride=int(knobs["stem_stride"]))]
+        blocks = [stem(knobs)]
         for stage in range(len(self.widths)):
-            for position in range(int(knobs[f"depth_{stage}"])):
-                kind, width = cast(BlockKind, knobs[f"block_{stage}"]), int(knobs[f"width_{stage}"])
-                stride = 1 if position else int(knobs[f"stride_{stage}"])
-                same_shape = stride == 1 and width == blocks[-1].channels
-                block = Block(
-                    kind,
-                    width,
-                    int(knobs[f"kernel_{stage}"]),
-                    stride,
-                    skip=kind == "residual" or (kind == "inverted" and same_shape),
-                    bits=int(knobs[f"bits_{stage}"]),
-                    expansion=int(knobs.get(f"expansion_{stage}", 1)),
-                )
-                blocks.append(block)
+            blocks += stage_blocks(knobs, stage, blocks[-1].channels)
         shape = _scaled(task.input_shape, int(knobs["resolution"]))
         return Architecture(with_wide_end(blocks), replace(task, input_shape=shape))
 

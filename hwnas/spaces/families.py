@@ -1,16 +1,13 @@
 """Shapes of the Edge space that train well, to be scaled until they fill the limits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from hwnas.architecture import Block, BlockKind
-from hwnas.spaces.base import Knob
-from hwnas.trials.trial import Choices, Value
+from hwnas.architecture import BlockKind
+from hwnas.trials.trial import Value
 
 BEST_RESOLUTION, FINEST_USEFUL, RESOLUTION_EXPONENT = 64, 96, 0.4
 SCALES = (2.0, 1.6, 1.25, 1.0, 0.8, 0.64, 0.5, 0.4, 0.32, 0.25)
 LEAST_SCALE = 0.1
-MAX_GROWTH = 3  # of the width from one stage of a pyramid to the next
 WIDTH_TIMES_SIDE = 512  # so each halving of the map doubles the channels, at the same work a layer
 WIDEST_STEM_MAP, BODY_MAP, LAST_MAP = 40, 8, 5.5
 
@@ -53,28 +50,6 @@ class Family:
             "bits": 8,
         }
         return wishes.get(role, "")
-
-
-def is_moot(knob: Knob, prefix: Choices) -> bool:
-    """Whether it belongs to a stage that is left out, or expands a block that does not expand."""
-    role, _, stage = knob.name.partition("_")
-    if role != "depth" and prefix.get(f"depth_{stage}") == 0:
-        return True
-    return role == "expansion" and prefix[f"block_{stage}"] != "inverted"
-
-
-def with_wide_end(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    """Widens the output of an inverted last block, since a head would waste a narrow linear map."""
-    last = blocks[-1]
-    wide = Block("plain", 2 * last.channels, kernel=1, bits=last.bits)
-    return (*blocks, wide) if last.kind == "inverted" else tuple(blocks)
-
-
-def pyramid_widths(knob: Knob, prefix: Choices) -> Knob:
-    """The knob with only the widths that may follow the last one."""
-    last = next(int(prefix[name]) for name in reversed([*prefix]) if "width" in name)
-    wider = tuple(width for width in knob.values if last <= int(width) <= MAX_GROWTH * last)
-    return replace(knob, values=wider or (knob.nearest(last),))
 
 
 FAMILIES = (

@@ -1,26 +1,28 @@
 """The paper's per-layer family (section 3.1.2), in which every prefix of layers is a network."""
 
 from collections.abc import Sequence
-from typing import Literal, cast
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.architecture import Architecture, Block, BlockKind, Pooling, TaskShape
-from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
-from hwnas.spaces.macro import MAX_DEPTH, MAX_KERNEL, MAX_WIDTH, Bits, schedule
+from hwnas.architecture import Pooling
+from hwnas.spaces.base import Knob
+from hwnas.spaces.macro import Bits, FamilyDefaults, PaperSpace
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices
 
 GLOBAL_KNOBS = LAYER_KNOBS = 3
-_FAMILIES: dict[str, tuple[BlockKind, Sequence[int], Sequence[int]]] = {
-    "LeNet": ("plain", range(2, 5), (4, 8, 12, 16, 24)),
-    "ResNet": ("residual", range(8, 21), (4, 6, 8, 10, 12)),
-    "MobileNet": ("separable", range(4, 13), (8, 16, 24, 32, 48)),
+_OF_A_LAYER = "kernel", "width", "bits"
+_FAMILIES = {
+    "LeNet": FamilyDefaults("plain", range(2, 5), (4, 8, 12, 16, 24)),
+    "ResNet": FamilyDefaults("residual", range(8, 21), (4, 6, 8, 10, 12)),
+    "MobileNet": FamilyDefaults("separable", range(4, 13), (8, 16, 24, 32, 48)),
 }
 
 
-class Layerwise(NetworkSpace):
+class Layerwise(PaperSpace):
     """A target depth, skips and pooling for the whole network, then each layer's kernel, width and
     bits. A partial network is the first blocks of the whole one, under the same classifier head.
 
@@ -49,28 +51,17 @@ class Layerwise(NetworkSpace):
         stages: int = 4,
     ) -> None:
         require(family in _FAMILIES, f"space.family must be one of {', '.join(_FAMILIES)}.")
-        require(1 <= stages <= 8, f"space.stages must lie in 1 to 8, not {stages}.")
-        self._kind, default_depths, default_widths = _FAMILIES[family]
-        self.depths = default_depths if depths is None else depths
-        self.widths = default_widths if widths is None else widths
-        self.family, self.kernels, self.skips, self.pools = family, kernels, skips, pools
-        self.bits, self.stages = (4, 8) if bits is None else bits, stages
-        knobs = [
-            size_knob("depth", "space.depths", self.depths, MAX_DEPTH),
-            Knob("skip", checked_values("space.skips", skips)),
-            Knob("pool", checked_values("space.pools", pools)),
-        ]
+        self.family = family
+        super().__init__(depths, widths, kernels, skips, pools, bits, stages)
+        depth, width, kernel, skip, pool, bit_width, *_ = self.knobs
+        self.knobs = depth, skip, pool
         for layer in range(max(self.depths)):
-            knobs += [
-                size_knob(f"kernel_{layer}", "space.kernels", kernels, MAX_KERNEL),
-                size_knob(f"width_{layer}", "space.widths", self.widths, MAX_WIDTH),
-                Knob(
-                    f"bits_{layer}",
-                    checked_values("space.bits", sorted(self.bits)),
-                    quantization=True,
-                ),
-            ]
-        self.knobs = tuple(knobs)
+            own = zip(_OF_A_LAYER, (kernel, width, bit_width), strict=True)
+            self.knobs += tuple(replace(knob, name=f"{name}_{layer}") for name, knob in own)
+
+    @property
+    def defaults(self) -> FamilyDefaults:
+        return _FAMILIES[self.family]
 
     def next_knob(self, prefix: Choices) -> Knob | None:
         finished = len(prefix) == GLOBAL_KNOBS + LAYER_KNOBS * int(prefix.get("depth", 0))
@@ -91,30 +82,10 @@ class Layerwise(NetworkSpace):
         the most that they can be."""
         deepest, weights, work = max(self.depths), 0.0, 0.0
         largest = (max(self.widths) * max(self.kernels)) ** 2 * max(self.bits) * deepest
-        for stage, _, kernel, width, bits in self._layers(prefix):
+        for layer, (stage, _) in enumerate(self._places(prefix)):
+            kernel, width, bits = (int(prefix[f"{name}_{layer}"]) for name in _OF_A_LAYER)
             work += (size := (width * kernel) ** 2 * bits / largest)
             weights += size * 4.0 ** (stage + 1 - self.stages) * self.stages
         built = self.depth(prefix)
         context = built / deepest, built / int(prefix.get("depth", 1)), weights, work
         return np.concatenate([super().features(prefix), context])
-
-    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
-        skip, pool = bool(knobs["skip"]), cast(Pooling, knobs["pool"])
-        blocks = (
-            Block(self._kind, width * 2**stage, kernel, 1, skip, pool if pooled else None, bits)
-            for stage, pooled, kernel, width, bits in self._layers(knobs)
-        )
-        return Architecture(tuple(blocks), task)
-
-    def _layers(self, prefix: Choices) -> list[tuple[int, bool, int, int, int]]:
-        """The stage, pooling, kernel, width and bits of each layer that is fully decided."""
-        places = schedule(int(prefix.get("depth", 0)), self.stages)[: self.depth(prefix)]
-        return [
-            (
-                *place,
-                int(prefix[f"kernel_{i}"]),
-                int(prefix[f"width_{i}"]),
-                int(prefix[f"bits_{i}"]),
-            )
-            for i, place in enumerate(places)
-        ]

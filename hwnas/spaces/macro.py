@@ -1,10 +1,11 @@
 """The paper's three macro families, in which one set of knobs fixes the whole network."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, Pooling, TaskShape
-from hwnas.spaces.base import Knob, NetworkSpace, checked_values, size_knob
+from hwnas.spaces.base import Knob, NetworkSpace, bits_knob, checked_values, size_knob
 from hwnas.support.errors import require
 from hwnas.trials.trial import Choices
 
@@ -22,10 +23,18 @@ def schedule(depth: int, most_stages: int) -> list[tuple[int, bool]]:
     ]
 
 
-class _Family(NetworkSpace):
-    block_kind: ClassVar[BlockKind]
-    default_depths: ClassVar[tuple[int, ...]]
-    default_widths: ClassVar[tuple[int, ...]]
+class FamilyDefaults(NamedTuple):
+    kind: BlockKind
+    depths: Sequence[int]
+    widths: Sequence[int]
+
+
+class PaperSpace(NetworkSpace):
+    """Blocks of one kind, in stages with pooling between them."""
+
+    @property
+    @abstractmethod
+    def defaults(self) -> FamilyDefaults: ...
 
     # A change of class keeps shared keys, so defaults that differ between spaces are null.
     def __init__(
@@ -49,8 +58,8 @@ class _Family(NetworkSpace):
             stages: The most stages. Each halves the resolution and doubles the channels.
         """
         require(1 <= stages <= 8, f"space.stages must lie in 1 to 8, not {stages}.")
-        self.depths = self.default_depths if depths is None else depths
-        self.widths = self.default_widths if widths is None else widths
+        self.depths = self.defaults.depths if depths is None else depths
+        self.widths = self.defaults.widths if widths is None else widths
         self.kernels, self.skips, self.pools = kernels, skips, pools
         self.bits, self.stages = (4, 8) if bits is None else bits, stages
         self._macro = (
@@ -60,11 +69,8 @@ class _Family(NetworkSpace):
             Knob("skip", checked_values("space.skips", skips)),
             Knob("pool", checked_values("space.pools", pools)),
         )
-        bit_values = checked_values("space.bits", sorted(self.bits))
-        self.knobs = self._macro + tuple(
-            Knob(f"bits_{index}", bit_values, quantization=True)
-            for index in range(max(self.depths))
-        )
+        bit_widths = (bits_knob(f"bits_{i}", self.bits) for i in range(max(self.depths)))
+        self.knobs = (*self._macro, *bit_widths)
 
     def next_knob(self, prefix: Choices) -> Knob | None:
         if len(prefix) == len(self._macro) + self.depth(prefix):
@@ -74,40 +80,38 @@ class _Family(NetworkSpace):
     def depth(self, knobs: Choices) -> int:
         return int(knobs.get("depth", 0))
 
+    def _places(self, knobs: Choices) -> list[tuple[int, bool]]:
+        """The `schedule` of the blocks that are decided."""
+        return schedule(int(knobs.get("depth", 0)), self.stages)[: self.depth(knobs)]
+
     def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         blocks = (
             Block(
-                self.block_kind,
-                channels=int(knobs["width"]) * 2**stage,
-                kernel=int(knobs["kernel"]),
+                self.defaults.kind,
+                channels=int(knobs.get("width") or knobs[f"width_{index}"]) * 2**stage,
+                kernel=int(knobs.get("kernel") or knobs[f"kernel_{index}"]),
                 skip=bool(knobs["skip"]),
                 pool=cast(Pooling, knobs["pool"]) if pooled else None,
                 bits=int(knobs[f"bits_{index}"]),
             )
-            for index, (stage, pooled) in enumerate(schedule(self.depth(knobs), self.stages))
+            for index, (stage, pooled) in enumerate(self._places(knobs))
         )
         return Architecture(tuple(blocks), task)
 
 
-class LeNet(_Family):
+class LeNet(PaperSpace):
     """Plain convolutions: 2 to 4 blocks, 4 to 24 channels in the first."""
 
-    block_kind = "plain"
-    default_depths = (2, 3, 4)
-    default_widths = (4, 8, 16, 24)
+    defaults = FamilyDefaults("plain", depths=(2, 3, 4), widths=(4, 8, 16, 24))
 
 
-class ResNet(_Family):
+class ResNet(PaperSpace):
     """Blocks of two convolutions: 2 to 8 blocks, 4 to 16 channels in the first."""
 
-    block_kind = "residual"
-    default_depths = (2, 3, 4, 6, 8)
-    default_widths = (4, 8, 12, 16)
+    defaults = FamilyDefaults("residual", depths=(2, 3, 4, 6, 8), widths=(4, 8, 12, 16))
 
 
-class MobileNet(_Family):
+class MobileNet(PaperSpace):
     """Depthwise-separable blocks: 4 to 12 blocks, 8 to 48 channels in the first."""
 
-    block_kind = "separable"
-    default_depths = (4, 6, 8, 12)
-    default_widths = (8, 16, 32, 48)
+    defaults = FamilyDefaults("separable", depths=(4, 6, 8, 12), widths=(8, 16, 32, 48))

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import cast
 
 from hwnas.architecture import Architecture, Block, BlockKind, FrontEnd, TaskShape
 from hwnas.architecture.graph import macs
 from hwnas.spaces.base import Knob, NetworkSpace
-from hwnas.spaces.families import LEAST_SCALE, SCALES, is_moot, pyramid_widths, with_wide_end
+from hwnas.spaces.families import LEAST_SCALE, SCALES
+from hwnas.spaces.stages import Staged, stage_blocks, stem, with_wide_end
 from hwnas.trials.trial import Choices, Value
 
 LONGEST = 128  # steps, halved for each stage. Along more, a stage must stride
@@ -35,7 +35,7 @@ FAMILIES = (
 )
 
 
-class Signal(NetworkSpace):
+class Signal(Staged):
     """The stages have the knobs of `edge`. The first `planes` treat a sound's bands as rows,
     and halve those. A convolution then gathers the rows into channels, and the rest are
     one-dimensional, with kernels of 2k - 1 steps."""
@@ -43,34 +43,22 @@ class Signal(NetworkSpace):
     def __init__(
         self, edge: NetworkSpace, front_ends: Sequence[FrontEnd], stages: int, pyramid: bool
     ) -> None:
-        self.edge, self._stages, self._pyramid = edge, stages, pyramid
+        self._stages, self.pyramid = stages, pyramid
         self._front_ends = sorted(front_ends, key=lambda one: one.row.elements)
         planes = tuple(range(stages + 1)) if front_ends[0].bands else (0,)
         own = Knob("features", tuple(range(len(front_ends))), True), Knob("planes", planes, True)
-        self.knobs = (*own, *(knob for knob in edge.knobs if knob.name != "resolution"))
-        self._following = {knob.name: self.knobs[i + 1 :] for i, knob in enumerate(self.knobs)}
+        self._set_knobs([*own, *(knob for knob in edge.knobs if knob.name != "resolution")])
 
-    def next_knob(self, prefix: Choices) -> Knob | None:
-        for knob in self._following[[*prefix][-1]] if prefix else self.knobs:
-            if is_moot(knob, prefix):
-                continue
-            role, _, stage = knob.name.partition("_")
-            if "stride" in knob.name:
-                steps = self._steps(prefix)
-                longest = LONGEST >> int(stage if stage.isdigit() else 0)
-                values = (2,) if steps > longest else (1, 2) if steps >= 2 * SHORTEST else (1,)
-                return replace(knob, values=values)
-            return pyramid_widths(knob, prefix) if self._pyramid and role == "width" else knob
-        return None
+    def _strides(self, prefix: Choices, stage: int) -> tuple[Value, ...]:
+        if (steps := self._steps(prefix)) > LONGEST >> stage:
+            return (2,)
+        return (1, 2) if steps >= 2 * SHORTEST else (1,)
 
     def _steps(self, prefix: Choices) -> float:
         steps = float(self._front_ends[int(prefix["features"])].frames)
         for name, value in prefix.items():
             steps /= int(value) if "stride" in name else 1
         return steps
-
-    def depth(self, knobs: Choices) -> int:
-        return self.edge.depth(knobs)
 
     def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         front_end, planes = self._front_ends[int(knobs["features"])], int(knobs["planes"])
@@ -82,26 +70,18 @@ class Signal(NetworkSpace):
             nonlocal rows
             height, down = (3, 1 + (halves and rows >= 2 * FEWEST_ROWS)) if rows > 1 else (1, 1)
             kernel = block.kernel if rows > 1 else 2 * block.kernel - 1
-            same_shape = blocks and block.stride == down == 1
-            same_shape = same_shape and block.channels == blocks[-1].channels
-            skip = block.kind == "residual" or (block.kind == "inverted" and bool(same_shape))
+            skip = block.skip and (block.kind == "residual" or down == 1)
             blocks.append(_with_heights(replace(block, kernel=kernel, skip=skip), height, down))
             rows = -(-rows // down)
 
-        add(Block("plain", int(knobs["stem_width"]), stride=int(knobs["stem_stride"])), True)
+        add(stem(knobs), halves=True)
         for stage in (stage for stage in range(self._stages) if knobs[f"depth_{stage}"]):
             width, bits = int(knobs[f"width_{stage}"]), int(knobs[f"bits_{stage}"])
             if stage >= planes and rows > 1:
                 blocks.append(_with_heights(Block("plain", width, 1, bits=bits), rows, rows))
                 rows = 1
-            for position in range(int(knobs[f"depth_{stage}"])):
-                kind, kernel = cast(BlockKind, knobs[f"block_{stage}"]), knobs[f"kernel_{stage}"]
-                stride = 1 if position else int(knobs[f"stride_{stage}"])
-                expansion = int(knobs.get(f"expansion_{stage}", 1))
-                add(
-                    Block(kind, width, int(kernel), stride, bits=bits, expansion=expansion),
-                    not position,
-                )
+            for position, block in enumerate(stage_blocks(knobs, stage, blocks[-1].channels)):
+                add(block, halves=position == 0)
         return Architecture(with_wide_end(blocks), replace(task, input_shape=shape), front_end)
 
     def ladders(self) -> Iterator[Iterable[Choices]]:

@@ -113,12 +113,9 @@ class Table(Space):
             self._scores[name] = self._read_scores(name)
         return self._scores[name]
 
-    def evaluator(self, column_name: str | None = None) -> Lookup:
-        return Lookup(self.known_scores(column_name))
-
     def lookup(self, rungs: bool) -> Lookup:
         if not rungs:
-            return self.evaluator()
+            return Lookup(self.known_scores())
         columns = {int(m[1]): m[0] for m in map(_RUNG.fullmatch, self._sheet.header) if m}
         own = _RUNG.fullmatch(self.accuracy_column)
         length = self.epochs or (int(own[1]) if own else None)

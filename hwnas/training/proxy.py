@@ -71,8 +71,8 @@ class ProxyEvaluator(RecipeEvaluator):
         # A loss may read the examples' indices, which equal images need not share.
         indices = self.dataset.train.indices if recipe.loss else None
         others = self.dataset.unlabelled
-        lessons = (dataset.teaching, others and others.indices) if dataset.teaching else ()
-        self._recipe_digest = digest(recipe.parts, indices, *lessons)
+        taught = (dataset.teaching, others and others.indices) if dataset.teaching else ()
+        self._recipe_digest = digest(recipe.parts, indices, *taught)
         self._score_kind = "score" if self.score == "accuracy" else self.score
 
     @property
@@ -157,11 +157,8 @@ class ProxyEvaluator(RecipeEvaluator):
         return self.cache.get(self._key(kind, architecture, threads)) if self.cache else None
 
     def _key(self, kind: str, architecture: Architecture, threads: int) -> str:
-        network = architecture.as_data()
-        return digest(kind, network, self._setting, self._recipe_digest, self._code(threads))
-
-    def _code(self, threads: int) -> tuple[object, ...]:
-        return TRAINING_VERSION, torch.__version__, self.recipe.trainer.hardware(), threads
+        code = TRAINING_VERSION, torch.__version__, self.recipe.trainer.hardware(), threads
+        return digest(kind, architecture.as_data(), self._setting, self._recipe_digest, code)
 
 
 def _at(kind: str, step: int | None) -> str:

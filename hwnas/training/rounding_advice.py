@@ -9,9 +9,8 @@ from torch import Tensor
 
 from hwnas.architecture.graph import Graph
 from hwnas.data.dataset import Dataset
-from hwnas.networks.quantization import fake_quantize_weight
 from hwnas.tasks.base import Task, as_rows
-from hwnas.training.quantize import tensor_units
+from hwnas.training.quantize import fake_quantize_weight, tensor_units
 from hwnas.training.ranges import Inputs, Passes, own_ranges
 from hwnas.training.trained import TrainedModel
 

@@ -43,7 +43,7 @@ def test_a_diverged_network_is_refused():
 @pytest.mark.parametrize("name", ["nas_bench_macro_cifar10", "nb201_cifar10", "nb201_cifar100"])
 def test_it_beats_a_constant_from_50_rows(shared_data, name):
     table = Table(str(shared_data / f"tables/{name}.csv"))
-    scores, errors = table.evaluator().scores, []
+    scores, errors = table.known_scores(), []
     for seed in range(5):
         rng = np.random.default_rng(seed)
         leaves = [table.sample(rng) for _ in range(600)]

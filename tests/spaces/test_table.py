@@ -39,7 +39,7 @@ def test_files_as_people_save_them(tmp_path, text):
     assert [space.costs(leaf) for leaf in space.leaves()] == [
         {"params_count": n} for n in (12500, 900, 1.2e6)
     ]
-    assert list(space.evaluator().scores.values()) == [0.91, 0.85, 0.625]
+    assert list(space.known_scores().values()) == [0.91, 0.85, 0.625]
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,8 @@ def test_an_incomplete_grid_yields_only_its_rows(table_csv, proposer):
 
 def test_a_real_table(shared_data):
     space = Table(str(shared_data / "tables" / "nas_bench_macro_cifar10.csv"))
-    assert len(space.evaluator().scores) == 6561
-    assert max(space.evaluator().scores.values()) == pytest.approx(0.9313, abs=1e-4)
+    assert len(space.known_scores()) == 6561
+    assert max(space.known_scores().values()) == pytest.approx(0.9313, abs=1e-4)
 
 
 def test_letter_case_is_a_slip_unless_it_tells_rows_apart(tmp_path):

@@ -134,13 +134,22 @@ class Misspelt(Level):
     c_template = Level.c_template.replace("MODEL_OUTPUT_SCALE", "SCALE")
 
 
+class Bare(Level):
+    c_template = None
+
+
 class Unclosed(Level):
     c_template = "{% macro defines() %}"
 
 
 @pytest.mark.parametrize(
     ("task", "fault"),
-    [(Boastful(), "`credits`"), (Misspelt(), "not compile.*SCALE"), (Unclosed(), "endmacro")],
+    [
+        (Boastful(), "`credits`"),
+        (Misspelt(), "not compile.*SCALE"),
+        (Unclosed(), "endmacro"),
+        (Bare(), "has no C"),
+    ],
 )
 def test_the_check_finds_a_broken_task(task, fault):
     with pytest.raises((AssertionError, hwnas.HwnasError), match=fault):

@@ -12,15 +12,14 @@ from hwnas import HwnasError
 from hwnas.architecture import Architecture, Block
 from hwnas.data import Digits
 from hwnas.data.augmentation import Augmentation
+from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
-from hwnas.networks.quantization import fake_quantize_weight
-from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import one_cycle
 from hwnas.training.data import Proxy
-from hwnas.training.fake_quantization import FakeQuantization
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.quantize import fake_quantize_weight, with_rounded_weights
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
@@ -102,19 +101,16 @@ def test_candidates_share_no_callback_state_randomness_or_files():
     assert psutil.Process().num_fds() <= files
 
 
-def test_fake_quantization_gives_each_block_its_bits_and_restores_the_weights():
-    module = Classifier().around(
-        network := Network(candidate(4, 8).architecture), DIGITS, Classify()
-    )
-    callback = FakeQuantization()
-    callback.on_validation_start(None, module)
-    first, *_, dense = (layer.weight for _, layer in module.network.weighted_layers())
+def test_fake_quantization_gives_each_block_its_bits_and_leaves_the_weights():
+    network = Network(candidate(4, 8).architecture)
+    before = packed(network.state_dict())
+    rounded = with_rounded_weights(network)
+    first, *_, dense = (layer.weight for _, layer in rounded.weighted_layers())
     for weights, limit in ((first[0], 7), (dense, 127)):
         levels = weights / weights.abs().max() * limit
         assert torch.allclose(levels, levels.round(), atol=1e-3)
     assert len(dense.unique()) > 15
-    callback.on_validation_end(None, module)
-    assert module.network is network
+    torch.testing.assert_close(network.state_dict(), unpacked(before))
 
 
 def test_quantized_values():

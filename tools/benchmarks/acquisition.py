@@ -67,7 +67,7 @@ def with_interval(values, digits: int) -> str:
 
 def held_out(name: str, seed: int) -> dict[str, float]:
     table, rng = shared_table(name), np.random.default_rng(seed)
-    leaves, scores = list(table.leaves()), table.evaluator().scores
+    leaves, scores = list(table.leaves()), table.known_scores()
     drawn = [leaves[i] for i in rng.permutation(len(leaves))[: 2 * ROWS + HELD_OUT]]
     queries = [Query(table.features(leaf)) for leaf in drawn]
     rewards = np.array([scores[tuple(leaf.values())] for leaf in drawn])

@@ -20,7 +20,7 @@ FILTERS = ("Recall", "ACI", "AuditedACI")
 
 def measure(filter_name, name, proposer_name, percentile, delta, seed) -> dict[str, float]:
     table = shared_table(name)
-    truth = table.evaluator().scores
+    truth = table.known_scores()
     tau = float(np.percentile(list(truth.values()), percentile))
     if proposer_name == "PPO":
         from hwnas.proposers.ppo import PPO

@@ -37,7 +37,7 @@ def overhead() -> None:
     table = shared_table(TABLES[0])
 
     def look_up(knobs):
-        return table.evaluator().scores[tuple(knobs.values())]
+        return table.known_scores()[tuple(knobs.values())]
 
     rows = []
     for proposer in (Random(), PPO()):
@@ -112,7 +112,7 @@ class SimulatedWorkers(Pool):
 
 def workers(seeds: int = 5) -> None:
     table, rows = shared_table(TABLES[0]), []
-    truth = table.evaluator().scores
+    truth = table.known_scores()
 
     def simulate(filter, proposer, size, seed):
         pool = SimulatedWorkers(size, seed)

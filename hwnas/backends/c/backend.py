@@ -23,7 +23,7 @@ from hwnas.backends.program import program_of
 from hwnas.support.errors import require
 
 FOLDER = "c"
-_LAYER_BYTES, _CHANNEL_BYTES, _CLASS_BYTES = 84, 12, 17  # a class has a name and an expected output
+_LAYER_BYTES, _CHANNEL_BYTES, _CLASS_NAME_BYTES = 84, 12, 16
 _EMULATED_INPUTS = 3
 
 
@@ -128,7 +128,9 @@ def code_parts(plan: Schedule) -> Counter[str]:
 
 
 def constant_bytes(layers: Graph) -> int:
-    return _CLASS_BYTES * layers[-1].shape.elements + sum(
+    output = layers[-1].shape
+    names_and_self_test = _CLASS_NAME_BYTES * output.channels + output.elements
+    return names_and_self_test + sum(
         _LAYER_BYTES + round_up(weight_bytes(layer), 4) + _CHANNEL_BYTES * channel_count(layer)
         for layer in layers
     )

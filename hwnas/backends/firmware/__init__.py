@@ -64,6 +64,8 @@ def macros(card: Mapping[str, Any], prefix: str, stem: str | None = None) -> dic
     """The macros that give the C of a trained model's `task`, and of its `kind` of input."""
 
     def module(base: str, name: str, own: str | None, **values: Any) -> Any:
+        is_built_in = (files(__name__) / f"{name}.j2").is_file()
+        require(own or is_built_in, f"The {base} '{name}' has no C. Give its class a c_template.")
         text = source(f"firmware/{base}.j2") + (own or source(f"firmware/{name}.j2"))
         template = _environment(prefix, stem).from_string(renamed(text, prefix, stem))
         return template.make_module({"card": card, **values})

@@ -3,16 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hwnas.architecture.graph import Graph, OpKind
+from hwnas.architecture.graph import Graph
 from hwnas.backends.firmware import DEFAULT_NAME, macros, renderer, template_errors
 from hwnas.backends.tflm.file import OPERATORS, kinds_used
 from hwnas.backends.tflm.kernels import packed_kinds
 
 DEFAULT_PREFIX = "hwnas"
-_INT8_ONLY: dict[OpKind, str] = {
-    "add": "ADD", "avg_pool": "AVERAGE_POOL_2D", "conv": "CONV_2D", "dense": "FULLY_CONNECTED",
-    "depthwise": "DEPTHWISE_CONV_2D", "max_pool": "MAX_POOL_2D",
-}  # fmt: skip
+_WITHOUT_INT8_VARIANT = {"global_pool", "pad"}
 
 
 def byte_array(name: str, data: bytes) -> str:
@@ -24,11 +21,10 @@ def byte_array(name: str, data: bytes) -> str:
 @template_errors()
 def sources(card: Mapping[str, Any], graph: Graph, file: bytes, name: str | None) -> dict[str, str]:
     prefix, stem = name or DEFAULT_PREFIX, name or DEFAULT_NAME
-    int8 = _INT8_ONLY.keys() - packed_kinds(graph)
-    operators = {
-        OPERATORS[kind].name: f"tflite::Register_{_INT8_ONLY[kind]}_INT8()" if kind in int8 else ""
-        for kind in kinds_used(graph)
-    }
+    general, operators = _WITHOUT_INT8_VARIANT | packed_kinds(graph), {}
+    for kind in kinds_used(graph):
+        variant = f"tflite::Register_{OPERATORS[kind].builtin}_INT8()"
+        operators[OPERATORS[kind].name] = "" if kind in general else variant
     render, own = renderer(prefix, stem), {"card": card, **macros(card, prefix, stem)}
     array = byte_array(f"{prefix}_model", file)
     return {

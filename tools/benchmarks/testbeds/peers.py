@@ -30,7 +30,7 @@ class Oracle:
         if self.excess(knobs) > 0:
             return None
         row = tuple(knobs.values())
-        self.paid[row] = self.table.evaluator().scores[row]
+        self.paid[row] = self.table.known_scores()[row]
         if len(self.paid) == self.budget:
             raise OutOfBudgetError
         return self.paid[row]

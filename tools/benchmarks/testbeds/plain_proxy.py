@@ -9,9 +9,9 @@ from torchmetrics.classification import MulticlassAccuracy
 from torchvision import transforms
 
 from hwnas.networks.network import Network
-from hwnas.networks.quantization import fake_quantize_weight
 from hwnas.training.classifier import one_cycle
 from hwnas.training.proxy import ProxyEvaluator
+from hwnas.training.quantize import fake_quantize_weight
 from hwnas.training.trainers import quiet_lightning
 
 
