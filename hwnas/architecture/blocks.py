@@ -106,8 +106,7 @@ class Architecture:
         return f"{text} from {self.pretrained}" if self.pretrained else text
 
     def as_data(self) -> dict[str, Any]:
-        """Plain data for storing; the string is for people. Defaults are left out, so a new field
-        changes nothing that is stored."""
+        """Plain data for storing. Defaults are left out, so a new field changes nothing stored."""
         blocks = [
             {name: value for name, value in vars(block).items() if value != _USUAL.get(name)}
             for block in self.blocks

@@ -7,8 +7,9 @@ from hwnas.architecture.shapes import Shape
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """With `bands`, each `frame` of samples becomes that many log-mel levels. Without, each sample
-    of each channel is only scaled. Lengths are in samples, and `rate` is in hertz."""
+    """Turns a window of samples into features. With `bands`, each `frame` of samples becomes that
+    many log-mel levels. Without, samples are only scaled. Lengths are in samples, `rate` in
+    hertz."""
 
     rate: float
     samples: int

@@ -49,7 +49,7 @@ class Op(NamedTuple):
 
     @property
     def stored_bits(self) -> int:
-        """What a weight takes on a device. Only 4-bit ones are packed."""
+        """The bits that a weight takes on a device, where only 4-bit weights are packed."""
         return 4 if self.bits == 4 and self.weights else 8
 
     @property

@@ -40,12 +40,12 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self, model: IntegerModel) -> dict[str, Any]:
-        """Its entries of the model's card."""
+        """This back end's entries of the model's card."""
 
     @abstractmethod
     def files(self, model: IntegerModel, card: Mapping[str, Any]) -> dict[str, bytes]:
-        """Its files by path. The others do not build without the last. The card's `name`, if any,
-        begins their symbols."""
+        """The files to export, by path. The others do not build without the last. The card's
+        `name`, if any, begins their symbols."""
 
     @abstractmethod
     def verify(

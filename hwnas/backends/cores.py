@@ -75,7 +75,7 @@ else:  # the command line takes its choices from these
 
 
 class Rates(dict[str, float]):
-    """What was measured on a core, by name. Nothing that is missing counts as 0."""
+    """The rates measured on a core, by name. A missing one is an error, and never 0."""
 
     def __init__(self, core: str, measured: dict[str, float]) -> None:
         super().__init__(measured)

@@ -23,8 +23,8 @@ _STREAM_COUNTERS = 32
 def scaled(
     samples: NDArray[np.float32], centres: Sequence[float], gains: Sequence[float]
 ) -> NDArray[np.int8]:
-    """Channels are the last axis. Its two float operations cannot be fused, so every compiler
-    rounds them alike."""
+    """Quantizes sensor samples, whose last axis is the channels, as the C does. The two float
+    operations cannot be fused, so every compiler rounds them alike."""
     limit = np.float32(127 << FRACTION_BITS)
     with np.errstate(over="ignore", invalid="ignore"):
         fine = (samples - np.array(centres, np.float32)) * _fine_gains(gains)
@@ -77,7 +77,7 @@ def flash_bytes(front_end: FrontEnd, is_small_core: bool) -> int:
 
 
 def with_front_end(price: Price, front_end: FrontEnd, classes: int, is_small_core: bool) -> Price:
-    """The RAM is a bound: the scratch memory mostly fits in what the input leaves of an arena."""
+    """Adds a front end to a price. The RAM is a bound, as its scratch mostly fits in the arena."""
     ram = price.ram_bytes + scratch_bytes(front_end) + stream_bytes(front_end, classes)
     return Price(price.flash_bytes + flash_bytes(front_end, is_small_core), ram, price.cycles)
 

@@ -60,7 +60,7 @@ def untrained(graph: Graph) -> IntegerModel:
 
 
 def with_trained_ranges(model: IntegerModel) -> IntegerModel:
-    """A ReLU's output starts at -128, as after training. The C kernels are faster for that."""
+    """Makes each ReLU's range start at -128, as after training, where the C kernels are faster."""
     tensors = [model.tensors[0]]
     for op, own in zip(model.graph, model.tensors[1:], strict=True):
         trained = Affine(min(own.scale, op.ceiling / 255), -128 if op.activation else 0)

@@ -45,7 +45,7 @@ def fft_size(front_end: FrontEnd) -> int:
 
 
 def most_bands(front_end: FrontEnd) -> int:
-    """Each needs a bin of its own."""
+    """The most bands that this front end can have, since each needs an FFT bin of its own."""
     size = fft_size(front_end)
     return size // 2 - 2 - int(np.ceil(LOWEST_HZ * size / front_end.rate))
 
@@ -79,7 +79,7 @@ def tables(front_end: FrontEnd) -> Tables:
 
 
 def log_mel(front_end: FrontEnd, samples: NDArray[np.int16], threads: int = 1) -> NDArray[np.int8]:
-    """From rows of samples of any length, to each row's frames and their bands."""
+    """The log-mel levels of rows of samples of any length, by row, frame and band."""
     frames = sliding_window_view(samples, front_end.frame, axis=1)[:, :: front_end.hop]
     count, step = frames.shape[1], max(1, CHUNK_VALUES // fft_size(front_end))
     levels, rows = np.empty((len(samples), count, front_end.bands), np.int8), max(1, step // count)
@@ -95,7 +95,7 @@ def log_mel(front_end: FrontEnd, samples: NDArray[np.int16], threads: int = 1) -
 
 
 def _levels(front_end: FrontEnd, frames: NDArray[np.int16]) -> Integers:
-    """A frame is a column, so that each step works on long rows."""
+    """The levels of frames that are columns, which lets each step work on long rows."""
     table = tables(front_end)
     values = np.zeros((fft_size(front_end), frames.shape[1]), np.int32)
     own = values[: len(frames)]
@@ -112,7 +112,7 @@ def _levels(front_end: FrontEnd, frames: NDArray[np.int16]) -> Integers:
 
 
 def _transformed(real: Integers, imaginary: Integers, table: Tables) -> tuple[Integers, Integers]:
-    """The butterflies are the C's. They are laid out as Stockham's, which need no reordering."""
+    """The FFT, with the C's butterflies in Stockham's layout, which needs no reordering."""
     half, count = real.shape
     parts = np.stack([real, imaginary])[:, None]
     for stage in range(half.bit_length() - 1):
@@ -133,7 +133,7 @@ def _transformed(real: Integers, imaginary: Integers, table: Tables) -> tuple[In
 
 
 def _power(real: Integers, imaginary: Integers, table: Tables) -> NDArray[np.float64]:
-    """The even samples were the real part and the odd ones the imaginary. This parts them again."""
+    """The real signal's power spectrum, from the FFT of its even and odd samples as one complex."""
     first, last, half = table.edges[0], table.edges[-1], len(real)
     own, mirror = slice(first, last), slice(half - first, half - last or None, -1)
     cosines, sines = table.cosines[own, None], table.sines[own, None]

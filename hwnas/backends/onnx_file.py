@@ -19,7 +19,7 @@ def serialize_onnx(
     scale: float,
     bounds: tuple[float, float] | None = None,
 ) -> bytes:
-    """From float32 NCHW images in the data's own units to logits, for any batch size.
+    """An ONNX model from float32 NCHW images in the data's own units to logits, for any batch size.
     `parameters` has the weight and bias of each operation that has them. Values are first clipped
     to `bounds`."""
     layers = iter(parameters)

@@ -58,7 +58,7 @@ class DataReader(Part, LightningDataModule, ABC):
         self.grouping = grouping
 
     def __str__(self) -> str:
-        """Lightning's own would read all the data, and takes `Batches` for a list of loaders."""
+        """The class and its arguments. Lightning's own text would read all the data."""
         given = (arguments_of(self) or {}).items()
         arguments = (f"{name}={value!r}" for name, value in given if value is not None)
         return f"{type(self).__name__}({', '.join(arguments)})"

@@ -101,7 +101,7 @@ class Batches:
 
     @property
     def sampler(self) -> "Batches":
-        """Lightning tells a loader's sampler the epoch, so a resumed training shuffles alike."""
+        """Stands in for a sampler, so that Lightning sets the epoch and a resume shuffles alike."""
         return self
 
     batch_sampler = None
@@ -160,7 +160,7 @@ class Batches:
         extras: Extras | None,
         rng: np.random.Generator,
     ) -> tuple[Tensor, Extras | None]:
-        """The extra images change in the same ways, so that no change gives them away."""
+        """Augments a batch and its extra images alike, so that no change gives those away."""
         own, height, width, _ = images.shape
         if extras:
             more = self._moves(augmentation, len(extras.images), rng)

@@ -105,7 +105,7 @@ def framings(zooms: Floats, degrees: Floats, centres: Floats, aspect: float) -> 
 
 
 def reframed(images: Tensor, matrices: Tensor, height: int, width: int) -> Tensor:
-    """Beyond its edge, a picture is mirrored."""
+    """Resamples images through their `framings`. Beyond its edge, a picture is mirrored."""
     x, y = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in (width, height))
     along, across, centre = matrices[:, None, None].unbind(-1)
     grid = torch.addcmul(centre, across, y[:, None, None]) + along * x[:, None]
@@ -113,7 +113,7 @@ def reframed(images: Tensor, matrices: Tensor, height: int, width: int) -> Tenso
 
 
 def lit(images: Tensor, gains: Floats) -> Tensor:
-    """`gains` has a row for each picture or for all, and a column for each channel or for all."""
+    """Scales the light. `gains` has a row a picture and a column a channel, or one for all."""
     return (images * beside(images, gains)[..., None, None]).clamp_(max=255)
 
 

@@ -118,7 +118,7 @@ class Decoded(DataReader):
 
 @contextmanager
 def _repeatable() -> Iterator[None]:
-    """Shuffling must not change the data's digest from run to run."""
+    """Seeds a loader's shuffling, so that the data's digest is the same in every run."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield

@@ -69,8 +69,8 @@ class Stretch(NamedTuple):
 
 
 class InputKind:
-    """A reader gives an instance to its examples as their `origin`. The defaults suit examples of
-    one shape, which are neither resized nor streamed."""
+    """A kind of input. A reader gives an instance to its examples as their `origin`. The defaults
+    suit examples of one shape, which are neither resized nor streamed."""
 
     name: ClassVar[str]
     noun: ClassVar[str] = "example"
@@ -90,7 +90,7 @@ class InputKind:
     """Whether its examples are windows of recordings, which a device takes in as they arrive.
     Such a kind derives from `Signals`, which plays its recordings through a stream."""
     front_ends: Sequence[FrontEnd] = ()
-    """Those that a search may choose from. The first made the stored examples."""
+    """The front ends that a search may choose from. The first made the stored examples."""
     quiet: Sequence[int] = ()
     """The labels of the classes that are no event in a stream."""
     faster_front_end: ClassVar[str] = ""
@@ -156,7 +156,7 @@ class InputKind:
         return None
 
     def on_stored(self, augmentation: Augmentation) -> Augmentation:
-        """What is left to do to a batch as pictures."""
+        """The part of the augmentation that `varied` leaves to be done on a batch, as pictures."""
         return augmentation
 
     def clutter(self, shape: Shape) -> Images:

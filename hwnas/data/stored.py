@@ -43,7 +43,7 @@ class StoredExamples:
         return (self.images(slice(start, start + step)) for start in range(0, len(self), step))
 
     def batches(self) -> Iterator["Tensor"]:
-        """NCHW, in the data's own units, and small enough for a processor's cache."""
+        """Yields NCHW batches in the data's own units, small enough for a processor's cache."""
         import torch
 
         step = max(1, BATCH_ELEMENTS // self.shape.elements)

@@ -102,7 +102,7 @@ class Pretrained:
         return network
 
     def _require_same_layers(self) -> None:
-        """A block has options that its class does not show, such as dilation."""
+        """Refuses a block with options that its class does not show, such as dilation."""
         task = TaskShape(Shape(224, 224, self._model.conv_stem.in_channels), 2)
         ops = (op for op in lower(Architecture(self.blocks, task)) if op.weights)
         for op, (conv, norm) in zip(ops, self._layers, strict=False):

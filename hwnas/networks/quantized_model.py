@@ -36,7 +36,7 @@ class QuantizedModel:
     on `(example - offset) / scale`, of examples that were clipped to `bounds`."""
 
     def __init__(self, state: Mapping[str, Any]) -> None:
-        """`state` is the content of a model's file, in any format."""
+        """Reads `state`, the content of a model's file in any release's format."""
         self.architecture: Architecture = upgrades.architecture(state["architecture"])
         self.integers = IntegerModel(
             lower(self.architecture),
@@ -56,7 +56,7 @@ class QuantizedModel:
 
     @property
     def input(self) -> Affine:
-        """From the data's own units. It is the input tensor's too, unless the offset is not 0."""
+        """How values in the data's own units become the input tensor. It includes the offset."""
         own = self.integers.tensors[0]
         return Affine(own.scale, own.zero_point - round(self.offset / own.scale))
 
@@ -81,13 +81,14 @@ class QuantizedModel:
         return self.input.quantized(np.asarray(images).transpose(0, 2, 3, 1))
 
     def run(self, images: NDArray[Any]) -> NDArray[np.int64]:
-        """From NHWC examples to a row of int8 outputs for each, in the device's order."""
+        """Runs the model on NHWC examples. Each gives a row of int8 outputs, in the device's
+        order."""
         step = max(1, BATCH_ELEMENTS // self.input_shape.elements)
         batches = (self.input.quantized(images[i : i + step]) for i in range(0, len(images), step))
         return np.concatenate([run_program(self.program, batch) for batch in batches])
 
     def raw_logits(self, split: Resizable) -> NDArray[np.int64]:
-        """The int8 outputs, for examples of any size."""
+        """The int8 outputs for a split, which is first resized to the model's input."""
         return np.concatenate([*map(self.run, split.resized(self.input_shape).chunks())])
 
     def dequantized(self, raw_logits: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -98,7 +98,7 @@ def _sampled(values: Array, step: int) -> Curve:
 
 
 class _Plotter:
-    """Keeps each method's colour the same in every chart."""
+    """Draws bands over seeds, with each method in the same colour in every chart."""
 
     def __init__(self, runs: Sequence[Entry]) -> None:
         styles = list(product(("-", "--", ":", "-."), COLOURS))
@@ -175,7 +175,7 @@ def comparison_page(histories: Mapping[str, History]) -> str:
 
 
 def _zoom_past_the_start(axes: Axes) -> None:
-    """The first few rewards would flatten the differences between the later ones."""
+    """Fits the y axis to the later rewards, whose differences the first few would flatten."""
     if means := [np.asarray(line.get_ydata()) for line in axes.lines]:
         low, high = min(mean[len(mean) // 25] for mean in means), max(map(max, means))
         if high > low:
@@ -187,7 +187,7 @@ def _depth_curve(run: Entry) -> Curve:
 
 
 def _best_score(run: Entry) -> str | None:
-    """With its name, since one run may score by accuracy and the next by likelihood."""
+    """The best score with its name, since runs may score by accuracy or by likelihood."""
     name, best = run.history.header.chosen.score, run.summary.best
     return f"{name} {score_text(name, best.accuracy, best.interval)}" if best else None
 

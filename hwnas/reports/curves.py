@@ -29,7 +29,7 @@ def _hits(trials: Sequence[Trial]) -> list[tuple[int, bool]]:
 
 
 def running_coverage(trials: Sequence[Trial]) -> Array:
-    """Over the evaluations that had a bound."""
+    """After each evaluation that had a bound, the share so far that stayed under theirs."""
     hits = [hit for _, hit in _hits(trials)]
     return np.asarray(np.cumsum(hits) / np.arange(1, len(hits) + 1))
 

@@ -38,7 +38,7 @@ def single_run_page(
     assessment: Assessment | None,
     task: Task | None,
 ) -> str:
-    """Without its `task`, a trained model has only its score and its costs."""
+    """A run's report as HTML. With no `task`, it shows only a trained model's score and costs."""
     header, trials = history.header, history.trials
     settings = flat_settings(header.settings)
     parts = ("space", "proposer", "filter", "filter.delta", "objective")
@@ -222,7 +222,7 @@ def _add_coverage(section: Section, trials: Sequence[Trial], target: float) -> N
 
 
 def _draw_curves(axes: Axes, trials: Sequence[Trial]) -> None:
-    """Each rung has its place on the axis, and the end comes after them."""
+    """Plots each trial's scores, with the rungs evenly spaced and the final score after them."""
     steps = sorted({step for trial in trials for step in trial.curve})
     unnamed = {"stopped early": COLOURS[6], "audited": COLOURS[3], "trained to the end": COLOURS[0]}
     unnamed |= {"failed": COLOURS[1], "unfinished": COLOURS[4], "scouted": GREY}

@@ -111,7 +111,7 @@ class Space(Part, ABC):
         return self.complete(knobs, np.random.default_rng(0)) == knobs
 
     def ends_step(self, prefix: Choices) -> bool:
-        """False between decisions that belong together, such as those of one layer."""
+        """Whether a tree search may stop here. It may not amid the decisions of one layer."""
         return True
 
     def children(self, prefix: Choices) -> list[Choices]:

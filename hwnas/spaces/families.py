@@ -24,12 +24,12 @@ class Family:
     fine_end: bool = False
 
     def promise(self, macs: int, resolution: int) -> float:
-        """Higher is more accurate. It sums up the trainings in docs/benchmarks/build.md."""
+        """A member's expected merit, fitted to the trainings in docs/benchmarks/build.md."""
         return float(self.worth * macs * min(resolution, FINEST_USEFUL) ** RESOLUTION_EXPONENT)
 
     def wish(self, knob: str, scale: float, side: float, stages: int) -> Value:
-        """`side` is that of the feature map before this stage. A knob that a subclass of the space
-        has added gets no wish: the empty text."""
+        """The value that this family wants for a knob. `side` is that of the feature map before
+        this stage. A knob that a subclass of the space has added gets the empty text."""
         role, _, place = knob.partition("_")
         if role == "stem":
             stride = 2 if side > WIDEST_STEM_MAP else 1

@@ -126,7 +126,7 @@ class Signal(Staged):
 
 
 def _with_heights(block: Block, kernel: int, stride: int) -> Block:
-    """One spelling for each block, so that equal networks compare equal."""
+    """Sets a block's heights. They are None where they equal the widths, so equal blocks match."""
     return replace(
         block,
         kernel_height=None if kernel == block.kernel else kernel,

@@ -41,7 +41,7 @@ class Target(Part, ABC):
         return StreamTime(architecture.front_end, 0.0, network_ms) if network_ms else None
 
     def back_end(self) -> Backend:
-        """What runs a model on this hardware."""
+        """The back end that runs a model on this hardware."""
         return Tflm()
 
     def back_ends(self) -> Sequence[Backend]:

@@ -17,7 +17,7 @@ POOLINGS: tuple[Pooling | None, ...] = (None, None, "max", "avg")
 
 
 def choose_probes(count: int, fits: Callable[[Architecture], bool]) -> list[Architecture]:
-    """From random networks that fit, each next one has the mix of work least like those before."""
+    """Picks random networks that fit, each with the mix of work least like those before it."""
     rng = np.random.default_rng(0)
     pool = list(islice(filter(fits, (_draw(rng) for _ in range(MAX_DRAWS))), POOL))
     require(len(pool) >= count, f"Only {len(pool)} probe models fit this board, not {count}.")

@@ -33,8 +33,9 @@ class StreamTime:
 
     @property
     def step(self) -> int:
-        """The usual one, or else the shortest that keeps the stream within its share. If the front
-        end alone takes that share, it is the longest that is of use."""
+        """The frames between decisions: the usual number, or else the fewest that keep the stream
+        within its share. If the front end alone takes that share, it is the most that are of
+        use."""
         left = (self.allowed_percent - self.front_end_percent) / 100
         if left <= 0:
             return self._longest_useful_step
@@ -42,8 +43,8 @@ class StreamTime:
 
     @property
     def useful_percent(self) -> float:
-        """Its share of the core, where it is slowed no further than is of use. This is over the
-        allowed share exactly if the stream cannot keep up at a useful rate."""
+        """The stream's share of the core, where it is slowed no further than is of use. This is
+        over the allowed share exactly if the stream cannot keep up at a useful rate."""
         return self._percent(min(self.step, self._longest_useful_step))
 
     @property

@@ -75,7 +75,7 @@ class Task(Part, ABC):
 
     @abstractmethod
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
-        """The mean over a batch. `truth` is the examples' targets, or else their labels."""
+        """A batch's mean loss. `truth` is the examples' targets, or else their labels."""
 
     @abstractmethod
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
@@ -93,7 +93,7 @@ class Task(Part, ABC):
 
     @abstractmethod
     def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
-        """Its promise at the risk that `sure` asks for."""
+        """Calibrates the model's answers, at the risk that `sure` asks for."""
 
     def revise(
         self, stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]
@@ -116,7 +116,7 @@ class Task(Part, ABC):
         return self.answer(file, model, mean.round().astype(np.int64), promise)
 
     def contract(self) -> dict[str, Any]:
-        """The card's `task`."""
+        """The `task` entry of the card, from which the C is written."""
         own = {"c_template": self.c_template} if self.c_template else {}
         return {"name": type(self).__name__.lower(), **own}
 
@@ -125,7 +125,7 @@ class Task(Part, ABC):
         return [("Promise", promise["promise"])]
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
-        """Whatever its part of the report needs, as plain data. It comes back as `details`."""
+        """Measures what the task's report needs, as plain data that is stored as `details`."""
         return {}
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
@@ -133,5 +133,5 @@ class Task(Part, ABC):
         return self.promise_facts(assessment.threshold)
 
     def sections(self, assessment: Assessment) -> Sequence["Section"]:
-        """Its part of the report."""
+        """The task's sections of the report."""
         return ()

@@ -59,15 +59,15 @@ class Calibration(Protocol):
 
     @property
     def is_held_out(self) -> bool:
-        """Whether they have chosen nothing else, so that a bound from them is a guarantee."""
+        """Whether the examples chose nothing else, so that a bound from them is a guarantee."""
 
     @property
     def has_known_sources(self) -> bool:
-        """Whether they come from people or machines that training had too."""
+        """Whether the examples come from people or machines that training had too."""
 
     @property
     def is_retargeted(self) -> bool:
-        """Whether the target is another than the training's."""
+        """Whether the target differs from the one that the model was trained for."""
 
     @property
     def stream_time(self) -> "StreamTime | None":

@@ -31,7 +31,7 @@ TASK = TaskShape(Shape(32, 32, 3), 10)
 
 
 def check_space(space: Space, task: TaskShape = TASK) -> None:
-    """`task` is the data that a `NetworkSpace` is for."""
+    """Checks a space's tree, features and networks. `task` is the data for a `NetworkSpace`."""
     space, rng = copy.deepcopy(space), np.random.default_rng(0)
     if space.builds_networks:
         space = cast(NetworkSpace, space).for_task(task, resizable=True)
@@ -82,7 +82,7 @@ def check_filter(filter: Filter) -> None:
 
 
 def check_proposer(proposer: Proposer, space: Space | None = None) -> None:
-    """`space` is one that it supports. None is a grid of four knobs with one cost."""
+    """Checks a proposer in a `space` that it supports. None is four knobs with one cost."""
     _check_search(_problem(space or _grid()), proposer, Recall(), 50)
 
 
@@ -97,7 +97,7 @@ def check_target(target: Target) -> None:
 
 
 def check_objective(objective: Objective, costs: Costs | None = None) -> None:
-    """`costs` are typical ones. None is 1 for each of its `cost_names`."""
+    """Checks an objective on typical `costs`. None is 1 for each of its `cost_names`."""
     costs = costs or dict.fromkeys(objective.cost_names, 1.0)
     expect({*objective.cost_names} <= costs.keys(), "the given costs lack one of `cost_names`")
     try:
@@ -135,7 +135,7 @@ def _check_search(
 
 
 def _made_up(knobs: Choices) -> Outcome:
-    """Now and then a failure, which every part must survive."""
+    """A repeatable outcome for these knobs. Some are failures, which every part must survive."""
     if derive_seed(*knobs.items()) % 13 == 0:
         return Outcome(failure="made up")
     return Outcome(float(np.mean([derive_seed(*item) / 2**32 for item in knobs.items()])))

@@ -17,8 +17,9 @@ _DIGEST_BYTES = 32
 
 
 class Cache:
-    """Entries are checksummed, so a damaged one reads as missing. The least recently used go
-    first when the folder outgrows its cap. A `lazy` one makes no folder until it is written to."""
+    """A folder of checksummed entries, in which a damaged one reads as missing. The least recently
+    used go first when it outgrows its cap. A `lazy` cache makes no folder until it is written
+    to."""
 
     def __init__(self, folder: str | Path, max_mb: float = 2048, lazy: bool = False) -> None:
         require(max_mb > 0, f"cache_max_mb must be above 0, not {max_mb}.")
@@ -30,7 +31,7 @@ class Cache:
                 pass
 
     def has(self, key: str) -> bool:
-        """A quick guess, which reads nothing and so cannot see damage."""
+        """Whether an entry seems to exist. It reads nothing, and so cannot see damage."""
         return (self.folder / "entries" / key).exists()
 
     def get(self, key: str) -> bytes | None:

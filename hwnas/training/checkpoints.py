@@ -90,8 +90,8 @@ class Checkpoints(Callback):
 
 
 def _match_strides(optimizer: torch.optim.Optimizer) -> None:
-    """Fused Adam walks a weight and its moments in the order of their memory, and a loaded moment's
-    order need not be its channels-last weight's."""
+    """Lays each loaded moment out in memory as its channels-last weight is, because fused Adam
+    walks both in the order of their memory."""
     for weight, state in optimizer.state.items():
         for name, value in state.items():
             if isinstance(value, torch.Tensor) and value.shape == weight.shape:
@@ -126,7 +126,7 @@ class ArchiveCheckpoints(TorchCheckpointIO):
 
 
 def _is_plain(state: dict[str, Any]) -> bool:
-    """A callback whose state only a pickle could hold starts afresh on a resume."""
+    """Whether a callback's state can be stored without a pickle. Others start afresh on resume."""
     try:
         packed(state)
     except TypeError:

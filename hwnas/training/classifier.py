@@ -76,7 +76,7 @@ class Classifier(Part, LightningModule):
         return logits
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """The task's own. `labels` are the examples' targets, where they have such."""
+        """The task's loss. `labels` are the examples' targets, where they have targets."""
         return self.task.loss(logits, labels, self)
 
     def _batch_loss(self, logits: Tensor, batch: Batch) -> Tensor:
@@ -93,7 +93,7 @@ class Classifier(Part, LightningModule):
         return self._batch_loss(self(batch.images), batch)
 
     def _with_extras(self, batch: Batch, extras: Extras) -> Tensor:
-        """All images pass at once, so that batch norm treats them alike."""
+        """The loss with a teacher, clutter or mixing. One pass keeps batch norm alike for all."""
         with last_features(self.network) as features:
             logits = self(torch.cat([batch.images, extras.images]))
         own, others = logits.split([len(batch.images), len(extras.images)])

@@ -38,7 +38,7 @@ class Devices:
         return GpuWish(required or self.accelerator == "auto", required, self.index)
 
     def kind(self) -> Any:
-        """On this machine. `auto` leaves Apple's GPU alone, since hwnas has not been run on one."""
+        """The accelerator on this machine. `auto` skips Apple's GPU, which is untested."""
         if self.accelerator not in ("auto", *GPU_NAMES):
             return self.accelerator
         if self.accelerator != "mps" and CUDAAccelerator.is_available():
@@ -65,7 +65,7 @@ class Devices:
         return CUDAAccelerator.auto_device_count() if self.index is None else 1
 
     def arguments(self, precision: Any) -> dict[str, Any]:
-        """For a Trainer on this machine. A precision of None is the fastest."""
+        """The device arguments of a Trainer on this machine. No precision means the fastest."""
         kind = self.kind()
         if precision is None and kind == "cuda":
             native = torch.cuda.get_device_capability(self.index or 0)[0] >= 8

@@ -14,8 +14,8 @@ MAP_WEIGHT = 10.0
 
 
 class Imitation(nn.Module):
-    """Each place of a network's last feature map must predict what the teacher sees there. The
-    linear layer that does so is no part of the network, so no export holds it."""
+    """The loss that makes each place of the last feature map predict what the teacher sees there.
+    Its linear layer is no part of the network, so no export holds it."""
 
     def __init__(self, network: Network, components: int) -> None:
         super().__init__()

@@ -134,14 +134,14 @@ class Length(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob(Candidate):
-    """A trial's full training, up to the epoch `step` or to its end."""
+    """One trial's full training, up to the epoch `step` or to its end."""
 
     trial: int
     length: Length | None = None
 
 
 class Paused(Outcome):
-    """A job has reached its `step`, and has no score yet."""
+    """The outcome of a job that has reached its `step`, and has no score yet."""
 
 
 class FullEvaluator(RecipeEvaluator):

@@ -58,7 +58,7 @@ class HarmTrial:
         self._caused: dict[tuple[str, float], Confusion] = {}
 
     def safe(self, names: Collection[str]) -> dict[str, Any]:
-        """Each of these keys' usual amount, or else less or none of it."""
+        """For each of these augmentations, its usual amount if that is safe, else less or none."""
         none = {name: OFF[name] for name in names}
         if "_plain" not in vars(self) and self._is_late(self._training_s):
             return none
@@ -90,7 +90,7 @@ class HarmTrial:
         return names if self._faults_harm(names) else []
 
     def _mirror_harms(self, name: str) -> bool:
-        """Where mirroring means nothing, a network that never saw it knows mirrored pictures."""
+        """Whether mirroring changes the class: the plain network then fails on mirrored images."""
         labels, usual = self._dataset.validation.labels, self._right(self._plain)
         lost = usual - self._right(self._plain, MIRRORS[name])
         skill = usual.mean() - 1 / len(self._dataset.class_names)
@@ -153,7 +153,7 @@ class HarmTrial:
         return confusion(softmax(tiny.logits(network, self._dataset, probes), 1), probes.labels)
 
     def _drawn(self, split: Examples, amounts: Amounts, count: int) -> Examples:
-        """So many changed examples, as many of each class, and the same ones for any amounts."""
+        """Draws `count` augmented examples, balanced by class. The amounts do not change which."""
         rng, augmentation = generator(0, "harm"), replace(self._base, **amounts)
         classes = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
         each = [np.resize(rng.permutation(own), -(-count // len(classes))) for own in classes]

@@ -21,8 +21,8 @@ ALIVE = 1e-6
 
 
 def shared_layers(earlier: Graph, graph: Graph) -> Iterator[tuple[int, int]]:
-    """The places in each of the operations that match, block by block up to the first block of
-    another kind. The head matches if all blocks do."""
+    """Yields the indices of matching operations in the two graphs, block by block up to the first
+    block of another kind. The head matches if all blocks do."""
     blocks = (
         [[*places] for _, places in groupby(range(len(ops)), key=lambda i: ops[i].block)]
         for ops in (earlier, graph)

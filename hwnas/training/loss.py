@@ -10,18 +10,18 @@ from hwnas.support.parts import Part
 
 
 class Loss(Part, nn.Module, ABC):
-    """Each training gets a copy. Its buffers follow the model's device; its parameters train."""
+    """A training's loss. Each training gets a copy on its device, and trains any parameters."""
 
     def __init__(self) -> None:
         super().__init__()
 
     @abstractmethod
     def forward(self, model: Any, logits: Tensor, batch: Batch) -> Tensor:
-        """The mean over a batch. `model` is the `Classifier` that is being trained."""
+        """A batch's mean loss. `model` is the `Classifier` that is being trained."""
 
 
 class CrossEntropy(Loss):
-    """With the model's label smoothing, and equal weight for each class of imbalanced data."""
+    """Cross-entropy with the model's label smoothing. Imbalanced classes get equal weight."""
 
     def forward(self, model: Any, logits: Tensor, batch: Batch) -> Tensor:
         loss: Tensor = model.loss(logits, batch.labels)

@@ -30,8 +30,8 @@ COARSE_BELOW = 1000
 
 
 class ProxyEvaluator(RecipeEvaluator):
-    """`checkpoints` keeps trainings between their rungs. One that is not found there starts again,
-    which costs time and changes no result."""
+    """Scores candidates by short trainings. `checkpoints` keeps those between their rungs. One that
+    is not found there starts again, which costs time and changes no result."""
 
     lack_of_rungs = "Rungs need a trainer.max_epochs of 2 or more, and no trainer.max_steps."
 
@@ -77,7 +77,7 @@ class ProxyEvaluator(RecipeEvaluator):
 
     @property
     def examples_shown(self) -> int:
-        """In one whole training."""
+        """How many examples one whole training shows the network, with repeats."""
         examples, arguments = len(self.dataset.train), self.recipe.trainer.arguments
         batch_size = fitted_batch_size(examples, self.proxy.batch_size)
         lengths = (
@@ -132,7 +132,7 @@ class ProxyEvaluator(RecipeEvaluator):
     def _fit(
         self, network: Network, data: TrainingData, threads: int, rung: int | None = None
     ) -> bool:
-        """Up to a rung or the end, from the latest checkpoint. Says whether it trained."""
+        """Trains from the latest checkpoint to a rung or the end. Says whether it trained."""
         if self._checkpoints is None:
             self.recipe.fit(network, data)
             return True

@@ -45,7 +45,7 @@ class Recipe:
 
     @property
     def parts(self) -> dict[str, object]:
-        """What identifies it, by config key."""
+        """The parts that identify this recipe, by their config keys."""
         parts = vars(self) | {"trainer": self.trainer.settings}
         if type(self.task) is Classify:  # like any default, it is left out of an identity
             del parts["task"]
@@ -80,7 +80,7 @@ class Recipe:
         checkpoints: Checkpoints | None = None,
         watchers: Sequence[Callback] = (),
     ) -> None:
-        """With `checkpoints`, it goes on from where an earlier call stopped or was killed."""
+        """Trains the network. With `checkpoints`, it goes on from where an earlier call ended."""
         module = self.model.around(network, data.dataset, self.task)
         if self.loss is not None:
             module.training_loss = copy.deepcopy(self.loss)
@@ -91,8 +91,8 @@ class Recipe:
         network.zero_grad()
 
     def refresh_norms(self, network: Network, data: TrainingData) -> None:
-        """Partway through a training, batch norm's running statistics lag far behind the weights,
-        and a score would mostly show that."""
+        """Recomputes batch norm's running statistics. Partway through a training they lag far
+        behind the weights, and a score would mostly show that."""
         sample, _ = data.dataset.train.divide(NORM_IMAGES, data.seed, "norms")
         batches = (batch.images for batch in Batches(data.dataset, sample, len(sample)))
         update_bn(batches, self.model.around(network, data.dataset, self.task))
@@ -100,7 +100,7 @@ class Recipe:
     def score(
         self, network: Network, data: TrainingData, kind: str = "accuracy"
     ) -> Estimate | None:
-        """On validation, with each block's weights rounded to its bits; None if diverged."""
+        """The validation score with each block's weights rounded to its bits. None if diverged."""
         if has_diverged(network):
             return None
         trainer = self.trainer.build(callbacks=[], precision="32-true")
@@ -118,7 +118,7 @@ class Recipe:
 
 
 class RecipeEvaluator(Evaluator):
-    """One that trains by a recipe, on the devices that its trainer asks for."""
+    """An evaluator that trains by a recipe, on the devices that its trainer asks for."""
 
     recipe: Recipe
 

@@ -86,8 +86,8 @@ def rounded_model(
 def tuning_helped(
     task: Task, split: Examples, balanced: bool, exact: Tensor, rounded: Tensor, tuned: Tensor
 ) -> bool:
-    """Judges by the outputs of each form of a model. A tuned one that has come nearer to the float
-    one need only be as accurate. One that has strayed from it must lead by more than chance."""
+    """Whether to keep the fine-tuned model, by the outputs of each form. If it is nearer to the
+    float model it need only be as accurate. Otherwise it must lead by more than chance."""
     before, after = (task.credits(as_rows(outputs), split) for outputs in (rounded, tuned))
     gains, weights = after.astype(float) - before, example_weights(split.labels, balanced)
     weights /= weights.sum()

@@ -65,7 +65,7 @@ class _Laps(Callback):
 
 @dataclass(frozen=True)
 class Inference:
-    """Seconds an example, in floats and in the integer model."""
+    """The seconds that one example takes, in the float network and in the integer model."""
 
     in_float: float
     in_integers: float

@@ -59,7 +59,7 @@ def _for_pictures(task: TaskShape) -> Architecture:
 
 
 def _along_time(task: TaskShape) -> Architecture:
-    """Its strides grow with the window, so that it sees slow changes in a long one too."""
+    """A network for streams. Its strides grow with the window, so that it sees slow changes."""
     stride = max(2, math.ceil((task.input_shape.width / LAST_FRAMES) ** (1 / len(WIDTHS))))
     blocks = (
         Block("plain", width, 2 * stride + 1, stride, kernel_height=1, stride_height=1)

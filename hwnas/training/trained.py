@@ -32,7 +32,7 @@ class TrainedModel(QuantizedModel):
         self.architecture = self.network.architecture
 
     def normalized(self, images: Tensor) -> Tensor:
-        """What the float network reads."""
+        """Clips and scales images into what the float network reads."""
         values = images.float().clamp(*self.bounds) if self.bounds else images.float()
         return (values - self.offset) / self.scale
 
@@ -79,7 +79,7 @@ class TrainedModel(QuantizedModel):
 
 
 class LoadedModel(nn.Module):
-    """NCHW images in the data's own units in, and a logit for each of `classes` out."""
+    """A trained model as a module, from NCHW images in the data's own units to its outputs."""
 
     def __init__(self, trained: TrainedModel, quantized: bool) -> None:
         super().__init__()

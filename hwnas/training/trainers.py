@@ -66,8 +66,8 @@ class TrainerTemplate:
         return TrainerTemplate(defaults_of(Trainer) | self.settings | {**arguments})
 
     def for_fitting(self, callbacks: Sequence[Callback], plugins: Sequence[Any]) -> Trainer:
-        """Validates between epochs only where a user's callback, such as early stopping, may read
-        it. `callbacks` and `plugins` join the user's."""
+        """A Trainer with `callbacks` and `plugins` beside the user's. It validates between epochs
+        only where a user's callback, such as early stopping, may read the result."""
         theirs = copy.deepcopy([self.arguments[key] or [] for key in ("callbacks", "plugins")])
         unwatched = {} if theirs[0] else {"limit_val_batches": 0}
         return self.build(

@@ -119,7 +119,7 @@ def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
 
 
 def code_parts(plan: Schedule) -> Counter[str]:
-    """The kernels' files that it needs, and what its own code grows with."""
+    """Counts what a model's code consists of: kernel files, calls, loops and slides."""
     loops = [stage for stage in plan.stages if len(stage.layers) > 1]
     dots = (usual_dot(layer) for layer in plan.layers if layer.kind == "conv")
     parts = Counter(kernel_files(plan.layers, dots) + ["rest"] + ["calls"] * len(plan.layers))

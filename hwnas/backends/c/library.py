@@ -19,14 +19,14 @@ _EXAMPLES, _ENOUGH_VALUES = 8, 4
 
 
 def kernel_files(layers: Iterable[Op], dots: Iterable[str | None]) -> list[str]:
-    """Those that these layers and inner loops need, without `model_` and `.c`."""
+    """The kernel files that these layers and inner loops need, without `model_` and `.c`."""
     kinds = ("pool" if layer.is_pooling else kernel_name(layer) for layer in layers)
     return sorted({"kernels", *kinds, *filter(None, dots)})
 
 
 @template_errors()
 def library(program: Program, name: str, card: Mapping[str, Any] | None = None) -> dict[str, bytes]:
-    """By path; the header is last. A run's `card` adds its loaders, classes and decision."""
+    """A library's files by path, header last. A `card` adds the loaders and the task's answer."""
     plan, render = schedule(program.layers), renderer(name)
     packings = packed_layers(program)
     kernels = kernel_files(program.layers, (packed.dot for packed in packings))
@@ -59,7 +59,7 @@ def library(program: Program, name: str, card: Mapping[str, Any] | None = None) 
 
 
 def scratch_place(plan: Schedule, size: int) -> tuple[int, int]:
-    """Where a loader has so many bytes beside the input, and the arena that this takes."""
+    """The offset of a loader's `size` bytes of scratch beside the input, and the arena's size."""
     start = plan.places[0].offset
     offset = 0 if size <= start else round_up(start + plan.layers[0].input_shape.elements, 4)
     return offset, max(plan.arena_bytes, round_up(offset + size, 16) if size else 0)
@@ -133,8 +133,8 @@ def _ranges(numbers: Numbers, packed: Packed, name: str) -> dict[str, object]:
 
 
 def _self_test(program: Program) -> dict[str, Any]:
-    """Of a few noises, the one whose outputs differ most among themselves, since a softmax that is
-    sure would hide a fault."""
+    """Picks the self-test's input from a few noises. It takes the one whose outputs differ most
+    among themselves, since a softmax that is sure would hide a fault."""
     powers = np.cumprod(
         np.full(program.input_shape.elements, _GENERATOR, np.uint32), dtype=np.uint32
     )

@@ -84,8 +84,8 @@ def channel_count(layer: Op) -> int:
 
 
 def packed_layers(program: Program) -> list[Packed]:
-    """Filters are paired in all the layers that usually are, or in none. So the size of the code
-    does not depend on the weights."""
+    """Packs every layer. Filters are paired in all the layers that usually are, or in none, so the
+    size of the code does not depend on the weights."""
     pairs = [*zip(program.layers, program.numbers, strict=True)]
     pairing = all(
         _can_pair(numbers.weights.reshape(layer.shape.channels, -1).astype(np.int64))
@@ -142,7 +142,7 @@ def _filters(layer: Op, weights: NDArray[Any], dot: str) -> NDArray[np.int8]:
 
 
 def _addition(numbers: Numbers, factors: Integers) -> Packed:
-    """The input with the larger scale comes second. Its factor is a half, and needs no room."""
+    """Packs an addition. The input with the larger scale comes second, at a fixed factor of 1/2."""
     first, second = (0, 1) if factors[1].tolist() == [1 << 30, 0] else (1, 0)
     # Unlike a shift of 0, this has the fast rounding. The values are even, so it is as exact.
     factor = [(1 << 31) - 1, 1] if factors[first, 1] == 0 and factors[first, 0] else factors[first]
@@ -175,7 +175,7 @@ def _with_plain_constants(
 
 
 def _rescaling(numbers: Numbers, shifts: Integers, reach: Integers) -> Rescaling:
-    """`reach` bounds the size of each channel's sum and bias together."""
+    """The fastest exact rescaling. `reach` bounds each channel's sum and bias together."""
     zero = numbers.output_zero
     fits = (reach < 1 << 30) & (reach + (abs(zero) + 1) * 2.0**shifts < 1 << 31)
     if numbers.limits == (-128, 127) and fits.all():

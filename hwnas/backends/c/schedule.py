@@ -135,7 +135,7 @@ class _Planner:
         self._costs: dict[tuple[int, int], tuple[float, int]] = {}
 
     def best_stages(self) -> tuple[Stage, ...]:
-        """After each layer, it keeps the ways to get there that no other beats in RAM and time."""
+        """The stages that best trade RAM against time, from a Pareto front after each layer."""
         alone = [self._alone(index) for index in range(len(self.layers))]
         ceiling = max(path.peak for path in alone)
         fronts = [[_Path(0, 0.0, ())]]
@@ -270,7 +270,7 @@ def _window(layer: Op, rows: Rows) -> Place:
 
 
 def _tightest(groups: list[list[int]], buffers: dict[int, Buffer]) -> tuple[dict[int, int], int]:
-    """No one order of placing suits all models, so it tries a few."""
+    """Each buffer's offset and the arena's size, from the best of a few orders of placing."""
 
     def largest(group: list[int]) -> int:
         return max(buffers[name].size for name in group)

@@ -41,7 +41,7 @@ class UnavailableError(HwnasError):
 
 
 def host_compiler() -> list[str]:
-    """`CC`, or else the system's."""
+    """The command of the compiler that `CC` names, or else of the system's."""
     named = [shlex.split(os.environ.get("CC", ""))]
     for command in named if named[0] else (["cc"], ["gcc"], ["clang"]):
         if shutil.which(command[0]):
@@ -113,7 +113,7 @@ class Build:
         return Emulation(outputs, run, stack, code, flash, load)
 
     def objects(self, compiler: Sequence[str], *harness: str) -> list[str]:
-        """A kernel is the same for every model, so a process compiles it once."""
+        """Compiles each source. A kernel is the same for every model, so it is compiled once."""
         made = []
         for file in (*self.sources, *harness):
             text, path = (self.folder / file).read_bytes(), (self.folder / file).with_suffix(".o")
@@ -140,7 +140,7 @@ class Build:
             )
 
     def _outputs(self, inputs: NDArray[Any], *command: str) -> NDArray[np.int8]:
-        """`inputs` are input tensors, or the samples of a model with a front end."""
+        """Runs a program on input tensors, or on the samples of a model with a front end."""
         is_raw = inputs.dtype in (np.int16, np.float32)
         (inputs if is_raw else inputs.astype(np.int8, copy=False)).tofile(self.folder / "inputs")
         self.tool(*command, error=HwnasError)

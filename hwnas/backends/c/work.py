@@ -27,7 +27,7 @@ _UNROLLED_STEPS = 16
 
 
 def unused_kernels(core: str) -> str:
-    """How the names of the counts begin that this core never runs."""
+    """The prefix of the counts of kernels that this core never runs."""
     return "tuned" if CORES[core].c_kernels == "portable" else "portable"
 
 
@@ -53,7 +53,7 @@ def slide_work(times: int, moved: int, is_aligned: bool) -> Work:
 
 
 def layer_work(layer: Op, batches: Sequence[int]) -> Work:
-    """`batches` has the rows of output that each call of its kernel makes."""
+    """Counts a layer's loops. `batches` has the rows that each call of its kernel makes."""
     if layer.kind == "conv":
         return _convolution(layer, batches)
     if layer.kind == "depthwise":

@@ -35,7 +35,7 @@ def require_name(name: str) -> None:
 
 
 def renamed(text: str, prefix: str, stem: str | None = None) -> str:
-    """Symbols begin with `prefix`, and the header is `stem`.h."""
+    """Makes the symbols in C text begin with `prefix`, and calls its header `stem`.h."""
     spellings = {"model_": f"{prefix}_", "MODEL_": f"{prefix.upper()}_"}
     spellings["model.h"] = f"{stem or prefix}.h"
     return re.sub(r"\b(model_|MODEL_|model\.h\b)", lambda found: spellings[found[0]], text)
@@ -78,7 +78,7 @@ def macros(card: Mapping[str, Any], prefix: str, stem: str | None = None) -> dic
 
 @cache
 def _environment(prefix: str, stem: str | None) -> Environment:
-    """It renames a template before it fills it in, so a class called `model_a` stays as it is."""
+    """Jinja, which renames a template before filling it in, so a class `model_a` keeps its name."""
     environment = Environment(
         loader=FunctionLoader(lambda path: renamed(source(path), prefix, stem)),
         undefined=StrictUndefined,
@@ -93,7 +93,7 @@ def _environment(prefix: str, stem: str | None) -> Environment:
 
 
 def literal(text: str) -> str:
-    """Octal escapes have a fixed length, so no text can end the string or form a trigraph."""
+    """A C string literal. Its octal escapes keep any text from ending it or forming a trigraph."""
     plain = (
         chr(b) if 32 <= b < 127 and b not in b'"\\?*/' else f"\\{b:03o}" for b in text.encode()
     )

@@ -17,13 +17,13 @@ def _buffers(graph: Graph, kernels: Kernels) -> list[Buffer]:
 
 
 def head_bytes(graph: Graph, kernels: Kernels = "reference") -> int:
-    """TFLM's greedy plan puts the largest (and latest) buffer first, in the lowest free gap."""
+    """The activations' bytes. TFLM places the largest, then latest, buffer in the lowest gap."""
     ordered = sorted(_buffers(with_pads(graph), kernels), key=lambda buffer: buffer.size)[::-1]
     return first_fit([buffer] for buffer in ordered)[1]
 
 
 def arena_bytes(graph: Graph, kernels: Kernels = "reference") -> int:
-    """Never below what the 64-bit interpreter needs. A 32-bit device's tail is smaller.
+    """An upper bound on the 64-bit interpreter's arena. A 32-bit device's tail is smaller.
 
     The sizes of the interpreter's records were measured, and a test holds them to the real one.
     """

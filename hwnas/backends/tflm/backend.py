@@ -18,7 +18,7 @@ SAMPLE_MACS, SMALLEST_SAMPLE = 3_000_000_000, 100
 
 
 def sample_size(macs: int) -> int:
-    """The most examples that it runs where the board does not use it, since it is slow."""
+    """The most examples to verify in the slow interpreter, where the board does not use it."""
     return max(SMALLEST_SAMPLE, SAMPLE_MACS // macs)
 
 

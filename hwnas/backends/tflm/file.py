@@ -71,7 +71,7 @@ def kinds_used(graph: Graph) -> list[OpKind]:
 
 
 def estimated_bytes(graph: Graph) -> int:
-    """Never below the file's size, and a hundred times faster than writing it."""
+    """An upper bound on the file's size, a hundred times faster than writing the file."""
     weighted, pads = [op for op in graph if op.weights], sum(map(_needs_pad, graph))
     widths = [op.shape.channels for op in weighted if op.kind != "dense"]  # that has one scale
     biases = sum(4 * op.shape.channels for op in weighted)

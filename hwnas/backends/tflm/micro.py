@@ -19,7 +19,7 @@ def is_installed() -> bool:
 
 
 def require_equal(outputs: NDArray[Any], expected: NDArray[Any], inputs: str) -> None:
-    """Both use the same integer arithmetic, so a difference of one step is a fault."""
+    """Refuses any difference from the integer model, whose arithmetic is the same."""
     count = len(expected)
     equal = int((outputs.reshape(count, -1) == expected.reshape(count, -1)).all(axis=1).sum())
     require(
@@ -31,7 +31,7 @@ def require_equal(outputs: NDArray[Any], expected: NDArray[Any], inputs: str) ->
 
 @contextmanager
 def _captured() -> Iterator[IO[bytes]]:
-    """The interpreter writes straight to file descriptor 2."""
+    """Captures file descriptor 2, to which the interpreter writes directly."""
     original = os.dup(2)
     with tempfile.TemporaryFile() as file:
         os.dup2(file.fileno(), 2)

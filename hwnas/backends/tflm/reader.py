@@ -37,7 +37,7 @@ class _Operator(NamedTuple):
     stored: Any
 
     def options(self, kind: type) -> Any:
-        """The schema's defaults where it has none."""
+        """The operator's options, or the schema's defaults where it has none."""
         options, table = kind(), self.stored.BuiltinOptions()
         expected = getattr(tflite.BuiltinOptions, kind.__name__)
         require(
@@ -48,7 +48,7 @@ class _Operator(NamedTuple):
 
 
 def read_program(file: bytes) -> Program:
-    """An error's message ends a sentence about the file."""
+    """Reads a file as a program. An error's message ends a sentence about the file."""
     require(file[4:8] == b"TFL3", "it is not a TFLite file")
     try:
         with np.errstate(all="ignore"):

@@ -12,5 +12,5 @@ def is_eager_cpu(x: Tensor) -> bool:
 
 
 def is_plain_cpu(x: Tensor) -> bool:
-    """Whether it runs eagerly on a CPU, and in single precision."""
+    """Whether this tensor is computed eagerly on a CPU, and in single precision."""
     return is_eager_cpu(x) and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

@@ -91,7 +91,7 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
 
 
 def conditions(model: QuantizedModel, test: Examples, balanced: bool) -> dict[str, float]:
-    """The accuracy under each fault of its kind of input."""
+    """The accuracy under each device fault that the kind of input can imitate."""
     test, found = test.divide(MAX_DISTORTED, 0, "conditions")[0].resized(model.input_shape), {}
     for name, changed in test.kind.faults(test):
         is_right = model.raw_logits(test.holding(changed)).argmax(1) == test.labels

@@ -49,7 +49,7 @@ def _class_row(classes: Sequence[str], matrix: NDArray[np.int64], label: int) ->
 
 
 def _confusion_matrix(section: Section, classes: Sequence[str], matrix: NDArray[np.int64]) -> None:
-    """Draws it. Of many classes, it shows those with the most mistakes."""
+    """Draws the confusion matrix. With many classes, it shows those with the most mistakes."""
     caption = "The confusion matrix. Colour is the share of the row."
     if len(matrix) > MAX_MATRIX_CLASSES:
         caption += f" It shows the {MAX_MATRIX_CLASSES} classes with the most mistakes."

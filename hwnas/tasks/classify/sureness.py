@@ -45,8 +45,8 @@ def calibrated(calibration: Calibration, sure: Sure) -> Threshold:
 def sure_margin(
     model: QuantizedModel, examples: Examples, sure: Sure, choices: int, held_out: bool
 ) -> Threshold:
-    """The examples have chosen among so many models, which therefore share the risk. They are
-    `held_out` if nothing else was chosen by them."""
+    """Calibrates the margin of a sure answer. The examples have chosen among `choices` models,
+    which therefore share the risk. They are `held_out` if they chose nothing else."""
     risk = (1 - sure.confidence) / choices
     needed, floor = least_examples(sure.error, risk), margin_at(LEAST_ODDS, model)
     is_clean = np.ones(len(examples), bool) if examples.leaked is None else ~examples.leaked
@@ -74,8 +74,8 @@ def sure_margin(
 def _margin_without_bound(
     model: QuantizedModel, leads: NDArray[np.int64], wrong: NDArray[np.bool_], error: float
 ) -> int:
-    """A few people may be easier than the next, so the model's own odds must fit the error as
-    well, as far as that leaves its usual answers sure."""
+    """A margin from too few independent examples for a bound. They may be easier than later ones,
+    so the model's own odds must also fit the error, as far as its usual answers stay sure."""
     least = max(
         reachable(margin_at(LEAST_ODDS, model), leads),
         min(margin_at((1 - error) / error, model), highest_reached(leads, 0.5) // 2),
@@ -151,13 +151,13 @@ def margin_at(odds: float, model: QuantizedModel) -> int:
 
 
 def _rounded_up(share: float) -> float:
-    """To two significant digits."""
+    """Rounds a share up to two significant digits."""
     scale = 10 ** (1 - math.floor(math.log10(share)))
     return float(math.ceil(share * scale) / scale)
 
 
 def _one_of_each_group(examples: Examples) -> NDArray[np.bool_]:
-    """Each is drawn at random, since a speaker's first is nearly always of the first class."""
+    """Marks a random example of each group. A speaker's first is nearly always of class 0."""
     groups, chosen = examples.group_numbers, np.zeros(len(examples), bool)
     order = generator(0, "sure").permutation(len(groups))
     chosen[order[np.unique(groups[order], return_index=True)[1]]] = True

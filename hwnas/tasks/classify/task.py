@@ -84,7 +84,7 @@ class Classify(Task):
     def stream_answer(
         self, file: str, model: QuantizedModel, stretches: Sequence[Played], promise: Promise
     ) -> Sequence[answers.Prediction]:
-        """Its events, or if it has none, one answer for the whole."""
+        """The events in a long recording, or one answer for the whole if it has none."""
         rules = Events.of(promise)
         found = [*answers.events(file, model, stretches, rules)] if rules else []
         return found or super().stream_answer(file, model, stretches, promise)
