@@ -19,9 +19,8 @@ from hwnas.data.augmentation import FOR_PHOTOS
 from hwnas.data.batches import Batches
 from hwnas.data.pictures.clutter import clutter
 from hwnas.executors import Serial
-from hwnas.networks import quantization
 from hwnas.tasks import Classify
-from hwnas.training import Classifier, Proxy
+from hwnas.training import Classifier, Proxy, quantize
 from hwnas.training.quantize import QuantizationAware
 from hwnas.training.recipe import new_network
 from hwnas.training.trainers import TrainerTemplate, isolated
@@ -72,7 +71,7 @@ def test_every_tensor_of_a_step_is_on_the_gpu():
             module.network, module.task, module.class_weights = one, Classify(), None
             assert str(module.training_step(batch, 0).device) == device
         for op, layer in network.weighted_layers():
-            assert str(quantization.fake_quantize_weight(op, layer.weight).device) == device
+            assert str(quantize.fake_quantize_weight(op, layer.weight).device) == device
     assert any("fake_quantize" in name for name in seen.names)
 
 
@@ -91,15 +90,15 @@ def test_apples_gpu_is_not_asked_for_the_kernel_that_it_lacks():
     with FakeTensorMode(), Operations() as seen:
         for op, layer in layers:
             weight = torch.empty(layer.weight.shape, device="mps")
-            assert quantization.fake_quantize_weight(op, weight).device.type == "mps"
-        assert quantization.fake_quantize_activation(weight, 0.1, -3).device.type == "mps"
+            assert quantize.fake_quantize_weight(op, weight).device.type == "mps"
+        assert quantize.fake_quantize_activation(weight, 0.1, -3).device.type == "mps"
     assert "aten.round.default" in seen.names
     assert not any("fake_quantize" in name for name in seen.names)
 
 
 def test_rounding_without_the_kernel_equals_the_kernel_with_its_gradient():
     x = torch.randn(4000, generator=torch.Generator().manual_seed(0)).mul(9).requires_grad_()
-    ours = quantization._rounded(x, torch.tensor(0.07), -20, -128, 127)
+    ours = quantize._rounded(x, torch.tensor(0.07), -20, -128, 127)
     theirs = torch.fake_quantize_per_tensor_affine(x, 0.07, -20, -128, 127)
     assert torch.equal(ours, theirs)
     slopes = [torch.autograd.grad(y.sum(), x)[0] for y in (ours, theirs)]

@@ -14,6 +14,7 @@ from hwnas.data import Digits
 from hwnas.data.augmentation import Augmentation
 from hwnas.networks.archive import packed, unpacked
 from hwnas.networks.network import Network
+from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import one_cycle
@@ -29,7 +30,7 @@ DIGITS = Digits().dataset
 
 def candidate(*bits):
     blocks = (Block("plain", 16, pool="max", bits=bits[0]), Block("separable", 32, 5, bits=bits[1]))
-    return Candidate({}, {}, Architecture(blocks, DIGITS.task))
+    return Candidate({}, {}, Architecture(blocks, Classify().shape(DIGITS)))
 
 
 def evaluator(cache=None, seed=0, lr=0.01, **trainer):
