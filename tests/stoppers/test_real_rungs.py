@@ -10,6 +10,7 @@ import hwnas
 from hwnas.architecture import Architecture, Block
 from hwnas.data import Digits
 from hwnas.data.augmentation import Augmentation
+from hwnas.tasks import Classify
 from hwnas.training import Classifier
 from hwnas.training.cache import Cache
 from hwnas.training.data import Proxy
@@ -36,7 +37,7 @@ def evaluate(step, checkpoints=None, bits=8, cache=None):
     evaluator = ProxyEvaluator(DIGITS, Proxy(score="likelihood"), recipe, **stores)
     blocks = Block("plain", 16, bits=bits), Block("residual", 16, stride=2)
     EPOCHS_RUN.clear()
-    candidate = Candidate({}, {}, Architecture(blocks, DIGITS.task))
+    candidate = Candidate({}, {}, Architecture(blocks, Classify().shape(DIGITS)))
     return evaluator.evaluate(replace(candidate, step=step), 1), [*EPOCHS_RUN]
 
 
