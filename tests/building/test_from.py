@@ -233,3 +233,12 @@ def test_a_run_of_an_earlier_release_serves_while_its_data_is_unchanged(build, m
     monkeypatch.setattr(Digits, "read", lambda self: replace(source, train=fewer))
     with pytest.raises(HwnasError, match="does not list its examples"):
         build(from_run=old)
+
+
+def test_outputs_that_are_no_classes_are_inherited_by_position():
+    images = np.random.default_rng(0).integers(256, size=(20, 8, 8, 1), dtype=np.uint8)
+    examples = Examples.of(images, np.zeros(20), np.zeros((20, 3)))
+    dataset = Dataset(examples, examples, ("all",))
+    model = replace(model_of([Block("plain", 8)], "abc", dataset), classes=("all",))
+    inherit(heir := Network(model.architecture), model, dataset)
+    assert torch.equal(heir.layers[-1].weight, model.network.layers[-1].weight)
