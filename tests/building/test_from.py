@@ -19,6 +19,7 @@ from hwnas.data.levels import Levels
 from hwnas.data.splitting import holding_out
 from hwnas.data.splitting.splits import Source, Splits
 from hwnas.networks.network import Network
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.pipeline.building.earlier import Earlier
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.finished_run import FinishedRun
@@ -191,7 +192,7 @@ def test_the_rate_falls_with_all_the_training_that_is_inherited(build, machine, 
     [("ab", {"flip": False, "noise": 10}), ("abcd", {"flip": False}), ("abd", {})],
 )
 def test_a_new_class_reopens_only_the_augmentation_that_did_no_harm(classes, settled, monkeypatch):
-    monkeypatch.setattr(TrainedModel, "load", lambda _: SimpleNamespace(classes=tuple("abc")))
+    monkeypatch.setattr(QuantizedModel, "load", lambda _: SimpleNamespace(classes=tuple("abc")))
     choices = {"augmentation": {"flip": False, "noise": 10}}
     earlier = Earlier("run", {}, {}, 1, None, choices, Path("model.npz"), None)
     assert earlier.handed_on(Chosen(), classes).augmentation == settled
