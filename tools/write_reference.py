@@ -11,7 +11,8 @@ from pathlib import Path
 import docstring_parser
 from jsonargparse import ArgumentParser
 
-from hwnas.cli import COMMANDS, commands
+from hwnas.cli import commands
+from hwnas.cli.summaries import COMMANDS
 from hwnas.config.lightning_cli import GROUPS, PARTS, Parsed
 from hwnas.runs.events import KINDS
 from hwnas.training.trainers import DEFAULTS

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Union, get_args, get_origin
 
 import docstring_parser
 
-from hwnas.cli import COMMANDS
+from hwnas.cli.summaries import COMMANDS
 from hwnas.support.errors import HwnasError, require
 
 _NOT_FLAGS = ("config", "overrides", "keys", "listener", "options")

@@ -10,6 +10,7 @@ import hwnas
 from hwnas import HwnasError
 from hwnas.api.commands import report
 from hwnas.pipeline.building import planning, rounds
+from hwnas.runs.scores import Score
 from hwnas.training import Classifier, harm
 from hwnas.training.proxy import ProxyEvaluator
 from tests.building.conftest import FINISHING, QUICK, save_digits
@@ -254,7 +255,9 @@ def test_the_usual_teacher_is_taken_where_it_is_there_and_the_time_allows(machin
     from tests.training.test_teacher import saved
 
     photos()
-    monkeypatch.setattr(harm.HarmTrial, "accuracies", lambda *_: (0.9, 0.6))
+    monkeypatch.setattr(
+        harm.HarmTrial, "accuracies", lambda *_: [Score(one, (), 9, 9) for one in (0.9, 0.6)]
+    )
     monkeypatch.setattr(planning, "TEACHER_FROM_S", 60)
     keys = {key: value for key, value in QUICK.items() if key != "teacher"}
     monkeypatch.setattr(planning, "TEACHER", saved("dinov2"))

@@ -1,0 +1,31 @@
+"""The commands, and the help that lists them."""
+
+from hwnas.config.shipped import config_names
+
+COMMANDS = {
+    "build": "From data to a verified model for a board, within a time.",
+    "inspect": "Say what is in the data, and what is wrong with it.",
+    "fit": "Search for an architecture, or resume a search.",
+    "report": "Write an HTML page about one run, or one that compares many.",
+    "replay": "Try filters, deltas and taus on a fully evaluated run, with no training.",
+    "train": "Fully train a run's best candidates, and pick the winner.",
+    "export": "Write the winner as a C library, TFLite and ONNX, and verify them.",
+    "compile": "Write any int8 .tflite classifier as a C library, with no interpreter.",
+    "predict": "Classify files with a run's integer model, and say where it is not sure.",
+    "boards": "List the built-in boards, and the room that each leaves for a model.",
+    "calibrate": "Fit a latency model to timings from your own device.",
+    "margin": "Calibrate the margin by which a tree search prunes branches.",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: hwnas COMMAND [options]\n\n"
+        "Hardware-aware architecture search that skips hopeless candidates with a calibrated risk."
+        f"\n\ncommands:\n{commands}\n\n"
+        "Start with:  hwnas build Digits --board=nrf52840 --time=1m\n"
+        "Or search:   hwnas fit --config quickstart\n"
+        "Options:     hwnas COMMAND --help\n"
+        f"Configs:     {', '.join(config_names())}"
+    )
