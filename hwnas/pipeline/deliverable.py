@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.kinds import kind_of
 from hwnas.data.splitting import holding_out
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
@@ -76,7 +77,9 @@ class Deliverable:
     def input(self) -> dict[str, Any]:
         """The card's account of how a file becomes an input."""
         if self._assessment:
-            return {**self._assessment.input}
+            stored = self._assessment.input
+            own = kind_of(stored).c_template  # its C may have been mended since the training
+            return {**stored, **({"c_template": own} if own else {})}
         return self.dataset.input_contract(
             self.model.input_shape, self.data.resize, self.model.input
         )
