@@ -15,7 +15,7 @@ from hwnas.spaces import Grid, Knob, Space, Table
 from tests.helpers import KNOBS, size
 
 PACKAGES = {
-    "sure": "training",
+    "sure": "training", "task": "tasks",
     "space": "spaces", "target": "targets", "objective": "objectives", "proposer": "proposers",
     "filter": "conformal", "executor": "executors", "data": "data", "model": "training",
     "loss": "training", "gate": None, "proxy": "training", "augmentation": "data",

@@ -2,7 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, Self, get_args
 
@@ -96,7 +95,7 @@ class DataReader(Part, LightningDataModule, ABC):
         assert self.splits.test is not None
         return self.splits.test
 
-    def read_unlabelled(self, say: Callable[[str], None]) -> Examples | None:
+    def read_unlabelled(self) -> Examples | None:
         """Examples that only a teacher can say anything of."""
         return None
 

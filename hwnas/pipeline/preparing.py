@@ -99,7 +99,7 @@ class Preparation:
         chosen, parts = self._chosen, self._recipe.parts
         if teacher := self._teacher:
             parts["teacher"] = teacher
-            if unlabelled := self._data.read_unlabelled(notify):
+            if unlabelled := self._data.read_unlabelled():
                 parts["data.unlabelled"] = dataset.digest(unlabelled)
             described = self._taught(teacher, replace(dataset, unlabelled=unlabelled))
             chosen = replace(chosen, teachers={**chosen.teachers, digest(teacher): bool(described)})

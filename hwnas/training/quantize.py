@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from lightning import Callback, Trainer
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
@@ -52,13 +54,18 @@ def _rounded(x: Tensor, scale: Tensor, zero_point: int, low: int, high: int) -> 
     return (clamped - zero_point) * scale + (x - x.detach()) * (levels == clamped)
 
 
-@torch.no_grad()
-def with_rounded_weights(network: Network) -> Network:
-    """A copy with batch norm folded, and each block's weights rounded to that block's bits."""
-    folded = network.folded()
-    for op, layer in folded.weighted_layers():
-        layer.weight.copy_(fake_quantize_weight(op, layer.weight))
-    return folded
+class FakeQuantization(Callback):
+    """While a module validates, it has a copy of its network with batch norm folded, and each
+    block's weights rounded to that block's bits."""
+
+    @torch.no_grad()
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._float_network, pl_module.network = pl_module.network, pl_module.network.folded()
+        for op, layer in pl_module.network.weighted_layers():
+            layer.weight.copy_(fake_quantize_weight(op, layer.weight))
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        pl_module.network = self._float_network
 
 
 def spanning(low: float, high: float) -> Affine:

@@ -26,7 +26,7 @@ from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
 from hwnas.training.loss import CrossEntropy, Loss
-from hwnas.training.quantize import with_rounded_weights
+from hwnas.training.quantize import FakeQuantization
 from hwnas.training.temperature import likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.evaluator import Evaluator, GpuWish
@@ -103,8 +103,8 @@ class Recipe:
         """The validation score with each block's weights rounded to its bits. None if diverged."""
         if has_diverged(network):
             return None
-        trainer = self.trainer.build(callbacks=[], precision="32-true")
-        module = self.model.around(with_rounded_weights(network), data.dataset, self.task)
+        trainer = self.trainer.build(callbacks=[FakeQuantization()], precision="32-true")
+        module = self.model.around(network, data.dataset, self.task)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
         if not math.isfinite(metrics["val_loss"]):
             return None

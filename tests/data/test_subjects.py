@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from hwnas.data import EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
+from hwnas.events import listening
 from tests.data.scenes import finding, put, resaved, scene
 from tests.signals.recordings import motion, save, save_log, tone
 
@@ -272,8 +273,9 @@ def test_unlabelled_pictures_of_held_out_examples_are_left_out():
     put(f"more/{held}_7.png", portrait(held, 701))
     put("more/again.jpg", resaved(Image.open(f"photos/{names_by_split(data)[2][0]}"), 40, 90))
     lines = []
-    assert data.read_unlabelled(lines.append).indices.tolist() == [1 + (held < known)]
-    assert "Left out 2 that are near-copies" in lines[0]
+    with listening(lines.append):
+        assert data.read_unlabelled().indices.tolist() == [1 + (held < known)]
+    assert "Left out 2 that are near-copies" in lines[0].text
 
 
 def test_real_people_are_found_and_none_are_invented(shared_data):

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from hwnas import HwnasError, Search
-from hwnas.events import listening
 from hwnas.executors import Processes, Ray, Serial, ray
 from hwnas.trials.evaluator import FunctionEvaluator, GpuWish
 from tests.helpers import events
@@ -67,10 +66,9 @@ def test_unequal_nodes_of_which_one_dies(monkeypatch):
                 __import__("time").sleep(0.4)
                 return knobs["x"] / 100
 
-            search = Search({"x": range(60)}, run_dir="run")
             heard = []
-            with listening(heard.append):
-                assert search.run(train, Losing(address)).evaluated == 60
+            search = Search({"x": range(60)}, run_dir="run", listener=heard.append)
+            assert search.run(train, Losing(address)).evaluated == 60
             assert any("Going on with 3 of 4 workers" in event.text for event in heard)
 
             monkeypatch.setattr(ray, "PLACEMENT_S", 1.0)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from hwnas import Search, problem
+from hwnas import Search
 from hwnas.conformal import NoFilter
-from hwnas.proposers import Evolution, Guided, Random
+from hwnas.proposers import Evolution, Guided, Random, problem
 from hwnas.proposers.ppo import PPO
 from hwnas.proposers.ppo.learning import clipped_loss, normalized
 from hwnas.spaces import Grid, LeNet, ResNet

@@ -18,7 +18,7 @@ from hwnas.targets import Board, Vela
 from tests.helpers import ROOT
 
 CARD = json.loads((ROOT / "tests/released/0.2.0/cifar10/card.json").read_text())
-CARD["task"] = {"name": "classify"}
+CARD["task"], CARD["input"]["kind"] = {"name": "classify"}, "pictures"
 CARD["sure"] = {"margin": 0, "promise": "Every answer counts."}
 EXAMPLE = Architecture.parse(CARD["architecture"])
 PACKED = Architecture.parse(CARD["architecture"].replace("plain24k3s2@8b", "plain24k3s2@4b"))

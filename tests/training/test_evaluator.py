@@ -2,6 +2,7 @@ import inspect
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from hwnas.training.cache import Cache
 from hwnas.training.classifier import one_cycle
 from hwnas.training.data import Proxy
 from hwnas.training.proxy import ProxyEvaluator
-from hwnas.training.quantize import fake_quantize_weight, with_rounded_weights
+from hwnas.training.quantize import FakeQuantization, fake_quantize_weight
 from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
@@ -105,7 +106,11 @@ def test_candidates_share_no_callback_state_randomness_or_files():
 def test_fake_quantization_gives_each_block_its_bits_and_leaves_the_weights():
     network = Network(candidate(4, 8).architecture)
     before = packed(network.state_dict())
-    rounded = with_rounded_weights(network)
+    module, callback = SimpleNamespace(network=network), FakeQuantization()
+    callback.on_validation_start(None, module)
+    rounded = module.network
+    callback.on_validation_end(None, module)
+    assert module.network is network
     first, *_, dense = (layer.weight for _, layer in rounded.weighted_layers())
     for weights, limit in ((first[0], 7), (dense, 127)):
         levels = weights / weights.abs().max() * limit

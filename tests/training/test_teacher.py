@@ -175,4 +175,4 @@ def test_a_teacher_that_cannot_be_had_names_the_way_on(refusal, monkeypatch):
 def test_a_bad_folder_of_unlabelled_pictures_is_refused(folder, cause):
     photos()
     with pytest.raises(HwnasError, match=cause):
-        hwnas.data.ImageFolder("photos", unlabelled=folder).read_unlabelled(print)
+        hwnas.data.ImageFolder("photos", unlabelled=folder).read_unlabelled()

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
@@ -37,6 +37,7 @@ from hwnas.data.pictures.originals import Originals
 from hwnas.data.pictures.unlabelled import are_copies, are_held_out
 from hwnas.data.spill import gathered
 from hwnas.data.splitting.splits import Grouping, Source
+from hwnas.events import notify
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.wording import counted
 
@@ -115,7 +116,7 @@ class ImageFolder(DataReader):
                 _refuse_other_kinds(root)
                 raise
 
-    def read_unlabelled(self, say: Callable[[str], None]) -> Examples | None:
+    def read_unlabelled(self) -> Examples | None:
         if self.unlabelled is None:
             return None
         path, skipped = Path(self.unlabelled).expanduser(), Skipped()
@@ -150,7 +151,7 @@ class ImageFolder(DataReader):
             text = "near-copies of validation or test pictures, or of their groups"
             lines += [f"Left out {related.sum():,} that are {text}."] * bool(related.any())
         require(is_new.any(), " ".join([f"data.unlabelled: {path} has no new picture.", *lines]))
-        say(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
+        notify(" ".join([f"Read {counted(int(is_new.sum()), 'unlabelled picture')}.", *lines]))
         return examples.subset(is_new)
 
     def from_layout(self, root: Path, layout: Layout) -> Source:

@@ -135,7 +135,7 @@ class Planner:
     def _teacher_seconds(self, name: str, cache: Cache) -> float:
         teacher, devices = Teacher(name), self._settings.recipe.trainer.devices
         with listening(None):  # the preparation reads them again, and reports on them
-            dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled(notify))
+            dataset = replace(self._data.dataset, unlabelled=self._data.read_unlabelled())
         return teaching_seconds(dataset, teacher, cache, devices)
 
     def plan(
