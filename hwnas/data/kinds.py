@@ -195,9 +195,8 @@ def kind_named(name: str) -> type[InputKind]:
 
 
 def kind_of(contract: Mapping[str, Any]) -> type[InputKind]:
-    """The kind of a stored model's `input`. Releases up to 0.5 named only sounds and sensors."""
-    unnamed = "values" if contract["colour"] == "none" else "pictures"
-    return kind_named(contract.get("class_path") or contract.get("kind", unnamed))
+    """The kind of a stored model's `input`."""
+    return kind_named(contract.get("class_path") or contract["kind"])
 
 
 def as_jpeg(image: Image.Image) -> bytes:

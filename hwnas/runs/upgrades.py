@@ -131,10 +131,13 @@ def card(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def assessment(stored: dict[str, Any], test_groups: int | None, inherits: bool) -> dict[str, Any]:
-    """Before format 3, all models were classifiers, `error` was always the wanted one, and a
-    guarantee overlooked the choices behind inherited weights."""
+    """Before format 3, all models were classifiers, only signals named their kind, `error` was
+    always the wanted one, and a guarantee overlooked the choices behind inherited weights."""
     if stored["format"] >= 3:
         return stored
+    stored["input"].setdefault(
+        "kind", "values" if stored["input"]["colour"] == "none" else "pictures"
+    )
     threshold = stored["threshold"]
     threshold["wanted_error"] = threshold["error"]
     if threshold["basis"] == "too_few":
