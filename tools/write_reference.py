@@ -19,7 +19,7 @@ from hwnas.training.trainers import DEFAULTS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 NOTICE = "<!-- tools/write_reference.py writes this page from the code. -->"
-PACKAGES = "spaces targets objectives proposers conformal stoppers executors data training"
+PACKAGES = "spaces targets objectives proposers conformal stoppers executors data tasks training"
 FIT = """```text
 hwnas fit --config NAME [--KEY=VALUE ...]
 ```

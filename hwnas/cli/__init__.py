@@ -1,5 +1,7 @@
 """The `hwnas` command. It imports the library only for a subcommand, so help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -39,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     previous = {s: signal.signal(s, interrupt) for s in (signal.SIGINT, signal.SIGTERM)}
     shorten_spin()
+    atexit.register(gc.freeze)  # so that the process ends without a long collection
     try:
         with collection_paused():
             from hwnas.api.calls import entry_point

@@ -3,7 +3,6 @@
 `options` are the arguments of the library's function. A docstring here ends the command's help.
 """
 
-import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,6 @@ def run_command(command: str, words: Sequence[str]) -> None:
 def build(**options: Any) -> None:
     """Keys of hwnas fit pass through, such as --limits.latency_ms=200, --teacher=null or --config
     with a board of your own. The same command resumes, and with more --time it improves."""
-    gc.freeze()  # so that build leaves it so, and the process ends without a long collection
     run = quoted(hwnas.build(**options).folder)
     print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")
     print("  Improve it:  the same command, with more --time")
@@ -60,7 +58,6 @@ def inspect(all: bool = False, **options: Any) -> None:
 
 def fit(keys: Sequence[str]) -> None:
     require(keys, "Name a config, as in: hwnas fit --config quickstart")
-    gc.freeze()  # as in build
     summary = hwnas.fit(*config_and_overrides(keys))
     folder, has_networks = Path(summary), hwnas.Run(summary).trials[0].architecture
     print(f"\nThe search ended: {summary.stopped}.", *str(summary).splitlines(), sep="\n  ")

@@ -8,13 +8,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from hwnas.data.layouts.folders import KIND_OF, KIND_SAMPLE, LOG_SUFFIXES, suffix_of, walk
+from hwnas.data.layouts.folders import KIND_OF, KIND_SAMPLE, LOG_SUFFIXES, MEDIA, suffix_of, walk
 from hwnas.data.layouts.own_outputs import is_answers_sheet, names_without_outputs
 from hwnas.data.layouts.sheet_places import labelled_by
 from hwnas.data.signals.payloads import BOXES, LABELS
 from hwnas.support.errors import HwnasError, require
 
-_OF_KIND = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
 _CELL_ENDS = re.compile(r"[,;\t|\n]")
 _FEW_SHARE = 0.5  # of the CSV files. Fewer pictures than that are plots or notes
 _PLOTS = re.compile(r"(.*[ _-])?(plot|figure|fig|graph|chart)s?", re.IGNORECASE)
@@ -45,7 +44,7 @@ def reader_for(path: Path) -> str:
             f"sound, convert each file with: ffmpeg -i IN.{videos[0]} OUT.wav. For a picture each "
             f"second: ffmpeg -i IN.{videos[0]} -r 1 OUT/%04d.jpg"
         )
-    return "SensorFolder" if is_logs else _OF_KIND[kind]
+    return "SensorFolder" if is_logs else MEDIA[kind]
 
 
 def is_export(names: Iterable[str]) -> bool:
@@ -71,7 +70,7 @@ def _names_in(path: Path) -> list[str]:
 
 
 def _commonest_kind(suffixes: Counter[str]) -> tuple[str, int]:
-    counts = {k: sum(n for s, n in suffixes.items() if KIND_OF.get(s) == k) for k in _OF_KIND}
+    counts = {k: sum(n for s, n in suffixes.items() if KIND_OF.get(s) == k) for k in MEDIA}
     return max(counts.items(), key=lambda pair: pair[1])
 
 
@@ -83,11 +82,11 @@ def _reader_of_sheet(path: Path) -> str:
     cells = {Path(cell.strip('" ')).name for cell in _CELL_ENDS.split(start)}
     kind, count = _commonest_kind(Counter(map(suffix_of, cells)))
     if count:
-        return _OF_KIND[kind]
+        return MEDIA[kind]
     beside = []
     with suppress(OSError):  # a recording may lie beside other people's folders
         beside = [
             name for name in map(Path, _names_in(labelled_by(path))) if name.stem.lower() in cells
         ]
     kind, count = _commonest_kind(Counter(suffix_of(name.name) for name in beside))
-    return _OF_KIND[kind] if 2 * count >= start.count("\n") else "SensorFolder"
+    return MEDIA[kind] if 2 * count >= start.count("\n") else "SensorFolder"

@@ -13,5 +13,8 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # this moves them to the oldest generation, with no walk
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

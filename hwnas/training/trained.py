@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from hwnas.backends.integer_model import IntegerModel
-from hwnas.backends.onnx_file import serialize_onnx
 from hwnas.data.dataset import Examples
 from hwnas.networks.archive import packed
 from hwnas.networks.network import Network
@@ -49,6 +48,8 @@ class TrainedModel(QuantizedModel):
         return torch.from_numpy(self.dequantized(raw)).movedim(-1, 1).float().to(images.device)
 
     def as_onnx(self) -> bytes:
+        from hwnas.backends.onnx_file import serialize_onnx  # most commands need not load onnx
+
         parameters = (
             {name: parameter.detach().numpy() for name, parameter in layer.named_parameters()}
             for _, layer in self.network.weighted_layers()

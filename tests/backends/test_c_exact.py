@@ -204,7 +204,7 @@ def test_every_kernel_builds_without_a_warning_and_is_exact(every_kernel, compil
         if compiler == "clang":  # GCC still links its objects
             objects = build.objects
             build.objects = lambda gcc, *more: objects(["clang", "--target=arm-none-eabi", *gcc[1:]], *more)  # fmt: skip
-        for core in ("m4", "m0plus", *("m7", "m33") * (level == "-O2")):
+        for core in MACHINES if level == "-O2" else CORES:
             np.testing.assert_array_equal(build.emulated(inputs, core, *STRICT, level).outputs, expected)  # fmt: skip
 
 

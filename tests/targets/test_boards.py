@@ -13,6 +13,7 @@ from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.c.work import instructions
 from hwnas.backends.tflm.arena import head_bytes
 from hwnas.targets import Board, Vela
+from hwnas.targets.board import BOARDS
 from hwnas.targets.latency import LatencyModel
 from hwnas.targets.probes import choose_probes
 from tests.helpers import random_architectures
@@ -59,7 +60,7 @@ def test_a_rate_that_was_not_measured_is_an_error():
 def test_the_list_of_boards(cli):
     rows = [line.split() for line in cli("boards")[1].splitlines()]
     assert ["stm32f401re", "m4", "84", "96", "512", "72", "384"] in rows
-    assert sum(len(row) == 7 and row[2].isdigit() for row in rows) == 9
+    assert sum(len(row) == 7 and row[2].isdigit() for row in rows) == len(BOARDS)
 
 
 def device_ms(architecture):

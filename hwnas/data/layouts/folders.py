@@ -26,7 +26,8 @@ _KINDS = {
     "arrays": "npy npz",
     "archives": "zip tar gz tgz 7z rar",
 }
-MEDIA = ("pictures", "sounds")
+MEDIA = {"pictures": "ImageFolder", "sounds": "SoundFolder"}
+"""The reader of each kind whose files are an example each, and take their labels from elsewhere."""
 LOG_SUFFIXES = ("csv", "tsv", "txt")  # of a sensor's recordings
 KIND_OF = {suffix: kind for kind, suffixes in _KINDS.items() for suffix in suffixes.split()}
 

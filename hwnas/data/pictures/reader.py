@@ -22,6 +22,7 @@ from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import (
     KIND_SAMPLE,
+    MEDIA,
     Skipped,
     as_folder,
     data_folder,
@@ -48,7 +49,7 @@ LARGE_PIXELS = 128 * 128  # below this, threads only wait for each other
 FEW_LEVELS = 16
 _READERS = {
     "archives": "Unpack them.",
-    "sounds": "--data=SoundFolder reads those.",
+    **{kind: f"--data={reader} reads those." for kind, reader in MEDIA.items()},
     "tables or sensor recordings": "--data=SensorFolder or --data=EdgeImpulse reads recordings.",
 }
 
