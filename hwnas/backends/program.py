@@ -75,17 +75,13 @@ def numbers_of(
     inputs: Sequence[Affine],
     output: Affine,
     weights: Weights | None = None,
-    is_dense: bool = False,
 ) -> Numbers:
-    """A layer's numbers, as TFLite Micro prepares them. `is_dense` marks a convolution that stands
-    for a dense layer over several rows."""
+    """A layer's numbers, as TFLite Micro prepares them."""
     zeros, limits = tuple(one.zero_point for one in inputs), limits_of(layer.activation, output)
     scales, out = [float(np.float32(one.scale)) for one in inputs], float(np.float32(output.scale))
     values = bias = None
     if weights:
         products = scales[0] * weights.scales.astype(np.float64)
-        if (is_dense or layer.kind == "dense") and len(products) == 1:
-            products = products.astype(np.float32).astype(np.float64)
         factors = multipliers(np.broadcast_to(products / out, layer.shape.channels))
         values, bias = weights.values, weights.bias.astype(np.int64)
     elif layer.kind == "add":

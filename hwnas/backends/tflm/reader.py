@@ -146,8 +146,8 @@ class _Reader:
         sides = (*layer.input_shape[:2], *layer.shape[:2], *layer.padding)
         require(max(sides) <= MAX_SIDE, f"a side is longer than {MAX_SIDE:,}")
         inputs = [self.tensors.affine(t) for t in operator.inputs[: len(layer.inputs)]]
-        output, is_dense = self.tensors.affine(operator.output), operator.name == "FULLY_CONNECTED"
-        numbers = numbers_of(layer, inputs, output, weights, is_dense)
+        output = self.tensors.affine(operator.output)
+        numbers = numbers_of(layer, inputs, output, weights)
         lowest_shift = 0 if layer.kind == "add" else -30
         require(
             numbers.shifts is None or numbers.shifts.min() >= lowest_shift,
