@@ -68,7 +68,7 @@ def megabytes(field: str) -> float:
 
 
 def measured(command: str, module: str, *arguments: Path) -> list[str]:
-    import_module(f"hwnas.{module}")
+    import_module(f"hwnas.{module}")  # the command would load it on first use
     before, start = megabytes("VmRSS"), time.perf_counter()
     getattr(hwnas, command)(*arguments)
     return [f"{megabytes('VmHWM') - before:.0f}", f"{time.perf_counter() - start:.0f}"]
@@ -93,7 +93,7 @@ def main() -> None:
                 for number in range(seconds // (each or seconds)):
                     path = data / "beeps" / f"{number}.wav"
                     write(path, each or seconds, PITCHES["high"], rate, channels)
-                inspected = apart(measured, "inspect", "data.inspection", data)
+                inspected = apart(measured, "inspect", "config.resolved", data)
                 predicted = apart(measured, "predict", "api.predicting", run, data / "beeps")
             rows.append([title, *inspected, *predicted])
     titles = [f"`{name}`, {unit}" for name in ("inspect", "predict") for unit in ("MB", "s")]
