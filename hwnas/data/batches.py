@@ -49,6 +49,11 @@ class Batch:
     extras: Extras | None = None
     targets: Tensor | None = None
 
+    @property
+    def truth(self) -> Tensor:
+        """What a task's loss compares with: the targets, or else the labels."""
+        return self.labels if self.targets is None else self.targets
+
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         def sent(tensor: Any) -> Any:
             is_tensor = isinstance(tensor, Tensor)

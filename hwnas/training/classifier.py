@@ -12,12 +12,12 @@ from torch.nn import functional
 from torchmetrics import MeanMetric
 
 from hwnas.data.batches import Batch, Extras
-from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.tasks import Task
-from hwnas.tasks.base import Outputs, as_rows
+from hwnas.tasks.base import as_rows
 from hwnas.training.distillation import Imitation, last_features
 from hwnas.training.loss import Loss
 from hwnas.training.muon import Muon
@@ -57,6 +57,7 @@ class Classifier(Part, LightningModule):
         self.lr, self.weight_decay, self.label_smoothing = lr, weight_decay, label_smoothing
         self.optimizer = optimizer
         self.training_loss: Loss | None = None
+        self._outputs: list[Tensor] = []
 
     def around(self, network: nn.Module, dataset: Dataset, task: Task) -> Self:
         """A copy of this template that trains `network`."""
@@ -81,7 +82,7 @@ class Classifier(Part, LightningModule):
 
     def _batch_loss(self, logits: Tensor, batch: Batch) -> Tensor:
         if self.training_loss is None:
-            return self.loss(logits, batch.labels if batch.targets is None else batch.targets)
+            return self.loss(logits, batch.truth)
         loss: Tensor = self.training_loss(self, logits, batch)
         return loss
 
@@ -107,24 +108,18 @@ class Classifier(Part, LightningModule):
             loss = loss + self.imitation(features[0], extras.maps)
         return loss
 
-    def on_validation_epoch_start(self) -> None:
-        self._outputs: list[Tensor] = []
-
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         self._outputs.append(logits := self(batch.images))
-        truth = batch.labels if batch.targets is None else batch.targets
-        self.mean_loss.update(self.loss(logits, truth), len(truth))
+        self.mean_loss.update(self.loss(logits, batch.truth), len(logits))
 
     def on_validation_epoch_end(self) -> None:
-        score = self.task.score(*self.validated(), self._dataset.balanced_metric)
+        outputs, split = as_rows(torch.cat(self._outputs)), self._dataset.validation
+        self._outputs.clear()
+        reached = split.subset(np.arange(len(split)) < len(outputs))  # the trainer may limit them
+        score = self.task.score(outputs, reached, self._dataset.balanced_metric)
         self.log("val_accuracy", score.accuracy)
         self.log("val_loss", self.mean_loss.compute())
         self.mean_loss.reset()
-
-    def validated(self) -> tuple[Outputs, Examples]:
-        """The outputs of the last validation, and the examples that it reached."""
-        outputs, split = as_rows(torch.cat(self._outputs)), self._dataset.validation
-        return outputs, split.subset(np.arange(len(split)) < len(outputs))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         parameters = list(self.parameters())

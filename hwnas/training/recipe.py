@@ -27,7 +27,7 @@ from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
 from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.quantize import FakeQuantization
-from hwnas.training.temperature import likelihood
+from hwnas.training.temperature import Likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.evaluator import Evaluator, GpuWish
 
@@ -103,16 +103,16 @@ class Recipe:
         """The validation score with each block's weights rounded to its bits. None if diverged."""
         if has_diverged(network):
             return None
-        trainer = self.trainer.build(callbacks=[FakeQuantization()], precision="32-true")
+        watchers = [Likelihood()] if kind == "likelihood" else []
+        trainer = self.trainer.build(callbacks=[FakeQuantization(), *watchers], precision="32-true")
         module = self.model.around(network, data.dataset, self.task)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
         if not math.isfinite(metrics["val_loss"]):
             return None
         balanced = data.dataset.balanced_metric
         draws = draws_in(data.dataset.validation, balanced)
-        if kind == "likelihood":
-            logits, examples = module.validated()
-            return likelihood(logits, examples.labels, balanced, draws)
+        if watchers:
+            return watchers[0].estimate(balanced, draws)
         accuracy = round(metrics["val_accuracy"], 6)
         return Estimate(accuracy, interval_of(accuracy, draws))
 

@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 import hwnas
 from hwnas.events import SearchProgress
 from hwnas.runs.scores import interval_of, share_text, standard_error
+from hwnas.training import Classifier
 from hwnas.training.temperature import likelihood
 
 
@@ -49,3 +50,18 @@ def test_a_likelihood_is_never_called_an_accuracy():
     page = hwnas.report("accuracy", "likelihood").read_text()
     assert "best accuracy" not in page
     assert f"likelihood {summary.best.accuracy:.3f} (95% interval {low:.3f} to" in page
+
+
+class OwnValidation(Classifier):
+    def validation_step(self, batch, batch_index):
+        self.log("val_loss", self.loss(self(batch.images), batch.labels), batch_size=1)
+
+    def on_validation_epoch_end(self):
+        pass
+
+
+def test_a_model_with_its_own_validation_has_the_same_likelihood():
+    keys = {"max_proposals": 1, "trainer.max_epochs": 1, "executor": "Serial"}
+    keys |= {"proxy.score": "likelihood", "cache_dir": None}
+    usual, own = (hwnas.fit("smoke", keys | {"model": m}) for m in (Classifier(), OwnValidation()))
+    assert own.best.accuracy == usual.best.accuracy
