@@ -30,7 +30,9 @@ from .common import RESULTS_FOLDER, ROOT, print_table, store_cell, stored_cells
 from .testbeds.photo_sets import VARIED, prepared
 
 RESULTS = RESULTS_FOLDER / "pretrained.jsonl"
-NO_PROXY = "--trainer.max_epochs=1 --proxy.max_images=32 --proxy.max_validation=32"
+NO_PROXY = (
+    "--stopper=NoStopper --trainer.max_epochs=1 --proxy.max_images=32 --proxy.max_validation=32"
+)
 ARMS = {
     "build": "",
     "before": "",
@@ -125,7 +127,7 @@ def main() -> None:
                     continue
                 out = work / "builds" / f"{arm}-{name}-{seconds:g}-{seed}"
                 code = options.before.absolute() if arm == "before" else ROOT
-                keys = ARMS[arm].format(latency=options.latency, searched=round(0.7 * seconds))
+                keys = ARMS[arm].format(latency=options.latency, searched=round(0.55 * seconds))
                 build = Build(
                     prepared(name, work), out, seconds, seed, keys.split(), "stm32f401re", code
                 )

@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 from ..common import data_file
 
 SMALL = ("trashnet", "ants", "cifar")
-VARIED = ("trashnet", "cifar", "fashion", "tiles")
+VARIED = ("trashnet", "cifar", "fashion", "dials")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 GARMENTS = "top trouser pullover dress coat sandal shirt sneaker bag boot"
 OTHER_CLASSES = "baby bridge clock flatfish leopard oak_tree poppy seal sunflower tulip"
@@ -162,7 +162,7 @@ _BUILDERS = {
     "fashion": _fashion,
     "tiles": _tiles,
     "dials": _dials,
-    **{f"{name}20": partial(_twenty_a_class, name) for name in VARIED},
+    **{f"{name}20": partial(_twenty_a_class, name) for name in (*VARIED, "tiles")},
     "digits": _digits,
     "colours": _colours,
 }
