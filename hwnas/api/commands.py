@@ -104,16 +104,19 @@ def inspect(
 
     Args:
         data: A folder, a zip, a CSV file of labels, an .npz, or a name such as Digits.
-        overrides: The `data` keys of `fit`, such as `data.group`.
+        overrides: The `task`, and the `data` keys of `fit`, such as `data.group`.
         listener: Takes the call's events, in place of the terminal.
     """
     keys = check_data_keys(data, overrides)
     with loading_torch():
         from hwnas.config.resolved import Config
+        from hwnas.config.settings import Settings
         from hwnas.data.foreign import as_reader
         from hwnas.data.inspection import inspection
-    module = Config(None, keys).build("data")
-    return inspection(type(module).__name__, as_reader(module).splits)
+    settings = Settings.of(Config(None, keys))
+    reader = as_reader(settings.data, labelling=settings.labelling)
+    task = settings.task_for(reader.dataset)
+    return inspection(type(settings.data).__name__, reader.splits, type(task).__name__)
 
 
 @entry_point

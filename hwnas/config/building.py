@@ -20,6 +20,7 @@ from hwnas.runs.identity import digest
 from hwnas.runs.journal import Round
 from hwnas.spaces.transfer import RESOLUTIONS
 from hwnas.support.errors import require
+from hwnas.tasks import Task
 from hwnas.training.full import NO_SHORTCUTS
 
 _SEARCH_PARTS = ("proposer", "filter", "gate", "stopper")
@@ -35,6 +36,7 @@ class Inherited(NamedTuple):
     data: Pairs
     target: Any
     limits: Any
+    task: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +91,10 @@ def for_build(
     folder: Path,
     begun: Header | None,
     pretrained: Sequence[str] | Literal["perhaps"] | None,
+    task: Task | None = None,
 ) -> BuildSettings:
     """The settings of a build with these `pretrained` networks, or with none. Until its data has
-    been read, a new build will `perhaps` have some."""
+    been read, a new build will `perhaps` have some. The data also settles its `task`."""
     pairs, is_open = _pairs(keys, inherited), pretrained == "perhaps"
     config = Config(BUILD_CONFIG, pairs, begun, folder)
     named, stored, parts = config.named, stored_config(folder), {*map(part_of, config.named)}
@@ -103,9 +106,11 @@ def for_build(
         defaults = read_config(PRETRAINED_CONFIG) | {"pretrained": [*pretrained]}
         if "proposer" in parts and "proposer.optimism" not in named:
             del defaults["proposer"]  # its keys may be those of the usual one
-        if not config.build("task").has_classes:
+        if not (task or config.build("task")).has_classes:
             del defaults["proxy"]["score"]
         config = Config(BUILD_CONFIG, pairs, begun, folder, defaults)
+    if task:
+        config.settle_part("task", task)
     contradicts = begun and is_named and given != "auto" and (given or pretrained)
     if not (is_open or contradicts):  # the run's identity refuses another choice
         config.settle("pretrained", None if pretrained is None else [*pretrained])
@@ -152,6 +157,9 @@ def _pairs(keys: BuildKeys, inherited: Inherited | None) -> Pairs:
         files = [pair for pair in keys.others if pair[0] == "config"]
         in_files = Config(BUILD_CONFIG, files).named if files else set()
         implied += [(key, value) for key, value in inherited.data if key not in in_files]
+        is_built_in = inherited.task and is_parsable({"init_args": {}} | inherited.task)
+        if is_built_in and "task" not in {*in_files, *dict(keys.others)}:
+            implied.append(("task", inherited.task))
         if not {"target", "target.name"} & {*in_files, *dict(keys.others)}:
             implied += _board_keys(inherited, in_files)
     return in_order(implied, keys.others)

@@ -10,7 +10,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hwnas.config import Overrides, Pairs, as_pairs
+from hwnas.config import Overrides, Pairs, as_pairs, part_of
 from hwnas.config.files import read_config
 from hwnas.config.objects import is_plain
 from hwnas.config.parse_errors import no_such_argument, no_such_key
@@ -118,8 +118,10 @@ def check_data_keys(data: object, overrides: Overrides) -> Pairs:
     """The keys by which `inspect` reads its data."""
     pairs = as_pairs(overrides)
     own = [(key, value) for key, value in pairs if key != "data"]
-    others = [key for key, _ in own if not key.startswith("data.") or key == "data.path"]
-    require(not others, f"inspect takes keys such as data.group, and not {', '.join(others)}.")
+    others = [key for key, _ in own if part_of(key) not in ("data", "task") or key == "data.path"]
+    require(
+        not others, f"inspect takes task and keys such as data.group, and not {', '.join(others)}."
+    )
     return data_keys(data, pairs) + own
 
 

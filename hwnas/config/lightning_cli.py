@@ -44,7 +44,7 @@ PARTS: dict[str, tuple[type, str | None, str]] = {
     "stopper": (Stopper, "NoStopper", "What ends a hopeless training early"),
     "executor": (Executor, "Processes", "Where candidates train"),
     "data": (LightningDataModule, "Digits", "The examples: a reader, or any LightningDataModule"),
-    "task": (Task, "Classify", "What the model is asked for"),
+    "task": (Task, "Classify", "What the model is asked for. Left out, it follows from the data"),
     "model": (Classifier, "Classifier", "The LightningModule that each candidate trains in"),
     "loss": (Loss, None, "What each training minimizes. Null is cross-entropy"),
 }

@@ -89,6 +89,12 @@ class Config:
         vars(self).pop("_dumped", None)
         self._built.pop(part_of(key), None)
 
+    def settle_part(self, key: str, part: object) -> None:
+        """Replaces a part by one that was worked out, such as from the data."""
+        self._objects[key] = self._built[key] = part
+        self._absent.pop(key, None)
+        vars(self).pop("recipe", None)
+
     @cached_property
     def recipe(self) -> Recipe:
         arguments, dumped = self.build("trainer"), self.dump()

@@ -11,6 +11,7 @@ from hwnas.config import OF_THE_CALL, part_of
 from hwnas.config.effects import refuse
 from hwnas.config.resolved import Config
 from hwnas.conformal import Filter
+from hwnas.data.dataset import Dataset
 from hwnas.executors import Executor
 from hwnas.networks.pretrained import source_names
 from hwnas.objectives import Objective
@@ -22,7 +23,7 @@ from hwnas.search.gate import Gate
 from hwnas.spaces import Space
 from hwnas.stoppers import Stopper
 from hwnas.targets import Target
-from hwnas.tasks import Task
+from hwnas.tasks import BUILT_IN, Task
 from hwnas.tracking import Wandb
 from hwnas.training import FullTraining, Proxy, Sure
 from hwnas.training.full import Pinned
@@ -131,6 +132,21 @@ class Settings:
     @property
     def recipe(self) -> Recipe:
         return self._config.recipe
+
+    @property
+    def labelling(self) -> str | None:
+        """That of the task which was asked for. With None, the data's own tells the task."""
+        parts = map(part_of, self._config.named | self._config.of_source)
+        return self.task.labelling if "task" in parts else None
+
+    def task_for(self, dataset: Dataset) -> Task:
+        """The task that was asked for, or else the one that the data is for, fitted to the data."""
+        is_right = self.labelling or self.task.labelling == dataset.labelling
+        return (self.task if is_right else BUILT_IN[dataset.labelling]()).fitted(dataset)
+
+    def settle_task(self, task: Task) -> None:
+        if task is not self.task:
+            self._config.settle_part("task", task)
 
     def new_executor(self) -> Executor:
         return cast(Executor, self._config.build_anew("executor"))

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Self, get_args
 
@@ -9,9 +10,11 @@ from lightning import LightningDataModule
 
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
-from hwnas.data.dataset import VALIDATION_FRACTION, Dataset, Examples
+from hwnas.data.dataset import CLASSES, VALIDATION_FRACTION, Dataset, Examples
 from hwnas.data.findings import Finding
 from hwnas.data.kinds import Resize as Resize
+from hwnas.data.labellings.base import BUILT_IN, Labelling, labelling_named
+from hwnas.data.layouts.other_tasks import OtherLabellingError
 from hwnas.data.splitting.remembered import Remembered
 from hwnas.data.splitting.splits import Grouping, Source, Splits
 from hwnas.support.errors import require
@@ -28,6 +31,8 @@ class DataReader(Part, LightningDataModule, ABC):
     """How a picture of another shape becomes an input."""
     unlabelled: str | None = None
     _earlier: Remembered | None = None
+    _asked: str | None = None
+    _found = CLASSES
     _carves_test = True
 
     def __init__(
@@ -64,21 +69,48 @@ class DataReader(Part, LightningDataModule, ABC):
 
     @abstractmethod
     def read(self) -> Source:
-        """The examples as they are stored. It is called once."""
+        """The examples as they are stored. It is called once, and again if it finds that they are
+        not of classes."""
 
     @cached_property
     def splits(self) -> Splits:
+        try:
+            return self._split(self.read())
+        except OtherLabellingError as error:
+            if self._asked or error.labelling not in BUILT_IN:
+                raise
+            self._found = error.labelling
         return self._split(self.read())
 
+    @property
+    def labelling(self) -> Labelling:
+        """The one that a task has asked for, or else the one that the files turn out to have."""
+        return labelling_named(self._asked or self._found)
+
     def _split(self, source: Source) -> Splits:
+        source = replace(self.labelling.applied(source), labelling=self._asked or self._found)
         fraction, grouping = self.validation_fraction, self.grouping or "auto"
         return Splits(source, fraction, self.split_seed, grouping, self._carves_test, self._earlier)
 
     def after(self, earlier: Remembered) -> Self:
         """A copy that keeps the examples of an earlier run in their splits."""
+        other = self._unread()
+        other._earlier = earlier
+        return other
+
+    def labelled(self, labelling: str) -> Self:
+        """A reader of the same files for a task with this labelling."""
+        if labelling == self._asked or (
+            "splits" in vars(self) and labelling == self.dataset.labelling
+        ):
+            return self
+        other = self._unread()
+        other._asked = labelling
+        return other
+
+    def _unread(self) -> Self:
         other = copy.copy(self)
         other.__dict__ = {k: v for k, v in vars(self).items() if not isinstance(v, Splits)}
-        other._earlier = earlier
         return other
 
     @property

@@ -22,6 +22,7 @@ from hwnas.support.seeding import generator
 VALIDATION_FRACTION = 0.2
 MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
+CLASSES = "classes"  # the usual labelling
 FAR_FROM_ZERO = 5.0  # standard deviations
 
 Bounds = tuple[float, float]
@@ -137,6 +138,7 @@ class Dataset:
     unlabelled: Examples | None = None  # their labels mean nothing
     teaching: str | None = None  # a digest of the teacher and of what it learned from
     bounds: Bounds | None = None
+    labelling: str = CLASSES
 
     @property
     def kind(self) -> InputKind:

@@ -84,13 +84,18 @@ class EdgeImpulse(DataReader):
             ]
             require(not foreign, f"{root} holds {kind}, which take no {' or '.join(foreign)}.")
             keys: dict[str, Any] = {"path": self.path, **self._keys}
+            labelling = self.labelling.name
             if kind == "pictures":
-                return ImageFolder(**keys).from_layout(root, layout)
+                return ImageFolder(**keys).labelled(labelling).from_layout(root, layout)
             if kind == "sounds":
-                return SoundFolder(**keys, reader=self.reader).from_layout(
-                    root, layout, reads_payloads=True, whole=_whole
+                return (
+                    SoundFolder(**keys, reader=self.reader)
+                    .labelled(labelling)
+                    .from_layout(root, layout, reads_payloads=True, whole=_whole)
                 )
-            return _sensors(SensorFolder(**keys, reader=self.reader), root, layout)
+            return _sensors(
+                SensorFolder(**keys, reader=self.reader).labelled(labelling), root, layout
+            )
 
 
 def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:

@@ -30,15 +30,18 @@ _KEYS = {"x": ROLES["x"] | {"img", "input", "pixel_values"}, "y": ROLES["y"] | {
 
 
 def as_reader(
-    data: LightningDataModule, begun: Header | None = None, earlier: Remembered | None = None
+    data: LightningDataModule,
+    begun: Header | None = None,
+    earlier: Remembered | None = None,
+    labelling: str | None = None,
 ) -> DataReader:
     """Any DataModule as a reader. A run that has `begun` splits it as it did then, and what an
-    `earlier` run had stays in its splits."""
+    `earlier` run had stays in its splits. Without a `labelling`, the files tell theirs."""
     ours = data if isinstance(data, DataReader) else Decoded(data)
     ours = ours.after(earlier) if earlier else ours
     if begun:
         restore_defaults([ours], begun)
-    return ours
+    return ours.labelled(labelling) if labelling else ours
 
 
 class Decoded(DataReader):

@@ -8,6 +8,7 @@ import numpy as np
 
 from hwnas.architecture import Shape
 from hwnas.data.findings import Finding, listed, skipped_lines
+from hwnas.data.labellings.base import labelling_named
 
 if TYPE_CHECKING:  # it imports SciPy, which a refused command need not wait for
     from hwnas.data.splitting.splits import Splits
@@ -30,6 +31,8 @@ class Inspection:
         carved: The splits that hwnas made.
         skipped: Why each file was left out.
         notes: For sounds and sensors, how the recordings were cut.
+        task: The name of the task that it is read for.
+        targets: Sentences about the truth, where that is no class.
     """
 
     reader: str
@@ -43,6 +46,8 @@ class Inspection:
     skipped: Mapping[str, str]
     findings: Sequence[Finding]
     notes: Sequence[str] = ()
+    task: str = "Classify"
+    targets: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return self.text()
@@ -57,6 +62,8 @@ class Inspection:
             shares = [f"{size} ({count / sample:.0%})" for size, count in self.sizes.items()]
             what = "rates" if self.notes else "sizes"
             lines.append(f"Stored {what}, of {sample:,} files: {listed(shares)}.")
+        if self.targets:
+            lines += [f"The task is {self.task}.", *self.targets]
         lines += ["", *self._table(None if everything else CLASSES_SHOWN), ""]
         if everything:
             lines += [f"Skipped {path}: {why}" for path, why in self.skipped.items()]
@@ -84,7 +91,7 @@ class Inspection:
         return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
 
 
-def inspection(reader: str, splits: "Splits") -> Inspection:
+def inspection(reader: str, splits: "Splits", task: str) -> Inspection:
     dataset, source, classes = splits.dataset, splits.source, splits.dataset.class_names
     every = {"train": dataset.train, "validation": dataset.validation, "test": splits.test}
     parts = {name: part for name, part in every.items() if part is not None}
@@ -101,4 +108,6 @@ def inspection(reader: str, splits: "Splits") -> Inspection:
         skipped=source.skipped,
         findings=splits.findings,
         notes=source.notes if dataset.kind.is_stream else (),
+        task=task,
+        targets=labelling_named(dataset.labelling).summary(splits),
     )

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hwnas.architecture import Architecture
 from hwnas.config import Overrides
 from hwnas.config.early import check_run_keys
+from hwnas.config.objects import is_parsable, made_again
 from hwnas.events import notify
 from hwnas.runs.folder import CONFIG, Location, load_history
 from hwnas.runs.upgrades import legacy
@@ -62,11 +63,10 @@ class FinishedRun:
 
     @cached_property
     def task(self) -> "Task":
-        from hwnas.tasks import Classify
-
-        stored = self.history.header.settings.get("task") or {}
-        is_usual = stored.get("class_path") in (None, "hwnas.tasks.Classify")
-        return Classify() if is_usual and not stored.get("init_args") else self.settings.task
+        """A built-in one is made without the parser, which would load torch."""
+        stored = self.history.header.settings.get("task") or {"class_path": "hwnas.tasks.Classify"}
+        spec: dict[str, Any] = {"init_args": {}, **stored}
+        return cast("Task", made_again(spec)) if is_parsable(spec) else self.settings.task
 
     @property
     def sure_changes(self) -> Mapping[str, Any]:

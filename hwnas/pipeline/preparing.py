@@ -163,7 +163,10 @@ class Preparation:
         names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
-        if not names or not self._recipe.task.has_classes:
+        if not (task := self._recipe.task).has_classes:
+            safe = task.safe_changes(usual)
+            return settled | {name: safe[name] for name in names if name in safe}
+        if not names:
             return settled
         known = self._chosen.augmentation
         if not self._begun and {*names} - {*known}:  # what is handed on was never tried with them

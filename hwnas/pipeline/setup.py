@@ -54,6 +54,7 @@ def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evalua
         )
     settings.target  # noqa: B018  (a bad one is refused before the data is read)
     data = read_data(settings, folder)
+    settings.settle_task(settings.task_for(data.dataset))
     sources = loaded_sources(settings.pretrained, data.dataset, EarlierModel.kept_in(folder))
     preparation = Preparation(settings, data, chosen_so_far(settings), sources + own_sources(space))
     for note in data.dataset.notes:
@@ -70,7 +71,7 @@ def read_data(settings: Settings, folder: Path | None) -> DataReader:
     earlier = None
     if folder and (folder / JOURNAL).exists() and (folder / EARLIER / EXAMPLES).exists():
         earlier = Remembered.read(folder / EARLIER / EXAMPLES)
-    return as_reader(settings.data, settings.begun, earlier)
+    return as_reader(settings.data, settings.begun, earlier, settings.labelling)
 
 
 def chosen_so_far(settings: Settings) -> Chosen:
@@ -112,8 +113,9 @@ def with_proxy(
     """Sets up the probes and the short trainings. With no cache, the checkpoints of those go to
     the run's folder."""
     proxy, checkpoints, probes = settings.proxy, None, chosen_so_far(settings).probes
-    if isinstance(problem.space, Transfer) and settings.task.has_classes:
-        probes = probes or probed(problem, preparation.searched, proxy.seed, has_time_to_probe)
+    if isinstance(problem.space, Transfer) and settings.task.has_probe:
+        task, searched = settings.task, preparation.searched
+        probes = probes or probed(problem, task, searched, proxy.seed, has_time_to_probe)
         problem.space.probes = probes
     ready = preparation.for_search()
     if folder and settings.stopper.stops:

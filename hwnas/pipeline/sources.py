@@ -21,6 +21,7 @@ from hwnas.spaces import Space
 from hwnas.spaces.transfer import SCRATCH, USUAL_RESOLUTION, Cut, Transfer
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
+from hwnas.tasks import Task
 from hwnas.training import tiny
 from hwnas.training.inheritance import SAMPLE, inherit
 from hwnas.training.probes import Prober
@@ -86,9 +87,9 @@ def run_sources(
 
 
 def probed(
-    problem: Problem, dataset: Dataset, seed: int, has_time: Callable[[], bool]
+    problem: Problem, task: Task, dataset: Dataset, seed: int, has_time: Callable[[], bool]
 ) -> Mapping[str, float]:
-    """The likelihood of a probe on each cut that fits, by its text. Each source is probed at one
+    """The merit of a probe on each cut that fits, by its text. Each source is probed at one
     resolution, and then at more while it `has_time`, the best first. A tiny network stands for
     those from scratch."""
     space, passes = problem.space, defaultdict[tuple[str, int], dict[Cut, Architecture]](dict)
@@ -96,7 +97,7 @@ def probed(
     for leaf in (leaves := [*space.fitting(problem.is_feasible)]):
         cut = Cut.of(leaf)
         passes[cut[:2]][cut] = problem.architecture({**leaf, "kept": 1.0})
-    prober, scores, best = Prober(dataset, seed), dict[str, float](), dict[str, float]()
+    prober, scores, best = Prober(task, dataset, seed), dict[str, float](), dict[str, float]()
     sources = {source.name: source for source in own_sources(space)}
 
     def urgency(key: tuple[str, int]) -> tuple[float, float]:
@@ -105,16 +106,17 @@ def probed(
 
     while passes and ((key := min(passes, key=urgency))[0] not in best or has_time()):
         cuts, networks = zip(*sorted(passes.pop(key).items()), strict=True)
-        found = prober.likelihoods(sources[key[0]], networks)
+        found = prober.merits(sources[key[0]], networks)
         scores |= zip(map(str, cuts), found, strict=True)
         best.setdefault(key[0], max(found))
     if not leaves:
         notify("No cut of a pretrained network fits the limits.")
         return {}
-    from_scratch = tiny.likelihood(dataset, seed)
+    from_scratch = tiny.merit(task, dataset, seed)
+    name = "likelihood" if task.has_classes else task.metric
     notify(
         f"{counted(len(scores), 'probe')} ranked {len(leaves):,} pretrained networks that fit. The "
-        f"best has a likelihood of {max(scores.values()):.2f}, and a tiny network from scratch "
-        f"{from_scratch:.2f}."
+        f"best scores {max(scores.values()):.2f}, and a tiny network from scratch "
+        f"{from_scratch:.2f}, by their {name}."
     )
     return {**scores, SCRATCH: from_scratch}

@@ -5,3 +5,6 @@ from hwnas.tasks.calibration import Calibration, Sure
 from hwnas.tasks.classify import Classify
 
 __all__ = ["Calibration", "Classify", "Sure", "Task"]
+
+BUILT_IN: dict[str, type[Task]] = {task.labelling: task for task in (Classify,)}
+"""The task that data with each labelling is for."""

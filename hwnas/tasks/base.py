@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import TaskShape
-from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.dataset import CLASSES, Dataset, Examples
 from hwnas.data.scoring import mean_score
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
@@ -17,10 +17,12 @@ from hwnas.runs.scores import Score
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
+from hwnas.tasks.probing import Floats, Probe
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from hwnas.data.batches import Batch
     from hwnas.support.sections import Section
 
 Outputs = NDArray[np.floating]
@@ -52,6 +54,8 @@ class Task(Part, ABC):
 
     Attributes:
         metric: The name of its score.
+        labelling: How its data states the truth: a name in `hwnas.data.labellings`, or the import
+            path of a `Labelling`.
         has_classes: Whether its outputs are a logit for each class. A teacher, the trial of
             augmentations, mixing, clutter and the likelihood score all need that.
         c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
@@ -59,8 +63,14 @@ class Task(Part, ABC):
     """
 
     metric = "score"
+    labelling = CLASSES
     has_classes = False
     c_template: str | None = None
+
+    def fitted(self, dataset: Dataset) -> Self:
+        """The task with the arguments that follow from the data filled in. A run stores those, and
+        hands them on to a build that starts from it."""
+        return self
 
     @abstractmethod
     def shape(self, dataset: Dataset) -> TaskShape:
@@ -73,6 +83,16 @@ class Task(Part, ABC):
             f"sure.false_alarms means nothing to the task {type(self).__name__}. Leave it out.",
         )
 
+    def safe_changes(self, usual: Mapping[str, Any]) -> Mapping[str, Any]:
+        """What null keys of the augmentation become, out of the kind of input's `usual` amounts. A
+        task with classes has a trial decide that instead."""
+        return {}
+
+    def presented(self, batch: "Batch") -> "Batch":
+        """An augmented training batch as the task learns from it, such as with its targets moved
+        as its pictures were."""
+        return batch
+
     @abstractmethod
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         """A batch's mean loss. `truth` is the examples' targets, or else their labels."""
@@ -84,6 +104,20 @@ class Task(Part, ABC):
     def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
         """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
         return mean_score(self.credits(outputs, examples), examples, balanced)
+
+    def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
+        """What ranks probes and short trainings on few examples, from 0 to 1."""
+        return self.score(outputs, examples, balanced).accuracy
+
+    def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
+        """Fits the head in closed form to what it would read from a frozen network: a row for each
+        example, or for a grid an NHWC map. Only a task that has it starts from pretrained networks
+        unasked."""
+        raise NotImplementedError
+
+    @property
+    def has_probe(self) -> bool:
+        return type(self).probe is not Task.probe
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         """How far rounding has moved a batch's outputs, from 0 to 1. Integer ranges are chosen to

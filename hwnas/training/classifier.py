@@ -65,7 +65,7 @@ class Classifier(Part, LightningModule):
         module.network, module.task, module._dataset = network, task, dataset
         module.mean_loss = MeanMetric(nan_strategy="disable")
         counts = np.bincount(dataset.train.labels, minlength=len(dataset.class_names))
-        weights = torch.tensor(counts.mean() / counts, dtype=torch.float32)
+        weights = torch.tensor(counts.mean() / counts.clip(1), dtype=torch.float32)
         module.register_buffer("class_weights", weights if dataset.balanced_metric else None)
         maps, module.imitation = dataset.train.maps, None
         if maps is not None and isinstance(network, Network):
@@ -89,6 +89,7 @@ class Classifier(Part, LightningModule):
     def training_step(self, batch: Batch | tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         if not isinstance(batch, Batch):  # from a subclass that made examples of its own
             batch = Batch(*batch, indices=torch.empty(0, dtype=torch.int64))
+        batch = self.task.presented(batch)
         if batch.extras is not None:
             return self._with_extras(batch, batch.extras)
         return self._batch_loss(self(batch.images), batch)

@@ -16,9 +16,9 @@ from hwnas.data.scoring import example_weights, mean_score
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Score
 from hwnas.support.seeding import generator
+from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training import tiny
 from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
-from hwnas.training.temperature import best_factor
 
 USUAL_TRAINING_S = 4.0
 MIRRORS = {"flip": 3, "upside_down": 2}  # and the axis of each

@@ -22,14 +22,15 @@ from hwnas.runs.scores import Estimate, interval_of
 from hwnas.support.errors import require
 from hwnas.support.parts import amend
 from hwnas.tasks import Classify, Sure, Task
+from hwnas.tasks.classify.likelihood import likelihood
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData
 from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.quantize import FakeQuantization
-from hwnas.training.temperature import Likelihood
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.training.transfer import FineTuning, freeze, transfer
+from hwnas.training.validation_outputs import ValidationOutputs
 from hwnas.trials.evaluator import Evaluator, GpuWish
 
 NORM_IMAGES = 128
@@ -85,7 +86,7 @@ class Recipe:
                 f"An architecture starts from {wanted}, but the weights at hand are "
                 f"{', '.join(found) or 'none'}. Your own space must list it in `sources`.",
             )
-            transfer(network, found[wanted], dataset, self.task.has_classes)
+            transfer(network, found[wanted], dataset, self.task)
 
     def fit(
         self,
@@ -121,7 +122,7 @@ class Recipe:
         """The validation score with each block's weights rounded to its bits. None if diverged."""
         if has_diverged(network):
             return None
-        watchers = [Likelihood()] if kind == "likelihood" else []
+        watchers = [ValidationOutputs()] if kind == "likelihood" else []
         trainer = self.trainer.build(callbacks=[FakeQuantization(), *watchers], precision="32-true")
         module = self.model.around(network, data.dataset, self.task)
         metrics = trainer.validate(module, datamodule=data, verbose=False)[0]
@@ -130,7 +131,10 @@ class Recipe:
         balanced = data.dataset.balanced_metric
         draws = draws_in(data.dataset.validation, balanced)
         if watchers:
-            return watchers[0].estimate(balanced, draws)
+            logits = watchers[0].rows
+            return likelihood(
+                logits, data.dataset.validation.labels[: len(logits)], balanced, draws
+            )
         accuracy = round(metrics["val_accuracy"], 6)
         return Estimate(accuracy, interval_of(accuracy, draws))
 

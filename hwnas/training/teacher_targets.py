@@ -12,10 +12,11 @@ from sklearn.decomposition import PCA
 from hwnas.data.dataset import MAX_UNLABELLED, Dataset, Examples
 from hwnas.runs.identity import digest
 from hwnas.support.seeding import generator
+from hwnas.tasks.classify.likelihood import best_factor
+from hwnas.tasks.probing import Floats
 from hwnas.training.cache import Cache
 from hwnas.training.devices import Devices
 from hwnas.training.teacher import Description, Teacher
-from hwnas.training.temperature import Floats, best_factor
 
 COMPONENTS = 32
 MAX_DESCRIBED = MAX_UNLABELLED  # of each split

@@ -1,21 +1,23 @@
 """The tiny network that shows in a few seconds what can be learned from scratch."""
 
 import math
+from functools import reduce
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from hwnas.architecture import Architecture, Block, TaskShape
 from hwnas.data.augmentation import OFF, Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.splitting.folds import folds
+from hwnas.data.splitting.holding_out import joined
 from hwnas.networks.network import Network
+from hwnas.tasks import Classify, Task
+from hwnas.tasks.base import Outputs, as_rows
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import Proxy
 from hwnas.training.recipe import Recipe, new_network
-from hwnas.training.temperature import best_factor
 from hwnas.training.trainers import TrainerTemplate, isolated
 
 SIDE, WIDTHS, BATCH_SIZE, STEPS = 32, (16, 32, 48, 48), 32, 250
@@ -32,9 +34,11 @@ def small_sample(dataset: Dataset) -> Dataset:
     return sample.resized(shape.scaled(min(SIDE, max(shape[:2]))))
 
 
-def trained(dataset: Dataset, augmentation: Augmentation) -> Network:
+def trained(dataset: Dataset, augmentation: Augmentation, task: Task | None = None) -> Network:
     trainer = TrainerTemplate({"max_epochs": -1, "max_steps": STEPS, "accelerator": "cpu"})
-    recipe = Recipe(Classifier(0.02, optimizer="muon"), trainer, augmentation)
+    recipe = Recipe(
+        Classifier(0.02, optimizer="muon"), trainer, augmentation, task=task or Classify()
+    )
     design = _along_time if dataset.kind.is_stream else _for_pictures
     with isolated(seed=0, threads=1):
         network = new_network(design(recipe.task.shape(dataset)))
@@ -43,21 +47,18 @@ def trained(dataset: Dataset, augmentation: Augmentation) -> Network:
 
 
 @torch.no_grad()
-def logits(
-    network: Network, dataset: Dataset, split: Examples, *mirrored: int
-) -> NDArray[np.float64]:
+def logits(network: Network, dataset: Dataset, split: Examples, *mirrored: int) -> Outputs:
     batches = (batch.images.flip(mirrored) for batch in Batches(dataset, split, 128))
-    return torch.cat([*map(network, batches)]).double().numpy()
+    return as_rows(torch.cat([*map(network, batches)]))
 
 
-def likelihood(dataset: Dataset, seed: int) -> float:
-    """Its exp(-loss) on unseen examples. Where validation has few, it is cross-validated."""
-    sample = small_sample(dataset)
+def merit(task: Task, dataset: Dataset, seed: int) -> float:
+    """Its merit on unseen examples. Where validation has few, it is cross-validated."""
+    sample, plain = small_sample(dataset), Augmentation(**OFF)
     parts = folds(sample, FEWEST_SCORED, seed) or [sample]
-    outputs = [logits(trained(one, Augmentation(**OFF)), one, one.validation) for one in parts]
-    labels = np.concatenate([one.validation.labels for one in parts])
-    _, loss = best_factor(np.concatenate(outputs), labels, dataset.balanced_metric)
-    return round(math.exp(-loss), 4)
+    outputs = [logits(trained(one, plain, task), one, one.validation) for one in parts]
+    unseen = reduce(joined, (one.validation for one in parts))
+    return round(task.merit(np.concatenate(outputs), unseen, dataset.balanced_metric), 4)
 
 
 def _for_pictures(task: TaskShape) -> Architecture:

@@ -14,9 +14,9 @@ from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Convolution, Network
 from hwnas.networks.source import Source, convolutions
 from hwnas.support.seeding import generator
+from hwnas.tasks import Task
 from hwnas.training.inheritance import FILTER_SIZE
-from hwnas.training.probes import Probe, pooled_features, sample_size
-from hwnas.training.temperature import best_factor
+from hwnas.training.probes import head_features, sample_size
 
 PRUNING_IMAGES = 96
 # Of the learning rate and the weight decay: at 1,000 examples, and the least and the most.
@@ -52,7 +52,7 @@ def freeze(network: Network) -> Network:
 
 
 @torch.no_grad()
-def transfer(network: Network, source: Source, dataset: Dataset, has_classes: bool) -> None:
+def transfer(network: Network, source: Source, dataset: Dataset, task: Task) -> None:
     """Gives a new network its source's weights. Its head starts as a linear probe, since a random
     one would spoil the features in the first steps."""
     once = np.zeros(len(dataset.train), bool)  # a short training's epoch may repeat them
@@ -63,13 +63,13 @@ def transfer(network: Network, source: Source, dataset: Dataset, has_classes: bo
     )
     images = next(iter(Batches(dataset, few, len(few)))).images
     started = source.network(network.architecture, images)
-    if has_classes and isinstance(head := started.layers[-1], nn.Linear):
+    if task.has_probe:
         sample = dataset.train.divide(sample_size(dataset), 0, "head")[0]
-        end = head_start(started.graph)
-        probe = Probe.fitted(pooled_features(started, [end], dataset, sample)[end], sample, dataset)
-        factor, _ = best_factor(probe.left_out, sample.labels, dataset.balanced_metric)
-        head.weight.copy_(torch.from_numpy(factor * probe.weight))
-        head.bias.copy_(torch.from_numpy(factor * probe.bias))
+        end, head = head_start(started.graph), started.weighted_layers()[-1][1]
+        probe = task.probe(head_features(started, [end], dataset, sample)[end], sample, dataset)
+        assert head.bias is not None
+        head.weight.copy_(torch.from_numpy(probe.weight).view_as(head.weight))
+        head.bias.copy_(torch.from_numpy(probe.bias))
     for layer in convolutions(freeze(started)):
         _rescale(layer)
     network.load_state_dict(started.state_dict())

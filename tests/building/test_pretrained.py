@@ -73,7 +73,7 @@ def test_by_default_it_cuts_a_pretrained_network_resumes_exactly_and_goes_on_fro
 def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a_later_build(
     monkeypatch,
 ):
-    monkeypatch.setattr("hwnas.training.tiny.likelihood", lambda *_: 0.9)
+    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.9)
     monkeypatch.setattr("hwnas.pipeline.building.fine_tuning.BY_STEPS_FROM_SCRATCH", 0.1)
     keys = SMALL | {"pretrained": str(saved_source()), "max_evaluations": 3}
     run = hwnas.build(stripes(), time=400, out="run", overrides=keys | {"train.epochs": 2})

@@ -211,6 +211,7 @@ from hwnas.architecture import TaskShape
 from hwnas.data.dataset import Examples, make_dataset
 from hwnas.networks.pretrained import USUAL, Pretrained
 from hwnas.support.hub import HubError
+from hwnas.tasks import Classify
 from hwnas.training.probes import Prober
 try:
     source = Pretrained(USUAL[0])
@@ -220,7 +221,7 @@ data = np.load(sys.argv[1])
 few = Examples.of(data["x_test"][:300], data["y_test"][:300])
 dataset = make_dataset(*few.divide(240, 0, ""), ("",) * 10)
 cut = source.architecture(TaskShape(few.shape.scaled(96), 10), 11)
-print(source.credit["licence"], *Prober(dataset, 0).likelihoods(source, [cut]))
+print(source.credit["licence"], *Prober(Classify(), dataset, 0).merits(source, [cut]))
 """
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hwnas import HwnasError
+from hwnas.data.labellings.classes import Classes
 from hwnas.data.signals import samples, windowing
 from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import SampleFile, StoredSamples, is_flat, joined, part_of
@@ -58,7 +59,7 @@ def test_a_size_just_past_the_limit_reads_as_past_it():
 def test_a_lone_normal_class_is_called_anomaly_detection():
     recordings = [windowing.Recording("a.csv", "train", "Normal", np.zeros((9, 1)))]
     with pytest.raises(HwnasError, match=r"anomaly detection.*two classes"):
-        windowing.classes_of(recordings, {})
+        windowing.classes_of(recordings, {}, Classes())
 
 
 @pytest.mark.parametrize("in_memory", [10, 1000])

@@ -5,8 +5,8 @@ import pytest
 
 from hwnas.data import Digits
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training.harm import HarmTrial
-from hwnas.training.temperature import best_factor
 
 
 def trial_on(images, labels):

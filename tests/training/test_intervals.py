@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 import hwnas
 from hwnas.events import SearchProgress
 from hwnas.runs.scores import interval_of, share_text, standard_error
+from hwnas.tasks.classify.likelihood import likelihood
 from hwnas.training import Classifier
-from hwnas.training.temperature import likelihood
 
 
 def drawn(rng, count, strength):

@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 
 from hwnas.data.dataset import Dataset, Examples, make_dataset
 from hwnas.data.splitting.folds import folds
-from hwnas.training import probes
+from hwnas.tasks import Classify, probing
 from hwnas.training.cross_validation import _mean
-from hwnas.training.probes import Probe, Prober
+from hwnas.training.probes import Prober
 from hwnas.trials.trial import Outcome
 
 
@@ -29,16 +29,13 @@ def test_a_probes_closed_form_equals_fitting_without_each_group(balanced):
     rng = np.random.default_rng(0)
     labels, groups = np.r_[0:3, rng.integers(3, size=27)], np.r_[0:10, rng.integers(10, 15, 20)]
     features = rng.normal(size=(30, 12)) * rng.uniform(0.1, 9, 12) + labels[:, None]
-    split = grouped(labels, groups)
-    probe = Probe.fitted(
-        features, split, Dataset(split, split, ("",) * 3, balanced_metric=balanced)
-    )
-    spread = features.std(0) + probes.QUIET_CHANNELS * features.std(0).mean()
+    spread = features.std(0) + probing.QUIET_CHANNELS * features.std(0).mean()
     x = np.c_[(features - features.mean(0)) / spread / 12**0.5, np.ones(30)]
     y, weights = np.eye(3)[labels] - 1 / 3, 10 / np.bincount(labels)[labels] if balanced else np.ones(30)  # fmt: skip
+    probe = probing.ridge(features, y, groups, weights)
 
     def fitted(rows):
-        return Ridge(probes.RIDGE, fit_intercept=False).fit(x[rows], y[rows], weights[rows])
+        return Ridge(probing.RIDGE, fit_intercept=False).fit(x[rows], y[rows], weights[rows])
 
     for own in (groups == group for group in np.unique(groups)):
         np.testing.assert_allclose(probe.left_out[own], fitted(~own).predict(x[own]), atol=1e-8)
@@ -82,6 +79,8 @@ def test_only_examples_that_an_earlier_model_never_learned_judge_and_all_classes
     learned = replace(
         Examples.of(images, labels), indices=np.arange(30, 60)
     )  # as a join leaves them
-    prober = Prober(replace(make_dataset(learned, learned, ("a", "b", "c")), validation=unseen), 0)
+    prober = Prober(
+        Classify(), replace(make_dataset(learned, learned, ("a", "b", "c")), validation=unseen), 0
+    )
     judges = prober._sample.subset(prober._judges)
     assert judges.images().all() and judges.labels.tolist() == [0, 0, 1, 1, 2, 2]

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from hwnas.data.dataset import MAX_CLASSES
 from hwnas.data.findings import listed
@@ -51,6 +54,7 @@ class Layout:
     """`files` has each split's paths by class, and `homes` the class folder of each of those.
     `columns` has, by path, the other cells of a file's row in a sheet of labels, by their titles.
     `folds` has, by path, the fold of a cross-validation that a file must stay with.
+    `targets` has, by path, the truth where that is no class. All have one shape.
     """
 
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
@@ -58,6 +62,7 @@ class Layout:
     skipped: Skipped = field(default_factory=dict)
     columns: Columns = field(default_factory=dict)
     folds: dict[str, str] = field(default_factory=dict)
+    targets: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The split, the class and the path of each file."""
@@ -77,16 +82,10 @@ class Layout:
         return next(in_sheet, "") or next(filter(is_fold, reversed(Path(path).parts)), "")
 
 
-def find_layout(
-    path: Path, sheets: bool = True, has_every_class: bool = True, as_in_0_5: bool = False
-) -> Layout:
+def find_layout(path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
-    are data. Without `has_every_class`, the reader may add one. `as_in_0_5` keeps the classes and
-    splits that release 0.5 read."""
-    layout = _of_sheet(path, as_in_0_5) if path.is_file() else _of_folder(path, sheets, as_in_0_5)
-    if has_every_class:
-        other_tasks.require_classes([name for name, own in layout.files["train"].items() if own])
-    return layout
+    are data. `as_in_0_5` keeps the classes and splits that release 0.5 read."""
+    return _of_sheet(path, as_in_0_5) if path.is_file() else _of_folder(path, sheets, as_in_0_5)
 
 
 def _of_sheet(sheet: Path, as_in_0_5: bool) -> Layout:

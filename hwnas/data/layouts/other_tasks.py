@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
 from hwnas.data.layouts.names import could_be_a_class, is_normal
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 
 MOST_DECIMAL_CLASSES = 10  # a few speeds or sizes are classes, and more are a scale
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
@@ -35,6 +35,15 @@ _BOXES = {
         "csv": [rb"\A[^,\n]*" + _LISTED_CORNERS],  # a sheet with titles is judged by those
     }.items()
 }
+
+
+class OtherLabellingError(HwnasError):
+    """The files have another labelling than classes. Unless a task was named, they are read again
+    with that one."""
+
+    def __init__(self, message: str, labelling: str = "") -> None:
+        super().__init__(message)
+        self.labelling = labelling
 
 
 def require_classes(names: Collection[str]) -> None:

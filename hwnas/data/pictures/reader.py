@@ -30,8 +30,7 @@ from hwnas.data.layouts.folders import (
     walk,
     within,
 )
-from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout, find_layout, subfolder_groups
-from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout, subfolder_groups
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.pictures.decoding import ToBytes, bytes_by, decode, native_shape, quiet_pillow
 from hwnas.data.pictures.originals import Originals
@@ -118,7 +117,7 @@ class ImageFolder(DataReader):
         path, wanted = Path(self.path).expanduser(), "folder, zip or CSV file of labels"
         with data_folder(path, ("csv", "tsv"), wanted) as (place, root), quiet_pillow():
             try:
-                layout = find_layout(place, as_in_0_5=self.reader is not None)
+                layout = self.labelling.layout(place, as_in_0_5=self.reader is not None)
                 if self.reader is None:
                     layout.keep_folds_whole()
                 return self.from_layout(root, layout)
@@ -172,6 +171,11 @@ class ImageFolder(DataReader):
         decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
         names = sorted({name for name, _ in decoded["train"][1]})
         layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
+        paths = [path for _, files in decoded.values() for _, path in files]
+        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
+        note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
+        skipped = {within(root, path): why for path, why in layout.skipped.items()}
+        self.labelling.require_strata(names, " ".join([note, *skipped_lines(skipped)]))
         # A class that is spelled in another letter case in val or test is the same class.
         index = {name.casefold(): i for i, name in enumerate(names)}
         index |= {name: i for i, name in enumerate(names)}
@@ -184,16 +188,10 @@ class ImageFolder(DataReader):
                 f"{root}: the {split} split has classes that training lacks: {', '.join(unknown)}.",
             )
             if labels:
-                splits[split] = Examples.of(images, np.array(labels))
-        paths = [path for _, files in decoded.values() for _, path in files]
-        shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
-        skipped = {within(root, path): why for path, why in layout.skipped.items()}
-        require_classes(names)
-        require(
-            len(names) > 1,
-            f"{root} needs two classes or more. {' '.join([note, *skipped_lines(skipped)])}",
-        )
+                targets = (
+                    np.stack([layout.targets[p] for _, p in files]) if layout.targets else None
+                )
+                splits[split] = Examples.of(images, np.array(labels), targets)
         source = Source(
             tuple(names),
             splits["train"],

@@ -24,7 +24,7 @@ from hwnas.data.layouts.folders import (
     walk,
     within,
 )
-from hwnas.data.layouts.layout import find_layout, subfolder_groups
+from hwnas.data.layouts.layout import subfolder_groups
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
 from hwnas.data.sensors.file_names import classes_in_names, splits_of, tables_among
 from hwnas.data.sensors.files import Log, read_recording
@@ -164,7 +164,7 @@ class SensorFolder(DataReader):
             f"{place} has no column of labels, such as label, class or activity. Add one, or put "
             "each class's recordings in a folder of its own.",
         )
-        layout = find_layout(place, sheets=False, as_in_0_5=self.reader is not None)
+        layout = self.labelling.layout(place, sheets=False, as_in_0_5=self.reader is not None)
         skipped |= {path: why for path, why in layout.skipped.items() if path not in skipped}
         rows = [(split, name, path) for split, name, path in layout.rows() if path in logs]
         require(
@@ -193,7 +193,7 @@ class SensorFolder(DataReader):
         recordings = [one for one in every if len(one.samples) >= least]
         short = {one.file for one in every} - {one.file for one in recordings}
         skipped |= dict.fromkeys(sorted(short), "no stretch is half a window long")
-        classes = windowing.classes_of(recordings, skipped)
+        classes = windowing.classes_of(recordings, skipped, self.labelling)
         training = np.concatenate([one.samples for one in recordings if one.split == "train"])
         centres, gains = fitted_scaling(training, channels)
         quiet = quiet_labels(classes)

@@ -12,7 +12,7 @@ from hwnas.architecture import FrontEnd
 from hwnas.data.audit.groups import key_links, named_groups
 from hwnas.data.dataset import MAX_CLASSES, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.labellings.base import Labelling
 from hwnas.data.signals.kind import Signals
 from hwnas.data.signals.samples import Cut, Samples, blocks_of, is_flat, joined, part_of
 from hwnas.data.spill import gathered
@@ -45,13 +45,14 @@ class Recording:
 Cutter = Callable[[Recording], Sequence[Cut]]
 
 
-def classes_of(recordings: Sequence[Recording], skipped: Mapping[str, str]) -> tuple[str, ...]:
+def classes_of(
+    recordings: Sequence[Recording], skipped: Mapping[str, str], labelling: Labelling
+) -> tuple[str, ...]:
     """Names that differ only in letter case are one class."""
     spellings = Counter(one.label for one in recordings if one.split == "train")
     known = {name.casefold(): name for name, _ in spellings.most_common()[::-1]}
-    require_classes(known.values())
-    said = f"it has {', '.join(known.values()) or 'none'}. {' '.join(skipped_lines(skipped))}"
-    require(len(known) > 1, f"The training data needs two classes or more; {said}".strip())
+    said = f"It has {', '.join(known.values()) or 'none'}. {' '.join(skipped_lines(skipped))}"
+    labelling.require_strata(known.values(), said)
     require(len(known) <= MAX_CLASSES, f"The data is past the limit of {MAX_CLASSES:,} classes.")
     others = sorted({one.label for one in recordings if one.label.casefold() not in known})
     require(not others, f"Training lacks classes that another split has: {', '.join(others)}.")

@@ -18,7 +18,7 @@ from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, about_recordings, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import Skipped, as_folder, data_folder, printable, walk, within
-from hwnas.data.layouts.layout import Layout, find_layout, subfolder_groups
+from hwnas.data.layouts.layout import Layout, subfolder_groups
 from hwnas.data.signals import windowing
 from hwnas.data.signals.quiet import plain_name, quiet_labels
 from hwnas.data.signals.samples import SampleFile, is_flat, require_size
@@ -121,8 +121,7 @@ class SoundFolder(DataReader):
             place,
             root,
         ):
-            # Background is one more class.
-            layout = find_layout(place, has_every_class=False, as_in_0_5=self.reader is not None)
+            layout = self.labelling.layout(place, as_in_0_5=self.reader is not None)
             if self.reader is None:
                 layout.keep_folds_whole()
             return self.from_layout(root, layout)
@@ -187,7 +186,8 @@ class SoundFolder(DataReader):
     def _windowed(
         self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
     ) -> Source:
-        classes, length = windowing.classes_of(recordings, skipped), front_ends[0].samples
+        classes = windowing.classes_of(recordings, skipped, self.labelling)
+        length = front_ends[0].samples
         quiet = quiet_labels(classes)
         noises = [label for label in quiet if _is_noise(classes[label])]
         return windowing.windowed(

@@ -14,7 +14,7 @@ from hwnas.data.audit.copies import Links, find_copies
 from hwnas.data.audit.groups import connected, key_links
 from hwnas.data.audit.leaks import Relations, cleanest, twins_in
 from hwnas.data.audit.subjects import find_subjects
-from hwnas.data.dataset import Dataset, Examples, Images, make_dataset, require_examples
+from hwnas.data.dataset import CLASSES, Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.layouts.fields import Origin
 from hwnas.data.levels import Levels
@@ -47,6 +47,7 @@ class Source:
         columns: What a sheet or a recording says of each example beside its label, by title.
         originals: Gives the device's inputs at some positions, where the examples are pictures
             that were resized as they were read.
+        labelling: How it states the truth. The reader's base fills it in.
     """
 
     class_names: tuple[str, ...]
@@ -66,6 +67,7 @@ class Source:
     columns: Sequence[Mapping[str, str]] = ()
     uncut: Sequence[Hashable | None] = ()
     originals: Callable[[Sequence[int], Shape], Images] | None = None
+    labelling: str = CLASSES
 
     @property
     def given(self) -> dict[str, Examples]:
@@ -127,6 +129,7 @@ class Splits:
             dataset,
             balanced_metric=balanced,
             levels=source.levels,
+            labelling=source.labelling,
             notes=(*source.notes, *skipped_lines(source.skipped), *(f.text for f in self.findings)),
         )
 

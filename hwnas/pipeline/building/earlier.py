@@ -23,13 +23,14 @@ from hwnas.trials.trial import Choices
 
 FORMAT = 1
 _STORED = ("origin", "settings", "knobs", "epochs", "teacher", "choices")
+_INHERITED = ("data", "task", "target", "limits")
 _NOT_HANDED_ON = ("path", "root", "unlabelled", "max_side")
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """The run that `--from` names. `settings` has its `data`, `target` and `limits`, and the
-    fields after it describe its winner."""
+    """The run that `--from` names. `settings` has its `data`, `task`, `target` and `limits`, and
+    the fields after it describe its winner."""
 
     origin: str
     settings: Mapping[str, Any]
@@ -55,7 +56,7 @@ class Earlier:
         folder = run / FOLDER / Path(winner.folder).name
         path = folder / EXAMPLES
         examples = Remembered.read(path) if path.exists() else _examples_from_data(run)
-        settings = {key: history.header.settings.get(key) for key in ("data", "target", "limits")}
+        settings = {key: history.header.settings.get(key) for key in _INHERITED}
         knobs, epochs = history.trials[winner.trial].knobs, epochs_behind(winner)
         knobs = without_source(knobs) if knobs.get("source") == SCRATCH else knobs
         teacher, chosen = history.header.settings.get("teacher"), history.header.chosen
@@ -117,7 +118,8 @@ class Earlier:
             for key, value in keys.items()
             if value is not None and key not in _NOT_HANDED_ON
         ]
-        return Inherited(self.origin, pairs, self.settings["target"], self.settings["limits"])
+        target, limits, task = (self.settings.get(key) for key in ("target", "limits", "task"))
+        return Inherited(self.origin, pairs, target, limits, task)
 
 
 def epochs_behind(winner: Winner) -> int:

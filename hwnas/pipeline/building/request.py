@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from hwnas.config.building import Inherited, board_name, for_build
 from hwnas.config.early import BuildKeys
@@ -50,15 +51,17 @@ class Request:
             refuse_other_files(self.folder, *more, option="--out")
             self.earlier = self.earlier or (Earlier.of_run(origin) if origin else None)
         self._settings_with = partial(for_build, keys, self._inherited, self.folder, begun)
-        self.settings = self._settings_with(
-            begun.settings.get("pretrained") if begun else "perhaps"
-        )
+        self._first_pretrained: Any = begun.settings.get("pretrained") if begun else "perhaps"
+        self.settings = self._settings_with(self._first_pretrained)
 
     def read(self) -> tuple[DataReader, list[Source]]:
         """Reads the data, and loads the trained networks to search. That settles the settings."""
         settings, earlier = self.settings, self.earlier
         examples = earlier.examples if earlier else None
-        data = as_reader(settings.data, settings.begun, examples)
+        data = as_reader(settings.data, settings.begun, examples, settings.labelling)
+        if (task := settings.task_for(data.dataset)) is not settings.task:
+            self._settings_with = partial(self._settings_with, task=task)
+            settings = self.settings = self._settings_with(self._first_pretrained)
         model = EarlierModel(earlier.model, earlier.pretrained) if earlier else None
         load = partial(loaded_sources, dataset=data.dataset, earlier=model)
         if settings.begun:
@@ -69,7 +72,7 @@ class Request:
         if sources or settings.pretrained or was_in_vain:
             self.settings = self._settings_with(names)
         if was_in_vain and hasattr(settings.data, "max_side"):
-            data = as_reader(self.settings.data, None, examples)
+            data = as_reader(self.settings.data, None, examples, task.labelling)
         return data, sources
 
     def _sources(
@@ -79,13 +82,13 @@ class Request:
         if settings.fixes_pretrained and settings.pretrained:
             return settings.pretrained, load(settings.pretrained)
         suits = can_be_taught(dataset) and max(dataset.train.shape[:2]) >= LEAST_SIDE
-        if settings.wants_pretrained and suits and settings.task.has_classes:
+        if settings.wants_pretrained and suits and settings.task.has_probe:
             try:
                 return USUAL, load(USUAL)
             except HubError as error:
                 notify(f"{error} The build goes on without pretrained networks.")
         elif settings.pretrained:
-            notify("No pretrained networks: they suit only classes of pictures, from 24 pixels on.")
+            notify("No pretrained networks: they suit only pictures, from 24 pixels on.")
         if earlier and QuantizedModel.load(earlier.model).architecture.pretrained:
             return (), load(())  # no space but its own holds it
         return None, []

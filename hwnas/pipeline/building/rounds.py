@@ -78,8 +78,9 @@ class Builder:
         emit(StageBegan("", "plan"))
         self._former_config = (folder / CONFIG).read_bytes() if (folder / CONFIG).exists() else b""
         self._data, sources = request.read()
-        notify(f"{inspection(type(settings.data).__name__, self._data.splits)}\n")
         self._settings = settings = request.settings
+        reader, task = type(settings.data).__name__, type(settings.task).__name__
+        notify(f"{inspection(reader, self._data.splits, task)}\n")
         self._sources = sources + own_sources(space)
         require(len(self._data.test_split), "The data has no test examples.")
         self._problem = network_problem(settings, space, self._data, sources)
@@ -267,7 +268,8 @@ class Builder:
         proposals = loop.history.proposals
         alike = [t for t in loop.trials if t.knobs == plan.knobs and not proposals[t.number].scout]
         prior = next((trial for trial in alike if not trial.probed), None)
-        is_probed = setup.chosen.probes and setup.chosen.score == "likelihood"
+        is_alike = setup.chosen.score == "likelihood" or not self._settings.task.has_classes
+        is_probed = setup.chosen.probes and is_alike
         if plan.knobs and is_probed and not (prior or plan.search_until):
             loop.stopped = f"there were no short trainings: {plan.reason}"
             return fine_tuning.record_probes(loop, plan.knobs)

@@ -1,19 +1,16 @@
 """Scores that judge how well logits rank the classes, whatever their confidence."""
 
 import math
-from typing import Any
 
 import numpy as np
-import torch
-from lightning import Callback, LightningModule, Trainer
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from hwnas.data.scoring import example_weights
 from hwnas.runs.scores import ERRORS, Estimate, interval_of
+from hwnas.tasks.probing import Floats
 
-Floats = NDArray[np.floating]
 LOG_FACTORS = -3, 5
 
 
@@ -41,19 +38,3 @@ def likelihood(logits: Floats, labels: NDArray[np.int64], balanced: bool, draws:
     unseen = math.log(logits.shape[1]) * (1 - interval_of(1, draws)[0])
     ends = math.exp(-mean - reach - unseen), math.exp(-max(0, mean - reach))
     return Estimate(round(math.exp(-mean), 6), [round(end, 6) for end in ends])
-
-
-class Likelihood(Callback):
-    """Keeps a module's logits on validation, whatever validation step a user's subclass has."""
-
-    def __init__(self) -> None:
-        self._seen: list[tuple[torch.Tensor, torch.Tensor]] = []
-
-    def on_validation_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, *rest: Any
-    ) -> None:
-        self._seen.append((pl_module(batch.images).cpu().double(), batch.labels.cpu()))
-
-    def estimate(self, balanced: bool, draws: float) -> Estimate:
-        logits, labels = (torch.cat(pieces).numpy() for pieces in zip(*self._seen, strict=True))
-        return likelihood(logits, labels, balanced, draws)

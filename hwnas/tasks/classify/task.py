@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import TaskShape
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.data.scoring import example_weights
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.threshold import Events, Threshold
@@ -17,6 +18,7 @@ from hwnas.support.errors import require
 from hwnas.tasks.base import LossSettings, Outputs, Played, Task
 from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
 from hwnas.tasks.classify import answers, assessing
+from hwnas.tasks.probing import Floats, Probe, ridge
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -58,6 +60,20 @@ class Classify(Task):
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
         is_right: NDArray[Any] = outputs.argmax(1) == examples.labels
         return is_right
+
+    def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
+        """The likelihood of the labels, which is finer than a count of mistakes."""
+        from hwnas.tasks.classify.likelihood import best_factor
+
+        return float(np.exp(-best_factor(outputs, examples.labels, balanced)[1]))
+
+    def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
+        from hwnas.tasks.classify.likelihood import best_factor
+
+        labels, balanced, count = examples.labels, dataset.balanced_metric, len(dataset.class_names)
+        wanted, weights = np.eye(count)[labels] - 1 / count, example_weights(labels, balanced)
+        probe = ridge(features, wanted, examples.group_numbers, weights)
+        return probe.times(best_factor(probe.left_out, labels, balanced)[0])
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         """Hellinger's distance between the classes' chances, squared."""

@@ -1,0 +1,1 @@
+"""How data states the truth about its examples: as classes, objects, values or normal examples."""
