@@ -46,7 +46,7 @@ def machine(monkeypatch, brief_preparation):
     monkeypatch.setattr(planning, "timer", timer)
     monkeypatch.setattr(planning, "timed_finishing", lambda *_: state.finishing)
     monkeypatch.setattr(planning, "FEWEST_STEPS", 30)
-    monkeypatch.setattr(planning, "FEWEST_TUNING_STEPS", 10)
+    monkeypatch.setattr(planning.estimates, "FEWEST_TUNING_STEPS", 10)
     monkeypatch.setattr(Machine, "programs", ("no-emulator",))
     monkeypatch.setattr(rounds, "write_report", lambda runs: "no page")
     return state

@@ -7,7 +7,7 @@ import numpy as np
 
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.splitting.groups import carve
-from hwnas.data.splitting.holding_out import joined
+from hwnas.data.splitting.holding_out import joined, joined_indices
 
 FOLDS = 3
 
@@ -39,7 +39,7 @@ def folds(dataset: Dataset, wanted: int, seed: int) -> list[Dataset]:
         return []
     rest = pool = pooled(dataset)
     # A user's loss reads the examples' own indices.
-    own = replace(pool, indices=joined(dataset.train, dataset.validation).indices)
+    own = replace(pool, indices=joined_indices(dataset.train, dataset.validation))
     found, classes = [], len(np.unique(pool.labels))
     for number in range(min(FOLDS, math.ceil(FOLDS * wanted / pool.group_count))):
         if (left := FOLDS - number) > 1:

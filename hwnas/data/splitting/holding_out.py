@@ -57,17 +57,22 @@ def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Exampl
     return validation.subset(chosen), validation.subset(~chosen)
 
 
-def joined(train: Examples, more: Examples) -> Examples:
+def joined_indices(train: Examples, more: Examples) -> NDArray[np.int64]:
     """A validation split that came on its own was read after the training split, and its indices
     go on from there."""
+    start = 0 if more.source is train.source else len(train.source)
+    return np.concatenate([train.indices, more.indices + start])
+
+
+def joined(train: Examples, more: Examples) -> Examples:
     if more.source is train.source:
-        source, rows, indices = train.source, np.r_[train.rows, more.rows], more.indices
+        source, rows = train.source, np.r_[train.rows, more.rows]
     else:
         source = gathered(
             chain(train.chunks(), more.chunks()), train.shape, train.source.dtype.type
         )
-        rows, indices = np.arange(len(source)), more.indices + len(train.source)
-    labels, indices = np.r_[train.labels, more.labels], np.r_[train.indices, indices]
+        rows = np.arange(len(source))
+    labels, indices = np.r_[train.labels, more.labels], joined_indices(train, more)
     spans = None if train.spans is None else np.r_[train.spans, more.spans]
     targets = None if train.targets is None else np.r_[train.targets, more.targets]
     return Examples(

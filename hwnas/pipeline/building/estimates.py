@@ -19,6 +19,7 @@ WANTED_EXAMPLES, DATA_EXPONENT = 60_000, 0.7
 LONG_FROM = 3  # times those, a network that learns slowly has caught up
 FEWEST_CANDIDATES, FEWEST_TO_CHOOSE, MOST_SEARCHED = 8, 150, 1 / 3
 FIRST_SEGMENT_S, SEGMENT_S, LAST_SEGMENT_SHARE, SEGMENT_SHARE = 8.0, 30.0, 0.025, 0.5
+FEWEST_TUNING_STEPS = 200  # of a model that trains on
 FEWEST_EPOCHS = 50  # so that a whole number of them can meet the time
 RETIMED_AT = 1 / 3  # of the training
 TUNING_SHARE, TUNING_SLOWDOWN = 0.02, 2.0

@@ -1,4 +1,4 @@
-"""The arithmetic of a plan whose candidates are mostly pretrained networks."""
+"""The strategy where most candidates are pretrained networks, and its arithmetic."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,8 +15,10 @@ from hwnas.pipeline.building.estimates import (
     wanted_examples,
 )
 from hwnas.pipeline.building.machine import Timer
+from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy
 from hwnas.proposers.problem import Problem
 from hwnas.search.loop import Loop
+from hwnas.spaces.base import Prospect
 from hwnas.spaces.transfer import Transfer
 from hwnas.trials.trial import Choices, Outcome, Trial, main_costs
 
@@ -28,7 +30,33 @@ LEAST_SEARCHED, MOST_SEARCHED = 0.25, 0.5  # of the time
 FEWEST_CANDIDATES = 4
 START_S, CANDIDATE_FACTOR = 10.0, 1.8  # to start the workers; a candidate's time over its steps'
 MOST_FINALISTS = 3
+ANEW_FROM = 2  # times the seconds of the earlier rounds
 FRONT_SHARES = (0.7, 0.5, 0.25, 0.125)  # of a cost of the chosen network
+
+
+class FromPretrained(Strategy):
+    preparing_share, keeps_choice = 0.25, False
+
+    def choose(self, timed: Timer, lengths: Lengths, earlier: StartingModel | None) -> Choice:
+        """The candidate that promises most after a training in the time that is left. A later round
+        trains its model on, unless it has far more time than the earlier ones had."""
+        problem, smallest = self._problem, self.smallest
+        ranked = sorted(problem.shortlist, key=lambda one: -one.promise) or [Prospect(smallest)]
+        alike = [one.knobs for one in ranked if one.family == ranked[0].family]
+        light, heavy = map(problem.architecture, (min(alike, key=self._work), alike[0]))
+        pace = timed_pace(timed, light, heavy)
+        if earlier and self._left < ANEW_FROM * self._stopwatch.seconds:
+            return Choice(earlier.knobs, earlier, pace)
+        lost = haste(problem, pace, self._left, lengths.examples, lengths.batch_size)
+        ranked.sort(key=lambda one: lost(one.knobs) - one.promise)
+        return Choice(next(filter(self._fits, (one.knobs for one in ranked)), smallest), None, pace)
+
+    def search_seconds(
+        self, choice: Choice, lengths: Lengths, available: float, step: float, candidate: float
+    ) -> tuple[float, str]:
+        if choice.earlier:
+            return 0, "the model trains on from its weights"
+        return search_share(available, lengths.wanted * step, candidate)
 
 
 def wanted_steps(architecture: Architecture, examples: int, batch_size: int) -> float:

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 
 from hwnas.architecture import Architecture
-from hwnas.architecture.graph import lower, macs
+from hwnas.architecture.graph import lower
 from hwnas.config.building import BuildSettings
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.base import DataReader
 from hwnas.data.dataset import Dataset
 from hwnas.events import listening, notify
 from hwnas.pipeline.building import estimates, fine_tuning
+from hwnas.pipeline.building.from_scratch import FromScratch
 from hwnas.pipeline.building.machine import Timer, Timing, timed_finishing, timer
+from hwnas.pipeline.building.strategy import Lengths, StartingModel, Strategy
 from hwnas.pipeline.preparing import Prepared
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.runs.identity import digest
 from hwnas.search.budget import Stopwatch
-from hwnas.spaces.base import Prospect
 from hwnas.spaces.transfer import Transfer
 from hwnas.support.cores import cores
 from hwnas.support.errors import HwnasError
@@ -32,19 +33,14 @@ from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, teaching_seconds
-from hwnas.trials.trial import Choices
 
 TEACHER = "facebook/dinov2-small"
 TEACHER_FROM_S = 150.0  # loading one takes a good part of less
-PREPARING_SHARE, TRIALS_S = 0.4, 15.0
-PREPARING_TO_FINE_TUNE, PROBING_SHARE = 0.25, 0.07
-ANEW_FROM = 2  # times the seconds of the earlier rounds
+TEACHER_SLACK = 0.9  # of the time of one that was asked for, which preparing gets on top
+TRIALS_S, PROBING_SHARE = 15.0, 0.07
 FEWEST_STEPS = 600  # of the smallest network, with its proxy's
-FEWEST_TUNING_STEPS = 200
 SMALL_BATCH, SMALL_BATCH_BELOW_S = 64, 600.0
-MOST_TIMED = 3
-BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
-WORTH_A_CHANGE, LEAST_INHERITED = 2.5, 0.2  # times the work, and a share of the weights
+LEAST_INHERITED = 0.2  # of the weights
 WHICH_EPOCHS = "The length of the full training is train.epochs."
 FORCED_SHARE, MOST_FORCED = 0.5, 0.9
 WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one with n threads
@@ -52,16 +48,6 @@ WORKERS_GAIN = 0.45  # on n cores, n workers train n to this power more than one
 
 class TooShortError(HwnasError):
     """The time that is left does not suffice for a round."""
-
-
-@dataclass(frozen=True)
-class StartingModel:
-    """A trained model that a round may start from. `path` is relative to the run's folder."""
-
-    knobs: Choices
-    architecture: Architecture
-    path: str
-    epochs: int
 
 
 class Planner:
@@ -78,13 +64,10 @@ class Planner:
         self._settings, self._data, self._problem = settings, data, problem
         self._stopwatch, self._allowed, self._preparing_until = stopwatch, allowed, allowed
         self._train, self._probing_until = settings.train, allowed
-        self._starts = [*problem.space.ranked_starts()]
-        by_work = sorted(self._starts, key=self._work)
-        self._smallest = next(filter(self._fits, by_work), problem.feasible_example)
         space = problem.space
-        self._is_fine_tuning = isinstance(space, Transfer) and any(
-            space.fitting(problem.is_feasible)
-        )
+        has_cuts = isinstance(space, Transfer) and any(space.fitting(problem.is_feasible))
+        strategy = fine_tuning.FromPretrained if has_cuts else FromScratch
+        self._strategy: Strategy = strategy(problem, stopwatch, allowed)
         self.hurried = False
 
     @property
@@ -96,10 +79,10 @@ class Planner:
         network, with the plainest recipe. It also sets the time that preparing may take."""
         recipe = replace(self._settings.recipe, augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
-            least = timed(model or self._problem.architecture(self._smallest))
+            least = timed(model or self._problem.architecture(self._strategy.smallest))
         what = "a better model" if model else "the smallest model"
         self._require(least.for_steps(FEWEST_STEPS), what)
-        share = PREPARING_TO_FINE_TUNE if self._is_fine_tuning else PREPARING_SHARE
+        share = self._strategy.preparing_share
         self._preparing_until = self._stopwatch.seconds + share * (self._left - least.finishing)
         self._probing_until = self._stopwatch.seconds + PROBING_SHARE * self._left
 
@@ -130,7 +113,7 @@ class Planner:
         if is_fixed or self._data.unlabelled:
             seconds = self._teacher_seconds(name, cache) + TRIALS_S
             self._require(seconds / MOST_FORCED, f"the teacher {name}", WITHOUT)
-            self._preparing_until += PREPARING_SHARE * seconds + seconds / 2
+            self._preparing_until += TEACHER_SLACK * seconds
             return name
         if not find_spec("transformers"):
             notify("No teacher: the optional extra 'teacher' would cut the errors on few photos.")
@@ -160,45 +143,30 @@ class Planner:
         train, examples = self._batched(ready.dataset), len(ready.dataset.train)
         batch_size = fitted_batch_size(examples, train.batch_size)
         full_epochs = train.resolved(ready.recipe, examples, {}).epochs or 0
-        full_steps = full_epochs * steps_an_epoch(examples, train.batch_size)
-        usual = estimates.wanted_examples(examples) / batch_size
-        wanted, long = full_steps if train.epochs else usual, estimates.LONG_FROM * usual
-        proxy_steps = proxy.examples_shown / batch_size
-        pace: Sequence[float] = ()
-        knobs: Choices | None
+        lengths = Lengths(
+            examples=examples,
+            batch_size=batch_size,
+            full=full_epochs * steps_an_epoch(examples, train.batch_size),
+            is_fixed=bool(train.epochs),
+            usual=estimates.wanted_examples(examples) / batch_size,
+            proxy=proxy.examples_shown / batch_size,
+            choosers=proxy.dataset.validation.group_count,
+        )
+        strategy = self._strategy
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
-            if self._is_fine_tuning:
-                knobs, pace = self._most_promising(timed, examples, batch_size)
-                earlier = earlier if self._goes_on_from(earlier) else None
-                knobs = earlier.knobs if earlier else knobs
-            else:
-                knobs = self._best_in_time(timed, wanted + proxy_steps)
-                if knobs and (full_steps >= long or not train.epochs):
-                    knobs = self._best_if_long(knobs, timed, max(wanted, long) + proxy_steps)
-                why = earlier and self._reason_to_drop(earlier.knobs, knobs, timed, proxy_steps)
-                if why:
-                    notify(f"The earlier architecture is not kept: {why}.")
-                elif earlier:
-                    knobs = earlier.knobs
-            timing = timed(architecture := self._problem.architecture(knobs or self._smallest))
+            knobs, earlier, pace = choice = strategy.choose(timed, lengths, earlier)
+            timing = timed(architecture := self._problem.architecture(knobs or strategy.smallest))
         available = self._left - timing.finishing
         if self._settings.fixes_proxy:
-            least = timing.for_steps(proxy_steps + FEWEST_TUNING_STEPS)
+            least = timing.for_steps(lengths.proxy + estimates.FEWEST_TUNING_STEPS)
             self._require(least, "a proxy training of this length", WHICH_EPOCHS)
-        candidate = proxy_steps * timing.step / cores() ** WORKERS_GAIN
-        choosers = proxy.dataset.validation.group_count
+        candidate = lengths.proxy * timing.step / cores() ** WORKERS_GAIN
         asked_search = self._asked_search(available, knobs is None)
-        if asked_search:
-            seconds, reason = asked_search
-        elif self._is_fine_tuning and earlier:
-            seconds, reason = 0, "the model trains on from its weights"
-        elif self._is_fine_tuning:
-            seconds, reason = fine_tuning.search_share(available, wanted * timing.step, candidate)
-        else:
-            training = full_steps * timing.step
-            seconds, reason = estimates.search_share(available, training, candidate, choosers)
+        seconds, reason = asked_search or strategy.search_seconds(
+            choice, lengths, available, timing.step, candidate
+        )
         if train.epochs:
-            training = train.top * full_steps * timing.step
+            training = train.top * lengths.full * timing.step
             asked = self._settings.budget.max_time or 0
             self._require(timing.finishing + training + asked, f"train.epochs={train.epochs}")
             seconds = min(seconds, available - training)
@@ -226,29 +194,9 @@ class Planner:
             step_seconds=timing.step,
             finishing_seconds=timing.finishing,
             eases_rate=bool(start) and train.lr is None,
-            keeps_choice=not (asked_search or self._is_fine_tuning),
+            keeps_choice=strategy.keeps_choice and not asked_search,
             pace=pace,
         )
-
-    def _most_promising(
-        self, timed: Timer, examples: int, batch_size: int
-    ) -> tuple[Choices, Sequence[float]]:
-        """The candidate that promises most after a training in the time that is left, and the pace
-        of a training step."""
-        problem = self._problem
-        ranked = sorted(problem.shortlist, key=lambda one: -one.promise) or [
-            Prospect(self._smallest)
-        ]
-        alike = [one.knobs for one in ranked if one.family == ranked[0].family]
-        light, heavy = map(problem.architecture, (min(alike, key=self._work), alike[0]))
-        pace = fine_tuning.timed_pace(timed, light, heavy)
-        lost = fine_tuning.haste(problem, pace, self._left, examples, batch_size)
-        ranked.sort(key=lambda one: lost(one.knobs) - one.promise)
-        return next(filter(self._fits, (one.knobs for one in ranked)), self._smallest), pace
-
-    def _goes_on_from(self, earlier: StartingModel | None) -> bool:
-        """Whether a later round trains its model on. With far more time, it searches again."""
-        return bool(earlier) and self._left < ANEW_FROM * self._stopwatch.seconds
 
     def text(self, plan: Plan) -> str:
         target, until = self._problem.target, plan.search_until or plan.seconds
@@ -293,51 +241,6 @@ class Planner:
         is_short = self._left < SMALL_BATCH_BELOW_S and not train.epochs
         return replace(train, batch_size=min(train.batch_size, SMALL_BATCH)) if is_short else train
 
-    def _best_in_time(self, timed: Timer, steps: float) -> Choices | None:
-        """The most promising start that there is time to train for so many steps. Each one that is
-        timed corrects the line by which the others are judged."""
-
-        def need(knobs: Choices) -> float:
-            return timed(self._problem.architecture(knobs)).for_steps(steps)
-
-        if (choice := next(filter(self._fits, self._starts), None)) is None:
-            return None
-        for _ in range(MOST_TIMED):
-            if need(choice) <= self._left or choice == self._smallest:
-                break
-            least, most = need(self._smallest), need(choice)
-            if (affordable := max(self._left, BARELY_SLOWER * least)) >= most:
-                break
-            low, high = self._work(self._smallest), self._work(choice)
-            work = low + (high - low) * (affordable - least) / (most - least)
-            choice = next(k for k in self._starts if self._work(k) <= work and self._fits(k))
-        return choice
-
-    def _best_if_long(self, start: Choices, timed: Timer, steps: float) -> Choices:
-        """Returns `start`, unless there is time to train a better network for so many steps."""
-
-        def is_in_time(knobs: Choices) -> bool:
-            return timed(self._problem.architecture(knobs)).for_steps(steps) <= self._left
-
-        if not is_in_time(start):
-            return start
-        better = next(filter(self._fits, self._problem.space.better_if_long(start)), start)
-        return better if is_in_time(better) else start
-
-    def _reason_to_drop(
-        self, earlier: Choices, fresh: Choices | None, timed: Timer, proxy_steps: float
-    ) -> str | None:
-        """The reason not to keep the earlier architecture, if there is one."""
-        if not self._problem.space.holds(earlier):
-            return "it is not in this space"
-        if not self._fits(earlier):
-            return "it breaks a limit"
-        theirs, ours = (self._problem.architecture(knobs or earlier) for knobs in (earlier, fresh))
-        if macs(ours) > WORTH_A_CHANGE * macs(theirs):
-            return "there is room and time for a much larger one"
-        is_slow = timed(theirs).for_steps(FEWEST_TUNING_STEPS + proxy_steps) > self._left
-        return "it trains too slowly for this time" if is_slow else None
-
     def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
         """The seconds of a search that the settings ask for, and why."""
         budget = self._settings.budget
@@ -368,10 +271,3 @@ class Planner:
         target = self._problem.target
         in_c = target is not None and target.back_end().runtime == "c"
         return estimates.Sizes(*lengths, dataset.teaching is not None, in_c)
-
-    def _work(self, knobs: Choices) -> float:
-        return estimates.training_work(self._problem.architecture(knobs))
-
-    def _fits(self, knobs: Choices) -> bool:
-        problem = self._problem
-        return problem.is_feasible(knobs) and problem.limits.admit(problem.exact_costs(knobs))

@@ -14,9 +14,10 @@ from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.building import fine_tuning
 from hwnas.pipeline.building.earlier import epochs_behind, forget_earlier
 from hwnas.pipeline.building.machine import Timing, full_executor
-from hwnas.pipeline.building.planning import Planner, StartingModel, TooShortError
+from hwnas.pipeline.building.planning import Planner, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
+from hwnas.pipeline.building.strategy import StartingModel
 from hwnas.pipeline.export import exported
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
