@@ -11,12 +11,9 @@ if TYPE_CHECKING:
     from hwnas.data.augmentation import Augmentation
     from hwnas.data.base import DataReader
     from hwnas.data.dataset import Examples
-    from hwnas.data.edge_impulse import EdgeImpulse
     from hwnas.data.kinds import InputKind, ModelInput, UnreadableError
-    from hwnas.data.pictures.reader import ImageFolder
+    from hwnas.data.modules import EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
     from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
-    from hwnas.data.sensors.reader import SensorFolder
-    from hwnas.data.sounds.reader import SoundFolder
     from hwnas.data.splitting.splits import Source
 
 __all__ = [
@@ -27,10 +24,7 @@ __all__ = [
 
 READERS = {
     "Arrays": "arrays.reader",
-    "EdgeImpulse": "edge_impulse",
-    "ImageFolder": "pictures.reader",
-    "SensorFolder": "sensors.reader",
-    "SoundFolder": "sounds.reader",
+    **dict.fromkeys(("EdgeImpulse", "ImageFolder", "SensorFolder", "SoundFolder"), "modules"),
     **dict.fromkeys(("CIFAR10", "CIFAR100", "Digits", "FashionMNIST", "MNIST"), "public"),
 }
 """The module of each built-in reader."""

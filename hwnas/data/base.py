@@ -1,135 +1,17 @@
 """The base of the DataModules that read a data set whole."""
 
-import copy
-from abc import ABC, abstractmethod
-from dataclasses import replace
-from functools import cached_property
-from typing import Literal, Self, get_args
-
 from lightning import LightningDataModule
 
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
-from hwnas.data.dataset import CLASSES, VALIDATION_FRACTION, Dataset, Examples
-from hwnas.data.findings import Finding
-from hwnas.data.kinds import Resize as Resize
-from hwnas.data.labellings.base import BUILT_IN, Labelling, labelling_named
-from hwnas.data.layouts.other_tasks import OtherLabellingError
-from hwnas.data.splitting.remembered import Remembered
-from hwnas.data.splitting.splits import Grouping, Source, Splits
-from hwnas.support.errors import require
-from hwnas.support.parts import Part, arguments_of
+from hwnas.data.reading import Reader
+from hwnas.data.reading import ReaderVersion as ReaderVersion
 
 BATCH_SIZE = 64
-ReaderVersion = Literal["0.5"]
 
 
-class DataReader(Part, LightningDataModule, ABC):
+class DataReader(Reader, LightningDataModule):
     """Implement `read`. The splits, the audit and the loaders follow from what it returns."""
-
-    resize: Resize = "stretch"
-    """How a picture of another shape becomes an input."""
-    unlabelled: str | None = None
-    _earlier: Remembered | None = None
-    _asked: str | None = None
-    _found = CLASSES
-    _carves_test = True
-
-    def __init__(
-        self,
-        validation_fraction: float = VALIDATION_FRACTION,
-        split_seed: int = 0,
-        grouping: Grouping | None = None,
-    ) -> None:
-        """
-        Args:
-            validation_fraction: The share of the training examples, up to 5,000 of them, that is
-                held out for validation where the data has no such split.
-            split_seed: Seeds the carving of splits.
-            grouping: `auto`, which null means, keeps copies and near-copies in one split.
-                `report` only tells of them, and `none` does not look.
-        """
-        super().__init__()
-        require(
-            0 < validation_fraction <= 0.5,
-            f"data.validation_fraction must lie in (0, 0.5], not {validation_fraction}.",
-        )
-        require(
-            grouping in (None, *get_args(Grouping)),
-            f"data.grouping must be one of {', '.join(get_args(Grouping))}, not {grouping!r}.",
-        )
-        self.validation_fraction, self.split_seed = validation_fraction, split_seed
-        self.grouping = grouping
-
-    def __str__(self) -> str:
-        """The class and its arguments. Lightning's own text would read all the data."""
-        given = (arguments_of(self) or {}).items()
-        arguments = (f"{name}={value!r}" for name, value in given if value is not None)
-        return f"{type(self).__name__}({', '.join(arguments)})"
-
-    @abstractmethod
-    def read(self) -> Source:
-        """The examples as they are stored. It is called once, and again if it finds that they are
-        not of classes."""
-
-    @cached_property
-    def splits(self) -> Splits:
-        try:
-            return self._split(self.read())
-        except OtherLabellingError as error:
-            if self._asked or error.labelling not in BUILT_IN:
-                raise
-            self._found = error.labelling
-        return self._split(self.read())
-
-    @property
-    def labelling(self) -> Labelling:
-        """The one that a task has asked for, or else the one that the files turn out to have."""
-        return labelling_named(self._asked or self._found)
-
-    def _split(self, source: Source) -> Splits:
-        source = replace(self.labelling.applied(source), labelling=self._asked or self._found)
-        fraction, grouping = self.validation_fraction, self.grouping or "auto"
-        return Splits(source, fraction, self.split_seed, grouping, self._carves_test, self._earlier)
-
-    def after(self, earlier: Remembered) -> Self:
-        """A copy that keeps the examples of an earlier run in their splits."""
-        other = self._unread()
-        other._earlier = earlier
-        return other
-
-    def labelled(self, labelling: str) -> Self:
-        """A reader of the same files for a task with this labelling."""
-        if labelling == self._asked or (
-            "splits" in vars(self) and labelling == self.dataset.labelling
-        ):
-            return self
-        other = self._unread()
-        other._asked = labelling
-        return other
-
-    def _unread(self) -> Self:
-        other = copy.copy(self)
-        other.__dict__ = {k: v for k, v in vars(self).items() if not isinstance(v, Splits)}
-        return other
-
-    @property
-    def dataset(self) -> Dataset:
-        """The training and validation splits: all that a search sees."""
-        return self.splits.dataset
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.splits.findings
-
-    @property
-    def test_split(self) -> Examples:
-        assert self.splits.test is not None
-        return self.splits.test
-
-    def read_unlabelled(self) -> Examples | None:
-        """Examples that only a teacher can say anything of."""
-        return None
 
     def train_dataloader(self) -> Batches:
         return Batches(self.dataset, self.dataset.train, BATCH_SIZE, Augmentation())

@@ -5,19 +5,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.layouts.folders import KIND_OF, data_folder, printable, suffix_of, walk, within
 from hwnas.data.layouts.layout import Layout
 from hwnas.data.layouts.names import split_named
 from hwnas.data.pictures.decoding import quiet_pillow
-from hwnas.data.pictures.reader import ImageFolder
+from hwnas.data.pictures.reader import PictureReader
+from hwnas.data.reading import Reader, ReaderVersion
 from hwnas.data.sensors.groups import Entry
-from hwnas.data.sensors.reader import SensorFolder
+from hwnas.data.sensors.reader import SensorReader
 from hwnas.data.signals.payloads import BOXES, LABELS, PAYLOADS
-from hwnas.data.sounds.reader import SoundFolder
+from hwnas.data.sounds.reader import SoundReader
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
@@ -25,14 +25,14 @@ from hwnas.support.sheets import MAX_BYTES
 
 _IS_AUDIO = re.compile(rb'units(c|"\s*:\s*")wav')  # in CBOR, or in JSON
 _NO_DATA = re.compile(r"readme\.txt|.*\.labels")
-_READERS: Mapping[str, type[DataReader]] = {
-    "pictures": ImageFolder, "sounds": SoundFolder, "sensors": SensorFolder,
+_READERS: Mapping[str, type[Reader]] = {
+    "pictures": PictureReader, "sounds": SoundReader, "sensors": SensorReader,
 }  # fmt: skip
+R = TypeVar("R", bound=Reader)
 
 
-class EdgeImpulse(DataReader):
-    """Its `training` and `testing` folders are the splits. The keys are those of `ImageFolder`,
-    `SoundFolder` or `SensorFolder`, by what it holds."""
+class ExportReader(Reader):
+    """Reads the files of an `EdgeImpulse`."""
 
     def __init__(
         self,
@@ -84,18 +84,18 @@ class EdgeImpulse(DataReader):
             ]
             require(not foreign, f"{root} holds {kind}, which take no {' or '.join(foreign)}.")
             keys: dict[str, Any] = {"path": self.path, **self._keys}
-            labelling = self.labelling.name
             if kind == "pictures":
-                return ImageFolder(**keys).labelled(labelling).from_layout(root, layout)
+                return self._alike(PictureReader(**keys)).from_layout(root, layout)
             if kind == "sounds":
-                return (
-                    SoundFolder(**keys, reader=self.reader)
-                    .labelled(labelling)
-                    .from_layout(root, layout, reads_payloads=True, whole=_whole)
-                )
-            return _sensors(
-                SensorFolder(**keys, reader=self.reader).labelled(labelling), root, layout
-            )
+                sounds = self._alike(SoundReader(**keys, reader=self.reader))
+                return sounds.from_layout(root, layout, reads_payloads=True, whole=_whole)
+            return _sensors(self._alike(SensorReader(**keys, reader=self.reader)), root, layout)
+
+    def _alike(self, reader: R) -> R:
+        """That reader, for the same task or model as this one."""
+        if self.trained:
+            return reader.for_model(self.trained)
+        return reader.labelled(self.labelling.name)
 
 
 def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
@@ -176,7 +176,7 @@ def _whole(file: str) -> str | None:
     return match[1] if match else None
 
 
-def _sensors(reader: SensorFolder, root: Path, layout: Layout) -> Source:
+def _sensors(reader: SensorReader, root: Path, layout: Layout) -> Source:
     rows = layout.rows()
     logs = reader.read_logs([file for _, _, file in rows], layout.skipped)
     entries = [

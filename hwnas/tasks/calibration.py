@@ -84,6 +84,8 @@ class TestRun:
         inputs: Those as the device would prepare them.
         outputs: The model's int8 outputs for them.
         names: Gives what the user calls some examples of a split.
+        is_own: False for the other data of `evaluate`. The splits of `dataset` are then empty, and
+            a task imitates no faults, since that takes many more passes.
     """
 
     model: QuantizedModel
@@ -92,3 +94,4 @@ class TestRun:
     inputs: Examples
     outputs: NDArray[np.int64]
     names: Callable[[str, Examples], Sequence[str]]
+    is_own: bool = True

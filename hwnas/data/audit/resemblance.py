@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from hwnas.data.dataset import Examples
 
@@ -72,5 +72,5 @@ class Resemblance:
             if (telling := (chances > 0) & (chances < 1)).any():
                 hits, chance = (values[nearest] == own)[telling], chances[telling].mean()
                 # Two units are often each other's nearest, so a pair counts as one draw.
-                if binom.sf(hits.sum() // 2 - 1, (len(hits) + 1) // 2, chance) < SIGNIFICANCE:
+                if bdtrc(hits.sum() // 2 - 1, (len(hits) + 1) // 2, chance) < SIGNIFICANCE:
                     yield float((hits.mean() - chance) / (1 - chance))

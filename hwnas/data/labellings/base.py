@@ -20,9 +20,16 @@ BUILT_IN = {
 
 class Labelling:
     """A way to state the truth. Where that is no class, an example has `targets`, and its label is
-    only the stratum by which splits are carved."""
+    only the stratum by which splits are carved.
+
+    Attributes:
+        known: The classes of the trained model that the data is read for, as by `evaluate`. The
+            data may then have any few of them, in any order and in any split, and `applied` numbers
+            them as the model does. It is None for a training.
+    """
 
     name: ClassVar[str]
+    known: tuple[str, ...] | None = None
 
     def layout(self, path: Path, sheets: bool = True, as_in_0_5: bool = False) -> "Layout":
         """The files in a folder, or in a sheet of labels, by split and stratum. Without `sheets`, a

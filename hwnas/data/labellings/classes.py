@@ -1,21 +1,78 @@
 """One class for each example, from its folder, a sheet or a column."""
 
+import copy
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from hwnas.data.dataset import CLASSES
+from hwnas.data.findings import Finding, listed
 from hwnas.data.labellings.base import Labelling
-from hwnas.data.layouts.layout import Layout, find_layout
+from hwnas.data.layouts.layout import Layout, find_layout, layout_of_one
 from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.signals.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.support.errors import require
+
+if TYPE_CHECKING:
+    from hwnas.data.splitting.splits import Source
 
 
 class Classes(Labelling):
     name = CLASSES
 
     def layout(self, path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Layout:
-        return find_layout(path, sheets, as_in_0_5)
+        def is_class(name: str) -> bool:
+            return self._label_of(name) is not None or is_quiet(plain_name(name))
+
+        one = layout_of_one(path, is_class) if self.known else None
+        return one or find_layout(path, sheets, as_in_0_5)
 
     def require_strata(self, names: Collection[str], found: str) -> None:
+        if self.known:
+            require(names, f"No example has a class. {found}".strip())
+            return
         require_classes(names)
         require(len(names) > 1, f"The training data needs two classes or more. {found}".strip())
+
+    def applied(self, source: "Source") -> "Source":
+        """Numbers the classes as a trained model does. To a stream, any name for a quiet class
+        means one of the model's."""
+        if not self.known:
+            return source
+        kind, findings = copy.copy(source.train.kind), [*source.findings]
+        kind.quiet = quiet_labels(self.known) if kind.is_stream else ()
+        labels = {name: self._label_of(name) for name in source.class_names}
+        for name in (name for name, label in labels.items() if label is None):
+            if kind.quiet and is_quiet(plain_name(name)):
+                labels[name] = kind.quiet[0]
+                text = f"'{name}' counts as the model's quiet class '{self.known[kind.quiet[0]]}'."
+                findings.append(Finding("quiet_class", 1, text))
+        unknown = [f"'{name}'" for name, label in labels.items() if label is None]
+        require(
+            not unknown,
+            f"The model does not know the class{'es' * (len(unknown) > 1)} {listed(unknown, 10)}. "
+            f"Its classes are: {listed(self.known, 30)}. Rename or remove what it lacks, or teach "
+            "it that with hwnas build --from.",
+        )
+        numbers = np.array([*labels.values()], np.int64)
+        splits: dict[str, Any] = {
+            name: replace(split, labels=numbers[split.labels], origin=kind)
+            for name, split in source.given.items()
+        }
+        return replace(source, class_names=self.known, findings=tuple(findings), **splits)
+
+    def _label_of(self, name: str) -> int | None:
+        """The known class of this name, or else the only one that differs in case or spacing."""
+        known = self.known or ()
+        for spelled in (str, str.casefold, _unspaced):
+            labels = [i for i, other in enumerate(known) if spelled(other) == spelled(name)]
+            if len(labels) == 1:
+                return labels[0]
+        return None
+
+
+def _unspaced(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -86,6 +86,26 @@ def find_layout(path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Lay
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
     are data. `as_in_0_5` keeps the classes and splits that release 0.5 read."""
     return _of_sheet(path, as_in_0_5) if path.is_file() else _of_folder(path, sheets, as_in_0_5)
+
+
+def layout_of_one(root: Path, is_class: Callable[[str], bool]) -> Layout | None:
+    """The layout of a folder that is one known class, or that holds just one. Otherwise None."""
+    if not root.is_dir():
+        return None
+    folders, layout = subfolders(root), Layout()
+    names = [printable(folder.name) for folder in folders]
+    may_descend = len(folders) == 1 and (is_class(names[0]) or not folders[0].is_symlink())
+    if may_descend and (inner := layout_of_one(folders[0], is_class)):
+        skip_loose_files(root, inner.skipped)
+        return inner
+    name = printable(Path(os.path.abspath(root)).name)  # noqa: PTH100  (a link keeps its own name)
+    if not is_class(name) or any(map(is_class, names)):
+        return None
+    layout.files, layout.homes["train", name] = (
+        {"train": {name: [*walk(root, layout.skipped)]}},
+        str(root),
+    )
+    return layout
 
 
 def _of_sheet(sheet: Path, as_in_0_5: bool) -> Layout:

@@ -9,17 +9,16 @@ from itertools import islice
 from os.path import relpath
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.audit.groups import named_groups, require_group
-from hwnas.data.base import DataReader, ReaderVersion, Resize
 from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
-from hwnas.data.kinds import UnreadableError
+from hwnas.data.kinds import Resize, UnreadableError
 from hwnas.data.layouts.folders import (
     KIND_SAMPLE,
     MEDIA,
@@ -35,6 +34,7 @@ from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.pictures.decoding import ToBytes, bytes_by, decode, native_shape, quiet_pillow
 from hwnas.data.pictures.originals import Originals
 from hwnas.data.pictures.unlabelled import are_copies, are_held_out
+from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.spill import gathered
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.events import notify
@@ -58,9 +58,8 @@ Pictures = tuple[NDArray[np.uint8], list[tuple[str, str]]]
 """Decoded pictures, and the class and path of each."""
 
 
-class ImageFolder(DataReader):
-    """A folder for each class, either directly in `path` or in its train, val and test folders,
-    or else pictures beside a CSV file of their labels."""
+class PictureReader(Reader):
+    """Reads the files of an `ImageFolder`."""
 
     def __init__(
         self,
@@ -112,6 +111,12 @@ class ImageFolder(DataReader):
         self.max_side = max_side
         self.group, self.reader, self.unlabelled = group, reader, unlabelled
         self.path, self.size, self.colour, self.resize = path, size, colour, resize
+
+    def for_model(self, trained: Trained) -> Self:
+        other = super().for_model(trained)
+        other._sides, other.resize = trained.shape[:2], trained.contract["resize"]
+        other.colour = "grey" if trained.shape.channels == 1 else "rgb"
+        return other
 
     def read(self) -> Source:
         path, wanted = Path(self.path).expanduser(), "folder, zip or CSV file of labels"
@@ -205,7 +210,7 @@ class ImageFolder(DataReader):
             findings=depth,
             columns=[layout.columns.get(path, {}) for path in paths],
         )
-        if {*shapes} != {shape}:
+        if {*shapes} != {shape} or self.trained:
             place = Path(self.path).expanduser().absolute()
             inside = [relpath(path, root) for path in paths]
             source = replace(source, originals=Originals(place, inside, self.resize, levels))
@@ -243,6 +248,9 @@ class ImageFolder(DataReader):
         self, found: Mapping[str, Files], shape: Shape, large: bool, skipped: Skipped
     ) -> tuple[dict[str, Pictures], Levels | None, tuple[Finding, ...]]:
         """The first split with deep pictures is read twice: for their scale, and then with it."""
+        if self.trained:
+            how = shape, large, skipped, bytes_by(self.trained.levels)
+            return {s: self._decode(own, *how) for s, own in found.items()}, self.trained.levels, ()
         decoded, levels, ranges = {}, None, list[NDArray[np.float64]]()
 
         def measure(values: NDArray[Any]) -> NDArray[np.uint8]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
+from typing import Self
 
 import numpy as np
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.audit.groups import require_group
-from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, about_recordings, listed
 from hwnas.data.kinds import UnreadableError
@@ -25,6 +25,7 @@ from hwnas.data.layouts.folders import (
     within,
 )
 from hwnas.data.layouts.layout import subfolder_groups
+from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
 from hwnas.data.sensors.file_names import classes_in_names, splits_of, tables_among
 from hwnas.data.sensors.files import Log, read_recording
@@ -44,8 +45,8 @@ SAMPLES, MOST_CHANNELS, MOST_TEXT_BYTES = (4, 4096), 64, 1 << 30
 OTHER_RATE = 0.1
 
 
-class SensorFolder(DataReader):
-    """CSV recordings: a folder or a file for each class, or files with a column of labels."""
+class SensorReader(Reader):
+    """Reads the files of a `SensorFolder`."""
 
     def __init__(
         self,
@@ -85,6 +86,12 @@ class SensorFolder(DataReader):
         )
         self.path, self.rate, self.window_ms = path, rate, window_ms
         self.columns, self.group, self.reader = columns, group, reader
+
+    def for_model(self, trained: Trained) -> Self:
+        other, own = super().for_model(trained), FrontEnd(**trained.contract["front_end"])
+        other.rate, other.window_ms = own.rate, 1000 * own.samples / own.rate
+        other.columns = [*trained.contract["channels"]]
+        return other
 
     def read(self) -> Source:
         path, skipped = Path(self.path).expanduser().absolute(), Skipped()
@@ -194,8 +201,11 @@ class SensorFolder(DataReader):
         short = {one.file for one in every} - {one.file for one in recordings}
         skipped |= dict.fromkeys(sorted(short), "no stretch is half a window long")
         classes = windowing.classes_of(recordings, skipped, self.labelling)
-        training = np.concatenate([one.samples for one in recordings if one.split == "train"])
-        centres, gains = fitted_scaling(training, channels)
+        if self.trained:
+            centres, gains = self.trained.contract["centres"], self.trained.contract["gains"]
+        else:
+            training = np.concatenate([one.samples for one in recordings if one.split == "train"])
+            centres, gains = fitted_scaling(training, channels)
         quiet = quiet_labels(classes)
         source = windowing.windowed(
             recordings, classes, front_end,

@@ -37,7 +37,7 @@ def plain_name(label: str) -> str:
 def quiet_labels(classes: Sequence[str]) -> list[int]:
     """The classes such as `noise`, and those that negate another, as `not-hello` does."""
     names = [plain_name(name) for name in classes]
-    quiet = {name for name in names if _is_quiet(name)}
+    quiet = {name for name in names if is_quiet(name)}
     if quiet == {*names}:  # as when the task is to tell white noise from pink
         quiet = {*filter(_QUIET.fullmatch, names)}
     # The opposite of `idle` or of `ok` is the very thing to report.
@@ -49,7 +49,8 @@ def quiet_labels(classes: Sequence[str]) -> list[int]:
     ]
 
 
-def _is_quiet(name: str) -> bool:
+def is_quiet(name: str) -> bool:
+    """Whether this plain name says that nothing happens, whatever the other classes are."""
     words = (word for word in re.findall(r"[^\W\d]+", name) if not _FILLER.fullmatch(word))
     return bool(_QUIET_WORDS.fullmatch("".join(words)))
 

@@ -78,6 +78,20 @@ def chosen_rate(files: Sequence[SoundFile], given: int | None) -> RateChoice:
     return RateChoice(rate, through, left_out, tuple(findings))
 
 
+def rate_of_model(files: Sequence[SoundFile], rate: int) -> RateChoice:
+    """Resamples every file to a trained model's rate, and names each other rate."""
+    findings = []
+    for own in sorted({file.rate for file in files} - {rate}):
+        cases, is_low = [[file.name] for file in files if file.rate == own], own < MUCH_LOWER * rate
+        text = (
+            f"{counted(len(cases), 'recording has', 'recordings have')} a sample rate of {own} Hz, "
+            f"and {'is' if len(cases) == 1 else 'are'} resampled to the model's {rate} Hz."
+        )
+        text += f" The sound above {own // 2} Hz, which a device would hear, is missing." * is_low
+        findings.append(Finding("low_rate" if is_low else "other_rate", len(cases), text, cases))
+    return RateChoice(rate, findings=tuple(findings))
+
+
 def _finding(text: str, files: Sequence[SoundFile]) -> Finding:
     return Finding("low_rate", len(files), text, [[file.name] for file in files])
 

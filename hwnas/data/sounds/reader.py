@@ -13,12 +13,12 @@ import numpy as np
 from hwnas.architecture import FrontEnd
 from hwnas.backends.log_mel import most_bands
 from hwnas.data.audit.groups import require_group
-from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import VALIDATION_FRACTION
 from hwnas.data.findings import Finding, about_recordings, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import Skipped, as_folder, data_folder, printable, walk, within
 from hwnas.data.layouts.layout import Layout, subfolder_groups
+from hwnas.data.reading import Reader, ReaderVersion
 from hwnas.data.signals import windowing
 from hwnas.data.signals.quiet import plain_name, quiet_labels
 from hwnas.data.signals.samples import SampleFile, is_flat, require_size
@@ -27,7 +27,14 @@ from hwnas.data.sounds.files import SoundOpener, clips_in
 from hwnas.data.sounds.headers import needs_converting
 from hwnas.data.sounds.kind import Sounds
 from hwnas.data.sounds.mixing import Mix
-from hwnas.data.sounds.rates import RATES, RateChoice, SoundFile, chosen_rate, usual_rate
+from hwnas.data.sounds.rates import (
+    RATES,
+    RateChoice,
+    SoundFile,
+    chosen_rate,
+    rate_of_model,
+    usual_rate,
+)
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 
@@ -38,8 +45,8 @@ _BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
 _NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
 
 
-class SoundFolder(DataReader):
-    """A folder for each class, either directly in `path` or in its train, val and test folders."""
+class SoundReader(Reader):
+    """Reads the files of a `SoundFolder`."""
 
     def __init__(
         self,
@@ -175,6 +182,13 @@ class SoundFolder(DataReader):
         return replace(source, skipped=skipped, sizes=sizes, findings=findings)
 
     def _rate_and_front_ends(self, files: Sequence[SoundFile]) -> tuple[RateChoice, list[FrontEnd]]:
+        if self.trained:
+            own = FrontEnd(**self.trained.contract["front_end"])
+            first = self.front_ends(round(own.rate))[0]  # by whose features examples are recognized
+            first = (
+                first if (first.samples, first.row) == (own.samples, self.trained.shape) else own
+            )
+            return rate_of_model(files, round(own.rate)), [*dict.fromkeys([first, own])]
         choice = RateChoice(self.rate or usual_rate(files))
         if self.reader is None:
             choice = chosen_rate(files, self.rate)

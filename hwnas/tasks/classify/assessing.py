@@ -69,8 +69,8 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
     model, dataset, examples, logits = test.model, test.dataset, test.examples, test.outputs
     pairs = Counter(zip(examples.labels.tolist(), logits.argmax(1).tolist(), strict=True))
     leads, wrong = margins(logits), logits.argmax(1) != examples.labels
-    suspects = []
-    for split, whole in (("train", dataset.train), ("validation", dataset.validation)):
+    suspects, seen = [], [("train", dataset.train), ("validation", dataset.validation)]
+    for split, whole in seen if test.is_own else ():
         described = whole if whole.beliefs is None else whole.subset(whole.beliefs.sum(axis=1) > 0)
         some = described.divide(MAX_EXAMINED, 0, "suspects")[0]
         beliefs = model.chances(model.raw_logits(some)) if some.beliefs is None else some.beliefs
@@ -78,7 +78,7 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
     names = test.names("test", examples)
     return Measurements(
         confusions=[[*pair, count] for pair, count in sorted(pairs.items())],
-        conditions=conditions(model, test.inputs, dataset.balanced_metric),
+        conditions=conditions(model, test.inputs, dataset.balanced_metric) if test.is_own else {},
         draws=min(draws_in(examples, dataset.balanced_metric), MAX_DISTORTED),
         answers=[
             [lead, int((leads >= lead).sum()), int(wrong[leads >= lead].sum())]
