@@ -21,6 +21,7 @@ from hwnas.runs.spreadsheet import as_csv, as_table
 from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
+from hwnas.support.wording import counted
 from hwnas.tasks.base import Played, Task
 
 BATCH = 256
@@ -79,18 +80,21 @@ def predict(
         )
     wanted = ModelInput(chosen.input, step, "reader" in legacy(finished.history.header).reading)
     skipped: Skipped = {}
-    found = [
-        row
+    read = [
+        rows
         for place in places
         for files in _batches_in(place, skipped)
-        for rows in _answered(files, kind, wanted, chosen, finished.task, skipped).values()
-        for row in rows
+        for name, rows in _answered(files, kind, wanted, chosen, finished.task, skipped).items()
+        if name not in skipped
     ]
-    require(found, " ".join([f"There is no readable {kind.file_noun}.", *skipped_lines(skipped)]))
+    require(read, " ".join([f"There is no readable {kind.file_noun}.", *skipped_lines(skipped)]))
     for line in skipped_lines(skipped):
         notify(line)
+    if empty := sum(not rows for rows in read):
+        notify(f"Nothing was found in {empty:,} of {counted(len(read), 'file')}.")
+    found = [row for rows in read for row in rows]
     if sheet:
-        write_atomically(sheet, as_csv(as_table(found)))
+        write_atomically(sheet, as_csv(as_table(found, finished.task.columns)))
     return found
 
 
@@ -125,5 +129,5 @@ def _answered(
             skipped[name] = str(error).removeprefix(file).lstrip(",: ")
     outputs = model.run(np.stack([*inputs.values()])) if inputs else ()
     for name, row in zip(inputs, outputs, strict=True):
-        answers[name] = task.answer(name, model, row, promise)
+        answers[name] = task.in_file(task.answer(name, model, row, promise), Path(files[name]))
     return answers

@@ -98,7 +98,8 @@ class Architecture:
 
     def __str__(self) -> str:
         head = "dense" if self.task.head == "pooled" else self.task.head
-        body = *self.blocks, f"{head}{self.task.classes}"
+        cells = f"c{self.task.cells}" if self.task.cells else ""
+        body = *self.blocks, f"{head}{self.task.classes}{cells}"
         text = " > ".join(map(str, [self.task.input_shape, *body]))
         return f"{text} from {self.pretrained}" if self.pretrained else text
 
@@ -112,6 +113,7 @@ class Architecture:
         unusual = {
             "head": self.task.head != "pooled" and self.task.head,
             "values": self.task.is_values,
+            "cells": self.task.cells,
             "front_end": self.front_end and asdict(self.front_end),
             "pretrained": self.pretrained,
         }
@@ -122,7 +124,8 @@ class Architecture:
         blocks = tuple(Block(**block) for block in data["blocks"])
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
         head, is_values = data.get("head", "pooled"), data.get("values", False)
-        task = TaskShape(Shape(*data["input"]), data["classes"], head, is_values)
+        cells = data.get("cells", 0)
+        task = TaskShape(Shape(*data["input"]), data["classes"], head, is_values, cells)
         return cls(blocks, task, front_end, data.get("pretrained"))
 
     @classmethod

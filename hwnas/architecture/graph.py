@@ -116,7 +116,8 @@ def lower(architecture: Architecture) -> Graph:
         tensor = _lower_block(graph, block, tensor)
     graph.block, graph.bits = None, HEAD_BITS
     if task.head == "grid":
-        graph.emit("conv", tensor, channels=task.classes)
+        split = task.split(max(graph.shapes[tensor][:2]))
+        graph.emit("conv", tensor, channels=task.classes * split**2)
     else:
         graph.emit("dense", graph.emit("global_pool", tensor), channels=task.classes)
     return tuple(graph.ops)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.dataset import Dataset, Examples, Images
-from hwnas.data.distortions import Moves, distorted, random_moves, reframed
+from hwnas.data.distortions import Framing, Moves, distorted, random_moves, reframed
 from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
@@ -41,13 +41,15 @@ class Extras(NamedTuple):
 class Batch:
     """It unpacks as `images, labels`. `indices` are the examples' places in the data as it was
     read, such as their rows in `x_train`, whatever the subset and the shuffling. `targets` are
-    those of a task whose answer is no class."""
+    those of a task whose answer is no class, and `framing` says how an augmentation has moved the
+    images away from them."""
 
     images: Tensor
     labels: Tensor
     indices: Tensor
     extras: Extras | None = None
     targets: Tensor | None = None
+    framing: Framing | None = None
 
     @property
     def truth(self) -> Tensor:
@@ -61,7 +63,8 @@ class Batch:
 
         extras = self.extras and Extras(*map(sent, self.extras))
         images, labels, indices = sent(self.images), sent(self.labels), sent(self.indices)
-        return Batch(images, labels, indices, extras, sent(self.targets))
+        framing = self.framing and Framing(*map(sent, self.framing))
+        return Batch(images, labels, indices, extras, sent(self.targets), framing)
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.images, self.labels))
@@ -126,15 +129,17 @@ class Batches:
             moves = self._moves(on_stored, len(order), rng)
         self.epoch += 1
         for rows, made in self._parts(order, rng):
-            positions, extras = torch.from_numpy(rows).to(self.device), None
+            positions, extras, framing = torch.from_numpy(rows).to(self.device), None, None
             if self.augmentation and moves is not None:
                 images = self._gather(positions) if made is None else self._sent(made)
                 extras = self._extras(on_stored, rows, rng)
-                images, extras = self._changed(on_stored, images, moves.of(positions), extras, rng)
+                own = moves.of(positions)
+                images, extras, framing = self._changed(on_stored, images, own, extras, rng)
             else:
                 images = self._normalized(self._gather(positions).float().permute(0, 3, 1, 2))
             targets = None if self._targets is None else self._targets[positions]
-            yield Batch(images, self.labels[positions], self.indices[positions], extras, targets)
+            labels, indices = self.labels[positions], self.indices[positions]
+            yield Batch(images, labels, indices, extras, targets, framing)
 
     def _parts(
         self, order: NDArray[np.int64], rng: np.random.Generator
@@ -164,7 +169,7 @@ class Batches:
         moves: Moves,
         extras: Extras | None,
         rng: np.random.Generator,
-    ) -> tuple[Tensor, Extras | None]:
+    ) -> tuple[Tensor, Extras | None, Framing]:
         """Augments a batch and its extra images alike, so that no change gives those away."""
         own, height, width, _ = images.shape
         if extras:
@@ -173,15 +178,15 @@ class Batches:
             moves = Moves(*(torch.cat(pair) for pair in zip(moves, more, strict=True)))
         images = moves.applied(images).float().permute(0, 3, 1, 2)
         images, views = distorted(augmentation, images, rng)
-        images = self._normalized(images)
+        images, (views, shifts) = self._normalized(images), moves.behind(views, height, width)
         if extras and (maps := extras.maps) is not None:
-            views = moves.behind(views, height, width)[: len(maps)]
-            extras = extras._replace(maps=reframed(maps, views, *maps.shape[2:]))
+            extras = extras._replace(maps=reframed(maps, views[: len(maps)], *maps.shape[2:]))
         if extras and augmentation.mixing and self.epoch <= self._mixed_epochs:
             share = float(rng.beta(augmentation.mixing, augmentation.mixing))
             extras = extras._replace(mixed=min(share, 1 - share))
             _mix(images, extras, own, self._unlabelled)
-        return images[:own], extras and extras._replace(images=images[own:])
+        extras = extras and extras._replace(images=images[own:])
+        return images[:own], extras, Framing(views[:own], shifts[:own])
 
     def _normalized(self, images: Tensor) -> Tensor:
         if self.dataset.bounds:

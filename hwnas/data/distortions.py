@@ -16,6 +16,40 @@ TINT = 0.2  # lamps differ mostly from warm to cold, and by this share of that i
 Floats = NDArray[np.float64]
 
 
+class Framing(NamedTuple):
+    """Where each augmented image lies in its picture. Points are x and y, from -1 to 1.
+
+    Attributes:
+        views: The 2x3 matrices from a point of the image to the picture.
+        shifts: The middle of what the shift has left of the picture's plane.
+    """
+
+    views: Tensor
+    shifts: Tensor
+
+    @property
+    def kept(self) -> tuple[Tensor, Tensor]:
+        """The lowest and the highest corner of the picture's part that was not shifted out."""
+        return (self.shifts - 1).clamp_min(-1), (self.shifts + 1).clamp_max(1)
+
+    @property
+    def zooms(self) -> Tensor:
+        return self.views[:, :, 0].mul(self.views[:, :, 1].flip(1)).diff().abs().rsqrt()[:, 0]
+
+    def placed(self, points: Tensor) -> Tensor:
+        """Where some points of each picture are in its image."""
+        inverse: Tensor = torch.linalg.inv(self.views[..., :2])
+        return (points - self.views[:, None, :, 2]) @ inverse.mT
+
+    def shown(self, height: int, width: int) -> Tensor:
+        """An NHW mask of the pixels that show the picture, and not its repeated or mirrored
+        edge."""
+        (low, high), views = self.kept, self.views.clone()
+        views[..., 2] -= (low + high) / 2
+        across, down = _points(views * 2 / (high - low)[..., None], height, width).abs_().unbind(1)
+        return torch.maximum(across, down) <= 1
+
+
 class Moves(NamedTuple):
     """Each image's shift along its rows and its columns, and a sign of -1 where it is mirrored."""
 
@@ -35,11 +69,12 @@ class Moves(NamedTuple):
         index = columns.view(count, 1, -1).expand(-1, height, -1)
         return images.view(count, height, -1).gather(2, index).view(count, height, width, channels)
 
-    def behind(self, views: Tensor, height: int, width: int) -> Tensor:
+    def behind(self, views: Tensor, height: int, width: int) -> Framing:
         """Converts `framings` of the moved images to those of the images as they were."""
         views = views * self.signs.flip(1)[..., None]
-        views[..., 2] += 2 * self.shifts.flip(1) / beside(views, np.array([width, height], float))
-        return views
+        shifts = 2 * self.shifts.flip(1) / beside(views, np.array([width, height], float))
+        views[..., 2] += shifts
+        return Framing(views, shifts)
 
     def _sources(self, axis: int, side: int) -> Tensor:
         places = torch.arange(side, device=self.signs.device)
@@ -106,10 +141,15 @@ def framings(zooms: Floats, degrees: Floats, centres: Floats, aspect: float) -> 
 
 def reframed(images: Tensor, matrices: Tensor, height: int, width: int) -> Tensor:
     """Resamples images through their `framings`. Beyond its edge, a picture is mirrored."""
-    x, y = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in (width, height))
-    along, across, centre = matrices[:, :, None, None].unbind(-1)
-    grid = (torch.addcmul(centre, across, y[:, None]) + along * x).permute(0, 2, 3, 1)
+    grid = _points(matrices, height, width).permute(0, 2, 3, 1)
     return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+def _points(matrices: Tensor, height: int, width: int) -> Tensor:
+    """The x and y to which each matrix takes the middle of each pixel, as NCHW."""
+    x, y = ((2 * torch.arange(n, device=matrices.device) + 1) / n - 1 for n in (width, height))
+    along, across, centre = matrices[:, :, None, None].unbind(-1)
+    return torch.addcmul(centre, across, y[:, None]) + along * x
 
 
 def lit(images: Tensor, gains: Floats) -> Tensor:

@@ -13,7 +13,7 @@ from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import require
-from hwnas.tasks.base import as_rows
+from hwnas.tasks.base import Task, as_rows
 from hwnas.tasks.calibration import Promise, Sure
 
 if TYPE_CHECKING:
@@ -96,6 +96,11 @@ class Deliverable:
             return run.task.revise(stored, self, self._changes)
         return stored.threshold
 
+    @cached_property
+    def task(self) -> Task:
+        """The run's task, which scores the model as it answers under its promise."""
+        return self._run.task.promised(self.promise)
+
     @property
     def has_read_data(self) -> bool:
         return "data" in vars(self)
@@ -106,7 +111,7 @@ class Deliverable:
 
     def float_score(self, inputs: Examples) -> float:
         outputs = as_rows(self.with_float_form.float_outputs(inputs))
-        return self._run.task.score(outputs, inputs, self.dataset.balanced_metric).accuracy
+        return self.task.score(outputs, inputs, self.dataset.balanced_metric).accuracy
 
     @cached_property
     def examples(self) -> Examples:

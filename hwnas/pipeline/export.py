@@ -95,7 +95,7 @@ def exported(
     files = {**project.files, **files} if project else files
     card["project"] = project and project.facts
     earlier = replaceable(folder, files, earlier_card(folder, "operators"))
-    card |= measured(chosen, run.task, written, card)
+    card |= measured(chosen, chosen.task, written, card)
     is_notable = card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS
     card["rounding_advice"] = (
         rounding_advice(model, chosen.dataset, run.task) if is_notable else None

@@ -164,7 +164,7 @@ class Preparation:
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
         if not (task := self._recipe.task).has_classes:
-            safe = task.safe_changes(usual)
+            safe = task.safe_changes(usual, dataset)
             return settled | {name: safe[name] for name in names if name in safe}
         if not names:
             return settled

@@ -18,7 +18,7 @@ from hwnas.networks.source import Credit, Source
 from hwnas.proposers.problem import Problem
 from hwnas.runs.folder import EARLIER, ORIGIN
 from hwnas.spaces import Space
-from hwnas.spaces.transfer import SCRATCH, USUAL_RESOLUTION, Cut, Transfer
+from hwnas.spaces.transfer import SCRATCH, Cut, Transfer
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 from hwnas.tasks import Task
@@ -101,7 +101,7 @@ def probed(
     sources = {source.name: source for source in own_sources(space)}
 
     def urgency(key: tuple[str, int]) -> tuple[float, float]:
-        usual = sources[key[0]].resolution or USUAL_RESOLUTION
+        usual = sources[key[0]].resolution or space.usual_resolution
         return -best.get(key[0], math.inf), abs(math.log(key[1] / usual))
 
     while passes and ((key := min(passes, key=urgency))[0] not in best or has_time()):

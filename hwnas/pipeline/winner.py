@@ -81,7 +81,7 @@ def _tested(
     chosen: Deliverable, ranked: Sequence[Finalist], run: FinishedRun
 ) -> tuple[Winner, Assessment]:
     """Scores the winner on the test split, which no choice has seen."""
-    task, model, best, dataset = run.task, chosen.model, chosen.finalist, chosen.dataset
+    task, model, best, dataset = chosen.task, chosen.model, chosen.finalist, chosen.dataset
     splits, whole, balanced = chosen.data.splits, chosen.data.test_split, dataset.balanced_metric
     test, basis = splits.scored
     inputs = splits.on_device("test", test, model.input_shape)

@@ -48,9 +48,11 @@ def rungs_csv(rulings: Iterable[tuple[Rung, Ruling]]) -> str:
     return as_csv([titles, *rows])
 
 
-def as_table(answers: Sequence[Any]) -> list[list[Any]]:
-    """The columns' titles, and a row for each answer. A column with no value is left out."""
-    rows = [*map(asdict, answers)]
+def as_table(answers: Sequence[Any], columns: Sequence[str] = ()) -> list[list[Any]]:
+    """The columns' titles, and a row for each answer. A column with no value is left out.
+    With no answer, the titles are `columns`."""
+    if not (rows := [*map(asdict, answers)]):
+        return [[*columns]]
     titles = [title for title in rows[0] if any(row[title] is not None for row in rows)]
     return [titles, *([row[title] for title in titles] for row in rows)]
 

@@ -31,6 +31,7 @@ MAX_STAGES, MAX_BLOCKS, MAX_EXPANSION, MAX_RESOLUTION = 6, 8, 8, 1024
 FIRST_MAP = 48  # a stage strides while its feature map is wider than this, halved for each stage
 LAST_MAP = 8  # but it need not go below this,
 MIN_MAP = 3  # and may not go below this
+CELLS_A_PLACE = 3  # nor may a grid need more along the side of each place
 
 
 class Edge(Staged):
@@ -71,6 +72,7 @@ class Edge(Staged):
         self.kernels, self.expansions, self.pyramid = kernels, expansions, pyramid
         self.bits = (8,) if bits is None else bits
         require(0 < len(self.widths) <= MAX_STAGES, f"space.widths needs 1 to {MAX_STAGES} stages.")
+        self._least_map = 0.0
         self._lay_out(Shape(96, 96, 3), RESOLUTIONS if resolutions is None else resolutions)
 
     def for_task(self, task: TaskShape, resizable: bool) -> "Edge":
@@ -83,6 +85,8 @@ class Edge(Staged):
         )
         space, possible = copy.copy(self), [value for value in {*wanted} if value <= side]
         space._lay_out(task.input_shape, possible if resizable else [side])
+        height, width, _ = task.input_shape
+        space._least_map = task.cells * math.sqrt(height * width) / side / CELLS_A_PLACE
         return space
 
     def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> NetworkSpace:
@@ -134,6 +138,8 @@ class Edge(Staged):
 
     def _strides(self, prefix: Choices, stage: int) -> tuple[Value, ...]:
         side = self._side(prefix)
+        if side / 2 < self._least_map:
+            return (1,)
         if side > max(LAST_MAP, FIRST_MAP >> stage):
             return (2,)
         return (1, 2) if side / 2 >= MIN_MAP else (1,)
@@ -174,8 +180,8 @@ class Edge(Staged):
         blocks = [stem(knobs)]
         for stage in range(len(self.widths)):
             blocks += stage_blocks(knobs, stage, blocks[-1].channels)
-        shape = _scaled(task.input_shape, int(knobs["resolution"]))
-        return Architecture(with_wide_end(blocks), replace(task, input_shape=shape))
+        side = min(int(knobs["resolution"]), max(task.input_shape[:2]))
+        return Architecture(with_wide_end(blocks), task.scaled(side))
 
 
 def _scaled(shape: Shape, longer_side: int) -> Shape:

@@ -20,7 +20,8 @@ SCRATCH = "scratch"
 RESOLUTIONS, USUAL_RESOLUTION = (32, 48, 64, 80, 96, 128, 160), 96
 MOST_ENLARGED = 4, 128  # times, and pixels. Pretrained filters expect far larger pictures
 KEPT, LOW_BITS = (0.4, 0.7, 1.0), (0.0, 0.35, 0.7)
-SHALLOWEST = 0.4  # of a source's blocks
+SHALLOWEST, SHALLOWEST_FOR_CELLS = 0.4, 0.25  # of a source's blocks. Shallow cuts have fine maps
+PIXELS_A_CELL = 4
 SCRATCH_STARTS, SCRATCH_STEP = 24, 4
 # What each adds to the logit of a fine-tuned network's score, as docs/benchmarks/pretrained.md
 # has fitted: the logit of its probe, and the logs of the kept share and of the resolution.
@@ -73,6 +74,7 @@ class Transfer(NetworkSpace):
             f"Each pretrained network needs a name of its own, and not {SCRATCH}.",
         )
         self.probes: Mapping[str, float] = {}
+        self.usual_resolution = max(USUAL_RESOLUTION, PIXELS_A_CELL * task.cells)
         side, (times, pixels) = max(task.input_shape[:2]), MOST_ENLARGED
         largest = max(side, min(times * side, pixels), RESOLUTIONS[0])
         sides = {one for one in (*RESOLUTIONS, max(side, RESOLUTIONS[0])) if one <= largest}
@@ -85,7 +87,7 @@ class Transfer(NetworkSpace):
         self._own = (
             Knob("source", (*self._named, SCRATCH)),
             Knob("resolution", tuple(sorted(sides)), ordered=True),
-            Knob("blocks", tuple(sorted({n for s in sources for n in _cuts(s)})), ordered=True),
+            Knob("blocks", tuple(sorted(set().union(*map(self._cuts, sources)))), ordered=True),
             Knob("kept", KEPT, ordered=True),
             Knob("low_bits", self._low_bits, ordered=True),
         )
@@ -107,16 +109,15 @@ class Transfer(NetworkSpace):
         if len(prefix) == len(self._own):
             return None
         if (knob := self._own[len(prefix)]).name == "blocks":
-            return replace(knob, values=tuple(_cuts(self._named[str(prefix["source"])])))
+            return replace(knob, values=tuple(self._cuts(self._named[str(prefix["source"])])))
         return knob
 
     def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         if knobs["source"] == SCRATCH:
             return self.scratch.architecture(without_source(knobs), task)
         name, resolution, blocks = Cut.of(knobs)
-        task = replace(task, input_shape=task.input_shape.scaled(resolution))
         kept, low_bits = float(knobs["kept"]), float(knobs["low_bits"])
-        return self._named[name].architecture(task, blocks, kept, low_bits)
+        return self._named[name].architecture(task.scaled(resolution), blocks, kept, low_bits)
 
     def depth(self, knobs: Choices) -> int:
         if knobs.get("source") == SCRATCH:
@@ -165,13 +166,17 @@ class Transfer(NetworkSpace):
         """Each pretrained network that fits, with the fewest 4-bit blocks that make it fit."""
         for source, resolution, kept in product(self.sources, self._own[1].values, KEPT):
             shares = [*self._low_bits]
-            for blocks in _cuts(source) if kept == 1 or _has_inner(source) else ():
+            for blocks in self._cuts(source) if kept == 1 or _has_inner(source) else ():
                 values: list[Value] = [source.name, resolution, blocks, kept]
                 leaves = (self._leaf(*values, share) for share in [*shares])
                 if not (leaf := next(filter(fits, leaves), None)):
                     break  # a deeper cut costs more
                 shares = [share for share in shares if share >= float(leaf["low_bits"])]
                 yield leaf
+
+    def _cuts(self, source: Backbone) -> range:
+        share = SHALLOWEST_FOR_CELLS if self._task.cells else SHALLOWEST
+        return range(math.ceil(share * len(source.blocks)), len(source.blocks) + 1)
 
     def _leaf(self, *values: Value) -> Choices:
         return {knob.name: value for knob, value in zip(self._own, values, strict=True)}
@@ -209,10 +214,6 @@ def _is_seen(shape: Shape, frame: tuple[int, int] | None) -> bool:
 
 def _by_probe(likelihood: float) -> float:
     return BY_PROBE * float(logit(np.clip(likelihood, *SCORES)))
-
-
-def _cuts(source: Backbone) -> range:
-    return range(math.ceil(SHALLOWEST * len(source.blocks)), len(source.blocks) + 1)
 
 
 def _has_inner(source: Backbone) -> bool:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -60,16 +61,22 @@ class Task(Part, ABC):
             augmentations, mixing, clutter and the likelihood score all need that.
         c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
             None takes the template in that folder which has the class's name.
+        columns: The fields of an answer, for a task that may have none for a file.
     """
 
     metric = "score"
     labelling = CLASSES
     has_classes = False
     c_template: str | None = None
+    columns: Sequence[str] = ()
 
     def fitted(self, dataset: Dataset) -> Self:
         """The task with the arguments that follow from the data filled in. A run stores those, and
         hands them on to a build that starts from it."""
+        return self
+
+    def promised(self, promise: Promise) -> Self:
+        """The task that scores a delivered model, where a score depends on what was calibrated."""
         return self
 
     @abstractmethod
@@ -83,7 +90,7 @@ class Task(Part, ABC):
             f"sure.false_alarms means nothing to the task {type(self).__name__}. Leave it out.",
         )
 
-    def safe_changes(self, usual: Mapping[str, Any]) -> Mapping[str, Any]:
+    def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
         """What null keys of the augmentation become, out of the kind of input's `usual` amounts. A
         task with classes has a trial decide that instead."""
         return {}
@@ -141,6 +148,10 @@ class Task(Part, ABC):
     ) -> Sequence[Any]:
         """What `predict` says of a file's int8 outputs: a dataclass for each row, whose fields are
         the columns."""
+
+    def in_file(self, rows: Sequence[Any], path: Path) -> Sequence[Any]:
+        """The rows of `answer` in the terms of the file at `path`, such as its pixels."""
+        return rows
 
     def stream_answer(
         self, file: str, model: QuantizedModel, stretches: Sequence[Played], promise: Promise

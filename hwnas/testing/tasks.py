@@ -31,7 +31,7 @@ BATCH_SIZE = 16
 def check_task(task: Task, data: DataReader) -> None:
     """Takes an untrained network through each step of the task, on data that suits it. It needs a
     C compiler."""
-    task, dataset = pickle.loads(pickle.dumps(task)), data.dataset  # as a worker gets it
+    task = pickle.loads(pickle.dumps(task.fitted(dataset := data.dataset)))  # as a worker gets it
     task.require_fit(dataset, Sure())
     with isolated(seed=0, threads=1):
         model = _check_training(task, dataset)

@@ -16,10 +16,13 @@ from hwnas.tasks import Task
 from hwnas.tasks.probing import Floats
 
 FEWEST, EACH_CLASS, MOST = 400, 20, 2000  # examples
+FOR_A_GRID = 256  # examples, each of which is a whole map of every cut
 BATCH_SIZE = 16
 
 
-def sample_size(dataset: Dataset) -> int:
+def sample_size(dataset: Dataset, task: Task) -> int:
+    if task.shape(dataset).head == "grid":
+        return FOR_A_GRID
     return min(max(FEWEST, EACH_CLASS * len(dataset.class_names)), MOST)
 
 
@@ -49,7 +52,7 @@ class Prober:
 
     def __init__(self, task: Task, dataset: Dataset, seed: int) -> None:
         self._task, self._dataset, pool = task, dataset, pooled(dataset)
-        chosen = pool.divide(sample_size(dataset), seed, "probes")[0]
+        chosen = pool.divide(sample_size(dataset, task), seed, "probes")[0]
         judges = chosen
         if is_partly_learned(dataset):
             unseen = pool.subset(pool.indices >= len(dataset.train))

@@ -22,7 +22,10 @@ _RUN_STARTS = {
     TRIALS: re.compile(rb"trial,status,"),
     RUNGS: re.compile(rb"trial,step,accuracy,reward,"),
 }
-_ANSWERS = re.compile(rb"file,label,confidence,sure(,seconds)?\r?\n")
+_ANSWERS = re.compile(
+    rb"file,(label,confidence,sure|label,x,y,confidence|value,low,high|score,anomalous)"
+    rb"(,seconds)?\r?\n"
+)
 _TRACE = re.compile(r"\.(lock|descriptions|.+\.draft-\d+|.+\.\d+\.tmp)")
 _CACHE = re.compile(r"v\d+"), {"entries", "locks"}
 _WANDB_RUN = re.compile(r"(offline-)?run-\d{8}_\d{6}-\w+")
