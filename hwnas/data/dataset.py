@@ -23,6 +23,7 @@ VALIDATION_FRACTION = 0.2
 MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
 CLASSES = "classes"  # the usual labelling
+OBJECTS = "objects"
 FAR_FROM_ZERO = 5.0  # standard deviations
 
 Bounds = tuple[float, float]

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hwnas.data.dataset import VALIDATION_FRACTION
+from hwnas.data.dataset import OBJECTS, VALIDATION_FRACTION
 from hwnas.data.layouts.folders import KIND_OF, data_folder, printable, suffix_of, walk, within
 from hwnas.data.layouts.layout import Layout
 from hwnas.data.layouts.names import split_named
+from hwnas.data.layouts.other_tasks import OtherLabellingError
 from hwnas.data.pictures.decoding import quiet_pillow
 from hwnas.data.pictures.reader import PictureReader
 from hwnas.data.reading import Reader, ReaderVersion
@@ -78,7 +79,10 @@ class ExportReader(Reader):
     def read(self) -> Source:
         path = Path(self.path).expanduser().absolute()
         with data_folder(path, (), "folder or zip") as (_, root), quiet_pillow():
-            kind, layout = _layout(root, reads_cbor=self.reader is None)
+            if self.labelling.reads_annotations:
+                kind, layout = "pictures", self.labelling.layout(root)
+            else:
+                kind, layout = _layout(root, reads_cbor=self.reader is None)
             foreign = [
                 f"data.{key}" for key in self._keys if key not in defaults_of(_READERS[kind])
             ]
@@ -135,11 +139,12 @@ def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
 
 
 def _require_no_boxes(path: Path, has_boxes: bool) -> None:
-    require(
-        not has_boxes,
-        f"{path} has bounding boxes, so this export is for object detection, which hwnas does not "
-        "train. It classifies whole pictures: export a project with one label for each.",
-    )
+    if has_boxes:
+        raise OtherLabellingError(
+            f"{path} has bounding boxes, so this export is for object detection: use "
+            "--task=Locate. To classify whole pictures, export a project with one label for each.",
+            OBJECTS,
+        )
 
 
 def _listed_in(path: Path) -> dict[str, tuple[str | None, str | None]]:

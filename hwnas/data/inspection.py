@@ -87,8 +87,13 @@ class Inspection:
             rows.append([f"{len(rest):,} more", *(f"{sum(c[n] for n in rest):,}" for c in splits)])
         rows.append(["all examples", *(f"{sum(counts.values()):,}" for counts in splits)])
         rows.append(["all groups", *(f"{count:,}" for count in self.groups.values())])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
+        return aligned(rows)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table whose first column has names."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([n.ljust(first), *map(str.rjust, row, widths)]).rstrip() for n, *row in rows]
 
 
 def inspection(reader: str, splits: "Splits", task: str) -> Inspection:

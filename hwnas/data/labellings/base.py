@@ -6,7 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar
 
-from hwnas.data.dataset import CLASSES
+from hwnas.data.dataset import CLASSES, OBJECTS
+from hwnas.data.kinds import Resize
 
 if TYPE_CHECKING:
     from hwnas.data.layouts.layout import Layout
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 BUILT_IN = {
     CLASSES: "hwnas.data.labellings.classes:Classes",
+    OBJECTS: "hwnas.data.objects.labelling:Objects",
 }
 """Each is imported when it is named."""
 
@@ -30,6 +32,12 @@ class Labelling:
 
     name: ClassVar[str]
     known: tuple[str, ...] | None = None
+
+    reads_annotations: ClassVar[bool] = False
+    """Whether `layout` also reads an export of Edge Impulse, in place of that export's labels."""
+
+    def require_keys(self, resize: Resize, unlabelled: str | None) -> None:
+        """Refuses the keys of a reader of pictures that would falsify the truth, or do nothing."""
 
     def layout(self, path: Path, sheets: bool = True, as_in_0_5: bool = False) -> "Layout":
         """The files in a folder, or in a sheet of labels, by split and stratum. Without `sheets`, a

@@ -12,7 +12,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import MAX_CLASSES
-from hwnas.data.findings import listed
+from hwnas.data.findings import Finding, listed
 from hwnas.data.layouts import other_tasks
 from hwnas.data.layouts.fields import is_source, names_source, without_source
 from hwnas.data.layouts.folders import (
@@ -28,6 +28,7 @@ from hwnas.data.layouts.folders import (
 )
 from hwnas.data.layouts.label_sheets import Columns, NoLabelsError, labelled_files, names_labels
 from hwnas.data.layouts.names import (
+    SPLIT_NAMES,
     could_be_a_class,
     is_aside,
     is_fold,
@@ -55,6 +56,8 @@ class Layout:
     `columns` has, by path, the other cells of a file's row in a sheet of labels, by their titles.
     `folds` has, by path, the fold of a cross-validation that a file must stay with.
     `targets` has, by path, the truth where that is no class. All have one shape.
+    `class_names` are those of the targets, where they have classes. The strata are among them.
+    `copy_of` has, by path, the original that a file's name shows it to be a copy of.
     """
 
     files: dict[str, dict[str, list[str]]] = field(default_factory=dict)
@@ -63,11 +66,37 @@ class Layout:
     columns: Columns = field(default_factory=dict)
     folds: dict[str, str] = field(default_factory=dict)
     targets: dict[str, NDArray[Any]] = field(default_factory=dict)
+    class_names: tuple[str, ...] = ()
+    copy_of: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
 
     def rows(self) -> list[tuple[str, str, str]]:
         """The split, the class and the path of each file."""
         splits = self.files.items()
         return [(split, name, p) for split, own in splits for name in own for p in own[name]]
+
+    def keep_copies_whole(self) -> None:
+        """Moves the copies of one original into the first split that has any. A split that so loses
+        most of its files joins training, and is carved anew."""
+        order, rows, homes = [*SPLIT_NAMES].index, self.rows(), dict[str, str]()
+        for split, _, path in rows:
+            if original := self.copy_of.get(path):
+                homes[original] = min(split, homes.get(original, split), key=order)
+        moved = {p: s for s, _, p in rows if homes.get(self.copy_of.get(p, ""), s) != s}
+        if not moved:
+            return
+        sizes, losses = Counter(split for split, _, _ in rows), Counter(moved.values())
+        spent = [split for split, lost in losses.items() if 2 * lost > sizes[split]]
+        self.files = {}
+        for split, name, path in rows:
+            home = homes[self.copy_of[path]] if path in moved else split
+            own = self.files.setdefault("train" if home in spent else home, {})
+            own.setdefault(name, []).append(path)
+        counts = " and ".join(f"{lost:,} of {split}" for split, lost in losses.items())
+        text = f"Files whose names show a copy in an earlier split have joined it: {counts}."
+        text += "".join(f" That is most of {split}, which is carved anew." for split in spent)
+        cases = [[printable(Path(path).name)] for path in moved]
+        self.findings.append(Finding("copies_moved", len(moved), text, cases))
 
     def keep_folds_whole(self) -> None:
         """Takes them from a sheet's column `fold`, or else from the folders' names."""

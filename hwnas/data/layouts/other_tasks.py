@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from hwnas.data.dataset import OBJECTS
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
 from hwnas.data.layouts.names import could_be_a_class, is_normal
 from hwnas.support.errors import HwnasError, require
@@ -22,16 +23,20 @@ _REGRESSION = (
 PICTURES_SHARE = 0.2  # of the files. Fewer pictures are plots of other data
 NOTES_READ, END_BYTES = 20, 1 << 16
 _PICTURE_NAME = re.compile(rb"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
-_YOLO = rb"(?m:^\d+([ \t]+[01](\.\d+)?(e-\d+)?){4,}\s*$)"
+_YOLO = rb"(?m:^(\xef\xbb\xbf)?\d+(\.0+)?([ \t]+-?\d([.,]\d+)?(e[-+]\d+)?){4,}\s*$)"
 _KITTI = rb"(?m:^[A-Za-z]\w*( -?[\d.]+){14,15}\s*$)"
 _LISTED_CORNERS = rb"\.(jpe?g|png)[ ,](\d+,){4}\w"
 _IN_JSON = rb'"(bbox|box2d|boundingBoxes|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]|"rect(angle)?"'
 _BOXES = {
     suffix: re.compile(b"|".join(patterns), re.IGNORECASE)
     for suffix, patterns in {
-        "xml": [rb"<bndbox>", rb"<box [^>]*xtl="],  # Pascal VOC, and CVAT
+        "xml": [
+            rb"<bndbox>",
+            rb"<box [^>]*xtl=",
+            rb"<\w+ label=[^>]*points=",
+        ],  # Pascal VOC, and CVAT
         "txt": [_YOLO, _KITTI, _LISTED_CORNERS],
-        "json": [_IN_JSON, rb'"coordinates"\s*:\s*\{'],  # COCO, LabelMe and Create ML
+        "json": [_IN_JSON, rb'"coordinates"\s*:\s*\{|"shape_type"'],  # COCO, LabelMe and Create ML
         "csv": [rb"\A[^,\n]*" + _LISTED_CORNERS],  # a sheet with titles is judged by those
     }.items()
 }
@@ -88,12 +93,13 @@ def refuse_boxes(root: Path) -> None:
     if sum(bool(home) for home in homes) > 1:
         return
     for file in _spread(own) + _spread(shared):
-        require(
-            not _has_boxes(Path(file), names_pictures=Path(file).stem not in stems),
-            f"{root} holds boxes for object detection, as in {within(root, file)}, which hwnas "
-            "does not train. It gives a whole picture one class: put the pictures, or crops of "
-            "their boxes, in a folder for each class.",
-        )
+        if _has_boxes(Path(file), names_pictures=Path(file).stem not in stems):
+            raise OtherLabellingError(
+                f"{root} holds boxes for object detection, as in {within(root, file)}. To find "
+                "them, use --task=Locate. To classify whole pictures, put those in a folder for "
+                "each class.",
+                OBJECTS,
+            )
 
 
 def _class_of(root: Path, file: str) -> tuple[str, ...]:

@@ -100,11 +100,17 @@ def quiet_pillow() -> Iterator[None]:
 
 def native_shape(path: Path) -> Shape:
     """A picture's shape once it is turned upright. Its channels are 1 or 3."""
+    return shape_and_orientation(path)[0]
+
+
+def shape_and_orientation(path: Path) -> tuple[Shape, int]:
+    """Its upright shape, and the EXIF orientation that makes it so, of which 1 does nothing."""
     with _opened(path) as image:
-        turned = image.getexif().get(ExifTags.Base.Orientation) in _TURNED
-        turned &= image.format != "TIFF"  # whose size Pillow has turned already
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        turned = orientation in _TURNED and image.format != "TIFF"  # whose size Pillow has turned
         height, width = image.size if turned else image.size[::-1]
-        return Shape(height, width, 1 if image.mode in _GREY_MODES else 3)
+        shape = Shape(height, width, 1 if image.mode in _GREY_MODES else 3)
+        return shape, int(orientation) if orientation and orientation in range(9) else 1
 
 
 def decode(

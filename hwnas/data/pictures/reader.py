@@ -119,6 +119,7 @@ class PictureReader(Reader):
         return other
 
     def read(self) -> Source:
+        self.labelling.require_keys(self.resize, self.unlabelled)
         path, wanted = Path(self.path).expanduser(), "folder, zip or CSV file of labels"
         with data_folder(path, ("csv", "tsv"), wanted) as (place, root), quiet_pillow():
             try:
@@ -169,12 +170,14 @@ class PictureReader(Reader):
         return examples.subset(is_new)
 
     def from_layout(self, root: Path, layout: Layout) -> Source:
+        if self.grouping not in ("report", "none"):
+            layout.keep_copies_whole()
         order = ["train", "validation", "test"]
         found = {split: layout.files[split] for split in order if split in layout.files}
         shapes = self._sample(root, found["train"])
         shape, large = self._shape(shapes)
         decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
-        names = sorted({name for name, _ in decoded["train"][1]})
+        names = [*layout.class_names] or sorted({name for name, _ in decoded["train"][1]})
         layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
         paths = [path for _, files in decoded.values() for _, path in files]
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
@@ -207,7 +210,8 @@ class PictureReader(Reader):
             skipped=skipped,
             sizes=dict(Counter(map(str, shapes)).most_common()),
             levels=levels,
-            findings=depth,
+            findings=(*layout.findings, *depth),
+            copy_of=[layout.copy_of.get(path) for path in paths] if layout.copy_of else (),
             columns=[layout.columns.get(path, {}) for path in paths],
         )
         if {*shapes} != {shape} or self.trained:

@@ -48,7 +48,8 @@ def folds(dataset: Dataset, wanted: int, seed: int) -> list[Dataset]:
             held = rest
         is_held = np.isin(pool.indices, held.indices)
         train, held = own.subset(~is_held), own.subset(is_held)
-        if not (len(held) and held.can_score and len(np.unique(train.labels)) == classes):
+        has_all = len(np.unique(train.labels)) >= (classes if pool.targets is None else 1)
+        if not (len(held) and held.can_score and has_all):
             return []
         found.append(replace(dataset, train=train, validation=held))
     return found

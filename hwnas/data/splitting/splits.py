@@ -44,6 +44,7 @@ class Source:
         sizes: How many files of a sample have each size.
         remedy: What makes this reader take values for pictures.
         copies: Pairs of positions, where the reader knows them better than a look at the examples.
+        copy_of: Each example's original, where its name shows it to be a copy that was changed.
         columns: What a sheet or a recording says of each example beside its label, by title.
         originals: Gives the device's inputs at some positions, where the examples are pictures
             that were resized as they were read.
@@ -68,6 +69,7 @@ class Source:
     uncut: Sequence[Hashable | None] = ()
     originals: Callable[[Sequence[int], Shape], Images] | None = None
     labelling: str = CLASSES
+    copy_of: Sequence[Hashable | None] = ()
 
     @property
     def given(self) -> dict[str, Examples]:
@@ -106,6 +108,8 @@ class Splits:
 
         copies = key_links(()) if grouping == "none" else source.copies
         copies = find_copies([*given.values()]) if copies is None else copies
+        if grouping != "none":
+            copies = np.hstack([copies, key_links(source.copy_of)])
         self._relations = self._related(copies)
         parts = self._as_before(earlier) if earlier else given | self._carved()
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)

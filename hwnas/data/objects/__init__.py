@@ -1,0 +1,1 @@
+"""Boxes and points on pictures, in the formats that labelling tools save."""

@@ -1,0 +1,231 @@
+"""What the readers of all formats share: the folder that they read, and what they find in it."""
+
+import codecs
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hwnas.data.findings import listed
+from hwnas.data.kinds import UnreadableError
+from hwnas.data.layouts.folders import (
+    KIND_OF,
+    MAX_FILES,
+    Skipped,
+    printable,
+    suffix_of,
+    walk,
+    within,
+)
+from hwnas.data.layouts.names import is_wrapper, split_named
+from hwnas.data.pictures.decoding import shape_and_orientation
+from hwnas.support.errors import HwnasError, require
+
+MAX_BYTES = 512 << 20
+UNNAMED = "object"  # the class where a file names none
+
+Size = tuple[float, float]
+"""A width and a height."""
+
+
+class Box(NamedTuple):
+    """A point has no extent. `mark` is `difficult`, `crowd` or `point`."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+    mark: str = ""
+
+
+@dataclass
+class Annotation:
+    """All that one `file` says of one picture.
+
+    Attributes:
+        boxes: None where the file cannot be read, so that the picture is not taken for empty.
+        size: The picture's, as the file states it.
+        in_shares: Whether the boxes are in shares of the upright picture, and not in pixels.
+        cells: What a sheet says of the whole picture, by title.
+    """
+
+    picture: str
+    file: str
+    boxes: list[Box] | None
+    size: Size | None = None
+    split: str | None = None
+    in_shares: bool = False
+    cells: Mapping[str, str] = field(default_factory=dict)
+
+
+def around(label: object, points: Sequence[Sequence[Any]], mark: str = "") -> Box:
+    """The box around some points, such as two corners in any order or those of a polygon."""
+    xs, ys = ([number(point[axis]) for point in points] for axis in (0, 1))
+    if not isinstance(label, str | int | None):
+        raise TypeError("a class that is no text")
+    name = " ".join(printable("" if label is None else str(label)).split()) or UNNAMED
+    return Box(name, min(xs), min(ys), max(xs), max(ys), "point" if len(points) == 1 else mark)
+
+
+def sized(label: object, values: Iterable[Any], centred: bool = False, mark: str = "") -> Box:
+    """A box from its top left corner or its centre, and its width and height."""
+    x, y, width, height = map(number, values)
+    x, y = x - centred * width / 2, y - centred * height / 2
+    return around(label, [(x, y), (x + width, y + height)], mark)
+
+
+def number(value: Any) -> float:
+    """Some tools write the decimal comma of their locale."""
+    found = float(value.replace(",", ".") if isinstance(value, str) else value)
+    if not math.isfinite(found):
+        raise ValueError(f"{value} is no finite number")
+    return found
+
+
+def stated_size(width: Any, height: Any) -> Size | None:
+    try:
+        size = number(width), number(height)
+    except (TypeError, ValueError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def text_of(file: str, most: int = MAX_BYTES) -> str:
+    require(Path(file).stat().st_size <= most, f"{file} is past the limit of {most >> 20} MiB.")
+    data = Path(file).read_bytes()
+    try:
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What Python raises where a file's contents are not those of its format."""
+
+
+def cause_of(error: Exception) -> str:
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")[:100]
+
+
+class Folder:
+    """The pictures below `root`, and the other files, which may annotate them. `errors` has those
+    of files that are about many pictures."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.skipped, self.errors = root, Skipped(), dict[str, HwnasError]()
+        files = [*islice(walk(root, self.skipped), MAX_FILES + 1)]
+        require(len(files) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
+        self.pictures = [file for file in files if _is_picture(file)]
+        self.others = [file for file in files if not _is_picture(file)]
+        self.missing: dict[str, str] = {}
+        """The file that annotates each picture which is not there."""
+        self.remarks: list[str] = []
+        self._named = defaultdict[str, list[str]](list)
+        for picture in self.pictures:
+            name = _parts(picture)[-1]
+            self._named[name].append(picture)
+            self._named[name.rpartition(".")[0]].append(picture)
+        self.frame_of, self.folders_of = cache(_frame_of), cache(self._folders_of)
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        return [file for file in self.others if suffix_of(file) in suffixes]
+
+    def name(self, path: str) -> str:
+        return within(self.root, path)
+
+    def find(self, name: str, file: str, split: str | None = None) -> list[str]:
+        """The pictures that `file` most likely means by a name or a path, which may lack its suffix
+        or be that on another computer."""
+        *folders, last = _parts(name) or [""]
+        stem = last.rpartition(".")[0] if _is_picture(last) else last
+        found = self._named.get(last) or self._named.get(stem, [])
+        if len(found) < 2:
+            return found
+        home = self.folders_of(file)
+        split = split or _split_in(home)
+
+        def nearness(picture: str) -> tuple[int, ...]:
+            own = self.folders_of(picture)
+            return (
+                _shared(own[::-1], folders[::-1]),
+                bool(split) and _split_in(own) == split,
+                _shared(own, home) + _shared(own[::-1], home[::-1]),
+                own == home,
+                Path(name).name in (Path(picture).name, Path(picture).stem),
+                all(map(is_wrapper, own[-1:])),  # not the masks, which have the same names
+            )
+
+        ranks = [*map(nearness, found)]
+        best = max(ranks)
+        return [picture for picture, rank in zip(found, ranks, strict=True) if rank == best]
+
+    def picture(self, name: str, file: str, split: str | None = None) -> str | None:
+        """The one that `find` finds. Where there is none, or several, that is noted."""
+        found = self.find(name, file, split)
+        if len(found) > 1:
+            could = listed([*map(self.name, found)], 2)
+            self.skipped |= dict.fromkeys(found, f"{self.name(file)} could mean {could}")
+        elif not found:
+            self.missing.setdefault(printable(name), self.name(file))
+        return found[0] if len(found) == 1 else None
+
+    def own_picture(self, file: str, stated: str = "") -> str | None:
+        """That of a file about one picture. Files are often renamed, and the name in them stays."""
+        stem, stated = Path(file).stem, re.split(r"[/\\]", stated)[-1]
+        is_right = Path(stated).stem.casefold() == stem.casefold() and _is_picture(stated)
+        is_only = stated and not self.find(stem, file) and self.find(stated, file)
+        # The picture that it names may have a file of its own, if this one's was deleted.
+        is_free = is_only and not Path(file).with_stem(Path(stated).stem or stem).exists()
+        return self.picture(stated if is_right or is_free else stem, file)
+
+    def unreadable(self, file: str, error: Exception) -> Iterator[Annotation]:
+        """The annotation of a damaged file that is called after a picture."""
+        for picture in self.find(Path(file).stem, file):
+            self.skipped[picture] = f"{self.name(file)} cannot be read: {cause_of(error)}"
+            yield Annotation(picture, file, None)
+
+    @contextmanager
+    def reading(self, file: str) -> Iterator[None]:
+        """Notes the damage in a file about many pictures."""
+        try:
+            yield
+        except HwnasError as error:
+            self.errors[file] = error
+        except DAMAGE as error:
+            self.errors[file] = HwnasError(f"{file} is damaged: {cause_of(error)}.")
+
+    def _folders_of(self, path: str) -> list[str]:
+        return _parts(self.name(path))[:-1]
+
+
+def _frame_of(picture: str) -> tuple[Size, int] | None:
+    """Its upright size, and its EXIF orientation."""
+    try:
+        shape, orientation = shape_and_orientation(Path(picture))
+    except UnreadableError:
+        return None
+    return (shape.width, shape.height), orientation
+
+
+def _is_picture(name: str) -> bool:
+    return "." in name and KIND_OF.get(suffix_of(name)) == "pictures"
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", printable(path).strip().casefold()) if part]
+
+
+def _split_in(folders: Sequence[str]) -> str | None:
+    return next(filter(None, map(split_named, reversed(folders))), None)
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
