@@ -12,7 +12,7 @@ COMMANDS = {
     "train": "Fully train a run's best candidates, and pick the winner.",
     "export": "Write the winner as a C library, TFLite and ONNX, and verify them.",
     "compile": "Write a quantized .tflite classifier as a C library, with no interpreter.",
-    "predict": "Classify files with a run's integer model, and say where it is not sure.",
+    "predict": "Give the answers of a run's integer model for files, as the board would.",
     "boards": "List the built-in boards, and the room that each leaves for a model.",
     "calibrate": "Fit a latency model to timings from your own device.",
     "margin": "Calibrate the margin by which a tree search prunes branches.",

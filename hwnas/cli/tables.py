@@ -12,7 +12,7 @@ from hwnas.runs.folder import load_history
 from hwnas.runs.spreadsheet import as_table
 from hwnas.runs.winner import Finalist, Winner
 from hwnas.support.files import quoted
-from hwnas.support.wording import range_note
+from hwnas.support.wording import counted, range_note
 from hwnas.trials.trial import main_costs
 
 if TYPE_CHECKING:
@@ -70,10 +70,11 @@ def _cell_text(cell: object, digits: int) -> str:
 def print_answers(answers: Sequence[Any], csv: Path | None) -> None:
     titles, *rows = as_table(answers)
     if not csv:
-        print_table(titles, rows)
+        if answers:  # predict has said that it found nothing
+            print_table(titles, rows, getattr(answers[0], "digits", 2))
         return
     sure = f" {sum(one.sure for one in answers):,} of them are sure." if "sure" in titles else ""
-    print(f"Wrote {len(answers):,} answers to {csv}.{sure}")
+    print(f"Wrote {counted(len(answers), 'answer')} to {csv}.{sure}")
 
 
 def print_replays(combinations: Sequence[Any], part: str, as_json: bool) -> None:
