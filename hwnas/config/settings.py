@@ -137,7 +137,12 @@ class Settings:
     def labelling(self) -> str | None:
         """That of the task which was asked for. With None, the data's own tells the task."""
         parts = map(part_of, self._config.named | self._config.of_source)
-        return self.task.labelling if "task" in parts else None
+        # A later release may guess otherwise, and a run that classifies goes on doing so.
+        stored = self.begun and (self.begun.settings.get("task") or {}).get(
+            "class_path", "Classify"
+        )
+        is_settled = "task" in parts or str(stored).endswith("Classify")
+        return self.task.labelling if is_settled else None
 
     def task_for(self, dataset: Dataset) -> Task:
         """The task that was asked for, or else the one that the data is for, fitted to the data."""

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hwnas.data.dataset import OBJECTS, VALIDATION_FRACTION
+from hwnas.data.labellings.base import Labelling
 from hwnas.data.layouts.folders import KIND_OF, data_folder, printable, suffix_of, walk, within
 from hwnas.data.layouts.layout import Layout
 from hwnas.data.layouts.names import split_named
-from hwnas.data.layouts.other_tasks import OtherLabellingError
+from hwnas.data.layouts.other_tasks import OtherLabellingError, refuse_values
 from hwnas.data.pictures.decoding import quiet_pillow
 from hwnas.data.pictures.reader import PictureReader
 from hwnas.data.reading import Reader, ReaderVersion
@@ -22,9 +23,11 @@ from hwnas.data.sounds.reader import SoundReader
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.parts import defaults_of
+from hwnas.support.quantities import title_of, unit_in
 from hwnas.support.sheets import MAX_BYTES
 
 _IS_AUDIO = re.compile(rb'units(c|"\s*:\s*")wav')  # in CBOR, or in JSON
+_DECIMAL_LABEL = re.compile(r"[-+]?\d+\.\d+(?=[._ -].)")  # with an id after it
 _NO_DATA = re.compile(r"readme\.txt|.*\.labels")
 _READERS: Mapping[str, type[Reader]] = {
     "pictures": PictureReader, "sounds": SoundReader, "sensors": SensorReader,
@@ -82,7 +85,7 @@ class ExportReader(Reader):
             if self.labelling.reads_annotations:
                 kind, layout = "pictures", self.labelling.layout(root)
             else:
-                kind, layout = _layout(root, reads_cbor=self.reader is None)
+                kind, layout = _layout(root, self.labelling, reads_cbor=self.reader is None)
             foreign = [
                 f"data.{key}" for key in self._keys if key not in defaults_of(_READERS[kind])
             ]
@@ -102,7 +105,7 @@ class ExportReader(Reader):
         return reader.labelled(self.labelling.name)
 
 
-def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
+def _layout(root: Path, labelling: Labelling, reads_cbor: bool) -> tuple[str, Layout]:
     layout = Layout()
     files = [*walk(root, layout.skipped)]
     if not any(Path(file).name.lower() == LABELS for file in files):
@@ -116,10 +119,16 @@ def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
     require(counts, f"{root} has no JSON, CBOR or CSV recordings, sounds or pictures.")
     kind = counts.most_common(1)[0][0]
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    decimals = set[str]()
     for file in data:
         folders = map(split_named, reversed(Path(within(root, file)).parts[:-1]))
         prefix, *rest = printable(Path(file).name).split(".")
         split, label = listed.get(file, (None, prefix if len(rest) > 1 else None))
+        if file not in listed and (decimal := _DECIMAL_LABEL.match(Path(file).stem)):
+            decimals.add(decimal[0])
+            label = decimal[0] if labelling.of_label(decimal[0]) else label
+        if label and kinds[file] == kind and (own_targets := labelling.of_label(label)):
+            label, [layout.targets[file]] = own_targets
         if kinds[file] != kind:
             layout.skipped[file] = f"not one of the {kind}"
         elif not label:
@@ -127,6 +136,11 @@ def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
         else:
             found[split or next(filter(None, folders), "train")][label].append(file)
     require("train" in found, f"{root} has no training example with a single label.")
+    if layout.targets:
+        _keep_those_with_targets(root, layout, found)
+    elif labelling.is_assumed:
+        refuse_values(decimals if 2 * len(decimals) >= len(found["train"]) else ())
+        refuse_values(found["train"], sum(map(len, found["train"].values())))
     known = {label.casefold() for label in found["train"]}
     for split, classes in found.items():
         for label, own in sorted(classes.items()):
@@ -136,6 +150,18 @@ def _layout(root: Path, reads_cbor: bool) -> tuple[str, Layout]:
                 layout.skipped |= dict.fromkeys(own, f"training lacks its label '{label}'")
     layout.skipped |= {file: f"in {LABELS}, but missing" for file in listed if file not in kinds}
     return kind, layout
+
+
+def _keep_those_with_targets(
+    root: Path, layout: Layout, found: Mapping[str, dict[str, list[str]]]
+) -> None:
+    """Leaves each split with one stratum, of its files whose label is a number."""
+    strata = (name for own in found.values() for name in own if own[name][0] in layout.targets)
+    title = title_of(map(unit_in, strata), root)
+    for own in found.values():
+        files = [file for name in [*own] for file in own.pop(name)]
+        layout.skipped |= {f: "its label is no number" for f in files if f not in layout.targets}
+        own[title] = [file for file in files if file in layout.targets]
 
 
 def _require_no_boxes(path: Path, has_boxes: bool) -> None:
@@ -185,7 +211,7 @@ def _sensors(reader: SensorReader, root: Path, layout: Layout) -> Source:
     rows = layout.rows()
     logs = reader.read_logs([file for _, _, file in rows], layout.skipped)
     entries = [
-        Entry(within(root, file), split, label, logs[file], _whole(file))
+        Entry(within(root, file), split, label, logs[file], _whole(file), layout.targets.get(file))
         for split, label, file in rows
         if file in logs
     ]

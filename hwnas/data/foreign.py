@@ -56,7 +56,7 @@ class Decoded(DataReader):
 
     @cached_property
     def _without_test(self) -> Splits:
-        return self._split(self._fitting[0])
+        return self._as_labelled(lambda: self._split(self._fitting[0]))
 
     @property
     def dataset(self) -> Dataset:
@@ -109,11 +109,14 @@ class Decoded(DataReader):
         try:
             images, labels = _decode(batches)
             require_finite(loader, images)
-            labels = plain_labels(loader, labels)
+            own = self.labelling.of_array(loader, labels)
+            labels = own.strata if own else plain_labels(loader, labels)
             values = classes_in(labels) if values is None else values
-            return Examples.of(images, class_indices(loader, labels, values)), values
+            indices = class_indices(loader, labels, values)
+            return Examples.of(images, indices, own.rows if own else None), values
         except HwnasError as error:
-            raise HwnasError(f"{self._name}: {error}") from error
+            error.args = (f"{self._name}: {error}",)  # its type may name another labelling
+            raise
 
     def _split(self, source: Source) -> Splits:
         return super()._split(source if self.reader else bounded(source))

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, get_args
@@ -95,19 +95,24 @@ class Reader(Part, ABC):
 
     @cached_property
     def splits(self) -> Splits:
+        return self._as_labelled(lambda: self._split(self.read()))
+
+    def _as_labelled(self, read: Callable[[], Splits]) -> Splits:
+        """Reads again where the files turn out to have another labelling."""
         try:
-            return self._split(self.read())
+            return read()
         except OtherLabellingError as error:
             if self._asked or error.labelling not in BUILT_IN:
                 raise
             self._found = error.labelling
-        return self._split(self.read())
+        return read()
 
     @property
     def labelling(self) -> Labelling:
         """The one that a task has asked for, or else the one that the files turn out to have."""
         labelling = labelling_named(self._asked or self._found)
         labelling.known = self.trained.classes if self.trained else None
+        labelling.is_assumed = not self._asked and self._found == CLASSES
         return labelling
 
     def _split(self, source: Source) -> Splits:

@@ -20,6 +20,7 @@ from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
+from hwnas.training.drift import DriftTrial
 from hwnas.training.harm import HarmTrial, HasTime
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import Teacher, TeacherError
@@ -160,18 +161,23 @@ class Preparation:
         if dataset.kind.front_ends and not legacy(self._begun).tries_signals:
             # The run began with no trial for sounds and sensors, and left the other keys null.
             return settled | {name: usual[name] for name in settled if name in usual}
+        task = self._recipe.task
+        usual = usual if task.has_classes else task.safe_changes(usual, dataset)
         names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
-        if not (task := self._recipe.task).has_classes:
-            safe = task.safe_changes(usual, dataset)
-            return settled | {name: safe[name] for name in names if name in safe}
+        if not (task.has_classes or task.has_drifts):
+            return settled | {name: usual[name] for name in names}
         if not names:
             return settled
         known = self._chosen.augmentation
         if not self._begun and {*names} - {*known}:  # what is handed on was never tried with them
             known = {name: amount for name, amount in known.items() if not amount}
-        tried = self._trial.safe(new) if (new := [n for n in names if n not in known]) else {}
+        tried, is_cut_short = {}, False
+        if new := [name for name in names if name not in known]:
+            how = dataset, augmentation.shift or 0, self._has_time, task, usual
+            trial = self._trial if task.has_classes else DriftTrial(*how)
+            tried, is_cut_short = trial.safe(new), trial.was_cut_short
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
         harmful = ", ".join(name for name in names if not settled[name])
@@ -179,6 +185,6 @@ class Preparation:
             f"Augmentation: {', '.join(used) or 'nothing more'}."
             + f" Left out after a short trial: {harmful}." * bool(harmful)
         )
-        if tried and self._trial.was_cut_short:
+        if is_cut_short:
             notify("The time was too short to try every change.")
         return settled

@@ -219,6 +219,11 @@ def read_grid(
             f"{path} holds the answers of hwnas predict, which are no data. To train on its labels "
             "on purpose, delete its columns confidence and sure."
         )
+    if grid.head and grid.head[0][:4] == ["file", "value", "low", "high"]:
+        raise PredictionsError(
+            f"{path} holds the answers of hwnas predict, which are no data. To train on its values "
+            "on purpose, delete its columns low and high."
+        )
     return grid
 
 

@@ -92,8 +92,17 @@ class Task(Part, ABC):
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
         """What null keys of the augmentation become, out of the kind of input's `usual` amounts. A
-        task with classes has a trial decide that instead."""
+        task with classes has a trial decide that instead, and one with `drifts` has a trial choose
+        among these."""
         return {}
+
+    def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
+        """How far each example's answer has moved when it was changed, in the units of credits."""
+        raise NotImplementedError
+
+    @property
+    def has_drifts(self) -> bool:
+        return type(self).drifts is not Task.drifts
 
     def presented(self, batch: "Batch") -> "Batch":
         """An augmented training batch as the task learns from it, such as with its targets moved

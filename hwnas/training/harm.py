@@ -1,6 +1,7 @@
 """Short trainings of one tiny network, which tell what would harm this data."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from hwnas.data.scoring import example_weights, mean_score
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Score
 from hwnas.support.seeding import generator
+from hwnas.tasks import Classify, Task
 from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training import tiny
 from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
@@ -40,25 +42,80 @@ Chances = NDArray[np.float64]
 HasTime = Callable[[float], bool]
 
 
-class HarmTrial:
-    """Finds the augmentations that are safe for a data set. It scores by the chance of each
-    validation example's label, which is steadier than a count of mistakes. `has_time` says whether
-    so many more seconds may be spent, and augmentations that the trial does not reach stay off.
-    `shift` is the amount that pictures get in every training."""
+class Trial(ABC):
+    """Finds the augmentations that are safe for a data set, of the `usual` amounts. `has_time` says
+    whether so many more seconds may be spent, and augmentations that the trial does not reach stay
+    off. `shift` is the amount that pictures get in every training."""
 
     def __init__(
-        self, dataset: Dataset, shift: float | None, has_time: HasTime = lambda seconds: True
+        self,
+        dataset: Dataset,
+        shift: float | None,
+        has_time: HasTime = lambda seconds: True,
+        task: Task | None = None,
+        usual: Amounts | None = None,
     ) -> None:
         self._has_time, self._training_s, self.was_cut_short = has_time, USUAL_TRAINING_S, False
-        self._dataset, self._usual = tiny.small_sample(dataset), dataset.kind.usual
+        self._dataset, self._usual = tiny.small_sample(dataset), usual or dataset.kind.usual
         self._base = replace(Augmentation(**OFF), shift=shift if dataset.resizable else 0)
-        self._probes = max(PROBES, PROBES_A_CLASS * len(dataset.class_names))
-        self._pool = tiny.STEPS * tiny.BATCH_SIZE // REPEATS
+        self._task, self._pool = task or Classify(), tiny.STEPS * tiny.BATCH_SIZE // REPEATS
         self._drawing_s = 0.0  # of one changed example
-        self._caused: dict[tuple[str, float], Confusion] = {}
 
+    @abstractmethod
     def safe(self, names: Collection[str]) -> dict[str, Any]:
         """For each of these augmentations, its usual amount if that is safe, else less or none."""
+
+    def _drawn(self, split: Examples, amounts: Amounts, count: int) -> Examples:
+        """Draws `count` augmented examples, balanced by class. The amounts do not change which."""
+        rng, augmentation = generator(0, "harm"), replace(self._base, **amounts)
+        classes = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
+        each = [np.resize(rng.permutation(own), -(-count // len(classes))) for own in classes]
+        rows, images = rng.permutation(np.concatenate(each)), []
+        began = time.monotonic()
+        for some in np.array_split(rows, -(-len(rows) // tiny.BATCH_SIZE)):
+            made = split.kind.varied(split, some, augmentation, rng)
+            images.append(split.images(some) if made is None else made)
+        if amounts:
+            self._drawing_s = (time.monotonic() - began) / len(rows)
+        targets = None if split.targets is None else split.targets[rows]
+        return Examples.of(np.concatenate(images), split.labels[rows], targets)
+
+    def _amounts(self, names: Collection[str]) -> dict[str, Any]:
+        return {name: self._usual[name] for name in names}
+
+    def _is_late(self, seconds: float) -> bool:
+        is_late = not self._has_time(seconds)
+        self.was_cut_short |= is_late
+        return is_late
+
+    @cached_property
+    def _plain(self) -> Network:
+        return self._trained(())
+
+    def _trained(self, names: Collection[str]) -> Network:
+        dataset, amounts = self._dataset, self._amounts(names)
+        if dataset.kind.is_stream:
+            train = self._drawn(dataset.train, amounts, self._pool)
+            dataset, amounts = replace(dataset, train=train), {}
+        began = time.monotonic()
+        network = tiny.trained(dataset, replace(self._base, **amounts), self._task)
+        self._training_s = time.monotonic() - began
+        return network
+
+
+class HarmTrial(Trial):
+    """The trial for classes. It scores by the chance of each validation example's label, which is
+    steadier than a count of mistakes."""
+
+    @property
+    def _probes(self) -> int:
+        return max(PROBES, PROBES_A_CLASS * len(self._dataset.class_names))
+
+    @cached_property
+    def _caused(self) -> dict[tuple[str, float], Confusion]:
+        return {}
+
+    def safe(self, names: Collection[str]) -> dict[str, Any]:
         none = {name: OFF[name] for name in names}
         if "_plain" not in vars(self) and self._is_late(self._training_s):
             return none
@@ -151,42 +208,6 @@ class HarmTrial:
     def _confusion(self, network: Network, split: Examples, amounts: Amounts) -> Confusion:
         probes = self._drawn(split, amounts, self._probes)
         return confusion(softmax(tiny.logits(network, self._dataset, probes), 1), probes.labels)
-
-    def _drawn(self, split: Examples, amounts: Amounts, count: int) -> Examples:
-        """Draws `count` augmented examples, balanced by class. The amounts do not change which."""
-        rng, augmentation = generator(0, "harm"), replace(self._base, **amounts)
-        classes = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
-        each = [np.resize(rng.permutation(own), -(-count // len(classes))) for own in classes]
-        rows, images = rng.permutation(np.concatenate(each)), []
-        began = time.monotonic()
-        for some in np.array_split(rows, -(-len(rows) // tiny.BATCH_SIZE)):
-            made = split.kind.varied(split, some, augmentation, rng)
-            images.append(split.images(some) if made is None else made)
-        if amounts:
-            self._drawing_s = (time.monotonic() - began) / len(rows)
-        return Examples.of(np.concatenate(images), split.labels[rows])
-
-    def _amounts(self, names: Collection[str]) -> dict[str, Any]:
-        return {name: self._usual[name] for name in names}
-
-    def _is_late(self, seconds: float) -> bool:
-        is_late = not self._has_time(seconds)
-        self.was_cut_short |= is_late
-        return is_late
-
-    @cached_property
-    def _plain(self) -> Network:
-        return self._trained(())
-
-    def _trained(self, names: Collection[str]) -> Network:
-        dataset, amounts = self._dataset, self._amounts(names)
-        if dataset.kind.is_stream:
-            train = self._drawn(dataset.train, amounts, self._pool)
-            dataset, amounts = replace(dataset, train=train), {}
-        began = time.monotonic()
-        network = tiny.trained(dataset, replace(self._base, **amounts))
-        self._training_s = time.monotonic() - began
-        return network
 
     def _chances(self, network: Network, *mirrored: int) -> Chances:
         """Each class's chance on validation. Mixing lowers a network's confidence, so they are at

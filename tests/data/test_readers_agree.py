@@ -60,7 +60,7 @@ def test_labels_and_batches(labels, batch):
 )
 def test_batches_that_cannot_work(batch, cause):
     with pytest.raises(HwnasError, match=f"Mine: .*{cause}"):
-        _ = as_reader(Mine(batch)).dataset
+        _ = as_reader(Mine(batch), labelling="classes").dataset
 
 
 @pytest.mark.usefixtures("brief_preparation")

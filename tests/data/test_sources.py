@@ -56,7 +56,10 @@ def test_the_test_split_does_not_reach_a_search():
     ],
 )
 def test_arrays_as_people_save_them(arrays):
-    assert load(**arrays).dataset.digest() == load(x_train=X, y_train=Y).dataset.digest()
+    assert (
+        load(**arrays).labelled("classes").dataset.digest()
+        == load(x_train=X, y_train=Y).dataset.digest()
+    )
 
 
 def test_large_arrays_are_mapped_from_disk(monkeypatch):
@@ -98,7 +101,7 @@ def test_imbalance_changes_the_metric_and_says_so():
 )
 def test_bad_arrays(arrays, cause):
     with pytest.raises(HwnasError, match=cause):
-        load(**arrays).dataset.digest()
+        load(**arrays).labelled("classes").dataset.digest()
 
 
 @pytest.fixture

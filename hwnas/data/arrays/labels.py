@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.dataset import MAX_CLASSES
+from hwnas.data.dataset import MAX_CLASSES, VALUES
+from hwnas.data.layouts.other_tasks import AS_VALUES, OtherLabellingError, refuse_values
 from hwnas.support.errors import require
 
 ROLES = {
@@ -26,9 +27,11 @@ def plain_labels(key: str, array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind in "SU":
         return _text(array)
     require(
-        array.dtype.kind in "buif" and np.isfinite(array).all() and (array % 1 == 0).all(),
-        f"'{key}' must hold whole numbers or strings: hwnas searches for classifiers.",
+        array.dtype.kind in "buif" and np.isfinite(array).all(),
+        f"'{key}' must hold finite numbers or strings.",
     )
+    if (array % 1).any():
+        raise OtherLabellingError(f"'{key}' does not hold whole numbers, so {AS_VALUES}", VALUES)
     return array.astype(np.int64)
 
 
@@ -38,6 +41,7 @@ def _text(array: NDArray[Any]) -> NDArray[np.str_]:
 
 def classes_in(train: NDArray[Any]) -> NDArray[Any]:
     values = np.unique(train)
+    refuse_values([*map(str, values)], len(train))
     require(
         len(values) <= MAX_CLASSES,
         f"it has {len(values)} distinct labels; the limit is {MAX_CLASSES} classes.",

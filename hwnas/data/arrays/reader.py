@@ -28,7 +28,7 @@ _NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
 
 class Arrays(DataReader):
     """A `.npz` file with `x_train` and `y_train`, and optionally `x_val`, `y_val`, `x_test`,
-    `y_test` and `class_names`."""
+    `y_test` and `class_names`. Each `y` holds classes or values."""
 
     def __init__(
         self,
@@ -63,7 +63,8 @@ class Arrays(DataReader):
         try:
             return self._interpret(read_archive(path, wanted=_is_known))
         except HwnasError as error:
-            raise HwnasError(f"{path}: {error}") from error
+            error.args = (f"{path}: {error}",)  # its type may name another labelling
+            raise
         except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
             raise HwnasError(
                 f"{path} is not a readable .npz archive ({error}). "
@@ -75,7 +76,11 @@ class Arrays(DataReader):
         found = {key: array for key, array in arrays.items() if array is not None}
         stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
         images, levels = self._converted(stored)
-        labels = {split: plain_labels(y, found[y]) for split, (_, y) in keys.items()}
+        targets = {split: self.labelling.of_array(y, found[y]) for split, (_, y) in keys.items()}
+        labels = {
+            split: plain_labels(y, found[y]) if (own := targets[split]) is None else own.strata
+            for split, (_, y) in keys.items()
+        }
         for split, (x, y) in keys.items():
             count, first = len(images[split]), images["train"]
             require(
@@ -90,7 +95,8 @@ class Arrays(DataReader):
         values = classes_in(labels["train"])
         splits = {}
         for split, (_, y) in keys.items():
-            splits[split] = Examples.of(images[split], class_indices(y, labels[split], values))
+            indices, own = class_indices(y, labels[split], values), targets[split]
+            splits[split] = Examples.of(images[split], indices, own.rows if own else None)
         names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
         source = Source(
             class_names(values, names),

@@ -1,23 +1,39 @@
 """The contract of a labelling. A task names the one that it learns from, and every reader asks it
 which files there are and what is true of each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from hwnas.data.dataset import CLASSES, OBJECTS
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.dataset import CLASSES, OBJECTS, VALUES
 from hwnas.data.kinds import Resize
 
 if TYPE_CHECKING:
+    from hwnas.data.audit.copies import Links
     from hwnas.data.layouts.layout import Layout
     from hwnas.data.splitting.splits import Source, Splits
 
 BUILT_IN = {
     CLASSES: "hwnas.data.labellings.classes:Classes",
     OBJECTS: "hwnas.data.objects.labelling:Objects",
+    VALUES: "hwnas.data.labellings.values:Values",
 }
 """Each is imported when it is named."""
+
+
+class Targets(NamedTuple):
+    """A row for each of some examples, and the name of their stratum."""
+
+    stratum: str
+    rows: NDArray[Any]
+
+    @property
+    def strata(self) -> NDArray[np.str_]:
+        return np.full(len(self.rows), self.stratum)
 
 
 class Labelling:
@@ -28,10 +44,15 @@ class Labelling:
         known: The classes of the trained model that the data is read for, as by `evaluate`. The
             data may then have any few of them, in any order and in any split, and `applied` numbers
             them as the model does. It is None for a training.
+        is_assumed: Nothing has asked for it or shown it yet, so it gives way to a likelier one.
     """
 
     name: ClassVar[str]
     known: tuple[str, ...] | None = None
+    is_assumed = False
+
+    reads_columns: ClassVar[bool] = False
+    """Whether a recording's column of values holds the truth, and so is no sensor's."""
 
     reads_annotations: ClassVar[bool] = False
     """Whether `layout` also reads an export of Edge Impulse, in place of that export's labels."""
@@ -44,6 +65,14 @@ class Labelling:
         folder's CSV files are examples."""
         raise NotImplementedError
 
+    def of_label(self, label: str) -> Targets | None:
+        """The targets that an export's label stands for. None where it is a class, or no truth."""
+        return None
+
+    def of_array(self, key: str, labels: NDArray[Any]) -> Targets | None:
+        """The targets in the array of labels that is called `key`. None where they are classes."""
+        return None
+
     def require_strata(self, names: Collection[str], found: str) -> None:
         """Refuses the strata of the training examples, before those are cut or decoded further.
         `found` says what was read and skipped."""
@@ -51,6 +80,14 @@ class Labelling:
     def applied(self, source: "Source") -> "Source":
         """What any reader has read, as the task learns from it."""
         return source
+
+    def clues(self, source: "Source") -> tuple[Sequence[str], Sequence[Mapping[str, str]]]:
+        """The examples' names and columns, without what must not be taken for their subject."""
+        return source.names, source.columns
+
+    def true_copies(self, source: "Source", links: "Links") -> "Links":
+        """Those of the pairs that look like copies which must stay in one split."""
+        return links
 
     def summary(self, splits: "Splits") -> list[str]:
         """What `inspect` says of the targets."""

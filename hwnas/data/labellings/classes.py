@@ -12,7 +12,8 @@ from hwnas.data.dataset import CLASSES
 from hwnas.data.findings import Finding, listed
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.layouts.layout import Layout, find_layout, layout_of_one
-from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.layouts.other_tasks import refuse_quantities, require_classes
+from hwnas.data.layouts.value_sheets import refuse_value_sheets
 from hwnas.data.signals.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.support.errors import require
 
@@ -27,6 +28,8 @@ class Classes(Labelling):
         def is_class(name: str) -> bool:
             return self._label_of(name) is not None or is_quiet(plain_name(name))
 
+        if self.is_assumed and sheets and not as_in_0_5:
+            refuse_value_sheets(path)
         one = layout_of_one(path, is_class) if self.known else None
         return one or find_layout(path, sheets, as_in_0_5)
 
@@ -35,6 +38,8 @@ class Classes(Labelling):
             require(names, f"No example has a class. {found}".strip())
             return
         require_classes(names)
+        if self.is_assumed:
+            refuse_quantities(names)
         require(len(names) > 1, f"The training data needs two classes or more. {found}".strip())
 
     def applied(self, source: "Source") -> "Source":

@@ -5,19 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from hwnas.data.dataset import MAX_CLASSES
 from hwnas.data.findings import listed
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
 from hwnas.data.layouts.names import held_out_as, is_fold, split_named, words_of
-from hwnas.data.layouts.other_tasks import require_classes
+from hwnas.data.layouts.other_tasks import (
+    FEW_LABELS,
+    OtherLabellingError,
+    refuse_values,
+    require_classes,
+)
 from hwnas.support.errors import HwnasError, require
-from hwnas.support.numerals import is_number
 from hwnas.support.sheets import Sheet, in_one_spelling, read_grid, rows_with
 
 SAMPLE_ROWS = 1000
-FEW_LABELS = 5  # with no more, too few examples is the likelier fault
 _LABEL_WORDS = ("label", "labels", "class", "classes", "category", "target", "y")
 _SPLIT_TITLES = {"split", "set", "subset", "partition"}
 _NO_LABEL = re.compile(r"(?i:#?n/a|nan|<na>)|NA|NULL|null|\?")  # `Na` and `None` may be classes
@@ -30,9 +34,12 @@ _FILE_TITLES = {  # the first that matches says how likely a column is to name t
     "(.* )?(id|name)": 3,
     ".*": 2,
 }
+_FILE_TITLE = re.compile(
+    r"(file|image|img|photo|picture|clip|recording)( ?(name|path|id))?|path|fname"
+)
 _BOX = re.compile(
-    r"\b(b ?box(es)?|x y (w h|width height)|(x ?min|min x|x 1|x ?cent(er|re)|cx|left)\b.*"
-    r"\b(y ?min|min y|y 1|y ?cent(er|re)|cy|top))\b"
+    r"\b(b ?box(es)?|x y(?! z)|(x ?min|min x|x [01]|x ?cent(er|re)|cent(er|re) x|cx|left)\b.*"
+    r"\b(y ?min|min y|y [01]|y ?cent(er|re)|cent(er|re) y|cy|top))\b"
 )
 
 Columns = dict[str, dict[str, str]]
@@ -47,7 +54,7 @@ def labelled_files(
     this then finds no labels in them."""
     paths = [p for p in islice(walk(root, skipped), MAX_FILES + 1) if Path(p) not in sheets]
     require(len(paths) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
-    index, errors = _Index(root, paths), {}
+    index, errors = FileIndex(root, paths), {}
     rows: set[tuple[str, str, str]] = set()
     for path in sheets:
         try:
@@ -82,17 +89,20 @@ def names_labels(title: str) -> bool:
     return not {*words_of(title)}.isdisjoint(_LABEL_WORDS)
 
 
+def names_files(title: str) -> bool:
+    return bool(_FILE_TITLE.fullmatch(" ".join(words_of(title))))
+
+
 def _require_no_values(sheet: Path, classes: dict[str, list[str]]) -> None:
     """Refuses labels that are measurements, captions or the like."""
     count = sum(map(len, classes.values()))
-    if len(classes) > FEW_LABELS and 2 * len(classes) > count:
-        are_numbers = 2 * sum(map(is_number, classes)) > len(classes)
-        what = "values for regression, which hwnas does not train" if are_numbers else "no classes"
-        raise HwnasError(
-            f"{sheet} gives {count:,} files {len(classes):,} different labels, such as "
-            f"{listed([*classes], 2)}, so these are {what}. It needs a column 'label' with a few "
-            "classes, such as low and high."
-        )
+    refuse_values(classes, count)
+    require(
+        len(classes) <= FEW_LABELS or 2 * len(classes) <= count,
+        f"{sheet} gives {count:,} files {len(classes):,} different labels, such as "
+        f"{listed([*classes], 2)}, so these are no classes. It needs a column 'label' with a few "
+        "classes, such as low and high.",
+    )
     require_classes(classes)
 
 
@@ -100,7 +110,7 @@ class NoLabelsError(HwnasError):
     """The CSV file is about something else."""
 
 
-class _Index:
+class FileIndex:
     """Finds a file by the end of its path, with or without its suffix, in any letter case."""
 
     def __init__(self, root: Path, paths: Sequence[str]) -> None:
@@ -131,10 +141,19 @@ def _parts(path: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", printable(path).casefold()) if part]
 
 
-def _rows(
-    path: Path, index: _Index, skipped: Skipped, columns: Columns, as_in_0_5: bool
-) -> Iterator[tuple[str, str, str]]:
-    """The split, the label and the path of each file that a sheet labels."""
+class NamedFiles(NamedTuple):
+    """A sheet, its column of files and its `others` but for that of splits. `files` has the split
+    and the path of each row that names a file."""
+
+    sheet: Sheet
+    file_column: int
+    others: list[int]
+    files: dict[int, tuple[str, str]]
+
+
+def named_files(
+    path: Path, index: FileIndex, columns: Columns, as_in_0_5: bool = False
+) -> NamedFiles:
     sheet = _read(path, index)
     file_column = _file_column(sheet, index, as_in_0_5)
     others = [i for i in range(len(sheet.header)) if i != file_column]
@@ -154,6 +173,14 @@ def _rows(
         if found:
             files[number] = split or index.split_of(found[0]) or "train", found[0]
             columns[found[0]] = {sheet.header[i]: row[i] for i in others}
+    return NamedFiles(sheet, file_column, others, files)
+
+
+def _rows(
+    path: Path, index: FileIndex, skipped: Skipped, columns: Columns, as_in_0_5: bool
+) -> Iterator[tuple[str, str, str]]:
+    """The split, the label and the path of each file that a sheet labels."""
+    sheet, file_column, others, files = named_files(path, index, columns, as_in_0_5)
     _require_no_boxes(sheet, file_column, others)
     for number, label in enumerate(_labels(sheet, others)):
         if number not in files:
@@ -169,9 +196,9 @@ def _holds_splits(sheet: Sheet, column: int) -> bool:
     return are_splits and not names_labels(sheet.header[column])
 
 
-def _read(path: Path, index: _Index) -> Sheet:
+def _read(path: Path, index: FileIndex) -> Sheet:
     def is_file(cell: str) -> bool:
-        return bool(index.find(cell)) or _has_suffix(cell)
+        return bool(index.find(cell)) or (_has_suffix(cell) and not re.search("[;\t|]", cell))
 
     try:
         grid = read_grid(path, rows_with(is_file), MAX_FILES)
@@ -187,7 +214,7 @@ def _read(path: Path, index: _Index) -> Sheet:
     return grid.sheet([f"column {number + 1}" for number in range(width)], first)
 
 
-def _file_column(sheet: Sheet, index: _Index, as_in_0_5: bool) -> int:
+def _file_column(sheet: Sheet, index: FileIndex, as_in_0_5: bool) -> int:
     """Any column of numbers can pass for one of files without their suffixes, so titles decide."""
     found = [[(*index.find(cell),) for cell in cells] for cells in sheet.rows[:SAMPLE_ROWS].T]
     if not any(hits := [len({*files} - {()}) for files in found]):
@@ -222,12 +249,12 @@ def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) ->
         return
     titled = _titled_as_labels(sheet, [i for i in columns if sheet.header[i].lower() != "y"])
     has_classes = bool(titled) and len({*sheet.rows[:, titled[0]]}) > 1
-    require(
-        has_classes and max(Counter(sheet.rows[:, file_column]).values()) == 1,
-        f"{sheet.path} lists bounding boxes, so this is data for object detection, which hwnas "
-        "does not train. It classifies whole pictures: give each file one row with its label, or "
-        "cut the boxes out into a folder for each class.",
-    )
+    if not has_classes or max(Counter(sheet.rows[:, file_column]).values()) > 1:
+        raise OtherLabellingError(
+            f"{sheet.path} lists boxes or points, so this is data for object detection. Use "
+            "--task=Locate.",
+            "objects",
+        )
 
 
 def _titled_as_labels(sheet: Sheet, columns: Sequence[int]) -> list[int]:

@@ -56,6 +56,7 @@ class Layout:
     `columns` has, by path, the other cells of a file's row in a sheet of labels, by their titles.
     `folds` has, by path, the fold of a cross-validation that a file must stay with.
     `targets` has, by path, the truth where that is no class. All have one shape.
+    `objects` has, by path, the object that a file shows, where no folders of classes tell it.
     `class_names` are those of the targets, where they have classes. The strata are among them.
     `copy_of` has, by path, the original that a file's name shows it to be a copy of.
     """
@@ -66,6 +67,7 @@ class Layout:
     columns: Columns = field(default_factory=dict)
     folds: dict[str, str] = field(default_factory=dict)
     targets: dict[str, NDArray[Any]] = field(default_factory=dict)
+    objects: dict[str, str] = field(default_factory=dict)
     class_names: tuple[str, ...] = ()
     copy_of: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -282,8 +284,8 @@ def _has_two_classes(root: Path) -> bool:
 def subfolder_groups(layout: Layout, paths: Sequence[str]) -> tuple[list[str | None], bool]:
     """Each path's subfolder of its class, and whether there are enough to be objects. A class in
     `day` and `night` has no subfolder an object."""
-    if layout.folds:
-        return [layout.folds.get(path) for path in paths], True
+    if named := layout.folds or layout.objects:
+        return [named.get(path) for path in paths], True
     found: dict[str, str | None] = {}
     units, seen = Counter[str](), defaultdict[str, set[str]](set)
     for (split, name), home in layout.homes.items():

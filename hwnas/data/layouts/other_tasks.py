@@ -7,17 +7,19 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from hwnas.data.dataset import OBJECTS
+from hwnas.data.dataset import OBJECTS, VALUES
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
 from hwnas.data.layouts.names import could_be_a_class, is_normal
+from hwnas.data.layouts.value_names import values_in_names
 from hwnas.support.errors import HwnasError, require
+from hwnas.support.quantities import is_quantity, split_quantity
 
 MOST_DECIMAL_CLASSES = 10  # a few speeds or sizes are classes, and more are a scale
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
-_DECIMAL_IN_NAME = re.compile(r"(?<![\d.v])\d{1,5}\.\d+(?![\d.])")  # no date, clock or version
-_REGRESSION = (
-    "this is data for regression, which hwnas does not train. It classifies: sort the examples "
-    "into a few named ranges, such as low and high."
+FEW_LABELS = 5  # with no more, too few examples is the likelier fault
+AS_VALUES = (
+    "this is data for regression: use --task=Regress. To classify, sort the examples into a few "
+    "named ranges, such as low and high."
 )
 
 PICTURES_SHARE = 0.2  # of the files. Fewer pictures are plots of other data
@@ -59,22 +61,43 @@ def require_classes(names: Collection[str]) -> None:
         "detection, which hwnas does not train. It classifies, and needs two classes or more: add "
         "training examples of the faults as another class.",
     )
-    decimals = sorted(filter(_DECIMAL.fullmatch, names))
-    require(
-        len(names) <= MOST_DECIMAL_CLASSES or 2 * len(decimals) < len(names),
-        f"The {len(names):,} labels are decimal values, such as {' and '.join(decimals[:2])}, so "
-        + _REGRESSION,
+    refuse_values(names)
+
+
+def refuse_values(labels: Collection[str], examples: int | None = None) -> None:
+    """Refuses labels that are many decimals, or numbers of which these `examples` share few."""
+    numbers = sorted(filter(is_quantity, labels))
+    decimals = [label for label in numbers if _DECIMAL.fullmatch(split_quantity(label)[0])]
+    is_scale = len(labels) > MOST_DECIMAL_CLASSES and 2 * len(decimals) >= len(labels)
+    are_rare = examples is not None and len(labels) > max(FEW_LABELS, examples / 2)
+    if is_scale or (are_rare and 2 * len(numbers) > len(labels)):
+        raise _values_error(labels, decimals or numbers)
+
+
+def refuse_quantities(labels: Collection[str]) -> None:
+    """Refuses many labels that are all numbers in one unit, such as `1200rpm`."""
+    units = {split_quantity(label)[1] for label in labels}
+    are_alike = len(labels) > MOST_DECIMAL_CLASSES and len(units) == 1 and all(units)
+    if are_alike and values_in_names({one: f"{one}/file" for one in labels}, "", is_plain=True):
+        raise _values_error(labels, sorted(labels))
+
+
+def _values_error(labels: Collection[str], shown: Sequence[str]) -> OtherLabellingError:
+    return OtherLabellingError(
+        f"The {len(labels):,} labels are values, such as {' and '.join(shown[:2])}, so {AS_VALUES}",
+        VALUES,
     )
 
 
 def refuse_values_in_names(root: Path, files: Sequence[str]) -> None:
-    """Refuses files with no other label whose names hold a decimal value."""
-    values = [match[0] for file in files if (match := _DECIMAL_IN_NAME.search(Path(file).stem))]
-    require(
-        2 * len(values) <= len(files) or len({*values}) < 3,
-        f"{root} has no class folders, and its files' names hold decimal values, such as "
-        f"{' and '.join(sorted({*values})[:2])}. So {_REGRESSION}",
-    )
+    """Refuses files with no other label whose names plainly hold a value."""
+    found = values_in_names({file: Path(file).name for file in files}, root, is_plain=True)
+    if len(values := sorted({one.value for one in found.values()})) > 2:
+        raise OtherLabellingError(
+            f"{root} has no class folders, and its files' names hold values, such as "
+            f"{values[0]:g} and {values[1]:g}. So {AS_VALUES}",
+            VALUES,
+        )
 
 
 def refuse_boxes(root: Path) -> None:

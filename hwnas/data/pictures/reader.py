@@ -181,7 +181,8 @@ class PictureReader(Reader):
         layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
         paths = [path for _, files in decoded.values() for _, path in files]
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        note = f"Read {len(paths):,} images as {shape}, in {len(names)} classes: {shown}"
+        note = f"Read {len(paths):,} images as {shape}"
+        note += f", in {len(names)} classes: {shown}" * (len(names) > 1 or not layout.targets)
         skipped = {within(root, path): why for path, why in layout.skipped.items()}
         self.labelling.require_strata(names, " ".join([note, *skipped_lines(skipped)]))
         # A class that is spelled in another letter case in val or test is the same class.

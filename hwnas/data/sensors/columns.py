@@ -20,6 +20,7 @@ from hwnas.data.sensors.log_sheets import MISSING, SHORTEST_TAKE, LogSheet
 from hwnas.data.signals.samples import usual_step
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
+from hwnas.support.quantities import VALUE, holds_quantities, names_values
 from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 NEARLY_ALL = 0.9
@@ -80,6 +81,21 @@ def _has_word(pattern: re.Pattern[str], title: str) -> bool:
 
 def label_column(sheet: Sheet) -> int | None:
     return next((i for i, title in enumerate(sheet.header) if _LABEL.fullmatch(_name(title))), None)
+
+
+def value_column(sheet: Sheet, title: str, sensors: Iterable[str]) -> int | None:
+    """The column of numbers with this title. With none, it is the one that is titled as values, or
+    else as labels. It is not one of the named `sensors`."""
+    named, keys = {*map(channel_key, sensors)}, [*map(channel_key, sheet.header)]
+    if title:
+        found = [i for i, key in enumerate(keys) if key == channel_key(title)]
+    else:
+        found = [i for i, key in enumerate(keys) if key == VALUE] or [
+            i for i, own in enumerate(sheet.header) if names_values(own)
+        ]
+        if len(found) != 1:  # `value_x` and `value_y` are sensors
+            found = [i for i, own in enumerate(sheet.header) if _LABEL.fullmatch(_name(own))]
+    return next((i for i in found if keys[i] not in named and holds_quantities(sheet, i)), None)
 
 
 def may_hold_labels(title: str) -> bool:

@@ -20,7 +20,8 @@ from hwnas.data.signals.payloads import PAYLOADS, read_payload
 from hwnas.data.signals.samples import GAP_STEPS, resampled, usual_step
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Cells, in_one_spelling
+from hwnas.support.quantities import quantities
+from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 FILTERED_FROM = 1.5  # times the wanted rate. Faster samples would alias
 SLOW_SHARE = 0.25  # of its values that an empty cell follows, in the column of a slower sensor
@@ -30,7 +31,8 @@ SLOW_SHARE = 0.25  # of its values that an empty cell follows, in the column of 
 class Log:
     """`times` are in seconds. `rows` says where each sample was among the file's. `takes` numbers
     each one's take, and `facts` has the cells of columns such as a subject's. `roles` are those of
-    the columns that only their values tell apart."""
+    the columns that only their values tell apart. `targets` are the rows' values in `unit`, from a
+    column that is no sensor's, with NaN where they are unknown."""
 
     channels: Sequence[str]
     values: NDArray[np.float64]
@@ -41,6 +43,8 @@ class Log:
     takes: NDArray[np.int64] | None = None
     facts: Mapping[str, Cells] = field(default_factory=dict)
     roles: Roles = field(default_factory=dict)
+    targets: NDArray[np.float64] | None = None
+    unit: str = ""
 
     @cached_property
     def rate(self) -> float | None:
@@ -68,6 +72,16 @@ class Log:
             if steady is not None:
                 breaks |= changes_in(steady)
         return np.flatnonzero(np.r_[True, breaks])
+
+    def targets_from(self, row: int, count: int, rate: float) -> NDArray[np.float64] | None:
+        """The nearest row's target for each of the samples of the stretch that begins there."""
+        if self.targets is None:
+            return None
+        times = self._times(rate)[row:]
+        ends = np.flatnonzero(np.diff(times) < 0)
+        times = times[: ends[0] + 1] if ends.size else times
+        places = np.interp(times[0] + np.arange(count) / rate, times, np.arange(len(times)))
+        return self.targets[row + places.round().astype(np.intp), None]
 
     def stretches(self, rate: float) -> Iterator[tuple[str | None, int, NDArray[np.float32]]]:
         """Each one's label, where it starts in samples, and those."""
@@ -109,16 +123,24 @@ def read_recording(
     columns: Sequence[str] | None = None,
     roles: Roles | None = None,
     as_in_0_5: bool = False,
+    value: str | None = None,
 ) -> Log:
     """Rows that lack a sensor's value are left out, unless it is a slower one. `rate` settles the
     unit of bare times, and `roles` overrule what this file's values suggest. Release 0.5 went by
-    titles alone and saw no takes. A JSON or CBOR file needs none of these."""
+    titles alone and saw no takes. A JSON or CBOR file needs none of these. `value` is the title of
+    a column of targets, or empty for a usual one."""
     path = Path(file)
     if suffix_of(path.name) in PAYLOADS:
         return Log(**read_payload(str(path))._asdict())
     reading = _Reading(log := read_log(path), rate, as_in_0_5)
     sheet, titles = log.sheet, log.sheet.header
-    sensors, clocks, label, others, found = reading.columns(columns, roles or {})
+    target = None if value is None else column_roles.value_column(sheet, value, columns or ())
+    try:
+        sensors, clocks, label, others, found = reading.columns(columns, roles or {}, target)
+    except EmptyError:  # a lone sensor is often called `value`
+        if value or target is None:
+            raise
+        return read_recording(file, rate, columns, roles, as_in_0_5)
     values, is_whole = reading.samples(sensors, clocks[:1], are_named=bool(columns))
     require(abs(values).max() < 1e30, f"{path} holds values past the limit of 1e30.")
     rows, kept = np.flatnonzero(is_whole), sheet.only(is_whole)
@@ -128,18 +150,32 @@ def read_recording(
     ends = log.take_ends(rows, None if times is None else breaks_in(times))
     steady = {titles[i]: column_roles.as_fact(titles[i], kept.rows[:, i]) for i in others}
     facts = {title: cells for title, cells in steady.items() if cells is not None}
-    unread = (title for i, title in enumerate(titles) if i not in (*sensors, *clocks[:1], label))
+    read = *sensors, *clocks[:1], label, target
+    unread = (title for i, title in enumerate(titles) if i not in read)
+    targets, unit = (None, "") if target is None else _targets(sheet, target, rows)
     return Log(
         channels=[titles[i] for i in sensors],
         values=values,
         rows=rows,
         times=times,
-        labels=None if label is None else _labels(kept.rows[:, label]),
+        labels=None if label is None or value is not None else _labels(kept.rows[:, label]),
         ignored=[title for title in unread if title not in facts],
         takes=np.cumsum(np.r_[0, ends]) if ends.any() and not as_in_0_5 else None,
         facts=facts,
         roles={channel_key(titles[i]): role for i, role in found.items()},
+        targets=targets,
+        unit=unit or ("" if target is None else log.units[target].strip("()[]")),
     )
+
+
+def _targets(sheet: Sheet, column: int, rows: NDArray[np.intp]) -> tuple[Times, str]:
+    """The value at each of these rows, and the unit. A reference that is written only every few
+    rows gives each row the nearest."""
+    values, unit = quantities(sheet, column)
+    known = np.flatnonzero(~np.isnan(values))
+    nearest = known[np.interp(rows, known, np.arange(len(known))).round().astype(np.intp)]
+    reach = GAP_STEPS * np.median(np.diff(known)) if len(known) > 1 else np.inf
+    return np.where(abs(nearest - rows) <= reach, values[nearest], np.nan), unit
 
 
 def _labels(cells: Cells) -> list[str]:
@@ -166,16 +202,17 @@ class _Reading:
         self._filled: dict[int, NDArray[np.bool_]] = {}
         self._seconds: dict[tuple[int, bytes], Times] = {}
 
-    def columns(self, wanted: Sequence[str] | None, given: Roles) -> _Columns:
+    def columns(self, wanted: Sequence[str] | None, given: Roles, target: int | None) -> _Columns:
         """Says what each column is. `wanted` names the sensors, and `given` has settled roles."""
         sheet, titles = self._sheet, self._sheet.header
         named = _places(wanted, titles, str(sheet.path)) if wanted else []
         label = column_roles.label_column(sheet)
+        taken = *named, target
         clocks = [
-            i for i in column_roles.plain_clocks(self._log, self._as_in_0_5) if i not in named
+            i for i in column_roles.plain_clocks(self._log, self._as_in_0_5) if i not in taken
         ]
         clock = column_roles.finest(sheet, clocks)
-        free = [i for i in range(len(titles)) if i not in (*named, *clocks, label)]
+        free = [i for i in range(len(titles)) if i not in (*taken, *clocks, label)]
         possible = [i for i in free if column_roles.may_be_sensor(titles[i])]
         numeric = [i for i in (possible if self._as_in_0_5 else free) if sheet.is_numeric(i)]
         if self._as_in_0_5:

@@ -1,8 +1,11 @@
 """Which stretches of sensor files stay together: those of a folder, a file, a take or a subject."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.layout import LEAST_OBJECTS
@@ -11,13 +14,15 @@ from hwnas.data.signals.windowing import Recording
 
 
 class Entry(NamedTuple):
-    """A file, with the class of its folder."""
+    """A file, with the class of its folder. A sheet may give it a `target` and other `columns`."""
 
     file: str
     split: str
     label: str | None
     log: Log
     group: str | None = None
+    target: NDArray[Any] | None = None
+    columns: Mapping[str, str] | None = None
 
 
 def recordings_in(entries: Sequence[Entry], rate: float) -> list[Recording]:
@@ -55,7 +60,13 @@ def _recordings(entry: Entry, rate: float, is_whole: bool) -> Iterator[Recording
             parts.append(f"take {log.takes[row] + 1}")
         group = entry.group or (", ".join([entry.file, *parts]) if parts else None)
         if name := entry.label or label:
-            yield Recording(entry.file, entry.split, name, samples, start, group, columns=facts)
+            one = Recording(entry.file, entry.split, name, samples, start, group)
+            targets = (
+                log.targets_from(row, len(samples), rate)
+                if entry.target is None
+                else entry.target[None]
+            )
+            yield replace(one, columns={**(entry.columns or {}), **facts}, targets=targets)
 
 
 def grouped_by_folder(entries: list[Entry]) -> list[Entry]:

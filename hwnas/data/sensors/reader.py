@@ -1,7 +1,7 @@
 """Sensor recordings as CSV files: in a folder for each class, or with a column of labels."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.audit.groups import require_group
-from hwnas.data.dataset import VALIDATION_FRACTION
+from hwnas.data.dataset import VALIDATION_FRACTION, VALUES
 from hwnas.data.findings import Finding, about_recordings, listed
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import (
@@ -25,6 +25,8 @@ from hwnas.data.layouts.folders import (
     within,
 )
 from hwnas.data.layouts.layout import subfolder_groups
+from hwnas.data.layouts.other_tasks import OtherLabellingError
+from hwnas.data.layouts.value_sheets import folder_of, refuse_value_sheets, value_sheets
 from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
 from hwnas.data.sensors.file_names import classes_in_names, splits_of, tables_among
@@ -32,6 +34,7 @@ from hwnas.data.sensors.files import Log, read_recording
 from hwnas.data.sensors.groups import Entry, changing_facts, grouped_by_folder, recordings_in
 from hwnas.data.sensors.kind import SHORTEST_SHARE, Sensors, fitted_scaling
 from hwnas.data.sensors.log_sheets import EmptyError
+from hwnas.data.sensors.values import about_value_channel, entries_with_values, refuse_value_columns
 from hwnas.data.signals import windowing
 from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import evenly, require_size
@@ -59,6 +62,7 @@ class SensorReader(Reader):
         validation_fraction: float = VALIDATION_FRACTION,
         split_seed: int = 0,
         reader: ReaderVersion | None = None,
+        value: str | None = None,
     ) -> None:
         """
         Args:
@@ -75,15 +79,21 @@ class SensorReader(Reader):
             validation_fraction: The share of the training windows that is held out for validation.
             split_seed: Seeds the carving of splits.
             reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            value: The column that a regression predicts. Null takes the one titled `value`.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         require_group(group, grouping)
-        for key, value in (("rate", rate), ("window_ms", window_ms)):
-            require(value is None or 0 < value < 1e9, f"data.{key} must be above 0, not {value}.")
+        for key, given in (("rate", rate), ("window_ms", window_ms)):
+            require(given is None or 0 < given < 1e9, f"data.{key} must be above 0, not {given}.")
         names = {channel_key(name) for name in columns or ()}
         require(
             columns is None or 0 < len(names) == len(columns), "data.columns must name each once."
         )
+        require(
+            value is None or (value and channel_key(value) not in names),
+            "data.value must name a column, and not one of data.columns.",
+        )
+        self.value = value
         self.path, self.rate, self.window_ms = path, rate, window_ms
         self.columns, self.group, self.reader = columns, group, reader
 
@@ -95,12 +105,35 @@ class SensorReader(Reader):
 
     def read(self) -> Source:
         path, skipped = Path(self.path).expanduser().absolute(), Skipped()
+        if self.value and not self.labelling.reads_columns:
+            raise OtherLabellingError("data.value is only for --task=Regress.", VALUES)
         with data_folder(path, LOG_SUFFIXES, "folder, zip or CSV file") as (place, root):
-            entries = self._entries(place, self._logs(place, skipped), skipped)
+            if self.labelling.reads_columns:
+                entries, root = self._with_values(place, root, skipped)
+            else:
+                if is_assumed := self.labelling.is_assumed and self.reader is None:
+                    refuse_value_sheets(place)
+                logs = self._logs(place, skipped)
+                refuse_value_columns(place, {within(root, f): logs[f] for f in logs}, is_assumed)
+                entries = self._entries(place, logs, skipped)
             return self.from_entries(entries, {within(root, p): why for p, why in skipped.items()})
 
-    def _logs(self, place: Path, skipped: Skipped) -> dict[str, Log]:
+    def _with_values(self, place: Path, root: Path, skipped: Skipped) -> tuple[list[Entry], Path]:
+        """The recordings with their values, and the folder that they are named from."""
+        sheets = value_sheets(place, is_titled=False)
+        root = folder_of(place) if place in sheets else root
+        logs = self._logs(root if sheets else place, skipped, {sheet.name for sheet in sheets})
+        is_named = (
+            place in sheets or not self.value or any(x.targets is not None for x in logs.values())
+        )
+        require(is_named, f"data.value: {place} has no column '{self.value}' of numbers.")
+        entries = entries_with_values(place, root, logs, self.labelling, skipped)
+        require(entries, f"{place} has no recording with a value. Add a column 'value' to it.")
+        return entries, root
+
+    def _logs(self, place: Path, skipped: Skipped, sheets: Collection[str] = ()) -> dict[str, Log]:
         files = [*islice(walk(place, skipped), MAX_FILES + 1)] if place.is_dir() else [str(place)]
+        files = [file for file in files if Path(file).name not in sheets] if sheets else files
         suffixes = Counter(suffix for file in files if (suffix := suffix_of(file)) in LOG_SUFFIXES)
         if "txt" in suffixes and 2 * suffixes["txt"] < suffixes.total():  # those are notes
             del suffixes["txt"]
@@ -120,8 +153,10 @@ class SensorReader(Reader):
         """Each file's samples. A column has the same role in all of them."""
 
         def read(file: str, roles: Roles | None = None) -> Log:
-            return read_recording(file, self.rate, self.columns, roles, self.reader is not None)
+            as_in_0_5 = self.reader is not None
+            return read_recording(file, self.rate, self.columns, roles, as_in_0_5, value)
 
+        value = (self.value or "") if self.labelling.reads_columns else None
         logs, tables = {}, tables_among(files)
         for file in files:
             try:
@@ -217,6 +252,7 @@ class SensorReader(Reader):
         if facts := [*dict.fromkeys(title for log in logs for title in log.facts)]:
             notes += (f"Constant over stretches, and so no channel: {listed(facts, 10)}",)
         findings = (*source.findings, *_about_logs(entries, channels, rate))
+        findings += (*about_value_channel([*channels] * self.labelling.is_assumed),)
         rates = Counter(f"{log.rate or rate:.3g} Hz" for log in logs)
         sizes = dict(rates.most_common())
         return replace(source, notes=notes, skipped=skipped, sizes=sizes, findings=findings)

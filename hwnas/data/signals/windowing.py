@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
 from hwnas.data.audit.groups import key_links, named_groups
@@ -22,6 +23,7 @@ from hwnas.support.wording import counted
 
 SPLITS = ("train", "validation", "test")
 STRETCHES = 10  # that a class with too few recordings is cut into
+MOST_OVERLAPPING, ENOUGH_WINDOWS = 16, 20_000  # where the targets change along a recording
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Recording:
     """Evenly spaced samples of one class. It begins `start` samples into its file, whose `group`
     is its subfolder or the like. `columns` has what else its file or a sheet says of it, such as
     its subject, by title. A stretch that was cut from it to make up a split has the group that
-    it had before as `uncut`."""
+    it had before as `uncut`. Where the truth is no class, `targets` has one row for the whole, or
+    one for each sample, with NaN where it is unknown."""
 
     file: str
     split: str
@@ -40,6 +43,13 @@ class Recording:
     cuts: Sequence[Cut] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     uncut: str | None = None
+    targets: NDArray[Any] | None = None
+
+    def targets_in(self, start: int, length: int) -> NDArray[Any] | None:
+        """Those of some of its samples."""
+        if self.targets is None or len(self.targets) == 1:
+            return self.targets
+        return self.targets[max(start, 0) : start + length]
 
 
 Cutter = Callable[[Recording], Sequence[Cut]]
@@ -78,9 +88,10 @@ def windowed(
     ]
     recordings = [replace(one, cuts=cut(one)) for one in recordings]
     recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
+    recordings = _following_targets(recordings, front_end.samples)
     kind = make_kind(joined([one.samples for one in recordings]))
     index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
-    spans, labels, splits, names, keys, prints = (list[Any]() for _ in range(6))
+    spans, labels, splits, names, keys, prints, targets = (list[Any]() for _ in range(7))
     for one in recordings:
         cuts, end = one.cuts, offset + len(one.samples)
         digest = None if is_flat(one.samples) else _digest(one.samples)
@@ -92,6 +103,9 @@ def windowed(
             labels.append(index[one.label.casefold()])
             splits.append(one.split)
             keys.append(one.group)
+            if (rows := one.targets_in(start, front_end.samples)) is not None:
+                known = np.sort(rows[~np.isnan(rows).any(axis=1)], axis=0)
+                targets.append(known[len(known) // 2])  # a mean would not do for values that wrap
             prints.append(digest and (digest, number))
         offset = end
     parts: dict[str, Any] = {}
@@ -99,13 +113,14 @@ def windowed(
         own_spans, own_labels = (np.array(v)[np.equal(splits, split)] for v in (spans, labels))
         inputs = (kind.inputs(windows, front_end.row) for windows in kind.chunks(own_spans))
         examples = Examples.of(gathered(inputs, front_end.row, np.int8), own_labels)
-        parts[split] = replace(examples, spans=own_spans, origin=kind)
+        own_targets = np.array(targets)[np.equal(splits, split)] if targets else None
+        parts[split] = replace(examples, spans=own_spans, origin=kind, targets=own_targets)
     shown = ", ".join(classes[:5]) + ", ..." * (len(classes) > 5)
     note = (
         f"Read {counted(len({one.file for one in recordings}), 'recording')} as "
         f"{counted(len(names), kind.noun)} of {front_end.samples / front_end.rate:.4g} s at "
-        f"{front_end.rate:g} Hz, in {len(classes)} classes: {shown}"
-    )
+        f"{front_end.rate:g} Hz"
+    ) + f", in {len(classes)} classes: {shown}" * (not targets)
     return Source(
         classes,
         **parts,
@@ -118,6 +133,25 @@ def windowed(
         columns=[one.columns for one in recordings for _ in one.cuts],
         uncut=[one.uncut or one.group for one in recordings for _ in one.cuts],
     )
+
+
+def _following_targets(recordings: Sequence[Recording], window: int) -> list[Recording]:
+    """A window that moved along changing targets would need another, so such recordings get
+    overlapping windows that stay in place. Each recording is within one split by now."""
+    samples = sum(len(one.samples) for one in recordings if one.split == "train")
+    stride = min(window, max(1, window // MOST_OVERLAPPING, samples // ENOUGH_WINDOWS))
+
+    def followed(one: Recording) -> Recording:
+        if one.targets is None or (one.targets == one.targets[0]).all():
+            return one
+        starts = range(0, len(one.samples) - window + 1, stride) or [c.start for c in one.cuts]
+        lacks = np.isnan(one.targets).any(axis=1)
+        known = (start for start in starts if lacks[max(start, 0) : start + window].mean() < 0.5)
+        return replace(one, cuts=[Cut(start, is_free=False) for start in known])
+
+    recordings = [one for one in map(followed, recordings) if one.cuts]
+    require(recordings and recordings[0].split == "train", "No training window has a value.")
+    return recordings
 
 
 def _digest(samples: Samples) -> bytes:
@@ -158,7 +192,8 @@ def _with_scarce_cut(
             start = max(cuts[0].start, 0)
             own, place = part_of(one.samples, start, cuts[-1].start + window), one.start + start
             moved = [cut._replace(start=cut.start - start) for cut in cuts]
-            stretch = replace(one, samples=own, start=place, cuts=moved)
+            targets = one.targets_in(start, len(own))
+            stretch = replace(one, samples=own, start=place, cuts=moved, targets=targets)
             yield replace(stretch, group=f"{one.file} {place}", uncut=one.group)
 
     if scarce:
@@ -166,5 +201,10 @@ def _with_scarce_cut(
             f"With under {least} recordings each, {', '.join(sorted(scarce))} had to be split by "
             "stretches of time. For a fair score, record them on other occasions."
         )
+        if recordings[0].targets is not None:
+            text = (
+                f"With under {least} recordings, they had to be split by stretches of time. For a "
+                "fair score, record on other occasions."
+            )
         found.append(Finding("groups_cut", len(scarce), text))
     return [part for one in recordings for part in stretches(one)]

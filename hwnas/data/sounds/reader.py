@@ -219,6 +219,11 @@ class SoundReader(Reader):
         for folder in folders:
             del layout.skipped[str(folder)]
         if self.background is not None:
+            require(
+                not layout.targets,
+                "data.background becomes a class, and this data has none. Give those sounds a "
+                "value, and add them to it.",
+            )
             path = Path(self.background).expanduser()
             require(self.background and path.exists(), f"data.background: there is no '{path}'.")
             require(
@@ -262,7 +267,8 @@ def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
     for (split, name, path), key in zip(rows, keys, strict=True):
         label, group = NOTHING if _is_background(name) else name, key if are_groups else None
         file, columns = within(root, path), layout.columns.get(path, {})
-        yield path, Recording(file, split, label, np.zeros(0), group=group, columns=columns)
+        blank = Recording(file, split, label, np.zeros(0), group=group, columns=columns)
+        yield path, replace(blank, targets=layout.targets[path][None]) if layout.targets else blank
 
 
 def _require_converted(

@@ -16,6 +16,7 @@ from hwnas.data.audit.leaks import Relations, cleanest, twins_in
 from hwnas.data.audit.subjects import find_subjects
 from hwnas.data.dataset import CLASSES, Dataset, Examples, Images, make_dataset, require_examples
 from hwnas.data.findings import Finding, skipped_lines
+from hwnas.data.labellings.base import labelling_named
 from hwnas.data.layouts.fields import Origin
 from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
@@ -99,6 +100,7 @@ class Splits:
     ) -> None:
         self.source, self._grouping, self._earlier = source, grouping, earlier
         given, classes = source.given, source.class_names
+        self._labelling = labelling_named(source.labelling)
         self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in given]
         self._carver = Carver(self._missing, fraction, seed)
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
@@ -107,7 +109,8 @@ class Splits:
         require_examples(source.train, classes, 1 + len(self._missing))
 
         copies = key_links(()) if grouping == "none" else source.copies
-        copies = find_copies([*given.values()]) if copies is None else copies
+        if copies is None:
+            copies = self._labelling.true_copies(source, find_copies([*given.values()]))
         if grouping != "none":
             copies = np.hstack([copies, key_links(source.copy_of)])
         self._relations = self._related(copies)
@@ -188,7 +191,7 @@ class Splits:
             return relations
         train = replace(source.train, groups=relations.uncut_groups(count))
         sets = connected(copies, count)
-        subjects = find_subjects(train, source.class_names, source.names, source.columns, sets)
+        subjects = find_subjects(train, source.class_names, *self._labelling.clues(source), sets)
         return replace(relations, subjects=subjects, keeps_subjects=self._grouping != "objects")
 
     def _grouped_train(self) -> Examples:
