@@ -24,6 +24,7 @@ MAX_VALIDATION, MAX_UNLABELLED = 5000, 20_000
 MAX_CLASSES, MAX_SIDE = 1000, 1024
 CLASSES = "classes"  # the usual labelling
 OBJECTS = "objects"
+NO_CLASS = ""  # the stratum of examples whose targets have none. Its label follows the classes'
 VALUES = "values"
 FAR_FROM_ZERO = 5.0  # standard deviations
 

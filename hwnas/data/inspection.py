@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hwnas.architecture import Shape
+from hwnas.data.dataset import NO_CLASS
 from hwnas.data.findings import Finding, listed, skipped_lines
 from hwnas.data.labellings.base import labelling_named
 
@@ -101,13 +102,14 @@ def inspection(reader: str, splits: "Splits", task: str) -> Inspection:
     every = {"train": dataset.train, "validation": dataset.validation, "test": splits.test}
     parts = {name: part for name, part in every.items() if part is not None}
     counts = {name: np.bincount(p.labels, minlength=len(classes)) for name, p in parts.items()}
+    strata = [*classes, NO_CLASS]
     return Inspection(
         reader=reader,
         shape=dataset.train.shape,
         kind=dataset.kind.name,
         sizes=source.sizes,
         classes=classes if dataset.train.targets is None else (),
-        counts={name: dict(zip(classes, n.tolist(), strict=True)) for name, n in counts.items()},
+        counts={name: dict(zip(strata, n.tolist(), strict=False)) for name, n in counts.items()},
         groups={name: part.group_count for name, part in parts.items()},
         carved=tuple(name for name in parts if name not in source.given),
         skipped=source.skipped,

@@ -33,7 +33,10 @@ def reader_for(path: Path) -> str:
     if is_export(names):
         return "EdgeImpulse"
     suffixes = Counter(map(suffix_of, names))
-    examples = (name for name in names if not _PLOTS.fullmatch(PurePosixPath(name).parent.name))
+    examples = [name for name in names if not _PLOTS.fullmatch(PurePosixPath(name).parent.name)]
+    stems = {PurePosixPath(n).stem for n in examples if KIND_OF.get(suffix_of(n)) == "pictures"}
+    # A text file that is called after a picture annotates it.
+    suffixes["txt"] -= sum(suffix_of(n) == "txt" and PurePosixPath(n).stem in stems for n in names)
     kind, count = _commonest_kind(Counter(map(suffix_of, examples)))
     logs = suffixes["csv"] + suffixes["tsv"] or suffixes["txt"] * (2 * suffixes["txt"] > len(names))
     is_logs = count < _FEW_SHARE * logs

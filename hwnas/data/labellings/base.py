@@ -1,7 +1,7 @@
 """The contract of a labelling. A task names the one that it learns from, and every reader asks it
 which files there are and what is true of each."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.dataset import CLASSES, OBJECTS, VALUES
+from hwnas.data.dataset import CLASSES, OBJECTS, VALUES, Examples
+from hwnas.data.findings import Finding, listed
 from hwnas.data.kinds import Resize
+from hwnas.support.errors import require
 
 if TYPE_CHECKING:
     from hwnas.data.audit.copies import Links
@@ -92,6 +94,34 @@ class Labelling:
     def summary(self, splits: "Splits") -> list[str]:
         """What `inspect` says of the targets."""
         return []
+
+    def about_split(self, name: str, split: Examples, classes: Sequence[str]) -> Iterable[Finding]:
+        """What is wrong with the targets of a split."""
+        return ()
+
+    def _label_of(self, name: str) -> int | None:
+        """The known class of this name, or else the only one that differs in case or spacing."""
+        known = self.known or ()
+        for spelled in (str, str.casefold, _unspaced):
+            labels = [i for i, other in enumerate(known) if spelled(other) == spelled(name)]
+            if len(labels) == 1:
+                return labels[0]
+        return None
+
+    def _all_known(self, labels: Mapping[str, int | None]) -> list[int]:
+        """The known classes that some names stand for. It refuses a name that has none."""
+        unknown = [f"'{name}'" for name, label in labels.items() if label is None]
+        require(
+            not unknown,
+            f"The model does not know the class{'es' * (len(unknown) > 1)} {listed(unknown, 10)}. "
+            f"Its classes are: {listed(self.known or (), 30)}. Rename or remove what it lacks, or "
+            "teach it that with hwnas build --from.",
+        )
+        return [label for label in labels.values() if label is not None]
+
+
+def _unspaced(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def labelling_named(name: str) -> Labelling:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hwnas.data.dataset import CLASSES
-from hwnas.data.findings import Finding, listed
+from hwnas.data.findings import Finding
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.layouts.layout import Layout, find_layout, layout_of_one
 from hwnas.data.layouts.other_tasks import refuse_quantities, require_classes
@@ -55,29 +55,9 @@ class Classes(Labelling):
                 labels[name] = kind.quiet[0]
                 text = f"'{name}' counts as the model's quiet class '{self.known[kind.quiet[0]]}'."
                 findings.append(Finding("quiet_class", 1, text))
-        unknown = [f"'{name}'" for name, label in labels.items() if label is None]
-        require(
-            not unknown,
-            f"The model does not know the class{'es' * (len(unknown) > 1)} {listed(unknown, 10)}. "
-            f"Its classes are: {listed(self.known, 30)}. Rename or remove what it lacks, or teach "
-            "it that with hwnas build --from.",
-        )
-        numbers = np.array([*labels.values()], np.int64)
+        numbers = np.array(self._all_known(labels), np.int64)
         splits: dict[str, Any] = {
             name: replace(split, labels=numbers[split.labels], origin=kind)
             for name, split in source.given.items()
         }
         return replace(source, class_names=self.known, findings=tuple(findings), **splits)
-
-    def _label_of(self, name: str) -> int | None:
-        """The known class of this name, or else the only one that differs in case or spacing."""
-        known = self.known or ()
-        for spelled in (str, str.casefold, _unspaced):
-            labels = [i for i, other in enumerate(known) if spelled(other) == spelled(name)]
-            if len(labels) == 1:
-                return labels[0]
-        return None
-
-
-def _unspaced(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())

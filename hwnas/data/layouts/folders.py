@@ -92,7 +92,8 @@ def as_folder(path: Path) -> Iterator[Path]:
             _unpack(path, folder)
             yield Path(folder)
         except HwnasError as error:
-            raise HwnasError(str(error).replace(folder, str(path))) from error
+            error.args = (str(error).replace(folder, str(path)),)  # its class may matter
+            raise
 
 
 def _unpack(path: Path, folder: str) -> None:

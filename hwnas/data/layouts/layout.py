@@ -57,7 +57,7 @@ class Layout:
     `folds` has, by path, the fold of a cross-validation that a file must stay with.
     `targets` has, by path, the truth where that is no class. All have one shape.
     `objects` has, by path, the object that a file shows, where no folders of classes tell it.
-    `class_names` are those of the targets, where they have classes. The strata are among them.
+    `class_names` are those of the targets, where they have classes. A stratum is one, or none.
     `copy_of` has, by path, the original that a file's name shows it to be a copy of.
     """
 
@@ -116,7 +116,12 @@ class Layout:
 def find_layout(path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
     are data. `as_in_0_5` keeps the classes and splits that release 0.5 read."""
-    return _of_sheet(path, as_in_0_5) if path.is_file() else _of_folder(path, sheets, as_in_0_5)
+    if path.is_file():
+        return _of_sheet(path, as_in_0_5)
+    about_boxes = other_tasks.refuse_boxes(path)
+    layout = _of_folder(path, sheets, as_in_0_5)
+    layout.findings += about_boxes
+    return layout
 
 
 def layout_of_one(root: Path, is_class: Callable[[str], bool]) -> Layout | None:
@@ -146,7 +151,6 @@ def _of_sheet(sheet: Path, as_in_0_5: bool) -> Layout:
 
 
 def _of_folder(root: Path, sheets: bool, as_in_0_5: bool) -> Layout:
-    other_tasks.refuse_boxes(root)
     if sheets and (found := sheets_beside_files(root) or sheets_elsewhere(root)):
         try:
             return _by_sheets(root, found, as_in_0_5)

@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from hwnas.data.dataset import OBJECTS, VALUES
+from hwnas.data.findings import Finding
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
-from hwnas.data.layouts.names import could_be_a_class, is_normal
+from hwnas.data.layouts.names import could_be_a_class, is_normal, is_occasion
 from hwnas.data.layouts.value_names import values_in_names
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.quantities import is_quantity, split_quantity
@@ -29,6 +30,10 @@ _YOLO = rb"(?m:^(\xef\xbb\xbf)?\d+(\.0+)?([ \t]+-?\d([.,]\d+)?(e[-+]\d+)?){4,}\s
 _KITTI = rb"(?m:^[A-Za-z]\w*( -?[\d.]+){14,15}\s*$)"
 _LISTED_CORNERS = rb"\.(jpe?g|png)[ ,](\d+,){4}\w"
 _IN_JSON = rb'"(bbox|box2d|boundingBoxes|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]|"rect(angle)?"'
+_NO_CLASS = re.compile(  # beside boxes, these hold masks, empty pictures or the frames of one take
+    r"segmentation\w*|backgrounds?|negatives?|(video|vid|seq(uence)?|cam(era)?|clip|task|job)[\W_]*\d+",
+    re.IGNORECASE,
+)
 _BOXES = {
     suffix: re.compile(b"|".join(patterns), re.IGNORECASE)
     for suffix, patterns in {
@@ -38,7 +43,10 @@ _BOXES = {
             rb"<\w+ label=[^>]*points=",
         ],  # Pascal VOC, and CVAT
         "txt": [_YOLO, _KITTI, _LISTED_CORNERS],
-        "json": [_IN_JSON, rb'"coordinates"\s*:\s*\{|"shape_type"'],  # COCO, LabelMe and Create ML
+        "json": [
+            _IN_JSON,
+            rb'"coordinates"\s*:\s*\{|"shape_type"|"rectanglelabels"',
+        ],  # COCO, LabelMe and Create ML
         "csv": [rb"\A[^,\n]*" + _LISTED_CORNERS],  # a sheet with titles is judged by those
     }.items()
 }
@@ -100,33 +108,40 @@ def refuse_values_in_names(root: Path, files: Sequence[str]) -> None:
         )
 
 
-def refuse_boxes(root: Path) -> None:
-    """Refuses pictures with boxes, unless they also lie in class folders."""
+def refuse_boxes(root: Path) -> list[Finding]:
+    """Refuses pictures with boxes, unless they also lie in class folders. Then it tells of them."""
     files = [*islice(walk(root, {}), MAX_FILES)]
     pictures = [file for file in files if KIND_OF.get(suffix_of(file)) == "pictures"]
     notes = [file for file in files if suffix_of(file) in _BOXES]
     if not notes or len(pictures) < PICTURES_SHARE * len(files):
-        return
+        return []
     stems = {Path(file).stem for file in pictures}
     own = [file for file in notes if Path(file).stem in stems]
     shared = [file for file in notes if Path(file).stem not in stems]
     # Only the annotated pictures count, since plots and examples lie anywhere.
     annotated = {Path(file).stem for file in own} or stems
     homes = Counter(_class_of(root, file) for file in pictures if Path(file).stem in annotated)
-    if sum(bool(home) for home in homes) > 1:
-        return
-    for file in _spread(own) + _spread(shared):
-        if _has_boxes(Path(file), names_pictures=Path(file).stem not in stems):
-            raise OtherLabellingError(
-                f"{root} holds boxes for object detection, as in {within(root, file)}. To find "
-                "them, use --task=Locate. To classify whole pictures, put those in a folder for "
-                "each class.",
-                OBJECTS,
-            )
+    spread = _spread(own) + _spread(shared)
+    boxed = (file for file in spread if _has_boxes(Path(file), Path(file).stem not in stems))
+    if not (file := next(boxed, "")):
+        return []
+    text = f"holds boxes for object detection, as in {within(root, file)}. To find them, use "
+    is_yolo = any(Path(one).name in ("data.yaml", "obj.names") for one in files)
+    if sum(bool(home) for home in homes) > 1 and not is_yolo:
+        text = (
+            f"The pictures' folders are taken for classes, but the data also {text}--task=Locate."
+        )
+        return [Finding("other_task", len(pictures), text)]
+    raise OtherLabellingError(
+        f"{root} {text}--task=Locate. To classify whole pictures, put those in a folder for each "
+        "class.",
+        OBJECTS,
+    )
 
 
 def _class_of(root: Path, file: str) -> tuple[str, ...]:
-    return tuple(filter(could_be_a_class, within(root, file).split("/")[:-1]))
+    folders = filter(could_be_a_class, within(root, file).split("/")[:-1])
+    return tuple(name for name in folders if not (is_occasion(name) or _NO_CLASS.fullmatch(name)))
 
 
 def _spread(files: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hwnas.data.findings import listed
+from hwnas.data.findings import listed, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import (
     KIND_OF,
@@ -23,12 +23,13 @@ from hwnas.data.layouts.folders import (
     walk,
     within,
 )
-from hwnas.data.layouts.names import is_wrapper, split_named
+from hwnas.data.layouts.names import SPLIT_NAMES, is_wrapper, split_named
 from hwnas.data.pictures.decoding import shape_and_orientation
 from hwnas.support.errors import HwnasError, require
 
 MAX_BYTES = 512 << 20
 UNNAMED = "object"  # the class where a file names none
+_RESULTS = re.compile(r"(.*/)?runs/(detect|segment|obb|pose|train|val)/")  # of YOLO's own tools
 
 Size = tuple[float, float]
 """A width and a height."""
@@ -123,6 +124,7 @@ class Folder:
         self.root, self.skipped, self.errors = root, Skipped(), dict[str, HwnasError]()
         files = [*islice(walk(root, self.skipped), MAX_FILES + 1)]
         require(len(files) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
+        files = [file for file in files if not _RESULTS.match(self.name(file))]
         self.pictures = [file for file in files if _is_picture(file)]
         self.others = [file for file in files if not _is_picture(file)]
         self.missing: dict[str, str] = {}
@@ -134,6 +136,11 @@ class Folder:
             self._named[name].append(picture)
             self._named[name.rpartition(".")[0]].append(picture)
         self.frame_of, self.folders_of = cache(_frame_of), cache(self._folders_of)
+        homes = [*map(self.folders_of, self.pictures)]
+        self._around = min(homes, default=[])[
+            : _shared(min(homes, default=[]), max(homes, default=[]))
+        ]
+        self._splits = {*map(self.split_of, self.pictures)}
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return [file for file in self.others if suffix_of(file) in suffixes]
@@ -141,23 +148,40 @@ class Folder:
     def name(self, path: str) -> str:
         return within(self.root, path)
 
+    def reasons(self) -> str:
+        """What was skipped, for a refusal."""
+        return " ".join(skipped_lines({self.name(p): why for p, why in self.skipped.items()}))
+
+    def split_of(self, path: str) -> str | None:
+        """That which its folders name. One around all the pictures says nothing."""
+        folders = self.folders_of(path)
+        return _split_in(folders[_shared(folders, self._around) :])
+
+    def closeness(self, picture: str, file: str) -> int:
+        """How many folders two paths begin and end with, as `a/images/b` and `a/labels/b` do."""
+        own, home = self.folders_of(picture), self.folders_of(file)
+        return _shared(own, home) + _shared(own[::-1], home[::-1])
+
     def find(self, name: str, file: str, split: str | None = None) -> list[str]:
         """The pictures that `file` most likely means by a name or a path, which may lack its suffix
         or be that on another computer."""
         *folders, last = _parts(name) or [""]
         stem = last.rpartition(".")[0] if _is_picture(last) else last
         found = self._named.get(last) or self._named.get(stem, [])
+        home = self.folders_of(file)
+        split = split or self.split_of(file)
+        if split and split in self._splits:  # the numbering may begin again in each split's folder
+            wanted = (split, None, _split_in(folders))
+            found = [picture for picture in found if self.split_of(picture) in wanted]
         if len(found) < 2:
             return found
-        home = self.folders_of(file)
-        split = split or _split_in(home)
 
         def nearness(picture: str) -> tuple[int, ...]:
             own = self.folders_of(picture)
             return (
                 _shared(own[::-1], folders[::-1]),
-                bool(split) and _split_in(own) == split,
-                _shared(own, home) + _shared(own[::-1], home[::-1]),
+                bool(split) and self.split_of(picture) == split,
+                self.closeness(picture, file),
                 own == home,
                 Path(name).name in (Path(picture).name, Path(picture).stem),
                 all(map(is_wrapper, own[-1:])),  # not the masks, which have the same names
@@ -221,6 +245,11 @@ def _is_picture(name: str) -> bool:
 
 def _parts(path: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", printable(path).strip().casefold()) if part]
+
+
+def first_split(*splits: str | None) -> str | None:
+    """A picture that is listed for several splits belongs to the one that a model sees most of."""
+    return next((split for split in SPLIT_NAMES if split in splits), None)
 
 
 def _split_in(folders: Sequence[str]) -> str | None:

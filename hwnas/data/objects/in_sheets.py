@@ -10,17 +10,27 @@ import numpy as np
 
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of
 from hwnas.data.layouts.names import held_out_as, split_named
+from hwnas.data.layouts.own_outputs import is_answers_sheet
 from hwnas.data.layouts.sheet_places import is_sheet_name
-from hwnas.data.objects.annotations import Annotation, Box, Folder, around, sized, stated_size
+from hwnas.data.objects.annotations import (
+    Annotation,
+    Box,
+    Folder,
+    around,
+    sized,
+    stated_size,
+    text_of,
+)
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.numerals import is_number
-from hwnas.support.sheets import Sheet, read_grid, rows_with
+from hwnas.support.sheets import PredictionsError, Sheet, read_grid, rows_with
 
 CSV = "CSV"
 _AXIS = {  # with X for the axis
     "min": "Xmin|minX|X1|Xtl|Xstart",
     "max": "Xmax|maxX|X2|Xbr|Xend",
     "0": "X0",
+    "3": "X3",
     "mid": "Xcent(er|re)|cent(er|re|roid)X|cX|Xc|Xm",
     "": "X|Xpos(ition)?|pos(ition)?X|Xcoord(inate)?|pointX",
 }
@@ -46,6 +56,7 @@ _CORNERS = [
     ("left", "top", "right", "bottom"),
 ]  # fmt: skip
 _PLACES = [("xmid", "ymid"), ("xmin", "ymin"), ("left", "top"), ("x", "y")]
+_OWN = "its own picture"
 _UNTITLED = ["file", "xmin", "ymin", "xmax", "ymax", "label"]  # as RetinaNet has them
 
 
@@ -58,12 +69,39 @@ def read_sheets(folder: Folder, only: Path | None = None) -> Iterator[tuple[str,
                 yield from ((CSV, one) for one in _annotations(folder, sheet))
 
 
+def named_elsewhere(folder: Folder, only: Path | None) -> Iterator[tuple[str, str]]:
+    """The pictures that a sheet of another split names, or that one besides the `only` one may
+    annotate, and why they are left out. They are not empty for having no row."""
+    for file in folder.with_suffix("csv", "tsv"):
+        is_held_out = split_named(Path(file).stem) or not is_sheet_name(Path(file).name)
+        if is_answers_sheet(file) or Path(file) == only:
+            continue
+        lines = [re.split(r"[,;\t|]", line) for line in text_of(file).splitlines()]
+        if is_held_out or (only and lines and _coordinates(_roles(lines[0]))):
+            # A number stands for a picture only in the first column.
+            cells = {c for own in lines for i, c in enumerate(own) if not (i and is_number(c))}
+            for cell in cells:
+                why = f"only {folder.name(file)} names it"
+                yield from ((picture, why) for picture in folder.find(cell.strip('"'), file))
+
+
 def _opened(folder: Folder, file: str) -> Sheet | None:
     def is_file(cell: str) -> bool:
         is_named = "." in cell and KIND_OF.get(suffix_of(cell)) == "pictures"
         return is_named or bool(folder.find(cell, file))
 
-    grid = read_grid(Path(file), rows_with(is_file), MAX_FILES)
+    def score(rows: list[list[str]]) -> int:
+        has_titles = any(_coordinates(_roles(cells)) for cells in rows[:5])
+        return has_titles * len(rows) + rows_with(is_file)(rows)
+
+    try:
+        grid = read_grid(Path(file), score, MAX_FILES)
+    except HwnasError:
+        with Path(file).open("rb") as opened:
+            start = opened.read(1000).replace(b"\0", b"").decode("ascii", errors="ignore")
+        if _coordinates(_roles(re.split(r"[,;\t|\n]", start))):
+            raise
+        return None
     for row, cells in enumerate(grid.head):
         if _coordinates(_roles(cells)):
             return grid.sheet(cells, row + 1)
@@ -92,13 +130,19 @@ def _coordinates(roles: Mapping[str, int]) -> tuple[str, ...]:
 def _annotations(folder: Folder, sheet: Sheet) -> list[Annotation]:
     file, roles = str(sheet.path), _roles(sheet.header)
     way = _coordinates(roles)
-    require(
-        "confidence" not in roles or way != ("x", "y"),
-        f"{file} holds the answers of hwnas predict, which are no data. Once you have corrected "
-        "them, delete the column confidence to train on them.",
-    )
+    if "confidence" in roles and way == ("x", "y"):
+        raise PredictionsError(
+            f"{file} holds the answers of hwnas predict, which are no data. Once you have "
+            "corrected them, delete the column confidence to train on them."
+        )
+    require("x3" not in roles, f"{file} lists polygons. Give xmin, ymin, xmax and ymax instead.")
+    if folder.find(sheet.path.stem, file):  # it is about the picture that it is called after
+        rows_of_one = np.insert(sheet.rows, len(sheet.header), sheet.path.stem, axis=1)
+        sheet = replace(sheet, header=[*sheet.header, _OWN], rows=rows_of_one)
     columns = [roles[role] for role in way]
-    names = _file_column(folder, sheet, columns)
+    names = (
+        sheet.header.index(_OWN) if _OWN in sheet.header else _file_column(folder, sheet, columns)
+    )
     labels = (roles.get(role, names) for role in ("label", "other label", "number"))
     label = next((column for column in labels if column != names), None)
     sides = ("w", "h") if way in _CORNERS and "width" not in roles else ("width", "height")

@@ -2,11 +2,11 @@
 with those: the names of the classes, and the lists of each split's pictures."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,6 +18,7 @@ from hwnas.data.objects.annotations import (
     Box,
     Folder,
     around,
+    first_split,
     number,
     sized,
     text_of,
@@ -33,44 +34,66 @@ _NAMES = re.compile(
     re.IGNORECASE,
 )
 _ROW = re.compile(r"\s*\S+([ \t,]+-?[\d.]+(e-?\d+)?){4}", re.IGNORECASE)
+_LISTED = re.compile(r"\.(jpe?g|png|bmp) (-?[\d.]+,){4}\w", re.IGNORECASE)
 _KITTI_CELLS = (15, 16)
+_UNNAMED = (
+    "No file names the classes, so they are called by their numbers. To name them, add a "
+    "classes.txt with a name on each line."
+)
+
+
+class _Classes(NamedTuple):
+    """The `names` by number, from a `file`. With `keypoints`, a row goes on with those."""
+
+    names: Mapping[int, str]
+    file: str = ""
+    keypoints: bool = False
+
+    def name(self, cell: str, file: str) -> str:
+        """Most classes that are off by one would take another's name, so none is let pass."""
+        if not is_number(cell):
+            return cell
+        if (index := round(number(cell))) != number(cell) or index < 0:
+            raise ValueError(f"a row begins with {cell}, which is no class's number")
+        require(
+            not self.names or index in self.names,
+            f"{file} has the class {index}, but {self.file} names {len(self.names)}, which count "
+            "from 0. Mend the names or the numbers.",
+        )
+        return self.names.get(index, str(index))
 
 
 def read_text(folder: Folder) -> Iterator[tuple[str, Annotation]]:
     """Each annotation, with the name of its format."""
-    settings = cache(lambda: _settings(folder))
-    names_for = cache(lambda home: _names(folder, home, settings()))
-    unnamed, rows_seen, empty = False, Counter[str](), []
+    classes_for, kind, empty = cache(partial(_classes, folder)), YOLO, []
     for file in folder.with_suffix("txt"):
         is_own = bool(folder.find(Path(file).stem, file))
-        if not is_own and (_NAMES.fullmatch(Path(file).name) or _is_list(file)):
+        text, home = text_of(file), Path(file).parent
+        if not is_own and _LISTED.search(text):
+            with folder.reading(file):
+                yield from (("Keras YOLO", one) for one in _listed(folder, file, classes_for(home)))
             continue
+        if not is_own and (_NAMES.fullmatch(Path(file).name) or not _ROW.match(text)):
+            continue
+        rows = [_cells(line) for line in text.splitlines() if line.partition("#")[0].strip()]
+        is_kitti = bool(rows) and len(rows[0]) in _KITTI_CELLS and not is_number(rows[0][0])
         with folder.reading(file):
-            text = text_of(file)
-            rows = [_cells(line) for line in text.splitlines() if line.partition("#")[0].strip()]
-            if not is_own and not _ROW.match(text):
-                continue
-            is_kitti = bool(rows) and len(rows[0]) in _KITTI_CELLS and not is_number(rows[0][0])
-            names = {} if is_kitti or not rows else names_for(Path(file).parent)
+            classes = classes_for(home) if rows and not is_kitti else _Classes({})
             try:
-                boxes = _kitti(rows) if is_kitti else [_yolo(row, names) for row in rows]
+                boxes = _kitti(rows) if is_kitti else [_yolo(row, classes, file) for row in rows]
+            except HwnasError:  # which is about all the files, and not damage in this one
+                raise
             except DAMAGE as error:
                 yield from ((YOLO, one) for one in folder.unreadable(file, error))
                 continue
-            if not (picture := folder.own_picture(file)):
-                continue
-            if not rows:
+            if (picture := folder.own_picture(file)) and rows:
+                kind = "KITTI" if is_kitti else YOLO
+                if kind == YOLO and not classes.names and boxes[0].label.isdecimal():
+                    folder.remarks.append(_UNNAMED)
+                yield kind, Annotation(picture, file, boxes, in_shares=not is_kitti)
+            elif picture:
                 empty.append(Annotation(picture, file, []))
-                continue
-            unnamed |= not names and not is_kitti and boxes[0].label.isdecimal()
-            rows_seen[kind := "KITTI" if is_kitti else YOLO] += 1
-            yield kind, Annotation(picture, file, boxes, in_shares=not is_kitti)
-    yield from ((max(rows_seen, key=rows_seen.__getitem__, default=YOLO), one) for one in empty)
-    if unnamed:
-        folder.remarks.append(
-            "No file names the classes, so they are called by their numbers. To name them, add a "
-            "classes.txt with a name on each line."
-        )
+    yield from ((kind, one) for one in empty)
 
 
 def _cells(line: str) -> list[str]:
@@ -78,23 +101,26 @@ def _cells(line: str) -> list[str]:
     return [cell.rstrip(",") for cell in cells] if len(cells) > 1 else cells[0].split(",")
 
 
-def _yolo(row: list[str], names: Mapping[int, str]) -> Box:
-    """A box, with a confidence or a pose's keypoints after it, or else a polygon."""
-    label, values = row[0], [*map(number, row[1:])]
-    if is_number(label):
-        index = round(number(label))
-        if index != number(label) or index < 0 or (names and index not in names):
-            raise ValueError(f"it has the class {label}, which is not among those named")
-        label = names.get(index, str(index))
-    has_flags = len(values) % 3 == 1 and {*values[6::3]} <= {0, 1, 2}
-    if len(values) in (4, 5) or (len(values) > 5 and (has_flags or _POSE in names)):
-        return sized(label, values[:4], centred=True)
-    if len(values) < 6 and len(values) != 2:
+def _yolo(row: list[str], classes: _Classes, file: str) -> Box:
+    """A box, with a confidence or a pose's keypoints after it, or else a polygon or a point."""
+    values = [*map(number, row[1:])]
+    if len(values) < 4 and len(values) != 2:
         raise ValueError("a row needs a class, and the x, y, width and height of a box")
+    label, is_visible = classes.name(row[0], file), len(values) % 3 == 1 and 2 in values[6::3]
+    if len(values) in (4, 5) or (len(values) > 5 and (is_visible or classes.keypoints)):
+        return sized(label, values[:4], centred=True)
     return around(label, [*zip(values[::2], values[1::2], strict=False)])
 
 
-_POSE = -1  # among the names, it marks data whose rows go on with keypoints
+def _listed(folder: Folder, file: str, classes: _Classes) -> Iterator[Annotation]:
+    """A line for each picture: its path, and then `left,top,right,bottom,class` for each box."""
+    split = split_named(Path(file).stem)
+    for line in filter(str.strip, text_of(file).splitlines()):
+        name, *cells = re.split(r"\s+(?=(?:-?[\d.]+,){4})", line.strip())
+        if picture := folder.picture(name, file, split):
+            rows = [cell.split(",") for cell in cells]
+            boxes = [around(classes.name(row[4], file), [row[:2], row[2:4]]) for row in rows]
+            yield Annotation(picture, file, boxes, split=split)
 
 
 def _kitti(rows: list[list[str]]) -> list[Box]:
@@ -115,8 +141,9 @@ def _settings(folder: Folder) -> dict[str, Any]:
     return found
 
 
-def _names(folder: Folder, home: Path, settings: Mapping[str, Any]) -> dict[int, str]:
+def _classes(folder: Folder, home: Path) -> _Classes:
     """Those of the file that lies nearest to the annotations in `home`."""
+    settings = _settings(folder)
     lists = [file for file in folder.others if _NAMES.fullmatch(Path(file).name)]
 
     def nearness(file: str) -> tuple[int, bool, bool]:
@@ -126,14 +153,14 @@ def _names(folder: Folder, home: Path, settings: Mapping[str, Any]) -> dict[int,
     named = {file: _names_in(file, settings.get(file)) for file in (*settings, *lists)}
     named = {file: names for file, names in named.items() if names}
     if not named:
-        return {}
+        return _Classes({})
     best = max(named, key=nearness)
     for file, names in named.items():
         require(
             nearness(file) < nearness(best) or names == named[best],
             f"{best} and {folder.name(file)} give the classes different names. Move one out.",
         )
-    return named[best] | ({_POSE: ""} if "kpt_shape" in settings.get(best, ()) else {})
+    return _Classes(named[best], folder.name(best), "kpt_shape" in settings.get(best, ()))
 
 
 def _names_in(file: str, settings: Mapping[str, Any] | None) -> dict[int, str]:
@@ -161,28 +188,28 @@ def _is_list(file: str) -> bool:
     return any(stem in names for names in SPLIT_NAMES.values())
 
 
-def listed_splits(folder: Folder) -> Iterator[tuple[str, str]]:
-    """Each picture that a list or YOLO's settings put in a split, and that split."""
-    lists = {file: split_named(Path(file).stem) for file in folder.with_suffix("txt")}
-    lists = {file: split for file, split in lists.items() if _is_list(file)}
-    main = {file: split for file, split in lists.items() if Path(file).parent.name == "Main"}
-    lists, homes = main or lists, set()
-    with folder.reading(str(folder.root)):
-        for settings in _settings(folder).values():
-            for key, value in settings.items():
-                places = value if isinstance(value, list) else [value]
-                for place in (p for p in places if isinstance(p, str) and split_named(key)):
-                    parts = [p for p in re.split(r"[/\\]", place.casefold()) if p.strip(".")]
-                    homes |= {(split_named(key), tuple(parts))} if parts else set()
-    for split, parts in sorted(homes):
+def listed_splits(folder: Folder) -> dict[str, str]:
+    """The split of each picture that a list or YOLO's settings give one."""
+    lists = {f: split_named(Path(f).stem) for f in folder.with_suffix("txt") if _is_list(f)}
+    lists = {file: own for file, own in lists.items() if Path(file).parent.name == "Main"} or lists
+    places, splits = dict[tuple[str, ...], str | None](), dict[str, str | None]()
+    with suppress(HwnasError):  # which the reader of YOLO's files raises, if there are any
+        for key, value in (pair for own in _settings(folder).values() for pair in own.items()):
+            for place in value if isinstance(value, list) else [value]:
+                if isinstance(place, str) and split_named(key):
+                    parts = tuple(p for p in re.split(r"[/\\]", place.casefold()) if p.strip("."))
+                    places[parts] = first_split(split_named(key), places.get(parts))
+    for parts in sorted(filter(None, places), key=len):  # `images/val` overrules `images`
         if suffix_of(parts[-1]) == "txt":
-            lists |= {f: split for f in folder.others if Path(f).name.casefold() == parts[-1]}
-        elif split:
-            yield from ((picture, split) for picture in _below(folder, parts))
+            lists |= {f: places[parts] for f in folder.others if Path(f).name.lower() == parts[-1]}
+        else:
+            splits |= dict.fromkeys(_below(folder, parts), places[parts])
     for file, split in lists.items():
         for line in text_of(file).splitlines():
-            if split and len(found := folder.find(line, file, split)) == 1:
-                yield found[0], split
+            # A list may take its pictures from the folder of another split.
+            if len(found := folder.find(line, file, split) or folder.find(line, file)) == 1:
+                splits[found[0]] = first_split(split, splits.get(found[0]))
+    return {picture: split for picture, split in splits.items() if split}
 
 
 def _below(folder: Folder, parts: tuple[str, ...]) -> list[str]:

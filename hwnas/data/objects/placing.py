@@ -10,7 +10,8 @@ from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
 SLACK = 0.01  # of a side. Tools round, and some count pixels from 1
-UPRIGHT, STORED, ACTUAL, STATED = "upright", "stored", "actual", "stated"
+FAR = 0.05  # of a side. Most boxes reach this far out only if they were misread
+UPRIGHT, STORED, ACTUAL, STATED, TURNED = "upright", "stored", "actual", "stated", "turned"
 _UNTURN = {  # by EXIF orientation: whether the axes swap, and then whether x and y are mirrored
     2: (False, True, False), 3: (False, True, True), 4: (False, False, True),
     5: (True, False, False), 6: (True, True, False), 7: (True, True, True), 8: (True, False, True),
@@ -60,6 +61,9 @@ def placed(
     has_extent = any(box.left < box.right and box.top < box.bottom for box in every)
     cases, kept = defaultdict[str, list[str]](list), {}
     for one, frame in zip(found, _frames(folder, found), strict=True):
+        if frame.name == TURNED:
+            folder.skipped[one.picture] = "it has been turned since it was labelled"
+            continue
         name, boxes = folder.name(one.picture), dict[tuple[object, ...], Box]()
         cases[frame.name] += [name] * bool(one.boxes)
         for box in one.boxes or ():
@@ -67,6 +71,7 @@ def placed(
             cut = Box(label, *(min(1, max(0, side)) for side in (left, top, right, bottom)), mark)
             is_flat = cut.left == cut.right or cut.top == cut.bottom
             case = f"{name} ({label} at {box.left:g}, {box.top:g})"
+            cases["far"] += [case] * (frame.excess(box) > FAR)
             if is_flat and frame.excess(box):
                 cases["box_outside"].append(case)
             elif is_flat and has_extent and mark != "point":
@@ -82,9 +87,9 @@ def placed(
         else:
             folder.skipped[one.picture] = "none of its boxes covers any of it"
     require(
-        2 * len(cases["box_outside"]) <= len(every),
-        f"{folder.root}: {len(cases['box_outside']):,} of the {len(every):,} objects lie outside "
-        f"their pictures, such as {listed(cases['box_outside'], 2)}. YOLO's numbers must be shares "
+        2 * len(cases["far"]) <= len(every),
+        f"{folder.root}: {len(cases['far']):,} of the {len(every):,} objects reach outside "
+        f"their pictures, such as {listed(cases['far'], 2)}. YOLO's numbers must be shares "
         "of a picture's width and height, and those of other formats its pixels. Were the pictures "
         "resized after they were labelled?",
     )
@@ -108,11 +113,12 @@ def _frames(folder: Folder, found: Sequence[Annotation]) -> list[_Frame]:
     for one in found:
         frames = [_Frame("", (1, 1))]
         if one.boxes and not one.in_shares and not 0 < largest[one.file] <= 1 + 10 * SLACK:
-            frames = _possible(one.size, *(folder.frame_of(one.picture) or ((1e9, 1e9), 1)))
+            own = folder.frame_of(one.picture)  # None for a damaged one, which its decoding skips
+            frames = _possible(one.size, *own) if own else [_Frame("", (1e9, 1e9))]
         stated.update(frame.name for frame in frames if frame.is_stated)
         if len(frames) > 1:
             excess = [sum(map(frame.excess, one.boxes or ())) for frame in frames]
-            frames = [f for f, own in zip(frames, excess, strict=True) if own == min(excess)]
+            frames = [f for f, out in zip(frames, excess, strict=True) if out == min(excess)]
             proved[frames[0].name] += len(frames) == 1 and not min(excess)
         fitting.append(frames)
     return [
@@ -123,10 +129,9 @@ def _frames(folder: Folder, found: Sequence[Annotation]) -> list[_Frame]:
 def _possible(stated: Size | None, size: Size, orientation: int) -> list[_Frame]:
     """The likelier comes first."""
     stored = size[::-1] if orientation > 4 else size
-    if stated not in (None, size, stored):
-        assert stated is not None
+    if stated and stated not in (size, stored):
         if stated == size[::-1]:
-            return [_Frame(ACTUAL, size)]
+            return [_Frame(ACTUAL, size), _Frame(TURNED, stated)]
         is_stored = stored != size and (stated[0] > stated[1]) == (stored[0] > stored[1])
         frames = [_Frame(ACTUAL, size), _Frame(STATED, stated, orientation if is_stored else 1)]
         # Boxes that were drawn on the larger would hardly all lie within the smaller.

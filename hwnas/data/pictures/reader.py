@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.audit.groups import named_groups, require_group
-from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, VALIDATION_FRACTION, Examples
+from hwnas.data.dataset import MAX_SIDE, MAX_UNLABELLED, NO_CLASS, VALIDATION_FRACTION, Examples
 from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.kinds import Resize, UnreadableError
 from hwnas.data.layouts.folders import (
@@ -30,6 +30,7 @@ from hwnas.data.layouts.folders import (
     within,
 )
 from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout, subfolder_groups
+from hwnas.data.layouts.sheet_places import labelled_by
 from hwnas.data.levels import Levels, extremes, fitted_levels
 from hwnas.data.pictures.decoding import ToBytes, bytes_by, decode, native_shape, quiet_pillow
 from hwnas.data.pictures.originals import Originals
@@ -128,7 +129,7 @@ class PictureReader(Reader):
                     layout.keep_folds_whole()
                 return self.from_layout(root, layout)
             except HwnasError:
-                _refuse_other_kinds(root)
+                _refuse_other_kinds(labelled_by(place) if place.is_file() else root)
                 raise
 
     def read_unlabelled(self) -> Examples | None:
@@ -177,8 +178,9 @@ class PictureReader(Reader):
         shapes = self._sample(root, found["train"])
         shape, large = self._shape(shapes)
         decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
-        names = [*layout.class_names] or sorted({name for name, _ in decoded["train"][1]})
-        layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in names}
+        names = [*layout.class_names] or sorted({n for n, _ in decoded["train"][1]} - {NO_CLASS})
+        strata = [*names, NO_CLASS]
+        layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in strata}
         paths = [path for _, files in decoded.values() for _, path in files]
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         note = f"Read {len(paths):,} images as {shape}"
@@ -187,7 +189,7 @@ class PictureReader(Reader):
         self.labelling.require_strata(names, " ".join([note, *skipped_lines(skipped)]))
         # A class that is spelled in another letter case in val or test is the same class.
         index = {name.casefold(): i for i, name in enumerate(names)}
-        index |= {name: i for i, name in enumerate(names)}
+        index |= {name: i for i, name in enumerate(strata)}
         splits = {}
         for split, (images, files) in decoded.items():
             labels = [index.get(name, index.get(name.casefold(), -1)) for name, _ in files]

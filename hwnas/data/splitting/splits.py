@@ -292,8 +292,9 @@ class Splits:
             seen = subjects.among(np.r_[positions["train"], positions["validation"]])
             tested = subjects.among(positions["test"][is_clean])
             sentences.insert(0, wording.whose_score(tested, seen))
-        lost = [self.source.class_names[c] for c in np.setdiff1d(test.labels, scored.labels)]
-        sentences.append(wording.left_out(len(test) - len(scored), lost * self._has_classes))
+        labels = np.setdiff1d(test.labels, scored.labels) if self._has_classes else ()
+        lost = [self.source.class_names[label] for label in labels]
+        sentences.append(wording.left_out(len(test) - len(scored), lost))
         return scored, " ".join(filter(None, sentences))
 
     def _about(
@@ -301,6 +302,7 @@ class Splits:
     ) -> Iterator[Finding]:
         pairs = np.stack([positions, twins], axis=1)[twins >= 0].tolist()
         yield from wording.about_leak(name, len(split), [[*map(self._name, p)] for p in pairs])
+        yield from self._labelling.about_split(name, split, self.source.class_names)
         if self._has_classes:
             yield from wording.about_classes(name, split, self.source.class_names)
 
