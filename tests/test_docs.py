@@ -16,6 +16,7 @@ from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
 from tests.networks.sources import saved_source
 from tests.signals.recordings import motions, sounds
+from tests.tasks.trays import trays
 
 pytestmark = pytest.mark.usefixtures("brief_preparation")
 PAGES = sorted(
@@ -118,6 +119,7 @@ def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkey
     monkeypatch.setattr(Machine, "programs", ("no-emulator",))
     photos()
     saved_source()
+    trays(count=30)
     sounds("words", takes=1, background_s=0)
     shutil.make_archive("motionsense", "zip", motions())
     for folder in ("configs", "examples"):

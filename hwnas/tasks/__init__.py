@@ -3,9 +3,10 @@
 from hwnas.tasks.base import Task
 from hwnas.tasks.calibration import Calibration, Sure
 from hwnas.tasks.classify import Classify
+from hwnas.tasks.locate import Locate
 from hwnas.tasks.regress import Regress
 
-__all__ = ["Calibration", "Classify", "Regress", "Sure", "Task"]
+__all__ = ["Calibration", "Classify", "Locate", "Regress", "Sure", "Task"]
 
-BUILT_IN: dict[str, type[Task]] = {task.labelling: task for task in (Classify, Regress)}
+BUILT_IN: dict[str, type[Task]] = {task.labelling: task for task in (Classify, Locate, Regress)}
 """The task that data with each labelling is for."""

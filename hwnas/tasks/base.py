@@ -62,6 +62,8 @@ class Task(Part, ABC):
         c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
             None takes the template in that folder which has the class's name.
         columns: The fields of an answer, for a task that may have none for a file.
+        evidence: How many labels of a class one example is worth. With more, fine-tuning may take
+            a pretrained network further from its source.
     """
 
     metric = "score"
@@ -69,6 +71,7 @@ class Task(Part, ABC):
     has_classes = False
     c_template: str | None = None
     columns: Sequence[str] = ()
+    evidence = 1.0
 
     def fitted(self, dataset: Dataset) -> Self:
         """The task with the arguments that follow from the data filled in. A run stores those, and

@@ -33,7 +33,8 @@ class FineTuning(Callback):
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         evidence = min(self._examples, EXAMPLES_A_STEP * trainer.estimated_stepping_batches)
-        share = float(np.clip(FINE_TUNING_SHARE * (evidence / 1000) ** 0.5, *FINE_TUNING_SHARES))
+        labels = evidence * pl_module.task.evidence
+        share = float(np.clip(FINE_TUNING_SHARE * (labels / 1000) ** 0.5, *FINE_TUNING_SHARES))
         pl_module.lr *= share
         pl_module.weight_decay *= share
         for layer in pl_module.network.modules() if evidence < OWN_STATISTICS_FROM else ():

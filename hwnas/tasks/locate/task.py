@@ -1,0 +1,234 @@
+"""The task of finding objects. What needs torch or matplotlib is imported when it is used, since
+`predict` needs neither."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.architecture import TaskShape
+from hwnas.data.dataset import OBJECTS, Dataset, Examples
+from hwnas.data.pictures.decoding import native_shape, quiet_pillow
+from hwnas.networks.quantized_model import QuantizedModel
+from hwnas.runs.assessment import Assessment
+from hwnas.runs.scores import Score, interval_of
+from hwnas.support.errors import require
+from hwnas.support.parts import amend
+from hwnas.tasks.base import LossSettings, Outputs, Task
+from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
+from hwnas.tasks.locate import assessing
+from hwnas.tasks.locate.decoding import Grid, confidence_at
+from hwnas.tasks.locate.matching import Matches, f1
+from hwnas.tasks.locate.promise import SEEN, calibrated
+from hwnas.tasks.locate.survey import CELLS, Survey
+from hwnas.tasks.probing import Floats, Probe
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hwnas.data.batches import Batch
+    from hwnas.support.sections import Section
+
+
+@dataclass(frozen=True)
+class FoundObject:
+    """The centre of an object, in pixels from the top left corner of the upright picture.
+    `confidence` is the model's own, and only the threshold on it is calibrated."""
+
+    file: str
+    label: str
+    x: float
+    y: float
+    confidence: float
+
+
+class Locate(Task):
+    """Finds the centre and the class of each object in a picture. Null arguments follow from the
+    training pictures.
+
+    Args:
+        cells: About how many cells the grid has along its longer side. Null takes enough for the
+            small objects and for near neighbours.
+        radius: For objects that are labelled by points, how far off a centre may be, as a share of
+            the picture's width and of its height. Null is half the usual way from a point to the
+            next, from 0.01 to 0.05.
+        spacing: For each class, the shares of the width and of the height within which only the
+            most confident centre counts. Null is 0.4 of its usual box, or less where they crowd.
+        exclusive: Whether only the most confident class counts among neighbouring cells. Null is
+            true unless objects of two classes are often that near.
+    """
+
+    metric, labelling = "F1", OBJECTS
+    columns = tuple(field.name for field in fields(FoundObject))
+    evidence = 16.0  # each part of a picture has an answer
+    _threshold: float | None = None
+
+    def __init__(
+        self,
+        cells: int | None = None,
+        radius: float | None = None,
+        spacing: list[list[float]] | None = None,
+        exclusive: bool | None = None,
+    ) -> None:
+        most = 2 * CELLS[1]
+        require(
+            cells is None or 1 <= cells <= most, f"task.cells must lie in 1 to {most}: {cells}."
+        )
+        require(radius is None or 0 < radius <= 0.5, f"task.radius must lie in (0, 0.5]: {radius}.")
+        require(
+            all(len(pair) == 2 and 0 <= min(pair) <= max(pair) <= 1 for pair in spacing or ()),
+            f"task.spacing needs two shares from 0 to 1 for each class, not {spacing}.",
+        )
+        self.cells, self.radius, self.spacing, self.exclusive = cells, radius, spacing, exclusive
+
+    def fitted(self, dataset: Dataset) -> Self:
+        survey, task = _survey(dataset), copy.copy(self)
+        assert dataset.train.targets is not None
+        objects = dataset.train.targets[dataset.train.targets[..., 0] >= 0]
+        has_points = not objects[:, 3:].any(1).all()
+        require(
+            has_points or self.radius is None,
+            "task.radius is for points, and these objects all have boxes. Leave it out.",
+        )
+        radius = (self.radius or survey.radius()) if has_points else None
+        cells = self.cells or survey.cells(radius or 0)
+        is_spaced = len(self.spacing or ()) == len(dataset.class_names)  # a later build may add one
+        spacing = self.spacing if is_spaced else survey.spacing(radius or 0)
+        exclusive = survey.is_exclusive(cells) if self.exclusive is None else self.exclusive
+        amend(task, cells=cells, radius=radius, spacing=spacing, exclusive=exclusive)
+        return task
+
+    def promised(self, promise: Promise) -> Self:
+        task = copy.copy(self)
+        task._threshold = promise["output"]
+        return task
+
+    def shape(self, dataset: Dataset) -> TaskShape:
+        classes = len(dataset.class_names)
+        return TaskShape(dataset.train.shape, classes, "grid", cells=self.cells or 0)
+
+    def require_fit(self, dataset: Dataset, sure: Sure) -> None:
+        super().require_fit(dataset, sure)
+        require(
+            sure.confidence == Sure.confidence,
+            "sure.confidence means nothing to the task Locate, whose bound holds on average. Leave "
+            "it out.",
+        )
+
+    def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
+        return _survey(dataset).safe_changes(usual, self.radius or 0)
+
+    def presented(self, batch: "Batch") -> "Batch":
+        from hwnas.tasks.locate.heat_maps import presented
+
+        return presented(batch)
+
+    def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
+        from hwnas.tasks.locate.heat_maps import focal_loss, heat_maps
+
+        grid = self.grid((outputs := outputs.movedim(1, -1)).shape[1:])
+        wanted = heat_maps(truth, grid, self.radius or 0) * (1 - settings.label_smoothing)
+        return focal_loss(grid.heat(outputs), wanted)
+
+    def grid(self, shape: Sequence[int]) -> Grid:
+        """The grid of an HWC output."""
+        assert self.spacing, "`fitted` comes first"
+        return Grid.of(shape, self.spacing, bool(self.exclusive))
+
+    def matches(self, outputs: Outputs, examples: Examples) -> Matches:
+        assert examples.targets is not None
+        peaks = self.grid(outputs.shape[1:]).peaks(outputs, SEEN)
+        return Matches.of(peaks, examples.targets, self.radius or 0)
+
+    def _counts(self, outputs: Outputs, examples: Examples) -> tuple[NDArray[np.intp], ...]:
+        """At the promised threshold. Before there is one, at the best for these examples."""
+        matches, least = self.matches(outputs, examples), self._threshold
+        return matches.counts(matches.best_threshold(SEEN) if least is None else least)
+
+    def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
+        return np.asarray(f1(*self._counts(outputs, examples)))
+
+    def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
+        """F1 over all objects. That is a weighted mean of the groups' own, so the interval counts
+        each group as one draw, and large ones as worth fewer (Kish's formula)."""
+        hits, found, true = self._counts(outputs, examples)
+        share = float(f1(hits.sum(), found.sum(), true.sum()))
+        weights = np.bincount(
+            np.unique(examples.group_numbers, return_inverse=True)[1], found + true
+        )
+        draws = weights.sum() ** 2 / max(np.square(weights).sum(), 1)
+        return Score(round(share, 6), interval_of(share, draws), len(examples), len(weights))
+
+    def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
+        from hwnas.tasks.locate.probing import probe
+
+        assert examples.targets is not None
+        shape, sides = self.shape(dataset), features.shape[1:3]
+        grid = self.grid((*sides, shape.classes * shape.split(max(sides)) ** 2))
+        return probe(features, examples.targets, examples.group_numbers, grid, self.radius or 0)
+
+    def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
+        from hwnas.tasks.locate.heat_maps import distance
+
+        return distance(exact, rounded)
+
+    def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
+        model, examples = calibration.model, calibration.examples
+        outputs = model.dequantized(model.raw_logits(examples))
+        matches, groups = self.matches(outputs, examples), examples.group_numbers
+        if examples.leaked is not None and not examples.leaked.all():
+            # Copies of training pictures would flatter the model.
+            matches, groups = matches.subset(~examples.leaked), groups[~examples.leaked]
+        held_out = calibration.is_held_out and examples.leaked_count < len(examples)
+        promise = calibrated(matches, groups, model.output, sure.error, held_out)
+        return promise | {"grid": asdict(self.grid(outputs.shape[1:]))}
+
+    def answer(
+        self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
+    ) -> Sequence[FoundObject]:
+        """Its x and y are shares of the frame, as on the device, until `in_file` scales them."""
+        peaks = Grid(**promise["grid"]).peaks(model.dequantized(outputs[None]), promise["output"])
+        confidences = confidence_at(peaks.outputs).round(4).tolist()
+        found = zip(peaks.labels, peaks.places.tolist(), confidences, strict=True)
+        return [FoundObject(file, model.classes[k], x, y, chance) for k, (x, y), chance in found]
+
+    def in_file(self, rows: Sequence[Any], path: Path) -> Sequence[FoundObject]:
+        with quiet_pillow():
+            height, width, _ = native_shape(path)
+        return [replace(r, x=round(r.x * width, 1), y=round(r.y * height, 1)) for r in rows]
+
+    def contract(self) -> dict[str, Any]:
+        return super().contract() | {"name": "locate"}  # for its subclasses too
+
+    def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
+        threshold = f"An object counts from a confidence of {promise['confidence']:.2f}."
+        return [("Misses", f"{threshold} {promise['promise']}")]
+
+    def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
+        matches = self.matches(test.model.dequantized(test.outputs), test.examples)
+        return asdict(assessing.measured(test, matches, promise["output"]))
+
+    def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
+        found = assessing.Measurements(**assessment.details)
+        return [*found.facts(), *self.promise_facts(assessment.threshold)]
+
+    def sections(self, assessment: Assessment) -> Sequence["Section"]:
+        from hwnas.tasks.locate.report import sections
+
+        return sections(assessment, self.radius)
+
+
+def _survey(dataset: Dataset) -> Survey:
+    targets = dataset.train.targets
+    require(
+        dataset.kind.resizable and targets is not None and targets.shape[2:] == (5,),
+        "Locate needs pictures whose objects are labelled by boxes or points, as docs/locate.md "
+        "describes.",
+    )
+    assert targets is not None
+    require((targets[..., 0] >= 0).any(), "No training picture has an object. Label some.")
+    return Survey(dataset.train, len(dataset.class_names))

@@ -1,0 +1,68 @@
+"""Locate from a folder of boxes to verified C, answers and a report."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+import hwnas
+from hwnas.data import ImageFolder
+from hwnas.tasks import Locate
+from hwnas.testing import check_task
+from tests.backends.firmware import needs
+from tests.tasks.trays import NAMES, SIZE, tray, trays
+
+pytestmark = needs("gcc")
+KEYS = {
+    "executor": "Serial", "max_evaluations": 1, "train.epochs": 25, "cache_dir": None,
+    "limits.macs_count": 6e5, "pretrained": None, "proxy.min_steps": 0, "trainer.max_epochs": 1,
+    "stopper": "NoStopper",
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("locate")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hwnas.proposers.guided.proposer.REFERENCE_SIZE", 30)
+        return hwnas.build(trays(folder / "parts"), "nrf52840", 600, folder / "run", KEYS)
+
+
+def test_it_keeps_the_contract_of_a_task():
+    check_task(Locate(), ImageFolder(str(trays(count=20))).labelled("objects"))
+
+
+def test_boxes_become_verified_c_and_a_report_with_no_key(run):
+    card, folder = run.card, Path(run)
+    assert (card["task"]["name"], card["metric"], card["classes"]) == ("locate", "F1", [*NAMES])
+    assert card["c"]["verified"] and card["accuracy_int8"] > 0.9
+    assert card["accuracy_int8"] == pytest.approx(card["accuracy_float"], abs=0.03)
+    header = (folder / "export/c/model.h").read_text()
+    assert "int model_objects(const int8_t *output, model_object *found, int most);" in header
+    page = (folder / "report.html").read_text()
+    assert "On average it misses at most" in page and "wa&#34;sher" in page
+    assert "not sure" not in page.lower()
+
+
+def test_answers_are_in_the_pixels_of_the_upright_file(run, cli):
+    run = Path(run)
+    picture, rows = tray(np.random.default_rng(1), 4)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Path("new").mkdir()
+    picture.resize((640, 300)).rotate(90, expand=True).save("new/turned.jpg", exif=exif)
+    Image.new("RGB", SIZE, "#555555").save("new/empty.png")
+    assert cli("predict", run, "new", "--csv=found.csv")[0] == 0
+    titles, *found = csv.reader(Path("found.csv").read_text().splitlines())
+    assert titles == ["file", "label", "x", "y", "confidence"] and len(found) == len(rows)
+    for label, x, y, *_ in rows:
+        near = (
+            r for r in found if abs(float(r[2]) - 640 * x) < 25 and abs(float(r[3]) - 300 * y) < 16
+        )
+        assert [row[:2] for row in near] == [[str(Path("new/turned.jpg")), NAMES[label]]]
+
+    status, output, errors = cli("predict", run, "new/empty.png", "--csv=found.csv")
+    assert status == 0 and "Nothing was found in 1 of 1 file" in output + errors
+    assert Path("found.csv").read_text().splitlines() == [",".join(titles)]
+    assert cli("predict", run, "new/empty.png")[0] == 0
