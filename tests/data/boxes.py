@@ -131,5 +131,6 @@ def check(data, count=COUNT, points=False, names=None):
                     label = NAMES.index(name) if names else classes.index(name)
                     place = centred(box, *image.shape[1::-1])
                     wanted.append([label, *place[:2], *np.multiply(place[2:], not points)])
-            np.testing.assert_allclose(rows[rows[:, 0] >= 0].ravel(), np.ravel(wanted), atol=1e-3)
+            found = sorted(rows[rows[:, 0] >= 0].tolist())
+            np.testing.assert_allclose(found, sorted(wanted), atol=1e-3)
     return data

@@ -196,6 +196,8 @@ FLAT = {
     "older Edge Impulse": {"images/bounding_boxes.labels": {"boundingBoxes": {f"{n}.png": impulse(n) for n in ALL}}},
     "RetinaNet": {"a.csv": sheet("", lambda b: [*b[1:], b[0]])},
     "a sheet of corners": {"a.csv": sheet("image;cell_type;x1;x2;y1;y2", lambda b: [b[0], b[1], b[3], b[2], b[4]], separator=";")},
+    "a sheet for each class": {f"{name}.csv": "\n".join(row for row in sheet("file,label,xmin,ymin,xmax,ymax", list).split() if other not in row) for name, other in [("red", "blue"), ("blue", "red")]},
+    "a sheet with its own word for a class": {"a.csv": sheet("photo,colour,left,top,right,bottom", list)},
     "a sheet of sizes": {"a.csv": sheet("image_id,label,x,y,w,h", lambda b: [b[0], *xywh(b)], name="{}")},
     "a sheet of centres": {"a.csv": sheet("file,label,x,y,w,h", lambda b: [b[0], *centred(b)])},
     "a sheet of shares": {"a.csv": sheet("file,class,x_center,y_center,width,height", lambda b: [b[0], *centred(b, *SIZE)])},
@@ -241,7 +243,7 @@ def point(box):
 )
 def test_points(content, path):
     flat({"labels/points.csv": content})
-    check(read(path, asked="(px)" in content), points=True)
+    check(read(path, asked=False), points=True)
 
 
 def test_a_sheet_of_points_for_each_picture():
@@ -298,6 +300,7 @@ FAULTS = {
     "CVAT for video": {"a.xml": "<annotations><track/></annotations>"},
     "row 2: the cell in column 'y' is empty": {"a.csv": "file,label,x,y\n0.png,red,3,"},
     "row 2: the cell in column 'label' is empty": {"a.csv": "file,label,x,y\n0.png,,3,4\n1.png,a,3,4"},
+    "which of size, colour holds each object's class": {"a.csv": "file,size,colour,x,y\n" + "0.png,big,red,3,4\n1.png,small,blue,3,4\n" * 2},
     "the limit is 2,000 a picture": {"a.csv": "file,x,y\n" + "".join(f"0.png,{i / 100},5\n" for i in range(2001))},
     "no usable object": {"{}.xml": lambda n: voc(3)},
 }  # fmt: skip

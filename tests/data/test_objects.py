@@ -126,6 +126,15 @@ def test_exif_rotation_with_tools_that_do_and_do_not_apply_it(is_upright, states
     assert ("upright" in finding(check(read(), COUNT * 2), "rotated").text) == is_upright
 
 
+def test_one_stray_box_does_not_prove_that_the_pictures_were_resized():
+    pictures()
+    each("{}.xml", lambda n: voc(n, size=(480, 320)))
+    write("0.xml", voc(0, size=(480, 320), boxes=[("red", 40, 3, 60, 11)]))
+    source = read().splits.source
+    row = source.train.targets[source.names.index("2.png"), 0]
+    np.testing.assert_allclose(row[1:] * [48, 32, 48, 32], [9, 7, 10, 8], atol=1e-4)
+
+
 def test_a_picture_that_was_turned_after_it_was_labelled_is_left_out():
     pictures()
     each("{}.xml", voc)

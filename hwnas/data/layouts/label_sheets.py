@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from hwnas.data.dataset import MAX_CLASSES
+from hwnas.data.dataset import MAX_CLASSES, OBJECTS
 from hwnas.data.findings import listed
+from hwnas.data.layouts.coordinates import coordinates_in, roles_of
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, Skipped, printable, suffix_of, walk
 from hwnas.data.layouts.names import held_out_as, is_fold, split_named, words_of
@@ -36,10 +37,6 @@ _FILE_TITLES = {  # the first that matches says how likely a column is to name t
 }
 _FILE_TITLE = re.compile(
     r"(file|image|img|photo|picture|clip|recording)( ?(name|path|id))?|path|fname"
-)
-_BOX = re.compile(
-    r"\b(b ?box(es)?|x y(?! z)|(x ?min|min x|x [01]|x ?cent(er|re)|cent(er|re) x|cx|left)\b.*"
-    r"\b(y ?min|min y|y [01]|y ?cent(er|re)|cent(er|re) y|cy|top))\b"
 )
 
 Columns = dict[str, dict[str, str]]
@@ -200,8 +197,12 @@ def _read(path: Path, index: FileIndex) -> Sheet:
     def is_file(cell: str) -> bool:
         return bool(index.find(cell)) or (_has_suffix(cell) and not re.search("[;\t|]", cell))
 
+    def score(rows: list[list[str]]) -> int:
+        """The digits after a decimal comma can pass for a file's name without its suffix."""
+        return rows_with(is_file)(rows) + rows_with(lambda c: is_file(c) and _has_suffix(c))(rows)
+
     try:
-        grid = read_grid(path, rows_with(is_file), MAX_FILES)
+        grid = read_grid(path, score, MAX_FILES)
         first = grid.find(is_file, "row with a file's name and its label")
     except HwnasError as error:
         raise NoLabelsError(str(error)) from error
@@ -245,7 +246,8 @@ def _has_suffix(name: str) -> bool:
 
 def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) -> None:
     """One box for each file, beside its class, leaves a sheet of labels."""
-    if not _BOX.search(" ".join(re.findall(r"[a-z]+|\d+", " ".join(sheet.header).lower()))):
+    roles = roles_of(sheet.header)
+    if not coordinates_in(roles) or "z" in roles:
         return
     titled = _titled_as_labels(sheet, [i for i in columns if sheet.header[i].lower() != "y"])
     has_classes = bool(titled) and len({*sheet.rows[:, titled[0]]}) > 1
@@ -253,7 +255,7 @@ def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) ->
         raise OtherLabellingError(
             f"{sheet.path} lists boxes or points, so this is data for object detection. Use "
             "--task=Locate.",
-            "objects",
+            OBJECTS,
         )
 
 

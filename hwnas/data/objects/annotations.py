@@ -125,8 +125,8 @@ class Folder:
         files = [*islice(walk(root, self.skipped), MAX_FILES + 1)]
         require(len(files) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
         files = [file for file in files if not _RESULTS.match(self.name(file))]
-        self.pictures = [file for file in files if _is_picture(file)]
-        self.others = [file for file in files if not _is_picture(file)]
+        self.pictures = [file for file in files if is_picture(file)]
+        self.others = [file for file in files if not is_picture(file)]
         self.missing: dict[str, str] = {}
         """The file that annotates each picture which is not there."""
         self.remarks: list[str] = []
@@ -136,10 +136,8 @@ class Folder:
             self._named[name].append(picture)
             self._named[name.rpartition(".")[0]].append(picture)
         self.frame_of, self.folders_of = cache(_frame_of), cache(self._folders_of)
-        homes = [*map(self.folders_of, self.pictures)]
-        self._around = min(homes, default=[])[
-            : _shared(min(homes, default=[]), max(homes, default=[]))
-        ]
+        homes = sorted(map(self.folders_of, self.pictures)) or [[]]
+        self._around = homes[0][: _shared(homes[0], homes[-1])]
         self._splits = {*map(self.split_of, self.pictures)}
 
     def with_suffix(self, *suffixes: str) -> list[str]:
@@ -166,7 +164,7 @@ class Folder:
         """The pictures that `file` most likely means by a name or a path, which may lack its suffix
         or be that on another computer."""
         *folders, last = _parts(name) or [""]
-        stem = last.rpartition(".")[0] if _is_picture(last) else last
+        stem = last.rpartition(".")[0] if is_picture(last) else last
         found = self._named.get(last) or self._named.get(stem, [])
         home = self.folders_of(file)
         split = split or self.split_of(file)
@@ -204,7 +202,7 @@ class Folder:
     def own_picture(self, file: str, stated: str = "") -> str | None:
         """That of a file about one picture. Files are often renamed, and the name in them stays."""
         stem, stated = Path(file).stem, re.split(r"[/\\]", stated)[-1]
-        is_right = Path(stated).stem.casefold() == stem.casefold() and _is_picture(stated)
+        is_right = Path(stated).stem.casefold() == stem.casefold() and is_picture(stated)
         is_only = stated and not self.find(stem, file) and self.find(stated, file)
         # The picture that it names may have a file of its own, if this one's was deleted.
         is_free = is_only and not Path(file).with_stem(Path(stated).stem or stem).exists()
@@ -239,7 +237,7 @@ def _frame_of(picture: str) -> tuple[Size, int] | None:
     return (shape.width, shape.height), orientation
 
 
-def _is_picture(name: str) -> bool:
+def is_picture(name: str) -> bool:
     return "." in name and KIND_OF.get(suffix_of(name)) == "pictures"
 
 

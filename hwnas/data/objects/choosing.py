@@ -65,7 +65,9 @@ def _by_format(
         # Files overlap, as `all.csv` does with `train.csv`, and COCO's keypoints with its boxes.
         if other := formats[name].get(one.picture):
             one, other = sorted((other, one), key=fitness, reverse=True)
-            if not {*(other.boxes or ())} <= {*(one.boxes or ())}:
+            if _are_of_other_classes(one, other):
+                one = replace(one, boxes=[*(one.boxes or ()), *(other.boxes or ())])
+            elif not {*(other.boxes or ())} <= {*(one.boxes or ())}:
                 disputed[name].append([*map(folder.name, (one.picture, one.file, other.file))])
             one = replace(one, split=first_split(one.split, other.split))
         formats[name][one.picture] = one
@@ -76,6 +78,14 @@ def _by_format(
 
     names = sorted((name for name in formats if merit(name)[1]), key=merit, reverse=True)
     return {name: formats[name] for name in names}, disputed
+
+
+def _are_of_other_classes(one: Annotation, other: Annotation) -> bool:
+    """As in `cats.csv` and `dogs.csv`, and not in two versions of one file."""
+    first, second = (
+        {clue for box in a.boxes or () for clue in (box.label, box[1:5])} for a in (one, other)
+    )
+    return Path(one.file).parent == Path(other.file).parent and first.isdisjoint(second)
 
 
 def _require_readable(folder: Folder, formats: Mapping[str, Found]) -> None:

@@ -7,8 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of
+from hwnas.data.findings import listed
+from hwnas.data.layouts.coordinates import CORNERS, coordinates_in, roles_of
+from hwnas.data.layouts.fields import names_source
+from hwnas.data.layouts.folders import MAX_FILES
 from hwnas.data.layouts.names import held_out_as, split_named
 from hwnas.data.layouts.own_outputs import is_answers_sheet
 from hwnas.data.layouts.sheet_places import is_sheet_name
@@ -17,6 +21,7 @@ from hwnas.data.objects.annotations import (
     Box,
     Folder,
     around,
+    is_picture,
     sized,
     stated_size,
     text_of,
@@ -26,37 +31,7 @@ from hwnas.support.numerals import is_number
 from hwnas.support.sheets import PredictionsError, Sheet, read_grid, rows_with
 
 CSV = "CSV"
-_AXIS = {  # with X for the axis
-    "min": "Xmin|minX|X1|Xtl|Xstart",
-    "max": "Xmax|maxX|X2|Xbr|Xend",
-    "0": "X0",
-    "3": "X3",
-    "mid": "Xcent(er|re)|cent(er|re|roid)X|cX|Xc|Xm",
-    "": "X|Xpos(ition)?|pos(ition)?X|Xcoord(inate)?|pointX",
-}
-_TITLES = {
-    **{axis + role: p.replace("X", axis) for axis in "xy" for role, p in _AXIS.items()},
-    "left": "left",
-    "top": "top",
-    "right": "right",
-    "bottom": "bottom",
-    "w": "w|width",
-    "h": "h|height",
-    "bbox": "b?box|boundingbox",
-    "width": "(image|img)(w|width)",
-    "height": "(image|img)(h|height)",
-    "label": "(label|class|category|object)(name)?|labels|classes",
-    "number": "(label|class|category)(id|index|idx)",
-    "other label": "name|species|tag|kind|.*type",
-    "split": "split|set|subset|partition",
-    "confidence": "confidence",
-}
-_CORNERS = [
-    ("xmin", "ymin", "xmax", "ymax"), ("x0", "y0", "xmin", "ymin"),
-    ("left", "top", "right", "bottom"),
-]  # fmt: skip
-_PLACES = [("xmid", "ymid"), ("xmin", "ymin"), ("left", "top"), ("x", "y")]
-_OWN = "its own picture"
+_OWN = "its own picture"  # the column that a sheet gets if it is called after one
 _UNTITLED = ["file", "xmin", "ymin", "xmax", "ymax", "label"]  # as RetinaNet has them
 
 
@@ -77,7 +52,7 @@ def named_elsewhere(folder: Folder, only: Path | None) -> Iterator[tuple[str, st
         if is_answers_sheet(file) or Path(file) == only:
             continue
         lines = [re.split(r"[,;\t|]", line) for line in text_of(file).splitlines()]
-        if is_held_out or (only and lines and _coordinates(_roles(lines[0]))):
+        if is_held_out or (only and lines and coordinates_in(roles_of(lines[0]))):
             # A number stands for a picture only in the first column.
             cells = {c for own in lines for i, c in enumerate(own) if not (i and is_number(c))}
             for cell in cells:
@@ -87,11 +62,10 @@ def named_elsewhere(folder: Folder, only: Path | None) -> Iterator[tuple[str, st
 
 def _opened(folder: Folder, file: str) -> Sheet | None:
     def is_file(cell: str) -> bool:
-        is_named = "." in cell and KIND_OF.get(suffix_of(cell)) == "pictures"
-        return is_named or bool(folder.find(cell, file))
+        return is_picture(cell) or bool(folder.find(cell, file))
 
     def score(rows: list[list[str]]) -> int:
-        has_titles = any(_coordinates(_roles(cells)) for cells in rows[:5])
+        has_titles = any(coordinates_in(roles_of(cells)) for cells in rows[:5])
         return has_titles * len(rows) + rows_with(is_file)(rows)
 
     try:
@@ -99,53 +73,35 @@ def _opened(folder: Folder, file: str) -> Sheet | None:
     except HwnasError:
         with Path(file).open("rb") as opened:
             start = opened.read(1000).replace(b"\0", b"").decode("ascii", errors="ignore")
-        if _coordinates(_roles(re.split(r"[,;\t|\n]", start))):
+        if coordinates_in(roles_of(re.split(r"[,;\t|\n]", start))):
             raise
         return None
     for row, cells in enumerate(grid.head):
-        if _coordinates(_roles(cells)):
+        if coordinates_in(roles_of(cells)):
             return grid.sheet(cells, row + 1)
     first = next((cells for cells in grid.head if any(cells[1:])), [])
     is_untitled = len(first) >= 6 and is_file(first[0]) and all(map(is_number, first[1:5]))
     return grid.sheet(_UNTITLED, 0) if is_untitled and not any(first[6:]) else None
 
 
-def _roles(header: Sequence[str]) -> dict[str, int]:
-    """The first column with each meaning."""
-    roles: dict[str, int] = {}
-    for column, title in enumerate(header):
-        plain = re.sub(r"[\W_]|px\W*$|pixels?\W*$", "", title.lower())
-        plain = re.sub("^(b?box|rect)(?=.)", "", plain)
-        if role := next((r for r, pattern in _TITLES.items() if re.fullmatch(pattern, plain)), ""):
-            roles.setdefault(role, column)
-    return roles
-
-
-def _coordinates(roles: Mapping[str, int]) -> tuple[str, ...]:
-    """Those of a box's corners, or of its place and size, or of a point."""
-    ways = [*_CORNERS, *((*place, "w", "h") for place in _PLACES), ("bbox",)]
-    return next((way for way in (*ways, _PLACES[0], _PLACES[-1]) if {*way} <= roles.keys()), ())
-
-
 def _annotations(folder: Folder, sheet: Sheet) -> list[Annotation]:
-    file, roles = str(sheet.path), _roles(sheet.header)
-    way = _coordinates(roles)
+    file, roles = str(sheet.path), roles_of(sheet.header)
+    way = coordinates_in(roles)
     if "confidence" in roles and way == ("x", "y"):
         raise PredictionsError(
             f"{file} holds the answers of hwnas predict, which are no data. Once you have "
             "corrected them, delete the column confidence to train on them."
         )
     require("x3" not in roles, f"{file} lists polygons. Give xmin, ymin, xmax and ymax instead.")
-    if folder.find(sheet.path.stem, file):  # it is about the picture that it is called after
+    if folder.find(sheet.path.stem, file) and not any(map(is_picture, sheet.rows[0])):
         rows_of_one = np.insert(sheet.rows, len(sheet.header), sheet.path.stem, axis=1)
         sheet = replace(sheet, header=[*sheet.header, _OWN], rows=rows_of_one)
     columns = [roles[role] for role in way]
     names = (
         sheet.header.index(_OWN) if _OWN in sheet.header else _file_column(folder, sheet, columns)
     )
-    labels = (roles.get(role, names) for role in ("label", "other label", "number"))
-    label = next((column for column in labels if column != names), None)
-    sides = ("w", "h") if way in _CORNERS and "width" not in roles else ("width", "height")
+    label = _label_column(sheet, roles, [names, *columns])
+    sides = ("w", "h") if way in CORNERS and "width" not in roles else ("width", "height")
     sizes = [roles[side] for side in sides if side in roles]
     rest = [i for i in range(len(sheet.header)) if i not in (names, label, *columns, *sizes)]
     found, rows = dict[str, Annotation](), defaultdict[str, list[int]](list)
@@ -162,7 +118,7 @@ def _annotations(folder: Folder, sheet: Sheet) -> list[Annotation]:
             rows[picture].append(index)
     values = _values(sheet, columns)
     kept = {p: [i for i in own if not np.isnan(values[i, 0])] for p, own in rows.items()}
-    form = "corners" if way in _CORNERS else "point" if len(way) == 2 else "corner"
+    form = "corners" if way in CORNERS else "point" if len(way) == 2 else "corner"
     if way[0] == "xmid" and form == "corner":
         form = "centre"
     elif way == ("x", "y", "w", "h"):
@@ -185,7 +141,7 @@ def _file_column(folder: Folder, sheet: Sheet, coordinates: Sequence[int]) -> in
     def rank(column: int) -> tuple[bool, bool, int]:
         cells, title = {*sheet.sample(column)}, sheet.header[column].lower()
         hits = sum(bool(folder.find(cell, str(sheet.path))) for cell in cells)
-        has_suffix = any(KIND_OF.get(suffix_of(cell)) == "pictures" for cell in cells)
+        has_suffix = any(map(is_picture, cells))
         is_titled = bool(re.search("file|image|img|path|photo|picture|frame", title))
         return has_suffix, is_titled and hits > 0, hits
 
@@ -195,7 +151,23 @@ def _file_column(folder: Folder, sheet: Sheet, coordinates: Sequence[int]) -> in
     return best
 
 
-def _values(sheet: Sheet, columns: Sequence[int]) -> np.ndarray:
+def _label_column(sheet: Sheet, roles: Mapping[str, int], taken: Sequence[int]) -> int | None:
+    """With no plain title, it is the one column of words that differ, such as `fruit`."""
+    for role in "label", "other label", "number":
+        if role in roles and roles[role] not in taken:
+            return roles[role]
+    others = [i for i in range(len(sheet.header)) if i not in (*taken, roles.get("split"))]
+    others = [i for i in others if not (sheet.is_numeric(i) or names_source(sheet.header[i]))]
+    others = [i for i in others if 1 < len({*sheet.sample(i)}) <= len(sheet.sample(i)) / 2]
+    require(
+        len(others) < 2,
+        f"{sheet.path}: which of {listed([sheet.header[i] for i in others])} holds each object's "
+        "class? Name that column 'label'.",
+    )
+    return others[0] if others else None
+
+
+def _values(sheet: Sheet, columns: Sequence[int]) -> NDArray[np.float64]:
     """A row with no coordinates, which marks an empty picture, has NaN."""
     if len(columns) == 1:  # such as [x, y, width, height]
         cells = [
@@ -211,7 +183,7 @@ def _values(sheet: Sheet, columns: Sequence[int]) -> np.ndarray:
     return values
 
 
-def _form(folder: Folder, file: str, values: Mapping[str, np.ndarray]) -> str:
+def _form(folder: Folder, file: str, values: Mapping[str, NDArray[np.float64]]) -> str:
     """What `x, y, width, height` are: a box's corner or its centre, or a point beside the picture's
     size. A wrong reading puts boxes outside their pictures."""
     frames = {picture: frame[0] for picture in values if (frame := folder.frame_of(picture))}

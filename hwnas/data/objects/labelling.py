@@ -97,7 +97,7 @@ class Objects(Labelling):
         def line(title: str, wanted: range) -> list[str]:
             own = sides[np.isin(rows[:, 0], wanted) & (sides > 0)]
             size = "{:.0f} ({:.0f} to {:.0f})"
-            size = size.format(*np.percentile(own, [50, 5, 95])) if len(own) else "points"
+            size = size.format(*np.percentile(own, [50, 5, 95])) if len(own) else "none"
             return [title, *(f"{np.isin(one[:, 0], wanted).sum():,}" for one in objects), size]
 
         table = [["objects", *parts, "size"]]

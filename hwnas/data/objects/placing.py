@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hwnas.data.findings import Finding, listed
+from hwnas.data.layouts.folders import suffix_of
 from hwnas.data.objects.annotations import Annotation, Box, Folder, Size
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
 SLACK = 0.01  # of a side. Tools round, and some count pixels from 1
 FAR = 0.05  # of a side. Most boxes reach this far out only if they were misread
+LEAST_PROOF = 0.15  # of the pictures in doubt. Fewer may just have a box that is wrong
 UPRIGHT, STORED, ACTUAL, STATED, TURNED = "upright", "stored", "actual", "stated", "turned"
 _UNTURN = {  # by EXIF orientation: whether the axes swap, and then whether x and y are mirrored
     2: (False, True, False), 3: (False, True, True), 4: (False, False, True),
@@ -31,12 +33,13 @@ _KINDS = {STORED: "rotated", UPRIGHT: "rotated", STATED: "wrong_size", ACTUAL: "
 
 
 class _Frame(NamedTuple):
-    """What boxes may have been drawn on. `is_stated` means that the file's own size says so."""
+    """What boxes may have been drawn on. `is_stated` says whether the size in their file agrees,
+    where that tells an upright picture from a stored one."""
 
     name: str
     size: Size
     orientation: int = 1
-    is_stated: bool = False
+    is_stated: bool | None = None
 
     def placed(self, box: Box) -> Box:
         xs = [box.left / self.size[0], box.right / self.size[0]]
@@ -109,21 +112,35 @@ def _frames(folder: Folder, found: Sequence[Annotation]) -> list[_Frame]:
     for one in found:
         sides = (side for box in one.boxes or () for side in (box.right, box.bottom))
         largest[one.file] = max(largest[one.file], *sides, 0)
-    fitting, proved, stated = [], Counter[str](), Counter[str]()
+    fitting, proved, doubted = [], Counter[tuple[str, bool | None]](), Counter[str]()
     for one in found:
-        frames = [_Frame("", (1, 1))]
-        if one.boxes and not one.in_shares and not 0 < largest[one.file] <= 1 + 10 * SLACK:
-            own = folder.frame_of(one.picture)  # None for a damaged one, which its decoding skips
-            frames = _possible(one.size, *own) if own else [_Frame("", (1e9, 1e9))]
-        stated.update(frame.name for frame in frames if frame.is_stated)
+        frames = _frames_of(folder, one, one.in_shares or 0 < largest[one.file] <= 1 + 2 * FAR)
         if len(frames) > 1:
+            doubted.update(frame.name for frame in frames)
             excess = [sum(map(frame.excess, one.boxes or ())) for frame in frames]
             frames = [f for f, out in zip(frames, excess, strict=True) if out == min(excess)]
-            proved[frames[0].name] += len(frames) == 1 and not min(excess)
+            proved[frames[0].name, frames[0].is_stated] += len(frames) == 1 and not min(excess)
         fitting.append(frames)
-    return [
-        max(own, key=lambda f: (proved[f.name], f.is_stated, stated[f.name])) for own in fitting
-    ]
+    stated = Counter(frame.name for frames in fitting for frame in frames if frame.is_stated)
+
+    def support(frame: _Frame) -> tuple[int, ...]:
+        name, proof = frame.name, proved[frame.name, frame.is_stated]
+        if name in (UPRIGHT, STORED):
+            return proof, bool(frame.is_stated), stated[name]
+        # The larger of two sizes holds whatever the smaller does, so nothing proves the smaller.
+        return (proof * (proof > LEAST_PROOF * doubted[name]),)
+
+    return [max(frames, key=support) for frames in fitting]
+
+
+def _frames_of(folder: Folder, one: Annotation, in_shares: bool) -> list[_Frame]:
+    if not one.boxes or (in_shares and suffix_of(one.picture) == "png"):  # which is slow to open
+        return [_Frame("", (1, 1))]
+    if not (own := folder.frame_of(one.picture)):  # it is damaged, and its decoding skips it
+        return [_Frame("", (1e9, 1e9))]
+    if in_shares:
+        return [_Frame(UPRIGHT if own[1] in _UNTURN else "", (1, 1))]
+    return _possible(one.size, *own)
 
 
 def _possible(stated: Size | None, size: Size, orientation: int) -> list[_Frame]:
@@ -138,9 +155,8 @@ def _possible(stated: Size | None, size: Size, orientation: int) -> list[_Frame]
         return sorted(frames, key=lambda frame: frame.size[0] * frame.size[1])
     if orientation not in _UNTURN:
         return [_Frame("", size)]
-    if stored != size and stated == size:
-        return [_Frame(UPRIGHT, size, is_stated=True)]
+    tells = stated and stored != size
     return [
-        _Frame(UPRIGHT, size),
-        _Frame(STORED, stored, orientation, stored != size and bool(stated)),
+        _Frame(UPRIGHT, size, 1, stated == size if tells else None),
+        _Frame(STORED, stored, orientation, stated == stored if tells else None),
     ]
