@@ -121,7 +121,7 @@ def _answered(
     for name, file in files.items():
         try:
             if isinstance(loaded := kind.load(file, wanted), list):
-                played = [Played(np.vstack([*map(model.run, s.inputs)]), s.seconds) for s in loaded]
+                played = [Played(model.run_along(s.inputs, wanted.step), s.seconds) for s in loaded]
                 answers[name] = task.stream_answer(name, model, played, promise)
             else:
                 inputs[name] = loaded.reshape(wanted.shape)

@@ -19,6 +19,12 @@ class Affine:
     zero_point: int
 
     def quantized(self, values: NDArray[Any]) -> NDArray[np.int8]:
+        if values.dtype in (np.int8, np.uint8) and self.scale == 1:  # pixels, or a front end's
+            return (
+                (values.astype(np.int32, order="C") + self.zero_point)
+                .clip(-128, 127)
+                .astype(np.int8)
+            )
         levels = np.round(values.astype(np.float64, order="C") / self.scale) + self.zero_point
         return levels.clip(-128, 127).astype(np.int8)
 

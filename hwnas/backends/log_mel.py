@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
-from hwnas.support.cores import one_blas_thread
+from hwnas.support.cores import one_blas_thread, short_buffers
 
 SAMPLE_BITS, WINDOW_BITS, TWIDDLE_BITS, WEIGHT_BITS = 15, 14, 11, 8
 GROWING_STAGES = 4  # each later one halves its values, which keeps them under 2^19.5
@@ -87,47 +87,59 @@ def log_mel(front_end: FrontEnd, samples: NDArray[np.int16], threads: int = 1) -
     def fill(corner: tuple[int, int]) -> None:
         part = np.s_[corner[0] : corner[0] + rows, corner[1] : corner[1] + step]
         columns = frames[part].reshape(-1, front_end.frame).T
-        levels[part] = _levels(front_end, columns).T.reshape(levels[part].shape)
+        with short_buffers():
+            levels[part] = _levels(front_end, columns).T.reshape(levels[part].shape)
 
+    corners = [*product(range(0, len(samples), rows), range(0, count, step))]
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, product(range(0, len(samples), rows), range(0, count, step))))
+        list((pool.map if min(threads, len(corners)) > 1 else map)(fill, corners))
     return levels
 
 
 def _levels(front_end: FrontEnd, frames: NDArray[np.int16]) -> Integers:
     """The levels of frames that are columns, which lets each step work on long rows."""
     table = tables(front_end)
-    values = np.zeros((fft_size(front_end), frames.shape[1]), np.int32)
+    values = np.empty((fft_size(front_end), frames.shape[1]), np.int32)
     own = values[: len(frames)]
-    own[:] = frames
+    own[:], values[len(frames) :] = frames, 0
     own -= np.trunc(own.sum(0, np.int32) / len(frames)).astype(np.int32)
     own *= table.window[:, None]
     shifts = (np.frexp(np.maximum(own.max(0), -own.min(0)))[1] - SAMPLE_BITS).clip(0)
     own >>= shifts
-    power = _power(*_transformed(values[0::2], values[1::2], table), table)
+    power = _power(*_transformed(values, table), table)
     mantissas, exponents = np.frexp(_weights(front_end) @ power)  # every sum is below 2^53
     places = (mantissas * (2 << MANTISSA_BITS)).astype(np.int32) & ((1 << MANTISSA_BITS) - 1)
-    levels = LEVELS_A_DOUBLING * (exponents - 1 + 2 * shifts) + table.mantissas[places]
+    levels = LEVELS_A_DOUBLING * (exponents - 1 + 2 * shifts) + table.mantissas.take(places)
     return np.where(mantissas > 0, (levels - table.offset).clip(-128, 127), -128)
 
 
-def _transformed(real: Integers, imaginary: Integers, table: Tables) -> tuple[Integers, Integers]:
-    """The FFT, with the C's butterflies in Stockham's layout, which needs no reordering."""
-    half, count = real.shape
-    parts = np.stack([real, imaginary])[:, None]
-    for stage in range(half.bit_length() - 1):
+def _transformed(values: Integers, table: Tables) -> tuple[Integers, Integers]:
+    """The FFT of the even and odd rows as one complex signal, with the C's butterflies in
+    Stockham's layout, which needs no reordering. It overwrites `values`."""
+    half, count = len(values) // 2, values.shape[1]
+    parts, spare = np.empty((2, half * count), np.int32), values.reshape(2, -1)
+    even, odd = values.reshape(2, -1, 2, count).swapaxes(1, 2)
+    for side, join in enumerate((np.add, np.subtract)):
+        join(even, odd, out=parts.reshape(2, 2, -1, count)[:, side])
+    for stage in range(1, half.bit_length() - 1):
         length, halved = 1 << stage, int(stage >= GROWING_STAGES)
-        even, odd = np.split(parts.reshape(2, length, -1), 2, axis=2)
-        if stage:
+        even, odd = parts.reshape(2, length, 2, -1).transpose(2, 0, 1, 3)
+        sums, differences = spare.reshape(2, 2, length, -1).swapaxes(0, 1)
+        if stage == 1:  # it turns by nothing and by a quarter
+            differences[:, 0], differences[0, 1] = odd[:, 0], odd[1, 1]
+            np.negative(odd[0, 1], out=differences[1, 1])
+        else:
             cosines, sines = (row[:: half >> stage, None] for row in (table.cosines, table.sines))
-            turned = odd * cosines
-            turned[0] += odd[1] * sines
-            turned[1] -= odd[0] * sines
-            odd = np.right_shift(turned, TWIDDLE_BITS + halved, out=turned)
-        even = even >> 1 if halved else even
-        parts = np.empty((2, 2, *even.shape[1:]), np.int32)
-        np.add(even, odd, out=parts[:, 0])
-        np.subtract(even, odd, out=parts[:, 1])
+            np.multiply(odd, cosines, out=differences)
+            odd *= sines
+            differences[0] += odd[1]
+            differences[1] -= odd[0]
+            differences >>= TWIDDLE_BITS + halved
+        if halved:
+            even >>= 1
+        np.add(even, differences, out=sums)
+        np.subtract(even, differences, out=differences)
+        parts, spare = spare, parts
     real, imaginary = parts.reshape(2, half, count)
     return real, imaginary
 
@@ -137,9 +149,12 @@ def _power(real: Integers, imaginary: Integers, table: Tables) -> NDArray[np.flo
     first, last, half = table.edges[0], table.edges[-1], len(real)
     own, mirror = slice(first, last), slice(half - first, half - last or None, -1)
     cosines, sines = table.cosines[own, None], table.sines[own, None]
-    a, b = (imaginary[own] + imaginary[mirror]) >> 1, (real[mirror] - real[own]) >> 1
-    x = ((real[own] + real[mirror]) >> 1) + ((a * cosines + b * sines) >> TWIDDLE_BITS)
-    y = ((imaginary[own] - imaginary[mirror]) >> 1) + ((b * cosines - a * sines) >> TWIDDLE_BITS)
+    a, b = imaginary[own] + imaginary[mirror], real[mirror] - real[own]
+    x, y = real[own] + real[mirror], imaginary[own] - imaginary[mirror]
+    for doubled in (a, b, x, y):
+        doubled >>= 1
+    x += (a * cosines + b * sines) >> TWIDDLE_BITS
+    y += (b * cosines - a * sines) >> TWIDDLE_BITS
     power: NDArray[np.float64] = np.square(x, dtype=np.float64)
     power += np.square(y, dtype=np.float64)
     return power

@@ -1,5 +1,6 @@
 """Runs a program in NumPy, with TFLite's own fixed-point arithmetic."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,34 +10,44 @@ from numpy.typing import NDArray
 from hwnas.architecture.graph import Op, OpKind
 from hwnas.backends.fixed_point import Integers, scaled, softmax
 from hwnas.backends.program import ADD_HEADROOM, Numbers, Program
-from hwnas.support.cores import one_blas_thread
+from hwnas.support.cores import one_blas_thread, short_buffers
 
 PIECE_ELEMENTS = 400_000  # of one layer's values at a time, which then stay in a processor's cache
-FLOAT_ERROR = 1e-4  # above that of four float32 roundings, in a value of up to 256
+LARGEST_OFFSET = 2000  # levels. Up to it, float32 errs by less than a 512th of a level
 Levels = NDArray[np.int8]
 Floats = NDArray[np.floating]
 
 
 def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
     """From quantized NHWC inputs to quantized outputs, a row for each."""
-    tensors = [inputs.astype(np.int8)]
-    with one_blas_thread():
-        for index, (layer, numbers) in enumerate(zip(program.layers, program.numbers, strict=True)):
+    return run_from(program, {0: inputs.astype(np.int8)}, 0)
+
+
+def run_from(program: Program, tensors: dict[int, Levels], start: int) -> Integers:
+    """Runs the layers from `start` on, given the `tensors` that they read."""
+    with one_blas_thread(), short_buffers():
+        for index, layer in enumerate(program.layers[start:], start):
             views = zip(layer.inputs, layer.input_shapes, strict=True)
             operands = [tensors[tensor].reshape(-1, *shape) for tensor, shape in views]
-            output = np.empty((len(operands[0]), *layer.shape), np.int8)
-            step = max(1, PIECE_ELEMENTS // max(layer.shape.elements, layer.input_shape.elements))
-            for start in range(0, len(output), step):
-                piece = [x[start : start + step] for x in operands]
-                values = _operate(layer, numbers, piece, program.float_kernels.get(index))
-                output[start : start + step] = values.reshape(-1, *layer.shape)
-            tensors.append(output)
-    return tensors[-1].reshape(len(inputs), -1).astype(np.int64)
+            numbers, kernel = program.numbers[index], program.float_kernels.get(index)
+            tensors[index + 1] = run_layer(layer, numbers, operands, kernel)
+    last = tensors[len(program.layers)]
+    return last.reshape(len(last), -1).astype(np.int64)
+
+
+def run_layer(layer: Op, numbers: Numbers, inputs: list[Levels], kernel: Floats | None) -> Levels:
+    output = np.empty((len(inputs[0]), *layer.shape), np.int8)
+    step = max(1, PIECE_ELEMENTS // max(layer.shape.elements, layer.input_shape.elements))
+    step -= step % 16 * (step > 16)  # so that short rows can be joined
+    for start in range(0, len(output), step):
+        values = _operate(layer, numbers, [x[start : start + step] for x in inputs], kernel)
+        output[start : start + step] = values.reshape(-1, *layer.shape)
+    return output
 
 
 def _operate(
     layer: Op, numbers: Numbers, inputs: list[Levels], kernel: Floats | None
-) -> Integers | Floats:
+) -> NDArray[np.integer]:
     multipliers, shifts, zeros = numbers.multipliers, numbers.shifts, numbers.input_zeros
     if layer.kind == "concatenate":
         return np.concatenate(inputs, -1, dtype=np.int64)
@@ -46,14 +57,13 @@ def _operate(
         constant = [] if numbers.weights is None else [numbers.weights.reshape(layer.operand)]
         return combined(layer.kind, numbers, *inputs, *constant)
     if layer.kind == "global_pool":
-        sums = (inputs[0].astype(np.int64) - zeros[0]).sum((1, 2), keepdims=True)
+        sums = inputs[0].astype(np.int32).sum((1, 2), np.int32, keepdims=True).astype(np.int64)
+        sums -= zeros[0] * layer.input_shape.height * layer.input_shape.width
         return _clipped(scaled(sums, multipliers, shifts), numbers)
-    assert kernel is not None and numbers.bias is not None
-    sums = _weighted(layer, kernel, np.subtract(inputs[0], zeros[0], dtype=kernel.dtype))
-    if shifts.min() < 0 or abs(numbers.bias).max() > 1 << 24:  # it may overflow, as on a device
-        exact = scaled(sums.astype(np.int64) + numbers.bias, multipliers, shifts)
-        return _clipped(exact, numbers)
-    return _rescaled(layer, numbers, sums)
+    assert kernel is not None
+    centred = inputs[0].astype(kernel.dtype)
+    centred -= zeros[0]
+    return _rescaled(_weighted(layer, kernel, centred), numbers)
 
 
 def combined(kind: OpKind, numbers: Numbers, *pair: NDArray[np.integer]) -> Integers:
@@ -80,28 +90,31 @@ def _clipped(centred: Integers, numbers: Numbers) -> Integers:
     return (centred + numbers.output_zero).clip(*numbers.limits)
 
 
-def _rescaled(layer: Op, numbers: Numbers, sums: Floats) -> Floats:
-    """What `scaled` gives, several times faster. Floats settle all but the few outputs that lie
-    too near a tie, and those are done again in integers."""
+def _rescaled(sums: Floats, numbers: Numbers) -> NDArray[np.integer]:
+    """What `scaled` gives, several times faster. Floats find each output in 256ths of a level, and
+    the few that lie too near a tie are done again in integers."""
     bias, multipliers, shifts = numbers.bias, numbers.multipliers, numbers.shifts
     assert bias is not None and multipliers is not None and shifts is not None
+    factors, (low, high) = np.ldexp(multipliers, -31 - shifts), numbers.limits
+    if shifts.min() < 0 or abs(bias).max() > 1 << 24 or abs(bias * factors).max() > LARGEST_OFFSET:
+        exact = scaled(sums.astype(np.int64) + bias, multipliers, shifts)  # as a device overflows
+        return _clipped(exact, numbers)
     # Rounding twice moves a value away from zero by half of the first rounding's step.
-    terms = (
-        bias,
-        np.ldexp(multipliers, -31 - shifts),
-        np.ldexp(shifts > 0, -1 - shifts, dtype=float),
-    )
-    # NumPy is slow where its inner loop is over a few channels, so each spans a row of pixels.
-    biases, factors, nudges = np.tile(np.array(terms, sums.dtype), layer.shape.width)
-    values = sums.reshape(-1, len(biases)) + biases
-    values *= factors
-    low, high = (limit - numbers.output_zero for limit in numbers.limits)
-    values += nudges if low >= 0 else np.copysign(nudges, values)
-    levels: Floats = np.rint(values.clip(low, high, out=values))
-    values -= levels
-    levels += numbers.output_zero
-    if len(near := np.flatnonzero(np.abs(values, out=values) > 0.5 - FLOAT_ERROR)):
-        own = near % layer.shape.channels
+    nudges, is_signed = np.ldexp(shifts > 0, -1 - shifts, dtype=float), low < numbers.output_zero
+    middle = 128.5 + numbers.output_zero + 1 / 512  # so that truncation rounds, and a tie ends in 0
+    offsets = bias * factors + (0 if is_signed else nudges + middle)
+    # NumPy is slow where its inner loop is over a few channels, so each spans many pixels.
+    repeats = math.gcd(sums.size // len(bias), 16 * sums.shape[2])
+    rows = np.tile(256 * np.array([factors, offsets, nudges], sums.dtype), repeats)
+    values = sums.reshape(-1, rows.shape[1]) * rows[0]
+    values += rows[1]
+    if is_signed:
+        values += np.copysign(rows[2], values)
+        values += 256 * middle
+    fine = values.clip(256 * (low + 128.5), 256 * (high + 128.5), out=values).astype(np.uint16)
+    levels = ((fine >> 8).astype(np.uint8) ^ 128).view(np.int8)
+    if len(near := np.flatnonzero(fine.astype(np.uint8) == 0)):
+        own = near % len(bias)
         exact = sums.ravel()[near].astype(np.int64) + bias[own]
         levels.ravel()[near] = _clipped(scaled(exact, multipliers[own], shifts[own]), numbers)
     return levels
@@ -119,7 +132,12 @@ def _weighted(layer: Op, kernel: Floats, x: Floats) -> Floats:
     else:
         is_pointwise = layer.taps == 1 and layer.stride == (1, 1) and not layer.is_padded
         matrix = kernel.reshape(-1, layer.shape.channels)
-        sums = (x if is_pointwise else windows(layer, x, 0)).reshape(-1, len(matrix)) @ matrix
+        seen = x if is_pointwise else windows(layer, x, 0)
+        if not is_pointwise and layer.kernel[1] * x.shape[3] < layer.shape.width / 2:
+            # With few channels, a copy along the rows of pixels has the longer inner loop.
+            sums = seen.transpose(3, 4, 5, 0, 1, 2).reshape(len(matrix), -1).T @ matrix
+        else:
+            sums = seen.reshape(-1, len(matrix)) @ matrix
     return np.ascontiguousarray(sums).reshape(len(x), *layer.shape)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from hwnas.architecture import Architecture, FrontEnd, Shape
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
+from hwnas.backends.overlaps import run_overlapping
 from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_program
 from hwnas.networks.archive import unpacked_arrays
@@ -21,6 +22,7 @@ from hwnas.support.errors import HwnasError, require
 
 MODEL, FORMAT_VERSION = "model.npz", 4
 BATCH_ELEMENTS = 400_000  # input values; with fewer, the small late layers are mostly overhead
+ALONG_ELEMENTS = 4 * BATCH_ELEMENTS  # a stream's windows share most of theirs
 
 
 class Resizable(Protocol):
@@ -86,6 +88,14 @@ class QuantizedModel:
         step = max(1, BATCH_ELEMENTS // self.input_shape.elements)
         batches = (self.input.quantized(images[i : i + step]) for i in range(0, len(images), step))
         return np.concatenate([run_program(self.program, batch) for batch in batches])
+
+    def run_along(self, batches: Iterable[NDArray[Any]], step: int) -> NDArray[np.int64]:
+        """Likewise for batches of a stream's windows, which each begin `step` frames later."""
+        count = max(1, ALONG_ELEMENTS // self.input_shape.elements)
+        parts = (one[i : i + count] for one in batches for i in range(0, len(one), count))
+        return np.concatenate(
+            [run_overlapping(self.program, self.input.quantized(part), step) for part in parts]
+        )
 
     def raw_logits(self, split: Resizable) -> NDArray[np.int64]:
         """The int8 outputs for a split, which is first resized to the model's input."""

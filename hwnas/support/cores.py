@@ -1,9 +1,11 @@
 """How much of this machine's processor is ours."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 
@@ -18,6 +20,15 @@ def one_blas_thread() -> AbstractContextManager[object]:
     """Limits BLAS to one thread, so that its threads and torch's do not wait for each other."""
     limited: AbstractContextManager[object] = _blas().limit(limits=1)
     return limited
+
+
+@contextmanager
+def short_buffers() -> Iterator[None]:
+    """For many passes over small arrays. With its usual buffers, NumPy copies every operand whose
+    rows are shorter than thousands of values."""
+    with np.errstate():
+        np.setbufsize(256)
+        yield
 
 
 @cache

@@ -2,10 +2,12 @@
 
 import math
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,22 +28,26 @@ class SampleFile:
 
     def __init__(self) -> None:
         self._file, self._length = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def add(self, blocks: Iterable[NDArray[np.int16]]) -> "StoredSamples":
         start = self._length
         for block in blocks:
-            with full_disk_explained():
+            with full_disk_explained(), self._lock:
+                self._file.seek(2 * self._length)
                 self._file.write(np.ascontiguousarray(block, np.int16).data)
                 self._file.flush()
             self._length += len(block)
         return StoredSamples(self, start, self._length - start)
 
     def read(self, start: int, length: int) -> NDArray[np.int16]:
-        """Maps only that stretch, since the pages of a lasting map stay in the process's memory."""
-        if not length:
-            return np.zeros((0, 1), np.int16)
-        return np.array(np.memmap(self._file, np.int16, "r", 2 * start, (length, 1)))
+        """It is not mapped, since the pages of a lasting map stay in the process's memory."""
+        samples = np.empty((length, 1), np.int16)
+        with self._lock:
+            self._file.seek(2 * start)
+            self._file.readinto(samples.data)
+        return samples
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,7 @@ def resampled(samples: NDArray[Any], rate: float, wanted: float, **options: Any)
     return np.asarray(resample_poly(samples, *factors, **options))
 
 
+@lru_cache(64)
 def up_and_down(rate: float, wanted: float) -> tuple[int, int]:
     ratio = Fraction(wanted / rate).limit_denominator(1000)
     return ratio.numerator or 1, ratio.denominator

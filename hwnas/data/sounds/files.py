@@ -73,31 +73,40 @@ class SoundOpener:
             rate = max(1, round(1 / (usual_step(payload.times) or 1)))
             return rate, len(payload.values) / rate
         with _opened(path, self.as_in_0_5) as file:
-            if file.frames > UNKNOWN_FRAMES:
-                raise UnreadableError("its length is unknown, as when it was written to a pipe")
-            is_guess = isinstance(file.name, UntaggedMp3)
-            frames = sum(map(len, self._frames(path))) if is_guess else file.frames
-            return file.samplerate, frames / file.samplerate
+            return file.samplerate, self._length(path, file) / file.samplerate
+
+    def _length(self, path: str, file: soundfile.SoundFile) -> int:
+        if file.frames > UNKNOWN_FRAMES:
+            raise UnreadableError("its length is unknown, as when it was written to a pipe")
+        is_guess = isinstance(file.name, UntaggedMp3)
+        return sum(map(len, self._frames(path))) if is_guess else int(file.frames)
 
     def sound(self, path: str, wanted: float) -> Sound:
         """`wanted` is the rate at which it will be read, and must stay within the limit of size."""
-        own, seconds = self.rate_and_seconds(path)
         if self._is_payload(path):
+            own = self.rate_and_seconds(path)[0]
             rate = wanted if self.as_in_0_5 else own
             samples = as_pcm(resampled(read_payload(path).values.mean(axis=1), own, rate))[:, None]
             return Sound(lambda: [(samples / 32768).astype(np.float32)], rate, self.as_in_0_5)
-        if 2 * seconds * wanted > MAX_BYTES:
+        with _opened(path, self.as_in_0_5) as file:
+            own, length = file.samplerate, self._length(path, file)
+            kept = [*_blocks_in(file)] if length <= BLOCK_FRAMES else None  # a clip is decoded once
+        if 2 * length / own * wanted > MAX_BYTES:
             raise UnreadableError(f"past the limit of {MAX_BYTES / 2 / wanted / 3600:.1f} hours")
-        return Sound(lambda: self._frames(path), own, self.as_in_0_5)
+        return Sound(lambda: self._frames(path) if kept is None else kept, own, self.as_in_0_5)
 
     def _is_payload(self, path: str) -> bool:
         return self.reads_payloads and suffix_of(path) in PAYLOADS
 
     def _frames(self, path: str) -> Iterator[Floats]:
         with _opened(path, self.as_in_0_5) as file:
-            size = min(BLOCK_FRAMES, file.frames)
-            while len(block := file.read(size, "float32", always_2d=True)):
-                yield block
+            yield from _blocks_in(file)
+
+
+def _blocks_in(file: soundfile.SoundFile) -> Iterator[Floats]:
+    size = min(BLOCK_FRAMES, file.frames)
+    while len(block := file.read(size, "float32", always_2d=True)):
+        yield block
 
 
 class _Unsought(soundfile.SoundFile):  # type: ignore[misc]

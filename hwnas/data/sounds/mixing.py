@@ -1,5 +1,7 @@
 """How a recording's channels become one at the usual scale, decided from all of its samples."""
 
+import math
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -30,6 +32,8 @@ class Mix:
 
     def mono(self, block: Floats) -> Floats:
         """Mixes frames by channel down to one channel, with a full scale of 1."""
+        if len(self.signs) == 1 and self.full_scale == 1:
+            return block[:, 0]
         total = sum(block[:, place] * sign for place, sign in enumerate(self.signs) if sign)
         return np.asarray(total / np.float32(np.count_nonzero(self.signs) * self.full_scale))
 
@@ -39,19 +43,23 @@ def mix_for(blocks: Iterable[Floats]) -> Mix:
     counts, sums, products = [], [], []
     peak, clipped, is_whole = 0.0, 0, True
     for block in blocks:
-        if not np.isfinite(block).all():
+        sizes = np.abs(block)
+        if not math.isfinite(largest := float(sizes.max())):
             raise UnreadableError("it holds samples that are no numbers")
-        channels, sizes = block.T.astype(np.float64, order="C"), np.abs(block)
         counts.append(len(block))
-        sums.append(channels.sum(axis=1))
-        products.append(channels @ channels.T)
-        peak = max(peak, float(sizes.max()))
-        clipped += int(np.count_nonzero(sizes >= CLIPPED))
+        if block.shape[1] > 1:
+            channels = block.T.astype(np.float64, order="C")
+            sums.append(channels.sum(axis=1))
+            products.append(channels @ channels.T)
+        peak = max(peak, largest)
+        clipped += int(np.count_nonzero(sizes >= CLIPPED)) if largest >= CLIPPED else 0
         is_whole = is_whole and bool((block == np.rint(block)).all())
     if not counts:
         raise UnreadableError("it holds no sound")
-    means = np.sum(sums, axis=0) / sum(counts)
-    signs = _signs(np.sum(products, axis=0) / sum(counts) - np.outer(means, means))
+    signs = np.ones(1, np.float32)
+    if sums:
+        means = np.sum(sums, axis=0) / sum(counts)
+        signs = _signs(np.sum(products, axis=0) / sum(counts) - np.outer(means, means))
     if peak <= (1 if is_whole else MOST_OVERSHOOT):
         return Mix(signs, clipped=clipped / sum(counts) / len(signs))
     most = 1 if is_whole else ROUNDED_OVERSHOOT
@@ -76,4 +84,5 @@ def offset_in(mono: Iterable[Floats], rate: float) -> float:
             break
     frame = min(frame, len(start))
     frames = start[: len(start) // frame * frame].reshape(-1, frame)
-    return float(np.floor(32768 * np.median(frames.mean(axis=1, dtype=np.float64)) + 0.5) / 32768)
+    middle = statistics.median((frames.sum(axis=1, dtype=np.float64) / frame).tolist())
+    return math.floor(32768 * middle + 0.5) / 32768
