@@ -9,7 +9,8 @@ filter:
 gate:
   tau: top
   top_k: 3
-  warmup: 8
+  # The first candidates promise most, so an early mistake of the gate costs most.
+  warmup: 16
   # Hundreds are skipped, and there is time to train a few dozen.
   audit_rate: 0.02
 proxy:

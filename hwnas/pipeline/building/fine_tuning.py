@@ -136,7 +136,7 @@ def account(loop: Loop) -> str:
     rest = listed - sum(not trial.probed for trial in trials)
     parts = [f"Of {listed:,} candidates, {tried or 'none'} had a short training."]
     if pruned:
-        risk = f", at a risk of losing {delta:.0%} of the good ones" if delta else ""
+        risk = f", and aims to lose under {delta:.0%} of the good ones" if delta else ""
         parts.append(f"The gate skipped {pruned:,}{risk}.")
     if rest > 0:
         parts.append(f"Time left {rest:,} to the probes alone, whose risk is not calibrated.")
