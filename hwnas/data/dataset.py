@@ -26,6 +26,7 @@ CLASSES = "classes"  # the usual labelling
 OBJECTS = "objects"
 NO_CLASS = ""  # the stratum of examples whose targets have none. Its label follows the classes'
 VALUES = "values"
+NORMAL = "normal"  # normal examples, and any faults to test on
 FAR_FROM_ZERO = 5.0  # standard deviations
 
 Bounds = tuple[float, float]

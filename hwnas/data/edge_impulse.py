@@ -144,7 +144,7 @@ def _layout(root: Path, labelling: Labelling, reads_cbor: bool) -> tuple[str, La
     known = {label.casefold() for label in found["train"]}
     for split, classes in found.items():
         for label, own in sorted(classes.items()):
-            if label.casefold() in known:
+            if label.casefold() in known or (labelling.has_faults and not split_named(label)):
                 layout.files.setdefault(split, {})[label] = own
             else:  # such as a live test, which the service labels `testing`
                 layout.skipped |= dict.fromkeys(own, f"training lacks its label '{label}'")

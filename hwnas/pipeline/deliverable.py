@@ -107,7 +107,8 @@ class Deliverable:
 
     @property
     def metric(self) -> str:
-        return "balanced " * self.dataset.balanced_metric + self._run.task.metric
+        name = self._run.task.metric_on(self.data.splits.scored[0])
+        return "balanced " * self.dataset.balanced_metric + name
 
     def float_score(self, inputs: Examples) -> float:
         outputs = as_rows(self.with_float_form.float_outputs(inputs))
@@ -117,6 +118,10 @@ class Deliverable:
     def examples(self) -> Examples:
         validation, shape = self.dataset.validation, self.model.input_shape
         return self.data.splits.on_device("validation", validation, shape)
+
+    def trained_on(self, most: int) -> Examples:
+        some = self.data.dataset.train.divide(most, 0, "trained on")[0]
+        return self.data.splits.on_device("train", some, self.model.input_shape)
 
     @property
     def choices(self) -> int:

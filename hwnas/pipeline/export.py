@@ -22,7 +22,7 @@ from hwnas.runs.folder import CARD, EXPORT, Location
 from hwnas.runs.scores import Score, rounding_text
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError, missing_extra, require
-from hwnas.support.wording import time_text
+from hwnas.support.wording import as_title, time_text
 from hwnas.targets import Target
 from hwnas.tasks import Task
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
@@ -103,7 +103,7 @@ def exported(
     card = publish_with_card(folder, files, card, earlier)
     latency = card["costs"].get("latency_ms") if target.is_device else None
     facts = [
-        (run.task.metric.capitalize(), _score_text(card)),
+        (as_title(card["metric"].removeprefix("balanced ")), _score_text(card)),
         (
             "Work",
             f"{card['macs_count']:,} MACs"

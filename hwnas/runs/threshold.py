@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from inspect import signature
 from typing import Any, Literal, TypeVar
 
-from hwnas.support.wording import counted, duration
+from hwnas.support.wording import counted, duration, two_digits
 
 R = TypeVar("R")
 Basis = Literal["held_out", "validation", "too_few"]
@@ -105,7 +105,7 @@ class Events:
                 "as background or idle."
             )
             return " ".join(sentences)
-        low, high = map(_two_digits, self.interval)
+        low, high = map(two_digits, self.interval)
         sentences.append(
             f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of validation "
             f"background: {low} to {high} an hour (95% interval), where the background is the same."
@@ -211,7 +211,3 @@ def _record(kind: type[R], stored: Mapping[str, Any], **parts: object) -> R:
 
 def _percent(share: float) -> str:
     return f"{100 * share:g}%"
-
-
-def _two_digits(number: float) -> str:
-    return f"{float(f'{number:.2g}'):,g}"

@@ -15,6 +15,15 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
+def as_title(name: str) -> str:
+    """With a capital first, and any others kept, as those of `AUC`."""
+    return name[:1].upper() + name[1:]
+
+
+def two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"
+
+
 def number(value: float) -> str:
     """Four digits, or a whole number with commas from a thousand on."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

@@ -82,6 +82,10 @@ class Task(Part, ABC):
         """The task that scores a delivered model, where a score depends on what was calibrated."""
         return self
 
+    def metric_on(self, examples: Examples) -> str:
+        """The name of a delivered model's score on these test examples."""
+        return self.metric
+
     @abstractmethod
     def shape(self, dataset: Dataset) -> TaskShape:
         """The input, the number of outputs and the head of every network for this data."""
@@ -112,6 +116,11 @@ class Task(Part, ABC):
         as its pictures were."""
         return batch
 
+    def judged(self, examples: Examples, dataset: Dataset) -> Examples:
+        """Held-out examples as candidates are scored on them, in the same number and order. A task
+        whose data lacks what it is to find may make that up here."""
+        return examples
+
     @abstractmethod
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         """A batch's mean loss. `truth` is the examples' targets, or else their labels."""
@@ -137,6 +146,15 @@ class Task(Part, ABC):
     @property
     def has_probe(self) -> bool:
         return type(self).probe is not Task.probe
+
+    def refit(self, features: Floats) -> tuple[Floats, Floats]:
+        """The weights and biases of the head's first outputs, which no loss trains, from what the
+        trained network gives the head for training examples. It is called if the task `refits`."""
+        raise NotImplementedError
+
+    @property
+    def refits(self) -> bool:
+        return False
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         """How far rounding has moved a batch's outputs, from 0 to 1. Integer ranges are chosen to

@@ -18,6 +18,8 @@ Promise = Mapping[str, Any]
 """A task's calibrated values as plain data, with a sentence about them under `promise`. It is the
 card's `sure`, so the task's C can read it."""
 
+USUAL_FALSE_ALARMS = 1.0
+
 
 @dataclass(frozen=True)
 class Sure:
@@ -52,6 +54,9 @@ class Calibration(Protocol):
     @property
     def examples(self) -> Examples:
         """The validation examples, as the device would prepare them."""
+
+    def trained_on(self, most: int) -> Examples:
+        """About so many of the training examples at most, prepared likewise."""
 
     @property
     def choices(self) -> int:

@@ -47,6 +47,17 @@ def head_features(
     return {tensor: torch.cat(rows).numpy() for tensor, rows in seen.items()}
 
 
+@torch.no_grad()
+def refit_head(network: Network, dataset: Dataset, task: Task) -> None:
+    """Sets the outputs that the task fits in closed form."""
+    sample = dataset.train.divide(sample_size(dataset, task), 0, "refit")[0]
+    end, head = head_start(network.graph), network.weighted_layers()[-1][1]
+    weight, bias = task.refit(head_features(network, [end], dataset, sample)[end])
+    assert head.bias is not None
+    head.weight[: len(bias)] = torch.from_numpy(weight).view_as(head.weight[: len(bias)])
+    head.bias[: len(bias)] = torch.from_numpy(bias)
+
+
 class Prober:
     """Scores sources on a sample of all the examples that a search may see."""
 
@@ -64,7 +75,7 @@ class Prober:
         """The merit of each of these cuts of one resolution, of which the last is the deepest.
         One pass gives the features of them all."""
         ends, dataset = [head_start(lower(cut)) for cut in cuts], self._dataset
-        sample = self._sample.resized(cuts[-1].task.input_shape)
+        sample = self._task.judged(self._sample.resized(cuts[-1].task.input_shape), dataset)
         with torch.random.fork_rng(devices=[]):
             features = head_features(source.network(cuts[-1]), ends, dataset, sample)
         judges, balanced = sample.subset(self._judges), dataset.balanced_metric

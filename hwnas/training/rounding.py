@@ -68,6 +68,7 @@ class Rounding:
     ) -> None:
         self._folded, self._dataset, self._seed = folded, dataset, seed
         self._augmentation, self._distance = recipe.augmentation, recipe.task.distance
+        self._presented = recipe.task.presented
         self._effort, self._moves_ranges = Effort.of(folded.graph), moves_ranges
         size = 4 * self._effort.observed * RANGE_BATCH_SIZE * dataset.train.shape.elements
         self._kept = [*self._drawn()] if size <= MAX_KEPT else None  # they are read many times
@@ -89,7 +90,7 @@ class Rounding:
         # Few examples would leave a wide layer's moments to chance, so they are also varied.
         varied = self._batches(self._augmentation)
         varied.set_epoch(1)  # the sample has the first epoch's order
-        more = (batch.images for batch in chain.from_iterable(repeat(varied)))
+        more = (self._presented(batch).images for batch in chain.from_iterable(repeat(varied)))
         batches = islice(chain(self._sample(), more), RANGE_BATCHES)
         refitted = compensated(network, batches, dict(enumerate(tensors)))
         both = plainly_rounded(network), refitted
@@ -118,7 +119,7 @@ class Rounding:
         # Ranges must hold a picture in any light that the model was trained for.
         own = self._augmentation
         batches = self._batches(Augmentation(0, light=own.light, white_balance=own.white_balance))
-        return (batch.images for batch in islice(batches, self._effort.observed))
+        return (self._presented(one).images for one in islice(batches, self._effort.observed))
 
     def _batches(self, changes: Augmentation) -> Batches:
         return Batches(self._dataset, self._dataset.train, RANGE_BATCH_SIZE, changes, self._seed)
@@ -136,7 +137,7 @@ def rounded_model(
     moves_ranges: bool,
 ) -> tuple[TrainedModel, dict[str, Any]]:
     """The model in both forms, and its scores on validation."""
-    split, balanced = dataset.validation, dataset.balanced_metric
+    split, balanced = tuning.task.judged(dataset.validation, dataset), dataset.balanced_metric
 
     def finished(rounded: Rounded, tensors: list[Affine]) -> tuple[TrainedModel, Tensor]:
         integers = to_integers(rounded.network, tensors, dataset.scale, rounded.scales)

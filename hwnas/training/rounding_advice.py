@@ -34,6 +34,7 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset, task: Task) -> str:
     """Compares the weights' rounding with each tensor's, on validation examples."""
     graph, has_exact_input = trained.network.graph, dataset.kind.zero_level is not None
     split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0].resized(trained.input_shape)
+    split = task.judged(split, dataset)
     few = split.divide(Effort.of(graph).searched * RANGE_BATCH_SIZE, 0, "rounding")[0]
     inputs = partial(_inputs, trained, split)
     # Its channels are scaled as the stored ranges expect, which the float network's need not be.

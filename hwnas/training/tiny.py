@@ -56,8 +56,10 @@ def merit(task: Task, dataset: Dataset, seed: int) -> float:
     """Its merit on unseen examples. Where validation has few, it is cross-validated."""
     sample, plain = small_sample(dataset), Augmentation(**OFF)
     parts = folds(sample, FEWEST_SCORED, seed) or [sample]
-    outputs = [logits(trained(one, plain, task), one, one.validation) for one in parts]
-    unseen = reduce(joined, (one.validation for one in parts))
+    held = [task.judged(one.validation, one) for one in parts]
+    pairs = zip(parts, held, strict=True)
+    outputs = [logits(trained(one, plain, task), one, own) for one, own in pairs]
+    unseen = reduce(joined, held)
     return round(task.merit(np.concatenate(outputs), unseen, dataset.balanced_metric), 4)
 
 

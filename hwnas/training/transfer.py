@@ -66,6 +66,7 @@ def transfer(network: Network, source: Source, dataset: Dataset, task: Task) -> 
     started = source.network(network.architecture, images)
     if task.has_probe:
         sample = dataset.train.divide(sample_size(dataset, task), 0, "head")[0]
+        sample = task.judged(sample, dataset)
         end, head = head_start(started.graph), started.weighted_layers()[-1][1]
         probe = task.probe(head_features(started, [end], dataset, sample)[end], sample, dataset)
         assert head.bias is not None

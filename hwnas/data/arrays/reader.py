@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.data.arrays.faults import refuse_normal, set_apart
 from hwnas.data.arrays.glitches import bounded, require_finite, usual_range
 from hwnas.data.arrays.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.arrays.npz import read_archive
@@ -72,32 +73,35 @@ class Arrays(DataReader):
             ) from error
 
     def _interpret(self, arrays: dict[str, NDArray[Any] | None]) -> Source:
-        keys = _assign_keys(list(arrays))
+        keys = _assign_keys(list(arrays), needs_labels=not self.labelling.has_faults)
         found = {key: array for key, array in arrays.items() if array is not None}
         stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
-        images, levels = self._converted(stored)
-        targets = {split: self.labelling.of_array(y, found[y]) for split, (_, y) in keys.items()}
+        targets = {s: self.labelling.of_array(y, found[y]) for s, (_, y) in keys.items() if y}
         labels = {
             split: plain_labels(y, found[y]) if (own := targets[split]) is None else own.strata
             for split, (_, y) in keys.items()
+            if y
         }
         for split, (x, y) in keys.items():
-            count, first = len(images[split]), images["train"]
+            own, first = stored[split], stored["train"]
+            count = len(labels.get(split, own))
+            require(count == len(own), f"'{x}' has {len(own)} images but '{y}' has {count} labels.")
             require(
-                count == len(labels[split]),
-                f"'{x}' has {count} images but '{y}' has {len(labels[split])} labels.",
+                own.shape[1:] == first.shape[1:],
+                f"'{x}' holds images of shape {own.shape[1:]}, but the training images are "
+                f"{first.shape[1:]}.",
             )
-            require(
-                images[split].shape[1:] == first.shape[1:],
-                f"'{x}' holds images of shape {images[split].shape[1:]}, but the training images "
-                f"are {first.shape[1:]}.",
-            )
-        values = classes_in(labels["train"])
-        splits = {}
-        for split, (_, y) in keys.items():
-            indices, own = class_indices(y, labels[split], values), targets[split]
-            splits[split] = Examples.of(images[split], indices, own.rows if own else None)
         names = next((found[key] for key in found if key.lower() in _NAME_KEYS), None)
+        if self.labelling.has_faults:
+            stored, labels = set_apart(stored, labels, names, self.labelling)
+            values = np.unique(np.concatenate([*labels.values()]))
+        elif len(values := classes_in(labels["train"])) == 1 and not targets["train"]:
+            refuse_normal(class_names(values, names)[0], self.labelling)
+        (images, levels), splits = self._converted(stored), {}
+        for split, own in images.items():
+            indices = class_indices(keys.get(split, ("", ""))[1], labels[split], values)
+            rows = own_targets.rows if (own_targets := targets.get(split)) else None
+            splits[split] = Examples.of(own, indices, rows)
         source = Source(
             class_names(values, names),
             splits["train"],
@@ -188,13 +192,15 @@ def _is_known(key: str) -> bool:
     return key.lower() in _NAME_KEYS or _meaning(key) is not None
 
 
-def _assign_keys(keys: list[str]) -> dict[str, tuple[str, str]]:
-    """The image key and the label key of each split that the file has."""
+def _assign_keys(keys: list[str], needs_labels: bool) -> dict[str, tuple[str, str]]:
+    """The image key and the label key of each split that the file has. Unless it `needs_labels`,
+    only the test must have them, and another's key may be empty."""
     require("arr_2" not in keys, "it has more than two unnamed arrays. Save them with names.")
     assigned = {}
     for split in _SPLITS:
         x, y = ([key for key in keys if _meaning(key) == (split, role)] for role in "xy")
         if x or y or split == "train":
+            y = y or [""] * (not needs_labels and split != "test")
             require(
                 len(x) == len(y) == 1,
                 f"the {split} split needs one array of images and one of labels, such as "

@@ -113,14 +113,19 @@ def twins_in(positions: Mapping[str, Numbers], groups: Numbers) -> dict[str, Num
 
 
 def cleanest(
-    test: Examples, positions: Mapping[str, Numbers], kinships: Sequence[Kinship]
+    test: Examples,
+    positions: Mapping[str, Numbers],
+    kinships: Sequence[Kinship],
+    only_tested: Sequence[int] = (),
 ) -> tuple[NDArray[np.bool_], Kinship]:
     """The test examples with no relative, by the first of these kinships that leaves two classes
-    and at least half of them. Where none does, all of the examples."""
-    classes = len(np.unique(test.labels))
+    and at least half of them. Where none does, all of the examples. The classes that are
+    `only_tested` do not count."""
+    counts = ~np.isin(test.labels, only_tested)
+    classes = len(np.unique(test.labels[counts]))
     for kinship in kinships:
         is_clean = twins_in(positions, kinship.groups)["test"] < 0
-        clean = test.subset(is_clean)
+        clean = test.subset(is_clean & counts)
         if is_clean.all() or (clean.can_score and 2 * len(np.unique(clean.labels)) >= classes):
             return is_clean, kinship
     return np.ones(len(test), bool), Kinship(kinships[-1].groups, ALL_COPIES)

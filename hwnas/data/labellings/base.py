@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnas.data.dataset import CLASSES, OBJECTS, VALUES, Examples
+from hwnas.data.dataset import CLASSES, NORMAL, OBJECTS, VALUES, Examples
 from hwnas.data.findings import Finding, listed
 from hwnas.data.kinds import Resize
 from hwnas.support.errors import require
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 BUILT_IN = {
     CLASSES: "hwnas.data.labellings.classes:Classes",
+    NORMAL: "hwnas.data.labellings.normal:Normal",
     OBJECTS: "hwnas.data.objects.labelling:Objects",
     VALUES: "hwnas.data.labellings.values:Values",
 }
@@ -56,6 +57,9 @@ class Labelling:
     reads_columns: ClassVar[bool] = False
     """Whether a recording's column of values holds the truth, and so is no sensor's."""
 
+    has_faults: ClassVar[bool] = False
+    """Whether its examples are normal but for any faults, which a reader moves to the test."""
+
     reads_annotations: ClassVar[bool] = False
     """Whether `layout` also reads an export of Edge Impulse, in place of that export's labels."""
 
@@ -74,6 +78,10 @@ class Labelling:
     def of_array(self, key: str, labels: NDArray[Any]) -> Targets | None:
         """The targets in the array of labels that is called `key`. None where they are classes."""
         return None
+
+    def faults(self, labelled: Collection[tuple[str, str]]) -> set[str]:
+        """The faults among the labels of these pairs of a split and a label."""
+        return set()
 
     def require_strata(self, names: Collection[str], found: str) -> None:
         """Refuses the strata of the training examples, before those are cut or decoded further.

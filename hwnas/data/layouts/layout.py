@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -99,6 +99,12 @@ class Layout:
         text += "".join(f" That is most of {split}, which is carved anew." for split in spent)
         cases = [[printable(Path(path).name)] for path in moved]
         self.findings.append(Finding("copies_moved", len(moved), text, cases))
+
+    def move_to_test(self, labels: Collection[str]) -> None:
+        for split, own in [*self.files.items()]:
+            for label in sorted(own.keys() & labels) if split != "test" else ():
+                self.files.setdefault("test", {}).setdefault(label, []).extend(own.pop(label))
+        self.homes = {key: home for key, home in self.homes.items() if key[1] not in labels}
 
     def keep_folds_whole(self) -> None:
         """Takes them from a sheet's column `fold`, or else from the folders' names."""

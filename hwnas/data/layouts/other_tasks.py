@@ -7,12 +7,13 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from hwnas.data.dataset import OBJECTS, VALUES
+from hwnas.data.dataset import NORMAL, OBJECTS, VALUES
 from hwnas.data.findings import Finding
+from hwnas.data.labellings.normal_names import names_normal
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
-from hwnas.data.layouts.names import could_be_a_class, is_normal, is_occasion
+from hwnas.data.layouts.names import could_be_a_class, is_occasion
 from hwnas.data.layouts.value_names import values_in_names
-from hwnas.support.errors import HwnasError, require
+from hwnas.support.errors import HwnasError
 from hwnas.support.quantities import is_quantity, split_quantity
 
 MOST_DECIMAL_CLASSES = 10  # a few speeds or sizes are classes, and more are a scale
@@ -63,12 +64,12 @@ class OtherLabellingError(HwnasError):
 
 def require_classes(names: Collection[str]) -> None:
     """Refuses training classes that stand for anomaly detection or for regression."""
-    require(
-        len(names) != 1 or not is_normal(min(names)),
-        f"The only class to train on is '{min(names, default='')}', so this is data for anomaly "
-        "detection, which hwnas does not train. It classifies, and needs two classes or more: add "
-        "training examples of the faults as another class.",
-    )
+    if len(names) == 1 and names_normal(min(names)):
+        raise OtherLabellingError(
+            f"The only class to train on is '{min(names)}', so this is data for anomaly detection: "
+            "use --task=Anomaly. A classifier needs two classes or more, such as the faults.",
+            NORMAL,
+        )
     refuse_values(names)
 
 

@@ -23,7 +23,7 @@ _RUN_STARTS = {
     RUNGS: re.compile(rb"trial,step,accuracy,reward,"),
 }
 _ANSWERS = re.compile(
-    rb"file,(label,confidence,sure|label,x,y,confidence|value,low,high|score,anomalous)"
+    rb"file,(label,confidence,sure(,score,anomalous)?|label,x,y,confidence|value,low,high|score,anomalous)"
     rb"(,seconds)?\r?\n"
 )
 _TRACE = re.compile(r"\.(lock|descriptions|.+\.draft-\d+|.+\.\d+\.tmp)")

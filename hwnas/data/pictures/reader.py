@@ -173,18 +173,25 @@ class PictureReader(Reader):
     def from_layout(self, root: Path, layout: Layout) -> Source:
         if self.grouping not in ("report", "none"):
             layout.keep_copies_whole()
+        labelling = self.labelling
+        faults = labelling.faults({row[:2] for row in layout.rows()})
+        layout.move_to_test(() if labelling.known else faults)
         order = ["train", "validation", "test"]
         found = {split: layout.files[split] for split in order if split in layout.files}
         shapes = self._sample(root, found["train"])
         shape, large = self._shape(shapes)
         decoded, levels, depth = self._decode_all(found, shape, large, layout.skipped)
         names = [*layout.class_names] or sorted({n for n, _ in decoded["train"][1]} - {NO_CLASS})
+        if labelling.has_faults and names:
+            tested = {name for _, files in decoded.values() for name, _ in files}
+            names += sorted(n for n in tested if n.casefold() not in map(str.casefold, names))
         strata = [*names, NO_CLASS]
         layout.skipped |= {n: "a class with no images" for n in found["train"] if n not in strata}
         paths = [path for _, files in decoded.values() for _, path in files]
         shown = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
         note = f"Read {len(paths):,} images as {shape}"
-        note += f", in {len(names)} classes: {shown}" * (len(names) > 1 or not layout.targets)
+        if not labelling.has_faults and (len(names) > 1 or not layout.targets):
+            note += f", in {len(names)} classes: {shown}"
         skipped = {within(root, path): why for path, why in layout.skipped.items()}
         self.labelling.require_strata(names, " ".join([note, *skipped_lines(skipped)]))
         # A class that is spelled in another letter case in val or test is the same class.

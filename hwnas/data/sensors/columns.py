@@ -30,6 +30,9 @@ _OF_LABELS = "(label|class|activity|gesture|target|category)s?"
 _LABEL = re.compile(f"{_OF_LABELS}( name)?")
 _ABOUT_LABELS = re.compile(rf"{_OF_LABELS}\b")
 _LIKE_LABELS = re.compile(f"{_OF_LABELS}|act(ion)?|state|mode|motion|movement|exercise|annotation")
+_FAULTS = re.compile(
+    r"(is |has )?(anomal(y|ous)|abnormal|faulty?|failure|attack|outlier)( (label|flag|type))?"
+)
 _NUMBERED = r"( (index|idx|no|nr|num(ber)?|count(er)?|code|name))?"
 _NO_SENSOR = re.compile(
     r"(index|idx|row|id|n|no|nr|count(er)?|sample|seq(uence)?|user|subject|person|participant|trial"
@@ -96,6 +99,16 @@ def value_column(sheet: Sheet, title: str, sensors: Iterable[str]) -> int | None
         if len(found) != 1:  # `value_x` and `value_y` are sensors
             found = [i for i, own in enumerate(sheet.header) if _LABEL.fullmatch(_name(own))]
     return next((i for i in found if keys[i] not in named and holds_quantities(sheet, i)), None)
+
+
+def marks_faults(title: str) -> bool:
+    return bool(_FAULTS.fullmatch(_name(title)))
+
+
+def fault_columns(sheet: Sheet) -> list[int]:
+    """Those that tell of faults and so are no sensor's, with any that marks each row first."""
+    changes = [i for i, title in enumerate(sheet.header) if channel_key(title) == "changepoint"]
+    return [i for i, title in enumerate(sheet.header) if marks_faults(title)] + changes
 
 
 def may_hold_labels(title: str) -> bool:

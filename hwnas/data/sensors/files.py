@@ -124,15 +124,17 @@ def read_recording(
     roles: Roles | None = None,
     as_in_0_5: bool = False,
     value: str | None = None,
+    has_faults: bool = False,
 ) -> Log:
     """Rows that lack a sensor's value are left out, unless it is a slower one. `rate` settles the
     unit of bare times, and `roles` overrule what this file's values suggest. Release 0.5 went by
     titles alone and saw no takes. A JSON or CBOR file needs none of these. `value` is the title of
-    a column of targets, or empty for a usual one."""
+    a column of targets, or empty for a usual one. With `has_faults`, a column such as `anomaly`
+    holds the labels."""
     path = Path(file)
     if suffix_of(path.name) in PAYLOADS:
         return Log(**read_payload(str(path))._asdict())
-    reading = _Reading(log := read_log(path), rate, as_in_0_5)
+    reading = _Reading(log := read_log(path), rate, as_in_0_5, has_faults)
     sheet, titles = log.sheet, log.sheet.header
     target = None if value is None else column_roles.value_column(sheet, value, columns or ())
     try:
@@ -196,7 +198,10 @@ class _Columns(NamedTuple):
 class _Reading:
     """Sorts the columns of one file, and converts each of them once."""
 
-    def __init__(self, log: LogSheet, rate: float | None, as_in_0_5: bool) -> None:
+    def __init__(
+        self, log: LogSheet, rate: float | None, as_in_0_5: bool, has_faults: bool
+    ) -> None:
+        self._marks = column_roles.fault_columns(log.sheet) if has_faults else []
         self._log, self._sheet, self._rate, self._as_in_0_5 = log, log.sheet, rate, as_in_0_5
         self._numbers: dict[int, Times | None] = {}
         self._filled: dict[int, NDArray[np.bool_]] = {}
@@ -206,8 +211,9 @@ class _Reading:
         """Says what each column is. `wanted` names the sensors, and `given` has settled roles."""
         sheet, titles = self._sheet, self._sheet.header
         named = _places(wanted, titles, str(sheet.path)) if wanted else []
-        label = column_roles.label_column(sheet)
-        taken = *named, target
+        marks = (i for i in self._marks if column_roles.marks_faults(titles[i]) and i not in named)
+        label = next(marks, column_roles.label_column(sheet))
+        taken = *named, target, *self._marks
         clocks = [
             i for i in column_roles.plain_clocks(self._log, self._as_in_0_5) if i not in taken
         ]

@@ -29,6 +29,7 @@ from hwnas.data.layouts.other_tasks import OtherLabellingError
 from hwnas.data.layouts.value_sheets import folder_of, refuse_value_sheets, value_sheets
 from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
+from hwnas.data.sensors.faults import entries_with_faults, refuse_fault_columns
 from hwnas.data.sensors.file_names import classes_in_names, splits_of, tables_among
 from hwnas.data.sensors.files import Log, read_recording
 from hwnas.data.sensors.groups import Entry, changing_facts, grouped_by_folder, recordings_in
@@ -110,11 +111,16 @@ class SensorReader(Reader):
         with data_folder(path, LOG_SUFFIXES, "folder, zip or CSV file") as (place, root):
             if self.labelling.reads_columns:
                 entries, root = self._with_values(place, root, skipped)
+            elif self.labelling.has_faults:
+                logs = self._logs(place, skipped)
+                entries = entries_with_faults(place, root, logs, self.labelling, skipped)
             else:
                 if is_assumed := self.labelling.is_assumed and self.reader is None:
                     refuse_value_sheets(place)
                 logs = self._logs(place, skipped)
-                refuse_value_columns(place, {within(root, f): logs[f] for f in logs}, is_assumed)
+                by_name = {within(root, file): log for file, log in logs.items()}
+                refuse_fault_columns(place, by_name)
+                refuse_value_columns(place, by_name, is_assumed)
                 entries = self._entries(place, logs, skipped)
             return self.from_entries(entries, {within(root, p): why for p, why in skipped.items()})
 
@@ -154,10 +160,10 @@ class SensorReader(Reader):
 
         def read(file: str, roles: Roles | None = None) -> Log:
             as_in_0_5 = self.reader is not None
-            return read_recording(file, self.rate, self.columns, roles, as_in_0_5, value)
+            return read_recording(file, self.rate, self.columns, roles, as_in_0_5, value, faults)
 
         value = (self.value or "") if self.labelling.reads_columns else None
-        logs, tables = {}, tables_among(files)
+        logs, tables, faults = {}, tables_among(files), self.labelling.has_faults
         for file in files:
             try:
                 logs[file] = read(file)
@@ -235,6 +241,7 @@ class SensorReader(Reader):
         recordings = [one for one in every if len(one.samples) >= least]
         short = {one.file for one in every} - {one.file for one in recordings}
         skipped |= dict.fromkeys(sorted(short), "no stretch is half a window long")
+        recordings = windowing.faults_set_apart(recordings, self.labelling)
         classes = windowing.classes_of(recordings, skipped, self.labelling)
         if self.trained:
             centres, gains = self.trained.contract["centres"], self.trained.contract["gains"]

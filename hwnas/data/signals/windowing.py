@@ -55,6 +55,22 @@ class Recording:
 Cutter = Callable[[Recording], Sequence[Cut]]
 
 
+def faults_set_apart(recordings: Sequence[Recording], labelling: Labelling) -> list[Recording]:
+    """Where the labelling has faults, marks those and moves them to the test split."""
+    if not labelling.has_faults:
+        return [*recordings]
+    faults = labelling.faults({(one.split, one.label) for one in recordings})
+    moved = () if labelling.known else faults
+    return [
+        replace(
+            one,
+            split="test" if one.label in moved else one.split,
+            targets=np.array([[one.label in faults]], np.int64),
+        )
+        for one in recordings
+    ]
+
+
 def classes_of(
     recordings: Sequence[Recording], skipped: Mapping[str, str], labelling: Labelling
 ) -> tuple[str, ...]:
@@ -65,6 +81,8 @@ def classes_of(
     labelling.require_strata(known.values(), said)
     require(len(known) <= MAX_CLASSES, f"The data is past the limit of {MAX_CLASSES:,} classes.")
     others = sorted({one.label for one in recordings if one.label.casefold() not in known})
+    if labelling.has_faults:
+        return (*sorted(known.values()), *{name.casefold(): name for name in others}.values())
     require(not others, f"Training lacks classes that another split has: {', '.join(others)}.")
     return tuple(sorted(known.values()))
 
@@ -176,7 +194,9 @@ def _with_scarce_cut(
 ) -> list[Recording]:
     """A class needs a recording for each split that is carved. With fewer, stretches of them must
     do, which at least share no sample."""
-    least = 1 + len({*SPLITS} - {one.split for one in recordings})
+    trained = {one.label.casefold() for one in recordings if one.split == "train"}
+    given = {one.split for one in recordings if one.label.casefold() in trained}
+    least = 1 + len({*SPLITS} - given)
     groups, windows = defaultdict(set), Counter[str]()
     for one in (one for one in recordings if one.split == "train"):
         groups[one.label.casefold()].add(one.group)

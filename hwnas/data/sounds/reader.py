@@ -200,13 +200,18 @@ class SoundReader(Reader):
     def _windowed(
         self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
     ) -> Source:
+        # A pause is normal too, and would otherwise raise an alarm.
+        recordings, keeps_all = (
+            windowing.faults_set_apart(recordings, self.labelling),
+            self.labelling.has_faults,
+        )
         classes = windowing.classes_of(recordings, skipped, self.labelling)
         length = front_ends[0].samples
         quiet = quiet_labels(classes)
         noises = [label for label in quiet if _is_noise(classes[label])]
         return windowing.windowed(
             recordings, classes, front_ends[0],
-            lambda one: clips_in(one.samples, length, _is_noise(one.label)),
+            lambda one: clips_in(one.samples, length, keeps_all or _is_noise(one.label)),
             lambda recorded: Sounds(front_ends, recorded, quiet, noises),
             self.group, self.grouping,
         )  # fmt: skip
@@ -220,9 +225,9 @@ class SoundReader(Reader):
             del layout.skipped[str(folder)]
         if self.background is not None:
             require(
-                not layout.targets,
-                "data.background becomes a class, and this data has none. Give those sounds a "
-                "value, and add them to it.",
+                not (layout.targets or self.labelling.has_faults),
+                "data.background becomes a class, and this data has none. Add those sounds to it "
+                "as examples.",
             )
             path = Path(self.background).expanduser()
             require(self.background and path.exists(), f"data.background: there is no '{path}'.")

@@ -49,6 +49,8 @@ class Source:
         columns: What a sheet or a recording says of each example beside its label, by title.
         originals: Gives the device's inputs at some positions, where the examples are pictures
             that were resized as they were read.
+        only_tested: The labels that only the test split has, by design. If it has no others, those
+            are carved from `train` and join it.
         labelling: How it states the truth. The reader's base fills it in.
     """
 
@@ -70,6 +72,7 @@ class Source:
     uncut: Sequence[Hashable | None] = ()
     originals: Callable[[Sequence[int], Shape], Images] | None = None
     labelling: str = CLASSES
+    only_tested: tuple[int, ...] = ()
     copy_of: Sequence[Hashable | None] = ()
 
     @property
@@ -101,7 +104,8 @@ class Splits:
         self.source, self._grouping, self._earlier = source, grouping, earlier
         given, classes = source.given, source.class_names
         self._labelling = labelling_named(source.labelling)
-        self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in given]
+        whole = [s for s in given if not np.isin(given[s].labels, source.only_tested).all()]
+        self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in whole]
         self._carver = Carver(self._missing, fraction, seed)
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
         self._labels = np.concatenate([split.labels for split in given.values()])
@@ -115,6 +119,8 @@ class Splits:
             copies = np.hstack([copies, key_links(source.copy_of)])
         self._relations = self._related(copies)
         parts = self._as_before(earlier) if earlier else given | self._carved()
+        if "test" in self._missing and "test" in given:
+            parts["test"] = self._with_given_test(parts["test"])
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)
         kept = bool(self._missing) and grouping != "report" and not is_cut
         sets = connected(copies, len(self._labels))
@@ -184,6 +190,12 @@ class Splits:
         """The examples' positions in the data as it is stored, through its given splits."""
         return examples.indices + int(self._starts.get(split, 0))
 
+    def _with_given_test(self, carved: Examples) -> Examples:
+        """The indices count from the given test split, so the carved examples' are below 0."""
+        given, start = self.source.given["test"], int(self._starts["test"])
+        indices = np.r_[carved.indices - start, given.indices]
+        return replace(holding_out.joined(carved, given), indices=indices)
+
     def _related(self, copies: Links) -> Relations:
         source, count = self.source, len(self.source.train)
         relations = Relations(len(self._labels), copies, source.keys, source.uncut or source.keys)
@@ -206,6 +218,7 @@ class Splits:
             "run's test examples cannot be recognized. Begin afresh, or store both sets as uint8.",
         )
         given = self.source.given | {"train": self._grouped_train()}
+        given = {name: split for name, split in given.items() if name not in self._missing}
         roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in given.items()}
         if self._relations.has_subjects and self._grouping == "auto":
             # A subject that the earlier run had in several splits cannot be whole any more.
@@ -285,7 +298,8 @@ class Splits:
         """The test examples that make a clean score, and sentences that say whose score it is."""
         test, positions = self.test, self.positions
         assert test is not None
-        is_clean, kinship = cleanest(test, positions, self._relations.kinships())
+        kinships, only_tested = self._relations.kinships(), self.source.only_tested
+        is_clean, kinship = cleanest(test, positions, kinships, only_tested)
         scored = replace(test, groups=kinship.groups[positions["test"]]).subset(is_clean)
         sentences = [kinship.caveat]
         if subjects := self._relations.subjects:

@@ -24,12 +24,11 @@ from hwnas.runs.threshold import NEVER, Basis, Events, Threshold
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.seeding import generator
 from hwnas.support.wording import duration
-from hwnas.tasks.calibration import Calibration, Sure
+from hwnas.tasks.calibration import USUAL_FALSE_ALARMS, Calibration, Sure
 from hwnas.tasks.classify.alarms import calibrated_events
 from hwnas.tasks.classify.answers import margins
 
 LEAST_ODDS = 3.0  # or a model that is seldom wrong would be sure of blank frames too
-USUAL_FALSE_ALARMS = 1.0
 FEWEST_INDEPENDENT = 15  # examples. A bound from fewer says too little to choose a margin by
 HARDLY_ANY = 0.1  # of the answers
 

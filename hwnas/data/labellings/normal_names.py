@@ -1,0 +1,72 @@
+"""Which labels stand for normal examples, and which for faults."""
+
+import re
+from collections.abc import Collection
+
+from hwnas.data.findings import listed
+from hwnas.data.layouts.names import is_normal, words_of
+from hwnas.support.errors import require
+
+NORMAL_NAME = "normal"
+_FAULT = re.compile(
+    r"anomal(y|ies|ous)|abnormal(ity)?|fault[sy]?|defect(s|ive)?|bad|broken|damaged?|fail(ed|ure)?"
+    r"|n[go]k?(?<!no)|outliers?|attack"
+)
+_NEGATIONS = {"no", "non", "not", "without", "un"}
+_ZERO, _NUMBER = re.compile(r"(?i)0+([.,]0*)?|false|no"), re.compile(r"(?i)[-+]?[\d.,]+|true|yes")
+
+
+def names_normal(name: str) -> bool:
+    """Whether it says that nothing is wrong, as `good`, `normal_slow`, `no anomaly` and
+    `defect-free` do, and `not_ok` does not. A mode has that in its first part."""
+    words = words_of(name.partition("/")[0])
+    is_negated = not _NEGATIONS.isdisjoint(words)
+    if any(map(_FAULT.fullmatch, words)):
+        return is_negated or "free" in words
+    return not is_negated and (any(map(is_normal, words)) or words[-1:] == ["free"])
+
+
+def names_fault(name: str) -> bool:
+    return any(map(_FAULT.fullmatch, words_of(name))) and not names_normal(name)
+
+
+def means_zero(label: str) -> bool:
+    return bool(_ZERO.fullmatch(label))
+
+
+def is_flag(label: str) -> bool:
+    """Whether it is a number, or says yes or no."""
+    return means_zero(label) or bool(_NUMBER.fullmatch(label))
+
+
+def as_mode(name: str) -> str:
+    """A name for normal examples that says so by itself."""
+    return name if names_normal(name) else NORMAL_NAME + f"/{name}" * (not means_zero(name))
+
+
+def faults_among(labelled: Collection[tuple[str, str]], known: Collection[str] | None) -> set[str]:
+    """The faults among the labels of these pairs of a split and a label. Where no name says which
+    are normal, those of the training are, if only the test has others. `known` are the strata of
+    a trained model."""
+    names = {label for _, label in labelled}
+    trained = {label for split, label in labelled if split == "train"}
+    are_flags, strata = all(map(is_flag, names)), {one.casefold() for one in known or ()}
+    normal = {
+        name
+        for name in names
+        if names_normal(name)
+        or (are_flags and means_zero(name))
+        or as_mode(name).casefold() in strata
+    }
+    if known is not None or normal & trained:
+        return names - normal
+    unnamed = {name for name in trained if not names_fault(name)}
+    spellings = {name.casefold() for name in unnamed}
+    is_tested = any(name.casefold() not in spellings for name in names - trained - normal)
+    require(
+        unnamed and not normal and (len(spellings) == 1 or is_tested),
+        f"Nothing says which of the training's labels are normal: {listed(sorted(trained), 8)}. "
+        "Call that folder or label normal, and give it a subfolder for each mode, such as "
+        "normal/slow. All others are faults, which only test the model.",
+    )
+    return {name for name in names if name.casefold() not in spellings}
