@@ -12,7 +12,9 @@ from hwnas.support.errors import HwnasError
 BlockKind = Literal["plain", "residual", "separable", "inverted"]
 Pooling = Literal["max", "avg"]
 Activation = Literal["relu", "relu6"]
-_KINDS, _POOLINGS = get_args(BlockKind), get_args(Pooling)
+BlockPadding = Literal["same", "symmetric", "valid_width"]
+"""TFLite's, PyTorch's, or TFLite's above and below and none at the sides."""
+_KINDS, _POOLINGS, _PADDINGS = get_args(BlockKind), get_args(Pooling), get_args(BlockPadding)
 _ARCHITECTURE = re.compile(r"(\d+)x(\d+)x(\d+) > (.+) > dense(\d+)")
 _BLOCK = re.compile(
     r"(plain|residual|separable|inverted)(\d+)(?:x(\d+))?k(\d+)(?:s(\d+))?(\+skip)?@(\d+)b"
@@ -33,7 +35,7 @@ class Block:
     kernel_height: int | None = None  # where it differs from `kernel`, which then is the width
     stride_height: int | None = None  # likewise
     activation: Activation = "relu"
-    padding: Literal["same", "symmetric"] = "same"  # TFLite's, or PyTorch's
+    padding: BlockPadding = "same"
     inner: int | None = None  # channels in place of `expansion`. With 0, the block does not expand
 
     @property
@@ -51,8 +53,10 @@ class Block:
             raise HwnasError(f"A block's kind is one of {', '.join(_KINDS)}, not {self.kind!r}.")
         if self.pool and self.pool not in _POOLINGS:
             raise HwnasError(f"A block's pool is max, avg or None, not {self.pool!r}.")
-        if self.activation not in ("relu", "relu6") or self.padding not in ("same", "symmetric"):
-            raise HwnasError(f"A block uses relu or relu6, and pads same or symmetric: {self!r}.")
+        if self.activation not in ("relu", "relu6") or self.padding not in _PADDINGS:
+            raise HwnasError(
+                f"A block uses relu or relu6, and pads same, symmetric or valid_width: {self!r}."
+            )
         if (self.inner or 0) < 0:
             raise HwnasError(f"A block's inner channels must be 0 or more: {self!r}.")
         heights = (1 if size is None else size for size in (self.kernel_height, self.stride_height))

@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple
 
 from hwnas.architecture.blocks import Activation, Architecture, Block
 from hwnas.architecture.shapes import Shape
+from hwnas.support.errors import HwnasError
 
 OpKind = Literal[
     "conv", "depthwise", "dense", "add", "max_pool", "avg_pool", "global_pool", "pad", "lookup",
     "softmax", "broadcast_add", "multiply", "prelu", "concatenate", "rearrange",
 ]  # fmt: skip
-Padding = Literal["same", "valid", "symmetric"]
+Padding = Literal["same", "valid", "symmetric", "valid_width"]
 Pair = tuple[int, int]
 """Down, then across."""
 HEAD_BITS = 8
@@ -101,8 +102,9 @@ def place_windows(sides: Pair, kernel: Pair, stride: Pair, padding: Padding) -> 
     puts an odd pixel at the end. `symmetric` is PyTorch's, which centres the first window on the
     first pixel. The two differ at a stride of 2."""
     sizes, before = [], []
-    for side, window, step in zip(sides, kernel, stride, strict=True):
-        sizes.append(-(-(side - window + 1 if padding == "valid" else side) // step))
+    are_valid = padding == "valid", padding in ("valid", "valid_width")
+    for side, window, step, is_valid in zip(sides, kernel, stride, are_valid, strict=True):
+        sizes.append(-(-(side - window + 1 if is_valid else side) // step))
         total = window - 1 if padding == "symmetric" else (sizes[-1] - 1) * step + window - side
         before.append(max(total, 0) // 2)
     return (sizes[0], sizes[1]), (before[0], before[1])
@@ -159,6 +161,8 @@ class _GraphWriter:
         """Appends an operation and returns the tensor that it writes."""
         source = self.shapes[inputs[0]]
         sides, before = place_windows(source[:2], kernel, stride, padding)
+        if min(sides) < 1:
+            raise HwnasError(f"An unpadded kernel {kernel[1]} wide does not fit a map of {source}.")
         shape = Shape(*((1, 1) if kind == "global_pool" else sides), channels or source.channels)
         op = Op(
             kind, inputs, source, shape, kernel=kernel, stride=stride, padding=(*before, 0),
@@ -188,6 +192,8 @@ def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
         out = spatial("depthwise", out, stride=stride, activation=act)
         out = graph.emit("conv", out, channels=channels)  # a ReLU this narrow would lose too much
     if block.skip:
+        if block.padding == "valid_width":
+            source, stride = _averaged_across(graph, source, out, stride[1]), (stride[0], 1)
         if graph.shapes[source] != graph.shapes[out]:
             source = graph.emit("conv", source, channels=channels, stride=stride)
         out = graph.emit("add", out, source, activation=None if block.kind == "inverted" else act)
@@ -195,3 +201,11 @@ def _lower_block(graph: _GraphWriter, block: Block, source: int) -> int:
         kind: OpKind = "max_pool" if block.pool == "max" else "avg_pool"
         out = graph.emit(kind, out, kernel=(2, 2), stride=(2, 2))
     return out
+
+
+def _averaged_across(graph: _GraphWriter, source: int, out: int, stride: int) -> int:
+    """An unpadded block's shortcut: the mean of the columns that each of its outputs reads."""
+    width = graph.shapes[source].width - (graph.shapes[out].width - 1) * stride
+    if width == stride == 1:
+        return source
+    return graph.emit("avg_pool", source, kernel=(1, width), stride=(1, stride), padding="valid")

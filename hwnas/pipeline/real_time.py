@@ -1,9 +1,13 @@
 """Limits a search on sounds or sensors to the networks whose stream keeps up on the board."""
 
 from copy import copy
+from pathlib import Path
 
 from hwnas.data.kinds import InputKind
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.events import Header
+from hwnas.spaces.base import NetworkSpace
+from hwnas.spaces.signal import Signal
 from hwnas.support.errors import require
 from hwnas.targets import Board, Target
 from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT
@@ -16,6 +20,16 @@ _OTHER_REMEDIES = (
 STREAM_ADVICE = (
     f"Its stream would not keep up. Raise data.window_ms, lower data.rate, {_OTHER_REMEDIES}"
 )
+
+
+def for_stream(space: NetworkSpace, target: Target, earlier: Path | None) -> NetworkSpace:
+    """The space in the form whose stream keeps its layers' state, where the target's stream would
+    use that. A run from an `earlier` model that is padded along time keeps that model's form."""
+    streams = isinstance(target, Board) and target.stream_percent and target.runtime == "c"
+    if not (streams and isinstance(space, Signal)):
+        return space
+    is_padded = earlier and QuantizedModel.load(earlier).architecture.blocks[0].padding == "same"
+    return space if is_padded else space.for_kept_state()
 
 
 def in_real_time(target: Target, kind: InputKind, begun: Header | None) -> tuple[Target, Limits]:

@@ -13,7 +13,7 @@ from hwnas.data.splitting.remembered import EXAMPLES, Remembered
 from hwnas.events import notify
 from hwnas.networks.source import Source
 from hwnas.pipeline.preparing import Preparation
-from hwnas.pipeline.real_time import STREAM_ADVICE, in_real_time
+from hwnas.pipeline.real_time import STREAM_ADVICE, for_stream, in_real_time
 from hwnas.pipeline.sources import EarlierModel, loaded_sources, own_sources, probed
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen
@@ -55,11 +55,12 @@ def search_setup(settings: Settings, folder: Path | None = None) -> Setup[Evalua
     settings.target  # noqa: B018  (a bad one is refused before the data is read)
     data = read_data(settings, folder)
     settings.settle_task(settings.task_for(data.dataset))
-    sources = loaded_sources(settings.pretrained, data.dataset, EarlierModel.kept_in(folder))
+    earlier = EarlierModel.kept_in(folder)
+    sources = loaded_sources(settings.pretrained, data.dataset, earlier)
     preparation = Preparation(settings, data, chosen_so_far(settings), sources + own_sources(space))
     for note in data.dataset.notes:
         notify(note)
-    problem = network_problem(settings, space, data, sources)
+    problem = network_problem(settings, space, data, sources, earlier.path if earlier else None)
     setup = with_proxy(settings, problem, preparation, folder)
     for note in setup.evaluator.notes:
         notify(note)
@@ -80,9 +81,14 @@ def chosen_so_far(settings: Settings) -> Chosen:
 
 
 def network_problem(
-    settings: Settings, space: NetworkSpace, data: DataReader, sources: Sequence[Source]
+    settings: Settings,
+    space: NetworkSpace,
+    data: DataReader,
+    sources: Sequence[Source],
+    earlier: Path | None,
 ) -> Problem:
-    """The problem of searching the space on this data, beside the cuts of any `sources`."""
+    """The problem of searching the space on this data, beside the cuts of any `sources`.
+    `earlier` is the model that `--from` names."""
     task, objective = settings.task.shape(data.dataset), settings.objective
     if first := next(iter(front_ends := data.dataset.kind.front_ends), None):
         task = replace(task, input_shape=data.dataset.kind.search_shape(task.input_shape))
@@ -92,6 +98,8 @@ def network_problem(
         space = space.for_task(task, data.dataset.resizable)
         space = Transfer(space, sources, task, settings.target.camera_frame) if sources else space
     target, limits = in_real_time(settings.target, data.dataset.kind, settings.begun)
+    if settings.task.has_classes:  # only a classifier is known to lose little by it
+        space = for_stream(space, target, earlier)
     try:
         return Problem(space, objective, limits.tightened(settings.limits), target, task, first)
     except NothingFitsError as error:

@@ -1,6 +1,7 @@
 """`Edge` for sounds and sensors, whose networks run along time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -16,6 +17,9 @@ SHORTEST = 3  # steps that a stride must leave
 FEWEST_ROWS, BODY_STEPS = 5, 8
 WIDTHS, STEM_WIDTH = (24, 32, 48, 64), 16
 ENOUGH_MACS = 8_000_000  # beyond, a stream would mostly wait for the model
+ENOUGH_KEPT_MACS = 2_500_000  # where it keeps its state. Past these, keywords gain no accuracy
+# Unpadded layers see a window's ends less well. Words often lie there, so sounds give up little.
+TRIMMED_SOUND, TRIMMED_SENSOR = 1 / 8, 1 / 3  # of a window
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Signal(Staged):
     and halve those. A convolution then gathers the rows into channels, and the rest are
     one-dimensional, with kernels of 2k - 1 steps."""
 
+    _keeps_state = False
+
     def __init__(
         self, edge: NetworkSpace, front_ends: Sequence[FrontEnd], stages: int, pyramid: bool
     ) -> None:
@@ -60,6 +66,13 @@ class Signal(Staged):
             steps /= int(value) if "stride" in name else 1
         return steps
 
+    def for_kept_state(self) -> "Signal":
+        """The same knobs, for a stream that keeps its layers' state. The first blocks have no
+        padding along time, and one-dimensional ones have kernels of k steps."""
+        space = copy(self)
+        space._keeps_state = True
+        return space
+
     def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
         front_end, planes = self._front_ends[int(knobs["features"])], int(knobs["planes"])
         shape = front_end.plane if planes else front_end.row
@@ -69,19 +82,22 @@ class Signal(Staged):
         def add(block: Block, halves: bool) -> None:
             nonlocal rows
             height, down = (3, 1 + (halves and rows >= 2 * FEWEST_ROWS)) if rows > 1 else (1, 1)
-            kernel = block.kernel if rows > 1 else 2 * block.kernel - 1
+            kernel = block.kernel if rows > 1 or self._keeps_state else 2 * block.kernel - 1
             skip = block.skip and (block.kind == "residual" or down == 1)
             blocks.append(_with_heights(replace(block, kernel=kernel, skip=skip), height, down))
             rows = -(-rows // down)
 
         add(stem(knobs), halves=True)
+        gathered = 0
         for stage in (stage for stage in range(self._stages) if knobs[f"depth_{stage}"]):
             width, bits = int(knobs[f"width_{stage}"]), int(knobs[f"bits_{stage}"])
             if stage >= planes and rows > 1:
                 blocks.append(_with_heights(Block("plain", width, 1, bits=bits), rows, rows))
-                rows = 1
+                rows, gathered = 1, len(blocks)
             for position, block in enumerate(stage_blocks(knobs, stage, blocks[-1].channels)):
                 add(block, halves=position == 0)
+        if self._keeps_state:
+            blocks = _unpadded(blocks, front_end, gathered)
         return Architecture(with_wide_end(blocks), replace(task, input_shape=shape), front_end)
 
     def ladders(self) -> Iterator[Iterable[Choices]]:
@@ -91,12 +107,13 @@ class Signal(Staged):
     def ranked_starts(self) -> list[Choices]:
         promises: dict[tuple[tuple[str, Value], ...], float] = {}
         task = TaskShape(self._front_ends[0].row, 2)
+        enough = ENOUGH_KEPT_MACS if self._keeps_state else ENOUGH_MACS
         for features, family, scale in product(
             self.knobs[0].values, self._families, (*SCALES, LEAST_SCALE)
         ):
             knobs = self._member(family, features, scale)
             work = macs(self.architecture(knobs, task))
-            promise = family.worth * min(work, ENOUGH_MACS**2 / work)
+            promise = family.worth * min(work, enough**2 / work)
             promises.setdefault(tuple(knobs.items()), promise)
         return [dict(items) for items in sorted(promises, key=lambda items: -promises[items])]
 
@@ -123,6 +140,30 @@ class Signal(Staged):
             }  # fmt: skip
             prefix[knob.name] = knob.nearest(wishes.get(role, ""))
         return prefix
+
+
+def _unpadded(blocks: Sequence[Block], front_end: FrontEnd, narrowed: int) -> list[Block]:
+    """Takes the padding along time from as many blocks as may trim the window. The first
+    `narrowed` lose it in any case and get shorter kernels, since later blocks span the time."""
+    spare = front_end.frames * (TRIMMED_SOUND if front_end.bands else TRIMMED_SENSOR)
+    columns, frames_a_column, found = front_end.frames, 1, list(blocks)
+    for index, block in enumerate(blocks):
+        least = block.stride + columns % block.stride
+        # Only these kernels read every column.
+        longest = max(block.kernel + (columns - block.kernel) % block.stride, least)
+        for kernel in range(longest, (least if index < narrowed else longest) - 1, -block.stride):
+            second = (kernel - 1) * (block.kind == "residual")
+            trimmed = frames_a_column * (kernel - block.stride + second * block.stride)
+            if trimmed <= spare:
+                break
+        left = (columns - kernel) // block.stride + 1 - second
+        if left < SHORTEST or (trimmed > spare and index >= narrowed):
+            break
+        unpadded = replace(block, kernel=kernel, padding="valid_width")
+        found[index] = _with_heights(unpadded, block.window[0], block.steps[0])
+        spare, columns = max(spare - trimmed, 0), left
+        frames_a_column *= block.stride
+    return found
 
 
 def _with_heights(block: Block, kernel: int, stride: int) -> Block:

@@ -24,7 +24,7 @@ from hwnas.targets.base import KB, Target
 from hwnas.targets.catalogue import BOARDS, Specification, board_named, likely_meant
 from hwnas.targets.flashes import usual_flash
 from hwnas.targets.latency import LatencyModel, tflm_wait_cycles
-from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT, StreamTime
+from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT, KeptTime, StreamTime
 from hwnas.trials.trial import Costs
 
 # Fitted to MLPerf Tiny's published timings, as docs/latency.md describes.
@@ -266,11 +266,24 @@ class Board(Target):
         return StreamTime(own, frame_ms, input_ms, allowed, self.time_range)
 
     def _stream_time(self, own: FrontEnd, graph: Graph, network_ms: float) -> StreamTime:
-        if self.runtime != "c" and not self._project_links_tflm:  # only the C library has a stream
-            library = self._in_c(self._core.timed_on).beside(own, graph)
-            network_ms = max(network_ms, self._ms(library.estimate(graph).cycles))
         time = self.front_end_time(own)
+        library = self._in_c(self._core.timed_on).beside(own, graph)
+        if self.runtime != "c" and not self._project_links_tflm:  # only the C library has a stream
+            network_ms = max(network_ms, self._ms(library.estimate(graph).cycles))
+        elif self.runtime == "c" and (state := library.kept_state(own, graph)):
+            a_cycle = network_ms / library.estimate(graph).cycles  # by any calibration, too
+            frame_ms = a_cycle * state.column_cycles / state.columns.frames
+            frame_ms += time.decision_ms / own.frames  # to lay it out
+            kept = KeptTime(state.columns.steps, frame_ms, a_cycle * state.head_cycles)
+            time = replace(time, kept=kept)
         return replace(time, decision_ms=time.decision_ms + network_ms)
+
+    def _with_kept_state(self, price: Price, own: FrontEnd, graph: Graph) -> Price:
+        library = self._back_end_for(graph, own)
+        if not (isinstance(library, CLibrary) and (state := library.kept_state(own, graph))):
+            return price
+        ram_bytes = price.ram_bytes + state.arena_bytes + state.stream_bytes
+        return Price(price.flash_bytes + state.flash_bytes, ram_bytes, price.cycles)
 
     def _ms(self, cycles: float) -> float:
         return cycles / (1000 * self.specification.mhz)
@@ -290,6 +303,7 @@ class Board(Target):
                 stream[STREAM_COST] = self._stream_time(own, graph, latency_ms).useful_percent
             core = self._core.front_end_on
             price = front_end.with_front_end(price, own, graph[-1].shape.elements, core)
+            price = self._with_kept_state(price, own, graph)
             latency_ms += self._ms_for(front_end.instructions(own, core))
         else:
             frame, core = self.camera_frame, self.specification.core

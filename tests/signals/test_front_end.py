@@ -174,7 +174,7 @@ def test_the_price_holds_the_front_end(front_end, core):
     assert run.flash_bytes <= facts["flash_bytes"] <= run.flash_bytes + spare
     predicted = costs.instructions(front_end, core)
     assert run.load_instructions == pytest.approx(predicted, rel=0.15)
-    assert core != "m4" or run.load_instructions <= 60_000 * front_end.frames
+    assert core != "m4" or run.load_instructions <= 36_000 * front_end.frames
 
 
 STREAM = """

@@ -17,13 +17,13 @@ from hwnas.data.dataset import Examples
 from hwnas.data.sensors.kind import Sensors
 from hwnas.data.sounds.kind import Sounds
 from hwnas.objectives import Accuracy
-from hwnas.pipeline.real_time import in_real_time
+from hwnas.pipeline.real_time import for_stream, in_real_time
 from hwnas.proposers.problem import Problem
 from hwnas.runs.threshold import Events
 from hwnas.spaces import Edge
 from hwnas.targets import Board
 from hwnas.targets.catalogue import BOARDS
-from hwnas.targets.streams import StreamTime
+from hwnas.targets.streams import KeptTime, StreamTime
 from hwnas.tasks.classify.alarms import calibrated_events
 from tests.backends.firmware import lively, needs_emulator
 from tests.signals.test_front_end import USUAL, card_for, kind_of
@@ -42,6 +42,17 @@ def test_the_step_by_hand(decision_ms, period_ms, percent, keeps_up):
     assert "cannot keep up" in str(replace(time, frame_ms=21).pace)
 
 
+@pytest.mark.parametrize(
+    ("frame_ms", "decision_ms", "step", "percent", "useful"),
+    [(4, 16, 8, 40, 40), (4, 96, 16, 60, 60), (14, 16, 31, 74.52, 85)],
+)
+def test_the_step_of_a_stream_that_keeps_its_state(frame_ms, decision_ms, step, percent, useful):
+    """The last one's layers alone take too long, so it falls back on whole windows."""
+    time = StreamTime(USUAL, 2.0, 400, kept=KeptTime(range(8, 25, 8), frame_ms, decision_ms))
+    assert (time.step, round(time.pace.core_percent, 2)) == (step, percent)
+    assert time.useful_percent == pytest.approx(useful)
+
+
 def kind_with(*front_ends):
     advice = Sounds.faster_front_end
     return SimpleNamespace(
@@ -55,7 +66,7 @@ def first_start(board, front_end):
         TaskShape(front_end.row, 4),
         in_real_time(board, kind_with(front_end), None),
     )
-    space = Edge().for_front_ends(task, [front_end])
+    space = for_stream(Edge().for_front_ends(task, [front_end]), target, None)
     problem = Problem(space, Accuracy(), limits, target, task, front_end)
     return problem.architecture(next(filter(problem.is_feasible, space.ranked_starts())))
 
@@ -87,34 +98,22 @@ def test_a_run_that_began_without_the_cost_keeps_its_costs():
     assert costs.pop("stream_percent") and costs == former.costs(network) and not limits
 
 
-ONE_PERIOD = """
-#undef LOAD
-static model_stream stream;
-#define LOAD(arena) (model_stream_reset(&stream), \\
-  model_stream_push(&stream, arena, samples, MODEL_SAMPLES), start_clock(), \\
-  model_stream_push(&stream, arena, samples, MODEL_STREAM_SAMPLES))
-"""
-
-
 def emulated_percent(board, network):
     own, rng, (core, mhz, *_) = network.front_end, np.random.default_rng(0), BOARDS[board.name]
     time = board.stream_time(network)
     card = card_for(kind_of(own), network.task.input_shape, 4, Events(9, time.step, 1, 0, [], 1.0))
     samples = rng.normal(0, 900 if own.bands else 1, (1, own.samples, own.channels))
     with built(library(program_of(lively(lower(network), rng)), "model", card)) as build:
-        with (build.folder / "_harness_example.h").open("a") as header:
-            header.write(ONE_PERIOD)
         run = build.emulated(samples.astype(np.int16 if own.bands else np.float32), core)
-    cycles = run.load_instructions * CORES[core].cycles_an_instruction
+    cycles = run.period_instructions * CORES[core].cycles_an_instruction
     return 100 * cycles / (1000 * mhz) / time.pace.period_ms
 
 
 @needs_emulator
 def test_the_share_of_the_core_is_that_of_the_real_stream():
-    network = first_start(board := Board("rp2040", runtime="c"), USUAL)
-    assert emulated_percent(board, network) == pytest.approx(
-        board.stream_time(network).pace.core_percent, rel=0.1
-    )
+    time = (board := Board("rp2040", runtime="c")).stream_time(network := first_start(board, USUAL))
+    assert time.step in time.kept.steps
+    assert emulated_percent(board, network) == pytest.approx(time.pace.core_percent, rel=0.1)
 
 
 def calibrated(per_hour, event_level, hours=1, time=None):

@@ -179,7 +179,7 @@ def test_the_report_plays_a_sound():
         ({"augmentation.flip": True}, "Sounds take no augmentation.flip"),
         ({"target.mhz": 1}, "front end alone takes"),
         (
-            {"target.mhz": 3, "space.stem_widths": [64], "space.widths": [[8]]},
+            {"target.mhz": 2, "space.stem_widths": [64], "space.widths": [[8]]},
             "stream would not keep up",
         ),
         ({"teacher": "x"}, "A teacher describes"),

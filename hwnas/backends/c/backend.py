@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,20 +13,36 @@ from hwnas.architecture.graph import Graph
 from hwnas.backends import front_end
 from hwnas.backends.base import Backend, Price, Verification
 from hwnas.backends.c import toolchain
+from hwnas.backends.c.columns import Columns, by_columns
 from hwnas.backends.c.kernel_sets import kernels_for
 from hwnas.backends.c.library import kernel_files, library, scratch_place
+from hwnas.backends.c.packing import stored_bytes
 from hwnas.backends.c.schedule import Schedule, schedule
 from hwnas.backends.c.work import instructions
 from hwnas.backends.cores import CORES, MACHINES, rates, title
 from hwnas.backends.firmware import DEFAULT_NAME
 from hwnas.backends.flash import INSTANT, Flash
 from hwnas.backends.integer_model import IntegerModel
+from hwnas.backends.placement import round_up
 from hwnas.backends.program import program_of
 from hwnas.support.errors import require
 
 FOLDER = "c"
 _CLASS_NAME_BYTES = 16
 _EMULATED_INPUTS = 3
+_KEEPING_CODE, _RECALL_CODE = 300, 36  # of a stream that keeps its state, and of each such tensor
+
+
+class KeptState(NamedTuple):
+    """What a stream costs that keeps its layers' state. The bytes are in addition to those of one
+    that runs whole windows, and never negative, since a slow board falls back on that."""
+
+    columns: Columns
+    column_cycles: float
+    head_cycles: float
+    flash_bytes: int
+    arena_bytes: int
+    stream_bytes: int
 
 
 class CLibrary(Backend):
@@ -65,6 +81,24 @@ class CLibrary(Backend):
         flash = round(code) + constant_bytes(graph, self.core)
         return Price(flash, plan.arena_bytes, cycles + plan.wait_cycles(self.flash))
 
+    def kept_state(self, own: FrontEnd, graph: Graph) -> KeptState | None:
+        """None where the architecture does not let a stream keep its layers' state."""
+        if not (columns := by_columns(graph, own)):
+            return None
+        arena, sizes = self.plan(graph).arena_bytes, rates(self.core, "code_bytes")
+        plan = schedule(columns.layers, self._planned_for(graph), self.core, arena)
+        parts, recalls = code_parts(plan), columns.sources.count(None)
+        code = sum(sizes[part] * parts[part] for part in ("loops", "slides"))
+        code += (sizes["calls"] + stored_bytes(0, 0)) * len(graph) + _RECALL_CODE * recalls
+        held = round_up(columns.frames * own.features, 4) + columns.kept_bytes
+        return KeptState(
+            columns,
+            *columns.cycles(plan, self.core, self.flash, self._row.cycles_an_instruction),
+            flash_bytes=_KEEPING_CODE + round(code),
+            arena_bytes=max(plan.arena_bytes - arena, 0),
+            stream_bytes=max(held - own.frames * own.features, 0),
+        )
+
     def _instructions(self, plan: Schedule) -> float:
         return sum(instructions(work, self.core) for work in plan.work())
 
@@ -76,7 +110,13 @@ class CLibrary(Backend):
             facts["arena_bytes"] = scratch_place(plan, front_end.scratch_bytes(own))[1]
             facts["flash_bytes"] += front_end.flash_bytes(own, self._row.front_end_on)
             facts["stream_bytes"] = front_end.stream_bytes(own, layers[-1].shape.elements)
-            facts["load_instructions"] = None
+            facts["load_instructions"] = facts["stream_instructions"] = None
+            if kept := fitted.kept_state(own, layers):
+                facts["arena_bytes"] = max(
+                    facts["arena_bytes"], plan.arena_bytes + kept.arena_bytes
+                )
+                facts["flash_bytes"] += kept.flash_bytes
+                facts["stream_bytes"] += kept.stream_bytes
         return {"c": facts}
 
     def facts(self, layers: Graph) -> dict[str, Any]:
@@ -120,10 +160,20 @@ class CLibrary(Backend):
                 _require_equal(run.outputs, expected[:_EMULATED_INPUTS], f"an emulated {self.core}")
                 measures = run.instructions, run.stack_bytes, run.code_bytes, run.flash_bytes
                 facts |= zip(found, measures, strict=True)
-                facts |= {} if samples is None else {"load_instructions": run.load_instructions}
+                facts |= {} if samples is None else _signal_facts(run, card)
             except toolchain.UnavailableError as error:
                 facts["unverified"].append(f"It was not run on an emulated core. {error}")
         return Verification(logits, {"c": facts})
+
+
+def _signal_facts(run: toolchain.Emulation, card: Mapping[str, Any]) -> dict[str, int]:
+    """The instructions that load a window, and those that a stream takes in a second."""
+    facts = {"load_instructions": run.load_instructions}
+    if run.period_instructions:
+        own = card["input"]["front_end"]
+        seconds = card["sure"]["events"]["step"] * own["hop"] / own["rate"]
+        facts["stream_instructions"] = round(run.period_instructions / seconds)
+    return facts
 
 
 def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
@@ -134,12 +184,17 @@ def summary(facts: Mapping[str, Any], inputs: str) -> list[str]:
     places = [f"on this machine for {inputs}"] * facts["verified"]
     places += [f"on an emulated {title(MACHINES[core].core).removeprefix('Cortex-')}"] * is_counted
     stream = f", {facts['stream_bytes']:,} for a stream" if "stream_bytes" in facts else ""
-    loading = facts.get("load_instructions")
+    loading, streaming = facts.get("load_instructions"), facts.get("stream_instructions")
     return [
         f"  RAM       {facts['arena_bytes']:,} bytes of arena{stream}{stack}",
         f"  Flash     at most {facts['flash_bytes']:,} bytes, with all its code",
         f"  Work      {'about ' * (not is_counted)}{count} instructions on a {title(core)}"
         + (f", and {loading:,} to load a window" if loading else ""),
+        *(
+            [f"  Stream    {streaming:,} instructions a second, with its front end"]
+            if streaming
+            else []
+        ),
         *[f"Verified: the C equals the integer model {', and '.join(places)}."] * bool(places),
         *facts["unverified"],
     ]

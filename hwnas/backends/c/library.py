@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hwnas.architecture.graph import Op
+from hwnas.architecture import FrontEnd
+from hwnas.architecture.graph import Graph, Op
+from hwnas.backends.c.columns import Columns, by_columns
 from hwnas.backends.c.packing import Packed, kernel_name
 from hwnas.backends.c.schedule import Place, Schedule, Stage, row_bytes, schedule
 from hwnas.backends.firmware import macros, renamed, renderer, source, template_errors
@@ -49,8 +51,15 @@ def library(
     if kind:
         sources = {"model_stream.c": kind.stream(), "model_loaders.c": kind.loader(offset)}
         texts |= {file: text for file, text in sources.items() if text}
+    by_column = None
+    if card and (columns := kept_columns(program.layers, card)):
+        stream_plan = schedule(columns.layers, flash, core, plan.arena_bytes)
+        by_column = _listing(program, packings, stream_plan, name, columns)
+        arena_bytes = max(arena_bytes, stream_plan.arena_bytes)
     values = {
-        **_listing(program, packings, plan, name),
+        "window": _listing(program, packings, plan, name),
+        "columns": by_column,
+        "packings": packings,
         **_self_test(program),
         "program": program,
         "input": {"shape": program.input_shape, **asdict(program.input)},
@@ -67,6 +76,13 @@ def library(
     return {_path(path, name): text.encode() for path, text in texts.items()}
 
 
+def kept_columns(graph: Graph, card: Mapping[str, Any]) -> Columns | None:
+    """How the card's stream keeps its layers' state. None if it has none, or runs whole windows."""
+    own, events = card["input"].get("front_end"), card["sure"].get("events")
+    columns = by_columns(graph, FrontEnd(**own)) if own and events else None
+    return columns if columns and events["step"] in columns.steps else None
+
+
 def scratch_place(plan: Schedule, size: int) -> tuple[int, int]:
     """The offset of a loader's `size` bytes of scratch beside the input, and the arena's size."""
     start = plan.places[0].offset
@@ -79,27 +95,54 @@ def _path(path: str, name: str) -> str:
 
 
 def _listing(
-    program: Program, packings: Sequence[Packed], plan: Schedule, name: str
+    program: Program,
+    packings: Sequence[Packed],
+    plan: Schedule,
+    name: str,
+    columns: Columns | None = None,
 ) -> dict[str, Any]:
+    """What model.c says of the plan for a whole window, or of that for a stream's `columns`."""
+    sources = columns.sources if columns else range(len(plan.layers))
     layers, stages = [], []
     for stage, scratch in zip(plan.stages, plan.scratch, strict=True):
+        calls, recall = [], None
         for index in stage.layers:
-            layer, numbers, packed = program.layers[index], program.numbers[index], packings[index]
+            if (own := sources[index]) is None:
+                recall = columns and _recall(plan, index, columns.kept_offsets[index])
+                continue
+            layer, numbers, packed = plan.layers[index], program.numbers[own], packings[own]
             lines: list[Mapping[str, object]] = [
-                _constants(index + 1, packed, name),
+                _constants(own + 1, packed, name),
                 _tensors(plan, stage, index, packed) | {"scratch": scratch},
                 *_geometry(layer),
                 _ranges(numbers, packed, name),
                 {"tiles": stage.tiles, "filters": stage.filters} if packed.dot else {},
             ]
             fields = [" ".join(f".{k} = {v}," for k, v in line.items()) for line in lines if line]
-            kind = kernel_name(layer).replace("_", " ")
-            title = f"{kind} from {layer.input_shape} to {layer.shape}"
-            layers.append({"title": title, "fields": fields, "packed": packed})
-        calls = [{"kind": kernel_name(program.layers[i]), "number": i + 1} for i in stage.layers]
-        stages.append({"calls": calls, "steps": plan.steps(stage), "slides": plan.slides(stage)})
-    ends = {"input_offset": plan.places[0].offset, "output_offset": plan.places[len(layers)].offset}
-    return {"layers": layers, "stages": stages, **ends}
+            kind, variable = kernel_name(layer), f"{'columns' if columns else 'layer'}{own + 1}"
+            title = f"{kind.replace('_', ' ')} from {layer.input_shape} to {layer.shape}"
+            layers.append({"name": variable, "title": title, "fields": fields})
+            calls.append({"kind": kind, "layer": variable})
+        loop = {"steps": plan.steps(stage), "slides": plan.slides(stage)}
+        stages.append({"calls": calls, "recall": recall, **loop})
+    listing: dict[str, Any] = {"layers": layers, "stages": stages}
+    listing["input_offset"] = plan.places[0].offset
+    listing["output_offset"] = plan.places[len(plan.layers)].offset
+    if columns:
+        listing["head"] = sum(stage.layers.start < columns.head for stage in plan.stages)
+        listing |= {"frames": columns.frames, "kept_bytes": columns.kept_bytes}
+    return listing
+
+
+def _recall(plan: Schedule, index: int, kept_offset: int) -> dict[str, object]:
+    pad = plan.layers[index]
+    rows, new, channels = pad.input_shape
+    return {
+        "to": plan.places[index + 1].offset,
+        "new": plan.places[pad.inputs[0]].offset,
+        "kept": kept_offset,
+        "sizes": (rows, pad.padding[1] * channels, new * channels),
+    }
 
 
 def _constants(number: int, packed: Packed, name: str) -> dict[str, object]:

@@ -129,16 +129,18 @@ def row_bytes(layer: Op) -> int:
     return layer.shape.width * layer.shape.channels
 
 
-def schedule(layers: Graph, flash: Flash = INSTANT, core: str = "m4") -> Schedule:
+def schedule(
+    layers: Graph, flash: Flash = INSTANT, core: str = "m4", free_bytes: int = 0
+) -> Schedule:
     """The plan for a graph. It is the same for every flash that is not slow, and for all cores
-    that share a set of kernels."""
-    return _schedule(layers, flash if flash.is_slow else INSTANT, kernels_for(core))
+    that share a set of kernels. It spends no time to get its arena below `free_bytes`."""
+    return _schedule(layers, flash if flash.is_slow else INSTANT, kernels_for(core), free_bytes)
 
 
 @lru_cache(maxsize=1024)
-def _schedule(layers: Graph, flash: Flash, kernels: KernelSet) -> Schedule:
+def _schedule(layers: Graph, flash: Flash, kernels: KernelSet, free_bytes: int) -> Schedule:
     planner = _Planner(layers, flash, kernels)
-    return planner.placed(planner.best_stages())
+    return planner.placed(planner.best_stages(free_bytes))
 
 
 class _Path(NamedTuple):
@@ -162,7 +164,7 @@ class _Planner:
         self._cached = [flash.is_slow and kernels.constant_bytes(layer) for layer in layers]
         self._costs: dict[tuple[int, int], tuple[float, int]] = {}
 
-    def best_stages(self) -> tuple[Stage, ...]:
+    def best_stages(self, free_bytes: int) -> tuple[Stage, ...]:
         """The stages that best trade RAM against time, from a Pareto front after each layer."""
         alone = [[*self._alone(index)] for index in range(len(self.layers))]
         ceiling = max(paths[0].peak for paths in alone)
@@ -183,7 +185,8 @@ class _Planner:
             for peak, time, before, last in options:
                 if not front or time < front[-1].time:
                     front.append(_Path(peak, time, before.stages + last.stages))
-        return min(fronts[-1], key=lambda path: path.peak * path.time**TIME_WEIGHT).stages
+        best = min(fronts[-1], key=lambda path: max(path.peak, free_bytes) * path.time**TIME_WEIGHT)
+        return best.stages
 
     def _cost(self, index: int, pace: int) -> tuple[float, int]:
         """A layer's time and scratch, at that many rows a step."""

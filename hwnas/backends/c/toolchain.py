@@ -34,6 +34,7 @@ class Emulation:
     code_bytes: int
     flash_bytes: int  # with the code
     load_instructions: int
+    period_instructions: int  # of a stream, from one decision to the next; 0 with none
 
 
 class UnavailableError(HwnasError):
@@ -107,9 +108,9 @@ class Build:
         linking = link_options(core, self.folder / "_harness_device.ld")
         self.tool(*compiler, *linking, *objects, "-lgcc", "-o", "device.elf")
         outputs = self._outputs(inputs, *emulator_command(core), "device.elf")
-        ticks, stack, code, flash, loading = np.fromfile(self.folder / "measures", "<u4").tolist()
-        run, load = (round(count * 1000 / MACHINES[core].mhz) for count in (ticks, loading))
-        return Emulation(outputs, run, stack, code, flash, load)
+        ticks, stack, code, flash, *others = np.fromfile(self.folder / "measures", "<u4").tolist()
+        run, load, period = (round(n * 1000 / MACHINES[core].mhz) for n in (ticks, *others))
+        return Emulation(outputs, run, stack, code, flash, load, period)
 
     def objects(self, compiler: Sequence[str], *harness: str) -> list[str]:
         """Compiles each source. A kernel is the same for every model, so it is compiled once."""

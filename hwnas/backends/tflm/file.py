@@ -58,7 +58,7 @@ def with_pads(graph: Graph) -> Graph:
 
 
 def _needs_pad(op: Op) -> bool:
-    return any(op.padding) and op.kind != "pad" and not _is_same(op)
+    return op.is_padded and op.kind != "pad" and not _is_same(op)
 
 
 def _is_same(op: Op) -> bool:

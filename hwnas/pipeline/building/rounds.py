@@ -84,7 +84,8 @@ class Builder:
         notify(f"{inspection(reader, self._data.splits, task)}\n")
         self._sources = sources + own_sources(space)
         require(len(self._data.test_split), "The data has no test examples.")
-        self._problem = network_problem(settings, space, self._data, sources)
+        earlier = self._earlier.model if self._earlier else None
+        self._problem = network_problem(settings, space, self._data, sources, earlier)
         self._planner = Planner(settings, self._data, self._problem, stopwatch, allowed)
         cache = settings.cache_dir or folder / DESCRIPTIONS
         self._descriptions = Cache(cache, settings.cache_max_mb, lazy=True)
