@@ -226,6 +226,19 @@ def test_a_zip_reads_like_its_folder(name):
     check(read(shutil.make_archive("all", "zip", ".", "data"), asked=False))
 
 
+@pytest.mark.parametrize("is_yolo", [True, False])
+def test_frames_of_many_videos_that_have_the_same_name(is_yolo):
+    for number in ALL:
+        pictures(f"video{number}/images/1.png", [number])
+        write(
+            *[f"video{number}/labels/1.txt", yolo(number)]
+            if is_yolo
+            else ["a.json", coco(name="/old/video{}/images/1.png")]
+        )
+    write("classes.txt", "red\nblue")
+    check(read(asked=False))
+
+
 def point(box):
     return [box[0], *centred(box)[:2]]
 

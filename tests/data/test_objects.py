@@ -245,3 +245,4 @@ def test_numbered_lots_of_pictures_are_no_classes(home):
         pictures(home.format(lot) + "/{}.png", range(lot, COUNT, 2))
     write("annotations.json", coco())
     check(read(asked=False))
+    assert len(PictureReader("data").labelled("classes").dataset.class_names) == 2

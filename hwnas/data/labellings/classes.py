@@ -31,7 +31,7 @@ class Classes(Labelling):
         if self.is_assumed and sheets and not as_in_0_5:
             refuse_value_sheets(path)
         one = layout_of_one(path, is_class) if self.known else None
-        return one or find_layout(path, sheets, as_in_0_5)
+        return one or find_layout(path, sheets, as_in_0_5, self.is_assumed)
 
     def require_strata(self, names: Collection[str], found: str) -> None:
         if self.known:

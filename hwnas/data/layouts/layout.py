@@ -119,12 +119,15 @@ class Layout:
         return next(in_sheet, "") or next(filter(is_fold, reversed(Path(path).parts)), "")
 
 
-def find_layout(path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Layout:
+def find_layout(
+    path: Path, sheets: bool = True, as_in_0_5: bool = False, is_assumed: bool = False
+) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
-    are data. `as_in_0_5` keeps the classes and splits that release 0.5 read."""
+    are data. `as_in_0_5` keeps the classes and splits that release 0.5 read. `is_assumed` means
+    that no task has asked for classes."""
     if path.is_file():
         return _of_sheet(path, as_in_0_5)
-    about_boxes = other_tasks.refuse_boxes(path)
+    about_boxes = other_tasks.refuse_boxes(path, is_assumed and not as_in_0_5)
     layout = _of_folder(path, sheets, as_in_0_5)
     layout.findings += about_boxes
     return layout

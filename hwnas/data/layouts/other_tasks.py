@@ -1,10 +1,9 @@
 """Recognizes data for a task that is not classification, and says what it is."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from hwnas.data.dataset import NORMAL, OBJECTS, VALUES
@@ -109,8 +108,9 @@ def refuse_values_in_names(root: Path, files: Sequence[str]) -> None:
         )
 
 
-def refuse_boxes(root: Path) -> list[Finding]:
-    """Refuses pictures with boxes, unless they also lie in class folders. Then it tells of them."""
+def refuse_boxes(root: Path, is_assumed: bool) -> list[Finding]:
+    """Refuses pictures with boxes, unless they also lie in class folders. Then it tells of them.
+    Where classes are only assumed, folders such as `video1` are none."""
     files = [*islice(walk(root, {}), MAX_FILES)]
     pictures = [file for file in files if KIND_OF.get(suffix_of(file)) == "pictures"]
     notes = [file for file in files if suffix_of(file) in _BOXES]
@@ -121,14 +121,16 @@ def refuse_boxes(root: Path) -> list[Finding]:
     shared = [file for file in notes if Path(file).stem not in stems]
     # Only the annotated pictures count, since plots and examples lie anywhere.
     annotated = {Path(file).stem for file in own} or stems
-    homes = Counter(_class_of(root, file) for file in pictures if Path(file).stem in annotated)
+    homes = {_class_of(root, file) for file in pictures if Path(file).stem in annotated}
     spread = _spread(own) + _spread(shared)
     boxed = (file for file in spread if _has_boxes(Path(file), Path(file).stem not in stems))
     if not (file := next(boxed, "")):
         return []
     text = f"holds boxes for object detection, as in {within(root, file)}. To find them, use "
-    is_yolo = any(Path(one).name in ("data.yaml", "obj.names") for one in files)
-    if sum(bool(home) for home in homes) > 1 and not is_yolo:
+    if is_assumed:
+        is_yolo = any(Path(one).name in ("data.yaml", "obj.names") for one in files)
+        homes = {tuple(filterfalse(_is_no_class, home)) for home in homes if not is_yolo}
+    if sum(map(bool, homes)) > 1:
         text = (
             f"The pictures' folders are taken for classes, but the data also {text}--task=Locate."
         )
@@ -141,8 +143,11 @@ def refuse_boxes(root: Path) -> list[Finding]:
 
 
 def _class_of(root: Path, file: str) -> tuple[str, ...]:
-    folders = filter(could_be_a_class, within(root, file).split("/")[:-1])
-    return tuple(name for name in folders if not (is_occasion(name) or _NO_CLASS.fullmatch(name)))
+    return tuple(filter(could_be_a_class, within(root, file).split("/")[:-1]))
+
+
+def _is_no_class(folder: str) -> bool:
+    return is_occasion(folder) or bool(_NO_CLASS.fullmatch(folder))
 
 
 def _spread(files: Sequence[str]) -> list[str]:

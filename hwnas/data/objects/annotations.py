@@ -28,6 +28,7 @@ from hwnas.data.pictures.decoding import shape_and_orientation
 from hwnas.support.errors import HwnasError, require
 
 MAX_BYTES = 512 << 20
+MANY_NAMESAKES = 8
 UNNAMED = "object"  # the class where a file names none
 _RESULTS = re.compile(r"(.*/)?runs/(detect|segment|obb|pose|train|val)/")  # of YOLO's own tools
 
@@ -130,12 +131,14 @@ class Folder:
         self.missing: dict[str, str] = {}
         """The file that annotates each picture which is not there."""
         self.remarks: list[str] = []
+        self.frame_of, self.folders_of = cache(_frame_of), cache(self._folders_of)
         self._named = defaultdict[str, list[str]](list)
+        self._at = defaultdict[tuple[str, ...], list[str]](list)
         for picture in self.pictures:
             name = _parts(picture)[-1]
-            self._named[name].append(picture)
-            self._named[name.rpartition(".")[0]].append(picture)
-        self.frame_of, self.folders_of = cache(_frame_of), cache(self._folders_of)
+            for key in name, name.rpartition(".")[0]:
+                self._named[key].append(picture)
+                self._at[*self.folders_of(picture), key].append(picture)
         homes = sorted(map(self.folders_of, self.pictures)) or [[]]
         self._around = homes[0][: _shared(homes[0], homes[-1])]
         self._splits = {*map(self.split_of, self.pictures)}
@@ -164,9 +167,11 @@ class Folder:
         """The pictures that `file` most likely means by a name or a path, which may lack its suffix
         or be that on another computer."""
         *folders, last = _parts(name) or [""]
-        stem = last.rpartition(".")[0] if is_picture(last) else last
-        found = self._named.get(last) or self._named.get(stem, [])
-        home = self.folders_of(file)
+        if last not in self._named and is_picture(last):  # it may have been converted
+            last = last.rpartition(".")[0]
+        found, home = self._named.get(last, []), self.folders_of(file)
+        if len(found) > MANY_NAMESAKES:
+            found = self._in_usual_place(last, folders, home) or found
         split = split or self.split_of(file)
         if split and split in self._splits:  # the numbering may begin again in each split's folder
             wanted = (split, None, _split_in(folders))
@@ -188,6 +193,12 @@ class Folder:
         ranks = [*map(nearness, found)]
         best = max(ranks)
         return [picture for picture, rank in zip(found, ranks, strict=True) if rank == best]
+
+    def _in_usual_place(self, name: str, folders: list[str], home: list[str]) -> list[str]:
+        """Each of a thousand videos may have a `1.jpg`, and to rank those takes too long."""
+        places = [home + folders, *(folders[start:] for start in range(len(folders)))]
+        places += [[*home[:i], "images", *home[i + 1 :]] for i in range(len(home))] * (not folders)
+        return next(filter(None, (self._at.get((*place, name)) for place in places)), [])
 
     def picture(self, name: str, file: str, split: str | None = None) -> str | None:
         """The one that `find` finds. Where there is none, or several, that is noted."""

@@ -117,11 +117,11 @@ def _about_files(
     for name, own in formats.items():
         used = [one for picture, one in own.items() if found[picture] is one]
         files = sorted({folder.name(one.file) for one in used or own.values()})
-        where = f"{name} in {listed(files, 3 if len(files) <= 3 else 1)}"
+        where = listed(files, 3 if len(files) <= 3 else 1)
         sentences.append(
-            f"The objects of {counted(len(used), 'picture')} are read from the {where}."
+            f"The objects of {counted(len(used), 'picture')} are read as {name}, from {where}."
             if used
-            else f"The {where} is about the same pictures, and is not used."
+            else f"The same pictures' annotations in {where} are not used."
         )
     yield Finding("format", len(found), " ".join([*sentences, *dict.fromkeys(folder.remarks)]))
     if cases := [[f"{name} (in {file})"] for name, file in folder.missing.items()]:

@@ -113,6 +113,7 @@ def _add_strata(layout: Layout, classes: Mapping[str, set[str]], splits: Mapping
         return min(enough, key=lambda name: (counts[name], name), default=commonest)
 
     sizes = Counter(map(rarest, trained.values()))
+    largest = sizes.most_common(1)[0][0]
     for picture, own in classes.items():
-        stratum = rarest(own) if sizes[rarest(own)] >= LEAST_STRATUM else commonest
+        stratum = rarest(own) if sizes[rarest(own)] >= LEAST_STRATUM else largest
         layout.files.setdefault(splits[picture], {}).setdefault(stratum, []).append(picture)

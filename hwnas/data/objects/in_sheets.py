@@ -171,7 +171,7 @@ def _values(sheet: Sheet, columns: Sequence[int]) -> NDArray[np.float64]:
     """A row with no coordinates, which marks an empty picture, has NaN."""
     if len(columns) == 1:  # such as [x, y, width, height]
         cells = [
-            re.findall(r"[^\s,;\[\]()]+", cell) or [""] * 4 for cell in sheet.rows[:, *columns]
+            re.findall(r"[^\s,;\[\]()]+", cell) or [""] * 4 for cell in sheet.rows[:, columns[0]]
         ]
         if wrong := [row for row, own in enumerate(cells) if len(own) != 4]:
             raise sheet.error(wrong[0], columns[0], "must hold x, y, width and height")

@@ -108,7 +108,9 @@ class Objects(Labelling):
         table.append(["empty pictures", *(f"{(own == 0).sum():,}" for own in counts), ""])
         lines = [f"Objects in a picture: {each.mean():.1f} on average, at most {each.max():,}."]
         sizes = "Sizes are in pixels as read: the median side, and the 5th to 95th percentile."
-        return [*lines, *[sizes] * bool(sides.any()), "", *aligned(table)]
+        if not sides.any():  # they are points
+            return [*lines, "", *aligned([row[:-1] for row in table])]
+        return [*lines, sizes, "", *aligned(table)]
 
 
 def _objects_in(split: Examples) -> NDArray[np.float32]:

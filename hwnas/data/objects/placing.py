@@ -71,7 +71,8 @@ def placed(
         cases[frame.name] += [name] * bool(one.boxes)
         for box in one.boxes or ():
             label, left, top, right, bottom, mark = frame.placed(box)
-            cut = Box(label, *(min(1, max(0, side)) for side in (left, top, right, bottom)), mark)
+            left, top, right, bottom = (min(1, max(0, s)) for s in (left, top, right, bottom))
+            cut = Box(label, left, top, right, bottom, mark)
             is_flat = cut.left == cut.right or cut.top == cut.bottom
             case = f"{name} ({label} at {box.left:g}, {box.top:g})"
             cases["far"] += [case] * (frame.excess(box) > FAR)
