@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 def risk_bounds(mean_losses: NDArray[np.floating], draws: int) -> NDArray[np.floating]:
     """The mean loss at each threshold, had there been one more draw with the worst loss."""
-    return (draws * mean_losses + 1) / (draws + 1)
+    return np.asarray((draws * mean_losses + 1) / (draws + 1))
 
 
 def fewest_draws(risk: float) -> int:

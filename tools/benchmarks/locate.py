@@ -11,6 +11,8 @@ Kaleab213/dog-ball-toy-detection.
 """
 
 import argparse
+import os
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.folder import load_history
 from hwnas.search.budget import seconds_in
 from hwnas.support.cores import cores
+from hwnas.support.environment import MALLOC_SETTINGS
 from hwnas.tasks.locate.matching import f1
 from hwnas.tasks.locate.promise import SEEN, calibrated
 
@@ -137,6 +140,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/boxes"))
     parser.add_argument("--results", type=Path, default=RESULTS)
     options = parser.parse_args()
+    if options.action == "run" and not MALLOC_SETTINGS.keys() <= os.environ.keys():
+        # The peer trains in this process, and gets the allocator that a build's workers have.
+        os.execve(sys.executable, sys.orig_argv, MALLOC_SETTINGS | dict(os.environ))
     work, seconds = options.work.absolute(), seconds_in(options.time)
     torch.set_num_threads(1)  # the peer's clock is its processor time
     for seed in options.seeds if options.action == "run" else ():

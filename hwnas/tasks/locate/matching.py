@@ -58,8 +58,8 @@ class Matches:
     def subset(self, chosen: NDArray[np.bool_]) -> "Matches":
         """Those of some of the pictures."""
         kept = chosen[self.peaks.pictures]
-        pictures, *rest = (part[kept] for part in self.peaks)
-        peaks = Peaks(np.cumsum(chosen)[pictures] - 1, *rest)
+        peaks = Peaks._make(part[kept] for part in self.peaks)
+        peaks = peaks._replace(pictures=np.cumsum(chosen)[peaks.pictures] - 1)
         return Matches(peaks, self.targets[chosen], self.taken[kept])
 
     @property
@@ -78,7 +78,7 @@ class Matches:
         order = np.argsort(-self.peaks.outputs, kind="stable")
         outputs, hits = self.peaks.outputs[order], np.cumsum(self.taken[order] >= 0)
         last = np.flatnonzero(np.diff(outputs, append=-np.inf))
-        return outputs[last], hits[last], last + 1
+        return outputs[last], hits[last], np.asarray(last + 1)
 
     def best_threshold(self, lowest: float) -> float:
         """The output from which these pictures get their highest F1. It lies midway to the next

@@ -22,7 +22,8 @@ def probe(
     maps, heat = torch.from_numpy(features), heat_maps(torch.from_numpy(targets), grid, radius)
     wanted, channels = grid.outputs(heat), features.shape[-1]
     folds = torch.from_numpy(np.unique(groups, return_inverse=True)[1] % FOLDS)
-    chunks = [(k, some) for k in range(FOLDS) for some in (folds == k).nonzero()[:, 0].split(CHUNK)]
+    members = [(folds == k).nonzero()[:, 0] for k in range(FOLDS)]
+    chunks = [(k, some) for k, own in enumerate(members) for some in torch.split(own, CHUNK)]
     few = maps[:: max(1, len(maps) // CHUNK)].flatten(0, 2).float()
     mean, spread = few.mean(0), few.std(0, correction=0)
     unit = spread + QUIET_CHANNELS * spread.mean() + 1e-12

@@ -23,7 +23,7 @@ from hwnas.tasks.locate.matching import Matches
 from hwnas.training.classifier import one_cycle
 
 INNER = (None, 0, 48, 48, 48, 96, 96)
-HIDDEN, OBJECT_WEIGHT, BATCH_SIZE, RATE = 32, 100.0, 32, 3e-3
+HIDDEN, OBJECT_WEIGHT, BATCH_SIZE, RATE = 32, 100.0, 32, 1e-2
 THRESHOLDS = 1 - np.geomspace(0.9, 0.001, 40)
 
 
