@@ -71,7 +71,8 @@ class Export:
         ]
         if advice := card.get("rounding_advice"):
             lines += [
-                "Rounding to integers cost more than a point of accuracy on these test examples.",
+                f"Rounding to integers cost more than a point of {card['metric']} on these test "
+                "examples.",
                 advice,
             ]
         return "\n".join(lines)

@@ -23,11 +23,12 @@ USUAL_FALSE_ALARMS = 1.0
 
 @dataclass(frozen=True)
 class Sure:
-    """The threshold below which the model answers "not sure".
+    """The risk that a model's promise allows. For classes, that sets when it is "not sure".
 
     Args:
-        error: The share of the sure answers that may be wrong. Where the examples cannot show so
-            little, the card states what they can.
+        error: The share of sure answers that are wrong, of objects that are missed, of values
+            outside their interval, or of false alarms. Where the examples cannot show so little,
+            the card states what they can.
         confidence: The chance, over the draw of the calibration examples, that the stated share
             holds.
         false_alarms: An hour, of a stream of sounds or sensors with a quiet class. Null is 1.

@@ -75,6 +75,9 @@ def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
             last, known = (one.weighted_layers()[-1][1] for one in (network, model.network))
             if dataset.train.targets is None:
                 _inherit_outputs(last, known, dataset.class_names, model.classes)
+            elif network.architecture.task.cells:
+                pairs = (last, dataset.class_names), (known, model.classes)
+                _inherit_outputs(last, known, *(_cell_outputs(*pair) for pair in pairs))
             else:  # outputs that are no classes match by their position
                 _inherit_outputs(last, known, range(len(last.weight)), range(len(known.weight)))
         elif isinstance(theirs, Convolution) and isinstance(ours, Convolution):
@@ -109,6 +112,12 @@ def _inherit_filters(layer: Convolution, weight: Tensor, spread: Tensor, mean: T
     alive = (spread[:outputs] > ALIVE).nonzero()[:, 0]  # the others may as well start afresh
     layer.conv.weight[alive, :inputs] = (FILTER_SIZE * weight / sizes)[alive, :inputs]
     layer.norm.weight[alive], layer.norm.bias[alive] = spread[alive], mean[alive]
+
+
+def _cell_outputs(head: nn.Conv2d | nn.Linear, classes: Sequence[str]) -> list[object]:
+    """Names each output of a grid's place by the number of its cells, its cell and its class."""
+    cells = len(head.weight) // len(classes)
+    return [(cells, cell, name) for cell in range(cells) for name in classes]
 
 
 def _inherit_outputs(

@@ -1,6 +1,7 @@
 """Locate from a folder of boxes to verified C, answers and a report."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ from PIL import ExifTags, Image
 
 import hwnas
 from hwnas.data import ImageFolder
+from hwnas.networks.network import Network
 from hwnas.tasks import Locate
 from hwnas.testing import check_task
+from hwnas.training.inheritance import inherit
+from hwnas.training.trained import TrainedModel
 from tests.backends.firmware import needs
 from tests.tasks.trays import NAMES, SIZE, tray, trays
 
@@ -66,3 +70,15 @@ def test_answers_are_in_the_pixels_of_the_upright_file(run, cli):
     assert status == 0 and "Nothing was found in 1 of 1 file" in output + errors
     assert Path("found.csv").read_text().splitlines() == [",".join(titles)]
     assert cli("predict", run, "new/empty.png")[0] == 0
+
+
+def test_a_later_build_with_a_new_class_keeps_what_it_knew_of_the_others(run):
+    """The new class comes first, so every output moves."""
+    earlier = TrainedModel.load(next(Path(run).glob("trained/*/model.npz")))
+    dataset = ImageFolder(str(trays(count=20))).labelled("objects").dataset
+    dataset = replace(dataset, class_names=("bolt", *NAMES)).resized(earlier.input_shape)
+    architecture = earlier.architecture
+    network = Network(replace(architecture, task=replace(architecture.task, classes=3)))
+    inherit(network, earlier, dataset)
+    ours, theirs = (one.weighted_layers()[-1][1].weight for one in (network, earlier.network))
+    assert ours.unflatten(0, (-1, 3))[:, 1:].equal(theirs.unflatten(0, (-1, 2)))

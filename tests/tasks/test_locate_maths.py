@@ -19,7 +19,7 @@ from hwnas.tasks import Locate, Sure
 from hwnas.tasks.locate.decoding import Grid, Peaks, output_at
 from hwnas.tasks.locate.heat_maps import heat_maps
 from hwnas.tasks.locate.matching import Matches
-from hwnas.tasks.locate.promise import calibrated
+from hwnas.tasks.locate.promise import calibrated, missed_shares
 
 NOTHING = [-1, 0, 0, 0, 0]
 
@@ -198,3 +198,12 @@ def test_copies_of_one_picture_are_one_draw_and_no_object_is_missed_in_vain():
     lax = calibrated(matches, np.arange(200), Affine(0.02, -128), 0.9, False)
     assert lax["output"] == pytest.approx(matches.best_threshold(0), abs=0.02)
     assert "no guarantee" in lax["promise"]
+
+
+def test_the_missed_share_is_the_larger_of_that_by_group_and_that_of_all_objects():
+    matches, groups = scored(np.random.default_rng(0), 30), np.arange(30) // 3
+    missed, draws = missed_shares(matches, groups, thresholds := np.linspace(-1, 8, 12))
+    for share, least in zip(missed, thresholds, strict=True):
+        hits, _, true = (np.bincount(groups, one) for one in matches.counts(least))
+        assert 1 - share == pytest.approx(min(np.mean(hits / true), hits.sum() / true.sum()))
+    assert draws == 10

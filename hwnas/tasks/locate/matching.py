@@ -76,7 +76,7 @@ class Matches:
     def curve(self) -> tuple[Floats, NDArray[np.intp], NDArray[np.intp]]:
         """Each peak's output from the highest down, with the hits and all peaks that reach it."""
         order = np.argsort(-self.peaks.outputs, kind="stable")
-        outputs, hits = self.peaks.outputs[order], np.cumsum(self.taken[order] >= 0)
+        outputs, hits = self.peaks.outputs[order], (self.taken[order] >= 0).astype(np.intp).cumsum()
         last = np.flatnonzero(np.diff(outputs, append=-np.inf))
         return outputs[last], hits[last], np.asarray(last + 1)
 

@@ -34,9 +34,14 @@ def missed_shares(
     owners = np.unique(groups, return_inverse=True)[1]
     sizes, is_hit = np.bincount(owners, matches.true), matches.taken >= 0
     draws = int(np.count_nonzero(sizes))
-    is_found = matches.peaks.outputs[is_hit] >= thresholds[:, None]
-    by_group = is_found @ (1 / sizes[owners[matches.peaks.pictures[is_hit]]]) / max(draws, 1)
-    return 1 - np.minimum(by_group, is_found.sum(1) / max(sizes.sum(), 1)), draws
+    reached = np.searchsorted(thresholds, matches.peaks.outputs[is_hit], "right")
+
+    def found(weights: Floats) -> Floats:
+        return np.bincount(reached, weights, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
+
+    of_group = 1 / (draws * sizes[owners[matches.peaks.pictures[is_hit]]])
+    of_all = np.ones(len(reached)) / max(sizes.sum(), 1)
+    return 1 - np.minimum(found(of_group), found(of_all)), draws
 
 
 def calibrated(

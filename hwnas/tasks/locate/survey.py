@@ -13,7 +13,7 @@ from hwnas.support.seeding import generator
 from hwnas.tasks.locate.decoding import Floats
 from hwnas.tasks.locate.matching import sizes_of
 
-MOST_PICTURES = 1000
+MOST_PICTURES, MOST_OBJECTS = 1000, 20_000
 SMALL, NEAR = 0.1, 0.05  # the quantiles that count as a small object and a near neighbour
 RADII = 0.01, 0.05
 CELLS, MOST_OUTPUTS = (6, 64), 16_384
@@ -32,7 +32,11 @@ class Survey:
     """The objects of a sample of the examples, with the way from each to its neighbours."""
 
     def __init__(self, examples: Examples, classes: int) -> None:
-        some = examples.subset(generator(0, "survey").permutation(len(examples)) < MOST_PICTURES)
+        assert examples.targets is not None
+        counts = (examples.targets[..., 0] >= 0).sum(1)
+        order = generator(0, "survey").permutation(np.flatnonzero(counts))[:MOST_PICTURES]
+        order = order[counts[order].cumsum() - counts[order] < MOST_OBJECTS]
+        some = examples.subset(np.isin(np.arange(len(examples)), order))
         assert some.targets is not None
         self._examples, self._classes = some, classes
         self._pictures, rows = np.nonzero(some.targets[..., 0] >= 0)

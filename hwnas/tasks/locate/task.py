@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hwnas.architecture import TaskShape
 from hwnas.data.dataset import OBJECTS, Dataset, Examples
 from hwnas.data.pictures.decoding import native_shape, quiet_pillow
+from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import Score, interval_of
@@ -96,7 +97,11 @@ class Locate(Task):
         )
         radius = (self.radius or survey.radius()) if has_points else None
         cells = self.cells or survey.cells(radius or 0)
-        is_spaced = len(self.spacing or ()) == len(dataset.class_names)  # a later build may add one
+        is_spaced = len(self.spacing or ()) == len(dataset.class_names)
+        if self.spacing and not is_spaced:  # a later build may have more classes than its origin
+            notify(
+                "task.spacing lacks one pair for each of these classes, so it is worked out anew."
+            )
         spacing = self.spacing if is_spaced else survey.spacing(radius or 0)
         exclusive = survey.is_exclusive(cells) if self.exclusive is None else self.exclusive
         amend(task, cells=cells, radius=radius, spacing=spacing, exclusive=exclusive)
