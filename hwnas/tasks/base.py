@@ -104,7 +104,7 @@ class Task(Part, ABC):
         return {}
 
     def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
-        """How far each example's answer has moved when it was changed, in the units of credits."""
+        """How far up each example's answer has moved when it was changed, in units of credit."""
         raise NotImplementedError
 
     @property

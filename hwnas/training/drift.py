@@ -1,73 +1,95 @@
 """Finds the augmentations that leave an example's target as it is, for a task without classes.
 
-A network that was trained under a change learns to ignore it, if the change says nothing of the
-target. Its answers go on drifting with one that does, as they do with a dial's turn or a sound's
-loudness. So each change is judged by how far it still moves the answers of such a network.
+A change that alters the target, as a turn does a dial's or gain a sound's loudness, moves the
+answers to different examples the same way. One that only confuses a network moves them any way,
+and a training under it costs little accuracy.
 """
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from hwnas.data.augmentation import OFF
 from hwnas.data.batches import Batches
+from hwnas.data.dataset import Examples
 from hwnas.networks.network import Network
+from hwnas.support.seeding import generator
 from hwnas.tasks.base import as_rows
 from hwnas.training import tiny
-from hwnas.training.harm import MIRRORS, Trial
+from hwnas.training.harm import DOUBT_FACTOR, DOUBT_SLACK, MIRRORS, Trial
 
-MOST_ROUNDS, PROBES = 3, 256
-# A drift is harmless below the first share of the plain network's error. Up to the second, training
-# must have brought it down to the share `IGNORED` of the plain network's drift.
-NEGLIGIBLE, NOTABLE, IGNORED = 0.15, 1.0, 0.7
-MIRRORED = 2.0  # times that error, a drift that no training need be spent on
-# Any augmentation slows a training as short as this one, by this factor on the error and this more.
-SLOWER, SLACK = 1.15, 0.01
+PAIRS, STANDARD_ERRORS = 192, 3
+# Drifts, as shares of the plain network's error. One below the first is harmless. A mirror is not
+# tried above the second.
+NEGLIGIBLE, MIRRORED = 0.1, 2.0
+# A change that moved answers one way is still kept if training leaves this share of that drift,
+# and raises the error by no more than this factor.
+IGNORED, AS_GOOD = 0.3, 1.05
+
+
+class Drift(NamedTuple):
+    """How far a change moves answers: in all, and `alike` for different examples."""
+
+    whole: float
+    alike: float
 
 
 class DriftTrial(Trial):
     def safe(self, names: Collection[str]) -> dict[str, Any]:
         none = {name: OFF[name] for name in names}
-        if self._is_late(2 * self._training_s):
+        if self._is_late(self._training_s):
             return none
-        usual, before = self._error(self._plain), self._drifts(self._plain, names)
-        kept = [name for name in names if name not in MIRRORS or before[name] < MIRRORED * usual]
-        for _ in range(MOST_ROUNDS):
-            if not kept or self._is_late(self._training_s):
+        usual, drifts = self._error(self._plain), self._drifts(self._plain, names)
+        tried = [n for n in names if n not in MIRRORS or drifts[n].whole < MIRRORED * usual]
+        suspects = [name for name in tried if drifts[name].alike > NEGLIGIBLE * usual]
+        kept, error = [name for name in tried if name not in suspects], usual
+        while noticed := [name for name in kept if drifts[name].whole > NEGLIGIBLE * usual]:
+            if self._is_late(self._training_s):
+                return none | self._amounts({*kept} - {*noticed})
+            if (own := self._error(self._trained(kept))) <= DOUBT_FACTOR * usual + DOUBT_SLACK:
+                error = own
                 break
-            network = self._trained(kept)
-            after = self._drifts(network, kept)
-            most = {
-                name: np.clip(IGNORED * before[name], NEGLIGIBLE * usual, NOTABLE * usual)
-                for name in kept
-            }
-            drifting = [name for name in kept if after[name] > most[name]]
-            if not drifting and self._error(network) <= SLOWER * usual + SLACK:
-                return none | self._amounts(kept)
-            # One that erases the target leaves nothing to drift, and only the error shows it.
-            dropped = drifting or [max(kept, key=before.__getitem__)]
-            kept = [name for name in kept if name not in dropped]
-        return none | self._amounts([name for name in kept if before[name] <= NEGLIGIBLE * usual])
+            kept.remove(max(noticed, key=drifts.__getitem__))
+        if suspects and not self._is_late(self._training_s):
+            network = self._trained([*kept, *suspects])
+            if self._error(network) <= AS_GOOD * error:
+                left = self._drifts(network, suspects)
+                kept += [
+                    name for name in suspects if left[name].whole < IGNORED * drifts[name].alike
+                ]
+        return none | self._amounts(kept)
 
     def _error(self, network: Network) -> float:
         split = self._dataset.validation
-        return 1 - float(
-            self._task.credits(tiny.logits(network, self._dataset, split), split).mean()
-        )
+        outputs = tiny.logits(network, self._dataset, split)
+        return 1 - float(self._task.credits(outputs, split).mean())
 
-    def _drifts(self, network: Network, names: Collection[str]) -> dict[str, float]:
-        """How far each change, as a training would apply it, moves the network's answers."""
-        split = self._dataset.train.divide(PROBES, 0, "drift")[0]
-        split, drifts = replace(split, indices=np.arange(len(split))), {}
-        plain = tiny.logits(network, self._dataset, split)
+    def _drifts(self, network: Network, names: Collection[str]) -> dict[str, Drift]:
+        """The drift under each change. Two samples of one size get the very same draws of it."""
+        train, drifts = self._dataset.train, {}
+        order = generator(0, "drift").permutation(len(train))
+        rows: Any = np.resize(order, PAIRS), np.resize(np.roll(order, len(order) // 2), PAIRS)
+        samples = [replace(train.subset(own), indices=np.arange(PAIRS)) for own in rows]
+        plains = [tiny.logits(network, self._dataset, one) for one in samples]
         for name in names:
-            changes = replace(self._base, **self._amounts([name]))
-            batches = [*Batches(self._dataset, split, tiny.BATCH_SIZE, changes)]
-            with torch.no_grad():
-                changed = as_rows(torch.cat([network(batch.images) for batch in batches]))
-            rows = torch.cat([batch.indices for batch in batches]).numpy()
-            drifts[name] = float(self._task.drifts(plain[rows], changed).mean())
+            first, second = (
+                self._task.drifts(plain, self._changed(network, sample, name))
+                for plain, sample in zip(plains, samples, strict=True)
+            )
+            agreed = (np.sign(first) * second + np.sign(second) * first) / 2
+            is_sure = agreed.mean() > STANDARD_ERRORS * agreed.std() / PAIRS**0.5
+            drifts[name] = Drift(
+                float(abs(np.r_[first, second]).mean()), float(is_sure * agreed.mean())
+            )
         return drifts
+
+    @torch.no_grad()
+    def _changed(self, network: Network, sample: Examples, name: str) -> Any:
+        """The outputs for the sample under one change, as a training would apply it."""
+        changes = replace(self._base, **self._amounts([name]))
+        batches = [*Batches(self._dataset, sample, tiny.BATCH_SIZE, changes)]
+        order = torch.cat([batch.indices for batch in batches]).argsort()
+        return as_rows(torch.cat([network(batch.images) for batch in batches])[order])

@@ -78,6 +78,13 @@ class _Candidate:
         return bool(2 * np.sum(per_class >= ENOUGH) >= len(np.unique(self.labels)))
 
     @property
+    def is_serial(self) -> bool:
+        """Whether many units have a value of their own. With no classes to span, that is all that
+        tells a serial number or a hash from a subject."""
+        sizes = np.bincount(self.values[self.values >= 0])
+        return bool(np.ptp(self.labels) == 0 and 3 * np.sum(sizes == 1) > sizes.sum())
+
+    @property
     def is_the_label(self) -> bool:
         return not self.spanning.any() and len(np.unique(self._pairs[1])) == len(self.texts)
 
@@ -178,7 +185,9 @@ def _best(
     subjects = []
     for one in candidates:
         least = LEAST_AGREEMENT if one.spans_classes else LEAST_AGREEMENT_WITHIN
-        is_possible = one.spans_classes or (one.has_enough and one.field != WORDS)
+        is_possible = one.spans_classes or (
+            one.has_enough and one.field != WORDS and not one.is_serial
+        )
         if one.is_self_evident or (len(one.texts) > 1 and is_possible):
             agreement = resemblance().agreement(one.values)
             subjects += [(one, agreement)] if one.is_self_evident or agreement >= least else []

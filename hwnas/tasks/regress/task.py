@@ -178,14 +178,14 @@ class Regress(Task):
         return entropy + DISTANCE_WEIGHT * energy
 
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
-        return 1 - self._apart(self.bins.values(outputs), values_of(examples))
+        return 1 - abs(self._apart(self.bins.values(outputs), values_of(examples)))
 
     def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
-        return self._apart(self.bins.values(outputs), self.bins.values(changed))
+        return self._apart(self.bins.values(changed), self.bins.values(outputs))
 
     def _apart(self, values: NDArray[Any], others: NDArray[Any]) -> NDArray[np.float64]:
         assert self.error_scale
-        return np.minimum(abs(self.bins.differences(values, others)) / self.error_scale, 1)
+        return (self.bins.differences(values, others) / self.error_scale).clip(-1, 1)
 
     def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
         import torch

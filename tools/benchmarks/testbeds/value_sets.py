@@ -39,7 +39,7 @@ def _needle_classes(folder: Path) -> None:
     """The same, with a class for each tenth."""
     for file in prepared("needles", folder.parent).glob("*/*.jpg"):
         (home := folder / file.parent.name / f"at{file.name[:3:2]}").mkdir(exist_ok=True)
-        shutil.copy(file, home / f"{file.name[4:-4]}_{file.stat().st_size}.jpg")
+        shutil.copy(file, home)
 
 
 def _wrists(folder: Path) -> None:
