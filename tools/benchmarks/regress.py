@@ -34,7 +34,7 @@ from hwnas.tasks.regress.bins import Bins
 from .build import Build
 from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
 from .pretrained import processor
-from .testbeds.value_sets import DIAL_PERIOD, dial_value, prepared
+from .testbeds.value_sets import DIAL_PERIOD, disguised, prepared
 
 RESULTS = RESULTS_FOLDER / "regress.jsonl"
 KEYS = {
@@ -94,15 +94,16 @@ def measured(name: str, work: Path, seconds: float, seed: int) -> dict:
     else:  # both arms are scored on the photos that have no near-copy in training
         splits = ImageFolder(str(prepared("needles", work))).splits
         clean = splits.scored[0]
-        group_of = dict(zip(splits.names("test", clean), clean.groups.tolist(), strict=True))
-        names = [f"test/{Path(one).name}" for one in names]
-        gaps = Bins(0, DIAL_PERIOD, True).differences(answers, [*map(dial_value, names)])
-        errors = abs(gaps[[one in group_of for one in names]])
-        groups = np.array([group_of[one] for one in names if one in group_of])
+        answer_to = {Path(file).name: answer for file, answer in zip(names, answers, strict=True)}
+        names, groups = splits.names("test", clean), clean.group_numbers
+        own = [Path(file).name if name == "needles" else disguised(file) for file in names]
+        answers = [answer_to[file] for file in own]
+        errors = abs(Bins(0, DIAL_PERIOD, True).differences(answers, clean.targets[:, 0]))
+    margin = card["sure"]["margin"] if name != "needle_classes" else np.nan
     return {
         "took": took, "examples": len(errors), **summary(errors), **promise_kept(errors, groups),
         "architecture": card["architecture"], "verified": card["c"]["verified"],
-        "margin": card["sure"]["margin"], "covered": float(np.mean(errors <= card["sure"]["margin"])),
+        **({"margin": margin, "covered": np.mean(errors <= margin)} if margin >= 0 else {}),
     }  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """Public data with values, laid out as a user would save it. Each has a fixed test split."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def dial_value(file: str | Path) -> float:
     return float(Path(file).name[:3])
 
 
+def disguised(file: str | Path) -> str:
+    """A name without the value, whose first digit would pass for a subject beside classes."""
+    return f"{hashlib.sha256(Path(file).name.encode()).hexdigest()[:16]}.jpg"
+
+
 def _needles(folder: Path) -> None:
     """The photos under their own names, which begin with the value."""
     files = np.random.default_rng(0).permutation(sorted(folder.parent.glob("data_raw_all/*.jpg")))
@@ -39,7 +45,7 @@ def _needle_classes(folder: Path) -> None:
     """The same, with a class for each tenth."""
     for file in prepared("needles", folder.parent).glob("*/*.jpg"):
         (home := folder / file.parent.name / f"at{file.name[:3:2]}").mkdir(exist_ok=True)
-        shutil.copy(file, home)
+        shutil.copy(file, home / disguised(file))
 
 
 def _wrists(folder: Path) -> None:
