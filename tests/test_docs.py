@@ -16,6 +16,7 @@ from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
 from tests.networks.sources import saved_source
 from tests.signals.recordings import motions, sounds
+from tests.tasks.gauges import dial_files
 from tests.tasks.trays import trays
 
 pytestmark = pytest.mark.usefixtures("brief_preparation")
@@ -120,6 +121,7 @@ def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkey
     photos()
     saved_source()
     trays(count=30)
+    dial_files()
     sounds("words", takes=1, background_s=0)
     shutil.make_archive("motionsense", "zip", motions())
     for folder in ("configs", "examples"):

@@ -19,12 +19,14 @@ from hwnas.networks.network import Network
 from hwnas.support.seeding import generator
 from hwnas.tasks.base import as_rows
 from hwnas.training import tiny
-from hwnas.training.harm import DOUBT_FACTOR, DOUBT_SLACK, MIRRORS, Trial
+from hwnas.training.harm import MIRRORS, Trial
 
 PAIRS, STANDARD_ERRORS = 192, 3
-# Drifts, as shares of the plain network's error. One below the first is harmless. A mirror is not
-# tried above the second.
-NEGLIGIBLE, MIRRORED = 0.1, 2.0
+# Drifts, as shares of the plain network's error. Below the first a change is harmless, above the
+# second it gets half its amount, and above the third a mirror is not tried.
+NEGLIGIBLE, STRONG, MIRRORED = 0.1, 1.0, 2.0
+# Any change slows a training as short as this one: by this factor on the error, and this more.
+SLOWER, SLACK = 1.4, 0.005
 # A change that moved answers one way is still kept if training leaves this share of that drift,
 # and raises the error by no more than this factor.
 IGNORED, AS_GOOD = 0.3, 1.05
@@ -45,11 +47,14 @@ class DriftTrial(Trial):
         usual, drifts = self._error(self._plain), self._drifts(self._plain, names)
         tried = [n for n in names if n not in MIRRORS or drifts[n].whole < MIRRORED * usual]
         suspects = [name for name in tried if drifts[name].alike > NEGLIGIBLE * usual]
+        # One that far outweighs the error would take most of a training to learn.
+        strong = [n for n in tried if n not in MIRRORS and drifts[n].whole > STRONG * usual]
+        self._usual = {**self._usual, **{name: self._usual[name] / 2 for name in strong}}
         kept, error = [name for name in tried if name not in suspects], usual
         while noticed := [name for name in kept if drifts[name].whole > NEGLIGIBLE * usual]:
             if self._is_late(self._training_s):
                 return none | self._amounts({*kept} - {*noticed})
-            if (own := self._error(self._trained(kept))) <= DOUBT_FACTOR * usual + DOUBT_SLACK:
+            if (own := self._error(self._trained(kept))) <= SLOWER * usual + SLACK:
                 error = own
                 break
             kept.remove(max(noticed, key=drifts.__getitem__))

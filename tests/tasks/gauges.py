@@ -1,6 +1,9 @@
 """Made-up pictures that show a value."""
 
+from pathlib import Path
+
 import numpy as np
+from PIL import Image
 
 SIDE = 24
 
@@ -12,6 +15,12 @@ def dials(values, period=10, noise=6, seed=0):
     along, across = x * np.sin(angles) - y * np.cos(angles), x * np.cos(angles) + y * np.sin(angles)
     needles = (3.5 - along / 3 - abs(across)).clip(0, 1) * (along + 2).clip(0, 1)
     return _noisy(200 - 150 * needles, noise, seed)
+
+
+def dial_files(count=40, folder="dials"):
+    Path(folder).mkdir()
+    for value, pixels in zip(values := np.arange(count) * 10 / count, dials(values), strict=True):
+        Image.fromarray(pixels).save(f"{folder}/{value:.2f}_meter.png")
 
 
 def lamps(values, noise=6, seed=0):
