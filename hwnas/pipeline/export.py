@@ -173,7 +173,7 @@ def measured(
         "test_groups": found.groups,
         "test_leaked": whole.leaked_count,
         "test_clean": asdict(found) if len(clean) < len(whole) else None,
-        "test_basis": basis,
+        "test_basis": " ".join([task.score_note(model.dequantized(expected), test), basis]).strip(),
         "interval": found.interval,
         "accuracy_float": chosen.float_score(test),
         "accuracy_int8": found.accuracy,

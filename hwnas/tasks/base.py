@@ -133,6 +133,10 @@ class Task(Part, ABC):
         """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
         return mean_score(self.credits(outputs, examples), examples, balanced)
 
+    def score_note(self, outputs: Outputs, examples: Examples) -> str:
+        """A sentence that `export` adds to the score, such as the errors in their unit."""
+        return ""
+
     def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
         """What ranks probes and short trainings on few examples, from 0 to 1."""
         return self.score(outputs, examples, balanced).accuracy

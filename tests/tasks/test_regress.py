@@ -160,6 +160,7 @@ def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparati
     card, page = run.card, Path("run/report.html").read_text()
     assert card["c"]["verified"] and card["task"]["unit"] == "Hz" and card["accuracy_int8"] > 0.75
     assert "The mean error is" in repr(run.winner) and "Hz of the true value" in repr(run.winner)
+    assert card["test_basis"].startswith("The mean error is")
     assert "Predicted against true" in page and "read as" in page and "accuracy" not in page
 
     save_log("long.csv", rows := np.r_[motion(2, 3), motion(4, 3) + np.array([3000, 0, 0, 0])])

@@ -180,6 +180,10 @@ class Regress(Task):
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
         return 1 - abs(self._apart(self.bins.values(outputs), values_of(examples)))
 
+    def score_note(self, outputs: Outputs, examples: Examples) -> str:
+        errors = abs(self.bins.differences(self.bins.values(outputs), values_of(examples)))
+        return f"The mean error is {amount(errors.mean(), self.unit or '')}."
+
     def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
         return self._apart(self.bins.values(changed), self.bins.values(outputs))
 
