@@ -256,7 +256,7 @@ def test_an_esp32_gets_the_runtime_that_was_priced():
     sources = {path.name for path in Path("project/src").glob("*.c*")}
     assert sources == {"model.cpp", *(f"model_{part}.c" for part in ("classes", "loaders", "self_test", "stream"))}  # fmt: skip
     assert f"ARENA_BYTES {card['device_arena_bytes']}\n" in Path("project/src/model.h").read_text()
-    assert "static int32_t work" in Path("project/src/model_loaders.c").read_text()
+    assert "static number work" in Path("project/src/model_loaders.c").read_text()
     assert "resolver.AddConv2D();" in Path("project/src/model.cpp").read_text()
     assert written("esp32-c3", card_for("pictures"))[0].facts["runtime"] == "c"
 

@@ -1,6 +1,7 @@
 """A stream that keeps its layers' state gives the outputs of whole windows, for less work."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from hwnas.backends.program import program_of
 from hwnas.backends.projects.interpreted import interpreted_library
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.file import serialize
+from hwnas.networks.quantized_model import MODEL
 from hwnas.pipeline.real_time import for_stream
 from hwnas.runs.threshold import Events
 from hwnas.spaces import Edge
@@ -209,6 +211,8 @@ def test_only_the_c_librarys_stream_gets_the_unpadded_form_and_is_priced_for_it(
     space = Edge().for_front_ends(task, [USUAL])
     for other in (Board("esp32-s3"), Board("nrf52840", runtime="c", stream_percent=None)):
         assert for_stream(space, other, None) is space
+    [earlier] = Path(__file__).parents[1].glob(f"released/0.5.0/sounds-run/trained/*/{MODEL}")
+    assert for_stream(space, board, earlier) is space  # or its weights would not fit
     knobs = space.ranked_starts()[0]
     padded, kept = (
         one.architecture(knobs, task) for one in (space, for_stream(space, board, None))

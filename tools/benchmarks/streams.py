@@ -35,9 +35,9 @@ from .signals import SPEAKER
 
 RESULTS = RESULTS_FOLDER / "streams.jsonl"
 SEEDS, BATCH_SIZE = range(3), 64
-STEPS = {"words": 800, "motion": 500}
+STEPS = {"words": 700, "motion": 500}
 NETWORKS = {  # whether it keeps its state, and the scale of the first family's widths
-    "words": [(False, 1.6), (True, 1.25)],
+    "words": [(False, 1.6), (True, 1.25), (True, 1.6)],
     "motion": [(False, 1.0), (True, 1.0)],
 }
 
