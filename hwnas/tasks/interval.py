@@ -71,7 +71,7 @@ def conformal_interval(
     shuffled, count = errors[order], len(firsts)
     drawn, ranks = np.sort(shuffled[firsts])[::-1], np.arange(1, count + 1)
     bounds = betaincinv(ranks, count + 1 - ranks, 1 - risk)
-    place = max(0, np.count_nonzero(bounds <= sure.error) - 1)
+    place = max(0, int(np.sum(bounds <= sure.error)) - 1)
     level = min(1, (1 - sure.error) * (1 + 1 / count))
     pooled = np.quantile(shuffled, level, weights=1 / sizes[members], method="inverted_cdf")
     return Interval(

@@ -78,7 +78,7 @@ class Arrays(DataReader):
         stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
         targets = {s: self.labelling.of_array(y, found[y]) for s, (_, y) in keys.items() if y}
         labels = {
-            split: plain_labels(y, found[y]) if (own := targets[split]) is None else own.strata
+            split: plain_labels(y, found[y]) if (given := targets[split]) is None else given.strata
             for split, (_, y) in keys.items()
             if y
         }

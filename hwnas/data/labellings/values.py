@@ -117,7 +117,8 @@ class Values(Labelling):
         values = _values_of(source)
         groups = connected(links, len(values))
         lows, highs = np.full((2, groups.max() + 1), [[np.inf], [-np.inf]])
-        np.minimum.at(lows, groups, values), np.maximum.at(highs, groups, values)
+        np.minimum.at(lows, groups, values)
+        np.maximum.at(highs, groups, values)
         is_wide = (highs - lows > WIDEST_BURST * np.ptp(values))[groups]
         if not _are_bands(groups, values) and 2 * np.bincount(groups).max() < len(groups):
             return links
@@ -139,7 +140,7 @@ class Values(Labelling):
             )
         assert dataset.train.targets is not None
         low, high = dataset.train.targets.min(), dataset.train.targets.max()
-        if beyond := np.count_nonzero((values < low) | (values > high)):
+        if beyond := int(np.sum((values < low) | (values > high))):
             lines.append(
                 f"{counted(beyond, 'held-out value lies', 'held-out values lie')} beyond those of "
                 f"training, {low:g} to {high:g}, which a model's answers stay within."
@@ -188,7 +189,7 @@ def _other_sheets(root: Path, are_media: bool) -> list[Path]:
 
 
 def _by_names(root: Path, layout: Layout, are_media: bool) -> dict[str, Measured]:
-    layout.skipped.clear(), layout.columns.clear()
+    layout.skipped, layout.columns = {}, {}
     paths = [*islice(walk(root, layout.skipped), MAX_FILES + 1)]
     require(len(paths) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
     suffixes = [s for s, kind in KIND_OF.items() if kind in MEDIA] if are_media else LOG_SUFFIXES

@@ -77,7 +77,8 @@ class Log:
         """The nearest row's target for each of the samples of the stretch that begins there."""
         if self.targets is None:
             return None
-        times = self._times(rate)[row:]
+        most = 2 + int(2 * count * (self.rate or rate) / rate)
+        times = self._times(rate)[row : row + most]
         ends = np.flatnonzero(np.diff(times) < 0)
         times = times[: ends[0] + 1] if ends.size else times
         places = np.interp(times[0] + np.arange(count) / rate, times, np.arange(len(times)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hwnas.support.sections import COLOURS, GREY, Section
+from hwnas.support.sections import COLOURS, GREY, Rows, Section
 from hwnas.tasks.regress.assessing import Measurements, amount
 from hwnas.tasks.regress.bins import Bins
 
@@ -18,7 +18,7 @@ def sections(found: Measurements, bins: Bins, margin: float, unit: str) -> list[
     caption = "Predicted against true. The band is the interval."
     if bins.wraps:
         caption += " An answer across the wrap is drawn on the side of its true value."
-    numbers = [["true", "predicted"], *map(list, found.points)]
+    numbers: Rows = [["true", "predicted"], *map(list, found.points)]
     with overview.chart(caption, f"true{suffix}", f"predicted{suffix}", numbers, "values") as axes:
         ends = np.array([truths.min(), truths.max()])
         axes.fill_between(ends, ends - margin, ends + margin, color=GREY, alpha=0.3, linewidth=0)
@@ -52,7 +52,7 @@ def sections(found: Measurements, bins: Bins, margin: float, unit: str) -> list[
 def _conditions(section: Section, found: Measurements, title: str) -> None:
     caption = "With the faults of a real device. One that changes the value itself must raise it."
     errors = [*found.conditions.values()]
-    numbers = [["fault", title], *map(list, found.conditions.items())]
+    numbers: Rows = [["fault", title], *map(list, found.conditions.items())]
     with section.chart(caption, title, "", numbers, "faults") as axes:
         colours = [GREY, *[COLOURS[0]] * (len(errors) - 1)]
         bars = axes.barh([*found.conditions], errors, color=colours)

@@ -116,7 +116,10 @@ class Regress(Task):
         is_bounded = self.high is not None
         period = self.period if self.period is not None or is_bounded else period_of(dataset.train)
         if period and self.period is None:
-            notify(f"The values wrap at {period:g}, as a dial's do. If not, set --task.period=0.")
+            notify(
+                f"The values seem to wrap at {period:g}, as a dial's do. If they do not, "
+                "give --task=Regress --task.period=0."
+            )
         low, high = self._around(low, high, period) if period else self._holding(low, high)
         require(
             high - low > max(1 / LARGEST, FINEST * max(abs(low), abs(high))),
@@ -125,7 +128,7 @@ class Regress(Task):
         )
         bins = Bins(low, high, bool(period))
         spread = assessing.constant_error(values if period else values.clip(low, high), bins)
-        found = {
+        found: dict[str, Any] = {
             "unit": unit if self.unit is None else self.unit, "period": period or 0.0,
             "low": low, "high": high,
             "error_scale": self.error_scale or float(f"{2 * spread or bins.width:.3g}"),
@@ -151,7 +154,7 @@ class Regress(Task):
         super().require_fit(dataset, sure)
         require(dataset.train.targets is not None, "Regress needs values, and this data has none.")
         values = values_of(dataset.train)
-        require(np.ptp(values) > 0, f"Every training value is {values[0]:g}: nothing to learn.")
+        require(np.ptp(values) > 0, f"Every training value is {values[0]:g}, to seven digits.")
 
     @cached_property
     def bins(self) -> Bins:
@@ -251,8 +254,9 @@ class Regress(Task):
         ]
 
     def contract(self) -> dict[str, Any]:
-        own = {"unit": self.unit or "", "period": self.period, "low": self.low, "high": self.high}
-        own |= {"error_scale": self.error_scale, "bins": self.bins.for_card()}
+        own: dict[str, Any] = {"unit": self.unit or "", "period": self.period}
+        own |= {"low": self.low, "high": self.high, "error_scale": self.error_scale}
+        own |= {"bins": self.bins.for_card()}
         reading = (
             "The outputs are logits of bins, whose centres lie bins.width apart from "
             "bins.first_centre on. The value is the mean, by their softmax, of the five centres "
