@@ -38,6 +38,9 @@ from .testbeds import fomo
 RESULTS = RESULTS_FOLDER / "locate.jsonl"
 SETS = "bccd", "cones", "toys"
 KEYS = "--data.size=96", "--space.resolutions=[96]"
+# It is five videos. All but three of its test frames have near-copies in training, and a build would
+# score on those three alone.
+OWN_KEYS = {"cones": ["--data.grouping=none"]}
 SPLITS, RISKS = 200, (0.1, 0.2)
 
 
@@ -84,6 +87,7 @@ def measured(build: Build) -> dict:
     )
     return {
         "took": took,
+        "tested": len(test),
         "trained": round(seconds),
         "steps": [last.epochs * last.epoch_steps, steps],
         **{
@@ -151,7 +155,8 @@ def main() -> None:
             key |= {"machine": processor(), "cores": cores()}
             if not any(key.items() <= one.items() for one in stored_cells(options.results)):
                 out = work / "builds" / f"{name}-{seconds:g}-{seed}"
-                build = Build(work / name, out, seconds, seed, KEYS, "stm32f401re")
+                keys = [*KEYS, *OWN_KEYS.get(name, ())]
+                build = Build(work / name, out, seconds, seed, keys, "stm32f401re")
                 store_cell(options.results, key | measured(build))
     print_results(options.results)
 
