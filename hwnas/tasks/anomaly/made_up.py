@@ -101,8 +101,8 @@ def _disturbed(signals: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 class _Signals(_Draws):
-    """Each method gives a change to some neighbouring features, in proportion to their own
-    spread, so that a quiet mode gets faults as faint as itself."""
+    """Each method gives a change. Most act on some neighbouring features, in proportion to their
+    own spread, so that a quiet mode gets faults as faint as itself."""
 
     def __init__(self, signals: Tensor, rng: np.random.Generator) -> None:
         super().__init__(signals, rng)
@@ -149,6 +149,12 @@ class _Signals(_Draws):
         places = (last - (places - last).abs()).round().long().clamp(0, last)
         return self._batch.gather(2, places.expand_as(self._batch)) - self._batch
 
+    def upset(self) -> Tensor:
+        """Another level and strength for every feature, so that a network also describes inputs
+        that lie far from all normal ones."""
+        levels = self.noise(self._features, 1) * self.between(0.1, 2.5)
+        return levels + self._varying * (0.6 * self.noise(self._features, 1)).expm1()
+
     def _band(self) -> Tensor:
         frequencies = self.places(self._steps // 2 + 1) * 2 / self._steps
         return (-((frequencies - self.share() ** 2) / self.between(0.05, 0.4)).square()).exp()
@@ -160,5 +166,5 @@ class _Signals(_Draws):
 
 _DISTURBANCES: tuple[Callable[[_Signals], Tensor], ...] = (
     _Signals.offset, _Signals.strength, _Signals.tone, _Signals.resonance, _Signals.hiss,
-    _Signals.knock, _Signals.speed,
+    _Signals.knock, _Signals.speed, *[_Signals.upset] * 3,
 )  # fmt: skip
