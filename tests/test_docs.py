@@ -15,7 +15,7 @@ from hwnas.backends.cores import Machine
 from hwnas.data.augmentation import FOR_PHOTOS
 from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
 from tests.networks.sources import saved_source
-from tests.signals.recordings import motions, sounds
+from tests.signals.recordings import machines, motions, sounds
 from tests.tasks.gauges import dial_files
 from tests.tasks.trays import trays
 
@@ -122,6 +122,7 @@ def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkey
     saved_source()
     trays(count=30)
     dial_files()
+    machines("fan", takes=3, seconds=6)
     sounds("words", takes=1, background_s=0)
     shutil.make_archive("motionsense", "zip", motions())
     for folder in ("configs", "examples"):

@@ -118,6 +118,7 @@ class Architecture:
             "head": self.task.head != "pooled" and self.task.head,
             "values": self.task.is_values,
             "cells": self.task.cells,
+            "answer_bytes": self.task.answer_bytes,
             "front_end": self.front_end and asdict(self.front_end),
             "pretrained": self.pretrained,
         }
@@ -128,8 +129,10 @@ class Architecture:
         blocks = tuple(Block(**block) for block in data["blocks"])
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
         head, is_values = data.get("head", "pooled"), data.get("values", False)
-        cells = data.get("cells", 0)
-        task = TaskShape(Shape(*data["input"]), data["classes"], head, is_values, cells)
+        cells, answer_bytes = data.get("cells", 0), data.get("answer_bytes", 0)
+        task = TaskShape(
+            Shape(*data["input"]), data["classes"], head, is_values, cells, answer_bytes
+        )
         return cls(blocks, task, front_end, data.get("pretrained"))
 
     @classmethod

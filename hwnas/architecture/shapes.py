@@ -38,7 +38,8 @@ class Shape(NamedTuple):
 class TaskShape:
     """What the data and the task fix about every architecture. `classes` counts the outputs of a
     row. It unpacks as its two sizes. `is_values` marks an input that comes as numbers, and not
-    from a camera. That changes the cost of loading it, and nothing in the network.
+    from a camera. That changes the cost of loading it, and nothing in the network. Nor does
+    `answer_bytes`, the flash of the task's own C, where that is more than a few lines.
 
     A grid may want `cells` along its longer side. Each place of a coarser map is then split into a
     square of cells, and its row holds the `classes` outputs of each of them, row by row."""
@@ -48,6 +49,7 @@ class TaskShape:
     head: Head = "pooled"
     is_values: bool = field(default=False, compare=False)
     cells: int = 0
+    answer_bytes: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if self.head not in _HEADS:

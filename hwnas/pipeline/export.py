@@ -87,6 +87,7 @@ def exported(
     model = chosen.with_float_form
     require_same_test_split(run, chosen)
     card = described(model, target, run.limits)
+    card["c"]["flash_bytes"] += model.architecture.task.answer_bytes
     card |= {"task": run.task.contract(), "input": chosen.input, "sure": chosen.promise}
     card |= {"teacher": chosen.finalist.teacher, "trial": chosen.finalist.trial, "name": name}
     card["pretrained"] = chosen.finalist.pretrained

@@ -308,6 +308,9 @@ class Board(Target):
         else:
             frame, core = self.camera_frame, self.specification.core
             latency_ms += self._ms_for(loader_instructions(shape, frame, core, is_values))
+        price = Price(
+            price.flash_bytes + architecture.task.answer_bytes, price.ram_bytes, price.cycles
+        )
         costs = {**device_costs(graph, latency_ms, price), **stream}
         if self.runtime == "c":
             return costs

@@ -55,5 +55,17 @@ def motions(root="motions", count=6):
     return root
 
 
+def machines(root, takes, seconds):
+    """Two normal paces, and a fault at a pace between them."""
+    for label, pace, count in (
+        ("normal/slow", 2, takes),
+        ("normal/fast", 14, takes),
+        ("slip", 6, 2),
+    ):
+        for take in range(count):
+            save_log(f"{root}/{label}/{take}.csv", motion(pace, seconds, seed=10 * pace + take))
+    return root
+
+
 def read_sound(path, rate):
     return np.concatenate([*SoundOpener(reads_payloads=True).sound(path, rate).blocks(rate)])

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import subprocess
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
 from hwnas.data import SensorFolder
 from hwnas.data.dataset import Examples
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.threshold import Events
@@ -32,10 +34,10 @@ from hwnas.tasks.anomaly.alarms import alarms_in, calibrated_alarms
 from hwnas.tasks.anomaly.baseline import STEPS, Baseline, Head
 from hwnas.tasks.anomaly.made_up import with_faults
 from hwnas.tasks.anomaly.ranking import auc
-from hwnas.tasks.anomaly.threshold import baseline_of, calibrated_threshold
+from hwnas.tasks.anomaly.threshold import calibrated_threshold
 from hwnas.testing import check_task
 from tests.backends.firmware import SANITIZED, STRICT, emulated, lively
-from tests.signals.recordings import motion, motions, save_log
+from tests.signals.recordings import machines, motion, motions, save_log
 
 HEAD = Head(25, 9, False, Affine(1 / 32, 0))
 
@@ -202,11 +204,8 @@ int main(int count, char **words) {
 
 @pytest.fixture(scope="module")
 def pump(tmp_path_factory):
-    """A build on two paces. The fault is a pace between them."""
     root = tmp_path_factory.mktemp("pump")
-    for label, pace, takes in (("normal/slow", 2, 8), ("normal/fast", 14, 8), ("slip", 6, 2)):
-        for take in range(takes):
-            save_log(root / f"data/{label}/{take}.csv", motion(pace, 12, seed=10 * pace + take))
+    machines(root / "data", takes=8, seconds=12)
     keys = {
         "task": "Anomaly", "data.window_ms": 640, "train.epochs": 14, "train.batch_size": 32,
         "limits.macs_count": 2e5, "max_evaluations": 1, "train.tolerance": 1, "train.ranges": "extremes",
@@ -219,6 +218,10 @@ def pump(tmp_path_factory):
 def test_a_build_finds_a_fault_that_it_never_saw(pump, cli):
     card = json.loads((pump / "run/export/card.json").read_text())
     assert card["metric"] == "AUC" and card["accuracy_int8"] > 0.97 and card["c"]["verified"]
+    assert card["c"]["flash_bytes"] <= 1024 * card["costs"]["flash_kb"] + 1
+    subprocess.check_call(
+        ["g++", "-Wall", "-Werror", "-fsyntax-only", pump / "run/export/model.cc"]
+    )
     report = (pump / "run/report.html").read_text()
     assert all(text in report for text in ("normal/slow", "found at 1% false alarms", "timeline"))
     save_log("clips/fine.csv", motion(2, 0.7, seed=99))
@@ -269,21 +272,44 @@ def test_pictures_pass_the_contract_and_a_probe_finds_blots():
     assert task.merit(task.probe(maps, judged, dataset).left_out, judged, False) > 0.7
 
 
-def test_a_classifier_with_the_score_is_not_sure_of_an_anomaly():
-    check_task(OpenSet(), SensorFolder(motions()))
-    rng, task = np.random.default_rng(0), OpenSet(features=1)
-    outputs = np.c_[np.tile([60, -60], (60, 1)), rng.integers(-3, 4, (60, 25))]
-    baseline = Baseline.fitted(HEAD._replace(outputs=27, classes=2), outputs)
-    anomaly = calibrated_threshold(
-        baseline, baseline.scores(outputs), examples_of([0] * 60), Sure(), 1, True
+DECIDING = """
+static const int8_t *decided(void *arena) {
+  static float answers[MODEL_CLASSES];
+  const int8_t *const output = model_run(arena);
+  answers[0] = model_anomaly_score(output), answers[1] = (float)model_decide(output);
+  return (const int8_t *)answers;
+}
+#define model_run decided
+"""
+
+
+def test_a_classifier_with_the_score_is_not_sure_of_an_anomaly_in_python_or_c():
+    dataset = (reader := SensorFolder(motions(), window_ms=200)).dataset
+    task, rng = OpenSet().fitted(dataset), np.random.default_rng(0)
+    check_task(task, reader)
+    architecture = Architecture((Block("plain", 8),), task.shape(dataset), *dataset.kind.front_ends)
+    model = QuantizedModel.__new__(QuantizedModel)
+    integers = replace(lively(lower(architecture), rng), front_end=architecture.front_end)
+    integers.tensors[0] = Affine(1.0, 0)
+    vars(model).update(
+        architecture=architecture, integers=integers, offset=0.0, classes=dataset.class_names
     )
-    model = SimpleNamespace(classes=("slow", "fast"), chances=lambda logits: np.array([0.9, 0.1]))
-    odd = outputs[0] + [0, 0, *[40] * 9, *[0] * 16]
-    usual = outputs[baseline_of(anomaly).scores(outputs).argmin()]
-    answers = [
-        task.answer("f", model, row, {"margin": 30, "anomaly": anomaly})[0] for row in (usual, odd)
-    ]
-    assert [(one.label, one.sure, one.anomalous) for one in answers] == [
-        ("slow", True, False),
-        ("slow", False, True),
-    ]
+    calibration = SimpleNamespace(
+        model=model, examples=dataset.validation, choices=1, is_held_out=True, stream_time=None,
+        has_known_sources=False, trained_on=lambda most: dataset.train,
+    )  # fmt: skip
+    promise = {**task.calibrate(calibration, Sure()), "margin": 0, "events": None}
+    samples = dataset.kind.samples(dataset.train)[::20]
+    samples[1::2] += rng.choice([-1, 1], samples[1::2, :1].shape)
+    outputs = model.run(dataset.kind.inputs(samples, model.input_shape))
+    answers = [task.answer("file", model, row, promise)[0] for row in outputs]
+    assert all(one.sure != one.anomalous for one in answers)
+    assert sum(one.sure for one in answers[::2]) > 5 > sum(one.sure for one in answers[1::2])
+    card = {"task": task.contract(), "sure": promise, "classes": model.classes}
+    card["input"] = dataset.input_contract(model.input_shape, "stretch", model.input)
+    with built(library(model.program, "model", card | {"output": asdict(model.output)})) as build:
+        header = build.folder / "_harness_example.h"
+        header.write_text(header.read_text() + DECIDING)
+        found = build.on_host(samples, SANITIZED)[:, :8].copy().view(np.float32)
+    labels = [model.classes.index(one.label) if one.sure else -1 for one in answers]
+    np.testing.assert_array_equal(found.T, [[one.score for one in answers], labels])

@@ -16,6 +16,10 @@ from hwnas.tasks.calibration import TestRun
 
 EXHIBITS, MOST_POINTS = 12, 2000
 STRICT = 0.01  # the share of false alarms at which detectors are compared
+NO_FAULTS = (
+    "With no faults to test on, the score is the share of normal examples that pass, and says "
+    "nothing of how many faults it finds."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +50,7 @@ class Measurements:
         wrongly = f"calls {alarms:,} of {counted(normal, 'normal example')} anomalous"
         rightly = f"finds {found:,} of {counted(faults, 'faulty example')}"
         if not faults:
-            return (
-                f"It {wrongly}. With no faults to test on, the score is the share that pass, and "
-                "says nothing of how many faults it finds."
-            )
+            return f"It {wrongly}. {NO_FAULTS}"
         if not normal:
             return f"It {rightly}. With no normal examples, the score is that share."
         return (

@@ -4,7 +4,7 @@ import copy
 from abc import ABC
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from hwnas.architecture import TaskShape
 from hwnas.data.augmentation import OFF
@@ -12,7 +12,7 @@ from hwnas.data.dataset import Dataset
 from hwnas.support.errors import require
 from hwnas.support.parts import amend
 from hwnas.support.seeding import derive_seed, generator
-from hwnas.tasks.anomaly.baseline import SUSPICIONS, Baseline, Head
+from hwnas.tasks.anomaly.baseline import MOST_GRID_MODES, MOST_MODES, SUSPICIONS, Baseline, Head
 from hwnas.tasks.anomaly.description import MOST_FEATURES, OF_A_PICTURE, Spectrum
 from hwnas.tasks.base import Task
 from hwnas.tasks.calibration import Calibration
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 BASELINE_EXAMPLES, BASELINE_PICTURES = 2000, 600
 SUSPICION_WEIGHT = 0.2  # beside a spectrum
 SUSPICION_UNIT, MOST_SUSPICION = 0.5, 4.0  # more would coarsen all of the int8 outputs
+CODE_BYTES = 2000  # of the score and of learning a baseline, with 64-bit division
 NEAR = 0.05  # a spectrum's error, below which its loss is a square
 
 
@@ -65,7 +66,10 @@ class Detecting(Task, ABC):
 
     def _shape(self, dataset: Dataset, classes: int) -> TaskShape:
         outputs = classes + self._described + SUSPICIONS
-        return TaskShape(dataset.train.shape, outputs, "grid" if self.is_grid else "pooled")
+        modes = MOST_GRID_MODES if self.is_grid else MOST_MODES
+        flash = CODE_BYTES + (self._described + 2) * (4 * modes + 2)
+        head: Literal["grid", "pooled"] = "grid" if self.is_grid else "pooled"
+        return TaskShape(dataset.train.shape, outputs, head, answer_bytes=flash)
 
     def presented(self, batch: "Batch") -> "Batch":
         """Every second example gets a made-up fault. A row of the targets is then the label,

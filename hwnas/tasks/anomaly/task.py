@@ -123,6 +123,9 @@ class Anomaly(Detecting):
             return auc(self._scores(outputs, examples), examples)
         return mean_score(self.credits(outputs, examples), examples, balanced)
 
+    def score_note(self, outputs: Outputs, examples: Examples) -> str:
+        return "" if faults_in(examples).any() else assessing.NO_FAULTS
+
     def _scores(self, outputs: Outputs, examples: Examples) -> Integers:
         """Before a model has its baseline, each half of the examples is scored against the normal
         ones of the other half."""
