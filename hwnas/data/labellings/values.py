@@ -29,7 +29,7 @@ from hwnas.data.layouts.label_sheets import NoLabelsError
 from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout
 from hwnas.data.layouts.names import could_be_a_class, is_occasion, split_named
 from hwnas.data.layouts.sheet_places import sheets_beside_files, sheets_elsewhere
-from hwnas.data.layouts.value_names import Measured, values_in_names, without_value
+from hwnas.data.layouts.value_names import Measured, values_in_names, without_moments, without_value
 from hwnas.data.layouts.value_sheets import folder_of, value_sheets, values_in_sheets
 from hwnas.support.errors import require
 from hwnas.support.numerals import number_in
@@ -100,14 +100,14 @@ class Values(Labelling):
 
     def clues(self, source: "Source") -> tuple[Sequence[str], Sequence[Mapping[str, str]]]:
         """The examples predict their value, so it would pass for their subject. So would a column
-        that sorts them into a few bands of it."""
+        that sorts them into a few bands of it, and the minute at which a burst was taken."""
         values, rows = _values_of(source), source.columns
         titles = {title for row in rows for title in row if not names_source(title)}
         for title in titles:
             cells = np.array([row.get(title, "") for row in rows])
             if len({*cells}) < FEW_BANDS and _are_bands(cells, values):
                 rows = [{t: cell for t, cell in row.items() if t != title} for row in rows]
-        return [*map(without_value, source.names, values.tolist())], rows
+        return [*map(without_value, map(without_moments, source.names), values.tolist())], rows
 
     def true_copies(self, source: "Source", links: "Links") -> "Links":
         """Under a fixed camera, each picture is a near-copy of those with the next values. Such a
@@ -218,7 +218,7 @@ def _fill(layout: Layout, root: Path, found: Mapping[str, Measured], is_whole: b
         if name := _object_in(folders, one.value):
             layout.objects[path] = name
     require(files.get("train"), f"{root} has no file of the train split with a value.")
-    if len({layout.objects.get(path, path) for path in files["train"]}) < LEAST_OBJECTS:
+    if len({layout.objects.get(path) for path in files["train"]} - {None}) < LEAST_OBJECTS:
         layout.objects.clear()
     layout.files = {split: {title: paths} for split, paths in files.items()}
 

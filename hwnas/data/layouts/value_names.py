@@ -89,12 +89,18 @@ def without_value(name: str, value: float) -> str:
     return _NUMBER.sub(kept, name)
 
 
+def without_moments(name: str) -> str:
+    """A path whose file's name has lost its dates and times of day."""
+    folders, slash, file = name.rpartition("/")
+    return folders + slash + _MOMENT.sub("", file)
+
+
 def _places_in(name: str) -> Iterator[tuple[tuple[bool, object], re.Match[str]]]:
     """Each number, with whether it is a folder's, and each way to find it in another name."""
     *folders, file = name.split("/")
     folders = [folder for folder in folders if not is_occasion(folder)]
     for is_folder, text in [*((True, f) for f in folders), (False, PurePosixPath(file).stem)]:
-        for count, match in enumerate(_NUMBER.finditer(_MOMENT.sub("", text))):
+        for count, match in enumerate(_NUMBER.finditer(without_moments(text))):
             yield (is_folder, count), match
             if match["title"] or match["unit"] or not match["number"].isdecimal():
                 yield (is_folder, (bool(match["title"]), (match["unit"] or "").lower())), match
