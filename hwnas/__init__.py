@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hwnas.api.commands import front as front
     from hwnas.api.commands import margin as margin
     from hwnas.api.compiling import compile as compile
+    from hwnas.api.evaluating import evaluate
     from hwnas.api.predicting import predict
     from hwnas.api.replaying import replay as replay
     from hwnas.api.run import Run
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
-    "Trial", "build", "export", "fit", "front", "inspect", "load_model", "predict", "report",
-    "sweep", "train",
+    "Trial", "build", "evaluate", "export", "fit", "front", "inspect", "load_model", "predict",
+    "report", "sweep", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -33,6 +34,7 @@ _NAMES = {
     "api.calibrating": "calibrate",
     "api.commands": "build export fit front inspect load_model margin report train",
     "api.compiling": "compile",  # not in `__all__`, where a star import would hide the builtin
+    "api.evaluating": "evaluate",
     "api.predicting": "predict",
     "api.replaying": "replay",
     "api.run": "Run",

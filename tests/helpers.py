@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
+import hwnas
 from hwnas import Accuracy, Gate
 from hwnas.architecture import Shape, TaskShape
 from hwnas.conformal import NoFilter
@@ -65,6 +66,15 @@ def photos():
             pixels[..., label] += 100
             Image.fromarray(pixels).save(Path("photos", name, f"{index}.JPG"))
     return "--data=ImageFolder", "--data.path=photos"
+
+
+def assert_agrees(run, data):
+    """On a run's own data, `evaluate` keeps the test examples, and scores them as the C did."""
+    card, found = run.card, hwnas.evaluate(run, data)
+    assert card["c"]["verified"] and found.metric == card["metric"]
+    assert (found.score, found.examples) == (card["accuracy_int8"], card["test_images"])
+    assert json.loads(json.dumps(found.as_data(), allow_nan=False))["left_out"] > found.examples / 9
+    return found
 
 
 def trial_rows(run):

@@ -74,7 +74,7 @@ def predict(
         "hwnas.load_model(run, quantized=True) on them.",
     )
     step = (chosen.promise.get("events") or chosen.promise).get("step", 1)
-    if not chosen.has_read_data:
+    if not finished.has_read_data:
         finished.refuse_data_changes(
             "predict reads files as the training did, and its data only for a key of sure"
         )

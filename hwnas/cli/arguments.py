@@ -34,6 +34,7 @@ _DETAILS: dict[str, dict[str, Any]] = {
     "build.pretrained": {"metavar": "NAME", "nargs": None, "type": None},  # read as the key is
     "calibrate.folder": {"nargs": "?"},
     "calibrate.runtime": {"choices": ("tflm", "c")},
+    "evaluate.data": {"metavar": "DATA"},
     "inspect.data": {"metavar": "DATA"},
     "margin.quantiles": {"nargs": 2},
     "predict.paths": {"metavar": "PATH"},
@@ -80,8 +81,9 @@ class Parser(argparse.ArgumentParser):
         if "keys" in self._parameters:
             return {**vars(options), "keys": keys}
         # A key's value could otherwise pass for the first argument.
-        if keys and words[words[0] == "--all"].startswith("-"):
-            first = next((name for name in ("data", "file") if name in options), "run's folder")
+        if keys and words[words[0] in ("--all", "--json", "--calibrate")].startswith("-"):
+            first = next((name for name in ("data", "file") if name in options), "")
+            first = "run's folder" if "run" in options or not first else first
             self.error(f"Put the {first} before the options")
         return {**vars(options), "overrides": key_values(keys)}
 

@@ -3,7 +3,9 @@
 `options` are the arguments of the library's function. A docstring here ends the command's help.
 """
 
+import sys
 from collections.abc import Sequence
+from json import dumps
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from hwnas.cli.arguments import Parser, config_and_overrides
 from hwnas.cli.front import print_front
 from hwnas.cli.tables import print_answers, print_replays, print_sweep, print_table, print_winner
 from hwnas.config.files import read_config
+from hwnas.events import Event
 from hwnas.runs.folder import CONFIG
 from hwnas.search.budget import SPENT, seconds_in
 from hwnas.support.errors import HwnasError, require
@@ -44,6 +47,7 @@ def build(**options: Any) -> None:
     with a board of your own. The same command resumes, and with more --time it improves."""
     run = quoted(hwnas.build(**options).folder)
     print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")
+    print(f"  Score it:    hwnas evaluate {run} NEW_DATA")
     print("  Improve it:  the same command, with more --time")
 
 
@@ -127,6 +131,25 @@ def compile(**options: Any) -> None:
 def predict(**options: Any) -> None:
     """Keys such as --sure.error calibrate the threshold again, on the run's data."""
     print_answers(hwnas.predict(**options), options["csv"])
+
+
+def evaluate(json: bool = False, **options: Any) -> None:
+    """--data.group names the groups of this data. With --calibrate, keys such as --sure.error set
+    the new promise. Without it, they are tried on the run's own data, as in predict.
+
+    Args:
+        json: Print one JSON object, with score, interval and examples among its keys.
+    """
+    found = hwnas.evaluate(**options, listener=print_aside if json else None)
+    print(dumps(found.as_data(), indent=2) if json else found)
+    if found.promise and not json:
+        picked = () if options["trial"] is None else ("--trial", options["trial"])
+        print(f"\nNext, for the C:  hwnas export {quoted(options['run'], *picked)}")
+
+
+def print_aside(event: Event) -> None:
+    if event.text:
+        print(event.text, file=sys.stderr)
 
 
 def boards() -> None:

@@ -7,12 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hwnas.data.arrays.reader import Arrays
     from hwnas.data.augmentation import Augmentation
     from hwnas.data.base import DataReader
     from hwnas.data.dataset import Examples
     from hwnas.data.kinds import InputKind, ModelInput, UnreadableError
-    from hwnas.data.modules import EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
+    from hwnas.data.modules import Arrays, EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
     from hwnas.data.public import CIFAR10, CIFAR100, MNIST, Digits, FashionMNIST
     from hwnas.data.splitting.splits import Source
 
@@ -23,8 +22,9 @@ __all__ = [
 ]  # fmt: skip
 
 READERS = {
-    "Arrays": "arrays.reader",
-    **dict.fromkeys(("EdgeImpulse", "ImageFolder", "SensorFolder", "SoundFolder"), "modules"),
+    **dict.fromkeys(
+        ("Arrays", "EdgeImpulse", "ImageFolder", "SensorFolder", "SoundFolder"), "modules"
+    ),
     **dict.fromkeys(("CIFAR10", "CIFAR100", "Digits", "FashionMNIST", "MNIST"), "public"),
 }
 """The module of each built-in reader."""

@@ -28,6 +28,8 @@ UNCHANGED = "Unchanged"
 EXHIBIT_SIDE, BLANKS = 96, 50
 
 Resize = Literal["stretch", "center_crop"]
+Traits = Mapping[tuple[str, str], NDArray[Any]]
+"""A number for each example, under the words for less and for more of it: darker and brighter."""
 
 
 class UnreadableError(Exception):
@@ -170,6 +172,11 @@ class InputKind:
     def blanks(self, shape: Shape) -> Images | None:
         """Inputs with nothing in them, of which a model should not be sure."""
         return None
+
+    def traits(self, split: StoredExamples) -> Traits:
+        """What varies with the conditions that examples are made under. `evaluate` tells which of
+        those the training lacked."""
+        return {}
 
     def display(self, split: StoredExamples, position: int) -> Display:
         """One example, as the report shows it."""

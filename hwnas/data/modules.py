@@ -1,5 +1,6 @@
 """The readers of files as DataModules, under the names that a config gives them."""
 
+from hwnas.data.arrays.reader import ArrayReader
 from hwnas.data.base import DataReader
 from hwnas.data.edge_impulse import ExportReader
 from hwnas.data.pictures.reader import PictureReader
@@ -23,3 +24,8 @@ class SensorFolder(SensorReader, DataReader):
 class EdgeImpulse(ExportReader, DataReader):
     """Its `training` and `testing` folders are the splits. The keys are those of `ImageFolder`,
     `SoundFolder` or `SensorFolder`, by what it holds."""
+
+
+class Arrays(ArrayReader, DataReader):
+    """A `.npz` file with `x_train` and `y_train`, and optionally `x_val`, `y_val`, `x_test`,
+    `y_test` and `class_names`. Each `y` holds classes or values."""

@@ -31,12 +31,15 @@ class Trained:
         classes: Its classes, or the strata of its data.
         labelling: That of its task.
         shape: That of an example, as its training read it.
+        most_quiet: About how many windows to take from all long recordings of quiet sound. None
+            takes them all.
     """
 
     contract: Mapping[str, Any]
     classes: tuple[str, ...]
     labelling: str
     shape: Shape
+    most_quiet: int | None = None
 
     @property
     def levels(self) -> Levels | None:

@@ -1,6 +1,7 @@
 """One of a run's trained models, with all that a device needs beside it."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,16 +9,20 @@ from typing import TYPE_CHECKING, Any
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import kind_of
 from hwnas.data.splitting import holding_out
+from hwnas.data.splitting.remembered import EXAMPLES, Remembered
+from hwnas.events import notify
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another
+from hwnas.runs.recalibration import Recalibration
 from hwnas.runs.winner import FOLDER, Finalist, Winner
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 from hwnas.tasks.base import Task, as_rows
 from hwnas.tasks.calibration import Promise, Sure
 
 if TYPE_CHECKING:
     from hwnas.data.base import DataReader
+    from hwnas.pipeline.other_data.unseen import Known, OtherData
     from hwnas.targets.streams import StreamTime
     from hwnas.training.trained import TrainedModel
 
@@ -34,10 +39,12 @@ class Deliverable:
         finalist: Finalist,
         finalists: Sequence[Finalist],
         assessment: Assessment | None = None,
+        recalibration: Recalibration | None = None,
     ) -> None:
         self._run, self._finalists, self._assessment = run, finalists, assessment
         self._changes = run.sure_changes  # refuses a bad one before any data is read
         self.finalist, self._path = finalist, model_path(run.folder, finalist.folder)
+        self.recalibration = recalibration
         self.model = QuantizedModel.load(self._path)
 
     @classmethod
@@ -48,7 +55,8 @@ class Deliverable:
         finalist = winner.finalist(trial, run.folder)
         is_winner = finalist.folder == winner.folder
         assessment = Assessment.read(run.folder, winner) if is_winner else None
-        return cls(run, finalist, winner.finalists, assessment)
+        recalibration = Recalibration.read(run.folder, finalist.folder)
+        return cls(run, finalist, winner.finalists, assessment, recalibration)
 
     @cached_property
     def with_float_form(self) -> "TrainedModel":
@@ -86,8 +94,10 @@ class Deliverable:
 
     @cached_property
     def promise(self) -> Promise:
-        """The training's promise, unless a key or another board changes it."""
+        """The training's promise or a recalibrated one, unless a key or a board changes it."""
         run, stored = self._run, self._assessment
+        if self.recalibration:
+            return self._revised(self.recalibration)
         if self._changes:
             run.task.require_fit(self.dataset, Sure(**self._changes))
         if stored is None:
@@ -101,9 +111,63 @@ class Deliverable:
         """The run's task, which scores the model as it answers under its promise."""
         return self._run.task.promised(self.promise)
 
+    def recalibrated(
+        self, promise: Promise, other: "OtherData", name: str, group: str | None
+    ) -> Recalibration:
+        """What replaces `promise` on other data, which goes by that `name` and `group`."""
+        earlier = self.recalibration or self._assessment
+        sure = replace(
+            Sure(**earlier.sure) if earlier else self._run.settings.sure, **self._changes
+        )
+        for low in (one for one in other.findings if one.kind == "low_rate"):
+            require(not other.is_mostly(low), f"{low.text} So no promise can rest on this data.")
+        if self._changes:
+            self._run.task.require_fit(other.dataset(other.kept), Sure(**self._changes))
+        found = self._run.task.recalibrate(promise, other, sure)
+        return Recalibration(
+            data=name, group=group, examples=len(other.kept), sure=asdict(sure), promise=found
+        )
+
+    def _revised(self, kept: Recalibration) -> Promise:
+        """A recalibrated promise. A key or another board changes it on the same data."""
+        notify(str(kept))
+        if not (self._changes or (self.is_retargeted and kept.promise.get("events"))):
+            return kept.promise
+        from hwnas.pipeline.other_data.unseen import OtherData  # which predict need not load
+
+        try:
+            other = OtherData(self.known, kept.data, kept.group)
+        except HwnasError as error:
+            stored = Recalibration.path(self._run.folder, self.finalist.folder)
+            raise HwnasError(
+                f"This call changes the promise, which takes that data again. {error} Give it to "
+                f"hwnas evaluate --calibrate, or remove {stored} for the training's promise."
+            ) from error
+        found = self.recalibrated(kept.promise, other, kept.data, kept.group).promise
+        for _, text in self._run.task.promise_facts(found):
+            notify(text)
+        return found
+
+    @cached_property
+    def known(self) -> "Known":
+        """What the run has kept of the model's data. Where that is nothing, the data is read."""
+        from hwnas.pipeline.other_data.seen import Seen
+        from hwnas.pipeline.other_data.unseen import Known
+
+        run, winner = self._run, Winner.read(self._run.folder)
+        path, seen = model_path(run.folder, winner.folder).with_name(EXAMPLES), None
+        if self.finalist.data == winner.data and path.exists():
+            remembered, seen = Remembered.read(path), Seen.read(run.folder, winner)
+        else:
+            self.dataset  # noqa: B018  (it refuses data that has changed)
+            remembered = self.data.splits.remembered(run.history.header.chosen.hold_out)
+        return Known(run, self.model, self.input, remembered, seen or Seen(folder=""))
+
     @property
-    def has_read_data(self) -> bool:
-        return "data" in vars(self)
+    def is_balanced(self) -> bool:
+        """Whether its score is the mean of the classes' own."""
+        stored = self._assessment
+        return stored.metric.startswith("balanced ") if stored else self.dataset.balanced_metric
 
     @property
     def metric(self) -> str:

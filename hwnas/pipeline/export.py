@@ -90,6 +90,7 @@ def exported(
     card["c"]["flash_bytes"] += model.architecture.task.answer_bytes
     card |= {"task": run.task.contract(), "input": chosen.input, "sure": chosen.promise}
     card |= {"teacher": chosen.finalist.teacher, "trial": chosen.finalist.trial, "name": name}
+    card["recalibrated"] = chosen.recalibration and chosen.recalibration.for_card()
     card["pretrained"] = chosen.finalist.pretrained
     written = {backend: backend.files(model.integers, card) for backend in target.back_ends()}
     files = {"model.onnx": model.as_onnx()} | dict(ChainMap(*written.values()))

@@ -123,10 +123,14 @@ class FinishedRun:
             self.target.costs(architecture_of(first)), first.costs
         )
 
+    @property
+    def has_read_data(self) -> bool:
+        return self._data is not None
+
     def read_data(self, architecture: Architecture) -> "DataReader":
         with loading_torch():
             from hwnas.pipeline.setup import read_data
-        data = self._data or read_data(self.settings, self.folder)
+        self._data = data = self._data or read_data(self.settings, self.folder)
         dataset, task = data.dataset, architecture.task
         (stored, classes), front_end = self.task.shape(dataset), architecture.front_end
         require(

@@ -9,13 +9,18 @@ import numpy as np
 from hwnas.data.base import DataReader
 from hwnas.data.scoring import draws_in
 from hwnas.data.splitting.remembered import EXAMPLES
+from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.objectives import Objective
 from hwnas.pipeline.deliverable import Deliverable, model_path
+from hwnas.pipeline.evaluating.recording import seen_by
 from hwnas.pipeline.finished_run import FinishedRun
+from hwnas.pipeline.other_data.seen import Seen
 from hwnas.runs.assessment import Assessment
+from hwnas.runs.recalibration import Recalibration
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError
+from hwnas.support.files import quoted
 from hwnas.tasks.calibration import TestRun
 from hwnas.training.full import FullEvaluator
 from hwnas.trials.limits import require_costs
@@ -36,12 +41,30 @@ def pick_winner(
     ranked = _ranked([*new, *kept], run, evaluator, newest_wins_ties)
     chosen = Deliverable(run, ranked[0], ranked)
     chosen.data, chosen.dataset = data, evaluator.dataset
-    winner, assessment = _tested(chosen, ranked, run)
+    winner, assessment, seen = _tested(chosen, ranked, run)
     examples = data.splits.remembered(run.history.header.chosen.hold_out)
     examples.write(run.folder / FOLDER / winner.folder / EXAMPLES)
+    seen.write(run.folder)
     assessment.write(run.folder)
+    for before in earlier[:1]:
+        _settle_recalibration(run, before.folder, winner)
     winner.write(run.folder)
     return winner
+
+
+def _settle_recalibration(run: FinishedRun, folder: str, winner: Winner) -> None:
+    """Says what becomes of a promise that the earlier winner, in `folder`, had from other data."""
+    if not (kept := Recalibration.read(run.folder, folder)):
+        return
+    if folder == winner.folder and not run.sure_changes:
+        notify(f"{kept} export and predict keep using that one, and not the training's.")
+        return
+    if folder == winner.folder:
+        Recalibration.path(run.folder, folder).unlink()
+    notify(
+        "The winner's promise is now the training's. To calibrate it as before, run: hwnas "
+        f"evaluate {quoted(run.folder, kept.data)} --calibrate"
+    )
 
 
 def with_reward(trial: Trial, accuracy: float, objective: Objective) -> Trial:
@@ -79,7 +102,7 @@ def _ranked(
 
 def _tested(
     chosen: Deliverable, ranked: Sequence[Finalist], run: FinishedRun
-) -> tuple[Winner, Assessment]:
+) -> tuple[Winner, Assessment, Seen]:
     """Scores the winner on the test split, which no choice has seen."""
     task, model, best, dataset = chosen.task, chosen.model, chosen.finalist, chosen.dataset
     splits, whole, balanced = chosen.data.splits, chosen.data.test_split, dataset.balanced_metric
@@ -121,4 +144,4 @@ def _tested(
         basis=basis,
         promise=[text for _, text in task.facts(assessment)],
     )
-    return winner, assessment
+    return winner, assessment, seen_by(chosen, outputs)

@@ -90,15 +90,20 @@ def grouped_runs(histories: Mapping[str, History]) -> list[Entry]:
     ]
 
 
+def short_names(folders: Sequence[str]) -> list[str]:
+    """The runs' paths, from the folder that holds them all."""
+    parent = os.path.commonpath([Path(folder).absolute().parent for folder in folders])
+    return [os.path.relpath(folder, parent) for folder in folders]
+
+
 def run_rows(runs: Sequence[Entry]) -> list[dict[str, Any]]:
     """Each run's values, under `COLUMNS`. `low` and `high` end the best score's 95% interval."""
-    parent = os.path.commonpath([Path(run.name).absolute().parent for run in runs])
     rows = []
-    for run in runs:
+    for run, short in zip(runs, short_names([run.name for run in runs]), strict=True):
         header, best = run.history.header, run.summary.best
         low, high = (best and best.interval) or (None, None)
         values = vars(run.summary) | {
-            "run": os.path.relpath(run.name, parent),
+            "run": short,
             "method": run.method,
             "delta": run.delta,
             "tau": None if run.delta is None else run.summary.tau,

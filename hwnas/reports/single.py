@@ -14,12 +14,13 @@ from hwnas.reports.progress import outcome_of, progress_section
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.front import basis_text, front_of, front_table, outline
 from hwnas.runs.journal import History, Round
+from hwnas.runs.recalibration import Recalibration
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import summarize, summary_rows
 from hwnas.runs.threshold import Events
 from hwnas.runs.winner import Finalist, Winner
 from hwnas.support.sections import COLOURS, GREY, Rows, Section, shown
-from hwnas.support.wording import counted, duration, range_note, time_text
+from hwnas.support.wording import as_title, counted, duration, range_note, time_text
 from hwnas.tasks import Task
 from hwnas.trials.trial import Trial, cost_text, pareto_front, results
 
@@ -28,6 +29,7 @@ MAX_VECTOR_POINTS = 1500
 MAX_COST_CHARTS = 12
 LONG_DESCRIPTION = 120  # characters, past which its end is out of sight
 _USES = {"ram_kb": ("RAM", "KiB"), "flash_kb": ("Flash", "KiB"), "latency_ms": ("Time", "ms")}
+_EARLIER = "The test score above and the sections below were measured before the recalibration."
 _UNKNOWN_PACE = "hwnas export gives the share of the core that the stream takes."
 
 
@@ -37,6 +39,7 @@ def single_run_page(
     winner: Winner | None,
     assessment: Assessment | None,
     task: Task | None,
+    recalibration: Recalibration | None = None,
 ) -> Page:
     """A run's report. With no `task`, it shows only a trained model's score and costs."""
     header, trials = history.header, history.trials
@@ -62,8 +65,13 @@ def single_run_page(
     if winner and assessment:
         of_model = task.sections(assessment) if task else ()
         sections[:1] = [*of_model, best, Section("How it was found", facts=facts)]
-        facts = [(assessment.metric.capitalize(), " ".join(winner.test_lines()))]
-        facts += [*(task.facts(assessment) if task else ()), *_board_facts(winner, assessment)]
+        facts = [(as_title(assessment.metric), " ".join(winner.test_lines()))]
+        own = task.facts(assessment) if task else []
+        if recalibration:
+            sections.insert(0, Section("With the training's promise", _EARLIER, facts=own))
+            own = task.promise_facts(recalibration.promise) if task else []
+            own.append(("Recalibrated", str(recalibration)))
+        facts += [*own, *_board_facts(winner, assessment)]
     return Page(name, facts + (_credits(winner.finalists[0]) if winner else []), sections)
 
 

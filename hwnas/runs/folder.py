@@ -24,7 +24,7 @@ from hwnas.trials.trial import Trial
 
 JOURNAL, CONFIG, TRIALS, SUMMARY = "journal.jsonl", "config.yaml", "trials.csv", "summary.json"
 RUNGS, EARLIER, ORIGIN, REPORT = "rungs.csv", "earlier", "origin.json", "report.html"
-EXPORT, CARD = "export", "card.json"
+EXPORT, CARD, EVALUATIONS = "export", "card.json", "evaluations"
 SUMMARY_FORMAT, CARD_FORMAT = 1, 1
 REFRESH_S = 5.0
 MAX_RUNS = 1000  # in one sweep or one report

@@ -48,6 +48,14 @@ def interval_of(share: float, draws: float) -> list[float]:
     return [round(float(end), 6) for end in (low, high)]
 
 
+def rate_interval(count: int, hours: float) -> list[float]:
+    """The exact Poisson interval of the rate an hour at which so many events occur."""
+    from scipy.special import gammaincinv  # which predict need not load
+
+    low, high = gammaincinv(count, TAIL) if count else 0.0, gammaincinv(count + 1, 1 - TAIL)
+    return [float(low / hours), float(high / hours)]
+
+
 def standard_error(interval: Sequence[float]) -> float:
     return (interval[1] - interval[0]) / (2 * ERRORS)
 

@@ -65,6 +65,9 @@ class Events:
         played: The real events that were played through the stream, of which `reached` reach the
             margin. Releases up to 0.5.0 played none.
         pace: None where the target is no device.
+        peaks: The highest margin of each played event, or -1. A recalibration on background alone
+            keeps the margin within their reach.
+        is_new: Whether `evaluate` calibrated it, on other data.
     """
 
     margin: int
@@ -79,6 +82,8 @@ class Events:
     played: int = 0
     reached: int = 0
     pace: Pace | None = None
+    peaks: Sequence[int] = ()
+    is_new: bool = False
 
     @classmethod
     def of(cls, promise: Mapping[str, Any]) -> "Events | None":
@@ -94,11 +99,10 @@ class Events:
         return self.per_hour * self.hours < 1
 
     def alarm_text(self) -> str:
-        sentences = []
+        sentences, data = [], "new" if self.is_new else "validation"
         if self.played:
-            sentences.append(
-                f"{self.reached:,} of {counted(self.played, 'validation event')} reach the margin."
-            )
+            events = counted(self.played, "held-out event" if self.is_new else "validation event")
+            sentences.append(f"{self.reached:,} of {events} reach the margin.")
         if self.interval is None:
             sentences.append(
                 "False alarms are not calibrated. That takes held-out recordings of a class such "
@@ -107,7 +111,7 @@ class Events:
             return " ".join(sentences)
         low, high = map(two_digits, self.interval)
         sentences.append(
-            f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of validation "
+            f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of {data} "
             f"background: {low} to {high} an hour (95% interval), where the background is the same."
         )
         if self.alarms > self.per_hour * self.hours:
@@ -137,6 +141,7 @@ class Threshold:
         events: For a model of sounds or sensors.
         wanted_error: The `sure.error` that was asked for.
         known_sources: Whether those examples come from people or machines that training had too.
+        is_new: Whether those are of other data, which `evaluate` was given.
     """
 
     margin: int
@@ -148,6 +153,7 @@ class Threshold:
     events: Events | None = None
     wanted_error: float = 0.1
     known_sources: bool = False
+    is_new: bool = False
 
     @classmethod
     def from_data(cls, promise: Mapping[str, Any]) -> "Threshold":
@@ -175,8 +181,8 @@ class Threshold:
         if self.is_guaranteed:
             text = (
                 f"With {_percent(self.confidence)} confidence, at most {_percent(self.error)} of "
-                f"the sure answers are wrong, by {self.examples:,} held-out examples."
-            )
+                f"the sure answers are wrong, by {self.examples:,} held-out examples"
+            ) + (" of new data." if self.is_new else ".")
         else:
             text = (
                 f"No guarantee, since the {self.examples:,} validation examples also helped to "
@@ -193,11 +199,12 @@ class Threshold:
 
     def _too_few_text(self) -> str:
         found = f"there {'is' if self.examples == 1 else 'are'} only {self.examples:,}"
+        data = "new" if self.is_new else "validation"
         if not self.examples:
             found = "all have a copy or their group in training"
         return (
             f"No guarantee: showing an error of {_percent(self.wanted_error)} at "
-            f"{_percent(self.confidence)} confidence takes {self.needed:,} independent validation "
+            f"{_percent(self.confidence)} confidence takes {self.needed:,} independent {data} "
             f"examples, and {found}. A group, such as a person, counts once. The margin only aims "
             "at that error."
         )

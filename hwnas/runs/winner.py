@@ -83,10 +83,14 @@ class Winner:
         name = ", ".join(filter(None, [f"Winner: trial {self.trial}", self.description]))
         return "\n".join([name, *self.test_lines(), *self.promise])
 
-    def test_lines(self) -> list[str]:
-        score = self.test_clean or Score(
+    @property
+    def test_score(self) -> Score:
+        return self.test_clean or Score(
             self.test_int8, self.interval or (), self.test_images or 0, self.test_groups or 0
         )
+
+    def test_lines(self) -> list[str]:
+        score = self.test_score
         lines = [f"It scores {score.headline()}."]
         if score.accuracy == self.test_int8:
             lines[0] += f" {rounding_text(self.test_float, self.test_int8)}"

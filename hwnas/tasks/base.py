@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import TaskShape
 from hwnas.data.dataset import CLASSES, Dataset, Examples
+from hwnas.data.kinds import Traits
 from hwnas.data.scoring import mean_score
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import Score
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
-from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
+from hwnas.tasks.calibration import OF_OTHER_DATA, Calibration, Promise, Sure, TestRun
 from hwnas.tasks.probing import Floats, Probe
 
 if TYPE_CHECKING:
@@ -176,6 +177,11 @@ class Task(Part, ABC):
         """The training's promise after `changes` to `sure`, or for another target."""
         return self.calibrate(calibration, replace(Sure(**stored.sure), **changes))
 
+    def recalibrate(self, promise: Promise, calibration: Calibration, sure: Sure) -> Promise:
+        """Calibrates on the other data of `evaluate`, in place of `promise`."""
+        found = self.promised(promise).calibrate(calibration, sure)
+        return {**found, "promise": f"{found['promise']} {OF_OTHER_DATA}"}
+
     @abstractmethod
     def answer(
         self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
@@ -205,6 +211,30 @@ class Task(Part, ABC):
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         """Measures what the task's report needs, as plain data that is stored as `details`."""
+        return {}
+
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        """What `evaluate --json` says beside the score. Here that is each number in the details."""
+        return {k: one for k, one in assessment.details.items() if isinstance(one, int | float)}
+
+    def labels_given(self, outputs: Outputs) -> NDArray[np.intp] | None:
+        """The class that the outputs give each example, for a task whose answer is one."""
+        return outputs.argmax(1) if self.has_classes else None
+
+    def are_quiet(self, examples: Examples) -> NDArray[np.bool_]:
+        """Whether an event or an alarm of a stream would be false in each example."""
+        return np.isin(examples.labels, examples.kind.quiet)
+
+    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
+        """Whether a training would take each example, so that more like it are worth collecting."""
+        return np.ones(len(examples), bool)
+
+    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
+        """Whether each example has each of so many classes."""
+        return np.asarray(examples.labels[:, None] == np.arange(count))
+
+    def traits(self, examples: Examples) -> Traits:
+        """What varies in the examples' truth, such as the size of their objects. It may be NaN."""
         return {}
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:

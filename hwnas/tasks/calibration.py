@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Promise = Mapping[str, Any]
 """A task's calibrated values as plain data, with a sentence about them under `promise`. It is the
 card's `sure`, so the task's C can read it."""
+OF_OTHER_DATA = "Those examples are of other data than the training's, from hwnas evaluate."
 
 USUAL_FALSE_ALARMS = 1.0
 

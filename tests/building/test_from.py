@@ -57,7 +57,7 @@ def roles(splits):
 @pytest.fixture(autouse=True)
 def no_copies(monkeypatch):
     monkeypatch.setattr(
-        "hwnas.data.splitting.splits.find_copies", lambda _: np.zeros((2, 0), np.int64)
+        "hwnas.data.splitting.splits.find_copies", lambda *_: np.zeros((2, 0), np.int64)
     )
 
 

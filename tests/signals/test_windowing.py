@@ -5,8 +5,8 @@ import pytest
 
 from hwnas import HwnasError
 from hwnas.data.labellings.classes import Classes
+from hwnas.data.layouts.quiet import quiet_labels
 from hwnas.data.signals import samples, windowing
-from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import SampleFile, StoredSamples, is_flat, joined, part_of
 
 

@@ -37,6 +37,7 @@ from hwnas.tasks.anomaly.ranking import auc
 from hwnas.tasks.anomaly.threshold import calibrated_threshold
 from hwnas.testing import check_task
 from tests.backends.firmware import SANITIZED, STRICT, emulated, lively
+from tests.helpers import assert_agrees
 from tests.signals.recordings import machines, motion, motions, save_log
 
 HEAD = Head(25, 9, False, Affine(1 / 32, 0))
@@ -224,6 +225,7 @@ def test_a_build_finds_a_fault_that_it_never_saw(pump, cli):
     )
     report = (pump / "run/report.html").read_text()
     assert all(text in report for text in ("normal/slow", "found at 1% false alarms", "timeline"))
+    assert assert_agrees(hwnas.Run(pump / "run"), pump / "data").figures["faults_flagged"]
     save_log("clips/fine.csv", motion(2, 0.7, seed=99))
     save_log("clips/slip.csv", motion(6, 0.7, seed=99))
     assert cli("predict", str(pump / "run"), "clips", "--csv=answers.csv")[0] == 0

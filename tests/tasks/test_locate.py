@@ -16,6 +16,7 @@ from hwnas.testing import check_task
 from hwnas.training.inheritance import inherit
 from hwnas.training.trained import TrainedModel
 from tests.backends.firmware import needs
+from tests.helpers import assert_agrees
 from tests.tasks.trays import NAMES, SIZE, tray, trays
 
 pytestmark = needs("gcc")
@@ -48,6 +49,8 @@ def test_boxes_become_verified_c_and_a_report_with_no_key(run):
     page = (folder / "report.html").read_text()
     assert "On average it misses at most" in page and "wa&#34;sher" in page
     assert "not sure" not in page.lower()
+    found = assert_agrees(run, folder.parent / "parts")
+    assert found.figures["found"] > 0.9 * found.figures["objects"]
 
 
 def test_answers_are_in_the_pixels_of_the_upright_file(run, cli):

@@ -21,6 +21,7 @@ from hwnas.tasks.regress.bins import COUNT, Bins, weights_of
 from hwnas.testing import check_task
 from hwnas.training.drift import DriftTrial
 from tests.backends.firmware import SANITIZED, emulated, needs
+from tests.helpers import assert_agrees
 from tests.signals.recordings import motion, save_log
 from tests.tasks.gauges import dials, lamps
 
@@ -162,6 +163,7 @@ def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparati
     assert "The mean error is" in repr(run.winner) and "Hz of the true value" in repr(run.winner)
     assert card["test_basis"].startswith("The mean error is")
     assert "Predicted against true" in page and "read as" in page and "accuracy" not in page
+    assert_agrees(run, "data")
 
     save_log("long.csv", rows := np.r_[motion(2, 3), motion(4, 3) + np.array([3000, 0, 0, 0])])
     save_log("short.csv", rows[:32])

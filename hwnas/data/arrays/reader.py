@@ -13,10 +13,10 @@ from hwnas.data.arrays.faults import refuse_normal, set_apart
 from hwnas.data.arrays.glitches import bounded, require_finite, usual_range
 from hwnas.data.arrays.labels import ROLES, class_indices, class_names, classes_in, plain_labels
 from hwnas.data.arrays.npz import read_archive
-from hwnas.data.base import DataReader, ReaderVersion
 from hwnas.data.dataset import MAX_SIDE, VALIDATION_FRACTION, Examples, Images
 from hwnas.data.layouts.names import SPLIT_NAMES
 from hwnas.data.levels import Levels, extremes, fitted_levels
+from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.spill import gathered
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
@@ -27,9 +27,8 @@ _SPLITS = SPLIT_NAMES | {"train": SPLIT_NAMES["train"] | {""}}
 _NAME_KEYS = {"class_names", "classes", "label_names", "target_names"}
 
 
-class Arrays(DataReader):
-    """A `.npz` file with `x_train` and `y_train`, and optionally `x_val`, `y_val`, `x_test`,
-    `y_test` and `class_names`. Each `y` holds classes or values."""
+class ArrayReader(Reader):
+    """Reads the archive of `Arrays`."""
 
     def __init__(
         self,
@@ -73,7 +72,7 @@ class Arrays(DataReader):
             ) from error
 
     def _interpret(self, arrays: dict[str, NDArray[Any] | None]) -> Source:
-        keys = _assign_keys(list(arrays), needs_labels=not self.labelling.has_faults)
+        keys = _assign_keys(list(arrays), not self.labelling.has_faults, not self.trained)
         found = {key: array for key, array in arrays.items() if array is not None}
         stored = {split: self._images(x, found[x]) for split, (x, _) in keys.items()}
         targets = {s: self.labelling.of_array(y, found[y]) for s, (_, y) in keys.items() if y}
@@ -95,9 +94,14 @@ class Arrays(DataReader):
         if self.labelling.has_faults:
             stored, labels = set_apart(stored, labels, names, self.labelling)
             values = np.unique(np.concatenate([*labels.values()]))
+        elif self.trained:
+            values = np.unique(np.concatenate([*labels.values()]))
         elif len(values := classes_in(labels["train"])) == 1 and not targets["train"]:
             refuse_normal(class_names(values, names)[0], self.labelling)
-        (images, levels), splits = self._converted(stored), {}
+        images, levels = (
+            _as_trained(stored, self.trained) if self.trained else self._converted(stored)
+        )
+        splits = {}
         for split, own in images.items():
             indices = class_indices(keys.get(split, ("", ""))[1], labels[split], values)
             rows = own_targets.rows if (own_targets := targets.get(split)) else None
@@ -109,7 +113,7 @@ class Arrays(DataReader):
             splits.get("test"),
             levels=levels,
         )
-        return source if self.reader else bounded(source)
+        return source if self.reader or self.trained else bounded(source)
 
     def _images(self, key: str, array: NDArray[Any]) -> Images:
         require(
@@ -168,6 +172,28 @@ class Arrays(DataReader):
         return {s: ready[s] if s in ready else convert(a) for s, a in splits.items()}, levels
 
 
+def _as_trained(
+    splits: dict[str, Images], trained: Trained
+) -> tuple[dict[str, Images], Levels | None]:
+    """In the units of a trained model's examples, whatever range these happen to have."""
+    levels, contract = trained.levels, trained.contract
+    if (contract["scale"], contract["zero_point"]) != (1, -128):  # it takes no bytes
+        return {name: array.astype(np.float32, copy=False) for name, array in splits.items()}, None
+
+    def as_bytes(array: Images) -> Images:
+        if array.dtype == np.uint8:
+            return array
+        low, high = float(array.min()), float(array.max())
+        require(
+            levels or 0 <= low <= high <= 255,
+            f"its values run from {low:g} to {high:g}, and the model's pictures from 0 to 255.",
+        )
+        scale = levels or Levels(0.0, 1.0 if array.dtype.kind == "f" and high <= 1 else 255.0)
+        return gathered(map(scale.to_bytes, (whole := _unlabelled(array)).chunks()), whole.shape)
+
+    return {name: as_bytes(array) for name, array in splits.items()}, levels
+
+
 def _unlabelled(images: Images) -> Examples:
     """Each is a class of its own."""
     return Examples.of(images, np.arange(len(images)))
@@ -192,14 +218,17 @@ def _is_known(key: str) -> bool:
     return key.lower() in _NAME_KEYS or _meaning(key) is not None
 
 
-def _assign_keys(keys: list[str], needs_labels: bool) -> dict[str, tuple[str, str]]:
+def _assign_keys(
+    keys: list[str], needs_labels: bool, needs_train: bool
+) -> dict[str, tuple[str, str]]:
     """The image key and the label key of each split that the file has. Unless it `needs_labels`,
-    only the test must have them, and another's key may be empty."""
+    only the test must have them, and another's key may be empty. Unless it `needs_train`,
+    the first split that is there stands for that one."""
     require("arr_2" not in keys, "it has more than two unnamed arrays. Save them with names.")
     assigned = {}
     for split in _SPLITS:
         x, y = ([key for key in keys if _meaning(key) == (split, role)] for role in "xy")
-        if x or y or split == "train":
+        if x or y or (split == "train" and (needs_train or not any(map(_meaning, keys)))):
             y = y or [""] * (not needs_labels and split != "test")
             require(
                 len(x) == len(y) == 1,
@@ -207,4 +236,4 @@ def _assign_keys(keys: list[str], needs_labels: bool) -> dict[str, tuple[str, st
                 f"x_{split} and y_{split}. The file's arrays are: {', '.join(keys) or 'none'}.",
             )
             assigned[split] = x[0], y[0]
-    return assigned
+    return assigned if "train" in assigned else dict(zip(_SPLITS, assigned.values(), strict=False))

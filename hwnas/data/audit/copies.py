@@ -9,12 +9,15 @@ tried, and the further the rank, the more it takes.
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from hwnas.architecture import Shape
 from hwnas.data.audit.neighbours import LEAF, neighbours
 from hwnas.data.audit.signatures import Signatures, likeness, signatures, sketches
 from hwnas.data.dataset import Bounds, Examples
@@ -32,36 +35,58 @@ SPIKES, SPIKES_SHARE = 8, 0.05  # the most values of an example that are cut dow
 CLASS_SHARE = 0.8  # what a whole class has in common is its look, and no burst
 
 
-def find_copies(splits: Sequence[Examples]) -> Links:
-    """Positions run through the splits in order. The links within the first split, which decide
-    how it is carved, do not depend on the others."""
-    with threadpool_limits(1):  # on a busy machine, threads make these small products far slower
-        return _links(splits)
+@dataclass(frozen=True)
+class Signed:
+    """The signatures of distinct examples, and each example's row among them."""
+
+    signatures: Signatures
+    rows: NDArray[np.int64]
+
+    def at(self, positions: NDArray[np.int64]) -> Signatures:
+        return self.signatures[self.rows[positions]]
+
+    def after(self, earlier: Signatures) -> "Signed":
+        rows = np.r_[np.arange(len(earlier)), self.rows + len(earlier)]
+        return Signed(np.concatenate([earlier, self.signatures]), rows)
 
 
-def _links(splits: Sequence[Examples]) -> Links:
-    labels = np.concatenate([split.labels for split in splits])
-    firsts: dict[bytes, int] = {}
-    originals: list[int] = []
+def signed_in(splits: Sequence[Examples]) -> Signed:
+    numbers: dict[bytes, int] = {}
+    rows: list[int] = []
     bounds = splits[0].bounds
 
     def unseen() -> Iterator[NDArray[np.generic]]:
         for chunk in (chunk for split in splits for chunk in split.chunks()):
-            start = len(originals)
+            is_new = []
             for image in chunk:
-                originals.append(firsts.setdefault(hashlib.sha256(image).digest(), len(originals)))
-            new = chunk[np.equal(originals[start:], np.arange(start, len(originals)))]
-            yield _without_spikes(new, bounds) if bounds else new
+                is_new.append((key := hashlib.sha256(image).digest()) not in numbers)
+                rows.append(numbers.setdefault(key, len(numbers)))
+            yield _without_spikes(chunk[is_new], bounds) if bounds else chunk[is_new]
 
-    signed, distinct = signatures(unseen()), np.fromiter(firsts.values(), np.int64)
-    exact = np.stack([np.arange(len(labels)), originals])
-    links = [exact[:, exact[0] != exact[1]]]
-    height, width, _ = splits[0].shape
-    search = _Search(signed, RATIO if height * width >= FEW_PIXELS else FEW_PIXELS_RATIO)
-    ends = np.searchsorted(distinct, np.cumsum([len(split) for split in splits]))
-    for start, end in zip([0, *ends], ends, strict=False):
-        if end > max(start, 2):
-            links.append(distinct[search.links(start, labels[distinct[:end]])])
+    with threadpool_limits(1):  # on a busy machine, threads make these small products far slower
+        return Signed(signatures(unseen()), np.array(rows, np.int64))
+
+
+def find_copies(splits: Sequence[Examples], signed: Signed | None = None) -> Links:
+    """Positions run through the splits in order. The links within the first split, which decide
+    how it is carved, do not depend on the others."""
+    labels = np.concatenate([split.labels for split in splits])
+    ends = np.cumsum([0, *map(len, splits)]).tolist()
+    return copies_among(signed or signed_in(splits), labels, ends, splits[0].shape)
+
+
+def copies_among(
+    signed: Signed, labels: NDArray[np.int64], ends: Sequence[int], shape: Shape
+) -> Links:
+    """Links the examples between each two of `ends` to their copies, there and before."""
+    distinct = np.unique(signed.rows, return_index=True)[1]
+    exact = np.stack([np.arange(len(labels)), distinct[signed.rows]])
+    links, is_small = [exact[:, exact[0] != exact[1]]], shape.height * shape.width < FEW_PIXELS
+    with threadpool_limits(1):
+        search = _Search(signed.signatures, FEW_PIXELS_RATIO if is_small else RATIO)
+        for start, end in pairwise(np.searchsorted(distinct, ends)):
+            if end > max(start, 2):
+                links.append(distinct[search.links(start, labels[distinct[:end]])])
     return np.hstack(links)
 
 

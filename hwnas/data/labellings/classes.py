@@ -13,8 +13,8 @@ from hwnas.data.findings import Finding
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.layouts.layout import Layout, find_layout, layout_of_one
 from hwnas.data.layouts.other_tasks import refuse_quantities, require_classes
+from hwnas.data.layouts.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.data.layouts.value_sheets import refuse_value_sheets
-from hwnas.data.signals.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.support.errors import require
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Classes(Labelling):
         if self.is_assumed and sheets and not as_in_0_5:
             refuse_value_sheets(path)
         one = layout_of_one(path, is_class) if self.known else None
-        return one or find_layout(path, sheets, as_in_0_5, self.is_assumed)
+        return one or find_layout(path, sheets, as_in_0_5, self.is_assumed, bool(self.known))
 
     def require_strata(self, names: Collection[str], found: str) -> None:
         if self.known:

@@ -21,7 +21,7 @@ _TAKE = re.compile(f"(take|trial|rep|repetition|frame){_NUMBER}")
 _PARTS = re.compile(r"[^\W_]+")
 _HASH = r"(?<![^\W_])[\da-fA-F]{7,}(?![^\W_])"
 _PIECES = re.compile(rf"{_HASH}|\d+|[A-Z]?[a-z]+|[^\W\d_]+")
-_PLACE_IN_FILE = re.compile(r" at [\d.e+]+ s$")
+_PLACE_IN_FILE = re.compile(r" at ([\d.e+-]+) s$")
 _SUFFIXES = {*KIND_OF, "txt"}
 MOST_PLACES = 8  # from each end of a name
 
@@ -63,6 +63,11 @@ WORDS = Field("the words in their paths", Origin.WORDS)
 def file_of(name: str) -> str:
     """The file in an example's name, which for a window also has its time."""
     return _PLACE_IN_FILE.sub("", name)
+
+
+def seconds_of(name: str) -> float:
+    """Where a window with this name begins in its file."""
+    return float(match[1]) if (match := _PLACE_IN_FILE.search(name)) else 0.0
 
 
 def names_source(title: str) -> bool:

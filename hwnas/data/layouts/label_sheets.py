@@ -44,11 +44,16 @@ Columns = dict[str, dict[str, str]]
 
 
 def labelled_files(
-    root: Path, sheets: Sequence[Path], skipped: Skipped, columns: Columns, as_in_0_5: bool = False
+    root: Path,
+    sheets: Sequence[Path],
+    skipped: Skipped,
+    columns: Columns,
+    as_in_0_5: bool = False,
+    for_model: bool = False,
 ) -> dict[str, dict[str, list[str]]]:
     """Each split's paths by class. A row's split is in its own column, or else in the name of its
     sheet, or else in that of its file's folder. `columns` gets each path's other cells, even where
-    this then finds no labels in them."""
+    this then finds no labels in them. The files that are read `for_model` are all of one split."""
     paths = [p for p in islice(walk(root, skipped), MAX_FILES + 1) if Path(p) not in sheets]
     require(len(paths) <= MAX_FILES, f"{root} is past the limit of {MAX_FILES:,} files.")
     index, errors = FileIndex(root, paths), {}
@@ -72,9 +77,10 @@ def labelled_files(
     # Where the classes are letters, `A` is no slip for `a`.
     spellings = zip(ordered, labels, in_one_spelling(labels), strict=True)
     for split, label, file in sorted({(s, u if u[1:] else c, f) for (s, _, f), c, u in spellings}):
-        files.setdefault(split, {}).setdefault(label, []).append(file)
+        files.setdefault("train" if for_model else split, {}).setdefault(label, []).append(file)
     require(files["train"], f"{sheets[0]} labels no file of the train split.")
-    _require_no_values(sheets[0], files["train"])
+    if not for_model:
+        _require_no_values(sheets[0], files["train"])
     require(
         len(files["train"]) <= MAX_CLASSES,
         f"{sheets[0]} has {len(files['train']):,} labels; the limit is {MAX_CLASSES:,} classes.",

@@ -120,15 +120,19 @@ class Layout:
 
 
 def find_layout(
-    path: Path, sheets: bool = True, as_in_0_5: bool = False, is_assumed: bool = False
+    path: Path,
+    sheets: bool = True,
+    as_in_0_5: bool = False,
+    is_assumed: bool = False,
+    for_model: bool = False,
 ) -> Layout:
     """The layout of a folder, or of a CSV file of labels. Without `sheets`, a folder's CSV files
     are data. `as_in_0_5` keeps the classes and splits that release 0.5 read. `is_assumed` means
-    that no task has asked for classes."""
+    that no task has asked for classes. A sheet that is read `for_model` may have any few labels."""
     if path.is_file():
-        return _of_sheet(path, as_in_0_5)
+        return _of_sheet(path, as_in_0_5, for_model)
     about_boxes = other_tasks.refuse_boxes(path, is_assumed and not as_in_0_5)
-    layout = _of_folder(path, sheets, as_in_0_5)
+    layout = _of_folder(path, sheets, as_in_0_5, for_model)
     layout.findings += about_boxes
     return layout
 
@@ -146,23 +150,21 @@ def layout_of_one(root: Path, is_class: Callable[[str], bool]) -> Layout | None:
     name = printable(Path(os.path.abspath(root)).name)  # noqa: PTH100  (a link keeps its own name)
     if not is_class(name) or any(map(is_class, names)):
         return None
-    layout.files, layout.homes["train", name] = (
-        {"train": {name: [*walk(root, layout.skipped)]}},
-        str(root),
-    )
+    layout.files["train"] = {name: [*walk(root, layout.skipped)]}
+    layout.homes["train", name] = str(root)
     return layout
 
 
-def _of_sheet(sheet: Path, as_in_0_5: bool) -> Layout:
+def _of_sheet(sheet: Path, as_in_0_5: bool, for_model: bool) -> Layout:
     if (root := labelled_by(sheet)) != sheet.parent:
         sheet = root / sheet.absolute().parent.name / sheet.name
-    return _by_sheets(root, [sheet], as_in_0_5)
+    return _by_sheets(root, [sheet], as_in_0_5, for_model)
 
 
-def _of_folder(root: Path, sheets: bool, as_in_0_5: bool) -> Layout:
+def _of_folder(root: Path, sheets: bool, as_in_0_5: bool, for_model: bool) -> Layout:
     if sheets and (found := sheets_beside_files(root) or sheets_elsewhere(root)):
         try:
-            return _by_sheets(root, found, as_in_0_5)
+            return _by_sheets(root, found, as_in_0_5, for_model)
         except NoLabelsError:
             filled = [folder.name for folder in subfolders(root) if holds_examples(folder)]
             other_tasks.require_classes(filled)
@@ -177,9 +179,11 @@ def _of_folder(root: Path, sheets: bool, as_in_0_5: bool) -> Layout:
     return _below_sources(root, layout, names_are_classes=not sheets)
 
 
-def _by_sheets(root: Path, sheets: Sequence[Path], as_in_0_5: bool) -> Layout:
+def _by_sheets(root: Path, sheets: Sequence[Path], as_in_0_5: bool, for_model: bool) -> Layout:
     layout = Layout()
-    layout.files = labelled_files(root, sheets, layout.skipped, layout.columns, as_in_0_5)
+    layout.files = labelled_files(
+        root, sheets, layout.skipped, layout.columns, as_in_0_5, for_model
+    )
     return layout
 
 

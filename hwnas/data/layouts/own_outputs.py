@@ -52,6 +52,11 @@ def is_answers_sheet(path: str | os.PathLike[str]) -> bool:
     return bool(_ANSWERS.match(_start_of(path)))
 
 
+def is_page(path: str | os.PathLike[str]) -> bool:
+    """Whether a file is a page that hwnas wrote."""
+    return b"<title>hwnas: " in _start_of(path)
+
+
 def _others(entries: Sequence[Entry], written: set[str]) -> Iterator[Entry]:
     for entry in entries:
         if not entry.name.startswith(".") and entry.name not in written and not _is_output(entry):
@@ -75,8 +80,7 @@ def _written(entries: Sequence[Entry]) -> set[str]:
 def _is_output(entry: Entry) -> bool:
     try:
         if not entry.is_dir():
-            is_page = entry.name.endswith((".html", ".htm")) and entry.is_file()
-            return is_page and b"<title>hwnas: " in _start_of(entry)
+            return entry.name.endswith((".html", ".htm")) and entry.is_file() and is_page(entry)
         inside = _first_in(entry)
     except OSError:  # the reader will say what is wrong with it
         return False

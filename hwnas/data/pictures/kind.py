@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.backends.resizing import loaded
 from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
-from hwnas.data.kinds import BLANKS, UNCHANGED, InputKind, ModelInput
+from hwnas.data.kinds import BLANKS, UNCHANGED, InputKind, ModelInput, Traits
 from hwnas.data.levels import Levels
 from hwnas.data.pictures.decoding import as_loaded, bytes_by, decode, quiet_pillow
 from hwnas.data.stored import Images, StoredExamples
@@ -88,6 +89,22 @@ class Pictures(InputKind):
         for name, fault in faults.items():
             changed = [fault(images.float()).round().byte() for images in split.batches()]
             yield name, torch.cat(changed).permute(0, 2, 3, 1).numpy()
+
+    def traits(self, split: StoredExamples) -> Traits:
+        def measured(images: Images) -> NDArray[np.float32]:
+            planes = [images[..., i].astype(np.float32) for i in range(images.shape[3])]
+            grey = np.mean(planes, axis=0)
+            light, contrast = grey.mean((1, 2)), grey.std((1, 2))
+            edges = abs(np.diff(grey, axis=2)).sum((1, 2)) / grey[0].size
+            cast = (planes[0] - planes[-1]).mean((1, 2))
+            return np.stack(
+                [light, contrast / (light + 1), edges / (contrast + 1), cast / (light + 1)]
+            )
+
+        words = [("darker", "brighter"), ("lower in contrast", "higher in contrast")]
+        words += [("more blurred", "sharper or noisier"), ("bluer", "redder")]
+        values = np.hstack([*map(measured, split.chunks())])
+        return dict(zip(words[: 4 if split.shape.channels == 3 else 3], values, strict=False))
 
     def blanks(self, shape: Shape) -> Images:
         """Flat frames, half of them grey and half of any colour."""

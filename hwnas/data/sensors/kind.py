@@ -14,7 +14,15 @@ from PIL import Image, ImageDraw
 from hwnas.architecture import FrontEnd, Shape
 from hwnas.backends.front_end import scaled
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.kinds import UNCHANGED, Display, ModelInput, Stretch, UnreadableError, as_jpeg
+from hwnas.data.kinds import (
+    UNCHANGED,
+    Display,
+    ModelInput,
+    Stretch,
+    Traits,
+    UnreadableError,
+    as_jpeg,
+)
 from hwnas.data.layouts.folders import LOG_SUFFIXES, suffix_of
 from hwnas.data.sensors.files import read_recording
 from hwnas.data.signals.kind import Signals, Windows, spans_of
@@ -132,6 +140,14 @@ class Sensors(Signals):
                 windows, TILT_DEGREES * ones, rng
             )
         return ((name, self.inputs(changed, split.shape)) for name, changed in faults.items())
+
+    def traits(self, split: StoredExamples) -> Traits:
+        levels = [(one[:, 0].std(1).mean(1), one[:, 0].mean(1)) for one in split.chunks()]
+        spreads, means = (np.concatenate(part) for part in zip(*levels, strict=True))
+        return {("calmer", "livelier"): spreads} | {
+            (f"lower in {name}", f"higher in {name}"): own
+            for name, own in zip(self.channels, means.T, strict=True)
+        }
 
     def display(self, split: StoredExamples, position: int) -> Display:
         from matplotlib.colors import TABLEAU_COLORS

@@ -26,6 +26,7 @@ from hwnas.data.layouts.folders import (
 )
 from hwnas.data.layouts.layout import subfolder_groups
 from hwnas.data.layouts.other_tasks import OtherLabellingError
+from hwnas.data.layouts.quiet import quiet_labels
 from hwnas.data.layouts.value_sheets import folder_of, refuse_value_sheets, value_sheets
 from hwnas.data.reading import Reader, ReaderVersion, Trained
 from hwnas.data.sensors.columns import Roles, channel_key, may_hold_labels, settled
@@ -37,7 +38,6 @@ from hwnas.data.sensors.kind import SHORTEST_SHARE, Sensors, fitted_scaling
 from hwnas.data.sensors.log_sheets import EmptyError
 from hwnas.data.sensors.values import about_value_channel, entries_with_values, refuse_value_columns
 from hwnas.data.signals import windowing
-from hwnas.data.signals.quiet import quiet_labels
 from hwnas.data.signals.samples import evenly, require_size
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.splitting.splits import Grouping, Source
@@ -253,7 +253,7 @@ class SensorReader(Reader):
             recordings, classes, front_end,
             lambda one: evenly(len(one.samples), front_end.samples),
             lambda recorded: Sensors([front_end], recorded, channels, centres, gains, quiet),
-            self.group, self.grouping,
+            self.group, self.grouping, carves=not self.trained,
         )  # fmt: skip
         notes = (*source.notes, f"Channels: {', '.join(channels)}")
         if facts := [*dict.fromkeys(title for log in logs for title in log.facts)]:
@@ -303,9 +303,14 @@ def _about_logs(
     def is_off_rate(log: Log) -> bool:
         return abs((log.rate or rate) / rate - 1) > OTHER_RATE
 
+    others = listed([*dict.fromkeys(f"{e.log.rate:.4g}" for e in entries if is_off_rate(e.log))], 3)
     checks: list[tuple[str, str, Callable[[Log], object]]] = [
         ("reordered", "another order of columns, matched by name", lambda x: order(x) != wanted),
-        ("other_rate", f"another rate, and are resampled to {rate:g} Hz", is_off_rate),
+        (
+            "other_rate",
+            f"another rate ({others} Hz), and are resampled to {rate:g} Hz",
+            is_off_rate,
+        ),
         ("gaps", "gaps, which no window spans", lambda x: x.breaks(rate).any()),
         ("missing_values", "rows that lack a value", lambda x: x.rows[-1] >= len(x.rows)),
     ]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hwnas.architecture import FrontEnd, Shape
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.kinds import InputKind, ModelInput, Stretch
+from hwnas.data.signals.samples import blocks_of, overlapping, part_of
 from hwnas.data.stored import Images, StoredExamples
 
 Spans = NDArray[np.int64]
@@ -20,6 +21,7 @@ Windows = NDArray[Any]
 """An array by window, sample and channel."""
 
 CHUNK_SAMPLES = 4_000_000
+PIECE_SAMPLES, PIECE_DECISIONS = 1 << 22, 768
 SPEEDS_A_BATCH = 4
 FURTHEST_MOVE = 0.5  # of a window, where its recording goes on
 
@@ -85,6 +87,11 @@ class Signals(InputKind, ABC):
             (self.decided_inputs(piece, model.shape, model.step) for piece in pieces),
             lambda number: (start + number * model.step * own.hop + own.samples / 2) / own.rate,
         )
+
+    def pieces(self, start: int, end: int, model: ModelInput) -> Iterator[NDArray[Any]]:
+        """The recorded samples between these places, as `played` takes them."""
+        blocks = blocks_of(part_of(self.recorded, start, end))
+        return pieces_of(blocks, self.front_end_for(model.shape), model.step)
 
     def chunks(self, spans: Spans) -> Iterator[Windows]:
         step = max(1, CHUNK_SAMPLES // self.length)
@@ -155,6 +162,16 @@ class Signals(InputKind, ABC):
         across = torch.from_numpy(windows).transpose(1, 2)
         across = torch.nn.functional.interpolate(across, self.length, mode="linear")
         return across.transpose(1, 2).numpy()
+
+
+def pieces_of(
+    blocks: Iterable[NDArray[Any]], front_end: FrontEnd, step: int
+) -> Iterator[NDArray[Any]]:
+    """Overlapping pieces of a recording, whose decided windows in turn are those of the whole."""
+    stride, window = step * front_end.hop, (front_end.frames - 1) * front_end.hop + front_end.frame
+    count = max(1, min(PIECE_DECISIONS, PIECE_SAMPLES // stride))
+    pieces = overlapping(blocks, count * stride + window - 1, count * stride)
+    return (piece for piece in pieces if len(piece) >= window)
 
 
 def spans_of(split: StoredExamples) -> Spans:

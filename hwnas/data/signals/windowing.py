@@ -95,8 +95,10 @@ def windowed(
     make_kind: Callable[[Any], Signals],
     group: str | None,
     grouping: Grouping | None,
+    carves: bool = True,
 ) -> Source:
-    """`make_kind` takes all the samples, one recording after the other."""
+    """`make_kind` takes all the samples, one recording after the other. Recordings are cut into
+    stretches only for a reader that `carves` splits."""
     recordings = sorted(recordings, key=lambda one: SPLITS.index(one.split))
     named, found = _named_keys(recordings, group)
     has_subfolders = grouping not in ("copies", "none")
@@ -105,7 +107,8 @@ def windowed(
         for one in recordings
     ]
     recordings = [replace(one, cuts=cut(one)) for one in recordings]
-    recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
+    if carves:
+        recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
     recordings = _following_targets(recordings, front_end.samples)
     kind = make_kind(joined([one.samples for one in recordings]))
     index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
@@ -149,6 +152,7 @@ def windowed(
         findings=tuple(found),
         copies=key_links(prints),
         columns=[one.columns for one in recordings for _ in one.cuts],
+        recordings=[number for number, one in enumerate(recordings) for _ in one.cuts],
         uncut=[one.uncut or one.group for one in recordings for _ in one.cuts],
     )
 

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,8 +13,8 @@ from PIL import Image
 
 from hwnas.architecture import FrontEnd, Shape
 from hwnas.backends.log_mel import log_mel
-from hwnas.data.kinds import BLANKS, UNCHANGED, Display, ModelInput, Stretch, as_jpeg
-from hwnas.data.signals.kind import Signals, Windows, spans_of
+from hwnas.data.kinds import BLANKS, UNCHANGED, Display, ModelInput, Stretch, Traits, as_jpeg
+from hwnas.data.signals.kind import Signals, Windows, pieces_of, spans_of
 from hwnas.data.signals.samples import LONG_CLIPS, overlapping
 from hwnas.data.sounds.files import SoundOpener, as_pcm, clips_in
 from hwnas.data.stored import Images, StoredExamples
@@ -26,7 +26,6 @@ NOISE_SAMPLES, CLUTTER_CLIPS = 1 << 17, 200
 MADE_UP_RMS = (1.0, 3000.0)
 SPEECH_S, LOUD_SHARE = 0.025, 0.01
 DISPLAY_SIZE, DISPLAY_LEVELS = (196, 120), 170
-PIECE_SAMPLES, PIECE_DECISIONS = 1 << 22, 768
 _CHANGES = {"background": 0.7, "shift": 0.15, "masking": 0.2, "stretch": 0.12, "gain": 18.0}
 Floats = NDArray[np.float32]
 
@@ -138,6 +137,12 @@ class Sounds(Signals):
         for name, fault in faults.items():
             yield name, self.inputs(as_pcm(fault()), split.shape)
 
+    def traits(self, split: StoredExamples) -> Traits:
+        frames = np.concatenate([one[:, 0].mean(2, np.float32) for one in split.chunks()])
+        peaks = frames.max(1)
+        floors = np.where(frames > -128, frames, peaks[:, None]).min(1)  # padding is no floor
+        return {("quieter", "louder"): peaks, ("with less noise", "with more noise"): floors}
+
     def display(self, split: StoredExamples, position: int) -> Display:
         from matplotlib import colormaps
 
@@ -164,13 +169,3 @@ def _noise_inputs(front_end: FrontEnd, shape: Shape, count: int, seed: int) -> I
     levels[::10] = 0
     clips = np.array([level * sounds._made_up(rng) for level in levels])
     return sounds.inputs(as_pcm(clips)[..., None], shape)
-
-
-def pieces_of(
-    blocks: Iterable[NDArray[Any]], front_end: FrontEnd, step: int
-) -> Iterator[NDArray[Any]]:
-    """Overlapping pieces of a sound, whose decided windows in turn are those of the whole."""
-    stride, window = step * front_end.hop, (front_end.frames - 1) * front_end.hop + front_end.frame
-    count = max(1, min(PIECE_DECISIONS, PIECE_SAMPLES // stride))
-    pieces = overlapping(blocks, count * stride + window - 1, count * stride)
-    return (piece for piece in pieces if len(piece) >= window)

@@ -1,5 +1,6 @@
 """Sound files in a folder for each class."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,10 +19,10 @@ from hwnas.data.findings import Finding, about_recordings, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import Skipped, as_folder, data_folder, printable, walk, within
 from hwnas.data.layouts.layout import Layout, subfolder_groups
+from hwnas.data.layouts.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.data.reading import Reader, ReaderVersion
 from hwnas.data.signals import windowing
-from hwnas.data.signals.quiet import plain_name, quiet_labels
-from hwnas.data.signals.samples import SampleFile, is_flat, require_size
+from hwnas.data.signals.samples import LONG_CLIPS, Cut, SampleFile, is_flat, require_size
 from hwnas.data.signals.windowing import Recording
 from hwnas.data.sounds.files import SoundOpener, clips_in
 from hwnas.data.sounds.headers import needs_converting
@@ -209,11 +210,18 @@ class SoundReader(Reader):
         length = front_ends[0].samples
         quiet = quiet_labels(classes)
         noises = [label for label in quiet if _is_noise(classes[label])]
+        windows = sum(len(r.samples) // length for r in recordings if _is_long_and_quiet(r, length))
+        most = self.trained and self.trained.most_quiet
+
+        def cut(one: Recording) -> Sequence[Cut]:
+            cuts = clips_in(one.samples, length, keeps_all or _is_noise(one.label))
+            stride = math.ceil(windows / most) if most and _is_long_and_quiet(one, length) else 1
+            return cuts[min(stride, len(cuts)) // 2 :: stride]
+
         return windowing.windowed(
-            recordings, classes, front_ends[0],
-            lambda one: clips_in(one.samples, length, keeps_all or _is_noise(one.label)),
+            recordings, classes, front_ends[0], cut,
             lambda recorded: Sounds(front_ends, recorded, quiet, noises),
-            self.group, self.grouping,
+            self.group, self.grouping, carves=not self.trained,
         )  # fmt: skip
 
     def _background(
@@ -255,6 +263,10 @@ def _measured(
             continue
         files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
     return files
+
+
+def _is_long_and_quiet(one: Recording, window: int) -> bool:
+    return len(one.samples) > LONG_CLIPS * window and is_quiet(plain_name(one.label))
 
 
 def _is_noise(name: str) -> bool:

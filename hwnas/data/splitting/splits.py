@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import Shape
 from hwnas.data.audit import wording
-from hwnas.data.audit.copies import Links, find_copies
+from hwnas.data.audit.copies import Links, Signed, find_copies, signed_in
 from hwnas.data.audit.groups import connected, key_links
 from hwnas.data.audit.leaks import Relations, cleanest, twins_in
 from hwnas.data.audit.subjects import find_subjects
@@ -51,6 +51,7 @@ class Source:
             that were resized as they were read.
         only_tested: The labels that only the test split has, by design. If it has no others, those
             are carved from `train` and join it.
+        recordings: For windows, the number of the unbroken recording that each is cut from.
         labelling: How it states the truth. The reader's base fills it in.
     """
 
@@ -74,6 +75,7 @@ class Source:
     labelling: str = CLASSES
     only_tested: tuple[int, ...] = ()
     copy_of: Sequence[Hashable | None] = ()
+    recordings: Sequence[int] = ()
 
     @property
     def given(self) -> dict[str, Examples]:
@@ -87,10 +89,36 @@ class Source:
         return f"{place} ({label})" if examples.targets is None else place
 
 
+def relations_in(source: Source, copies: Links, grouping: Grouping) -> Relations:
+    """How all the examples are related. Only those of `train` decide what their subjects are."""
+    count, total = len(source.train), sum(map(len, source.given.values()))
+    relations = Relations(total, copies, source.keys, source.uncut or source.keys)
+    if source.keys_given or not source.names or grouping in ("copies", "none"):
+        return relations
+    train = replace(source.train, groups=relations.uncut_groups(count))
+    clues = labelling_named(source.labelling).clues(source)
+    subjects = find_subjects(train, source.class_names, *clues, connected(copies, count))
+    return replace(relations, subjects=subjects, keeps_subjects=grouping != "objects")
+
+
+def on_device(
+    source: Source, examples: Examples, positions: NDArray[np.int64], shape: Shape
+) -> Examples:
+    """The examples at these positions, as the device would prepare them for this shape."""
+    if source.originals:
+        return examples.holding(source.originals(positions.tolist(), shape))
+    if examples.shape == shape:
+        return examples
+    inputs = examples.kind.on_device(examples, shape)
+    return examples.holding(gathered(inputs, shape, examples.source.dtype.type))
+
+
 class Splits:
     """`dataset` is all that a search sees, and no given test split changes its images. `test` is
     None only where there is none and `carve_test` is false. Examples that an `earlier` run had
-    stay in their splits."""
+    stay in their splits. `signed` is None where the audit did not look for near-copies."""
+
+    signed: Signed | None = None
 
     def __init__(
         self,
@@ -114,10 +142,12 @@ class Splits:
 
         copies = key_links(()) if grouping == "none" else source.copies
         if copies is None:
-            copies = self._labelling.true_copies(source, find_copies([*given.values()]))
+            self.signed = signed_in([*given.values()])
+            links = find_copies([*given.values()], self.signed)
+            copies = self._labelling.true_copies(source, links)
         if grouping != "none":
             copies = np.hstack([copies, key_links(source.copy_of)])
-        self._relations = self._related(copies)
+        self._relations = relations_in(source, copies, grouping)
         parts = self._as_before(earlier) if earlier else given | self._carved()
         if "test" in self._missing and "test" in given:
             parts["test"] = self._with_given_test(parts["test"])
@@ -160,12 +190,7 @@ class Splits:
 
     def on_device(self, split: str, examples: Examples, shape: Shape) -> Examples:
         """Some examples of a split, as the device would prepare them for a model of this shape."""
-        if originals := self.source.originals:
-            return examples.holding(originals(self._placed(split, examples).tolist(), shape))
-        if examples.shape == shape:
-            return examples
-        inputs = examples.kind.on_device(examples, shape)
-        return examples.holding(gathered(inputs, shape, examples.source.dtype.type))
+        return on_device(self.source, examples, self._placed(split, examples), shape)
 
     def remembered(self, hold_out: bool) -> Remembered:
         """It keeps the earlier run's examples that are gone, since its weights may know them."""
@@ -195,16 +220,6 @@ class Splits:
         given, start = self.source.given["test"], int(self._starts["test"])
         indices = np.r_[carved.indices - start, given.indices]
         return replace(holding_out.joined(carved, given), indices=indices)
-
-    def _related(self, copies: Links) -> Relations:
-        source, count = self.source, len(self.source.train)
-        relations = Relations(len(self._labels), copies, source.keys, source.uncut or source.keys)
-        if source.keys_given or not source.names or self._grouping in ("copies", "none"):
-            return relations
-        train = replace(source.train, groups=relations.uncut_groups(count))
-        sets = connected(copies, count)
-        subjects = find_subjects(train, source.class_names, *self._labelling.clues(source), sets)
-        return replace(relations, subjects=subjects, keeps_subjects=self._grouping != "objects")
 
     def _grouped_train(self) -> Examples:
         if self._grouping == "report":

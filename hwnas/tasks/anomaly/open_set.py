@@ -1,7 +1,7 @@
 """A classifier that also knows when an example is like none that it was trained on."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
@@ -53,6 +53,9 @@ class _Logits(QuantizedModel):
 
     def run(self, images: NDArray[Any]) -> Integers:
         return self.of(super().run(images))
+
+    def run_along(self, batches: Iterable[NDArray[Any]], step: int) -> Integers:
+        return self.of(super().run_along(batches, step))
 
     def of(self, outputs: Integers) -> Integers:
         logits = outputs[:, : len(self.classes)]
@@ -110,15 +113,18 @@ class OpenSet(Detecting):
         sure = replace(Sure(**stored.sure), **changes)
         return self._calibrated(calibration, sure, baseline_of(stored.threshold["anomaly"]))
 
+    def recalibrate(self, promise: Promise, calibration: Calibration, sure: Sure) -> Promise:
+        """The anomaly's threshold stays, and the margins are set again behind it."""
+        gated = _gated(calibration, promise["anomaly"])
+        return {**Classify().recalibrate(promise, gated, sure), "anomaly": promise["anomaly"]}
+
     def _calibrated(self, calibration: Calibration, sure: Sure, baseline: Baseline) -> Promise:
         """The margins are those of the answers that the threshold lets through."""
         examples, model = calibration.examples, calibration.model
         scores = baseline.scores(model.raw_logits(examples))
         how = replace(sure, error=self.rejected), calibration.choices, calibration.is_held_out
         anomaly = calibrated_threshold(baseline, scores, examples, *how)
-        gated = copy.copy(cast(Any, calibration))
-        gated.model = _Logits(model, anomaly)
-        return {**Classify().calibrate(gated, sure), "anomaly": anomaly}
+        return {**Classify().calibrate(_gated(calibration, anomaly), sure), "anomaly": anomaly}
 
     def answer(
         self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
@@ -163,12 +169,24 @@ class OpenSet(Detecting):
         with_gate = Classify().assess(test, promise)
         return found | {key: with_gate[key] for key in ("answers", "blanks_unsure")}
 
+    def labels_given(self, outputs: Outputs) -> NDArray[np.intp] | None:
+        return Classify().labels_given(outputs[:, : -self._described - SUSPICIONS])
+
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        return Classify().figures(assessment)
+
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         anomaly = assessment.threshold["anomaly"]
         return [*Classify().facts(assessment), ("Anomalous", anomaly["promise"])]
 
     def sections(self, assessment: Assessment) -> Sequence["Section"]:
         return Classify().sections(assessment)
+
+
+def _gated(calibration: Calibration, anomaly: Promise) -> Calibration:
+    gated = copy.copy(cast(Any, calibration))
+    gated.model = _Logits(calibration.model, anomaly)
+    return cast(Calibration, gated)
 
 
 def _recognition(answer: Any, score: int, promise: Promise) -> Recognition:

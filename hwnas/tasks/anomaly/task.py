@@ -199,6 +199,21 @@ class Anomaly(Detecting):
         scores = baseline_of(promise).scores(test.outputs)
         return asdict(assessing.measured(test, scores, promise["highest"]))
 
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        found = assessing.Measurements(**assessment.details)
+        counts = (
+            n for is_fault in (False, True) for n in found.totals(is_fault, "examples", "flagged")
+        )
+        return dict(
+            zip(("normal", "normal_flagged", "faults", "faults_flagged"), counts, strict=True)
+        )
+
+    def are_quiet(self, examples: Examples) -> NDArray[np.bool_]:
+        return ~faults_in(examples)
+
+    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
+        return ~faults_in(examples)
+
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         promise, found = assessment.threshold, assessing.Measurements(**assessment.details)
         facts = [("Tested", str(found)), ("Threshold", promise["promise"])]

@@ -5,14 +5,13 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincinv
 
 from hwnas.conformal.selective import ANSWERED_OTHERWISE, highest_reached, reachable
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, Spans, spans_of
 from hwnas.data.signals.listening import FINE, decided_windows, events_in, leads_in
 from hwnas.networks.quantized_model import QuantizedModel
-from hwnas.runs.scores import TAIL
+from hwnas.runs.scores import rate_interval
 from hwnas.runs.threshold import Events
 from hwnas.targets.streams import StreamTime, usual_step
 
@@ -23,10 +22,17 @@ Leads = list[tuple[int, int]]
 
 
 def calibrated_events(
-    model: QuantizedModel, examples: Examples, floor: int, per_hour: float, time: StreamTime | None
+    model: QuantizedModel,
+    examples: Examples,
+    floor: int,
+    per_hour: float,
+    time: StreamTime | None,
+    earlier: Events | None = None,
 ) -> Events | None:
     """The lowest margin from `floor` up at which no more than the wanted alarms occur, nor at any
-    higher one. It stays low enough for most real events. None for a model with no stream."""
+    higher one. It stays low enough for most real events. None for a model with no stream.
+    Where these rules replace `earlier` ones, all of the background is played, and the earlier real
+    events count if there are no others."""
     if not examples.kind.is_stream:
         return None
     kind = cast(Signals, examples.kind)
@@ -37,16 +43,18 @@ def calibrated_events(
     )
     is_quiet = np.isin(examples.labels, kind.quiet)
     real = examples.subset(~is_quiet).divide(MOST_EVENTS, 0, "events")[0]
-    peaks = _peaks(model, kind, real, step)
+    peaks = _peaks(model, kind, real, step) if real or not earlier else np.array(earlier.peaks)
     seen = peaks[peaks >= 0]
     least = reachable(floor, seen) if len(seen) else floor
     rules = Events(least, step, max(1, patience), hold, [*kind.quiet], per_hour)
     if is_quiet.any():
-        leads, hours = _background(model, kind, spans_of(examples)[is_quiet], rules)
+        wanted = MOST_HOURS if earlier else max(1, 1 / max(per_hour, 1 / MOST_HOURS))
+        leads, hours = _background(model, kind, spans_of(examples)[is_quiet], step, wanted)
         most = highest_reached(seen, ANSWERED_OTHERWISE) if len(seen) else least
         rules = _with_few_alarms(replace(rules, hours=hours), leads, most)
     reached = int((peaks >= rules.margin).sum())
-    return replace(rules, played=len(peaks), reached=reached, pace=time.pace if time else None)
+    rules = replace(rules, played=len(peaks), reached=reached, peaks=peaks.tolist())
+    return replace(rules, pace=time.pace if time else None)
 
 
 def _peaks(model: QuantizedModel, kind: Signals, events: Examples, step: int) -> NDArray[np.int64]:
@@ -61,19 +69,17 @@ def _peaks(model: QuantizedModel, kind: Signals, events: Examples, step: int) ->
 
 
 def _background(
-    model: QuantizedModel, kind: Signals, spans: Spans, rules: Events
+    model: QuantizedModel, kind: Signals, spans: Spans, step: int, most_hours: float
 ) -> tuple[Leads, float]:
-    """The stream's leads on background, and the hours that were played: one, or as many as the
-    wanted rate takes to show."""
+    """The stream's leads on background, and the hours that were played."""
     rate = kind.front_end_for(model.input_shape).rate
     an_hour = int(3600 * rate / kind.length) + 1  # in windows
-    wanted_hours = max(1, 1 / max(rules.per_hour, 1 / MOST_HOURS))
-    spans = spans[np.argsort(spans[:, 0])][: int(wanted_hours * an_hour) + 1]
+    spans = spans[np.argsort(spans[:, 0])][: int(most_hours * an_hour) + 1]
     leads: Leads = []
     for start in range(0, len(spans), an_hour):
         samples = np.concatenate(kind.windows(spans[start : start + an_hour]))
-        windows = decided_windows(kind, samples, model.input_shape, rules.step)
-        leads += leads_in(model.raw_logits(windows))
+        windows = kind.decided_inputs(samples, model.input_shape, step)
+        leads += leads_in(model.run_along([windows], step))
     return leads, len(spans) * kind.length / rate / 3600
 
 
@@ -90,7 +96,6 @@ def _with_few_alarms(rules: Events, leads: Leads, most: int) -> Events:
         margin -= 1
     count = alarms(margin := min(margin, most))
     # A margin that the data pushed up lies just above one more alarm than is allowed.
-    high = gammaincinv(1 + (count if margin == least else max(count, allowed)), 1 - TAIL)
-    low = gammaincinv(count, TAIL) if count else 0.0
-    interval = [float(low / rules.hours), float(high / rules.hours)]
+    high = rate_interval(count if margin == least else max(count, allowed), rules.hours)[1]
+    interval = [rate_interval(count, rules.hours)[0], high]
     return replace(rules, margin=margin, alarms=count, interval=interval)

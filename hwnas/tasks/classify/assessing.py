@@ -18,7 +18,7 @@ from hwnas.runs.threshold import Threshold
 from hwnas.tasks.calibration import TestRun
 from hwnas.tasks.classify.answers import margins
 
-EXHIBITS = 12
+EXHIBITS, MORE_EXHIBITS = 12, 36  # in the report, and on the page of an evaluation
 DISPUTED = 0.1  # a label is suspect where its chance is below this share of another class's
 
 Exhibit = Mapping[str, Any]
@@ -49,11 +49,14 @@ class Measurements:
     mistakes: Sequence[Exhibit]
     suspects: Sequence[Exhibit]
 
+    def sure_at(self, margin: int) -> Sequence[int]:
+        """How many answers reach this margin, and how many of those are wrong."""
+        return next((row[1:] for row in reversed(self.answers) if row[0] >= margin), (0, 0))
+
     def answered_text(self, threshold: Threshold) -> str:
-        sure = [row for row in self.answers if row[0] >= threshold.margin]
-        if not sure:
+        (count, wrong), total = self.sure_at(threshold.margin), self.answers[-1][1]
+        if not count:
             return ""
-        (_, count, wrong), total = sure[-1], self.answers[-1][1]
         return (
             f"It is sure of {count:,} of the {total:,} test examples, and wrong on {wrong:,} of "
             "those."
@@ -76,6 +79,8 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
         beliefs = model.chances(model.raw_logits(some)) if some.beliefs is None else some.beliefs
         suspects += _disputes(some, beliefs, test.names(split, some), model.classes, DISPUTED)
     names = test.names("test", examples)
+    shown = EXHIBITS if test.is_own else MORE_EXHIBITS
+    mistakes = _disputes(examples, model.chances(logits), names, model.classes, 1, shown)
     return Measurements(
         confusions=[[*pair, count] for pair, count in sorted(pairs.items())],
         conditions=conditions(model, test.inputs, dataset.balanced_metric) if test.is_own else {},
@@ -85,7 +90,7 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
             for lead in np.unique(leads)[::-1].tolist()
         ],
         blanks_unsure=_blanks_unsure(model, threshold, dataset.kind),
-        mistakes=_worst(_disputes(examples, model.chances(logits), names, model.classes, 1)),
+        mistakes=[one.exhibit for one in mistakes],
         suspects=_worst(suspects),
     )
 
@@ -113,12 +118,13 @@ def _disputes(
     names: Sequence[str],
     classes: Sequence[str],
     below: float,
+    most: int = EXHIBITS,
 ) -> list[_Dispute]:
     answers, best = chances.argmax(1), chances.max(1)
     odds = chances[np.arange(len(split)), split.labels] / best
     disputed = np.flatnonzero((odds <= below) & (answers != split.labels))
     found = []
-    for i in disputed[np.argsort(odds[disputed], kind="stable")[:EXHIBITS]]:
+    for i in disputed[np.argsort(odds[disputed], kind="stable")[:most]]:
         files = split.kind.display(split, int(i))._asdict().items()
         exhibit = {name: file and base64.b64encode(file).decode() for name, file in files}
         exhibit |= {"name": names[i], "label": classes[split.labels[i]]}

@@ -92,6 +92,11 @@ class Classify(Task):
 
         return revised(stored, calibration, changes).for_card()
 
+    def recalibrate(self, promise: Promise, calibration: Calibration, sure: Sure) -> Promise:
+        from hwnas.tasks.classify.recalibrating import recalibrated
+
+        return recalibrated(Threshold.from_data(promise), calibration, sure).for_card()
+
     def answer(
         self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
     ) -> Sequence[answers.Prediction]:
@@ -114,6 +119,11 @@ class Classify(Task):
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         return asdict(assessing.measured(test, Threshold.from_data(promise)))
+
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        found = assessing.Measurements(**assessment.details)
+        count, wrong = found.sure_at(assessment.threshold["margin"])
+        return {"sure": count, "sure_and_wrong": wrong}
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         threshold = Threshold.from_data(assessment.threshold)

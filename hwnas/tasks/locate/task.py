@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import TaskShape
 from hwnas.data.dataset import OBJECTS, Dataset, Examples
+from hwnas.data.kinds import Traits
 from hwnas.data.pictures.decoding import native_shape, quiet_pillow
 from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
@@ -216,6 +217,25 @@ class Locate(Task):
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         matches = self.matches(test.model.dequantized(test.outputs), test.examples)
         return asdict(assessing.measured(test, matches, promise["output"]))
+
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        hits, found, true, _ = np.sum(assessment.details["classes"], 0).tolist()
+        return {"objects": true, "found": hits, "extras": found - hits}
+
+    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
+        assert examples.targets is not None
+        return np.asarray((examples.targets[..., :1] == np.arange(count)).any(1))
+
+    def traits(self, examples: Examples) -> Traits:
+        assert examples.targets is not None
+        counts = (examples.targets[..., 0] >= 0).sum(1)
+        sides = np.sqrt(examples.targets[..., 3:].prod(2).clip(0)) * (examples.targets[..., 0] >= 0)
+        sizes = np.where(sides.any(1), sides.sum(1) / counts.clip(1), np.nan)
+        words = (
+            ("with fewer objects", "with more objects"),
+            ("with smaller objects", "with larger objects"),
+        )
+        return dict(zip(words, (counts, sizes), strict=True))
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         found = assessing.Measurements(**assessment.details)

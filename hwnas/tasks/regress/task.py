@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hwnas.architecture import TaskShape
 from hwnas.data.augmentation import Augmentation
 from hwnas.data.dataset import VALUES, Dataset, Examples
+from hwnas.data.kinds import Traits
 from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
@@ -270,6 +271,9 @@ class Regress(Task):
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         read = partial(self._read, promise["weights"])
         return asdict(assessing.measured(test, self.bins, read, promise["margin"]))
+
+    def traits(self, examples: Examples) -> Traits:
+        return {} if self.period else {("lower in value", "higher in value"): values_of(examples)}
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         found, unit = Measurements(**assessment.details), self.unit or ""

@@ -1,0 +1,91 @@
+"""Whether two runs' winners differ by more than chance, on the test examples that they share."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwnas.data.audit.groups import connected, key_links
+from hwnas.data.audit.signatures import likeness
+from hwnas.data.scoring import example_weights
+from hwnas.pipeline.evaluating.recording import seen_in
+from hwnas.pipeline.finished_run import FinishedRun
+from hwnas.pipeline.other_data.seen import Tested
+from hwnas.reports.models import Difference, Model
+from hwnas.runs.settings import flat_settings
+from hwnas.support.seeding import generator
+
+MOST_COMPARED, FLIPS, MOST_EXACT, SAME_PICTURE = 12, 20_000, 14, 0.95
+BALANCED = "balanced "
+
+
+def differences(models: Mapping[Path, Model]) -> list[Difference]:
+    """One for each pair of these runs with the same metric, among the best few."""
+    best = sorted(models, key=lambda folder: -models[folder].score.accuracy)[:MOST_COMPARED]
+    tested, places = dict[Path, Tested | None](), {}
+    for folder in best:
+        seen = seen_in(run := FinishedRun(folder), models[folder].winner)
+        tested[folder] = seen.tested if seen else None
+        places[folder] = flat_settings(run.history.header.settings).get("data.path")
+    return [
+        _difference(models[a], models[b], tested[a], tested[b], places[a] == places[b])
+        for a, b in combinations(best, 2)
+        if len({models[one].metric.removeprefix(BALANCED) for one in (a, b)}) == 1
+    ]
+
+
+def _difference(
+    first: Model, second: Model, a: Tested | None, b: Tested | None, is_same_place: bool
+) -> Difference:
+    if a is None or b is None:
+        return Difference(first.name, second.name, None)
+    ours, theirs = shared(a, b, is_same_place)
+    if not len(ours):
+        return Difference(first.name, second.name, 0)
+    is_balanced = all(one.metric.startswith(BALANCED) for one in (first, second))
+    weights = example_weights(a.labels[ours], is_balanced)
+    gains = (a.credits[ours] - b.credits[theirs]) * weights / weights.sum()
+    links = [key_links(groups.tolist()) for groups in (a.groups[ours], b.groups[theirs])]
+    sums = np.bincount(connected(np.hstack(links), len(ours)), gains).astype(np.float64)
+    return Difference(
+        first.name,
+        second.name,
+        len(ours),
+        groups=len(sums),
+        gain=float(gains.sum()),
+        wins=int((gains > 0).sum()),
+        losses=int((gains < 0).sum()),
+        chance=flip_chance(sums),
+    )
+
+
+def shared(a: Tested, b: Tested, is_same_place: bool) -> NDArray[np.intp]:
+    """The places in each of the examples that both have, as two rows. Runs that read their files
+    in other ways know them by name, if they look the same or lie in the same place."""
+    by_digest, by_name = ({key: i for i, key in enumerate(keys)} for keys in (b.digests, b.names))
+    pairs = {i: by_digest[key] for i, key in enumerate(a.digests) if key in by_digest}
+    namesakes = {i: by_name[n] for i, n in enumerate(a.names) if n in by_name and i not in pairs}
+    ours, theirs = np.array([*namesakes.items()], np.int64).reshape(-1, 2).T
+    is_same = np.full(len(ours), is_same_place)
+    if a.signatures is not None and b.signatures is not None:
+        both = np.concatenate([a.signatures, b.signatures])
+        is_same = likeness(both, ours, theirs[:, None] + len(a.signatures))[:, 0] > SAME_PICTURE
+    pairs |= zip(ours[is_same].tolist(), theirs[is_same].tolist(), strict=True)
+    return np.array([*pairs.items()], np.intp).reshape(-1, 2).T
+
+
+def flip_chance(gains: NDArray[np.float64]) -> float:
+    """The two-sided p-value of a paired permutation test: how often these gains, one for each
+    group, add up to as much if each had a random sign. For right and wrong answers to independent
+    examples it is McNemar's exact test."""
+    gains, rng = gains[abs(gains) > 1e-12], generator(0, "flips")
+    least = abs(gains.sum()) - 1e-12
+    if len(gains) <= MOST_EXACT:
+        signs = 1 - 2 * (np.arange(1 << len(gains))[:, None] >> np.arange(len(gains)) & 1)
+        return float(np.mean(abs(signs @ gains) >= least))
+    flips = (
+        1 - 2 * rng.integers(2, size=(FLIPS // 100, len(gains)), dtype=np.int8) for _ in range(100)
+    )
+    return (1 + sum(int((abs(signs @ gains) >= least).sum()) for signs in flips)) / (1 + FLIPS)
