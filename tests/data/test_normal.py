@@ -66,7 +66,8 @@ def test_folders(files, expected):
 
 
 def test_mvtec_needs_no_task():
-    pictures({"bottle/train/good": 12, "bottle/test/good": 3, "bottle/test/chip": 4})
+    pictures({"bottle/train/good/day1": 6, "bottle/train/good/day2": 6})
+    pictures({"bottle/test/good": 3, "bottle/test/chip": 4})
     pictures({"bottle/ground_truth/chip": 4})
     assert labels_of(reader := ImageFolder("bottle")) == ["good", "good", "chip"]
     assert len(reader.test_split) == 7 and len(reader.splits.source.skipped) == 4

@@ -5,7 +5,14 @@ from pathlib import Path
 
 from hwnas.data.layouts import other_tasks
 from hwnas.data.layouts.folders import Skipped, entries, printable, subfolders, suffix_of, walk
-from hwnas.data.layouts.names import held_out_as, is_aside, is_store, split_named, words_of
+from hwnas.data.layouts.names import (
+    held_out_as,
+    is_aside,
+    is_normal,
+    is_store,
+    split_named,
+    words_of,
+)
 from hwnas.data.layouts.sheet_places import is_sheet_name
 from hwnas.support.errors import require
 
@@ -107,7 +114,8 @@ def _suffixes(folders: Sequence[Path]) -> set[str]:
 def undoubled(folder: Path, classes: Collection[str], skipped: Skipped) -> Path:
     """`seg_train/seg_train/cat` is `seg_train/cat`. A split may also hold just one class."""
     while len(below := subfolders(folder)) == 1 and subfolders(below[0]):
-        if printable(below[0].name).casefold() in classes or below[0].is_symlink():
+        name = printable(below[0].name)
+        if name.casefold() in classes or is_normal(name) or below[0].is_symlink():
             break
         skip_loose_files(folder, skipped)
         folder = below[0]
