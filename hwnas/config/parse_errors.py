@@ -11,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from hwnas.support.errors import require
 
 _INTERNAL = ("Decoded", "TrainingData", "Numbered", "InOrder", "Signal", "Transfer")
+_VARIADIC = ("args", "kwargs")  # of a part that takes no arguments
 _KINDS: dict[object, str] = {
     int: "a whole number", float: "a number", str: "text", bool: "true or false", NoneType: "null",
 }  # fmt: skip
@@ -39,7 +40,7 @@ def explain(message: str, keys: Mapping[str, Any], parts: Mapping[str, type]) ->
     kinds = (c for c in _classes(parts[part]) if c.__name__ == owner) if part in parts else ()
     known = next((inspect.signature(kind).parameters for kind in kinds), dict[str, Any]())
     if unknown and owner and key in parts:
-        return no_such_argument(owner, key, unknown, [*known])
+        return no_such_argument(owner, key, unknown, [n for n in known if n not in _VARIADIC])
     if unknown and not owner:
         group = _first(r"Group '(\w+)'", text)
         return no_such_key(f"{group}.{unknown}" if group else unknown, [*keys])
@@ -79,6 +80,7 @@ def no_such_key(name: str, known: Sequence[str]) -> str:
 
 def no_such_argument(owner: str, key: str, name: str, known: Sequence[str]) -> str:
     listing = f" Its keys are: {', '.join(known)}." if known else ""
+    listing += " For another task's key, give --task before it." * (key == "task")
     return f"{owner} has no key {key}.{name}.{_suggestion(name, known)}{listing}"
 
 

@@ -48,8 +48,8 @@ class Interval:
             )
         else:
             text = (
-                f"No guarantee, since validation also helped to choose the model. Its {draws} "
-                f"suggest that at least {share} of the answers are {within} of the true value."
+                f"No guarantee, since validation also helped to choose the model. Judged by "
+                f"its {draws}, at least {share} of the answers are {within} of the true value."
             )
         if self.error > self.wanted_error:
             text += (
