@@ -60,10 +60,11 @@ def test_a_rung_is_cached_and_shared_between_bit_widths():
 
 def test_fit_stops_candidates_on_workers_and_trains_the_winner(cli):
     keys = "--config=smoke", "--stopper=Halving", "--stopper.factor=2", "--trainer.max_epochs=4"
-    keys += "--proposer=Random", "--max_proposals=6", "--executor=Processes"
-    keys += "--executor.workers=2", "--executor.threads=1", "--executor.lookahead=1"
-    for name, cache in (("run", "null"), ("cached", "cache")):
-        assert cli("fit", *keys, f"--run_dir={name}", f"--cache_dir={cache}")[0] == 0
+    keys += "--proposer=Random", "--max_proposals=6"
+    pool = "--executor=Processes", "--executor.workers=2", "--executor.threads=1"
+    pool += ("--executor.lookahead=1",)
+    for name, cache, executor in (("run", "null", pool), ("cached", "cache", SERIAL)):
+        assert cli("fit", *keys, *executor, f"--run_dir={name}", f"--cache_dir={cache}")[0] == 0
     assert history(hwnas.Run("run").trials) == history(hwnas.Run("cached").trials)
     assert summary_of("run")["stopped_early"] > 0
     assert not [path for path in Path("run").iterdir() if path.is_dir()]
