@@ -131,9 +131,10 @@ class Reader(Part, ABC):
 
     def labelled(self, labelling: str) -> Self:
         """A reader of the same files for a task with this labelling."""
-        if labelling == self._asked or (
-            "splits" in vars(self) and labelling == self.dataset.labelling
-        ):
+        is_read = "splits" in vars(self)
+        if labelling == CLASSES and not (is_read or self._asked):
+            self._asked = CLASSES  # in place, so that a user's reader keeps what it has read
+        if labelling == self._asked or (is_read and labelling == self.dataset.labelling):
             return self
         other = self._unread()
         other._asked = labelling

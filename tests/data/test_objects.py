@@ -1,5 +1,6 @@
 """What becomes of objects once their files are read: faults, rotation, splits and the audit."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 from hwnas import HwnasError
 from hwnas.architecture import Shape
+from hwnas.data import ImageFolder
 from hwnas.data.inspection import inspection
 from hwnas.data.pictures.reader import PictureReader
 from hwnas.data.reading import Trained
@@ -246,3 +248,20 @@ def test_numbered_lots_of_pictures_are_no_classes(home):
     write("annotations.json", coco())
     check(read(asked=False))
     assert len(PictureReader("data").labelled("classes").dataset.class_names) == 2
+
+
+def test_class_folders_beside_one_coco_file_stay_classes():
+    for number in range(12):
+        (folder := Path("cut", ("person", "background")[number % 2])).mkdir(
+            parents=True, exist_ok=True
+        )
+        pixels = np.random.default_rng(number).integers(256, size=(16, 16, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    images, boxes = [{"id": 0, "file_name": "0.png"}], [{"image_id": 0, "bbox": [1, 1, 4, 4]}]
+    Path("cut/instances.json").write_text(json.dumps({"images": images, "annotations": boxes}))
+    reader = ImageFolder("cut")
+    assert (reader.dataset.labelling, reader.dataset.class_names) == (
+        "classes",
+        ("background", "person"),
+    )
+    assert (unread := ImageFolder("cut")).labelled("classes") is unread

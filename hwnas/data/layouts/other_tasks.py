@@ -30,8 +30,8 @@ _YOLO = rb"(?m:^(\xef\xbb\xbf)?\d+(\.0+)?([ \t]+-?\d([.,]\d+)?(e[-+]\d+)?){4,}\s
 _KITTI = rb"(?m:^[A-Za-z]\w*( -?[\d.]+){14,15}\s*$)"
 _LISTED_CORNERS = rb"\.(jpe?g|png)[ ,](\d+,){4}\w"
 _IN_JSON = rb'"(bbox|box2d|boundingBoxes|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]|"rect(angle)?"'
-_NO_CLASS = re.compile(  # beside boxes, these hold masks, empty pictures or the frames of one take
-    r"segmentation\w*|backgrounds?|negatives?|(video|vid|seq(uence)?|cam(era)?|clip|task|job)[\W_]*\d+",
+_NO_CLASS = re.compile(  # beside boxes, these hold masks, or the frames of one take
+    r"segmentation\w*|(video|vid|seq(uence)?|cam(era)?|clip|task|job)[\W_]*\d+",
     re.IGNORECASE,
 )
 _BOXES = {
