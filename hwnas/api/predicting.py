@@ -37,7 +37,7 @@ def predict(
     trial: int | None = None,
     listener: Listener | None = None,
 ) -> list[Any]:
-    """Classifies files with a run's integer model, and lists the events in long recordings. A file
+    """Gives a run's integer model's answers for files, and the events in long recordings. A file
     of another kind is skipped, with a line that says why. `csv` replaces only an earlier sheet.
 
     Args:

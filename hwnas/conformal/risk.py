@@ -18,8 +18,16 @@ def fewest_draws(risk: float) -> int:
     return math.ceil(1 / risk - 1 - 1e-9)
 
 
-def controlled(bounds: NDArray[np.floating], risk: float) -> tuple[int, float]:
-    """Of thresholds from the lowest up, the highest whose bound is within `risk`, and that risk.
-    If there is none, the lowest and its own bound, which then holds on average in its place."""
-    within = np.flatnonzero(bounds <= risk + 1e-12)
-    return (int(within[-1]), risk) if len(within) else (0, float(bounds[0]))
+def controlled(bounds: NDArray[np.floating], risk: float) -> int:
+    """Of thresholds from the lowest up, the highest whose bound is within `risk`. If there is
+    none, it is the highest that does as well as the lowest."""
+    return int(np.flatnonzero(bounds <= max(risk, bounds[0]) + 1e-12)[-1])
+
+
+def confident_bound(bound: float, draws: int, confidence: float) -> float:
+    """`bound` holds on average over the draws too. This holds for one threshold that came from
+    them, with that confidence. It is the Clopper-Pearson limit of the loss that `bound` admits."""
+    from scipy.special import betaincinv
+
+    loss = bound * (draws + 1) - 1
+    return float(betaincinv(loss + 1, draws - loss, confidence)) if loss < draws else 1.0

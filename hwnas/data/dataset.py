@@ -88,6 +88,8 @@ class Examples(StoredExamples):
     @property
     def can_score(self) -> bool:
         """Whether they could tell a good model from one that always gives the same answer."""
+        if self.targets is not None and self.targets.shape[2:] == (5,):  # objects, padded with -1
+            return bool((self.targets[..., 0] >= 0).any())
         return len(np.unique(self.labels)) >= (2 if self.targets is None else 1)
 
     def subset(self, chosen: NDArray[np.bool_]) -> "Examples":

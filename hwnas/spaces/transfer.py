@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from hwnas.architecture import Architecture, Backbone, Shape, TaskShape
+from hwnas.architecture.shapes import MOST_SPLIT
 from hwnas.spaces.base import Knob, NetworkSpace, Prospect
 from hwnas.support.errors import require
 from hwnas.support.parts import arguments_of, record_arguments
@@ -26,6 +27,7 @@ SCRATCH_STARTS, SCRATCH_STEP = 24, 4
 # What each adds to the logit of a fine-tuned network's score, as docs/benchmarks/pretrained.md
 # has fitted: the logit of its probe, and the logs of the kept share and of the resolution.
 BY_PROBE, BY_KEPT, BY_RESOLUTION, BY_LOW_BITS = 0.45, 0.22, 0.2, -0.03
+BY_CELLS = 0.3  # on the log of the share of its cells that a grid gets. No training mends a lack
 PROBE_SLOPES = 0.7, 0.2  # of its logit on the log of a lower resolution, and of a higher one
 SCRATCH_LEAD, SCRATCH_DOUBT = -0.05, 0.4
 UNKNOWN, SCORES = 0.5, (0.001, 0.98)  # likelihoods. Beyond those they differ by chance
@@ -160,7 +162,12 @@ class Transfer(NetworkSpace):
             + BY_KEPT * math.log(float(knobs["kept"]))
             + BY_RESOLUTION * math.log(int(knobs["resolution"]) / USUAL_RESOLUTION)
             + BY_LOW_BITS * float(knobs["low_bits"])
+            + BY_CELLS * math.log(self._share_of_cells(Cut.of(knobs)))
         )
+
+    def _share_of_cells(self, cut: Cut) -> float:
+        stride = math.prod(block.stride for block in self._named[cut.source].blocks[: cut.blocks])
+        return min(1.0, MOST_SPLIT * math.ceil(cut.resolution / stride) / max(self._task.cells, 1))
 
     def fitting(self, fits: Fits) -> Iterator[Choices]:
         """Each pretrained network that fits, with the fewest 4-bit blocks that make it fit."""

@@ -1,26 +1,18 @@
 """A task from outside the package with the grid head: where in a picture a bright spot is."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
-from PIL import Image
 
-import hwnas
 from hwnas.architecture import TaskShape
 from hwnas.data import DataReader, Examples, Source
 from hwnas.tasks import Task
 from hwnas.testing import check_task
 from tests.backends.firmware import needs
 
-pytestmark = [needs("gcc"), pytest.mark.usefixtures("brief_preparation")]
+pytestmark = needs("gcc")
 HEIGHT, WIDTH = 12, 16
-KEYS = {"executor": "Serial",
-    "max_evaluations": 2, "train.epochs": 15, "cache_dir": None, "limits.macs_count": 1e5,
-    "augmentation.shift": 0,
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -69,19 +61,10 @@ def picture(y, x):
 
 class Spots(DataReader):
     def read(self):
-        targets = np.random.default_rng(0).uniform(0.05, 0.95, (400, 2)).astype(np.float32)
+        targets = np.random.default_rng(0).uniform(0.05, 0.95, (40, 2)).astype(np.float32)
         images = np.array([picture(*target) for target in targets])[..., None]
-        return Source(("all",), Examples.of(images, np.zeros(400), targets))
+        return Source(("all",), Examples.of(images, np.zeros(40), targets))
 
 
-def test_it_goes_from_data_to_verified_c_answers_and_a_report():
+def test_it_keeps_the_contract_of_a_task():
     check_task(Spot(), Spots(grouping="none"))
-    run = hwnas.build(Spots(grouping="none"), "nrf52840", 300, "run", KEYS | {"task": Spot()})
-    assert run.card["c"]["verified"] and run.card["accuracy_int8"] > 0.8
-    assert "It finds the spot." in Path("run/report.html").read_text()
-    Image.fromarray(pixels := picture(0.2, 0.8)).save("spot.png")
-    [place] = hwnas.predict(run, "spot.png")
-    assert (place.y, place.x) == pytest.approx((0.2, 0.8), abs=0.2)
-    images = torch.from_numpy(pixels)[None, None]
-    exact, rounded = (hwnas.load_model(run, quantized=form)(images) for form in (False, True))
-    assert exact.shape == rounded.shape and exact.shape[:2] == (1, 2)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import ExifTags, Image
 
 import hwnas
@@ -44,6 +45,10 @@ def test_boxes_become_verified_c_and_a_report_with_no_key(run):
     assert (card["task"]["name"], card["metric"], card["classes"]) == ("locate", "F1", [*NAMES])
     assert card["c"]["verified"] and card["accuracy_int8"] > 0.9
     assert card["accuracy_int8"] == pytest.approx(card["accuracy_float"], abs=0.03)
+    assert (card["c"]["flash_used_bytes"] or 0) <= card["c"]["flash_bytes"]
+    images = torch.zeros(1, 3, *card["input"]["shape"][:2])
+    exact, rounded = (hwnas.load_model(run, quantized=form)(images) for form in (False, True))
+    assert exact.shape == rounded.shape and exact.shape[1] == 2 * card["sure"]["grid"]["split"] ** 2
     header = (folder / "export/c/model.h").read_text()
     assert "int model_objects(const int8_t *output, model_object *found, int most);" in header
     page = (folder / "report.html").read_text()

@@ -49,7 +49,7 @@ def model_and_card(grid):
     task = TaskShape(shape, len(CLASSES), "grid", cells=grid.columns)
     model = untrained(lower(Architecture((Block("plain", 4, 1),), task)))
     contract = {"kind": "pictures", "shape": shape, "colour": "rgb", "resize": "stretch"}
-    sure = {"promise": "", "level": LEVEL, "confidence": 0.2, "prior": PRIOR, "room": MOST}
+    sure = {"promise": "", "level": LEVEL, "least_confidence": 0.2, "prior": PRIOR, "room": MOST}
     return replace(model, tensors=[*model.tensors[:-1], OUTPUT]), {
         "classes": CLASSES, "input": contract | asdict(model.tensors[0]), "output": asdict(OUTPUT),
         "task": {"name": "locate"}, "sure": sure | {"grid": asdict(grid)},

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from hwnas.architecture import Architecture, Block, Shape, TaskShape
+from hwnas.architecture import Architecture, Backbone, Block, Shape, TaskShape
 from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import Affine
 from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
@@ -14,14 +14,15 @@ from hwnas.data.batches import Batches
 from hwnas.data.dataset import Examples, make_dataset
 from hwnas.runs.scores import interval_of
 from hwnas.spaces import Edge
+from hwnas.spaces.transfer import Transfer
 from hwnas.support.errors import HwnasError
 from hwnas.tasks import Locate, Sure
 from hwnas.tasks.locate.decoding import Grid, Peaks, output_at
 from hwnas.tasks.locate.heat_maps import heat_maps
 from hwnas.tasks.locate.matching import Matches
-from hwnas.tasks.locate.promise import calibrated, missed_shares
+from hwnas.tasks.locate.promise import Basis, calibrated, missed_shares
 
-NOTHING = [-1, 0, 0, 0, 0]
+NOTHING, OUTPUT = [-1, 0, 0, 0, 0], Affine(0.02, -128)
 
 
 def dataset_of(images, targets, classes=1):
@@ -44,6 +45,15 @@ def test_a_coarse_map_is_split_into_cells_and_the_input_suits_its_stride():
     for _ in range(10):
         _, width, channels = lower(space.architecture(space.sample(rng), task))[-1].shape
         assert width * (channels // 3) ** 0.5 >= 32
+
+
+def test_a_cut_whose_map_is_too_coarse_for_the_grid_promises_less():
+    source = Backbone("net", "net#0", (Block("plain", 4, stride=2),) * 5)
+    task = TaskShape(Shape(96, 96, 3), 1, "grid", cells=24)
+    listed = Transfer(Edge(resolutions=[96]), [source], task).shortlist(
+        lambda knobs: "blocks" in knobs
+    )
+    assert [one.promise for one in listed] == pytest.approx([0, 0, 0, 0.3 * np.log(12 / 24)])
 
 
 def test_a_peak_lies_at_the_top_of_its_parabola_and_a_plateau_is_one_object():
@@ -137,11 +147,15 @@ def test_the_grid_follows_the_objects_sizes_and_neighbours():
     assert [fitted(0.2, gap).spacing for gap in (0.8, 0.1)] == [[[0.08] * 2], [[0.07] * 2]]
     assert [fitted(0.2, gap, other=1).exclusive for gap in (0.8, 0.01)] == [True, False]
     assert (fitted(0, 0.06).radius, fitted(0, 0.06, radius=0.1, cells=9).cells) == (0.03, 9)
-    assert len(fitted(0.2, 0.5).fitted(blank([[[2, 0.5, 0.5, 0.1, 0.1]]], 3)).spacing) == 3
+    small = blank([[[2, 0.5, 0.5, 0.05, 0.05]]], 3)
+    later = fitted(0, 0.5, exclusive=False).fitted(small)
+    assert (later.cells, later.radius, len(later.spacing), later.exclusive) == (30, 0, 3, False)
     with pytest.raises(HwnasError, match=r"task\.radius is for points"):
         fitted(0.2, 0.5, radius=0.1)
-    with pytest.raises(HwnasError, match=r"sure\.confidence means nothing"):
-        Locate().require_fit(blank([[NOTHING]]), Sure(confidence=0.99))
+    with pytest.raises(HwnasError, match="a pair for each of the 3 classes"):
+        Locate(spacing=[[0.1, 0.1]]).fitted(small)
+    with pytest.raises(HwnasError, match="No validation picture has an object"):
+        Locate().require_fit(blank([[NOTHING]]), Sure())
     with pytest.raises(HwnasError, match="No training picture has an object"):
         Locate().fitted(blank([[NOTHING]]))
 
@@ -177,15 +191,14 @@ def test_the_promise_holds_over_200_random_splits(pictures, unseen):
     matches = scored(rng, 1000, unseen)
     for _ in range(200):
         first = rng.permutation(1000) < pictures
-        promise = calibrated(
-            matches.subset(first), np.arange(pictures), Affine(0.02, -128), 0.1, True
-        )
+        promise = calibrated(matches.subset(first), np.arange(pictures), OUTPUT, Sure(), Basis())
         hits, _, true = matches.subset(~first).counts(promise["output"])
-        found.append([promise["error"], 1 - np.mean(hits[true > 0] / true[true > 0])])
-    promised, missed = np.mean(found, 0)
-    assert missed <= promised
+        missed = 1 - np.mean(hits[true > 0] / true[true > 0])
+        found.append([promise["error"], missed, missed <= promise["confident_error"]])
+    promised, missed, held = np.mean(found, 0)
+    assert missed <= promised and held >= 0.9
     if pictures == 6:
-        assert "needs at least 9 such pictures" in promise["promise"]
+        assert "needs at least 9 of them" in promise["promise"]
     elif unseen:
         assert 0.2 < promised < 0.27 and "needs a better model" in promise["promise"]
     else:
@@ -194,16 +207,31 @@ def test_the_promise_holds_over_200_random_splits(pictures, unseen):
 
 def test_copies_of_one_picture_are_one_draw_and_no_object_is_missed_in_vain():
     matches = scored(np.random.default_rng(0), 200)
-    assert calibrated(matches, np.arange(200) % 4, Affine(0.02, -128), 0.1, True)["error"] >= 0.2
-    lax = calibrated(matches, np.arange(200), Affine(0.02, -128), 0.9, False)
+    few = calibrated(matches, np.arange(200) % 4, OUTPUT, Sure(), Basis())
+    assert few["error"] >= 0.2 and "4 groups of validation pictures" in few["promise"]
+    lax = calibrated(matches, np.arange(200), OUTPUT, Sure(0.9), Basis(held_out=False))
     assert lax["output"] == pytest.approx(matches.best_threshold(0), abs=0.02)
     assert "no guarantee" in lax["promise"]
 
 
-def test_the_missed_share_is_the_larger_of_that_by_group_and_that_of_all_objects():
+@pytest.mark.parametrize(("heat", "risk", "error"), [(0.25, 0.1, 0.1), (0.8, 0.02, 0.05)])
+def test_the_bound_is_that_of_the_delivered_threshold_which_adds_no_extra_in_vain(
+    heat, risk, error
+):
+    """Each of 20 pictures has an object, and an extra with a confidence of 0.15."""
+    owners, outputs = np.arange(40) // 2, np.tile([output_at(heat), output_at(0.15)], 20)
+    peaks = Peaks(owners, 0 * owners, np.zeros((40, 2)), outputs)
+    matches = Matches(peaks, np.zeros((20, 1, 5)), np.tile([0, -1], 20))
+    promise = calibrated(matches, np.arange(20), OUTPUT, Sure(risk), Basis())
+    assert promise["error"] == error and np.all(np.equal(matches.counts(promise["output"]), 1))
+
+
+def test_the_missed_share_is_the_larger_of_that_by_picture_and_that_of_all_objects():
     matches, groups = scored(np.random.default_rng(0), 30), np.arange(30) // 3
     missed, draws = missed_shares(matches, groups, thresholds := np.linspace(-1, 8, 12))
     for share, least in zip(missed, thresholds, strict=True):
-        hits, _, true = (np.bincount(groups, one) for one in matches.counts(least))
-        assert 1 - share == pytest.approx(min(np.mean(hits / true), hits.sum() / true.sum()))
+        hits, _, true = matches.counts(least)
+        owns = [(groups == group) & (true > 0) for group in range(10)]
+        by_picture = np.mean([np.mean(hits[own] / true[own]) for own in owns])
+        assert 1 - share == pytest.approx(min(by_picture, hits.sum() / true.sum()))
     assert draws == 10

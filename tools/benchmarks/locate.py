@@ -27,8 +27,9 @@ from hwnas.runs.folder import load_history
 from hwnas.search.budget import seconds_in
 from hwnas.support.cores import cores
 from hwnas.support.environment import MALLOC_SETTINGS
+from hwnas.tasks import Sure
 from hwnas.tasks.locate.matching import f1
-from hwnas.tasks.locate.promise import SEEN, calibrated
+from hwnas.tasks.locate.promise import SEEN, Basis, calibrated
 
 from .build import Build
 from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
@@ -55,17 +56,20 @@ def scores(counts) -> dict:
 
 def promises(chosen: Deliverable, held, risk: float) -> list[float]:
     """Over random halves of the held-out groups: the mean bound that one half gives, and the mean
-    share of a group's objects that is then missed in the other."""
+    share of a picture's objects that the other then misses."""
     model, task, rng, found = chosen.model, chosen.task, np.random.default_rng(0), []
     matches = task.matches(model.dequantized(model.raw_logits(held)), held)
     groups = np.unique(held.group_numbers, return_inverse=True)[1]
     for _ in range(SPLITS):
         is_first = rng.permutation(groups.max() + 1) % 2 == 0
         own = matches.subset(is_first[groups])
-        promise = calibrated(own, groups[is_first[groups]], model.output, risk, True)
-        hits, _, true = (np.bincount(groups, one) for one in matches.counts(promise["output"]))
-        others = ~is_first & (true > 0)
-        found.append([promise["error"], 1 - np.mean(hits[others] / true[others])])
+        promise = calibrated(own, groups[is_first[groups]], model.output, Sure(risk), Basis())
+        hits, _, true = matches.counts(promise["output"])
+        others = ~is_first[groups] & (true > 0)
+        weights = 1 / np.bincount(groups[others])[groups[others]]  # each group counts once
+        found.append(
+            [promise["error"], 1 - np.average(hits[others] / true[others], weights=weights)]
+        )
     return np.mean(found, 0).round(4).tolist()
 
 

@@ -1,14 +1,14 @@
 """The threshold from which a peak is an object, and the bound on missed objects that it gives."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.backends.integer_model import Affine
-from hwnas.conformal.risk import controlled, fewest_draws, risk_bounds
 from hwnas.support.wording import counted
+from hwnas.tasks.calibration import Sure
 from hwnas.tasks.locate.decoding import PRIOR, Floats, confidence_at, output_at
 from hwnas.tasks.locate.matching import Matches
 
@@ -17,8 +17,16 @@ FLOOR, FLOOR_A_RISK = 0.3, 3.0
 10%, and no further than three times that risk."""
 SEEN = output_at(0.05)
 """Lower peaks are not looked for."""
-ROOM = 16, 256
-"""The fewest and the most objects that an example sketch has room for."""
+
+
+class Basis(NamedTuple):
+    """What the calibration pictures are worth, as `Calibration` says. They are `copies` if each has
+    a near-copy or its group in training."""
+
+    held_out: bool = True
+    choices: int = 1
+    known_sources: bool = False
+    copies: bool = False
 
 
 def output_from(level: Any, output: Affine) -> Any:
@@ -29,62 +37,88 @@ def output_from(level: Any, output: Affine) -> Any:
 def missed_shares(
     matches: Matches, groups: NDArray[np.int64], thresholds: Floats
 ) -> tuple[Floats, int]:
-    """At each of the rising thresholds, the mean over groups of the share of their objects that is
-    missed, or that share of all objects if it is larger. Also the groups that have objects."""
-    owners = np.unique(groups, return_inverse=True)[1]
-    sizes, is_hit = np.bincount(owners, matches.true), matches.taken >= 0
-    draws = int(np.count_nonzero(sizes))
+    """At each of the rising thresholds, the share of a picture's objects that is missed: its mean
+    in each group, and then over the groups. Where the missed share of all objects is larger, it is
+    that. Also the number of groups that have objects."""
+    owners, true, is_hit = (
+        np.unique(groups, return_inverse=True)[1],
+        matches.true,
+        matches.taken >= 0,
+    )
+    members, pictures = np.bincount(owners, true > 0), matches.peaks.pictures[is_hit]
+    draws = int(np.count_nonzero(members))
     reached = np.searchsorted(thresholds, matches.peaks.outputs[is_hit], "right")
 
     def found(weights: Floats) -> Floats:
         return np.bincount(reached, weights, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
 
-    of_group = 1 / (draws * sizes[owners[matches.peaks.pictures[is_hit]]])
-    of_all = np.ones(len(reached)) / max(sizes.sum(), 1)
-    return 1 - np.minimum(found(of_group), found(of_all)), draws
+    of_picture = 1 / (draws * members[owners[pictures]] * true[pictures])
+    of_all = np.ones(len(reached)) / max(true.sum(), 1)
+    return 1 - np.minimum(found(of_picture), found(of_all)), draws
 
 
 def calibrated(
-    matches: Matches, groups: NDArray[np.int64], output: Affine, wanted: float, held_out: bool
+    matches: Matches, groups: NDArray[np.int64], output: Affine, sure: Sure, basis: Basis
 ) -> dict[str, Any]:
     """The highest int8 level that bounds the missed share, or that of the best F1 if it is lower.
     A lower one only misses less, so the bound stands."""
+    from hwnas.conformal import risk  # whose package predict need not load
+
     levels = np.arange(-128, 128)
     thresholds = output_from(levels, output)
 
     def reaching(least: float) -> int:
-        return min(int(np.searchsorted(thresholds, least)), len(levels) - 1)
+        return min(int(np.searchsorted(thresholds, max(least, SEEN))), len(levels) - 1)
 
-    floor = reaching(max(output_at(min(FLOOR, FLOOR_A_RISK * wanted)), SEEN))
-    missed, draws = missed_shares(matches, groups, thresholds[floor:])
-    index, bound = controlled(risk_bounds(missed, draws), wanted)
-    best = reaching(max(matches.best_threshold(SEEN) - output.scale / 2, SEEN))
-    index = min(floor + index, best)
-    error = wanted if bound <= wanted else math.ceil(100 * bound - 1e-9) / 100
-    return {
-        "promise": _sentences(error, wanted, draws, held_out),
+    missed, draws = missed_shares(matches, groups, thresholds)
+    bounds = risk.risk_bounds(missed, draws)
+    floor = reaching(output_at(min(FLOOR, FLOOR_A_RISK * sure.error)))
+    best = reaching(matches.best_threshold(SEEN) - output.scale / 2)
+    index = min(floor + risk.controlled(bounds[floor:], sure.error), best)
+    error = sure.error if bounds[index] <= sure.error + 1e-12 else _rounded_up(bounds[index])
+    confidence = 1 - (1 - sure.confidence) / basis.choices
+    promise = {
         "level": int(levels[index]),
         "output": float(thresholds[index]),
-        "confidence": round(float(confidence_at(thresholds[index])), 4),
+        "least_confidence": round(float(confidence_at(thresholds[index])), 4),
         "prior": PRIOR,
-        "room": int(np.clip(2 * matches.true.max(), *ROOM)),
         "error": error,
-        "wanted_error": wanted,
-        "basis": "held_out" if held_out else "validation",
+        "wanted_error": sure.error,
+        "confident_error": _rounded_up(risk.confident_bound(error, draws, confidence)),
+        "confidence": sure.confidence,
+        "basis": "held_out" if basis.held_out and not basis.copies else "validation",
         "examples": draws,
+        "needed": risk.fewest_draws(sure.error),
     }
+    is_grouped = draws < np.count_nonzero(matches.true)
+    return {"promise": _sentences(promise, basis, is_grouped), **promise}
 
 
-def _sentences(error: float, wanted: float, draws: int, held_out: bool) -> str:
-    basis = f"{counted(draws, 'independent validation picture')} with objects"
-    text = f"On average it misses at most {100 * error:g}% of a picture's objects, by {basis}."
+def _rounded_up(share: float) -> float:
+    return math.ceil(100 * share - 1e-9) / 100
+
+
+def _sentences(promise: dict[str, Any], basis: Basis, is_grouped: bool) -> str:
+    error, wanted = promise["error"], promise["wanted_error"]
+    draws, needed = promise["examples"], promise["needed"]
+    some = f"{counted(draws, 'group')} of validation pictures"
+    some = f"{some if is_grouped else counted(draws, 'validation picture')} with objects"
     if error >= 1:
-        text = f"It can promise nothing about missed objects, from {basis}."
+        return f"It can promise nothing about missed objects, from {some}."
+    text = (
+        f"On average it misses at most {100 * error:g}% of a picture's objects, by {some}. Those "
+        f"may have been lucky: with {promise['confidence']:.0%} confidence it is at most "
+        f"{promise['confident_error']:.0%}."
+    )
     if error > wanted:
-        needed = fewest_draws(wanted)
-        lack = f"at least {needed:,} such pictures" if draws < needed else "a better model"
-        text += f" The {100 * wanted:g}% of sure.error needs {lack}"
-        text += "." if draws < needed else ", or more pictures."
-    if not held_out and error < 1:
-        text += " Those also chose the model, so this is an estimate and no guarantee."
-    return text
+        text += f" The {100 * wanted:g}% of sure.error needs " + (
+            f"at least {needed:,} of them, and a build calibrates on half of the validation split."
+            if draws < needed
+            else "a better model, or more pictures."
+        )
+    if basis.copies:
+        return f"{text} All have a near-copy or their group in training, so this is no guarantee."
+    if basis.known_sources:
+        text += " That is for scenes that the model knows, and not for new ones."
+    chose = " Those also chose the model, so this is an estimate and no guarantee."
+    return text + chose * (not basis.held_out)

@@ -12,7 +12,7 @@ from hwnas.tasks.locate.assessing import Measurements
 from hwnas.tasks.locate.matching import f1
 
 
-def sections(assessment: Assessment, radius: float | None) -> list[Section]:
+def sections(assessment: Assessment, radius: float) -> list[Section]:
     found, grid = Measurements(**assessment.details), assessment.threshold["grid"]
     near = f", or within {radius:.1%} of the frame of its point" if radius else ""
     overview = Section(
@@ -54,7 +54,7 @@ def _thresholds(section: Section, found: Measurements, promise: Mapping[str, Any
         axes.plot(confidences, hits / answers, color=COLOURS[0], label="precision")
         axes.plot(confidences, hits / true, color=COLOURS[1], label="recall")
         axes.plot(confidences, f1(hits, answers, true), color=COLOURS[2], label="F1")
-        axes.axvline(promise["confidence"], color=GREY, linestyle="--", label="the threshold")
+        axes.axvline(promise["least_confidence"], color=GREY, linestyle="--", label="the threshold")
         axes.set(xlim=(0, 1), ylim=(0, 1.02))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 

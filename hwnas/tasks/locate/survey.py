@@ -34,6 +34,7 @@ class Survey:
     def __init__(self, examples: Examples, classes: int) -> None:
         assert examples.targets is not None
         counts = (examples.targets[..., 0] >= 0).sum(1)
+        self.most_objects = int(counts.max())
         order = generator(0, "survey").permutation(np.flatnonzero(counts))[:MOST_PICTURES]
         order = order[counts[order].cumsum() - counts[order] < MOST_OBJECTS]
         some = examples.subset(np.isin(np.arange(len(examples)), order))

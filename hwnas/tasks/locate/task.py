@@ -14,18 +14,17 @@ from hwnas.architecture import TaskShape
 from hwnas.data.dataset import OBJECTS, Dataset, Examples
 from hwnas.data.kinds import Traits
 from hwnas.data.pictures.decoding import native_shape, quiet_pillow
-from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import Score, interval_of
 from hwnas.support.errors import require
-from hwnas.support.parts import amend
+from hwnas.support.parts import given_arguments
 from hwnas.tasks.base import LossSettings, Outputs, Task
 from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
 from hwnas.tasks.locate import assessing
 from hwnas.tasks.locate.decoding import Grid, confidence_at
 from hwnas.tasks.locate.matching import Matches, f1
-from hwnas.tasks.locate.promise import SEEN, calibrated
+from hwnas.tasks.locate.promise import SEEN, Basis, calibrated
 from hwnas.tasks.locate.survey import CELLS, Survey
 from hwnas.tasks.probing import Floats, Probe
 
@@ -34,6 +33,9 @@ if TYPE_CHECKING:
 
     from hwnas.data.batches import Batch
     from hwnas.support.sections import Section
+
+ANSWER_BYTES = 4500  # of `model_objects`, with the float routines of a core that has no FPU
+ROOM = 16, 256  # the fewest and the most objects that an example sketch has room for
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Locate(Task):
             most confident centre counts. Null is 0.4 of its usual box, or less where they crowd.
         exclusive: Whether only the most confident class counts among neighbouring cells. Null is
             true unless objects of two classes are often that near.
+        surveyed: The run's record of what the training pictures gave. Each run works it out anew.
     """
 
     metric, labelling = "F1", OBJECTS
@@ -75,6 +78,7 @@ class Locate(Task):
         radius: float | None = None,
         spacing: list[list[float]] | None = None,
         exclusive: bool | None = None,
+        surveyed: dict[str, Any] | None = None,
     ) -> None:
         most = 2 * CELLS[1]
         require(
@@ -85,28 +89,38 @@ class Locate(Task):
             all(len(pair) == 2 and 0 <= min(pair) <= max(pair) <= 1 for pair in spacing or ()),
             f"task.spacing needs two shares from 0 to 1 for each class, not {spacing}.",
         )
-        self.cells, self.radius, self.spacing, self.exclusive = cells, radius, spacing, exclusive
+        self._given_keys = {
+            "cells": cells,
+            "radius": radius,
+            "spacing": spacing,
+            "exclusive": exclusive,
+        }
+        own = {key: value for key, value in self._given_keys.items() if value is not None}
+        self.surveyed, values = surveyed, (surveyed or {}) | own
+        self.cells: int = values.get("cells", 0)
+        self.radius: float = values.get("radius", 0.0)
+        self.spacing: list[list[float]] = values.get("spacing", [])
+        self.exclusive: bool = values.get("exclusive", False)
 
     def fitted(self, dataset: Dataset) -> Self:
-        survey, task = _survey(dataset), copy.copy(self)
-        assert dataset.train.targets is not None
-        objects = dataset.train.targets[dataset.train.targets[..., 0] >= 0]
-        has_points = not objects[:, 3:].any(1).all()
+        """It surveys the data anew, so that a later build's grid suits its own objects."""
+        survey, given, classes = _survey(dataset), self._given_keys, len(dataset.class_names)
+        targets = dataset.train.targets
+        assert targets is not None
+        has_points = not targets[targets[..., 0] >= 0][:, 3:].any(1).all()
         require(
-            has_points or self.radius is None,
+            has_points or given["radius"] is None,
             "task.radius is for points, and these objects all have boxes. Leave it out.",
         )
-        radius = (self.radius or survey.radius()) if has_points else None
-        cells = self.cells or survey.cells(radius or 0)
-        is_spaced = len(self.spacing or ()) == len(dataset.class_names)
-        if self.spacing and not is_spaced:  # a later build may have more classes than its origin
-            notify(
-                "task.spacing lacks one pair for each of these classes, so it is worked out anew."
-            )
-        spacing = self.spacing if is_spaced else survey.spacing(radius or 0)
-        exclusive = survey.is_exclusive(cells) if self.exclusive is None else self.exclusive
-        amend(task, cells=cells, radius=radius, spacing=spacing, exclusive=exclusive)
-        return task
+        require(
+            given["spacing"] is None or len(self.spacing) == classes,
+            f"task.spacing needs a pair for each of the {classes:,} classes, or null.",
+        )
+        radius = (self.radius if given["radius"] else survey.radius()) if has_points else 0.0
+        cells = self.cells if given["cells"] else survey.cells(radius)
+        surveyed = {"cells": cells, "radius": radius, "spacing": survey.spacing(radius)}
+        surveyed |= {"exclusive": survey.is_exclusive(cells), "most": survey.most_objects}
+        return type(self)(**(given_arguments(self) or {}) | {"surveyed": surveyed})
 
     def promised(self, promise: Promise) -> Self:
         task = copy.copy(self)
@@ -114,19 +128,19 @@ class Locate(Task):
         return task
 
     def shape(self, dataset: Dataset) -> TaskShape:
-        classes = len(dataset.class_names)
-        return TaskShape(dataset.train.shape, classes, "grid", cells=self.cells or 0)
+        shape, classes = dataset.train.shape, len(dataset.class_names)
+        return TaskShape(shape, classes, "grid", cells=self.cells, answer_bytes=ANSWER_BYTES)
 
     def require_fit(self, dataset: Dataset, sure: Sure) -> None:
         super().require_fit(dataset, sure)
         require(
-            sure.confidence == Sure.confidence,
-            "sure.confidence means nothing to the task Locate, whose bound holds on average. Leave "
-            "it out.",
+            not len(dataset.validation) or dataset.validation.can_score,
+            "No validation picture has an object, so nothing could set the threshold. Give the "
+            "validation split some.",
         )
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
-        return _survey(dataset).safe_changes(usual, self.radius or 0)
+        return _survey(dataset).safe_changes(usual, self.radius)
 
     def presented(self, batch: "Batch") -> "Batch":
         from hwnas.tasks.locate.heat_maps import presented
@@ -137,18 +151,18 @@ class Locate(Task):
         from hwnas.tasks.locate.heat_maps import focal_loss, heat_maps
 
         grid = self.grid((outputs := outputs.movedim(1, -1)).shape[1:])
-        wanted = heat_maps(truth, grid, self.radius or 0) * (1 - settings.label_smoothing)
+        wanted = heat_maps(truth, grid, self.radius) * (1 - settings.label_smoothing)
         return focal_loss(grid.heat(outputs), wanted)
 
     def grid(self, shape: Sequence[int]) -> Grid:
         """The grid of an HWC output."""
         assert self.spacing, "`fitted` comes first"
-        return Grid.of(shape, self.spacing, bool(self.exclusive))
+        return Grid.of(shape, self.spacing, self.exclusive)
 
     def matches(self, outputs: Outputs, examples: Examples) -> Matches:
         assert examples.targets is not None
         peaks = self.grid(outputs.shape[1:]).peaks(outputs, SEEN)
-        return Matches.of(peaks, examples.targets, self.radius or 0)
+        return Matches.of(peaks, examples.targets, self.radius)
 
     def _counts(self, outputs: Outputs, examples: Examples) -> tuple[NDArray[np.intp], ...]:
         """At the promised threshold. Before there is one, at the best for these examples."""
@@ -175,7 +189,7 @@ class Locate(Task):
         assert examples.targets is not None
         shape, sides = self.shape(dataset), features.shape[1:3]
         grid = self.grid((*sides, shape.classes * shape.split(max(sides)) ** 2))
-        return probe(features, examples.targets, examples.group_numbers, grid, self.radius or 0)
+        return probe(features, examples.targets, examples.group_numbers, grid, self.radius)
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         from hwnas.tasks.locate.heat_maps import distance
@@ -186,12 +200,20 @@ class Locate(Task):
         model, examples = calibration.model, calibration.examples
         outputs = model.dequantized(model.raw_logits(examples))
         matches, groups = self.matches(outputs, examples), examples.group_numbers
-        if examples.leaked is not None and not examples.leaked.all():
-            # Copies of training pictures would flatter the model.
-            matches, groups = matches.subset(~examples.leaked), groups[~examples.leaked]
-        held_out = calibration.is_held_out and examples.leaked_count < len(examples)
-        promise = calibrated(matches, groups, model.output, sure.error, held_out)
-        return promise | {"grid": asdict(self.grid(outputs.shape[1:]))}
+        is_clean = np.ones(len(examples), bool) if examples.leaked is None else ~examples.leaked
+        if has_clean := bool(matches.true[is_clean].any()):  # copies would flatter the model
+            matches, groups = matches.subset(is_clean), groups[is_clean]
+        basis = Basis(
+            held_out=calibration.is_held_out,
+            choices=calibration.choices,
+            known_sources=calibration.has_known_sources,
+            copies=not has_clean,
+        )
+        most = max((self.surveyed or {}).get("most", 0), matches.true.max())
+        return calibrated(matches, groups, model.output, sure, basis) | {
+            "grid": asdict(self.grid(outputs.shape[1:])),
+            "room": int(np.clip(2 * most, *ROOM)),
+        }
 
     def answer(
         self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
@@ -211,7 +233,7 @@ class Locate(Task):
         return super().contract() | {"name": "locate"}  # for its subclasses too
 
     def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
-        threshold = f"An object counts from a confidence of {promise['confidence']:.2f}."
+        threshold = f"An object counts from a confidence of {promise['least_confidence']:.2f}."
         return [("Misses", f"{threshold} {promise['promise']}")]
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
