@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from hwnas.data.dataset import OBJECTS, VALIDATION_FRACTION
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.layouts.folders import KIND_OF, data_folder, printable, suffix_of, walk, within
-from hwnas.data.layouts.layout import Layout
+from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout
 from hwnas.data.layouts.names import split_named
 from hwnas.data.layouts.other_tasks import OtherLabellingError, refuse_values
 from hwnas.data.pictures.decoding import quiet_pillow
@@ -119,13 +119,13 @@ def _layout(root: Path, labelling: Labelling, reads_cbor: bool) -> tuple[str, La
     require(counts, f"{root} has no JSON, CBOR or CSV recordings, sounds or pictures.")
     kind = counts.most_common(1)[0][0]
     found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    decimals = set[str]()
+    decimals: dict[str, bool] = {}  # and whether each cannot be a class and a number
     for file in data:
         folders = map(split_named, reversed(Path(within(root, file)).parts[:-1]))
         prefix, *rest = printable(Path(file).name).split(".")
         split, label = listed.get(file, (None, prefix if len(rest) > 1 else None))
         if file not in listed and (decimal := _DECIMAL_LABEL.match(Path(file).stem)):
-            decimals.add(decimal[0])
+            decimals[decimal[0]] = Path(file).stem.count(".") == 1
             label = decimal[0] if labelling.of_label(decimal[0]) else label
         if label and kinds[file] == kind and (own_targets := labelling.of_label(label)):
             label, [layout.targets[file]] = own_targets
@@ -139,7 +139,9 @@ def _layout(root: Path, labelling: Labelling, reads_cbor: bool) -> tuple[str, La
     if layout.targets:
         _keep_those_with_targets(root, layout, found)
     elif labelling.is_assumed:
-        refuse_values(decimals if 2 * len(decimals) >= len(found["train"]) else ())
+        is_scarce = min(map(len, found["train"].values())) < LEAST_OBJECTS
+        plain = [decimal for decimal, is_plain in decimals.items() if is_plain or is_scarce]
+        refuse_values(plain if 2 * len(plain) >= len(found["train"]) else ())
         refuse_values(found["train"], sum(map(len, found["train"].values())))
     known = {label.casefold() for label in found["train"]}
     for split, classes in found.items():

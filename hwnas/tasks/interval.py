@@ -51,6 +51,7 @@ class Interval:
                 f"No guarantee, since validation also helped to choose the model. Judged by "
                 f"its {draws}, at least {share} of the answers are {within} of the true value."
             )
+        text += " Each group weighs the same." * has_groups
         if self.error > self.wanted_error:
             text += (
                 f" The margin aims at the wanted {aim}, but showing that takes {self.needed:,} "

@@ -14,7 +14,7 @@ def read(header, cells, others=(), copies=1):
     root.mkdir(exist_ok=True)
     for file in FILES:
         (root / file).touch()
-    rows = [f"{file},{cells(number)}" for number, file in enumerate(FILES)] * copies
+    rows = [f"{file},{cells(number)}" for number, file in enumerate(FILES * copies)]
     (root / "labels.csv").write_text("\n".join([header, *rows]))
     files = labelled_files(
         root, [root / name for name in ("labels.csv", *others)], skipped, columns
@@ -90,7 +90,7 @@ def test_other_columns_are_passed_on_and_a_few_decimals_are_classes():
         ("file,label", lambda n: f"{n % 12}.5", 1, "regression"),
         ("file,weight", lambda n: 100 + n, 1, "regression"),
         ("path,sentence", lambda n: f"Sentence number {n}", 1, "no classes"),
-        ("file,class,xmin,ymin,xmax,ymax", lambda n: f"{pet(n)},1,2,30,40", 2, "object detection"),
+        ("file,class,xmin,ymin,xmax,ymax", lambda n: f"{pet(n)},{n},2,300,40", 2, "object detection"),
         ("file,x,y,w,h", lambda n: f"1,{n % 3},30,40", 1, "object detection"),
         ("path,sentence,age,gender", lambda n: f"Word {n},teens,male", 1, "Name that column 'label'"),
         ("file,target,category", lambda n: f"{n % 3},{pet(n)}", 1, "Name that column 'label'"),
@@ -99,6 +99,13 @@ def test_other_columns_are_passed_on_and_a_few_decimals_are_classes():
 def test_a_sheet_of_something_else_is_called_that(header, cells, copies, message):
     with pytest.raises(HwnasError, match=message):
         read(header, cells, copies=copies)
+
+
+def test_a_row_with_a_point_that_is_repeated_exactly_is_still_a_label():
+    assert read("file,label,x,y", lambda n: f"{pet(n)},{n % COUNT},3", copies=2)[0] == {
+        "cat": 30,
+        "dog": 30,
+    }
 
 
 def test_predictions_are_never_labels():

@@ -1,6 +1,7 @@
 """The labelling of values: where they come from, and that splits do not leak."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ from PIL import Image
 
 import hwnas
 from hwnas import HwnasError
-from hwnas.data import Arrays, EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
+from hwnas.data import Arrays, EdgeImpulse, ImageFolder, ModelInput, SensorFolder, SoundFolder
+from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.data.layouts.value_names import values_in_names
+from hwnas.data.sensors.kind import Sensors
 from tests.signals.recordings import motion, save, save_log, tone
 from tests.tasks.gauges import dials
 
@@ -163,6 +166,55 @@ def test_a_column_is_no_channel_and_gives_each_window_its_value(files, title, ev
     assert all((one.spans[:, 2] - one.spans[:, 1] == 50).all() for one in splits)
 
 
+@pytest.mark.parametrize(
+    ("names", "wanted"),
+    [
+        ("temp-5.0C temp+3.5C temp-1.5C", [-5, 3.5, -1.5]), ("\u22121.5_c 2.5_c", [-1.5, 2.5]),
+        ("1,200rpm 2,45rpm", [1.2, 2.45]), ("800rpm 1,200rpm 2,400rpm", None), ("3_5kg 4_2kg 12_7kg", None),
+    ],
+)  # fmt: skip
+def test_signs_and_marks_in_names(names, wanted):
+    names = {name: f"{name}.jpg" for name in names.split()}
+    with nullcontext() if wanted else pytest.raises(HwnasError, match="two ways"):
+        assert [one.value for one in values_in_names(names, "data").values()] == wanted
+
+
+@pytest.mark.parametrize("suffix", ["png", "csv"])
+def test_classes_stay_classes_beside_a_sheet_of_values_or_with_a_number(suffix):
+    names = [f"{['cat', 'dog'][n % 2]}/x{n}.{suffix}" for n in range(12)]
+    for seed, name in enumerate(names):
+        example(f"data/{name}", seed)
+    Path("data/sharp.csv").write_text(
+        "file,value\n" + "\n".join(map("{},{}".format, names, VALUES))
+    )
+    assert (reader := READERS[suffix]("data")).dataset.class_names == ("cat", "dog")
+    assert any("sharp.csv, use --task=Regress" in one.text for one in reader.findings)
+    require_classes([f"0.00{n} {part}" for n in range(6) for part in ("ball", "inner")])
+
+
+def test_a_sheet_and_a_column_that_both_hold_values():
+    sheet("file,value", "{f},{v}", "csv")
+    for n in range(12):
+        save_log(f"data/x{n}.csv", motion(1, 1, seed=n)[:, :3], "time,value,temp")
+    with pytest.raises(HwnasError, match=r"column of the recordings, or in sheet\.csv"):
+        read(SensorFolder("data"))
+    assert sorted(read(SensorFolder("data/sheet.csv"))[1].values()) == VALUES
+
+
+def test_predict_leaves_a_column_of_labels_unread():
+    rows = np.c_[motion(1, 2).astype(object), ["1 walk"] * 50 + ["2 run"] * 50]
+    contract = {"shape": [1, 64, 3], "front_end": {"rate": 50, "samples": 64, "channels": 3}}
+    contract |= {"channels": ["ax", "ay", "az"], "centres": [0] * 3, "gains": [1] * 3}
+    log = save_log("x.csv", rows, "time,ax,ay,az,label")
+    assert Sensors.load(str(log), ModelInput(contract)).shape == (1, 64, 3)
+
+
+def test_an_exports_class_and_number_are_no_decimal():
+    for n in range(18):
+        example(f"data/training/{n % 3}.{n}.wav.3k{n}.png", n)
+    assert EdgeImpulse("data").dataset.class_names == ("0", "1", "2")
+
+
 def test_a_sensor_called_value_stays_one():
     for n in range(6):
         save_log(f"data/{'ab'[n % 2]}/{n}.csv", motion(1, seed=n), "time,ax,ay,value")
@@ -205,6 +257,7 @@ def test_no_band_of_values_is_held_out_whole_but_copies_and_objects_are():
     reader = ImageFolder("data")
     trained = np.sort(reader.dataset.train.targets[:, 0])
     assert np.diff(trained).max() < 0.3 and not reader.splits.subjects
+    assert any(finding.kind == "one_scene" for finding in reader.findings)
     assert not np.isin(reader.test_split.targets, trained).any()
 
     for n in range(24):

@@ -41,7 +41,8 @@ def _text(array: NDArray[Any]) -> NDArray[np.str_]:
 
 def classes_in(train: NDArray[Any]) -> NDArray[Any]:
     values = np.unique(train)
-    refuse_values([*map(str, values)], len(train))
+    if values.dtype.kind != "U":
+        refuse_values([*map(str, values)], len(train))
     require(
         len(values) <= MAX_CLASSES,
         f"it has {len(values)} distinct labels; the limit is {MAX_CLASSES} classes.",

@@ -28,10 +28,11 @@ class Classes(Labelling):
         def is_class(name: str) -> bool:
             return self._label_of(name) is not None or is_quiet(plain_name(name))
 
-        if self.is_assumed and sheets and not as_in_0_5:
-            refuse_value_sheets(path)
+        doubts = refuse_value_sheets(path) if self.is_assumed and sheets and not as_in_0_5 else []
         one = layout_of_one(path, is_class) if self.known else None
-        return one or find_layout(path, sheets, as_in_0_5, self.is_assumed, bool(self.known))
+        layout = one or find_layout(path, sheets, as_in_0_5, self.is_assumed, bool(self.known))
+        layout.findings += doubts
+        return layout
 
     def require_strata(self, names: Collection[str], found: str) -> None:
         if self.known:

@@ -148,7 +148,7 @@ class Values(Labelling):
         return lines
 
 
-def usual_range(values: NDArray[Any]) -> tuple[float, float]:
+def inlying_range(values: NDArray[Any]) -> tuple[float, float]:
     """The least and the greatest of the values that are no outliers."""
     distinct = np.unique(values)
     low = np.quantile(distinct, 0.05, method="higher" if len(distinct) > 9 else "lower")
@@ -165,12 +165,12 @@ def _values_of(source: "Source") -> NDArray[np.float64]:
 
 
 def _outliers(source: "Source", values: NDArray[np.float64]) -> list[Finding]:
-    low, high = usual_range(values)
+    low, high = inlying_range(values)
     far = np.flatnonzero((values < low) | (values > high)).tolist()
     text = (
         f"{counted(len(far), 'value lies', 'values lie')} far beyond the others, which run from "
-        f"{low:g} to {high:g}. Training takes them for the nearer end of that range. If they are "
-        "slips or stand for a missing value, remove them."
+        f"{low:g} to {high:g}. Unless task.low and task.high cover them, training takes them for "
+        "the nearer end of that range. If they are slips or stand for a missing value, remove them."
     )
     cases = [[f"{source.names[i] if source.names else f'example {i}'}: {values[i]:g}"] for i in far]
     return [Finding("outliers", len(far), text, cases)] if far else []

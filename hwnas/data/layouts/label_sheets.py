@@ -257,7 +257,8 @@ def _require_no_boxes(sheet: Sheet, file_column: int, columns: Sequence[int]) ->
         return
     titled = _titled_as_labels(sheet, [i for i in columns if sheet.header[i].lower() != "y"])
     has_classes = bool(titled) and len({*sheet.rows[:, titled[0]]}) > 1
-    if not has_classes or max(Counter(sheet.rows[:, file_column]).values()) > 1:
+    files = Counter(row[file_column] for row in {*map(tuple, sheet.rows)})
+    if not has_classes or max(files.values()) > 1:
         raise OtherLabellingError(
             f"{sheet.path} lists boxes or points, so this is data for object detection. Use "
             "--task=Locate.",

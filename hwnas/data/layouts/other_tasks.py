@@ -75,7 +75,7 @@ def require_classes(names: Collection[str]) -> None:
 def refuse_values(labels: Collection[str], examples: int | None = None) -> None:
     """Refuses labels that are many decimals, or numbers of which these `examples` share few."""
     numbers = sorted(filter(is_quantity, labels))
-    decimals = [label for label in numbers if _DECIMAL.fullmatch(split_quantity(label)[0])]
+    decimals = [*filter(_DECIMAL.fullmatch, numbers)]
     is_scale = len(labels) > MOST_DECIMAL_CLASSES and 2 * len(decimals) >= len(labels)
     are_rare = examples is not None and len(labels) > max(FEW_LABELS, examples / 2)
     if is_scale or (are_rare and 2 * len(numbers) > len(labels)):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -24,6 +24,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _DECIMAL = re.compile(r"\d{1,6}[.,]\d+(?!\.?\d)")  # no clock, version or time stamp
+_AFTER_A_WORD = re.compile(r"(?<=[a-zA-Z]{2})(?=[-+]?\d+[.,]\d|[-+]\d+\s?[°CF](?![a-z]))")
 _MOMENT = re.compile(
     r"(?<!\d)((19|20)\d\d([-_.]?)[01]\d\3[0-3]\d|\d\d\.\d\d\.(19|20)\d\d)"
     r"((T|[-_ ]| at )[0-2]?\d([-_.:]?[0-5]\d){1,2})?(?!\d)"
@@ -57,20 +58,30 @@ def values_in_names(
     All come from the one place in the names that looks most like a value's. With `is_plain`,
     whole numbers with no title or unit do not count."""
     places = defaultdict[tuple[bool, object], dict[str, re.Match[str]]](dict)
+    is_signed = _shows_signs(names.values())
     for path, name in names.items():
+        name = name.replace("\u2212", "-")
+        name = _AFTER_A_WORD.sub("_", name) if is_signed else name
         for place, match in _places_in(name):
             places[place].setdefault(path, match)
     ranked = defaultdict[_Evidence, list[dict[str, Measured]]](list)
+    doubts: dict[_Evidence, str | None] = {}
     for (is_folder, _), matches in places.items():
         found = {path: _measured(match) for path, match in matches.items()}
         if len(found) >= MOST_FILES * len(names) and len({*found.values()}) > 1:
             evidence = _evidence([*matches.values()], is_folder)
             if evidence is not None and not any(_agree(found, one) for one in ranked[evidence]):
                 ranked[evidence].append(found)
+                doubts[evidence] = doubts.get(evidence) or _doubt_in([*matches.values()])
     if not ranked or (is_plain and max(ranked) < _Evidence.DECIMAL):
         return {}
     best = ranked[max(ranked)]
-    path = next(iter(best[0]))
+    path, doubt = next(iter(best[0])), doubts[max(ranked)]
+    require(
+        not doubt,
+        f"{root}: the value in '{doubt}' can be read in two ways. Write it with a decimal point "
+        "and no grouping, or add a CSV file with the columns file and value.",
+    )
     require(
         len(best) == 1,
         f"{root}: the value of {names[path]} could be "
@@ -80,11 +91,36 @@ def values_in_names(
     return best[0]
 
 
+def _shows_signs(names: Collection[str]) -> bool:
+    """Whether a hyphen after a word is a minus, since other names have a plus or nothing there."""
+    found = (_AFTER_A_WORD.search(name) for name in names)
+    signs = {match.string[match.end()] for match in found if match}
+    return "+" in signs or ("-" in signs and len(signs) > 1)
+
+
+def _doubt_in(matches: Sequence[re.Match[str]]) -> str | None:
+    """A name whose number may have thousands, as `1,200` may, or be a fraction, as in `3_5kg`."""
+    commas = [match for match in matches if "," in match["number"]]
+    if commas and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", one["number"]) for one in commas):
+        return commas[0].string
+    wholes = [
+        re.search(r"(\d+)_\d\d?$", one.string[: one.end("number")])
+        for one in matches
+        if one["unit"]
+    ]
+    is_split = (
+        2 * sum(map(bool, wholes)) > len(matches) and len({one[1] for one in wholes if one}) > 1
+    )
+    return matches[0].string if is_split else None
+
+
 def without_value(name: str, value: float) -> str:
     """A name without the numbers in it that are this value, to float32's precision."""
 
     def kept(match: re.Match[str]) -> str:
-        return "" if abs(_measured(match).value - value) <= 1e-6 * abs(value) else match[0]
+        return (
+            "" if abs(abs(_measured(match).value) - abs(value)) <= 1e-6 * abs(value) else match[0]
+        )
 
     return _NUMBER.sub(kept, name)
 

@@ -1,7 +1,7 @@
 """Files whose values stand in a CSV file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -9,9 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from hwnas.data.dataset import VALUES
-from hwnas.data.findings import listed
-from hwnas.data.layouts.fields import names_source
-from hwnas.data.layouts.folders import KIND_OF, LOG_SUFFIXES, MAX_FILES, Skipped, suffix_of, walk
+from hwnas.data.findings import Finding, listed
+from hwnas.data.layouts.fields import is_source, names_source
+from hwnas.data.layouts.folders import (
+    KIND_OF,
+    LOG_SUFFIXES,
+    MAX_FILES,
+    Skipped,
+    suffix_of,
+    walk,
+    within,
+)
 from hwnas.data.layouts.label_sheets import (
     Columns,
     FileIndex,
@@ -20,7 +28,7 @@ from hwnas.data.layouts.label_sheets import (
     names_files,
     names_labels,
 )
-from hwnas.data.layouts.names import is_fold
+from hwnas.data.layouts.names import could_be_a_class, is_fold, is_occasion
 from hwnas.data.layouts.other_tasks import AS_VALUES, FEW_LABELS, OtherLabellingError
 from hwnas.data.layouts.own_outputs import is_answers_sheet
 from hwnas.data.layouts.sheet_places import is_sheet_name, labelled_by
@@ -62,11 +70,11 @@ def folder_of(sheet: Path) -> Path:
     return sheet.parent if has_recordings else labelled_by(sheet)
 
 
-def refuse_value_sheets(path: Path) -> None:
+def refuse_value_sheets(path: Path) -> list[Finding]:
     """Refuses data with a sheet whose column `value` holds more than a few numbers, unless that
-    sheet has labels too."""
+    sheet has labels too. Beside folders that could be classes, it only tells of it."""
     if not (sheets := value_sheets(path)):
-        return
+        return []
     columns, root = Columns(), path if path.is_dir() else folder_of(path)
     with suppress(HwnasError):  # the reader will say what is wrong with it
         index = FileIndex(root, [*islice(walk(root, {}), MAX_FILES)])
@@ -74,8 +82,23 @@ def refuse_value_sheets(path: Path) -> None:
             named_files(sheet, index, columns)
     titles = {title for row in columns.values() for title in row}
     cells = {cell for row in columns.values() for t, cell in row.items() if names_values(t)}
-    if sum(map(is_quantity, cells)) > FEW_LABELS and not any(map(names_labels, titles)):
+    if sum(map(is_quantity, cells)) <= FEW_LABELS or any(map(names_labels, titles)):
+        return []
+    if path.is_file() or not has_class_folders(within(root, file) for file in columns):
         raise OtherLabellingError(f"{sheets[0]} has a column of values, so {AS_VALUES}", VALUES)
+    sheet = sheets[0].name
+    text = f"The folders are the classes. To predict the values in {sheet}, use --task=Regress."
+    return [Finding("values_unused", len(columns), text)]
+
+
+def has_class_folders(names: Iterable[str]) -> bool:
+    """Whether files with these paths lie in several folders that could be classes."""
+    homes = {tuple(filter(_could_be_a_class, name.split("/")[:-1])) for name in names}
+    return len(homes - {()}) > 1
+
+
+def _could_be_a_class(folder: str) -> bool:
+    return could_be_a_class(folder) and not (is_source(folder) or is_occasion(folder))
 
 
 def values_in_sheets(

@@ -126,12 +126,13 @@ def read_recording(
     as_in_0_5: bool = False,
     value: str | None = None,
     has_faults: bool = False,
+    reads_targets: bool = True,
 ) -> Log:
     """Rows that lack a sensor's value are left out, unless it is a slower one. `rate` settles the
     unit of bare times, and `roles` overrule what this file's values suggest. Release 0.5 went by
     titles alone and saw no takes. A JSON or CBOR file needs none of these. `value` is the title of
-    a column of targets, or empty for a usual one. With `has_faults`, a column such as `anomaly`
-    holds the labels."""
+    a column of targets, or empty for a usual one. Unless it `reads_targets`, that is only set
+    aside. With `has_faults`, a column such as `anomaly` holds the labels."""
     path = Path(file)
     if suffix_of(path.name) in PAYLOADS:
         return Log(**read_payload(str(path))._asdict())
@@ -155,7 +156,9 @@ def read_recording(
     facts = {title: cells for title, cells in steady.items() if cells is not None}
     read = *sensors, *clocks[:1], label, target
     unread = (title for i, title in enumerate(titles) if i not in read)
-    targets, unit = (None, "") if target is None else _targets(sheet, target, rows)
+    targets, unit = (
+        (None, "") if target is None or not reads_targets else _targets(sheet, target, rows)
+    )
     return Log(
         channels=[titles[i] for i in sensors],
         values=values,

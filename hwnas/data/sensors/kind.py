@@ -68,7 +68,9 @@ class Sensors(Signals):
             raise UnreadableError("not a CSV, JSON or CBOR file")
         contract, front_end = model.contract, FrontEnd(**model.contract["front_end"])
         channels, length = contract["channels"], front_end.samples
-        log = read_recording(file, front_end.rate, channels, None, model.as_in_0_5, value="")
+        log = read_recording(
+            file, front_end.rate, channels, None, model.as_in_0_5, value="", reads_targets=False
+        )
         log = replace(log.with_channels(channels, file), labels=None)
         parts = {start: samples for _, start, samples in log.stretches(front_end.rate)}
         longest = max(parts.values(), key=len)

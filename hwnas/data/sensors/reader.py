@@ -108,6 +108,7 @@ class SensorReader(Reader):
         path, skipped = Path(self.path).expanduser().absolute(), Skipped()
         if self.value and not self.labelling.reads_columns:
             raise OtherLabellingError("data.value is only for --task=Regress.", VALUES)
+        doubts: list[Finding] = []
         with data_folder(path, LOG_SUFFIXES, "folder, zip or CSV file") as (place, root):
             if self.labelling.reads_columns:
                 entries, root = self._with_values(place, root, skipped)
@@ -116,28 +117,32 @@ class SensorReader(Reader):
                 entries = entries_with_faults(place, root, logs, self.labelling, skipped)
             else:
                 if is_assumed := self.labelling.is_assumed and self.reader is None:
-                    refuse_value_sheets(place)
+                    doubts = refuse_value_sheets(place)
                 logs = self._logs(place, skipped)
                 by_name = {within(root, file): log for file, log in logs.items()}
                 refuse_fault_columns(place, by_name)
                 refuse_value_columns(place, by_name, is_assumed)
                 entries = self._entries(place, logs, skipped)
-            return self.from_entries(entries, {within(root, p): why for p, why in skipped.items()})
+            source = self.from_entries(entries, {within(root, p): w for p, w in skipped.items()})
+        return replace(source, findings=(*source.findings, *doubts))
 
     def _with_values(self, place: Path, root: Path, skipped: Skipped) -> tuple[list[Entry], Path]:
         """The recordings with their values, and the folder that they are named from."""
         sheets = value_sheets(place, is_titled=False)
         root = folder_of(place) if place in sheets else root
-        logs = self._logs(root if sheets else place, skipped, {sheet.name for sheet in sheets})
-        is_named = (
-            place in sheets or not self.value or any(x.targets is not None for x in logs.values())
+        names = {sheet.name for sheet in sheets}
+        logs = self._logs(root if sheets else place, skipped, names, place not in sheets)
+        require(
+            not self.value or any(log.targets is not None for log in logs.values()),
+            f"data.value: {place} has no recording with a column '{self.value}' of numbers.",
         )
-        require(is_named, f"data.value: {place} has no column '{self.value}' of numbers.")
         entries = entries_with_values(place, root, logs, self.labelling, skipped)
         require(entries, f"{place} has no recording with a value. Add a column 'value' to it.")
         return entries, root
 
-    def _logs(self, place: Path, skipped: Skipped, sheets: Collection[str] = ()) -> dict[str, Log]:
+    def _logs(
+        self, place: Path, skipped: Skipped, sheets: Collection[str] = (), has_values: bool = True
+    ) -> dict[str, Log]:
         files = [*islice(walk(place, skipped), MAX_FILES + 1)] if place.is_dir() else [str(place)]
         files = [file for file in files if Path(file).name not in sheets] if sheets else files
         suffixes = Counter(suffix for file in files if (suffix := suffix_of(file)) in LOG_SUFFIXES)
@@ -151,18 +156,21 @@ class SensorReader(Reader):
             and sum(Path(f).stat().st_size for f in files) <= MOST_TEXT_BYTES,
             f"{place} is past the limit of {MAX_FILES:,} files and {MOST_TEXT_BYTES >> 30} GiB.",
         )
-        logs = self.read_logs(files, skipped)
+        logs = self.read_logs(files, skipped, has_values)
         require(logs, f"{place} has no recording. {files[0]} is none: {skipped.get(files[0])}.")
         return logs
 
-    def read_logs(self, files: Sequence[str], skipped: Skipped) -> dict[str, Log]:
-        """Each file's samples. A column has the same role in all of them."""
+    def read_logs(
+        self, files: Sequence[str], skipped: Skipped, has_values: bool = False
+    ) -> dict[str, Log]:
+        """Each file's samples. A column has the same role in all of them. Without `has_values`,
+        the truth lies elsewhere, and a column `value` is a sensor's."""
 
         def read(file: str, roles: Roles | None = None) -> Log:
             as_in_0_5 = self.reader is not None
             return read_recording(file, self.rate, self.columns, roles, as_in_0_5, value, faults)
 
-        value = (self.value or "") if self.labelling.reads_columns else None
+        value = (self.value or "") if has_values and self.labelling.reads_columns else None
         logs, tables, faults = {}, tables_among(files), self.labelling.has_faults
         for file in files:
             try:

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from hwnas.data.dataset import VALUES
-from hwnas.data.findings import Finding
+from hwnas.data.findings import Finding, listed
 from hwnas.data.labellings.base import Labelling
-from hwnas.data.layouts.fields import is_source
 from hwnas.data.layouts.folders import Skipped, within
 from hwnas.data.layouts.layout import subfolder_groups
-from hwnas.data.layouts.names import could_be_a_class, is_occasion
 from hwnas.data.layouts.other_tasks import AS_VALUES, OtherLabellingError, refuse_values
+from hwnas.data.layouts.value_sheets import has_class_folders, value_sheets
 from hwnas.data.sensors.columns import changes_in
 from hwnas.data.sensors.file_names import classes_in_names, splits_of
 from hwnas.data.sensors.files import Log
 from hwnas.data.sensors.groups import Entry, grouped_by_folder
 from hwnas.data.sensors.log_sheets import SHORTEST_TAKE
+from hwnas.support.errors import require
 from hwnas.support.quantities import names_values, title_of
 
 
@@ -27,6 +27,13 @@ def entries_with_values(
     """`place` is the folder `root`, a recording, or a sheet about those in `root`."""
     own = {file: log for file, log in logs.items() if log.targets is not None}
     if 2 * len(own) > len(logs) or str(place) in logs:
+        sheets = value_sheets(place)
+        require(
+            not sheets,
+            f"{place}: the values could be in a column of the recordings, or in "
+            f"{listed([sheet.name for sheet in sheets])}. To use that file, name it as the path. "
+            "To use the column, move it out.",
+        )
         skipped |= dict.fromkeys(logs.keys() - own.keys(), "no column of values")
         title = title_of([log.unit for log in own.values()], place)
         names = {within(root, file): log for file, log in own.items()}
@@ -50,14 +57,11 @@ def refuse_value_columns(place: Path, logs: Mapping[str, Log], is_assumed: bool)
         changes = sum(int(changes_in(labels).sum()) for labels in labelled)
         is_restless = SHORTEST_TAKE * changes > sum(map(len, labelled))
         names = {name for labels in labelled for name in np.unique(labels).tolist() if name}
-        refuse_values(names, 0 if is_restless else None)
-    elif is_assumed and 2 * sum(map(_has_value_column, logs.values())) > len(logs):
-        folders = {folder for name in logs for folder in name.split("/")[:-1]}
-        classes = [
-            f for f in folders if could_be_a_class(f) and not (is_source(f) or is_occasion(f))
-        ]
-        if len(classes) < 2 and not classes_in_names([*logs]):
-            raise OtherLabellingError(f"{place} has a column of values, so {AS_VALUES}", VALUES)
+        refuse_values(names, 0 if is_restless and is_assumed else None)
+    has_column = 2 * sum(map(_has_value_column, logs.values())) > len(logs)
+    has_classes = labelled or has_class_folders(logs) or classes_in_names([*logs])
+    if is_assumed and has_column and not has_classes:
+        raise OtherLabellingError(f"{place} has a column of values, so {AS_VALUES}", VALUES)
 
 
 def about_value_channel(channels: list[str]) -> list[Finding]:

@@ -176,7 +176,7 @@ class SoundReader(Reader):
         levels = _about_levels(recordings, mixes, self.reader is None)
         rates = Counter(file.rate for file in files.values())
         sizes = {f"{own:,} Hz": count for own, count in rates.most_common()}
-        findings = *source.findings, *levels, *choice.findings
+        findings = *layout.findings, *source.findings, *levels, *choice.findings
         if layout.folds and self.group is None and self.grouping not in ("copies", "none"):
             text = f"Each of the {len({*layout.folds.values()})} folds stays in one split."
             findings += (Finding("folds", len(layout.folds), text),)

@@ -28,6 +28,10 @@ from hwnas.support.errors import require
 from hwnas.support.wording import counted
 
 IMBALANCE_RATIO = 3.0
+_ONE_SCENE = (
+    "Examples with neighbouring values are near-copies, and lie in different splits. So the score "
+    "and the interval hold for this one scene, and say nothing of another camera, light or day."
+)
 Grouping = Literal["auto", "objects", "copies", "report", "none"]
 
 
@@ -145,6 +149,9 @@ class Splits:
             self.signed = signed_in([*given.values()])
             links = find_copies([*given.values()], self.signed)
             copies = self._labelling.true_copies(source, links)
+            self._found += [Finding("one_scene", links.shape[1], _ONE_SCENE)] * (
+                copies.size < links.size
+            )
         if grouping != "none":
             copies = np.hstack([copies, key_links(source.copy_of)])
         self._relations = relations_in(source, copies, grouping)

@@ -103,7 +103,7 @@ class Regress(Task):
         )
 
     def fitted(self, dataset: Dataset) -> Self:
-        from hwnas.data.labellings.values import usual_range
+        from hwnas.data.labellings.values import inlying_range
         from hwnas.support.quantities import unit_in
         from hwnas.tasks.regress.period import period_of
 
@@ -113,7 +113,7 @@ class Regress(Task):
             not (self.unit and unit) or unit.casefold() == (self.unit or "").casefold(),
             f"task.unit is {self.unit}, but the data's values are in {unit}. None is converted.",
         )
-        low, high = (plain(np.float32(end)) for end in usual_range(values))
+        low, high = (plain(np.float32(end)) for end in inlying_range(values))
         is_bounded = self.high is not None
         period = self.period if self.period is not None or is_bounded else period_of(dataset.train)
         if period and self.period is None:
