@@ -86,8 +86,8 @@ def refuse_value_sheets(path: Path) -> list[Finding]:
         return []
     if path.is_file() or not has_class_folders(within(root, file) for file in columns):
         raise OtherLabellingError(f"{sheets[0]} has a column of values, so {AS_VALUES}", VALUES)
-    sheet = sheets[0].name
-    text = f"The folders are the classes. To predict the values in {sheet}, use --task=Regress."
+    name = sheets[0].name
+    text = f"The folders are the classes. To predict the values in {name}, use --task=Regress."
     return [Finding("values_unused", len(columns), text)]
 
 
