@@ -39,8 +39,8 @@ from .testbeds import fomo
 RESULTS = RESULTS_FOLDER / "locate.jsonl"
 SETS = "bccd", "cones", "toys"
 KEYS = "--data.size=96", "--space.resolutions=[96]"
-# It is five videos. All but three of its test frames have near-copies in training, and a build would
-# score on those three alone.
+# It is five videos. All but three of its test frames have near-copies in training, and a build
+# would score on those three alone.
 OWN_KEYS = {"cones": ["--data.grouping=none"]}
 SPLITS, RISKS = 200, (0.1, 0.2)
 

@@ -19,7 +19,7 @@ RADII = 0.01, 0.05
 CELLS, MOST_OUTPUTS = (6, 64), 16_384
 CELLS_AN_OBJECT, CELLS_A_GAP, MOST_CELLS_AN_OBJECT = 1.5, 2.0, 4.0
 SPACING_OF_SIZE, SPACING_OF_GAP = 0.4, 0.7
-CROWDED = 0.02  # the share of objects beside one of another class
+CROWDED = 0.005  # the share of objects beside one of another class
 CROP, MOST_CROPS, NEIGHBOURS, FEWEST_CROPS = 12, 600, 3, 4
 # The axis, the least share of mirrored neighbours, and the least correlation with the nearest.
 # Most things look right from either side, and few upside down, so that needs clear evidence.
@@ -84,7 +84,7 @@ class Survey:
 
     def is_exclusive(self, cells: int) -> bool:
         """Whether objects of two classes hardly ever lie in neighbouring cells."""
-        return bool(np.mean(self._gaps(1 / self._sides, alike=False) < 1.5 / cells) <= CROWDED)
+        return bool(np.mean(self._gaps(1 / self._sides, alike=False) < 2 / cells) <= CROWDED)
 
     def safe_changes(self, usual: Mapping[str, Any], radius: float) -> dict[str, Any]:
         """Zooms stay within the sizes that a class has, since size may be what tells it apart.
