@@ -16,15 +16,19 @@ import json
 import subprocess
 import tempfile
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.covariance import LedoitWolf
 from sklearn.metrics import roc_auc_score
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
+from hwnas.architecture import TaskShape
+from hwnas.architecture.graph import head_start
 from hwnas.data import ImageFolder, SensorFolder
 from hwnas.data.splitting.holding_out import joined
 from hwnas.networks.pretrained import USUAL, Pretrained
@@ -94,8 +98,6 @@ def built(build: Build) -> dict:
 def signal_peers(folder: Path, name: str, seed: int) -> dict:
     """Both read each channel's log RMS, skew and kurtosis, and its log power in eight bands. Their
     second form also reads its mean, which spectral features usually drop."""
-    from scipy import stats
-
     reader = SensorFolder(str(folder), rate=200 if name == "fan" else None, split_seed=seed)
     splits = reader.labelled(Anomaly.labelling).splits
     parts = joined(splits.dataset.train, splits.dataset.validation), splits.scored[0]
@@ -129,23 +131,34 @@ def signal_peers(folder: Path, name: str, seed: int) -> dict:
     return found
 
 
-def picture_peers(folder: Path, seed: int) -> dict:
-    """A Gaussian with Ledoit and Wolf's covariance on the pooled features of each whole source, at
-    160 pixels (Rippel et al., 2021)."""
-    from hwnas.architecture import TaskShape
-    from hwnas.architecture.graph import head_start
-
+def picture_splits(folder: Path, seed: int):
     reader = ImageFolder(str(folder), max_side=160, split_seed=seed)
-    splits, found = reader.labelled(Anomaly.labelling).splits, {}
-    dataset = splits.dataset
-    parts = joined(dataset.train, dataset.validation), splits.scored[0]
-    for name in USUAL:
-        source = Pretrained(name)
-        network = source.network(source.architecture(TaskShape(dataset.train.shape, 1)))
+    return reader.labelled(Anomaly.labelling).splits
+
+
+@cache
+def pooled_features(folder: Path) -> dict:
+    """For each whole source, a row for each picture by its name."""
+    splits, found = picture_splits(folder, 0), {}
+    for source in map(Pretrained, USUAL):
+        network = source.network(source.architecture(TaskShape(splits.dataset.train.shape, 1)))
         end = head_start(network.graph)
-        train, test = (head_features(network, [end], dataset, part)[end] for part in parts)
-        scores = LedoitWolf().fit(train).mahalanobis(test)
-        found[f"Gaussian on {source.name}"] = figures(scores, parts[1].targets > 0)
+        parts = splits.source.given.values()
+        rows = np.vstack([head_features(network, [end], splits.dataset, one)[end] for one in parts])
+        found[source.name] = dict(zip(splits.source.names, rows, strict=True))
+    return found
+
+
+def picture_peers(folder: Path, seed: int) -> dict:
+    """A Gaussian with Ledoit and Wolf's covariance on pooled features at 160 pixels (Rippel et al.,
+    2021)."""
+    splits, found = picture_splits(folder, seed), {}
+    dataset, test = splits.dataset, splits.scored[0]
+    known = splits.names("train", dataset.train) + splits.names("validation", dataset.validation)
+    for name, rows in pooled_features(folder).items():
+        gaussian = LedoitWolf().fit([rows[file] for file in known])
+        scores = gaussian.mahalanobis([rows[file] for file in splits.names("test", test)])
+        found[f"Gaussian on {name}"] = figures(scores, test.targets > 0)
     return found
 
 
@@ -216,7 +229,7 @@ def main() -> None:
                 keys = ["--task=Anomaly", f"--data.split_seed={seed}", *KEYS[name]]
                 out = work / "builds" / f"anomaly-{name}-{seconds:g}-{seed}"
                 found = {"hwnas": built(Build(folder, out, seconds, seed, keys, "stm32f401re"))}
-            elif name == "tiles":
+            elif name == "cells":
                 found = picture_peers(folder, seed)
             else:
                 found = signal_peers(folder, name, seed)

@@ -2,17 +2,13 @@
 
 import shutil
 import sys
-from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-KEYS = {"fan": ["--data.rate=200"], "valves": [], "tiles": []}
+KEYS = {"fan": ["--data.rate=200"], "valves": [], "cells": []}
 SOURCES = {
     "fan": "fanrepo/datasets/ceiling-fan",  # ShawnHymel/tinyml-example-anomaly-detection
     "valves": "skab/data",  # waico/SKAB
-    "tiles": "magnetic_tiles",  # abin24/Magnetic-tile-defect-datasets.
+    "cells": "elpv/src/elpv_dataset/data",  # zae-bayern/elpv-dataset
 }
 
 
@@ -21,7 +17,7 @@ def prepared(name: str, work: Path) -> Path:
     if not folder.exists():
         if not source.exists():
             sys.exit(f"{source} is missing. docs/benchmarks/anomaly.md says what it holds.")
-        {"fan": _fan, "valves": _valves, "tiles": _tiles}[name](source, folder)
+        {"fan": _fan, "valves": _valves, "cells": _cells}[name](source, folder)
     return folder
 
 
@@ -45,16 +41,11 @@ def _valves(source: Path, folder: Path) -> None:
         shutil.copytree(source / name, folder / name)
 
 
-def _tiles(source: Path, folder: Path) -> None:
-    """Photos of one size may be exposures of one tile, so each size is a folder. Two sizes in five
-    are for the test, and the method was designed on the others."""
-    for home in sorted(source.glob("MT_*")):
-        by_size, label = defaultdict(list), home.name[3:].lower().replace("free", "good")
-        for file in sorted(home.glob("Imgs/*.jpg")):
-            by_size[Image.open(file).size].append(file)
-        for number, size in enumerate(np.random.default_rng(0).permutation(sorted(by_size))):
-            split = "test" if number % 5 in (1, 3) else "train"
-            if label == "good" or split == "test":
-                (place := folder / split / label / f"size{number}").mkdir(parents=True)
-                for file in by_size[tuple(size)]:
-                    Image.open(file).resize((192, 192)).save(place / file.name, quality=95)
+def _cells(source: Path, folder: Path) -> None:
+    """Every second solar cell of those that were rated surely sound or surely defective. The two
+    sorts of silicon are the modes."""
+    for line in (source / "labels.csv").read_text().splitlines()[::2]:
+        file, chance, sort = line.split()
+        if label := {"0.0": f"good/{sort}", "1.0": f"defective_{sort}"}.get(chance):
+            (folder / label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(source / file, folder / label)
