@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 from hwnas.support.seeding import generator
 from hwnas.support.wording import counted
@@ -67,6 +66,8 @@ def conformal_interval(
     draw, so the share of errors above the k-th largest of those has a beta distribution. The margin
     also holds the wanted share of all the examples, which steadies it where groups are few. The
     examples have chosen among `choices` models, which share the risk."""
+    from scipy.special import betaincinv  # which predict need not load
+
     risk, order = (1 - sure.confidence) / choices, generator(0, "interval").permutation(len(errors))
     _, firsts, members, sizes = np.unique(groups[order], True, True, True)
     shuffled, count = errors[order], len(firsts)

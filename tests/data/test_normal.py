@@ -9,7 +9,7 @@ from PIL import Image
 from hwnas.data import Arrays, EdgeImpulse, ImageFolder, SensorFolder, SoundFolder
 from hwnas.data.inspection import inspection
 from hwnas.data.labellings.normal_folders import normal_layout
-from hwnas.data.labellings.normal_names import faults_among, names_normal
+from hwnas.data.layouts.normal_names import faults_among, names_normal
 from hwnas.support.errors import HwnasError
 from tests.signals.recordings import motion, save, save_log, tone
 
@@ -39,6 +39,8 @@ def test_names():
     assert faults_among([("train", "a"), ("train", "b"), ("test", "A"), ("test", "c")], None) == {
         "c"
     }
+    names = "normal", "normal_slow", "above_normal", "baseline_shift"
+    assert faults_among([("train", name) for name in names], None) == {*names[2:]}
     for labels in (["cat", "dog"], ["-1", "1"], ["crack", "scratch", "defect"], ["anomaly"]):
         with pytest.raises(HwnasError, match="Nothing says which"):
             faults_among([("train", label) for label in labels], None)
@@ -53,6 +55,8 @@ def test_names():
         ("x/normal/low/a.csv x/normal/high/a.csv", "train:normal/high train:normal/low"),
         ("low/ok/a.csv low/rub/a.csv up/ok/a.csv", "train:ok/low train:ok/up train:rub"),
         ("normal/2024-01-02/a.csv normal/2024-01-03/a.csv bad/a.csv", "train:normal train:bad"),
+        ("ok/a.csv fault/baseline/a.csv nearly_ok/a.csv", "train:ok train:fault train:nearly_ok"),
+        ("ok/nominal/a.csv rub/nominal/a.csv rub/full/a.csv", "train:ok/nominal train:rub"),
         ("good/Imgs/a.jpg good/Imgs/a.png chip/Imgs/a.jpg notes.md", "train:good train:chip"),
     ],
 )
@@ -104,11 +108,22 @@ def test_faults_change_nothing_that_trains():
         np.testing.assert_array_equal(*(getattr(r.dataset, split).images() for r in (alone, both)))
 
 
-def test_a_column_marks_the_faults_of_one_recording():
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("anomaly", ["0.0", "1.0"]),
+        ("Machine failure", ["", "1"]),
+        ("status", ["NORMAL", "anomaly"]),
+    ],
+)
+def test_a_column_marks_the_faults_of_one_recording(title, cells):
     rows, marks = motion(1, seconds=100), np.arange(5000) // 500 == 6
     changes = np.diff(marks, prepend=False)
-    save_log("pump.csv", np.c_[rows, marks, changes], "time,ax,ay,az,anomaly,changepoint")
-    assert labels_of(reader := SensorFolder("pump.csv")) == ["normal", "normal", "anomaly"]
+    table = np.c_[rows, np.array(cells)[1 * marks], 1 * changes]
+    save_log("pump.csv", table, f"time,ax,ay,az,{title},changepoint")
+    reader = SensorFolder("pump.csv")
+    reader = reader if title == "anomaly" else reader.labelled("normal")
+    assert [name.lower() for name in labels_of(reader)] == ["normal", "normal", "anomaly"]
     assert reader.dataset.kind.channels == ["ax", "ay", "az"]
     assert reader.test_split.targets.sum() == 4 and "share" in reader.splits.scored[1]
 

@@ -121,7 +121,7 @@ def test_the_rate_of_alarms_holds_on_other_recordings():
     normal, rng = SensorFolder("normal", window_ms=200).dataset.validation, np.random.default_rng(0)
     model = SimpleNamespace(input_shape=normal.shape, raw_logits=lambda windows: len(windows))
     baseline = SimpleNamespace(scores=lambda count: rng.integers(1000, size=count))
-    calibration = SimpleNamespace(model=model, stream_time=None, choices=1)
+    calibration = SimpleNamespace(model=model, stream_time=None, choices=1, is_held_out=True)
 
     def calibrated(rate):
         rules = calibrated_alarms(calibration, normal, baseline, 0, Sure(false_alarms=rate))
@@ -132,7 +132,10 @@ def test_the_rate_of_alarms_holds_on_other_recordings():
     assert sum(rate <= 600 for _, rate in found) >= 16 and max(rate for _, rate in found) > 250
     rules, rate = calibrated(1)
     assert rules.bound == pytest.approx(-np.log(0.1) / rules.hours) and rate <= rules.bound
-    assert "showing that takes about 2.3 hours" in rules.alarm_text()
+    assert rules.guaranteed and "showing that takes about 2.3 hours" in rules.alarm_text()
+    assert 3600 * rules.hours == pytest.approx(120 - 6 * (0.2 + 0.04))  # in six stretches
+    normal = replace(normal, leaked=np.ones(len(normal), bool))
+    assert calibrated(1)[0].alarm_text().startswith("No guarantee")
 
 
 SCORING = """
@@ -224,7 +227,9 @@ def test_a_build_finds_a_fault_that_it_never_saw(pump, cli):
         ["g++", "-Wall", "-Werror", "-fsyntax-only", pump / "run/export/model.cc"]
     )
     report = (pump / "run/report.html").read_text()
-    assert all(text in report for text in ("normal/slow", "found at 1% false alarms", "timeline"))
+    assert all(
+        text in report for text in ("normal/slow", "2 of 2 faulty stretches raise", "timeline")
+    )
     assert assert_agrees(hwnas.Run(pump / "run"), pump / "data").figures["faults_flagged"]
     save_log("clips/fine.csv", motion(2, 0.7, seed=99))
     save_log("clips/slip.csv", motion(6, 0.7, seed=99))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hwnas.data.arrays.labels import class_names, classes_in
 from hwnas.data.labellings.base import Labelling
-from hwnas.data.labellings.normal_names import NORMAL_NAME, means_zero
+from hwnas.data.layouts.normal_names import NORMAL_NAME, means_zero
 from hwnas.data.layouts.other_tasks import require_classes
 
 Arrays = dict[str, NDArray[Any]]

@@ -11,8 +11,8 @@ from hwnas.data.dataset import NORMAL
 from hwnas.data.findings import listed
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.labellings.normal_folders import normal_layout
-from hwnas.data.labellings.normal_names import as_mode, faults_among, is_flag
 from hwnas.data.layouts.layout import Layout, find_layout
+from hwnas.data.layouts.normal_names import as_mode, faults_among, is_flag
 from hwnas.data.layouts.sheet_places import sheets_beside_files
 from hwnas.support.errors import require
 from hwnas.support.wording import counted

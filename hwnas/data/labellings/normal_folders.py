@@ -9,11 +9,11 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from hwnas.data.labellings.normal_names import NORMAL_NAME, names_fault, names_normal
 from hwnas.data.layouts.fields import is_source
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, Skipped, suffix_of, walk, within
 from hwnas.data.layouts.layout import LEAST_OBJECTS, Layout
 from hwnas.data.layouts.names import is_occasion, is_wrapper, split_named, words_of
+from hwnas.data.layouts.normal_names import NORMAL_NAME, names_fault, names_normal, normal_among
 from hwnas.support.errors import require
 
 MOST_MODES, FEWEST_PICTURES = 16, 10  # more subfolders, or smaller ones, are objects
@@ -22,14 +22,12 @@ _MASK = re.compile(r"(?i).*[_ -](mask|gt)")
 
 
 class _Place(NamedTuple):
-    """A file's split, if a folder names one, and its other folders that say anything."""
+    """A file's split, if a folder names one, its other folders that say anything, and the one of
+    those that makes it normal."""
 
     split: str | None
     folders: tuple[str, ...]
-
-    @property
-    def normal(self) -> str | None:
-        return next(filter(names_normal, self.folders), None)
+    normal: str | None = None
 
     @property
     def others(self) -> list[str]:
@@ -51,7 +49,7 @@ def normal_layout(path: Path, known: Collection[str] = ()) -> Layout:
     if names_normal(own) and not any(
         p.normal or [*filter(names_fault, p.folders)] for p in places.values()
     ):
-        places = {file: _Place(p.split, (own, *p.folders)) for file, p in places.items()}
+        places = {file: _Place(p.split, (own, *p.folders), own) for file, p in places.items()}
     has_modes = _has_modes(places)
     whole = own if known and (own in known or names_fault(own)) else NORMAL_NAME
     above = {f for p in places.values() if p.normal for f in p.folders[: p.folders.index(p.normal)]}
@@ -106,7 +104,22 @@ def _places(root: Path, files: Collection[str], skipped: Skipped) -> tuple[dict[
     ]
     around = [own[0] for own in takewhile(lambda own: len({*own}) == 1, zip(*usual, strict=False))]
     inner = {f: _Place(p.split, p.folders[len(around) :]) for f, p in places.items()}
-    return inner, next(filter(names_normal, around), around[-1] if around else "")
+    return _with_normal(inner), next(filter(names_normal, around), around[-1] if around else "")
+
+
+def _with_normal(places: Mapping[str, _Place]) -> dict[str, _Place]:
+    """Only the outermost level with a normal folder decides, so `unbalance/nominal` beside
+    `normal/nominal` is a fault. So is all that lies in a fault's folder."""
+    for depth in range(max((len(place.folders) for place in places.values()), default=0)):
+        open_to = {
+            file: place.folders[depth]
+            for file, place in places.items()
+            if len(place.folders) > depth and not any(map(names_fault, place.folders[:depth]))
+        }
+        if normal := normal_among({*open_to.values()}):
+            own = {file: name for file, name in open_to.items() if name in normal}
+            return {file: place._replace(normal=own.get(file)) for file, place in places.items()}
+    return {**places}
 
 
 def _has_modes(places: Mapping[str, _Place]) -> bool:
@@ -124,7 +137,8 @@ def _loose_labels(
     """Files that no folder labels go by their names, such as `normal_01.wav` and `rub_01.wav`. With
     no such names or folders, all but those of a test are what the `whole` is."""
     names = {file: " ".join(words_of(Path(file).stem)) for file in places}
-    normal = {file for file, name in names.items() if names_normal(name)}
+    stems = normal_among({*names.values()})
+    normal = {file for file, name in names.items() if name in stems}
     faults = {f: next(filter(names_fault, n.split())) for f, n in names.items() if names_fault(n)}
     if normal:
         others = {file: name for file, name in names.items() if name and not labels}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from hwnas.data.dataset import NORMAL, OBJECTS, VALUES
 from hwnas.data.findings import Finding
-from hwnas.data.labellings.normal_names import names_normal
 from hwnas.data.layouts.folders import KIND_OF, MAX_FILES, suffix_of, walk, within
 from hwnas.data.layouts.names import could_be_a_class, is_occasion
+from hwnas.data.layouts.normal_names import names_normal
 from hwnas.data.layouts.value_names import values_in_names
 from hwnas.support.errors import HwnasError
 from hwnas.support.quantities import is_quantity, split_quantity

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hwnas.data.layouts.fields import names_source
 from hwnas.data.layouts.names import words_of
+from hwnas.data.layouts.normal_names import is_plainly_normal, speaks_of_faults
 from hwnas.data.sensors.clocks import Times, is_moment, is_time_title, names_time
 from hwnas.data.sensors.log_sheets import MISSING, SHORTEST_TAKE, LogSheet
 from hwnas.data.signals.samples import usual_step
@@ -24,6 +25,7 @@ from hwnas.support.quantities import VALUE, holds_quantities, names_values
 from hwnas.support.sheets import Cells, Sheet, in_one_spelling
 
 NEARLY_ALL = 0.9
+MOST_MARKS = 24  # different cells. A column such as `angle_of_attack` has more
 LEAST_ROWS = 10  # that show a clock by its values
 MOST_INTERLEAVED = 8  # sensors whose rows take turns
 _OF_LABELS = "(label|class|activity|gesture|target|category)s?"
@@ -106,9 +108,20 @@ def marks_faults(title: str) -> bool:
 
 
 def fault_columns(sheet: Sheet) -> list[int]:
-    """Those that tell of faults and so are no sensor's, with any that marks each row first."""
-    changes = [i for i, title in enumerate(sheet.header) if channel_key(title) == "changepoint"]
-    return [i for i, title in enumerate(sheet.header) if marks_faults(title)] + changes
+    """Those that mark which rows are faults, the likeliest first. Besides `anomaly`, such a column
+    has a few codes under a title such as `Machine failure`, or cells such as NORMAL and BROKEN."""
+
+    def holds_marks(column: int) -> bool:
+        if not speaks_of_faults(sheet.header[column]) and sheet.is_numeric(column):
+            return False
+        cells = {*sheet.rows[:, column].tolist()} - {""}
+        if len(cells) > MOST_MARKS:
+            return False
+        are_named = any(is_plainly_normal(cell) or speaks_of_faults(cell) for cell in cells)
+        return are_named or speaks_of_faults(sheet.header[column])
+
+    titled = [i for i, title in enumerate(sheet.header) if marks_faults(title)]
+    return titled + [i for i in range(len(sheet.header)) if i not in titled and holds_marks(i)]
 
 
 def may_hold_labels(title: str) -> bool:

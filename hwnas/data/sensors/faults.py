@@ -6,9 +6,9 @@ from pathlib import Path
 
 from hwnas.data.dataset import NORMAL
 from hwnas.data.labellings.base import Labelling
-from hwnas.data.labellings.normal_names import NORMAL_NAME, is_flag, means_zero, names_normal
 from hwnas.data.layouts.folders import Skipped, within
 from hwnas.data.layouts.names import could_be_a_class
+from hwnas.data.layouts.normal_names import NORMAL_NAME, is_flag, means_zero, names_normal
 from hwnas.data.layouts.other_tasks import OtherLabellingError
 from hwnas.data.sensors.columns import marks_faults
 from hwnas.data.sensors.file_names import classes_in_names, splits_of
@@ -30,7 +30,9 @@ def entries_with_faults(
         file, (split, name) = within(root, path), homes.get(path, ("", ""))
         group = layout.objects.get(path)
         if log.labels is not None:
-            names = {cell: _named(cell, name) for cell in {*log.labels}}
+            cells = {*log.labels}
+            marks_only_faults = all(is_flag(c) and not means_zero(c) for c in cells - {""})
+            names = {c: _named(c or "0" * marks_only_faults, name) for c in cells}
             labelled = replace(log, labels=[names[cell] for cell in log.labels])
             entries.append(Entry(file, splits[file], None, labelled, group))
         elif not name:

@@ -205,7 +205,7 @@ class _Reading:
     def __init__(
         self, log: LogSheet, rate: float | None, as_in_0_5: bool, has_faults: bool
     ) -> None:
-        self._marks = column_roles.fault_columns(log.sheet) if has_faults else []
+        self._has_faults = has_faults
         self._log, self._sheet, self._rate, self._as_in_0_5 = log, log.sheet, rate, as_in_0_5
         self._numbers: dict[int, Times | None] = {}
         self._filled: dict[int, NDArray[np.bool_]] = {}
@@ -215,9 +215,10 @@ class _Reading:
         """Says what each column is. `wanted` names the sensors, and `given` has settled roles."""
         sheet, titles = self._sheet, self._sheet.header
         named = _places(wanted, titles, str(sheet.path)) if wanted else []
-        marks = (i for i in self._marks if column_roles.marks_faults(titles[i]) and i not in named)
-        label = next(marks, column_roles.label_column(sheet))
-        taken = *named, target, *self._marks
+        marks = column_roles.fault_columns(sheet) if self._has_faults else []
+        label = next((i for i in marks if i not in named), column_roles.label_column(sheet))
+        changes = [i for i, one in enumerate(titles) if marks and channel_key(one) == "changepoint"]
+        taken = *named, target, *marks, *changes
         clocks = [
             i for i in column_roles.plain_clocks(self._log, self._as_in_0_5) if i not in taken
         ]

@@ -136,7 +136,8 @@ class Splits:
         self.source, self._grouping, self._earlier = source, grouping, earlier
         given, classes = source.given, source.class_names
         self._labelling = labelling_named(source.labelling)
-        whole = [s for s in given if not np.isin(given[s].labels, source.only_tested).all()]
+        only = source.only_tested
+        whole = [s for s in given if not (only and np.isin(given[s].labels, only).all())]
         self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in whole]
         self._carver = Carver(self._missing, fraction, seed)
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))

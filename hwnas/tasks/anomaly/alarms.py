@@ -8,17 +8,21 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hwnas.backends.front_end import usual_step
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, Spans, spans_of
 from hwnas.data.signals.listening import decided_windows
+from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.threshold import Events
+from hwnas.support.seeding import generator
 from hwnas.support.wording import counted, duration, two_digits
-from hwnas.targets.streams import usual_step
 from hwnas.tasks.anomaly.baseline import Baseline, Integers
+from hwnas.tasks.anomaly.threshold import unleaked
 from hwnas.tasks.calibration import USUAL_FALSE_ALARMS, Calibration, Sure
 
 PATIENCE_SHARE, HOLD_SHARE = 0.6, 1.0  # of a window
-MOST_HOURS, MOST_WINDOWS = 24, 500  # that are played in all, and at once
+MOST_HOURS, MOST_WINDOWS = 24, 100  # that are played in all, and at once
+FEWEST_STRETCHES = 30  # so that each mode is heard
 TAIL_SHARE = 0.1
 
 
@@ -29,17 +33,20 @@ class Alarms(Events):
 
     Attributes:
         bound: The most false alarms an hour that the recordings leave likely at the `confidence`.
+        guaranteed: Whether those recordings neither trained nor chose the model.
     """
 
     bound: float = 0.0
     confidence: float = 0.9
+    guaranteed: bool = False
 
     def alarm_text(self) -> str:
-        text = (
-            f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of held-out "
-            f"normal recordings: with {100 * self.confidence:g}% confidence, at most "
-            f"{two_digits(self.bound)} an hour where conditions are the same."
-        )
+        found = f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of"
+        rate = f"at most {two_digits(self.bound)} an hour where conditions and machines are alike"
+        text = f"No guarantee: {found} normal recordings that were not held out suggest {rate}."
+        if self.guaranteed:
+            confidence = f"{100 * self.confidence:g}% confidence"
+            text = f"{found} held-out normal recordings: with {confidence}, {rate}."
         if self.bound <= self.per_hour:
             return text
         hours = self.hours * self.bound / max(self.per_hour, 1 / MOST_HOURS)
@@ -73,6 +80,18 @@ def alarms_in(scores: Integers, rules: Events) -> list[Alarm]:
     return [Alarm(int(own[0]) + late, int(held[own].max())) for own in parts]
 
 
+def played(
+    examples: Examples, model: QuantizedModel, baseline: Baseline, step: int
+) -> Iterator[Integers]:
+    """A stream's scores along each unbroken stretch of these windows, in a random order."""
+    kind = cast(Signals, examples.kind)
+    stretches = [*_unbroken(spans_of(examples), kind.length)]
+    for number in generator(0, "stretches").permutation(len(stretches)):
+        [samples] = kind.windows(stretches[number][:1], len(stretches[number]) * kind.length)
+        windows = decided_windows(kind, samples, model.input_shape, step)
+        yield baseline.scores(model.raw_logits(windows))
+
+
 def calibrated_alarms(
     calibration: Calibration, normal: Examples, baseline: Baseline, floor: int, sure: Sure
 ) -> Alarms | None:
@@ -83,40 +102,40 @@ def calibrated_alarms(
 
     if not normal.kind.is_stream:
         return None
-    kind, model, time = cast(Signals, normal.kind), calibration.model, calibration.stream_time
-    front_end = kind.front_end_for(model.input_shape)
+    model, time = calibration.model, calibration.stream_time
+    front_end = cast(Signals, normal.kind).front_end_for(model.input_shape)
     step = time.step if time else usual_step(front_end)
-    patience, hold = (
-        max(1, round(s * front_end.frames / step)) for s in (PATIENCE_SHARE, HOLD_SHARE)
-    )
+    in_window = front_end.frames / step
+    patience, hold = (max(1, round(share * in_window)) for share in (PATIENCE_SHARE, HOLD_SHARE))
     wanted = USUAL_FALSE_ALARMS if sure.false_alarms is None else sure.false_alarms
-    level, each = (
-        1 - (1 - sure.confidence) / calibration.choices,
-        kind.length / front_end.rate / 3600,
-    )
-    aim = max(wanted, 1 / MOST_HOURS)
-    spans = spans_of(normal)[: 1 + int(min(MOST_HOURS, gammaincinv(2, level) / aim) / each)]
-    hours, played = len(spans) * each, []
-    for stretch in _unbroken(spans, kind.length):
-        [samples] = kind.windows(stretch[:1], len(stretch) * kind.length)
-        windows = decided_windows(kind, samples, model.input_shape, step)
-        played.append(baseline.scores(model.raw_logits(windows)))
-    rules = Alarms(floor, step, patience, hold, [], wanted, hours, confidence=sure.confidence)
+    level, aim = 1 - (1 - sure.confidence) / calibration.choices, max(wanted, 1 / MOST_HOURS)
+    clean, is_clean = unleaked(normal)
+    heard, hours, enough = [], 0.0, min(MOST_HOURS, gammaincinv(2, level) / aim)
+    for scores in played(normal.subset(clean), model, baseline, step):
+        heard.append(scores)
+        # No alarm can begin in a stretch's first window and patience, so those do not count.
+        hours += len(sustained(scores, patience)) * step * front_end.hop / front_end.rate / 3600
+        if hours >= enough and len(heard) >= FEWEST_STRETCHES:
+            break
+    rules = Alarms(
+        floor, step, patience, hold, [], wanted, hours, pace=time.pace if time else None,
+        confidence=sure.confidence, guaranteed=is_clean and calibration.is_held_out,
+    )  # fmt: skip
 
     def bound(count: int) -> float:
         return float(gammaincinv(count + 1, level) / hours)
 
     def count_at(margin: int) -> int:
-        return sum(len(alarms_in(scores, replace(rules, margin=margin))) for scores in played)
+        return sum(len(alarms_in(scores, replace(rules, margin=margin))) for scores in heard)
 
-    held = np.sort(np.concatenate([sustained(scores, patience) for scores in played]))[::-1]
+    held = np.sort(np.concatenate([sustained(scores, patience) for scores in heard]))[::-1]
     margin = max(floor, int(held[0]) + _extension(held, 1 / (aim * hours)))
     for lower in np.unique(np.maximum(held, floor))[::-1].tolist():
         if bound(count_at(lower)) > wanted:
             break
         margin = lower
     count = count_at(margin)
-    return replace(rules, margin=margin, alarms=count, bound=bound(count), pace=time and time.pace)
+    return replace(rules, margin=margin, alarms=count, bound=bound(count))
 
 
 def _extension(descending: Integers, times: float) -> int:

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.runs.threshold import Events
 from hwnas.support.wording import counted
-from hwnas.tasks.anomaly.baseline import STEPS, Integers
+from hwnas.tasks.anomaly.alarms import alarms_in, played
+from hwnas.tasks.anomaly.baseline import STEPS
 from hwnas.tasks.anomaly.ranking import auc, faults_in
-from hwnas.tasks.calibration import TestRun
+from hwnas.tasks.anomaly.threshold import baseline_of
+from hwnas.tasks.calibration import Promise, TestRun
 
-EXHIBITS, MOST_POINTS = 12, 2000
+EXHIBITS, MOST_POINTS, MOST_DECISIONS = 12, 2000, 3000
 STRICT = 0.01  # the share of false alarms at which detectors are compared
 NO_FAULTS = (
     "With no faults to test on, the score is the share of normal examples that pass, and says "
@@ -29,7 +32,8 @@ class Measurements:
     Attributes:
         labels: For each mode or fault its `name`, whether it `is_fault`, its `examples`, and how
             many are `flagged`. Beside normal examples a fault has its `auc` with an `interval`,
-            and how many score above all but 1% of the normal ones, as `strictly`.
+            and how many score above all but 1% of the normal ones, as `strictly`. Of some
+            stretches that were `played` through a stream, so many `raised` an alarm.
         timeline: The label and the score of examples, in the order of their files and times.
         false_alarms: The normal examples with the highest scores, as the report's exhibits.
         misses: The faults with the lowest.
@@ -43,6 +47,11 @@ class Measurements:
     def totals(self, is_fault: bool, *keys: str) -> list[int]:
         own = [label for label in self.labels if label["is_fault"] == is_fault]
         return [sum(label.get(key, 0) for label in own) for key in keys]
+
+    def alarm_text(self) -> str:
+        count, raised = self.totals(True, "played", "raised")
+        stretches = counted(count, "faulty stretch", "faulty stretches")
+        return f" In the test, {raised:,} of {stretches} raise an alarm." * bool(count)
 
     def __str__(self) -> str:
         normal, alarms = self.totals(False, "examples", "flagged")
@@ -58,8 +67,10 @@ class Measurements:
         )
 
 
-def measured(test: TestRun, scores: Integers, highest: int) -> Measurements:
+def measured(test: TestRun, promise: Promise) -> Measurements:
     examples, is_fault, rows = test.examples, faults_in(test.examples), []
+    baseline, highest, rules = baseline_of(promise), promise["highest"], Events.of(promise)
+    scores = baseline.scores(test.outputs)
     present, places = np.unique(examples.labels, return_inverse=True)
     for label in present:
         own = examples.labels == label
@@ -70,6 +81,13 @@ def measured(test: TestRun, scores: Integers, highest: int) -> Measurements:
             strict = np.quantile(scores[~is_fault], 1 - STRICT, method="inverted_cdf")
             row |= {"auc": found.accuracy, "interval": found.interval}
             row["strictly"] = int((scores[own] > strict).sum())
+        if rules and test.is_own:
+            raised, decisions = [], 0
+            for heard in played(examples.subset(own), test.model, baseline, rules.step):
+                raised.append(bool(alarms_in(heard, rules)))
+                if (decisions := decisions + len(heard)) >= MOST_DECISIONS // len(present):
+                    break
+            row |= {"played": len(raised), "raised": sum(raised)}
         rows.append(row)
     names = test.names("test", examples)
     order = sorted(range(len(names)), key=lambda i: _in_time(names[i]))
@@ -77,8 +95,8 @@ def measured(test: TestRun, scores: Integers, highest: int) -> Measurements:
 
     def exhibits(chosen: NDArray[np.bool_], sign: int) -> list[dict[str, Any]]:
         found = []
-        for i in sorted(np.flatnonzero(chosen), key=lambda i: sign * scores[i])[:EXHIBITS]:
-            files = examples.kind.display(examples, int(i))._asdict().items()
+        for i in sorted(np.flatnonzero(chosen).tolist(), key=lambda i: sign * scores[i])[:EXHIBITS]:
+            files = examples.kind.display(examples, i)._asdict().items()
             exhibit = {name: file and base64.b64encode(file).decode() for name, file in files}
             caption = f"{rows[places[i]]['name']}, score {scores[i] / STEPS:.2f}"
             found.append(exhibit | {"name": names[i], "caption": caption})

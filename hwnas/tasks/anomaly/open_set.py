@@ -62,7 +62,7 @@ class _Logits(QuantizedModel):
         if self._anomaly is None:
             return logits
         is_known = baseline_of(self._anomaly).scores(outputs) <= self._anomaly["highest"]
-        return logits * is_known[:, None]
+        return np.where(is_known[:, None], logits, 0)
 
 
 class OpenSet(Detecting):

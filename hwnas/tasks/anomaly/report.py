@@ -14,14 +14,18 @@ from hwnas.tasks.anomaly.assessing import STRICT, Measurements
 BINS, LOWEST, MOST_NAMED, MAX_LABEL = 30, 0.1, 6, 18
 
 
-def sections(found: Measurements, threshold: float) -> list[Section]:
+def sections(found: Measurements, promise: Mapping[str, Any]) -> list[Section]:
+    lines = {"threshold": (promise["threshold"], "--")}
+    if events := promise.get("events"):
+        lines["alarm"] = events["threshold"], ":"
+    marks = [value for value, _ in lines.values()]
     overview = Section("How it does on the test examples")
     labels, scores = np.array(found.timeline).T
     scores, series = scores.clip(LOWEST), np.array([*_series(found)])[labels.astype(int)]
     names = sorted({*series.tolist()}, key=lambda name: (name != "normal", name))
     colours = dict(zip(names, COLOURS[names[0] != "normal" :], strict=False))
-    ends = min(scores.min(), threshold) / 1.1, max(scores.max(), threshold) * 1.1
-    edges, line = np.geomspace(*ends, BINS + 1), {"color": GREY, "linestyle": "--"}
+    ends = min(scores.min(), *marks) / 1.1, max(scores.max(), *marks) * 1.1
+    edges = np.geomspace(*ends, BINS + 1)
     numbers: list[list[Any]] = [["examples", "from", "to", "share"]]
     caption = "The scores. Those beyond the threshold are anomalous."
     with overview.chart(caption, "score", "share of each", numbers, "scores") as axes:
@@ -29,7 +33,8 @@ def sections(found: Measurements, threshold: float) -> list[Section]:
             shares = np.histogram(scores[series == name], edges)[0] / (series == name).sum()
             axes.stairs(shares, edges, color=colour, label=name)
             numbers += [[name, *row] for row in np.c_[edges[:-1], edges[1:], shares].tolist()]
-        axes.axvline(threshold, label="threshold", **line)
+        for name, (value, style) in lines.items():
+            axes.axvline(value, label=name, color=GREY, linestyle=style)
         axes.set_xscale("log")
         _plain_ticks(axes.xaxis, ends)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -38,12 +43,17 @@ def sections(found: Measurements, threshold: float) -> list[Section]:
         for name, colour in colours.items():
             places = np.flatnonzero(series == name)
             axes.plot(places, scores[places], ".", color=colour, markersize=3, label=name)
-        axes.axhline(threshold, label="threshold", **line)
+        for name, (value, style) in lines.items():
+            axes.axhline(value, label=name, color=GREY, linestyle=style)
         axes.set_yscale("log")
         _plain_ticks(axes.yaxis, ends)
     strictly = f"found at {STRICT:.0%} false alarms"
     overview.header = ["examples", "truth", "called anomalous", "AUC (95% interval)", strictly]
     overview.rows = [*map(_row, found.labels)]
+    if "played" in found.labels[0]:
+        overview.header = [*overview.header, "stretches that raise an alarm"]
+        pairs = zip(overview.rows, found.labels, strict=True)
+        overview.rows = [[*row, Share(one["raised"], one["played"])] for row, one in pairs]
     alarms = Section("The worst false alarms", "Normal test examples with the highest scores.")
     misses = Section("The worst misses", "Faults with the lowest scores.")
     alarms.exhibits, misses.exhibits = found.false_alarms, found.misses

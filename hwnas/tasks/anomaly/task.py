@@ -190,14 +190,11 @@ class Anomaly(Detecting):
         return super().contract() | {"name": "anomaly"}  # for its subclasses too
 
     def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
-        facts = [("Threshold", f"{promise['threshold']:.2f}. {promise['promise']}")]
-        return facts + [
-            ("Alarms", events["promise"]) for events in [promise.get("events")] if events
-        ]
+        parts = {"Threshold": promise, "Alarms": promise.get("events")}.items()
+        return [(k, f"Above {one['threshold']:.2f}. {one['promise']}") for k, one in parts if one]
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
-        scores = baseline_of(promise).scores(test.outputs)
-        return asdict(assessing.measured(test, scores, promise["highest"]))
+        return asdict(assessing.measured(test, promise))
 
     def figures(self, assessment: Assessment) -> dict[str, Any]:
         found = assessing.Measurements(**assessment.details)
@@ -216,11 +213,14 @@ class Anomaly(Detecting):
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:
         promise, found = assessment.threshold, assessing.Measurements(**assessment.details)
-        facts = [("Tested", str(found)), ("Threshold", promise["promise"])]
-        return facts + [("Alarms", rules.alarm_text()) for rules in [Alarms.of(promise)] if rules]
+        facts = [("Tested", str(found)), self.promise_facts(promise)[0]]
+        if rules := Alarms.of(promise):
+            above = f"Above {as_threshold(rules.margin):.2f}."
+            facts.append(("Alarms", f"{above} {rules.alarm_text()}{found.alarm_text()}"))
+        return facts
 
     def sections(self, assessment: Assessment) -> Sequence["Section"]:
         from hwnas.tasks.anomaly.report import sections
 
         found = assessing.Measurements(**assessment.details)
-        return sections(found, assessment.threshold["threshold"])
+        return sections(found, assessment.threshold)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnas.data.dataset import Examples
 from hwnas.support.wording import counted
@@ -18,21 +19,27 @@ def calibrated_threshold(
 ) -> dict[str, Any]:
     """A promise, from the integer scores of normal validation examples. Its `highest` is the last
     integer score that is normal, and its `threshold` lies between that and the next."""
-    is_clean = np.ones(len(normal), bool) if normal.leaked is None else ~normal.leaked
-    used = is_clean if is_clean.any() else ~is_clean
+    used, is_clean = unleaked(normal)
     found = conformal_interval(scores[used], normal.group_numbers[used], sure, choices)
     draws = counted(
         found.examples, "normal " + ("example" if found.examples == used.sum() else "group")
     )
-    entries = asdict(found) | ({} if is_clean.any() else {"error": 1.0, "examples": 0})
+    entries = asdict(found) | ({} if is_clean else {"error": 1.0, "examples": 0})
     highest = int(entries.pop("margin"))
     return entries | {
         "threshold": as_threshold(highest),
         "highest": highest,
-        "guaranteed": bool(held_out and is_clean.any()),
+        "guaranteed": bool(held_out and is_clean),
         "baseline": baseline.as_data(),
-        "promise": _text(found, draws if is_clean.any() else None, held_out),
+        "promise": _text(found, draws if is_clean else None, held_out),
     }
+
+
+def unleaked(examples: Examples) -> tuple[NDArray[np.bool_], bool]:
+    """Marks those with no relative in training, and says whether there are any. If not, all."""
+    if examples.leaked is None or examples.leaked.all():
+        return np.ones(len(examples), bool), examples.leaked is None
+    return ~examples.leaked, True
 
 
 def as_threshold(highest: int) -> float:
@@ -60,9 +67,11 @@ def _text(found: Interval, draws: str | None, held_out: bool) -> str:
             f"No guarantee, since validation also helped to choose the model. By its {draws}, "
             f"{claim}."
         )
+    if "group" in draws:
+        text += " A group, such as a recording, counts once, whatever its size."
     if found.error > found.wanted_error:
         text += (
             f" The threshold aims at the wanted {wanted}, but showing that takes {found.needed:,} "
-            "independent examples. A group, such as a recording, counts once."
+            "independent examples."
         )
     return text

@@ -13,21 +13,39 @@ _FAULT = re.compile(
     r"|n[go]k?(?<!no)|outliers?|attack"
 )
 _NEGATIONS = {"no", "non", "not", "without", "un"}
+_DENIALS, _NORMAL_WORDS = {*_NEGATIONS, "free"}, {"normal", "good", "ok", "healthy"}
 _ZERO, _NUMBER = re.compile(r"(?i)0+([.,]0*)?|false|no"), re.compile(r"(?i)[-+]?[\d.,]+|true|yes")
 
 
+def speaks_of_faults(name: str) -> bool:
+    return any(map(_FAULT.fullmatch, words_of(name)))
+
+
+def is_plainly_normal(name: str) -> bool:
+    """Whether it only says that nothing is wrong, as `good`, `no anomaly` and `defect-free` do. A
+    mode has that in its first part."""
+    name = name.partition("/")[0]
+    return is_normal(name) or (speaks_of_faults(name) and not _DENIALS.isdisjoint(words_of(name)))
+
+
 def names_normal(name: str) -> bool:
-    """Whether it says that nothing is wrong, as `good`, `normal_slow`, `no anomaly` and
-    `defect-free` do, and `not_ok` does not. A mode has that in its first part."""
+    """Whether it may stand for normal examples, as `pump_ok` may too, and `not_ok` may not."""
     words = words_of(name.partition("/")[0])
-    is_negated = not _NEGATIONS.isdisjoint(words)
-    if any(map(_FAULT.fullmatch, words)):
-        return is_negated or "free" in words
-    return not is_negated and (any(map(is_normal, words)) or words[-1:] == ["free"])
+    is_partly = not _NORMAL_WORDS.isdisjoint(words) or words[-1:] == ["free"]
+    is_denied = speaks_of_faults(name.partition("/")[0]) or not _NEGATIONS.isdisjoint(words)
+    return is_plainly_normal(name) or (is_partly and not is_denied)
+
+
+def normal_among(names: Collection[str]) -> set[str]:
+    """Beside `normal`, a name such as `normal_slow` is normal too, and `above_normal` is not."""
+    plain = {*filter(is_plainly_normal, names)}
+    firsts = {tuple(words_of(name)[:1]) for name in plain}
+    others = (name for name in names if not plain or tuple(words_of(name)[:1]) in firsts)
+    return plain | {*filter(names_normal, others)}
 
 
 def names_fault(name: str) -> bool:
-    return any(map(_FAULT.fullmatch, words_of(name))) and not names_normal(name)
+    return speaks_of_faults(name) and not names_normal(name)
 
 
 def means_zero(label: str) -> bool:
@@ -51,13 +69,9 @@ def faults_among(labelled: Collection[tuple[str, str]], known: Collection[str] |
     names = {label for _, label in labelled}
     trained = {label for split, label in labelled if split == "train"}
     are_flags, strata = all(map(is_flag, names)), {one.casefold() for one in known or ()}
-    normal = {
-        name
-        for name in names
-        if names_normal(name)
-        or (are_flags and means_zero(name))
-        or as_mode(name).casefold() in strata
-    }
+    normal = names & normal_among({*names, *(known or ())})
+    normal |= {name for name in names if f"{NORMAL_NAME}/{name.casefold()}" in strata}
+    normal |= {name for name in names if are_flags and means_zero(name)}
     if known is not None or normal & trained:
         return names - normal
     unnamed = {name for name in trained if not names_fault(name)}
