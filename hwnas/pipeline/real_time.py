@@ -24,12 +24,16 @@ STREAM_ADVICE = (
 
 def for_stream(space: NetworkSpace, target: Target, earlier: Path | None) -> NetworkSpace:
     """The space in the form whose stream keeps its layers' state, where the target's stream would
-    use that. A run from an `earlier` model that is padded along time keeps that model's form."""
-    streams = isinstance(target, Board) and target.stream_percent and target.runtime == "c"
-    if not (streams and isinstance(space, Signal)):
+    use that. A run from an `earlier` model takes that model's form, so that its weights fit."""
+    if not isinstance(space, Signal):
         return space
-    is_padded = earlier and QuantizedModel.load(earlier).architecture.blocks[0].padding == "same"
-    return space if is_padded else space.for_kept_state()
+    if earlier:
+        keeps_state = QuantizedModel.load(earlier).architecture.blocks[0].padding == "valid_width"
+    else:
+        keeps_state = (
+            isinstance(target, Board) and target.runtime == "c" and bool(target.stream_percent)
+        )
+    return space.for_kept_state() if keeps_state else space
 
 
 def in_real_time(target: Target, kind: InputKind, begun: Header | None) -> tuple[Target, Limits]:

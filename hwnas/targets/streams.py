@@ -6,7 +6,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from hwnas.architecture import FrontEnd
-from hwnas.backends.front_end import usual_step as usual_step
+from hwnas.backends.front_end import usual_step
 from hwnas.runs.threshold import Pace
 
 STREAM_COST = "stream_percent"

@@ -52,6 +52,8 @@ int main(void) {
     memset(arena, i, MODEL_ARENA_BYTES); /* between pushes, it is the application's */
     model_stream_push(stream, arena, samples, MODEL_HOP_SAMPLES);
     if (stream->output) fwrite(stream->output, MODEL_CLASSES, 1, out);
+    model_stream_push(stream, arena, samples, 0);
+    if (stream->output) return 1;
   }
   const int32_t size = sizeof *stream;
   fwrite(&size, sizeof size, 1, out);

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.backends.front_end import usual_step
 from hwnas.conformal.selective import ANSWERED_OTHERWISE, highest_reached, reachable
 from hwnas.data.dataset import Examples
 from hwnas.data.signals.kind import Signals, Spans, spans_of
@@ -13,7 +14,7 @@ from hwnas.data.signals.listening import FINE, decided_windows, events_in, leads
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.scores import rate_interval
 from hwnas.runs.threshold import Events
-from hwnas.targets.streams import StreamTime, usual_step
+from hwnas.targets.streams import StreamTime
 
 PATIENCE_SHARE, HOLD_SHARE = 0.4, 0.4  # of a window
 MOST_HOURS, MOST_EVENTS = 24, 60  # that are played
