@@ -90,7 +90,7 @@ def calibrated(
         "examples": draws,
         "needed": risk.fewest_draws(sure.error),
     }
-    is_grouped = draws < np.count_nonzero(matches.true)
+    is_grouped = draws < int(np.count_nonzero(matches.true))
     return {"promise": _sentences(promise, basis, is_grouped), **promise}
 
 

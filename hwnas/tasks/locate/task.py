@@ -89,7 +89,7 @@ class Locate(Task):
             all(len(pair) == 2 and 0 <= min(pair) <= max(pair) <= 1 for pair in spacing or ()),
             f"task.spacing needs two shares from 0 to 1 for each class, not {spacing}.",
         )
-        self._given_keys = {
+        self._given_keys: dict[str, Any] = {
             "cells": cells,
             "radius": radius,
             "spacing": spacing,
@@ -120,7 +120,8 @@ class Locate(Task):
         cells = self.cells if given["cells"] else survey.cells(radius)
         surveyed = {"cells": cells, "radius": radius, "spacing": survey.spacing(radius)}
         surveyed |= {"exclusive": survey.is_exclusive(cells), "most": survey.most_objects}
-        return type(self)(**(given_arguments(self) or {}) | {"surveyed": surveyed})
+        arguments: dict[str, Any] = {**(given_arguments(self) or {}), "surveyed": surveyed}
+        return type(self)(**arguments)
 
     def promised(self, promise: Promise) -> Self:
         task = copy.copy(self)
