@@ -17,7 +17,8 @@ from tests.helpers import ROOT
 
 CALLS = """
 import json, sys
-import hwnas
+import hwnas.api.predicting
+assert not {"sklearn", "scipy.stats"} & sys.modules.keys()
 from hwnas.cli import main
 from hwnas.pipeline.finished_run import FinishedRun
 
@@ -34,7 +35,7 @@ assert refuses(lambda: hwnas.inspect("nope")) and refuses(lambda: hwnas.build("n
 assert refuses(lambda: hwnas.fit("smoke", {"filtr.delta": 1})) and refuses(lambda: hwnas.train("nope"))
 run = FinishedRun("run")
 assert not run.sure_changes and not run.is_retargeted and hwnas.Run("run").winner and run.task
-assert not {"torch", "lightning", "sklearn", "scipy.stats"} & sys.modules.keys()
+assert not {"torch", "lightning"} & sys.modules.keys()
 """
 MISTAKES = [
     "inspect nope", "inspect Digits --data.sed=1", "build nope", "build Digits --train.epoch_=1",
