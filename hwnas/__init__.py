@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hwnas.api.predicting import predict
     from hwnas.api.replaying import replay as replay
     from hwnas.api.run import Run
+    from hwnas.api.suggesting import suggest
     from hwnas.api.sweeping import sweep
     from hwnas.objectives import Accuracy, HardwareReward, Objective
     from hwnas.runs.summary import Summary
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Accuracy", "Gate", "HardwareReward", "HwnasError", "Objective", "Run", "Search", "Summary",
     "Trial", "build", "evaluate", "export", "fit", "front", "inspect", "load_model", "predict",
-    "report", "sweep", "train",
+    "report", "suggest", "sweep", "train",
 ]  # fmt: skip
 
 # Names load on first use, so that `hwnas --help` and `hwnas.conformal` import nothing else.
@@ -38,6 +39,7 @@ _NAMES = {
     "api.predicting": "predict",
     "api.replaying": "replay",
     "api.run": "Run",
+    "api.suggesting": "suggest",
     "api.sweeping": "sweep",
     "objectives": "Accuracy HardwareReward Objective",
     "runs.summary": "Summary",

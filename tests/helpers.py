@@ -57,15 +57,15 @@ def spectrograms(mean, path="sound.npz"):
     return "--data=Arrays", f"--data.path={path}"
 
 
-def photos():
-    rng = np.random.default_rng(0)
+def photos(root="photos", seed=0):
+    rng = np.random.default_rng(seed)
     for label, name in enumerate(NAMES):
-        Path("photos", name).mkdir(parents=True)
+        Path(root, name).mkdir(parents=True)
         for index in range(20):
             pixels = rng.integers(120, size=(*rng.integers(24, 50, 2), 3), dtype=np.uint8)
             pixels[..., label] += 100
-            Image.fromarray(pixels).save(Path("photos", name, f"{index}.JPG"))
-    return "--data=ImageFolder", "--data.path=photos"
+            Image.fromarray(pixels).save(Path(root, name, f"{index}.JPG"))
+    return "--data=ImageFolder", f"--data.path={root}"
 
 
 def assert_agrees(run, data):

@@ -119,6 +119,8 @@ WITH_COMMANDS = [page for page in PAGES if page != TUTORIAL and commands_in(page
 def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkeypatch):
     monkeypatch.setattr(Machine, "programs", ("no-emulator",))
     photos()
+    if "new-photos" in page.read_text():
+        photos("new-photos", seed=1)
     saved_source()
     trays(count=30)
     dial_files()

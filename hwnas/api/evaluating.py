@@ -14,9 +14,9 @@ from hwnas.pipeline.evaluating.evaluation import (
     MOST_QUIET,
     Evaluation,
     evaluated,
-    known_by,
     title_of,
 )
+from hwnas.pipeline.evaluating.recording import known_by
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.unseen import OtherData
 from hwnas.reports.page import render

@@ -83,7 +83,7 @@ def predict(
     read = [
         rows
         for place in places
-        for files in _batches_in(place, skipped)
+        for files in batches_in(place, skipped)
         for name, rows in _answered(files, kind, wanted, chosen, finished.task, skipped).items()
         if name not in skipped
     ]
@@ -98,11 +98,11 @@ def predict(
     return found
 
 
-def _batches_in(place: Path, skipped: Skipped) -> Iterator[dict[str, str]]:
+def batches_in(place: Path, skipped: Skipped, most: int = MAX_FILES) -> Iterator[dict[str, str]]:
     """The paths of the files at a place, by the names that the user knows them by."""
     with as_folder(place) as root:
         files = [*walk(root, skipped)] if root.is_dir() else [str(root)]
-        require(len(files) <= MAX_FILES, f"{place} holds more than {MAX_FILES:,} files.")
+        require(len(files) <= most, f"{place} holds more than {most:,} files.")
         for batch in (files[start : start + BATCH] for start in range(0, len(files), BATCH)):
             yield {printable(str(place / Path(file).relative_to(root))): file for file in batch}
 

@@ -24,7 +24,7 @@ def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
 
 
 def run_from(program: Program, tensors: dict[int, Levels], start: int) -> Integers:
-    """Runs the layers from `start` on, given the `tensors` that they read."""
+    """Runs the layers from `start` on, given the `tensors` that they read, and adds their own."""
     with one_blas_thread(), short_buffers():
         for index, layer in enumerate(program.layers[start:], start):
             views = zip(layer.inputs, layer.input_shapes, strict=True)

@@ -40,6 +40,7 @@ _DETAILS: dict[str, dict[str, Any]] = {
     "predict.paths": {"metavar": "PATH"},
     "replay.tau": {"type": tau},
     "report.runs": {"metavar": "RUN", "nargs": "+"},
+    "suggest.paths": {"metavar": "PATH"},
     "sweep.file": {"metavar": "FILE"},
     "sweep.out": {"metavar": "FOLDER"},
 }

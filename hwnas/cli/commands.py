@@ -147,6 +147,11 @@ def evaluate(json: bool = False, **options: Any) -> None:
         print(f"\nNext, for the C:  hwnas export {quoted(options['run'], *picked)}")
 
 
+def suggest(**options: Any) -> None:
+    """It prints a file a line, and any notes on the error stream."""
+    print(*hwnas.suggest(**options, listener=print_aside), sep="\n")
+
+
 def print_aside(event: Event) -> None:
     if event.text:
         print(event.text, file=sys.stderr)

@@ -14,6 +14,7 @@ COMMANDS = {
     "compile": "Write a quantized .tflite classifier as a C library, with no interpreter.",
     "predict": "Give the answers of a run's integer model for files, as the board would.",
     "evaluate": "Score a run's integer model on other labelled data, and say what to collect.",
+    "suggest": "List the unlabelled files that are most worth labelling.",
     "boards": "List the built-in boards, and the room that each leaves for a model.",
     "calibrate": "Fit a latency model to timings from your own device.",
     "margin": "Calibrate the margin by which a tree search prunes branches.",

@@ -15,7 +15,7 @@ from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.backends.overlaps import run_overlapping
 from hwnas.backends.program import Program, program_of
-from hwnas.backends.reference import run_program
+from hwnas.backends.reference import run_from, run_program
 from hwnas.networks.archive import unpacked_arrays
 from hwnas.runs import upgrades
 from hwnas.support.errors import HwnasError, require
@@ -96,6 +96,16 @@ class QuantizedModel:
         return np.concatenate(
             [run_overlapping(self.program, self.input.quantized(part), step) for part in parts]
         )
+
+    def features(self, images: NDArray[Any]) -> NDArray[np.float32]:
+        """What the last layer reads of each NHWC example, as a mean over its places."""
+        step, rows = max(1, BATCH_ELEMENTS // self.input_shape.elements), []
+        for start in range(0, len(images), step):
+            run_from(
+                self.program, tensors := {0: self.input.quantized(images[start : start + step])}, 0
+            )
+            rows.append(tensors[self.program.layers[-1].inputs[0]].mean((1, 2), np.float32))
+        return np.concatenate(rows)
 
     def raw_logits(self, split: Resizable) -> NDArray[np.int64]:
         """The int8 outputs for a split, which is first resized to the model's input."""

@@ -79,6 +79,16 @@ def test_photos_with_copies_other_layouts_and_no_training_data(cli, refusal):
     assert "Give it new data" in refusal("evaluate", run, "only")
 
 
+def test_suggested_files_are_new_and_unlike_each_other(cli):
+    run = stored("photos")
+    new_photos("pool/red", 0, 12), new_photos("pool/green", 1, 3)
+    shutil.copytree("photos/high", "pool/labelled")
+    shutil.copy("pool/red/red_ann_0.png", "pool/red/twin.png")
+    status, output, errors = cli("suggest", run, "pool", "--count=2")
+    assert (status, [Path(line).parent.name for line in output.split()]) == (0, ["red", "green"])
+    assert "Left out 21 copies" in errors
+
+
 def test_a_recalibrated_promise_serves_export_predict_and_the_report(cli, refusal):
     run = stored("photos")
     new_photos("new/low", 0, 40), new_photos("new/high", 1, 40)

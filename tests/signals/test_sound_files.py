@@ -13,12 +13,12 @@ from hwnas import HwnasError
 from hwnas.architecture import FrontEnd
 from hwnas.data import SoundFolder
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.signals import samples
+from hwnas.data.signals import kind, samples
+from hwnas.data.signals.kind import pieces_of
 from hwnas.data.signals.listening import decided_windows
 from hwnas.data.sounds import files as sound_files
-from hwnas.data.sounds import kind
 from hwnas.data.sounds.files import SoundOpener, as_pcm
-from hwnas.data.sounds.kind import Sounds, pieces_of
+from hwnas.data.sounds.kind import Sounds
 from tests.signals.recordings import read_sound, save, sounds, tone
 
 WORD = as_pcm(32768 * tone(440) + np.random.default_rng(0).normal(0, 30, 1600))
@@ -43,6 +43,14 @@ def test_blocks_give_the_samples_of_resampling_at_once(monkeypatch, own, up, dow
     np.testing.assert_array_equal(
         whole(SoundOpener(as_in_0_5=True).sound("a.wav", 16000), 16000), wanted
     )
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_plain_clip_is_read_as_libsndfile_reads_it(channels):
+    samples = np.random.default_rng(0).integers(-32768, 32768, (99, channels), np.int16)
+    rate, frames = sound_files.plain_clip(save("a.wav", samples, 11025))
+    assert rate == 11025 and (frames / 32768 == soundfile.read("a.wav", always_2d=True)[0]).all()
+    assert sound_files.plain_clip(save("b.wav", samples, subtype="PCM_24")) is None
 
 
 def test_samples_on_disk_give_the_same_examples(monkeypatch):

@@ -54,7 +54,8 @@ class Classes(Labelling):
         for name in (name for name, label in labels.items() if label is None):
             if kind.quiet and is_quiet(plain_name(name)):
                 labels[name] = kind.quiet[0]
-                text = f"'{name}' counts as the model's quiet class '{self.known[kind.quiet[0]]}'."
+                given = "Background" if name == "nothing" else f"'{name}'"  # as its reader calls it
+                text = f"{given} counts as the model's quiet class '{self.known[kind.quiet[0]]}'."
                 findings.append(Finding("quiet_class", 1, text))
         numbers = np.array(self._all_known(labels), np.int64)
         splits: dict[str, Any] = {

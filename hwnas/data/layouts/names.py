@@ -1,6 +1,7 @@
 """What the name of a folder, a class or a sheet says about its contents."""
 
 import re
+from functools import lru_cache
 
 SPLIT_NAMES = {
     "train": {"train", "training"},
@@ -36,6 +37,7 @@ def words_of(name: str) -> list[str]:
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+@lru_cache(1024)
 def split_named(name: str) -> str | None:
     """The split that a name such as `Train`, `training_set` or `seg-test` stands for."""
     words = set(words_of(name))
@@ -86,5 +88,6 @@ def is_wrapper(name: str) -> bool:
     return bool(is_stored or is_fold(name) or split_named(name))
 
 
+@lru_cache(1024)
 def could_be_a_class(name: str) -> bool:
     return not (is_wrapper(name) or is_aside(name))

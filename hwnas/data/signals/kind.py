@@ -113,6 +113,12 @@ class Signals(InputKind, ABC):
     def fitted(self, split: StoredExamples, shape: Shape) -> Iterator[Images]:
         return (self.inputs(windows, shape) for windows in self.chunks(spans_of(split)))
 
+    def on_device(self, split: StoredExamples, shape: Shape) -> Iterator[Images]:
+        own = self.front_end_for(shape)
+        if split.shape != own.row:
+            return self.fitted(split, shape)
+        return (laid_out(rows[:, 0], own, shape) for rows in split.chunks())
+
     def samples(self, split: StoredExamples) -> Windows:
         return self.windows(spans_of(split))
 

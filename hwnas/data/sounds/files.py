@@ -26,7 +26,7 @@ from hwnas.data.signals.samples import (
     up_and_down,
     usual_step,
 )
-from hwnas.data.sounds.headers import UntaggedMp3, mended, why_unreadable
+from hwnas.data.sounds.headers import UntaggedMp3, mended, plain_clip, why_unreadable
 from hwnas.data.sounds.mixing import Floats, mix_for, offset_in
 
 BLOCK_FRAMES, UNKNOWN_FRAMES = 1 << 20, 1 << 62
@@ -72,6 +72,8 @@ class SoundOpener:
             payload = read_payload(path)
             rate = max(1, round(1 / (usual_step(payload.times) or 1)))
             return rate, len(payload.values) / rate
+        if clip := plain_clip(path):
+            return clip[0], len(clip[1]) / clip[0]
         with _opened(path, self.as_in_0_5) as file:
             return file.samplerate, self._length(path, file) / file.samplerate
 
@@ -88,6 +90,9 @@ class SoundOpener:
             rate = wanted if self.as_in_0_5 else own
             samples = as_pcm(resampled(read_payload(path).values.mean(axis=1), own, rate))[:, None]
             return Sound(lambda: [(samples / 32768).astype(np.float32)], rate, self.as_in_0_5)
+        if clip := plain_clip(path):
+            frames = [clip[1].astype(np.float32) / np.float32(32768)]
+            return Sound(lambda: frames, clip[0], self.as_in_0_5)
         with _opened(path, self.as_in_0_5) as file:
             own, length = file.samplerate, self._length(path, file)
             kept = [*_blocks_in(file)] if length <= BLOCK_FRAMES else None  # a clip is decoded once

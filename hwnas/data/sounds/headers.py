@@ -8,6 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hwnas.data.layouts.folders import KIND_OF, suffix_of
 
 _FOREIGN = "in a format that hwnas does not read"
@@ -16,6 +19,7 @@ MP3_RATES_APART = 40  # the highest bit rate over the lowest
 _FOREIGN_SUFFIXES = {"m4a", "m4b", "aac", "wma", "3gp", "3gpp", "amr", "opus", "caf", "mka", "webm"}
 # MP4, Matroska, AMR, Windows Media and raw AAC, which phones and browsers also save as `.wav`.
 _FOREIGN_START = re.compile(rb"....ftyp|\x1aE\xdf\xa3|#!AMR|0&\xb2u|\xff[\xf1\xf9]", re.DOTALL)
+_PLAIN_WAV, MOST_CLIP_BYTES = struct.Struct("<4s4x14sHI4xHH4sI"), 1 << 18
 _CHUNK_NAME = re.compile(rb"[\w ]{4}")
 
 
@@ -33,6 +37,21 @@ def why_unreadable(path: str) -> str:
 def needs_converting(why: str) -> bool:
     """Whether a file that was skipped for this reason holds sound in another format."""
     return why.startswith(_FOREIGN)
+
+
+def plain_clip(path: str) -> tuple[int, NDArray[np.int16]] | None:
+    """The rate and the frames of a short WAV file with nothing but the usual header and 16-bit
+    samples. libsndfile takes several times as long over one. None for any other file."""
+    with suppress(OSError, struct.error), io.FileIO(path) as file:
+        if os.fstat(file.fileno()).st_size > MOST_CLIP_BYTES:
+            return None
+        data = file.readall()
+        start, kind, channels, rate, align, bits, name, size = _PLAIN_WAV.unpack_from(data)
+        is_plain = (start, kind, bits, name) == (b"RIFF", b"WAVEfmt \x10\0\0\0\1\0", 16, b"data")
+        is_whole = 0 < size == len(data) - _PLAIN_WAV.size and align == 2 * channels
+        if is_plain and is_whole and 0 < rate < 1 << 31 and 0 < channels <= 2 and not size % align:
+            return rate, np.frombuffer(data, "<i2", offset=_PLAIN_WAV.size).reshape(-1, channels)
+    return None
 
 
 def mended(path: str) -> io.FileIO | None:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,11 @@ from hwnas.data.findings import listed, skipped_lines
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.evaluating import advice, conditions
 from hwnas.pipeline.evaluating.page import mistakes_page
-from hwnas.pipeline.evaluating.recording import seen_in
 from hwnas.pipeline.evaluating.streams import false_alarms
-from hwnas.pipeline.finished_run import FinishedRun
-from hwnas.pipeline.other_data.unseen import Known, OtherData
+from hwnas.pipeline.other_data.unseen import OtherData
 from hwnas.reports.page import Page
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import Score
-from hwnas.runs.winner import Winner
-from hwnas.support.errors import HwnasError
 from hwnas.support.wording import as_title, counted
 from hwnas.tasks import Task
 from hwnas.tasks.calibration import TestRun
@@ -85,18 +80,6 @@ class Evaluation:
         if self.collect:
             lines += ["", "What to collect next:", *(f"  {line}" for line in self.collect)]
         return "\n".join(lines + ["", f"Wrote {self.page}, with the mistakes."] * bool(self.page))
-
-
-def known_by(run: FinishedRun, chosen: Deliverable) -> Known:
-    """What the run knows of its data. The record that a run of an earlier release lacks is made
-    and kept, unless it has no use for one: the copies of a recording are exact."""
-    known = chosen.known
-    if known.seen.size or chosen.model.front_end:
-        return known
-    if seen := seen_in(run, Winner.read(run.folder)):
-        with suppress(HwnasError, OSError):
-            seen.write(run.folder)
-    return replace(known, seen=seen or known.seen)
 
 
 def evaluated(data: OtherData, chosen: Deliverable, title: str) -> tuple[Evaluation, Page]:

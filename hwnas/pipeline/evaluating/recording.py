@@ -13,6 +13,7 @@ from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.evaluating import conditions
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.seen import Seen, Tested
+from hwnas.pipeline.other_data.unseen import Known
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError
 
@@ -80,3 +81,15 @@ def seen_in(run: FinishedRun, winner: Winner) -> Seen | None:
             inputs = splits.on_device("test", splits.scored[0], model.input_shape)
             return seen_by(chosen, model.raw_logits(inputs))
     return None
+
+
+def known_by(run: FinishedRun, chosen: Deliverable) -> Known:
+    """What the run knows of its data. The record that a run of an earlier release lacks is made
+    and kept, unless it has no use for one: the copies of a recording are exact."""
+    known = chosen.known
+    if known.seen.size or chosen.model.front_end:
+        return known
+    if seen := seen_in(run, Winner.read(run.folder)):
+        with suppress(HwnasError, OSError):
+            seen.write(run.folder)
+    return replace(known, seen=seen or known.seen)

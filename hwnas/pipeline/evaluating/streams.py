@@ -36,7 +36,7 @@ class FalseAlarms:
         low, high = map(two_digits, rate_interval(count, self.hours))
         return (
             f"{two_digits(count / self.hours)} an hour (95% interval {low} to {high}): "
-            f"{counted(count, 'false alarm')} in {duration(3600 * self.hours)} of long quiet "
+            f"{counted(count, 'false alarm')} in {duration(3600 * self.hours)} of long "
             "recordings."
         )
 

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from hwnas.targets.streams import StreamTime
 
 Mask = NDArray[np.bool_]
+MOST_JUDGED = 5000
+"""Up to so many seen examples, a pair must stand out among the neighbours of both, as in the audit.
+Past that, only the new one's are looked at, which is faster and finds a few more."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class Known:
             source = replace(
                 source, train=Examples.of(blanks, seen.labels, seen.targets), test=examples
             )
-        links = copies_among(signed, labels, [start, len(labels)], examples.shape)
+        ends = [0] * (start <= MOST_JUDGED) + [start, len(labels)]
+        links = copies_among(signed, labels, ends, examples.shape)
         links = labelling_named(source.labelling).true_copies(source, links) - start
         is_within = links.min(0) >= 0
         return links[:, is_within], np.isin(examples.indices, links.max(0)[~is_within])
