@@ -1,7 +1,8 @@
 """`evaluate`: scores a run's integer model on other labelled data."""
 
 from dataclasses import replace
-from os import PathLike
+from hashlib import blake2b
+from os import PathLike, fsencode
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ from hwnas.pipeline.evaluating.recording import known_by
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.unseen import OtherData
 from hwnas.reports.page import render
-from hwnas.runs.folder import EVALUATIONS, Location
+from hwnas.runs.folder import EVALUATIONS, REPORT, Location
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 
@@ -51,7 +52,7 @@ def evaluate(
         overrides: Keys of `sure`, `data.group` for this data, and `data.path` for the run's own.
         calibrate: Calibrate the promise on this data, and keep it for `export`, `predict` and the
             report.
-        out: The page. Default: RUN/evaluations/DATA.html.
+        out: The page. Default: a file in RUN/evaluations/, named after the data.
         trial: A trained trial. Default: the winner.
         listener: Takes the call's events, in place of the terminal.
     """
@@ -70,23 +71,35 @@ def evaluate(
     # The score is that of the model as it was, since a new threshold would flatter it.
     standing = [pair for pair in pairs if not calibrate or part_of(pair[0]) != "sure"]
     finished = FinishedRun(run, standing, USED)
+    require(
+        not page or page.resolve() != (finished.folder / REPORT).resolve(),
+        f"{page} is the run's report. Give another --out.",
+    )
     chosen = Deliverable.of(finished, trial)
     wanted = chosen if standing == pairs else Deliverable.of(FinishedRun(run, pairs, USED), trial)
-    other = OtherData(known_by(finished, chosen), data, group, None if calibrate else MOST_QUIET)
+    other = OtherData(known_by(finished, chosen), data, group, MOST_QUIET)
     found, content = evaluated(
         other, chosen, f"{finished.folder.resolve().name} on {title_of(data)}"
     )
     if not finished.has_read_data:
         finished.refuse_data_changes("evaluate reads new data as the training read its own")
+    place = str(Path(data).expanduser().absolute()) if isinstance(data, str | Path) else ""
+    name = place if place and Path(place).exists() else title_of(data)
     if calibrate:
-        place = str(Path(data).expanduser().absolute()) if isinstance(data, str | Path) else ""
-        name = place if place and Path(place).exists() else title_of(data)
+        if other.kept.kind.is_stream and chosen.task.are_quiet(other.kept).any():
+            other = OtherData(other.known, data, group)  # with all of the quiet
         kept = wanted.recalibrated(chosen.promise, other, name, group)
+        require(
+            kept.samples,
+            "This data has fewer examples and less background than the promise rests on, so it "
+            "would change nothing. Leave --calibrate out.",
+        )
         kept.write(finished.folder, chosen.finalist.folder)
         new = [(f"{title}, now", text) for title, text in chosen.task.promise_facts(kept.promise)]
         found = replace(found, promise=kept.promise, facts=[*found.facts, *new])
         content = content._replace(facts=[*content.facts, *new])
-    path = page or finished.folder / EVALUATIONS / f"{title_of(data)}.html"
+    mark = blake2b(fsencode(f"{name} {chosen.finalist.folder}"), digest_size=3).hexdigest()
+    path = page or finished.folder / EVALUATIONS / f"{title_of(data)}-{mark}.html"
     try:
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, render(content))

@@ -1,6 +1,6 @@
 """One of a run's trained models, with all that a device needs beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from hwnas.events import notify
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another
-from hwnas.runs.recalibration import Recalibration
+from hwnas.runs.recalibration import ANSWERS, EVENTS, Recalibration, Sample, parts_of
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.tasks.base import Task, as_rows
@@ -95,15 +95,18 @@ class Deliverable:
     @cached_property
     def promise(self) -> Promise:
         """The training's promise or a recalibrated one, unless a key or a board changes it."""
-        run, stored = self._run, self._assessment
         if self.recalibration:
             return self._revised(self.recalibration)
-        if self._changes:
-            run.task.require_fit(self.dataset, Sure(**self._changes))
+        return self._from_training(self._changes)
+
+    def _from_training(self, changes: Mapping[str, Any]) -> Promise:
+        run, stored = self._run, self._assessment
+        if changes:
+            run.task.require_fit(self.dataset, Sure(**changes))
         if stored is None:
             return run.task.calibrate(self, run.settings.sure)
-        if self._changes or run.is_retargeted or stored.is_outdated:
-            return run.task.revise(stored, self, self._changes)
+        if changes or run.is_retargeted or stored.is_outdated:
+            return run.task.revise(stored, self, changes)
         return stored.threshold
 
     @cached_property
@@ -114,39 +117,70 @@ class Deliverable:
     def recalibrated(
         self, promise: Promise, other: "OtherData", name: str, group: str | None
     ) -> Recalibration:
-        """What replaces `promise` on other data, which goes by that `name` and `group`."""
+        """What replaces `promise` on other data, which goes by that `name` and `group`. A part
+        that this data leaves as it was still rests on its earlier data."""
+        other = other.without_own_tests()
+        found = self._calibrated_on(other, promise, self._changes)
+        sample, before = Sample(name, group, other.digests), parts_of(promise)
+        samples = dict(self.recalibration.samples if self.recalibration else {})
+        for part, now in parts_of(found).items():
+            has_moved = part in samples and samples[part].digests == sample.digests
+            if has_moved or (now.get("is_new", True) and now != before.get(part)):
+                samples[part] = sample
+        return Recalibration(samples=samples, sure=asdict(self._sure(self._changes)), promise=found)
+
+    def _sure(self, changes: Mapping[str, Any]) -> Sure:
         earlier = self.recalibration or self._assessment
-        sure = replace(
-            Sure(**earlier.sure) if earlier else self._run.settings.sure, **self._changes
-        )
+        return replace(Sure(**earlier.sure) if earlier else self._run.settings.sure, **changes)
+
+    def _calibrated_on(
+        self, other: "OtherData", promise: Promise, changes: Mapping[str, Any]
+    ) -> Promise:
         for low in (one for one in other.findings if one.kind == "low_rate"):
             require(not other.is_mostly(low), f"{low.text} So no promise can rest on this data.")
-        if self._changes:
-            self._run.task.require_fit(other.dataset(other.kept), Sure(**self._changes))
-        found = self._run.task.recalibrate(promise, other, sure)
-        return Recalibration(
-            data=name, group=group, examples=len(other.kept), sure=asdict(sure), promise=found
-        )
+        if changes:
+            self._run.task.require_fit(other.dataset(other.kept), Sure(**changes))
+        return self._run.task.recalibrate(promise, other, self._sure(changes))
 
     def _revised(self, kept: Recalibration) -> Promise:
-        """A recalibrated promise. A key or another board changes it on the same data."""
+        """A recalibrated promise. A key or another board changes each part on its own data."""
         notify(str(kept))
-        if not (self._changes or (self.is_retargeted and kept.promise.get("events"))):
-            return kept.promise
+        parts, promise = parts_of(kept.promise), kept.promise
+        is_split = len({str(kept.samples.get(part)) for part in parts}) > 1
+        for part in parts if is_split else [ANSWERS]:
+            changes = {
+                key: value
+                for key, value in self._changes.items()
+                if not is_split or (key == "false_alarms") == (part == EVENTS)
+            }
+            has_events = part == EVENTS or (EVENTS in parts and not is_split)
+            if not (changes or (has_events and self.is_retargeted)):
+                continue
+            if sample := kept.samples.get(part):
+                found = self._calibrated_on(self._read_again(sample), kept.promise, changes)
+            else:
+                found = self._from_training(changes)
+            if part == EVENTS:
+                promise = {**promise, EVENTS: found[EVENTS]}
+            else:
+                promise = {**found, EVENTS: promise[EVENTS]} if is_split else found
+        for _, text in self._run.task.promise_facts(promise) if promise != kept.promise else ():
+            notify(text)
+        return promise
+
+    def _read_again(self, sample: Sample) -> "OtherData":
         from hwnas.pipeline.other_data.unseen import OtherData  # which predict need not load
 
         try:
-            other = OtherData(self.known, kept.data, kept.group)
+            other = OtherData(self.known, sample.data, sample.group).without_own_tests()
+            require(other.digests == sample.digests, f"{sample.data} has changed since.")
         except HwnasError as error:
             stored = Recalibration.path(self._run.folder, self.finalist.folder)
             raise HwnasError(
                 f"This call changes the promise, which takes that data again. {error} Give it to "
                 f"hwnas evaluate --calibrate, or remove {stored} for the training's promise."
             ) from error
-        found = self.recalibrated(kept.promise, other, kept.data, kept.group).promise
-        for _, text in self._run.task.promise_facts(found):
-            notify(text)
-        return found
+        return other
 
     @cached_property
     def known(self) -> "Known":

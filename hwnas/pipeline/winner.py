@@ -61,9 +61,12 @@ def _settle_recalibration(run: FinishedRun, folder: str, winner: Winner) -> None
         return
     if folder == winner.folder:
         Recalibration.path(run.folder, folder).unlink()
+    elif own := Recalibration.read(run.folder, winner.folder):
+        notify(f"The new winner keeps its own promise. {own}")
+        return
     notify(
         "The winner's promise is now the training's. To calibrate it as before, run: hwnas "
-        f"evaluate {quoted(run.folder, kept.data)} --calibrate"
+        f"evaluate {quoted(run.folder, kept.distinct[0].data)} --calibrate"
     )
 
 

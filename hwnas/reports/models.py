@@ -132,5 +132,5 @@ def _draw(section: Section, models: Sequence[Model], cost: str) -> None:
             colour, label = COLOURS[place % MOST_DRAWN], model.name * (len(models) <= MOST_DRAWN)
             axes.plot([x, x], [low, high], color=colour, linewidth=1)
             axes.plot(x, y, "o", color=colour, label=label)
-        axes.set_xlim(left=0)
+        axes.set_xlim(0, 1.1 * max(model.values()[cost] for model in models) or 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -142,6 +142,7 @@ class Threshold:
         wanted_error: The `sure.error` that was asked for.
         known_sources: Whether those examples come from people or machines that training had too.
         is_new: Whether those are of other data, which `evaluate` was given.
+        absent: How many of the classes that data lacks.
     """
 
     margin: int
@@ -154,6 +155,7 @@ class Threshold:
     wanted_error: float = 0.1
     known_sources: bool = False
     is_new: bool = False
+    absent: int = 0
 
     @classmethod
     def from_data(cls, promise: Mapping[str, Any]) -> "Threshold":
@@ -189,6 +191,8 @@ class Threshold:
                 f"choose the model. They suggest that under {_percent(self.error)} of the sure "
                 "answers are wrong, which may flatter it."
             )
+        if self.absent:
+            text += f" That data lacks {self.absent:,} of the classes, and says nothing of them."
         if self.known_sources:
             text += " That is for people or machines that the model knows, and not for new ones."
         if self.error <= self.wanted_error:

@@ -65,6 +65,7 @@ class Task(Part, ABC):
         columns: The fields of an answer, for a task that may have none for a file.
         evidence: How many labels of a class one example is worth. With more, fine-tuning may take
             a pretrained network further from its source.
+        error_scale: The error whose credit is 0, where that differs from run to run.
     """
 
     metric = "score"
@@ -73,6 +74,7 @@ class Task(Part, ABC):
     c_template: str | None = None
     columns: Sequence[str] = ()
     evidence = 1.0
+    error_scale: float | None = None
 
     def fitted(self, dataset: Dataset) -> Self:
         """The task with the arguments that follow from the data filled in. A run stores those, and

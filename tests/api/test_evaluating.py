@@ -102,8 +102,13 @@ def test_a_recalibrated_promise_serves_export_predict_and_the_report(cli, refusa
     assert "recalibrated on 80 examples" in cli("predict", run, "new/low")[1]
     assert "recalibrated on 80 examples" in hwnas.report(run).read_text()
     assert "at most 20% of the sure" in cli("predict", run, "new/low", "--sure.error=0.2")[1]
-    shutil.rmtree("new")
-    assert "takes that data again" in refusal("export", run, "--sure.error=0.2")
+    assert "calibrated on 80 of these examples" in repr(hwnas.evaluate(run, "new"))
+    assert "own test examples" in refusal("evaluate", run, "photos", "--calibrate")
+    new_photos("few/low", 0, 2), new_photos("few/high", 1, 2)
+    assert "keeps the one that it has" in refusal("evaluate", run, "few", "--calibrate")
+    assert len([*run.glob("evaluations/*")]) == 1
+    Path("new/low/low_ann_0.png").unlink()
+    assert "has changed since" in refusal("export", run, "--sure.error=0.2")
 
 
 def test_arrays_agree_with_the_export_and_load_no_torch(trained, searched, refusal):
@@ -155,6 +160,11 @@ def test_long_quiet_sound_gives_false_alarms_and_a_new_margin(machine, refusal):
     assert "1m40s of new background" in now["events"]["promise"]
     assert 2 * now["events"]["reached"] >= now["events"]["played"] > 0
     assert hwnas.export(run).card["sure"] == json.loads(json.dumps(now))
+    later = hwnas.export(run, overrides={"sure.error": 0.2}).card["sure"]
+    assert later["wanted_error"] == 0.2 and later["events"] == json.loads(json.dumps(now["events"]))
+    save("brief/noise/a.wav", long[:16000])
+    stricter = "evaluate", run.folder, "brief", "--calibrate", "--sure.false_alarms=0.1"
+    assert "the margin rests on 1m40s" in refusal(*stricter)
 
     save("slow/low/a.wav", tone(300, rate=4000), 4000), save("slow/high/a.wav", tone(1500, rate=4000), 4000)  # fmt: skip
     assert "4000 Hz, and are resampled to the model's 8000 Hz" in repr(hwnas.evaluate(run, "slow"))
@@ -201,4 +211,6 @@ def test_only_a_condition_beyond_chance_is_named():
     weak, often, scarce = advice([0, 1, 2, 3, 4, 30, 50], {"darker": np.arange(60, 100)})
     assert weak == "Class '0': 5 of the 7 mistakes, in 20 of 100 examples. Training has 10 of 200."
     assert often == "Darker: 40 of 100 examples." and "'0' (10)" in scarce
+    credits[:], credits[:20] = 1, 0  # in the windows of one recording
+    assert not judged(named, {}, credits, seen, np.arange(100) // 20)[0].is_weak
     assert advice([0, 1, 25, 45, 65, 85], {"darker": np.arange(94, 100)}) == [scarce]

@@ -210,12 +210,17 @@ class SoundReader(Reader):
         length = front_ends[0].samples
         quiet = quiet_labels(classes)
         noises = [label for label in quiet if _is_noise(classes[label])]
-        windows = sum(len(r.samples) // length for r in recordings if _is_long_and_quiet(r, length))
-        most = self.trained and self.trained.most_quiet
+        most, quiet_names = self.trained and self.trained.most_quiet, [classes[i] for i in quiet]
+
+        def is_thinned(one: Recording) -> bool:
+            is_no_event = one.label in quiet_names or is_quiet(plain_name(one.label))
+            return is_no_event and len(one.samples) > LONG_CLIPS * length
+
+        windows = sum(len(one.samples) // length for one in recordings if is_thinned(one))
 
         def cut(one: Recording) -> Sequence[Cut]:
             cuts = clips_in(one.samples, length, keeps_all or _is_noise(one.label))
-            stride = math.ceil(windows / most) if most and _is_long_and_quiet(one, length) else 1
+            stride = math.ceil(windows / most) if most and is_thinned(one) else 1
             return cuts[min(stride, len(cuts)) // 2 :: stride]
 
         return windowing.windowed(
@@ -263,10 +268,6 @@ def _measured(
             continue
         files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
     return files
-
-
-def _is_long_and_quiet(one: Recording, window: int) -> bool:
-    return len(one.samples) > LONG_CLIPS * window and is_quiet(plain_name(one.label))
 
 
 def _is_noise(name: str) -> bool:

@@ -40,15 +40,20 @@ class Condition:
 
 
 def judged(
-    named: Members, unusual: Members, credits: NDArray[np.float64], seen: Seen
+    named: Members,
+    unusual: Members,
+    credits: NDArray[np.float64],
+    seen: Seen,
+    recordings: NDArray[np.int64] | None = None,
 ) -> list[Condition]:
     """The conditions, the costliest first. The losses in one are tested against a binomial share of
-    all the losses, with Bonferroni's correction."""
+    all the losses, with Bonferroni's correction. Windows of the same `recordings` count once."""
     losses, every, found = 1 - credits, {**named, **unusual}, []
     total = float(losses.sum())
     for title, members in every.items():
         own, share = float(losses[members].sum()), len(members) / len(credits)
-        chance = betainc(own, total - own + 1, share) if own else 1.0
+        worth = 1 if recordings is None else len(np.unique(recordings[members])) / len(members)
+        chance = betainc(worth * own, worth * (total - own) + 1, share) if own else 1.0
         trained = round(TAIL * seen.size) if title in unusual else seen.counts.get(title, 0)
         found.append(
             Condition(

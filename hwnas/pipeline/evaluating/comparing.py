@@ -1,6 +1,7 @@
 """Whether two runs' winners differ by more than chance, on the test examples that they share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -24,16 +25,28 @@ BALANCED = "balanced "
 def differences(models: Mapping[Path, Model]) -> list[Difference]:
     """One for each pair of these runs with the same metric, among the best few."""
     best = sorted(models, key=lambda folder: -models[folder].score.accuracy)[:MOST_COMPARED]
-    tested, places = dict[Path, Tested | None](), {}
+    tested, places, scales = dict[Path, Tested | None](), {}, {}
     for folder in best:
         seen = seen_in(run := FinishedRun(folder), models[folder].winner)
         tested[folder] = seen.tested if seen else None
         places[folder] = flat_settings(run.history.header.settings).get("data.path")
+        scales[folder] = run.task.error_scale or 1.0
+
+    def alike(*pair: Path) -> tuple[Tested | None, Tested | None]:
+        """With the errors of both in the same unit."""
+        least = min(scales[one] for one in pair)
+        a, b = (_rescaled(tested[one], scales[one] / least) for one in pair)
+        return a, b
+
     return [
-        _difference(models[a], models[b], tested[a], tested[b], places[a] == places[b])
+        _difference(models[a], models[b], *alike(a, b), places[a] == places[b])
         for a, b in combinations(best, 2)
         if len({models[one].metric.removeprefix(BALANCED) for one in (a, b)}) == 1
     ]
+
+
+def _rescaled(tested: Tested | None, factor: float) -> Tested | None:
+    return tested and replace(tested, credits=(1 - factor * (1 - tested.credits)).clip(0))
 
 
 def _difference(
@@ -73,6 +86,8 @@ def shared(a: Tested, b: Tested, is_same_place: bool) -> NDArray[np.intp]:
         both = np.concatenate([a.signatures, b.signatures])
         is_same = likeness(both, ours, theirs[:, None] + len(a.signatures))[:, 0] > SAME_PICTURE
     pairs |= zip(ours[is_same].tolist(), theirs[is_same].tolist(), strict=True)
+    if len(a.classes) and len(b.classes):  # a label may have been corrected since
+        pairs = {i: j for i, j in pairs.items() if a.classes[a.labels[i]] == b.classes[b.labels[j]]}
     return np.array([*pairs.items()], np.intp).reshape(-1, 2).T
 
 

@@ -24,6 +24,10 @@ from hwnas.tasks.calibration import TestRun
 
 MOST_QUIET = 300  # windows of long quiet recordings that are scored one by one. All are played
 MOST_MISTAKES, CONFUSIONS_SHOWN = 1000, 4
+_IN_SAMPLE = (
+    "The promise was calibrated on {:,} of these examples, so the figures that depend on it may "
+    "flatter it."
+)
 _ONLY_EXACT = (
     "This run keeps no outlines of its examples, and its data is not at hand, so only exact copies "
     "are left out."
@@ -102,16 +106,22 @@ def evaluated(data: OtherData, chosen: Deliverable, title: str) -> tuple[Evaluat
     classes = data.source.class_names
     absent = [classes[i] for i in np.flatnonzero(~task.classes_in(kept, len(classes)).any(0))]
     facts = [(as_title(metric), _score_text(score, data, absent))]
-    facts += [("Mix-ups", _confusions_text(confusions))] * bool(confusions)
+    facts += [("Confusions", _confusions_text(confusions))] * bool(confusions)
     facts += [*[("False alarms", str(alarms))] * bool(alarms), *task.facts(assessment)]
 
     judged, collect = _advice(data, task, credits)
-    doubling, is_alike = None, seen.metric == task.metric_on(kept) and kept.can_score
+    # A score on some of the classes, or one that a threshold sets, is not like the training's.
+    is_alike = seen.metric == task.metric_on(kept) == task.metric and kept.can_score and not absent
+    doubling = None
     if seen.score is not None and is_alike and seen.folder == chosen.finalist.folder:
         doubling = advice.doubling_gain(score.accuracy, seen.score)
         collect.append(advice.doubling_text(score.accuracy, seen, metric))
 
     notes = [*skipped_lines(data.source.skipped), *(finding.text for finding in data.findings)]
+    samples = chosen.recalibration.distinct if chosen.recalibration else []
+    if used := {digest for sample in samples for digest in sample.digests}:
+        count = sum(digest in used for digest in data.digests)
+        notes += [_IN_SAMPLE.format(count)] * bool(count)
     found = Evaluation(
         score=score.accuracy,
         interval=score.interval,
@@ -143,7 +153,9 @@ def _advice(
         return [], []
     unusual = conditions.unusual(conditions.traits_of(examples, task), seen.ranges)
     named = conditions.named(task, data.source, data.subjects, examples, examples.indices)
-    judged = advice.judged(named, unusual, credits, seen)
+    cut = data.source.recordings
+    recordings = np.asarray(cut, np.int64)[examples.indices] if len(cut) else None
+    judged = advice.judged(named, unusual, credits, seen, recordings)
     # One class alone is bound to differ from the training as a whole.
     often = unusual if examples.can_score else {}
     return judged, [*advice.to_collect(judged, often, credits, seen, data.model.classes)]
@@ -184,5 +196,6 @@ def _mistakes(
 def title_of(data: object) -> str:
     """What to call the data, in a page's title and its file's name."""
     if isinstance(data, str | Path):
-        return Path(data).expanduser().resolve().stem or "data"
+        path = Path(data).expanduser().resolve()
+        return (path.name if path.is_dir() else path.stem) or "data"
     return type(data).__name__

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from hwnas.data.audit.signatures import signatures
 from hwnas.data.dataset import Examples
-from hwnas.data.splitting.remembered import marks_of
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.evaluating import conditions
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.seen import Seen, Tested
-from hwnas.pipeline.other_data.unseen import Known
+from hwnas.pipeline.other_data.unseen import Known, digests_of
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError
 
@@ -46,6 +45,7 @@ def seen_by(chosen: Deliverable, outputs: NDArray[np.int64]) -> Seen:
             digests=digests_of(test),
             names=splits.names("test", test) if splits.source.names else [],
             labels=test.labels,
+            classes=model.classes if test.targets is None else (),
             groups=test.group_numbers,
             credits=task.credits(model.dequantized(outputs), test).astype(np.float64),
             signatures=signed.at(positions["test"][is_scored]) if signed else None,
@@ -64,10 +64,6 @@ def _with_unlabelled(seen: Seen, more: Examples | None) -> Seen:
     signed = np.concatenate([seen.signatures, signatures(more.chunks())])
     labels = np.r_[seen.labels, np.full(len(more), seen.labels.max() + 1)]
     return replace(seen, signatures=signed, labels=labels)
-
-
-def digests_of(examples: Examples) -> list[str]:
-    return [digest for digest, _ in marks_of(examples, ())]
 
 
 def seen_in(run: FinishedRun, winner: Winner) -> Seen | None:

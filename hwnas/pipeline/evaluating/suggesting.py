@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from hwnas.data.audit.copies import copies_among, signed_in
 from hwnas.data.audit.groups import connected, key_links
 from hwnas.data.dataset import Examples
-from hwnas.pipeline.evaluating.recording import digests_of
-from hwnas.pipeline.other_data.unseen import Known
+from hwnas.pipeline.other_data.unseen import Known, digests_of
 from hwnas.support.seeding import generator
 
 MOST_COVERED = 2000  # examples. A sample of so many stands for more

@@ -28,6 +28,7 @@ class Tested:
     groups: NDArray[np.int64]
     credits: NDArray[np.float64]
     signatures: Signatures | None
+    classes: Sequence[str] = ()  # where the labels are the whole truth
 
 
 @dataclass(frozen=True, kw_only=True)

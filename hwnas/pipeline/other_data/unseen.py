@@ -1,6 +1,7 @@
 """Other labelled data as a trained model takes it, without the examples that its run has seen."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,7 @@ class Known:
         """Which examples it has seen, which are the run's own test examples, and which are copies
         of each other. A name is no clue, since new files are often numbered afresh."""
         examples, seen = source.train, self.seen
-        digests = np.array([digest for digest, _ in marks_of(examples, ())])
+        digests = np.array(digests_of(examples))
         roles = self.remembered.roles.items()
         is_seen = np.isin(digests, [*seen.digests, *(d for (d, _), r in roles if r < Role.TEST)])
         is_tested = np.isin(digests, [d for (d, _), role in roles if role == Role.TEST]) & ~is_seen
@@ -95,7 +96,7 @@ class OtherData:
         source: All that was read, as one split.
         is_seen: Whether the run has seen each of those examples.
         kept: The others, as they were read, with their groups.
-        own_tests: How many of them are the run's own test examples.
+        is_tested: Whether each of the source's is one of the run's own test examples.
     """
 
     choices, is_held_out = 1, True
@@ -108,10 +109,11 @@ class OtherData:
         self._require_fit(source.train)
         keys = (header.settings.get("data") or {}).get("init_args") or {}
         source = _in_groups(source, None if group else keys.get("group"))
+        self._pattern = group or keys.get("group")
         self.source = source = replace(
             source, train=replace(source.train, bounds=self.model.bounds)
         )
-        self.is_seen, is_tested, copies = known.recognized(source)
+        self.is_seen, self.is_tested, copies = known.recognized(source)
         require(
             not self.is_seen.all(),
             f"The run was trained or validated on all {len(self.is_seen):,} of these examples, "
@@ -124,7 +126,25 @@ class OtherData:
         self.kept = replace(source.train, groups=relations.kinships()[0].groups).subset(
             ~self.is_seen
         )
-        self.own_tests = int(is_tested.sum())
+
+    def without_own_tests(self) -> "OtherData":
+        """What a promise may rest on, so that the run's test score stays a fair one."""
+        if not self.is_tested.any():
+            return self
+        other = copy(self)
+        other.kept = self.kept.subset(~self.is_tested[self.kept.indices])
+        require(
+            len(other.kept),
+            "These are the run's own test examples. A promise from them would flatter its test "
+            "score. Calibrate on new data.",
+        )
+        for name in ("examples", "digests", "known_subjects"):
+            vars(other).pop(name, None)
+        return other
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return digests_of(self.kept)
 
     def _require_fit(self, examples: Examples) -> None:
         kind, wanted, shape = examples.kind, self.known.contract["kind"], self.model.input_shape
@@ -161,7 +181,16 @@ class OtherData:
     @cached_property
     def known_subjects(self) -> list[str]:
         own = self.subjects.among(self.kept.indices) if self.subjects else []
-        return sorted({*own} & {*self.known.seen.subjects})
+        shared = {*own} & {*self.known.seen.subjects}
+        if self._pattern and self.source.names:
+            roles = self.known.remembered.roles.items()
+            had = [name for (_, name), role in roles if role < Role.TEST]
+            ours, theirs = (
+                matched_groups(self._pattern, [*map(file_of, names)])
+                for names in (self.names(self.kept), had)
+            )
+            shared |= {f"'{key}'" for key in {*ours} & {*theirs} if key}
+        return sorted(shared)
 
     @property
     def has_known_sources(self) -> bool:
@@ -195,8 +224,8 @@ class OtherData:
                 f"It leaves out {len(left):,} more, which the run has seen, or whose copy or group "
                 f"it has: {listed(left, 2)}."
             )
-        if self.own_tests:
-            are = counted(self.own_tests, "example is", "examples are")
+        if own_tests := int(self.is_tested.sum()):
+            are = counted(own_tests, "example is", "examples are")
             sentences.append(f"{are} from the run's own test split.")
         if self.known_subjects:
             sentences.append(
@@ -204,6 +233,10 @@ class OtherData:
                 "speaker, subject or machine."
             )
         return " ".join(sentences)
+
+
+def digests_of(examples: Examples) -> list[str]:
+    return [digest for digest, _ in marks_of(examples, ())]
 
 
 def _in_groups(source: Source, pattern: str | None) -> Source:

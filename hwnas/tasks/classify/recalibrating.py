@@ -6,19 +6,22 @@ import numpy as np
 
 from hwnas.runs.threshold import Events, Threshold
 from hwnas.support.errors import require
+from hwnas.support.wording import counted, duration
 from hwnas.tasks.calibration import USUAL_FALSE_ALARMS, Calibration, Sure
 from hwnas.tasks.classify.alarms import calibrated_events
-from hwnas.tasks.classify.sureness import LEAST_ODDS, margin_at, sure_margin
+from hwnas.tasks.classify.sureness import FEWEST_INDEPENDENT, LEAST_ODDS, margin_at, sure_margin
 
 
 def recalibrated(was: Threshold, calibration: Calibration, sure: Sure) -> Threshold:
     """What the data cannot calibrate stays as it `was`."""
     model, examples, found = calibration.model, calibration.examples, was
-    if np.isin(examples.labels, examples.kind.quiet).all():
+    is_quiet = np.isin(examples.labels, examples.kind.quiet)
+    is_same_risk = (sure.error, sure.confidence) == (was.wanted_error, was.confidence)
+    if is_quiet.all():
         require(
-            (sure.error, sure.confidence) == (was.wanted_error, was.confidence),
-            "sure.error and sure.confidence cannot act: the promise rests on quiet recordings, "
-            "which only set the false alarms. Calibrate on data with the other classes too.",
+            is_same_risk,
+            "sure.error and sure.confidence cannot act: quiet recordings only set the false "
+            "alarms. Calibrate on data with the other classes too.",
         )
     else:
         present = np.unique(examples.labels)
@@ -27,13 +30,21 @@ def recalibrated(was: Threshold, calibration: Calibration, sure: Sure) -> Thresh
             f"A margin from '{model.classes[present[0]]}' alone would say nothing of the other "
             "classes. Calibrate on data with the classes that the device will meet.",
         )
-        found = sure_margin(model, examples, sure, calibration.choices, calibration.is_held_out)
-        found = replace(found, known_sources=calibration.has_known_sources, is_new=True)
+        new = sure_margin(model, examples, sure, calibration.choices, calibration.is_held_out)
+        if new.basis == "too_few" and was.is_guaranteed:
+            require(
+                is_quiet.any() and is_same_risk,
+                f"This data has {counted(new.examples, 'independent example')}, too few for a "
+                f"guarantee, which takes {new.needed:,}. The model keeps the one that it has.",
+            )
+        else:
+            sources, absent = calibration.has_known_sources, len(model.classes) - len(present)
+            found = replace(new, known_sources=sources, is_new=True, absent=absent)
     return replace(found, events=was.events and _events(was.events, calibration, sure))
 
 
 def _events(was: Events, calibration: Calibration, sure: Sure) -> Events | None:
-    """Less background than before does not replace it."""
+    """Less background than before never lowers the margin, and a few events replace no more."""
     model, examples, time = calibration.model, calibration.examples, calibration.stream_time
     wanted = USUAL_FALSE_ALARMS if sure.false_alarms is None else sure.false_alarms
     is_quiet = np.isin(examples.labels, examples.kind.quiet)
@@ -46,15 +57,20 @@ def _events(was: Events, calibration: Calibration, sure: Sure) -> Events | None:
         is_quiet.any() or wanted == was.per_hour,
         "sure.false_alarms cannot act: this data has no quiet class, such as background or idle.",
     )
+    if (~is_quiet).sum() < min(len(was.peaks), FEWEST_INDEPENDENT):
+        examples = examples.subset(is_quiet)
     floor = margin_at(LEAST_ODDS, model)
     found = calibrated_events(model, examples, floor, wanted, time, earlier=was)
     assert found is not None
-    is_same = (found.step, found.per_hour) == (was.step, was.per_hour)
-    if (
-        is_same
-        and found.hours < was.hours
-        and found.lacks_background
-        and found.margin <= was.margin
-    ):
+    knows_less = found.hours < was.hours and found.lacks_background
+    if not knows_less or (found.hours and found.margin > was.margin):
+        return replace(found, is_new=bool(len(examples)) or was.is_new)
+    require(
+        wanted == was.per_hour,
+        f"sure.false_alarms={wanted:g} cannot act: this data has {duration(3600 * found.hours)} of "
+        f"background, and the margin rests on {duration(3600 * was.hours)}. Record more.",
+    )
+    if found.step == was.step:
         return replace(was, pace=found.pace)
-    return replace(found, is_new=True)
+    reached = sum(peak >= was.margin for peak in found.peaks)
+    return replace(found, margin=was.margin, reached=reached, is_new=True)
