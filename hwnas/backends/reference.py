@@ -112,7 +112,7 @@ def _rescaled(sums: Floats, numbers: Numbers) -> NDArray[np.integer]:
         values += np.copysign(rows[2], values)
         values += 256 * middle
     fine = values.clip(256 * (low + 128.5), 256 * (high + 128.5), out=values).astype(np.uint16)
-    levels = ((fine >> 8).astype(np.uint8) ^ 128).view(np.int8)
+    levels: NDArray[np.int8] = ((fine >> 8).astype(np.uint8) ^ 128).view(np.int8)
     if len(near := np.flatnonzero(fine.astype(np.uint8) == 0)):
         own = near % len(bias)
         exact = sums.ravel()[near].astype(np.int64) + bias[own]

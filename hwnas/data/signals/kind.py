@@ -21,7 +21,7 @@ Windows = NDArray[Any]
 """An array by window, sample and channel."""
 
 CHUNK_SAMPLES = 4_000_000
-PIECE_SAMPLES, PIECE_DECISIONS = 1 << 22, 768
+PIECE_SAMPLES, PIECE_DECISIONS = 1 << 20, 256
 SPEEDS_A_BATCH = 4
 FURTHEST_MOVE = 0.5  # of a window, where its recording goes on
 

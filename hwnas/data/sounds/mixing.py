@@ -84,5 +84,5 @@ def offset_in(mono: Iterable[Floats], rate: float) -> float:
             break
     frame = min(frame, len(start))
     frames = start[: len(start) // frame * frame].reshape(-1, frame)
-    middle = statistics.median((frames.sum(axis=1, dtype=np.float64) / frame).tolist())
+    middle: float = statistics.median((frames.sum(axis=1, dtype=np.float64) / frame).tolist())
     return math.floor(32768 * middle + 0.5) / 32768

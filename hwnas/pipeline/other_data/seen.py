@@ -71,7 +71,7 @@ class Seen:
         try:
             stored = unpacked_arrays(path.read_bytes())
             require(stored.pop("format") <= FORMAT, f"{path} is from a later hwnas. Upgrade.")
-            found = cls(**stored | {"tested": Tested(**stored["tested"])})
+            found = cls(tested=Tested(**stored.pop("tested")), **stored)
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise HwnasError(
                 f"{path} is damaged. Remove it, and run: hwnas train {quoted(run)}"
