@@ -279,6 +279,13 @@ def test_pictures_pass_the_contract_and_a_probe_finds_blots():
     assert task.merit(task.probe(maps, judged, dataset).left_out, judged, False) > 0.7
 
 
+def test_rounding_is_judged_by_normal_cells_and_not_by_far_ones():
+    exact = torch.randn(8, 64, 5, 5, generator=torch.Generator().manual_seed(0))
+    exact[1::2, :, 0, 0] = 400
+    wide, clipped = ((exact / step).round().clamp(-128, 127) * step for step in (400 / 127, 1 / 15))
+    assert Anomaly().distance(exact, clipped) < Anomaly().distance(exact, wide) / 100
+
+
 DECIDING = """
 static const int8_t *decided(void *arena) {
   static float answers[MODEL_CLASSES];

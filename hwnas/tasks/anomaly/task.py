@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
     from hwnas.support.sections import Section
 
+REACH = 8.0  # standard deviations of a normal cell, and twice the range of a signal
 UNROUNDED = Affine(1 / 30, 0)  # about the range that a network's outputs will get
 
 
@@ -107,6 +108,11 @@ class Anomaly(Detecting):
 
     def refit(self, features: Floats) -> tuple[Floats, Floats]:
         return description.principal_rows(features)
+
+    def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
+        """A blot can drive a cell's description hundreds of times further than a normal cell's. A
+        range that held that would round every normal picture to zero, so it may be clipped."""
+        return super().distance(*(outputs.clamp(-REACH, REACH) for outputs in (exact, rounded)))
 
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
         """With both normal examples and faults, each one's part of the AUC. With only one sort,
