@@ -33,9 +33,10 @@ class _Shared(NamedTuple):
 
 
 def run_overlapping(program: Program, windows: Levels, step: int) -> Integers:
-    """What `run_program` gives for NHWC windows that each begin `step` columns after the last."""
+    """What `run_program` gives for NHWC windows. It saves work if each begins `step` columns after
+    the last."""
     shared, numberings = _plan(tuple(program.layers), len(windows), step)
-    if not shared:
+    if not (shared and np.array_equal(windows[1:, :, :-step], windows[:-1, :, step:])):
         return run_program(program, windows)
     by_time = windows.transpose(0, 2, 1, 3)
     columns = [np.concatenate([by_time[0], *by_time[1:, -step:]])]

@@ -13,6 +13,7 @@ from hwnas.targets import Board, Target
 from hwnas.targets.streams import STREAM_COST, USUAL_PERCENT
 from hwnas.trials.limits import Limits
 
+KEEPS_STATE_FROM_HZ = 500  # a slower stream is light anyway, and unpadded layers cost accuracy
 _OTHER_REMEDIES = (
     "choose a faster board, or raise target.stream_percent. For firmware that only classifies "
     "single windows, give --target.stream_percent=null."
@@ -30,9 +31,8 @@ def for_stream(space: NetworkSpace, target: Target, earlier: Path | None) -> Net
     if earlier:
         keeps_state = QuantizedModel.load(earlier).architecture.blocks[0].padding == "valid_width"
     else:
-        keeps_state = (
-            isinstance(target, Board) and target.runtime == "c" and bool(target.stream_percent)
-        )
+        in_c = isinstance(target, Board) and target.runtime == "c" and bool(target.stream_percent)
+        keeps_state = in_c and space.rate >= KEEPS_STATE_FROM_HZ
     return space.for_kept_state() if keeps_state else space
 
 

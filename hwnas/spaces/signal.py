@@ -66,6 +66,11 @@ class Signal(Staged):
             steps /= int(value) if "stride" in name else 1
         return steps
 
+    @property
+    def rate(self) -> float:
+        """The samples a second of its input."""
+        return self._front_ends[0].rate
+
     def for_kept_state(self) -> "Signal":
         """The same knobs, for a stream that keeps its layers' state. The first blocks have no
         padding along time, and one-dimensional ones have kernels of k steps."""

@@ -49,4 +49,5 @@ def test_overlapping_windows_share_columns_and_keep_their_outputs(height, channe
     expected = reference.run_program(program, windows)
     assert len(np.unique(expected, axis=0)) > 6
     np.testing.assert_array_equal(run_overlapping(program, windows, step), expected)
+    np.testing.assert_array_equal(run_overlapping(program, windows[::-1], step), expected[::-1])
     assert len(_plan(layers, 12, step)[0]) >= 5 * (step == 4) + (step < 40)

@@ -213,6 +213,9 @@ def test_only_the_c_librarys_stream_gets_the_unpadded_form_and_is_priced_for_it(
     space = Edge().for_front_ends(task, [USUAL])
     for other in (Board("esp32-s3"), Board("nrf52840", runtime="c", stream_percent=None)):
         assert for_stream(space, other, None) is space
+    motion = FrontEnd(50, 128, 3)
+    slow = Edge().for_front_ends(TaskShape(motion.row, 4), [motion])
+    assert for_stream(slow, board, None) is slow
     [earlier] = Path(__file__).parents[1].glob(f"released/0.5.0/sounds-run/trained/*/{MODEL}")
     assert for_stream(space, board, earlier) is space  # or its weights would not fit
     knobs = space.ranked_starts()[0]
