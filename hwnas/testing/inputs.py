@@ -34,6 +34,7 @@ _ECHO = """
 #undef MODEL_CLASSES
 #define MODEL_CLASSES MODEL_INPUT_BYTES
 #define model_run model_input
+#undef STREAM_DIFFERS
 """
 
 

@@ -123,7 +123,7 @@ def test_readying_it_for_training_changes_no_feature_and_freezes_the_first_block
     source = Pretrained(name := "efficientnet_lite0", seeded(name))
     split = Examples.of(PIXELS, np.arange(8) % 7)
     network = new_network(architecture := source.architecture(TASK, 6))
-    transfer(network, source, Dataset(split, split, ("",) * 7), has_classes=True)
+    transfer(network, source, Dataset(split, split, ("",) * 7), Classify())
     expected = features(source.network(architecture))
     torch.testing.assert_close(features(network), expected, atol=2e-3, rtol=0)
     assert network(IMAGES / 128).argmax(1).tolist() == split.labels.tolist()

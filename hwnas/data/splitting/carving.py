@@ -11,6 +11,7 @@ from hwnas.data.dataset import MAX_VALIDATION, Examples
 from hwnas.data.splitting.groups import carve
 
 TEST_FRACTION = 0.15
+MOST_DRAWS = 20
 LEAST_TRAINED_ON = 2  # subjects
 LEAST_CLASSES = 0.8  # the share of the classes that held-out subjects must have
 
@@ -60,4 +61,9 @@ class Carver:
         count = round(self.share(split) * len(train))
         count = count if split == "test" else min(count, MAX_VALIDATION)
         spare = len(self.missing) - self.missing.index(split)
-        return carve(train, count, self.seed, split, spare)
+        # Strata spread the classes. With targets, a draw may still hold only empty pictures.
+        for draw in range(1 if train.targets is None else MOST_DRAWS):
+            held, rest = carve(train, count, self.seed, split + " again" * draw, spare)
+            if held.can_score and rest.can_score:
+                break
+        return held, rest

@@ -24,7 +24,7 @@ from hwnas.data.splitting import holding_out
 from hwnas.data.splitting.carving import Carver, Parts
 from hwnas.data.splitting.groups import dissolved
 from hwnas.data.splitting.remembered import Mark, Remembered, Role, marks_of, placed_again
-from hwnas.support.errors import require
+from hwnas.support.errors import HwnasError, require
 from hwnas.support.wording import counted
 
 IMBALANCE_RATIO = 3.0
@@ -284,7 +284,9 @@ class Splits:
         text = f"{cause} So groups were cut. Add other objects or scenes."
         self._found.append(Finding("groups_cut", train.group_count, text))
         loose = carver.by_groups(dissolved(train, least))
-        return loose or carver.by_groups(replace(train, groups=None)) or {}
+        if not (parts := loose or carver.by_groups(replace(train, groups=None))):
+            raise HwnasError(f"Too few examples are labelled to give each of {least} splits some.")
+        return parts
 
     def _audited(self, parts: Parts, positions: Mapping[str, NDArray[np.int64]]) -> Parts:
         """The splits with each example's group, and whether an earlier split holds a relative."""
