@@ -111,7 +111,9 @@ def emulated_percent(board, network):
 
 @needs_emulator
 def test_the_share_of_the_core_is_that_of_the_real_stream():
-    time = (board := Board("rp2040", runtime="c")).stream_time(network := first_start(board, USUAL))
+    board = Board("rp2040", runtime="c")
+    board.flash = board.flash._replace(wait_cycles=0)  # the emulator has no waits
+    time = board.stream_time(network := first_start(board, USUAL))
     assert time.step in time.kept.steps
     assert emulated_percent(board, network) == pytest.approx(time.pace.core_percent, rel=0.1)
 
@@ -132,7 +134,10 @@ def calibrated(per_hour, event_level, hours=1, time=None):
         levels = windows.images()[:, 0, -1, 0].astype(np.int64)
         return np.stack([0 * levels, levels], 1)
 
-    model = SimpleNamespace(input_shape=front_end.row, raw_logits=raw_logits)
+    def run_along(batches, step):
+        return raw_logits(SimpleNamespace(images=lambda: np.concatenate(batches)))
+
+    model = SimpleNamespace(input_shape=front_end.row, raw_logits=raw_logits, run_along=run_along)
     return calibrated_events(model, replace(examples, spans=spans, origin=kind), 5, per_hour, time)
 
 
