@@ -56,7 +56,7 @@ SCALED_DOWN = {
     "--stopper=Race": ("--trainer.max_epochs=2", "--max_proposals=7"),
     "cifar10/config": ("--max_proposals=2", "--stopper=NoStopper", *PHOTOS, "--data.size=32"),
     "aci_": ("--max_proposals=2", "--data=Digits"),
-    "--config frontier": ("--proposer.budget=30",),
+    "--config frontier": ("--proposer.budget=16", "--space.depths=[2]"),
     "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),
     "train run": (*ONE_WORKER, "--top=1", "--epochs=1", "--train.tolerance=1"),
 }

@@ -82,6 +82,11 @@ class Examples(StoredExamples):
         return len(np.unique(self.group_numbers))
 
     @property
+    def is_clean(self) -> NDArray[np.bool_]:
+        """Marks those with no relative in an earlier split."""
+        return np.ones(len(self), bool) if self.leaked is None else ~self.leaked
+
+    @property
     def leaked_count(self) -> int:
         return 0 if self.leaked is None else int(self.leaked.sum())
 

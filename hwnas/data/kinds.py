@@ -1,6 +1,7 @@
 """A kind of input: how files become its examples, how those are varied and shown, and how a device
 prepares them."""
 
+import base64
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,12 @@ class Display(NamedTuple):
 
     picture: bytes
     sound: bytes | None = None
+
+    def encoded(self) -> dict[str, Any]:
+        """Its files in base 64, as a report stores them."""
+        return {
+            name: file and base64.b64encode(file).decode() for name, file in self._asdict().items()
+        }
 
 
 @dataclass(frozen=True)

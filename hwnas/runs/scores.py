@@ -1,5 +1,6 @@
 """A score on held-out examples, which is never shown without its 95% interval."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -54,6 +55,12 @@ def rate_interval(count: int, hours: float) -> list[float]:
 
     low, high = gammaincinv(count, TAIL) if count else 0.0, gammaincinv(count + 1, 1 - TAIL)
     return [float(low / hours), float(high / hours)]
+
+
+def rounded_up(number: float, digits: int) -> float:
+    """Rounds a bound up to so many significant digits."""
+    step = 10.0 ** (math.floor(math.log10(number or 1)) + 1 - digits)
+    return float(f"{math.ceil(number / step) * step:.{digits}g}")
 
 
 def standard_error(interval: Sequence[float]) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnas.runs.scores import rounded_up
 from hwnas.support.seeding import generator
 from hwnas.support.wording import counted
 from hwnas.tasks.calibration import Sure
@@ -77,15 +78,10 @@ def conformal_interval(
     level = min(1, (1 - sure.error) * (1 + 1 / count))
     pooled = np.quantile(shuffled, level, weights=1 / sizes[members], method="inverted_cdf")
     return Interval(
-        margin=_rounded_up(max(drawn[place], pooled), 3),
-        error=sure.error if bounds[place] <= sure.error else _rounded_up(bounds[place], 2),
+        margin=rounded_up(max(drawn[place], pooled), 3),
+        error=sure.error if bounds[place] <= sure.error else rounded_up(bounds[place], 2),
         wanted_error=sure.error,
         confidence=sure.confidence,
         examples=count,
         needed=math.ceil(math.log(risk) / math.log1p(-sure.error)),
     )
-
-
-def _rounded_up(number: float, digits: int) -> float:
-    step = 10.0 ** (math.floor(math.log10(number or 1)) + 1 - digits)
-    return float(f"{math.ceil(number / step) * step:.{digits}g}")

@@ -86,7 +86,7 @@ class WandbTracker(Tracker):
         run = self._wandb.init(
             reinit="create_new",
             mode=mode,
-            dir=folder,
+            dir=folder.absolute(),  # its service may have begun in another directory
             project=options.project or os.environ.get("WANDB_PROJECT", "hwnas"),
             entity=options.entity,
             name=options.name or folder.name,

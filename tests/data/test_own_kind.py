@@ -28,6 +28,7 @@ from tests.signals.recordings import motions, sounds
 
 pytestmark = [needs("gcc"), pytest.mark.usefixtures("brief_preparation")]
 KEYS = {"executor": "Serial", "max_evaluations": 1, "train.epochs": 12, "cache_dir": None}
+KEYS["limits.macs_count"] = 1e5
 
 
 def readings_in(file):

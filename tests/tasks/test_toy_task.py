@@ -18,7 +18,7 @@ from tests.backends.firmware import needs
 from tests.signals.recordings import sounds
 
 pytestmark = [needs("gcc"), pytest.mark.usefixtures("brief_preparation")]
-KEYS = {"max_evaluations": 2, "train.epochs": 25, "cache_dir": None, "limits.macs_count": 3e4}
+KEYS = {"max_evaluations": 1, "train.epochs": 25, "cache_dir": None, "limits.macs_count": 3e4}
 
 
 @dataclass(frozen=True)

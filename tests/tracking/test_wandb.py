@@ -22,6 +22,12 @@ from tests.stoppers.curves import write_curves
 BLOCK = 32768
 
 
+@pytest.fixture(autouse=True)
+def without_openai(monkeypatch):
+    """Once another test has imported it, W&B prints an advertisement."""
+    monkeypatch.delitem(sys.modules, "openai", raising=False)
+
+
 def logged(folder):
     """The config, history and summary in an offline run's LevelDB-style log."""
     [path] = Path(folder).glob("wandb/offline-run-*/run-*.wandb")

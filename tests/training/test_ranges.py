@@ -100,7 +100,7 @@ def test_ranges_and_advice_take_the_tasks_own_comparison():
     split = Examples.of(values, np.zeros(64))
     dataset, batches = Dataset(split, split, ("a",), scale=1.0), [*split.batches()]
     credits = iter([np.ones(64), np.arange(64) >= 7])
-    task = SimpleNamespace(distance=lambda a, b: float((a.sigmoid() - b.sigmoid()).abs().mean()), credits=lambda *_: next(credits))  # fmt: skip
+    task = SimpleNamespace(distance=lambda a, b: float((a.sigmoid() - b.sigmoid()).abs().mean()), credits=lambda *_: next(credits), judged=lambda split, _: split)  # fmt: skip
     extremes = observe(network, batches, dataset)
     chosen = least_loss(
         network, lambda: batches, extremes, own_ranges(network, False), task.distance

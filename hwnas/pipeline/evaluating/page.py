@@ -1,6 +1,5 @@
 """The page of an evaluation: what to collect, the task's own sections, and every mistake."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -45,8 +44,7 @@ def _alarms(alarms: FalseAlarms, examples: Examples) -> Section:
     section = Section("False alarms", "Some from all over the recordings, and then a list.")
     windows, exhibits = replace(examples, spans=np.array(alarms.spans)), []
     for number in np.unique(np.linspace(0, len(alarms.spans) - 1, ALARMS_SHOWN).astype(int)):
-        answer, files = alarms.answers[number], examples.kind.display(windows, number)._asdict()
-        exhibit = {name: file and base64.b64encode(file).decode() for name, file in files.items()}
+        answer, exhibit = alarms.answers[number], examples.kind.display(windows, number).encoded()
         caption = f"{getattr(answer, 'label', 'An alarm')} at {duration(answer.seconds)}"
         exhibits.append(exhibit | {"name": answer.file, "caption": caption})
     rows = [*map(asdict, alarms.answers[:MOST_ROWS])]

@@ -1,6 +1,5 @@
 """What the report shows of an anomaly detector: each fault, the scores, and the worst examples."""
 
-import base64
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -96,8 +95,7 @@ def measured(test: TestRun, promise: Promise) -> Measurements:
     def exhibits(chosen: NDArray[np.bool_], sign: int) -> list[dict[str, Any]]:
         found = []
         for i in sorted(np.flatnonzero(chosen).tolist(), key=lambda i: sign * scores[i])[:EXHIBITS]:
-            files = examples.kind.display(examples, i)._asdict().items()
-            exhibit = {name: file and base64.b64encode(file).decode() for name, file in files}
+            exhibit = examples.kind.display(examples, i).encoded()
             caption = f"{rows[places[i]]['name']}, score {scores[i] / STEPS:.2f}"
             found.append(exhibit | {"name": names[i], "caption": caption})
         return found

@@ -37,9 +37,8 @@ def calibrated_threshold(
 
 def unleaked(examples: Examples) -> tuple[NDArray[np.bool_], bool]:
     """Marks those with no relative in training, and says whether there are any. If not, all."""
-    if examples.leaked is None or examples.leaked.all():
-        return np.ones(len(examples), bool), examples.leaked is None
-    return ~examples.leaked, True
+    has_clean = bool(examples.is_clean.any())
+    return examples.is_clean | (not has_clean), has_clean
 
 
 def as_threshold(highest: int) -> float:

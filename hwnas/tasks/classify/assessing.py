@@ -1,6 +1,5 @@
 """Where an integer model goes wrong: by class, under a real camera's faults, and one by one."""
 
-import base64
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -125,8 +124,7 @@ def _disputes(
     disputed = np.flatnonzero((odds <= below) & (answers != split.labels))
     found = []
     for i in disputed[np.argsort(odds[disputed], kind="stable")[:most]]:
-        files = split.kind.display(split, int(i))._asdict().items()
-        exhibit = {name: file and base64.b64encode(file).decode() for name, file in files}
+        exhibit = split.kind.display(split, int(i)).encoded()
         exhibit |= {"name": names[i], "label": classes[split.labels[i]]}
         exhibit |= {"answer": classes[answers[i]], "confidence": round(float(best[i]), 3)}
         found.append(_Dispute(odds[i], exhibit))

@@ -20,6 +20,7 @@ from hwnas.data.dataset import Examples
 from hwnas.events import notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
+from hwnas.runs.scores import rounded_up
 from hwnas.runs.threshold import NEVER, Basis, Events, Threshold
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.seeding import generator
@@ -48,7 +49,7 @@ def sure_margin(
     which therefore share the risk. They are `held_out` if they chose nothing else."""
     risk = (1 - sure.confidence) / choices
     needed, floor = least_examples(sure.error, risk), margin_at(LEAST_ODDS, model)
-    is_clean = np.ones(len(examples), bool) if examples.leaked is None else ~examples.leaked
+    is_clean = examples.is_clean
     counts = _one_of_each_group(examples) & is_clean
     logits, count = model.raw_logits(examples), int(counts.sum())
     leads, wrong = margins(logits), logits.argmax(1) != examples.labels
@@ -61,7 +62,7 @@ def sure_margin(
         margin, bound = bounded_threshold(leads[counts], wrong[counts], floor, sure.error, risk)
     return Threshold(
         margin,
-        error=sure.error if bound <= sure.error else _rounded_up(bound),
+        error=sure.error if bound <= sure.error else rounded_up(bound, 2),
         confidence=sure.confidence,
         basis=basis,
         examples=count,
@@ -147,12 +148,6 @@ def _change(before: int, after: int) -> str:
 def margin_at(odds: float, model: QuantizedModel) -> int:
     """The margin from which the model gives its answer these odds against the next class."""
     return min(NEVER, math.ceil(math.log(odds) / model.output.scale))
-
-
-def _rounded_up(share: float) -> float:
-    """Rounds a share up to two significant digits."""
-    scale = 10 ** (1 - math.floor(math.log10(share)))
-    return float(math.ceil(share * scale) / scale)
 
 
 def _one_of_each_group(examples: Examples) -> NDArray[np.bool_]:

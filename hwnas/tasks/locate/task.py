@@ -201,7 +201,7 @@ class Locate(Task):
         model, examples = calibration.model, calibration.examples
         outputs = model.dequantized(model.raw_logits(examples))
         matches, groups = self.matches(outputs, examples), examples.group_numbers
-        is_clean = np.ones(len(examples), bool) if examples.leaked is None else ~examples.leaked
+        is_clean = examples.is_clean
         if has_clean := bool(matches.true[is_clean].any()):  # copies would flatter the model
             matches, groups = matches.subset(is_clean), groups[is_clean]
         basis = Basis(

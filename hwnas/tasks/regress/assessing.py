@@ -1,6 +1,5 @@
 """How far an integer model's values are from the true ones, in their unit."""
 
-import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -86,10 +85,9 @@ def measured(test: TestRun, bins: Bins, read: Reader, margin: float) -> Measurem
     shown = np.union1d(worst, generator(0, "points").permutation(len(errors))[:MOST_POINTS])
 
     def exhibit(i: int) -> dict[str, Any]:
-        files = examples.kind.display(examples, i)._asdict().items()
         numbers = {"value": truths[i], "answer": answers[i], "error": np.float32(errors[i])}
         return (
-            {name: file and base64.b64encode(file).decode() for name, file in files}
+            examples.kind.display(examples, i).encoded()
             | {name: plain(number) for name, number in numbers.items()}
             | {"name": names[i]}
         )

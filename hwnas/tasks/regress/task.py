@@ -215,7 +215,7 @@ class Regress(Task):
         from hwnas.tasks.interval import conformal_interval
 
         model, examples = calibration.model, calibration.examples
-        is_clean = np.ones(len(examples), bool) if examples.leaked is None else ~examples.leaked
+        is_clean = examples.is_clean
         used = examples.subset(is_clean) if is_clean.any() else examples
         weights = np.trim_zeros(weights_of(model.output.scale * np.arange(256))).tolist()
         answers = self._read(weights, model.raw_logits(used))
