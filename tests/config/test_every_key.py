@@ -189,4 +189,4 @@ def test_margin(spies):
 def test_inspect(spies):
     keys = [key for key in KEYS if key != "task"]  # which only says how to read the labels
     assert "data.split_seed" not in refused_by(partial(hwnas.inspect, "Digits"), spies, keys)
-    assert hwnas.inspect("Digits", {"task": "Regress"}).task == "Regress"
+    assert hwnas.inspect("Digits", {"task": "Classify"}).task == "Classify"
