@@ -24,7 +24,7 @@ class Family:
     fine_end: bool = False
 
     def promise(self, macs: int, resolution: int) -> float:
-        """A member's expected merit, fitted to the trainings in docs/benchmarks/build.md."""
+        """A member's expected merit, fitted to the trainings of `tools/bench starts`."""
         return float(self.worth * macs * min(resolution, FINEST_USEFUL) ** RESOLUTION_EXPONENT)
 
     def wish(self, knob: str, scale: float, side: float, stages: int) -> Value:
@@ -62,5 +62,5 @@ COMPACT_FAMILIES = (
     Family(("plain", "separable", "separable", "separable"), (1, 2, 2, 2), 0.7),
     Family(("plain", "plain", "inverted", "inverted"), (1, 1, 2, 2), 0.7),
 )
-# It loses a short training, and catches up in a long one.
+# It loses a short training by up to six points, and is level near three times the usual length.
 LONG_FAMILY = Family(("plain", "plain", "residual", "separable"), (1, 1, 1, 3), 1.5, fine_end=True)

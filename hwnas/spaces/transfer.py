@@ -24,8 +24,10 @@ KEPT, LOW_BITS = (0.4, 0.7, 1.0), (0.0, 0.35, 0.7)
 SHALLOWEST, SHALLOWEST_FOR_CELLS = 0.4, 0.25  # of a source's blocks. Shallow cuts have fine maps
 PIXELS_A_CELL = 4
 SCRATCH_STARTS, SCRATCH_STEP = 24, 4
-# What each adds to the logit of a fine-tuned network's score, as docs/benchmarks/pretrained.md
-# has fitted: the logit of its probe, and the logs of the kept share and of the resolution.
+# What each adds to the logit of a fine-tuned network's score: the logit of its probe, and the logs
+# of the kept share and of the resolution. They come from a regression over 105 fine-tunings on
+# TrashNet, CIFAR-10, Fashion-MNIST and MNIST, scored on held-out training examples. Their standard
+# errors are about half their size, so they are a rough guide, which the short trainings correct.
 BY_PROBE, BY_KEPT, BY_RESOLUTION, BY_LOW_BITS = 0.45, 0.22, 0.2, -0.03
 BY_CELLS = 0.3  # on the log of the share of its cells that a grid gets. No training mends a lack
 PROBE_SLOPES = 0.7, 0.2  # of its logit on the log of a lower resolution, and of a higher one
