@@ -26,28 +26,38 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Random changes to training examples. The default is safe for digits and spectrograms. Null
-    takes a value that suits the kind of input, unless a short trial finds that it does harm.
+    """Random changes to training examples. Null takes the usual amount, unless a short training
+    shows that it harms this data. `build` and the config `deploy` set every key to null. Arrays of
+    values take only `shift`, `flip` and `upside_down`. A `model` with its own `training_step` gets
+    `mixing` and `clutter` only if you give an amount.
 
     Args:
-        shift: The largest shift along each axis, as a share of that side, rounded down to whole
-            pixels. The edge is repeated. Null is 0.08 for pictures, with no trial, and 0 for
-            arrays of values.
-        flip: Mirror half of the images left to right. Right for photos, wrong for text and sound.
-        upside_down: Mirror half of them top to bottom. Right for things seen from above.
-        crop: The largest share of each side that is cut off, in half of the pictures.
-        rotation: The largest turn, in degrees, of those same pictures.
-        light: The largest share by which a picture is made brighter or darker.
-        white_balance: The largest share by which red rises as blue falls, or the reverse.
-        blur: The widest Gaussian, in pixels, in an eighth of the pictures.
-        noise: The largest standard deviation, in levels of 255, in another eighth.
-        mixing: Each picture is blended with another, by a share from Beta(mixing, mixing): mixup.
-        clutter: Made-up pictures of nothing for each real one. The model learns to be unsure of
-            them.
-        stretch: For sounds and sensors, the largest share by which time runs faster or slower.
-        gain: The largest change of loudness or strength, in decibels.
-        background: The share of windows that get noise, or for sounds their background.
-        masking: The largest share of a sound's frames and of its bands that is blanked.
+        shift: The largest shift, as a share of a picture's side or of a window. Usually 0.08 for
+            pictures, 0.15 for sounds, 0.1 for sensors and 0 for arrays of values. A window moves by
+            up to half where its recording continues. A picture's shift is checked for harm only in
+            `Regress`.
+        flip: Mirror half of the pictures left to right. Usually true.
+        upside_down: Mirror half of the pictures top to bottom. Usually true.
+        crop: The largest share of each side that is cut off, in half of the pictures. Usually 0.3.
+        rotation: The largest turn, in degrees. Usually 12 for the cropped pictures, and 20 for a
+            sensor's x, y and z.
+        light: The largest share by which a picture is made brighter or darker. Usually 0.4.
+        white_balance: The largest share by which red rises as blue falls, or the reverse. Usually
+            0.14.
+        blur: The widest Gaussian blur, in pixels, in an eighth of the pictures. Usually 1.
+        noise: The largest standard deviation of noise, in levels of 255, in another eighth.
+            Usually 10.
+        mixing: The alpha of mixup, which blends pairs of pictures and their labels until the last
+            quarter of a training. Usually 0.3.
+        clutter: Synthetic examples of no class for each real example, which the model learns to be
+            unsure of. Usually 0.1 for pictures, and 0.05 for sounds that have no class for noise.
+        stretch: The largest share by which time runs faster or slower. Usually 0.12 for sounds,
+            and 0.15 for sensors.
+        gain: The largest change of amplitude, in decibels. Usually 2 for sensors, and 18 for
+            sounds, which get louder by only a third of it.
+        background: The share of windows that get noise, or recorded background. Usually 0.7 for
+            sounds, and 0.5 for sensors.
+        masking: The largest share of a sound's frames and bands that is blanked. Usually 0.2.
     """
 
     shift: float | None = None

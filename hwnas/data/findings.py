@@ -9,8 +9,24 @@ SHOWN, ALL_SHOWN, REASONS_SHOWN = 3, 10, 6
 
 @dataclass(frozen=True)
 class Finding:
-    """`count` is of the examples that it concerns, or of the classes for `missing_class`. `cases`
-    lists every case, as the names of the examples in it."""
+    """Something that `inspect` found in a data set.
+
+    Attributes:
+        kind: For any data: `copies`, `label_conflict`, `groups`, `folds`, `groups_cut` (too few
+            groups to keep whole), `validation_leak`, `test_leak`, `missing_class`, `imbalance`,
+            `few_examples`, `earlier_run` (what `--from` recognized) and `other_task`. For pictures:
+            `deep_pictures` (16-bit or float). For arrays: `glitches`, and `values` (perhaps
+            photos). For sounds: `silent`, `clipped`, `low_rate`, `integer_scale`, `anti_phase`,
+            `dead_channel` and `quiet_class`. For sensors: `reordered`, `unused_columns`,
+            `other_rate`, `gaps` and `missing_values`. For boxes: `format`, `missing_file`,
+            `taken_as_empty`, `unlabelled`, `box_outside`, `box_flat`, `box_repeated`,
+            `box_clipped`, `box_difficult`, `rotated`, `wrong_size`, `copies_moved` and
+            `tiny_objects`. For values: `outliers`, `one_scene`, `value_channel` and
+            `values_unused`.
+        count: How many examples it concerns, or how many classes for `missing_class`.
+        text: The finding in words.
+        cases: Every case, as the names of the examples in it.
+    """
 
     kind: str
     count: int
