@@ -13,7 +13,7 @@ import pytest
 
 from hwnas.backends.cores import Machine
 from hwnas.data.augmentation import FOR_PHOTOS
-from tests.helpers import NAMES, ROOT, SERIAL, parsed, photos
+from tests.helpers import ROOT, SERIAL, parsed, photos
 from tests.networks.sources import saved_source
 from tests.signals.recordings import machines, motions, sounds
 from tests.tasks.gauges import dial_files
@@ -143,26 +143,24 @@ def test_a_pages_commands_run_at_a_small_scale(page, cli, earlier_builds, monkey
 
 
 def test_the_tutorial_ends_in_the_firmwares_answer(cli):
-    if not all(map(shutil.which, ("arm-none-eabi-gcc", "qemu-system-arm", "unzip"))):
-        pytest.skip("it needs Arm's compiler, QEMU and unzip")
-    photos()
-    for name, folder in zip(("cardboard", "glass", "paper"), NAMES, strict=True):
-        for number in range(20):
-            place = Path("trashnet", "test" if number < 4 else "train", name)
-            place.mkdir(parents=True, exist_ok=True)
-            Path("photos", folder, f"{number}.JPG").rename(place / f"{name}{100 + number}.jpg")
-    shutil.make_archive("trashnet", "zip", "trashnet")
-    installed = TUTORIAL.read_text().partition("## 2.")[2]
+    if not all(map(shutil.which, ("cc", "arm-none-eabi-gcc", "qemu-system-arm"))):
+        pytest.skip("it needs a C compiler, Arm's compiler and QEMU")
+    installed, printed = TUTORIAL.read_text().partition("## 2.")[2], {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", installed, re.S):
-        if language == "c":
+        if language in ("c", "python"):  # its first line names its file
             Path(code.split()[1]).write_text(code)
         for line in code.splitlines() if language == "sh" else ():
-            if line.startswith("hwnas "):
-                run_scaled_down(line[6:], cli, *["--train.epochs=15"] * ("build" in line))
+            program, command = line.split()[0], line.removeprefix("hwnas ")
+            if program == "hwnas":
+                epochs = ["--train.epochs=15"] * command.startswith("build")
+                printed[command.split()[0]] = run_scaled_down(command, cli, *epochs)
             else:
-                line = line.replace("python", shlex.quote(sys.executable), 1)
-                output = subprocess.check_output(line, shell=True, text=True, timeout=300)
-    assert output == "cardboard\n"
+                command = shlex.quote(sys.executable) + line[6:] if program == "python" else line
+                printed[program] = subprocess.check_output(
+                    command, shell=True, text=True, timeout=300
+                )
+    assert "seven" in printed["predict"]
+    assert printed["./classify"] == printed["qemu-system-arm"] == "seven\n"
 
 
 def test_the_reference_pages_are_those_of_the_code():
