@@ -163,7 +163,8 @@ def test_the_tutorial_ends_in_the_firmwares_answer(cli):
     assert printed["./classify"] == printed["qemu-system-arm"] == "seven\n"
 
 
-def test_the_reference_pages_are_those_of_the_code():
+def test_the_reference_pages_are_those_of_the_code(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
     pages = runpy.run_path(str(ROOT / "tools/write_reference.py"))["pages"]()
     stale = [path.name for path, text in pages.items() if path.read_text() != text]
     assert not stale, "Run tools/write_reference.py"

@@ -8,6 +8,7 @@ from dataclasses import MISSING, fields
 from importlib import import_module
 from pathlib import Path
 
+import board_reference
 import docstring_parser
 from jsonargparse import ArgumentParser
 
@@ -139,10 +140,17 @@ def json_type(hint: object) -> str:
     )
 
 
+def section(one: board_reference.Section) -> list[str]:
+    rows = ([*row.values()] for row in one.rows)
+    return [f"## {one.title}", one.introduction, *table([*one.rows[0]], rows)]
+
+
 def pages() -> dict[Path, str]:
     opening = ["# Commands", "`hwnas COMMAND --help` prints the same."]
     journal = ["# The journal", JOURNAL]
+    boards = ["# Boards, cores and operators"]
     contents = {
+        "boards": boards + [part for one in board_reference.sections() for part in section(one)],
         "commands": opening + [part for name in COMMANDS for part in command(name)],
         "keys": keys(),
         "journal": journal + [part for pair in KINDS.items() for part in event(*pair)],

@@ -13,7 +13,8 @@ from hwnas.targets import flashes
 
 
 class Specification(NamedTuple):
-    """One board. docs/boards.md says where each figure comes from.
+    """One board. Its partitions and banks are those of its SDK's sources. What the SDK's own code
+    and variables take is measured for the Nano and the Pico, and estimated for the others.
 
     Attributes:
         title: The name on its box.
@@ -64,6 +65,7 @@ BOARDS = {
         "lx6", 240, 320, 4096, "AI Thinker ESP32-CAM", "",
         kits.ESP32_CAM, _ESP32_RAM, _ESP_FLASH, flash=flashes.ESP32, frame=(160, 120),
     ),
+    # PlatformIO's board files give these two 320 KiB, of which ESP-IDF takes 80 and 64.
     "esp32-c3": Specification(
         "rv32", 160, 320, 4096, "ESP32-C3-DevKitM-1", "esp32-c3-devkitc-02 esp32c3-dev-module",
         kits.ESP32_C3, 320 - 80 - _APP_RAM, _ESP_FLASH, flash=flashes.ESP32_C3,
@@ -72,11 +74,13 @@ BOARDS = {
         "lx7", 240, 320, 8192, "ESP32-S3-DevKitC-1", "esp32s3-dev-module",
         kits.ESP32_S3, 320 - 64 - _APP_RAM, _ESP_FLASH, flash=flashes.ESP32_S3,
     ),
+    # ArduinoCore-mbed's linker script leaves 960 KiB of flash after the bootloader.
     "nano-33-ble-sense": Specification(
         "m4", 64, 256, 1024, "Arduino Nano 33 BLE Sense", "nano33ble nano-33-ble-sense-rev2",
         kits.NANO_33_BLE_SENSE, 256 - _MBED_RAM - _QQVGA - _APP_RAM, 960 - _MBED_FLASH - _APP_FLASH,
         flash=flashes.NRF52840, frame=(160, 120),
     ),
+    # ArduinoCore-mbed's smallest split of the flash is 768 KiB. The core takes 192, and 72 of RAM.
     "nicla-vision": Specification(
         "m7", 480, 512, 2048, "Arduino Nicla Vision", "",
         kits.NICLA_VISION, 512 - 72 - _QVGA - _APP_RAM, 768 - 192 - _APP_FLASH,
@@ -90,6 +94,7 @@ BOARDS = {
         flash=INSTANT,
     ),
     # The model's file lies on a drive of 128 KiB, and is read into the heap that holds the arena.
+    # OpenMV's board_config.h gives that heap 264 KiB.
     "openmv-h7": Specification(
         "m7", 480, 512, 2048, "OpenMV Cam H7", "openmv4 openmv-h7-r2 openmv-cam-h7-r2",
         kits.OPENMV_H7, 264 - 96 - _APP_RAM, 96, flash=INSTANT, frame=(320, 240),
@@ -129,6 +134,7 @@ BOARDS = {
         kits.XIAO_ESP32_S3_SENSE, 320 - 64 - RING_KB - _APP_RAM, _ESP_FLASH,
         flash=flashes.ESP32_S3, frame=(160, 120),
     ),
+    # The linker script of Seeed's ArduinoCore-mbed leaves 232 KiB of RAM and 792 of flash.
     "xiao-nrf52840-sense": Specification(
         "m4", 64, 256, 1024, "Seeed Studio XIAO nRF52840 Sense",
         "xiaoblesense xiao-ble-sense-nrf52840 xiao-mbed-nrf52840-sense",

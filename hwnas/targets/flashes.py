@@ -1,4 +1,8 @@
-"""Each chip's flash at its listed clock, as docs/latency.md describes them."""
+"""Each chip's flash at its listed clock, with its caches on and set as in the firmware projects.
+
+The waits of a serial flash and of the two M7s are estimates, from the clocks that a line takes on
+its bus. A prefetcher, or a serial flash that continues its last burst, makes them shorter.
+"""
 
 from hwnas.backends.flash import Flash
 
