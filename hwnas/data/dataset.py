@@ -48,6 +48,7 @@ class Examples(StoredExamples):
         bounds: A reader may give them for its training examples. They then hold for every split.
         targets: A row for each example of a task whose answer is no class. `labels` are then only
             the strata by which splits are carved, and may all be 0.
+        is_empty: Marks those with nothing to find, such as pictures without objects.
     """
 
     indices: NDArray[np.int64]
@@ -59,6 +60,7 @@ class Examples(StoredExamples):
     origin: InputKind | None = None
     bounds: Bounds | None = None
     targets: NDArray[Any] | None = None
+    is_empty: NDArray[np.bool_] | None = None
 
     @classmethod
     def of(
@@ -93,8 +95,8 @@ class Examples(StoredExamples):
     @property
     def can_score(self) -> bool:
         """Whether they could tell a good model from one that always gives the same answer."""
-        if self.targets is not None and self.targets.shape[2:] == (5,):  # objects, padded with -1
-            return bool((self.targets[..., 0] >= 0).any())
+        if self.is_empty is not None:
+            return not self.is_empty.all()
         return len(np.unique(self.labels)) >= (2 if self.targets is None else 1)
 
     def subset(self, chosen: NDArray[np.bool_]) -> "Examples":
@@ -150,6 +152,7 @@ class Dataset:
     teaching: str | None = None  # a digest of the teacher and of what it learned from
     bounds: Bounds | None = None
     labelling: str = CLASSES
+    is_judged: bool = False  # whether `validation` already has what a task makes up for scoring
 
     @property
     def kind(self) -> InputKind:

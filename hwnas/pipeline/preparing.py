@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -20,8 +21,7 @@ from hwnas.runs.upgrades import legacy
 from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
-from hwnas.training.drift import DriftTrial
-from hwnas.training.harm import HarmTrial, HasTime
+from hwnas.training.harm import HarmTrial, HasTime, Trial
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, with_teacher_targets
@@ -145,11 +145,17 @@ class Preparation:
         return type(self._recipe.model).training_step is not Classifier.training_step
 
     @cached_property
-    def _trial(self) -> HarmTrial:
-        return HarmTrial(self.searched, self._recipe.augmentation.shift, self._has_time)
+    def _trial(self) -> Trial | None:
+        task, shift = self._recipe.task, self._recipe.augmentation.shift
+        if task.trial is None:
+            return None
+        trial: Trial = resolve_name(task.trial)(task, self.searched, shift, self._has_time)
+        return trial
 
     def _helps(self, described: Dataset) -> bool:
         """Whether the teacher knows the classes better than a network after seconds of training."""
+        if not isinstance(self._trial, HarmTrial):  # the task has no trial that could tell
+            return True
         theirs, ours = self._trial.accuracies(described.validation)
         notify(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
         return theirs.accuracy > ours.accuracy
@@ -161,22 +167,17 @@ class Preparation:
         if dataset.kind.front_ends and not legacy(self._begun).tries_signals:
             # The run began with no trial for sounds and sensors, and left the other keys null.
             return settled | {name: usual[name] for name in settled if name in usual}
-        task = self._recipe.task
-        usual = usual if task.has_classes else task.safe_changes(usual, dataset)
+        usual = self._recipe.task.safe_changes(usual, dataset)
         names = [name for name in usual if getattr(augmentation, name) is None]
         names = [n for n in names if n != "white_balance" or dataset.train.shape.channels == 3]
         names = [n for n in names if n not in ("mixing", "clutter") or not self._has_own_step]
-        if not (task.has_classes or task.has_drifts):
+        if not (names and self._recipe.task.trial):
             return settled | {name: usual[name] for name in names}
-        if not names:
-            return settled
         known = self._chosen.augmentation
         if not self._begun and {*names} - {*known}:  # what is handed on was never tried with them
             known = {name: amount for name, amount in known.items() if not amount}
         tried, is_cut_short = {}, False
-        if new := [name for name in names if name not in known]:
-            how = dataset, augmentation.shift or 0, self._has_time, task, usual
-            trial = self._trial if task.has_classes else DriftTrial(*how)
+        if (new := [name for name in names if name not in known]) and (trial := self._trial):
             tried, is_cut_short = trial.safe(new), trial.was_cut_short
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]

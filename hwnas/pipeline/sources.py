@@ -21,7 +21,7 @@ from hwnas.spaces import Space
 from hwnas.spaces.transfer import SCRATCH, Cut, Transfer
 from hwnas.support.errors import require
 from hwnas.support.wording import counted
-from hwnas.tasks import Task
+from hwnas.tasks import Classify, Task
 from hwnas.training import tiny
 from hwnas.training.inheritance import SAMPLE, inherit
 from hwnas.training.probes import Prober
@@ -49,8 +49,9 @@ class EarlierModel(NamedTuple):
         with isolated(0, threads=1):
             network = Network(model.architecture)
             few = replace(dataset, train=dataset.train.divide(SAMPLE, 0, "earlier")[0])
-            few = replace(few, validation=few.train, unlabelled=None)
-            inherit(network, model, few.resized(model.input_shape))
+            # A source has no head, so no output is inherited.
+            few = replace(few, validation=few.train, unlabelled=None, class_names=())
+            inherit(network, model, few.resized(model.input_shape), Classify())
         source = Source(EARLIER, network, self.credit, self.path.read_bytes())
         source.resolution = max(model.input_shape[:2])
         return source

@@ -54,17 +54,20 @@ class LossSettings(Protocol):
 class Task(Part, ABC):
     """What a model is asked for: its outputs, its loss and score, and its calibrated answer.
 
+    A task implements `shape`, `loss`, `credits`, `calibrate` and `answer`, and gives its C. Each
+    other member has a default.
+
     Attributes:
         metric: The name of its score.
         labelling: How its data states the truth: a name in `hwnas.data.labellings`, or the import
             path of a `Labelling`.
-        has_classes: Whether its outputs are a logit for each class. A teacher, the trial of
-            augmentations, mixing, clutter and the likelihood score all need that.
+        has_classes: Whether its outputs are a logit for each class. A teacher, mixing, clutter and
+            the likelihood score all need that.
         c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
             None takes the template in that folder which has the class's name.
-        columns: The fields of an answer, for a task that may have none for a file.
-        evidence: How many labels of a class one example is worth. With more, fine-tuning may take
-            a pretrained network further from its source.
+        columns: The fields of an answer, for a task that may have no answer for a file.
+        evidence: How many class labels one example is worth. With more, fine-tuning may move a
+            pretrained network further from its first weights.
         error_scale: The error whose credit is 0, where that differs from run to run.
     """
 
@@ -76,22 +79,35 @@ class Task(Part, ABC):
     evidence = 1.0
     error_scale: float | None = None
 
+    @abstractmethod
+    def shape(self, dataset: Dataset) -> TaskShape:
+        """The input, the number of outputs and the head of every network for this data."""
+
+    @abstractmethod
+    def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
+        """A batch's mean loss. `truth` is the examples' targets, or else their labels."""
+
+    @abstractmethod
+    def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
+        """How right the outputs are for each example, from 0 to 1."""
+
+    @abstractmethod
+    def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
+        """Calibrates the model's answers, at the risk that `sure` asks for."""
+
+    @abstractmethod
+    def answer(
+        self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
+    ) -> Sequence[Any]:
+        """What `predict` says of a file's int8 outputs: a dataclass for each row, whose fields are
+        the columns."""
+
+    # Before the training
+
     def fitted(self, dataset: Dataset) -> Self:
         """The task with the arguments that follow from the data filled in. A run stores those, and
         hands them on to a build that starts from it."""
         return self
-
-    def promised(self, promise: Promise) -> Self:
-        """The task that scores a delivered model, where a score depends on what was calibrated."""
-        return self
-
-    def metric_on(self, examples: Examples) -> str:
-        """The name of a delivered model's score on these test examples."""
-        return self.metric
-
-    @abstractmethod
-    def shape(self, dataset: Dataset) -> TaskShape:
-        """The input, the number of outputs and the head of every network for this data."""
 
     def require_fit(self, dataset: Dataset, sure: Sure) -> None:
         """Refuses data that it cannot learn from, and keys of `sure` that it would ignore."""
@@ -101,18 +117,17 @@ class Task(Part, ABC):
         )
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
-        """What null keys of the augmentation become, out of the kind of input's `usual` amounts. A
-        task with classes has a trial decide that instead, and one with `drifts` has a trial choose
-        among these."""
-        return {}
-
-    def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
-        """How far up each example's answer has moved when it was changed, in units of credit."""
-        raise NotImplementedError
+        """The amounts that null keys of the augmentation may take, given the `usual` ones for the
+        kind of input. Keys that it leaves out stay off."""
+        return usual if self.has_classes else {}
 
     @property
-    def has_drifts(self) -> bool:
-        return type(self).drifts is not Task.drifts
+    def trial(self) -> str | None:
+        """The import path of the `Trial` that tests the `safe_changes` by short trainings. With
+        None, they are used untested."""
+        return "hwnas.training.harm:HarmTrial" if self.has_classes else None
+
+    # Training
 
     def presented(self, batch: "Batch") -> "Batch":
         """An augmented training batch as the task learns from it, such as with its targets moved
@@ -124,44 +139,10 @@ class Task(Part, ABC):
         whose data lacks what it is to find may make that up here."""
         return examples
 
-    @abstractmethod
-    def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
-        """A batch's mean loss. `truth` is the examples' targets, or else their labels."""
-
-    @abstractmethod
-    def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
-        """How right the outputs are for each example, from 0 to 1."""
-
-    def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
-        """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
-        return mean_score(self.credits(outputs, examples), examples, balanced)
-
-    def score_note(self, outputs: Outputs, examples: Examples) -> str:
-        """A sentence that `export` adds to the score, such as the errors in their unit."""
-        return ""
-
-    def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
-        """What ranks probes and short trainings on few examples, from 0 to 1."""
-        return self.score(outputs, examples, balanced).accuracy
-
-    def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
-        """Fits the head in closed form to what it would read from a frozen network: a row for each
-        example, or for a grid an NHWC map. Only a task that has it starts from pretrained networks
-        unasked."""
-        raise NotImplementedError
-
-    @property
-    def has_probe(self) -> bool:
-        return type(self).probe is not Task.probe
-
-    def refit(self, features: Floats) -> tuple[Floats, Floats]:
-        """The weights and biases of the head's first outputs, which no loss trains, from what the
-        trained network gives the head for training examples. It is called if the task `refits`."""
-        raise NotImplementedError
-
-    @property
-    def refits(self) -> bool:
-        return False
+    def refit(self, features: Callable[[], Floats]) -> tuple[Floats, Floats] | None:
+        """The weights and biases of the head's first outputs, if those are fitted in closed form
+        after each training. `features` computes the head's inputs for some training examples."""
+        return None
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         """How far rounding has moved a batch's outputs, from 0 to 1. Integer ranges are chosen to
@@ -169,14 +150,51 @@ class Task(Part, ABC):
         errors = (rounded - exact).flatten(1).square().mean(1) / exact.var().clamp_min(1e-12)
         return float((errors / (1 + errors)).mean())
 
-    @abstractmethod
-    def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
-        """Calibrates the model's answers, at the risk that `sure` asks for."""
+    # Starting from trained networks
+
+    def output_names(self, classes: Sequence[str], count: int) -> Sequence[object]:
+        """A name for each of the head's `count` outputs, on data with these classes. An output
+        inherits the weights of the earlier model's output with the same name."""
+        return classes if self.has_classes else range(count)
+
+    def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
+        """Fits the head in closed form to what it would read from a frozen network: a row for each
+        example, or for a grid an NHWC map. Only a task that implements this starts from pretrained
+        networks by default."""
+        raise NotImplementedError
+
+    @property
+    def has_probe(self) -> bool:
+        return type(self).probe is not Task.probe
+
+    def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
+        """What ranks probes and short trainings on few examples, from 0 to 1."""
+        return self.score(outputs, examples, balanced).accuracy
+
+    # The score
+
+    def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
+        """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
+        return mean_score(self.credits(outputs, examples), examples, balanced)
+
+    def promised(self, promise: Promise) -> Self:
+        """The task that scores a delivered model, where a score depends on what was calibrated."""
+        return self
+
+    def metric_on(self, examples: Examples) -> str:
+        """The name of a delivered model's score on these test examples."""
+        return self.metric
+
+    def score_note(self, outputs: Outputs, examples: Examples) -> str:
+        """A sentence that `export` adds to the score, such as the errors in their unit."""
+        return ""
+
+    # The promise
 
     def revise(
         self, stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]
     ) -> Promise:
-        """The training's promise after `changes` to `sure`, or for another target."""
+        """The training's promise after `changes` to `sure`, or for a stream on another target."""
         return self.calibrate(calibration, replace(Sure(**stored.sure), **changes))
 
     def recalibrate(self, promise: Promise, calibration: Calibration, sure: Sure) -> Promise:
@@ -184,12 +202,11 @@ class Task(Part, ABC):
         found = self.promised(promise).calibrate(calibration, sure)
         return {**found, "promise": f"{found['promise']} {OF_OTHER_DATA}"}
 
-    @abstractmethod
-    def answer(
-        self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
-    ) -> Sequence[Any]:
-        """What `predict` says of a file's int8 outputs: a dataclass for each row, whose fields are
-        the columns."""
+    def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
+        """A promise for people, as titles and sentences."""
+        return [("Promise", promise["promise"])]
+
+    # `predict` and the C
 
     def in_file(self, rows: Sequence[Any], path: Path) -> Sequence[Any]:
         """The rows of `answer` in the terms of the file at `path`, such as its pixels."""
@@ -207,9 +224,7 @@ class Task(Part, ABC):
         own = {"c_template": self.c_template} if self.c_template else {}
         return {"name": type(self).__name__.lower(), **own}
 
-    def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
-        """A promise for people, as titles and sentences."""
-        return [("Promise", promise["promise"])]
+    # The report and `evaluate`
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         """Measures what the task's report needs, as plain data that is stored as `details`."""
@@ -226,14 +241,6 @@ class Task(Part, ABC):
     def are_quiet(self, examples: Examples) -> NDArray[np.bool_]:
         """Whether an event or an alarm of a stream would be false in each example."""
         return np.isin(examples.labels, examples.kind.quiet)
-
-    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
-        """Whether a training would take each example, so that more like it are worth collecting."""
-        return np.ones(len(examples), bool)
-
-    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
-        """Whether each example has each of so many classes."""
-        return np.asarray(examples.labels[:, None] == np.arange(count))
 
     def traits(self, examples: Examples) -> Traits:
         """What varies in the examples' truth, such as the size of their objects. It may be NaN."""

@@ -10,6 +10,7 @@ from hwnas.data.augmentation import Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import MAX_VALIDATION, Dataset
 from hwnas.support.errors import require
+from hwnas.tasks import Task
 
 MAX_BYTES = 2 << 30
 MIN_BATCHES = 8
@@ -74,6 +75,13 @@ class Proxy:
         return replace(
             dataset, train=train.in_memory(), validation=validation.in_memory(), unlabelled=others
         )
+
+
+def judged(dataset: Dataset, task: Task) -> Dataset:
+    """The data set with the validation examples that the task scores on. They are made once."""
+    if dataset.is_judged:
+        return dataset
+    return replace(dataset, validation=task.judged(dataset.validation, dataset), is_judged=True)
 
 
 def fitted_batch_size(examples: int, batch_size: int) -> int:

@@ -17,6 +17,7 @@ from hwnas.data.batches import Batches
 from hwnas.data.dataset import Examples
 from hwnas.networks.network import Network
 from hwnas.support.seeding import generator
+from hwnas.tasks import Regress
 from hwnas.tasks.base import as_rows
 from hwnas.training import tiny
 from hwnas.training.harm import MIRRORS, Trial
@@ -40,6 +41,10 @@ class Drift(NamedTuple):
 
 
 class DriftTrial(Trial):
+    """The trial for a task that has a method `drifts`, as `Regress` has."""
+
+    _task: Regress
+
     def safe(self, names: Collection[str]) -> dict[str, Any]:
         none = {name: OFF[name] for name in names}
         if self._is_late(self._training_s):

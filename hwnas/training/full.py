@@ -15,7 +15,7 @@ from hwnas.support.parts import defaults_of
 from hwnas.support.seeding import derive_seed
 from hwnas.training.checkpoints import Checkpoints
 from hwnas.training.classifier import Classifier, Optimizer
-from hwnas.training.data import epochs_for, steps_an_epoch
+from hwnas.training.data import epochs_for, judged, steps_an_epoch
 from hwnas.training.inheritance import can_inherit, inherit
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
 from hwnas.training.rounding import rounded_model
@@ -212,7 +212,7 @@ class FullEvaluator(RecipeEvaluator):
             if not path.exists():
                 recipe.start(network, dataset)
                 if self._start and can_inherit(architecture, self._start.architecture):
-                    inherit(network, self._start, dataset)
+                    inherit(network, self._start, dataset, recipe.task)
             checkpoints = Checkpoints(path, candidate.step, trial, is_quiet=bool(length))
             recipe.fit(network, recipe.data(dataset, self.plan.batch_size, seed), checkpoints)
             if has_diverged(network):
@@ -247,5 +247,5 @@ class FullEvaluator(RecipeEvaluator):
         """The resized examples, which are kept from one segment of a training to the next."""
         shape = architecture.task.input_shape
         if not self._resized or self._resized.train.shape != shape:
-            self._resized = self.dataset.resized(shape)
+            self._resized = judged(self.dataset.resized(shape), self.recipe.task)
         return self._resized

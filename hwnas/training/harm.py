@@ -17,7 +17,7 @@ from hwnas.data.scoring import example_weights, mean_score
 from hwnas.networks.network import Network
 from hwnas.runs.scores import Score
 from hwnas.support.seeding import generator
-from hwnas.tasks import Classify, Task
+from hwnas.tasks import Task
 from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training import tiny
 from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
@@ -43,22 +43,23 @@ HasTime = Callable[[float], bool]
 
 
 class Trial(ABC):
-    """Finds the augmentations that are safe for a data set, of the `usual` amounts. `has_time` says
-    whether so many more seconds may be spent, and augmentations that the trial does not reach stay
-    off. `shift` is the amount that pictures get in every training."""
+    """Finds which of a task's `safe_changes` do no harm on a data set. `has_time` says whether so
+    many more seconds may be spent, and augmentations that the trial does not reach stay off.
+    `shift` is the key of the augmentation. Every training has that shift, unless it is on trial."""
 
     def __init__(
         self,
+        task: Task,
         dataset: Dataset,
-        shift: float | None,
+        shift: float | None = None,
         has_time: HasTime = lambda seconds: True,
-        task: Task | None = None,
-        usual: Amounts | None = None,
     ) -> None:
         self._has_time, self._training_s, self.was_cut_short = has_time, USUAL_TRAINING_S, False
-        self._dataset, self._usual = tiny.small_sample(dataset), usual or dataset.kind.usual
-        self._base = replace(Augmentation(**OFF), shift=shift if dataset.resizable else 0)
-        self._task, self._pool = task or Classify(), tiny.STEPS * tiny.BATCH_SIZE // REPEATS
+        self._task, self._dataset = task, tiny.small_sample(dataset)
+        self._usual = task.safe_changes(dataset.kind.usual, dataset)
+        is_still = not dataset.resizable or (shift is None and "shift" in self._usual)
+        self._base = replace(Augmentation(**OFF), shift=0 if is_still else shift)
+        self._pool = tiny.STEPS * tiny.BATCH_SIZE // REPEATS
         self._drawing_s = 0.0  # of one changed example
 
     @abstractmethod

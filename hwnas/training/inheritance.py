@@ -12,6 +12,7 @@ from hwnas.architecture.graph import Graph
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Convolution, Network
+from hwnas.tasks import Task
 from hwnas.training.trained import TrainedModel
 
 SAMPLE = 256
@@ -64,25 +65,22 @@ def inherited_share(earlier: Graph, graph: Graph) -> float:
 
 
 @torch.no_grad()
-def inherit(network: Network, model: TrainedModel, dataset: Dataset) -> None:
+def inherit(network: Network, model: TrainedModel, dataset: Dataset, task: Task) -> None:
     """Copies the model's weights, or the first channels of a layer of another width. A stored model
     has its batch norm folded, so the new one gets each channel's mean and spread on this data."""
     sample = dataset.train.divide(SAMPLE, 0, "inheritance")[0]
-    outputs = _output_statistics(model, sample.resized(model.input_shape))
+    statistics = _output_statistics(model, sample.resized(model.input_shape))
     for earlier, place in shared_layers(model.network.graph, network.graph):
         theirs, ours = model.network.layers[earlier], network.layers[place]
         if (earlier, place) == (len(model.network.graph) - 1, len(network.graph) - 1):
             last, known = (one.weighted_layers()[-1][1] for one in (network, model.network))
-            if dataset.train.targets is None:
-                _inherit_outputs(last, known, dataset.class_names, model.classes)
-            elif network.architecture.task.cells:
-                pairs = (last, dataset.class_names), (known, model.classes)
-                _inherit_outputs(last, known, *(_cell_outputs(*pair) for pair in pairs))
-            else:  # outputs that are no classes match by their position
-                _inherit_outputs(last, known, range(len(last.weight)), range(len(known.weight)))
+            outputs = task.output_names(dataset.class_names, len(last.weight))
+            _inherit_outputs(
+                last, known, outputs, task.output_names(model.classes, len(known.weight))
+            )
         elif isinstance(theirs, Convolution) and isinstance(ours, Convolution):
             if ours.norm:
-                _inherit_filters(ours, theirs.conv.weight, *outputs[earlier])
+                _inherit_filters(ours, theirs.conv.weight, *statistics[earlier])
             else:  # frozen, but rounding may have rescaled its channels
                 ours.load_state_dict(theirs.state_dict())
     # A short training would end before the running statistics had caught up.
@@ -112,12 +110,6 @@ def _inherit_filters(layer: Convolution, weight: Tensor, spread: Tensor, mean: T
     alive = (spread[:outputs] > ALIVE).nonzero()[:, 0]  # the others may as well start afresh
     layer.conv.weight[alive, :inputs] = (FILTER_SIZE * weight / sizes)[alive, :inputs]
     layer.norm.weight[alive], layer.norm.bias[alive] = spread[alive], mean[alive]
-
-
-def _cell_outputs(head: nn.Conv2d | nn.Linear, classes: Sequence[str]) -> list[object]:
-    """Names each output of a grid's place by the number of its cells, its cell and its class."""
-    cells = len(head.weight) // len(classes)
-    return [(cells, cell, name) for cell in range(cells) for name in classes]
 
 
 def _inherit_outputs(

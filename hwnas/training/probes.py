@@ -9,7 +9,7 @@ from hwnas.architecture import Architecture
 from hwnas.architecture.graph import head_start, lower
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.splitting.folds import is_partly_learned, pooled
+from hwnas.data.splitting.folds import is_partly_learned, numbered, pooled
 from hwnas.networks.network import Network
 from hwnas.networks.source import Source
 from hwnas.tasks import Task
@@ -50,19 +50,24 @@ def head_features(
 @torch.no_grad()
 def refit_head(network: Network, dataset: Dataset, task: Task) -> None:
     """Sets the outputs that the task fits in closed form."""
-    sample = dataset.train.divide(sample_size(dataset, task), 0, "refit")[0]
-    end, head = head_start(network.graph), network.weighted_layers()[-1][1]
-    weight, bias = task.refit(head_features(network, [end], dataset, sample)[end])
-    assert head.bias is not None
-    head.weight[: len(bias)] = torch.from_numpy(weight).view_as(head.weight[: len(bias)])
-    head.bias[: len(bias)] = torch.from_numpy(bias)
+
+    def features() -> Floats:
+        sample = dataset.train.divide(sample_size(dataset, task), 0, "refit")[0]
+        end = head_start(network.graph)
+        return head_features(network.cpu(), [end], dataset, sample)[end]
+
+    if fitted := task.refit(features):
+        head, (weight, bias) = network.weighted_layers()[-1][1], map(torch.from_numpy, fitted)
+        assert head.bias is not None
+        head.weight[: len(bias)] = weight.view_as(head.weight[: len(bias)])
+        head.bias[: len(bias)] = bias
 
 
 class Prober:
     """Scores sources on a sample of all the examples that a search may see."""
 
     def __init__(self, task: Task, dataset: Dataset, seed: int) -> None:
-        self._task, self._dataset, pool = task, dataset, pooled(dataset)
+        self._task, self._dataset, pool = task, dataset, numbered(pooled(dataset))
         chosen = pool.divide(sample_size(dataset, task), seed, "probes")[0]
         judges = chosen
         if is_partly_learned(dataset):

@@ -25,7 +25,7 @@ from hwnas.tasks import Classify, Sure, Task
 from hwnas.tasks.classify.likelihood import likelihood
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
-from hwnas.training.data import TrainingData
+from hwnas.training.data import TrainingData, judged
 from hwnas.training.loss import CrossEntropy, Loss
 from hwnas.training.probes import refit_head
 from hwnas.training.quantize import FakeQuantization
@@ -76,8 +76,7 @@ class Recipe:
         return replace(self, model=template, trainer=self.trainer.changed(trainer))
 
     def data(self, dataset: Dataset, batch_size: int, seed: int) -> TrainingData:
-        dataset = replace(dataset, validation=self.task.judged(dataset.validation, dataset))
-        return TrainingData(dataset, batch_size, self.augmentation, seed)
+        return TrainingData(judged(dataset, self.task), batch_size, self.augmentation, seed)
 
     def start(self, network: Network, dataset: Dataset) -> None:
         """Gives a new network the pretrained weights that its architecture names, if any."""
@@ -108,8 +107,8 @@ class Recipe:
         start = checkpoints.path if checkpoints and checkpoints.path.exists() else None
         self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)
         network.zero_grad()
-        if self.task.refits and isinstance(network, Network) and not has_diverged(network):
-            refit_head(network.cpu(), data.dataset, self.task)
+        if isinstance(network, Network) and not has_diverged(network):
+            refit_head(network, data.dataset, self.task)
 
     def refresh_norms(self, network: Network, data: TrainingData) -> None:
         """Recomputes batch norm's running statistics. Partway through a training they lag far

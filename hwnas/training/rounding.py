@@ -136,8 +136,8 @@ def rounded_model(
     tolerance: float,
     moves_ranges: bool,
 ) -> tuple[TrainedModel, dict[str, Any]]:
-    """The model in both forms, and its scores on validation."""
-    split, balanced = tuning.task.judged(dataset.validation, dataset), dataset.balanced_metric
+    """The model in both forms, and its scores on the validation split of a `judged` data set."""
+    split, balanced = dataset.validation, dataset.balanced_metric
 
     def finished(rounded: Rounded, tensors: list[Affine]) -> tuple[TrainedModel, Tensor]:
         integers = to_integers(rounded.network, tensors, dataset.scale, rounded.scales)

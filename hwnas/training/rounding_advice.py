@@ -11,6 +11,7 @@ from hwnas.backends.integer_model import Affine
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.network import Network
 from hwnas.tasks.base import Task, as_rows
+from hwnas.training.data import judged
 from hwnas.training.quantize import dequantized, tensor_units
 from hwnas.training.ranges import Distance, Inputs, Passes, own_ranges
 from hwnas.training.rounding import RANGE_BATCH_SIZE, Effort
@@ -34,7 +35,7 @@ def rounding_advice(trained: TrainedModel, dataset: Dataset, task: Task) -> str:
     """Compares the weights' rounding with each tensor's, on validation examples."""
     graph, has_exact_input = trained.network.graph, dataset.kind.zero_level is not None
     split = dataset.validation.divide(MOST_IMAGES, 0, "rounding")[0].resized(trained.input_shape)
-    split = task.judged(split, dataset)
+    split = judged(replace(dataset, validation=split), task).validation
     few = split.divide(Effort.of(graph).searched * RANGE_BATCH_SIZE, 0, "rounding")[0]
     inputs = partial(_inputs, trained, split)
     # Its channels are scaled as the stored ranges expect, which the float network's need not be.

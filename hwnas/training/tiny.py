@@ -13,10 +13,10 @@ from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.splitting.folds import folds
 from hwnas.data.splitting.holding_out import joined
 from hwnas.networks.network import Network
-from hwnas.tasks import Classify, Task
+from hwnas.tasks import Task
 from hwnas.tasks.base import Outputs, as_rows
 from hwnas.training.classifier import Classifier
-from hwnas.training.data import Proxy
+from hwnas.training.data import Proxy, judged
 from hwnas.training.recipe import Recipe, new_network
 from hwnas.training.trainers import TrainerTemplate, isolated
 
@@ -34,14 +34,12 @@ def small_sample(dataset: Dataset) -> Dataset:
     return sample.resized(shape.scaled(min(SIDE, max(shape[:2]))))
 
 
-def trained(dataset: Dataset, augmentation: Augmentation, task: Task | None = None) -> Network:
+def trained(dataset: Dataset, augmentation: Augmentation, task: Task) -> Network:
     trainer = TrainerTemplate({"max_epochs": -1, "max_steps": STEPS, "accelerator": "cpu"})
-    recipe = Recipe(
-        Classifier(0.02, optimizer="muon"), trainer, augmentation, task=task or Classify()
-    )
+    recipe = Recipe(Classifier(0.02, optimizer="muon"), trainer, augmentation, task=task)
     design = _along_time if dataset.kind.is_stream else _for_pictures
     with isolated(seed=0, threads=1):
-        network = new_network(design(recipe.task.shape(dataset)))
+        network = new_network(design(task.shape(dataset)))
         recipe.fit(network, recipe.data(dataset, BATCH_SIZE, seed=0))
     return network.eval()
 
@@ -53,13 +51,11 @@ def logits(network: Network, dataset: Dataset, split: Examples, *mirrored: int) 
 
 
 def merit(task: Task, dataset: Dataset, seed: int) -> float:
-    """Its merit on unseen examples. Where validation has few, it is cross-validated."""
+    """The tiny network's merit on unseen examples, cross-validated where validation has few."""
     sample, plain = small_sample(dataset), Augmentation(**OFF)
-    parts = folds(sample, FEWEST_SCORED, seed) or [sample]
-    held = [task.judged(one.validation, one) for one in parts]
-    pairs = zip(parts, held, strict=True)
-    outputs = [logits(trained(one, plain, task), one, own) for one, own in pairs]
-    unseen = reduce(joined, held)
+    parts = [judged(one, task) for one in folds(sample, FEWEST_SCORED, seed) or [sample]]
+    outputs = [logits(trained(one, plain, task), one, one.validation) for one in parts]
+    unseen = reduce(joined, (one.validation for one in parts))
     return round(task.merit(np.concatenate(outputs), unseen, dataset.balanced_metric), 4)
 
 

@@ -24,7 +24,7 @@ from hwnas.pipeline.building.earlier import Earlier
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.events import Chosen
-from hwnas.tasks import Classify
+from hwnas.tasks import Classify, Regress
 from hwnas.training import Classifier
 from hwnas.training.inheritance import inherit, inherited_share
 from hwnas.training.trained import TrainedModel
@@ -134,7 +134,7 @@ def test_an_heir_gives_the_same_logits_for_the_classes_that_it_shares(kind, in_t
     blocks = Block("plain", 8), Block(kind, 16, stride=2, skip=kind == "residual", expansion=2)
     model = model_of(blocks, ("cat", "ant"), dataset)
     heir = Network(Architecture(blocks, Classify().shape(dataset)))
-    inherit(heir, model, dataset)
+    inherit(heir, model, dataset, Classify())
     batch = torch.from_numpy(images).permute(0, 3, 1, 2)
     with torch.no_grad():
         found, wanted = heir.train(in_training)(batch / 128)[:, [2, 0]], model.float_logits(batch)
@@ -241,5 +241,5 @@ def test_outputs_that_are_no_classes_are_inherited_by_position():
     examples = Examples.of(images, np.zeros(20), np.zeros((20, 3)))
     dataset = Dataset(examples, examples, ("all",))
     model = replace(model_of([Block("plain", 8)], "abc", dataset), classes=("all",))
-    inherit(heir := Network(model.architecture), model, dataset)
+    inherit(heir := Network(model.architecture), model, dataset, Regress())
     assert torch.equal(heir.layers[-1].weight, model.network.layers[-1].weight)

@@ -83,7 +83,8 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert hwnas.export(run, trial=0).card["pretrained"]["name"] == "tiny"
 
     keys |= {"max_evaluations": None}
-    later = hwnas.build(stripes(3), time=40, out="next", overrides=keys, from_run="run")
+    stripes(3), Path("photos/band2").rename("photos/another")  # so that every output moves
+    later = hwnas.build("photos", time=40, out="next", overrides=keys, from_run="run")
     probes = events(later, "start")[0]["choices"]["probes"]
     assert {text.split()[0] for text in probes} == {"earlier", "tiny", "scratch"}
     shutil.rmtree("run")

@@ -258,6 +258,7 @@ def test_no_band_of_values_is_held_out_whole_but_copies_and_objects_are():
     trained = np.sort(reader.dataset.train.targets[:, 0])
     assert np.diff(trained).max() < 0.3 and not reader.splits.subjects
     assert any(finding.kind == "one_scene" for finding in reader.findings)
+    assert "hold for this one scene" in reader.splits.scored[1]
     assert not np.isin(reader.test_split.targets, trained).any()
 
     for n in range(24):

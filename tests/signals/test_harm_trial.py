@@ -10,6 +10,7 @@ from hwnas.data.batches import Batches
 from hwnas.events import listening
 from hwnas.pipeline.preparing import Preparation
 from hwnas.runs.events import Chosen, Header
+from hwnas.tasks import Classify
 from hwnas.tracking.terminal import Terminal
 from hwnas.training import harm, tiny
 from hwnas.training.erasure import confusion, erased_pairs
@@ -33,7 +34,7 @@ def at_paces(*paces):
 def changed(dataset, has_time=lambda seconds: True):
     """The amounts that the trial does not leave as usual."""
     usual = dataset.kind.usual
-    found = harm.HarmTrial(dataset, None, has_time).safe(usual)
+    found = harm.HarmTrial(Classify(), dataset, None, has_time).safe(usual)
     return {name: amount for name, amount in found.items() if amount != usual[name]}
 
 

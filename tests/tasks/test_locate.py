@@ -87,6 +87,6 @@ def test_a_later_build_with_a_new_class_keeps_what_it_knew_of_the_others(run):
     dataset = replace(dataset, class_names=("bolt", *NAMES)).resized(earlier.input_shape)
     architecture = earlier.architecture
     network = Network(replace(architecture, task=replace(architecture.task, classes=3)))
-    inherit(network, earlier, dataset)
+    inherit(network, earlier, dataset, Locate())
     ours, theirs = (one.weighted_layers()[-1][1].weight for one in (network, earlier.network))
     assert ours.unflatten(0, (-1, 3))[:, 1:].equal(theirs.unflatten(0, (-1, 2)))

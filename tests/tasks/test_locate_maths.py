@@ -12,6 +12,8 @@ from hwnas.backends.integer_model import Affine
 from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
 from hwnas.data.batches import Batches
 from hwnas.data.dataset import Examples, make_dataset
+from hwnas.data.objects.labelling import Objects
+from hwnas.data.splitting.splits import Source
 from hwnas.runs.scores import interval_of
 from hwnas.spaces import Edge
 from hwnas.spaces.transfer import Transfer
@@ -27,6 +29,7 @@ NOTHING, OUTPUT = [-1, 0, 0, 0, 0], Affine(0.02, -128)
 
 def dataset_of(images, targets, classes=1):
     examples = Examples.of(images, np.zeros(len(images)), np.asarray(targets, np.float32))
+    examples = Objects().applied(Source((), examples)).train
     return make_dataset(examples, examples, tuple("abc"[:classes]))
 
 

@@ -146,9 +146,9 @@ def test_the_trial_drops_what_changes_the_value(draw, unsafe, safe, monkeypatch)
     monkeypatch.setattr("hwnas.training.tiny.STEPS", 100)
     values = np.random.default_rng(0).uniform(0, 10 if draw is dials else 1, 500)
     task = Regress().fitted(data := dataset_of(values, draw(values)))
-    found = DriftTrial(data, 0, task=task).safe([unsafe, safe])
+    found = DriftTrial(task, data).safe([unsafe, safe])
     assert found[safe] and not found[unsafe]
-    assert not any(DriftTrial(data, 0, lambda seconds: False, task).safe([safe]).values())
+    assert not any(DriftTrial(task, data, 0, lambda seconds: False).safe([safe]).values())
 
 
 @needs("gcc")

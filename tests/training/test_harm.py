@@ -5,6 +5,7 @@ import pytest
 
 from hwnas.data import Digits
 from hwnas.data.dataset import Dataset, Examples
+from hwnas.tasks import Classify
 from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training.harm import HarmTrial
 
@@ -13,7 +14,7 @@ def trial_on(images, labels):
     noise = np.random.default_rng(0).normal(0, 4, images.shape)
     whole = Examples.of((images + noise).clip(0, 255).astype(np.uint8), labels)
     validation, train = whole.divide(len(labels) // 3, 0, "test")
-    return HarmTrial(Dataset(train, validation, tuple(map(str, np.unique(labels)))), None)
+    return HarmTrial(Classify(), Dataset(train, validation, tuple(map(str, np.unique(labels)))))
 
 
 def kept(trial, *names):
@@ -21,7 +22,7 @@ def kept(trial, *names):
 
 
 def test_digits_are_not_mirrored_but_take_a_cameras_faults():
-    trial = HarmTrial(Digits().dataset, None)
+    trial = HarmTrial(Classify(), Digits().dataset)
     assert kept(trial, "flip", "upside_down", "light", "noise") == {"light", "noise"}
 
 

@@ -63,6 +63,9 @@ class Labelling:
     reads_annotations: ClassVar[bool] = False
     """Whether `layout` also reads an export of Edge Impulse, in place of that export's labels."""
 
+    near_copy_caveat: ClassVar[str] = ""
+    """What a score must say of itself where `true_copies` lets near-copies lie in two splits."""
+
     def require_keys(self, resize: Resize, unlabelled: str | None) -> None:
         """Refuses the keys of a reader of pictures that would falsify the truth, or do nothing."""
 
@@ -98,6 +101,14 @@ class Labelling:
     def true_copies(self, source: "Source", links: "Links") -> "Links":
         """Those of the pairs that look like copies which must stay in one split."""
         return links
+
+    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
+        """For each example and each of `count` classes, whether the example has that class."""
+        return np.asarray(examples.labels[:, None] == np.arange(count))
+
+    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
+        """Whether a training would take each example, so that more like it are worth collecting."""
+        return np.ones(len(examples), bool)
 
     def summary(self, splits: "Splits") -> list[str]:
         """What `inspect` says of the targets."""

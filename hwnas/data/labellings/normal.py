@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hwnas.data.dataset import NORMAL
+from hwnas.data.dataset import NORMAL, Examples
 from hwnas.data.findings import listed
 from hwnas.data.labellings.base import Labelling
 from hwnas.data.labellings.normal_folders import normal_layout
@@ -67,6 +68,9 @@ class Normal(Labelling):
         """A picture with a small defect looks like a copy of a normal one."""
         is_fault = np.concatenate([split.targets for split in source.given.values()])
         return links[:, is_fault[links[0]] == is_fault[links[1]]]
+
+    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
+        return np.asarray(examples.targets == 0)
 
     def summary(self, splits: "Splits") -> list[str]:
         source = splits.source

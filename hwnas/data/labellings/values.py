@@ -48,6 +48,11 @@ FEW_BANDS = 20
 
 class Values(Labelling):
     name, reads_columns = VALUES, True
+    near_copy_caveat = (
+        "Examples with neighbouring values are near-copies, and lie in different splits. So the "
+        "score and the interval hold for this one scene, and say nothing of another camera, light "
+        "or day."
+    )
 
     def layout(self, path: Path, sheets: bool = True, as_in_0_5: bool = False) -> Layout:
         layout, root = Layout(), folder_of(path) if path.is_file() else path

@@ -48,23 +48,29 @@ class Objects(Labelling):
         return objects_layout(path, may_be_empty=bool(self.known))
 
     def applied(self, source: "Source") -> "Source":
-        """For a trained model, it numbers the classes as that does."""
+        """Marks the empty pictures. For a trained model, it numbers the classes as that does."""
         targets = source.train.targets
         require(
             targets is not None and targets.shape[2:] == (5,),
             "This data has no boxes or points. --task=Locate needs a folder or zip of pictures "
             "with annotations, such as COCO's, Pascal VOC's or YOLO's, or a CSV file of points.",
         )
+        splits: dict[str, Any] = {
+            name: replace(split, is_empty=(np.asarray(split.targets)[..., 0] < 0).all(1))
+            for name, split in source.given.items()
+        }
         if not self.known:
-            return source
+            return replace(source, **splits)
         numbers = self._all_known({name: self._label_of(name) for name in source.class_names})
         classes, strata = np.array([*numbers, -1]), np.array([*numbers, len(self.known)])
-        splits: dict[str, Any] = {}
-        for name, split in source.given.items():
+        for name, split in splits.items():
             targets = np.array(split.targets)
             targets[..., 0] = classes[targets[..., 0].astype(int)]
             splits[name] = replace(split, labels=strata[split.labels], targets=targets)
         return replace(source, class_names=self.known, **splits)
+
+    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
+        return np.asarray((np.asarray(examples.targets)[..., :1] == np.arange(count)).any(1))
 
     def about_split(self, name: str, split: Examples, classes: Sequence[str]) -> Iterator[Finding]:
         rows = _objects_in(split)

@@ -7,24 +7,27 @@ import numpy as np
 
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.splitting.groups import carve
-from hwnas.data.splitting.holding_out import joined, joined_indices
+from hwnas.data.splitting.holding_out import joined
 
 FOLDS = 3
 
 
 def pooled(dataset: Dataset) -> Examples:
-    """The training and then the validation examples, with their groups and a teacher's targets.
-    Their indices are their places, since those of the two splits may overlap."""
+    """The training and then the validation examples, with their groups and a teacher's targets."""
     train, validation = dataset.train, dataset.validation
     has_groups = train.groups is not None and validation.groups is not None
     shift = 0 if has_groups else train.group_numbers.max() + 1
-    pool = joined(train, validation)
     groups = np.r_[train.group_numbers, validation.group_numbers + shift]
-    pool = replace(pool, groups=groups, indices=np.arange(len(pool)))
+    pool = replace(joined(train, validation), groups=groups)
     if train.maps is None:
         return pool
     maps, beliefs = np.r_[train.maps, validation.maps], np.r_[train.beliefs, validation.beliefs]
     return replace(pool, maps=maps, beliefs=beliefs)
+
+
+def numbered(pool: Examples) -> Examples:
+    """The examples with their places as their indices, since those of two splits may overlap."""
+    return replace(pool, indices=np.arange(len(pool)))
 
 
 def is_partly_learned(dataset: Dataset) -> bool:
@@ -37,17 +40,16 @@ def folds(dataset: Dataset, wanted: int, seed: int) -> list[Dataset]:
     validation split has that many, or where a fold would have a class missing from its training."""
     if dataset.validation.group_count >= wanted or is_partly_learned(dataset):
         return []
-    rest = pool = pooled(dataset)
-    # A user's loss reads the examples' own indices.
-    own = replace(pool, indices=joined_indices(dataset.train, dataset.validation))
+    pool = pooled(dataset)  # with the examples' own indices, which a user's loss may read
+    rest = numbered(pool)
     found, classes = [], len(np.unique(pool.labels))
     for number in range(min(FOLDS, math.ceil(FOLDS * wanted / pool.group_count))):
         if (left := FOLDS - number) > 1:
             held, rest = carve(rest, len(rest) // left, seed, f"fold {number}", spare=0)
         else:
             held = rest
-        is_held = np.isin(pool.indices, held.indices)
-        train, held = own.subset(~is_held), own.subset(is_held)
+        is_held = np.isin(np.arange(len(pool)), held.indices)
+        train, held = pool.subset(~is_held), pool.subset(is_held)
         has_all = len(np.unique(train.labels)) >= (classes if pool.targets is None else 1)
         if not (len(held) and held.can_score and has_all):
             return []

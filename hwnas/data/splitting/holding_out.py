@@ -57,24 +57,16 @@ def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Exampl
     return validation.subset(chosen), validation.subset(~chosen)
 
 
-def joined_indices(train: Examples, more: Examples) -> NDArray[np.int64]:
-    """A validation split that came on its own was read after the training split, and its indices
-    go on from there."""
-    start = 0 if more.source is train.source else len(train.source)
-    return np.concatenate([train.indices, more.indices + start])
-
-
 def joined(train: Examples, more: Examples) -> Examples:
-    if more.source is train.source:
-        source, rows = train.source, np.r_[train.rows, more.rows]
-    else:
-        source = gathered(
-            chain(train.chunks(), more.chunks()), train.shape, train.source.dtype.type
-        )
-        rows = np.arange(len(source))
-    labels, indices = np.r_[train.labels, more.labels], joined_indices(train, more)
-    spans = None if train.spans is None else np.r_[train.spans, more.spans]
-    targets = None if train.targets is None else np.r_[train.targets, more.targets]
-    return Examples(
-        source, rows, labels, indices, spans=spans, origin=train.origin, targets=targets
-    )
+    """Both in one split. If `more` was read on its own, its indices go on after `train`'s."""
+    source, rows, start = train.source, np.r_[train.rows, more.rows], 0
+    if more.source is not source:
+        chunks, start = chain(train.chunks(), more.chunks()), len(source)
+        source, rows = gathered(chunks, train.shape, source.dtype.type), np.arange(len(rows))
+    optional = {
+        name: np.r_[getattr(train, name), getattr(more, name)]
+        for name in ("spans", "targets", "is_empty")
+        if getattr(train, name) is not None
+    }
+    labels, indices = np.r_[train.labels, more.labels], np.r_[train.indices, more.indices + start]
+    return Examples(source, rows, labels, indices, origin=train.origin, **optional)

@@ -22,16 +22,11 @@ from hwnas.data.levels import Levels
 from hwnas.data.spill import gathered
 from hwnas.data.splitting import holding_out
 from hwnas.data.splitting.carving import Carver, Parts
-from hwnas.data.splitting.groups import dissolved
-from hwnas.data.splitting.remembered import Mark, Remembered, Role, marks_of, placed_again
-from hwnas.support.errors import HwnasError, require
-from hwnas.support.wording import counted
+from hwnas.data.splitting.dividing import Divider
+from hwnas.data.splitting.remembered import Mark, Remembered, Role, marks_of
+from hwnas.support.errors import require
 
 IMBALANCE_RATIO = 3.0
-_ONE_SCENE = (
-    "Examples with neighbouring values are near-copies, and lie in different splits. So the score "
-    "and the interval hold for this one scene, and say nothing of another camera, light or day."
-)
 Grouping = Literal["auto", "objects", "copies", "report", "none"]
 
 
@@ -138,29 +133,18 @@ class Splits:
         self._labelling = labelling_named(source.labelling)
         only = source.only_tested
         whole = [s for s in given if not (only and np.isin(given[s].labels, only).all())]
-        self._missing = [s for s in ("test", "validation")[not carve_test :] if s not in whole]
-        self._carver = Carver(self._missing, fraction, seed)
+        missing = [s for s in ("test", "validation")[not carve_test :] if s not in whole]
         self._starts = dict(zip(given, np.cumsum([0, *map(len, given.values())]), strict=False))
         self._labels = np.concatenate([split.labels for split in given.values()])
         self._found, self._has_classes = list(source.findings), source.train.targets is None
-        require_examples(source.train, classes, 1 + len(self._missing))
+        require_examples(source.train, classes, 1 + len(missing))
 
-        copies = key_links(()) if grouping == "none" else source.copies
-        if copies is None:
-            self.signed = signed_in([*given.values()])
-            links = find_copies([*given.values()], self.signed)
-            copies = self._labelling.true_copies(source, links)
-            self._found += [Finding("one_scene", links.shape[1], _ONE_SCENE)] * (
-                copies.size < links.size
-            )
-        if grouping != "none":
-            copies = np.hstack([copies, key_links(source.copy_of)])
-        self._relations = relations_in(source, copies, grouping)
-        parts = self._as_before(earlier) if earlier else given | self._carved()
-        if "test" in self._missing and "test" in given:
-            parts["test"] = self._with_given_test(parts["test"])
+        copies, carver = self._copies(), Carver(missing, fraction, seed)
+        divider = Divider(carver, relations_in(source, copies, grouping), grouping, self._found)
+        parts = self._divided(divider)
+        self._relations = divider.relations
         is_cut = any(finding.kind == "groups_cut" for finding in self._found)
-        kept = bool(self._missing) and grouping != "report" and not is_cut
+        kept = bool(missing) and grouping != "report" and not is_cut
         sets = connected(copies, len(self._labels))
         labels = self._labels if self._has_classes else np.zeros_like(self._labels)
         self._found += wording.about_copies(sets, labels, self._name, kept)
@@ -169,7 +153,7 @@ class Splits:
         self.test, self.positions = parts.get("test"), positions
         self.subjects = self._relations.subjects
 
-        pool = [parts[name].labels for name in {"train", *self._missing} - {"test"}]
+        pool = [parts[name].labels for name in {"train", *missing} - {"test"}]
         counts = np.bincount(np.concatenate(pool), minlength=len(classes))
         if balanced := self._has_classes and bool(counts.max() > IMBALANCE_RATIO * counts.min()):
             self._found.insert(0, wording.about_balance(counts, classes))
@@ -201,7 +185,8 @@ class Splits:
         return on_device(self.source, examples, self._placed(split, examples), shape)
 
     def remembered(self, hold_out: bool) -> Remembered:
-        """It keeps the earlier run's examples that are gone, since its weights may know them."""
+        """Which split each example is in. An earlier run's examples that are gone stay on the
+        list, since the inherited weights may know them."""
         validation, roles = self.dataset.validation, dict[Mark, Role]()
         unseen = holding_out.held(self.dataset) if hold_out else validation
         searched = validation.subset(~np.isin(validation.indices, unseen.indices))
@@ -223,69 +208,40 @@ class Splits:
         """The examples' positions in the data as it is stored, through its given splits."""
         return examples.indices + int(self._starts.get(split, 0))
 
-    def _with_given_test(self, carved: Examples) -> Examples:
-        """The indices count from the given test split, so the carved examples' are below 0."""
-        given, start = self.source.given["test"], int(self._starts["test"])
-        indices = np.r_[carved.indices - start, given.indices]
-        return replace(holding_out.joined(carved, given), indices=indices)
+    def _copies(self) -> Links:
+        """The pairs of examples that are copies, and so belong in one split."""
+        source, splits = self.source, [*self.source.given.values()]
+        if self._grouping == "none":
+            return key_links(())
+        if (copies := source.copies) is None:
+            self.signed = signed_in(splits)
+            links = find_copies(splits, self.signed)
+            copies = self._labelling.true_copies(source, links)
+            if copies.size < links.size and (caveat := self._labelling.near_copy_caveat):
+                self._found.append(Finding("one_scene", links.shape[1], caveat))
+        return np.hstack([copies, key_links(source.copy_of)])
 
-    def _grouped_train(self) -> Examples:
-        if self._grouping == "report":
-            return self.source.train
-        return replace(self.source.train, groups=self._relations.groups(len(self.source.train)))
-
-    def _as_before(self, earlier: Remembered) -> Parts:
-        require(
-            self.source.names or self.source.levels == earlier.levels,
-            "The new pictures change the scale that takes this array to 8 bits, so the earlier "
-            "run's test examples cannot be recognized. Begin afresh, or store both sets as uint8.",
-        )
-        given = self.source.given | {"train": self._grouped_train()}
-        given = {name: split for name, split in given.items() if name not in self._missing}
-        roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in given.items()}
-        if self._relations.has_subjects and self._grouping == "auto":
-            # A subject that the earlier run had in several splits cannot be whole any more.
-            splits = np.where(roles["train"] == Role.SEARCHED, Role.VALIDATION, roles["train"])
-            whole = self._relations.without_spread(np.where(splits == Role.NEW, -1, splits))
-            given["train"] = replace(given["train"], groups=whole.subject_groups(len(splits)))
-        shares = {name: self._carver.share(name) for name in self._missing}
-        parts = placed_again(given, roles, shares, self._carver.seed)
-        require_examples(parts["train"], self.source.class_names, 1)
-        counts = np.bincount(np.concatenate([*roles.values()]), minlength=len(Role)).tolist()
-        left_out = sum(counts) - sum(map(len, parts.values()))
-        self._found.append(wording.about_earlier(counts[Role.TEST], counts[Role.NEW], left_out))
-        return parts
-
-    def _carved(self) -> Parts:
-        train, relations, parts = self._grouped_train(), self._relations, Parts()
-        if relations.subjects and relations.has_subjects and self._grouping == "auto":
-            joined = relations.subject_groups(len(train))
-            parts, train = self._carver.by_subjects(train, relations.subjects, joined)
-            if "test" in self._missing and not parts:
-                self._relations = replace(relations, keeps_subjects=False)
-                train = self._grouped_train()
-        rest = replace(self._carver, missing=[s for s in self._missing if s not in parts])
-        return parts | self._around_groups(train, rest)
-
-    def _around_groups(self, train: Examples, carver: Carver) -> Parts:
-        """Groups are cut only where no split could otherwise hold two classes."""
-        least, classes = 1 + len(carver.missing), len(self.source.class_names)
-        if parts := carver.by_groups(train):
-            return parts
-        verb = "is" if train.group_count == 1 else "are"
-        where, each = f" in {classes} classes", "a class"
-        if not self._has_classes:
-            where, each = "", "the data"
-        cause = (
-            f"{counted(train.group_count, 'group')}{where} {verb} too few to carve "
-            f"{' and '.join(carver.missing)} from: {each} needs {least}."
-        )
-        require(not self.source.keys_given, f"data.group: {cause} Add data, or supply the splits.")
-        text = f"{cause} So groups were cut. Add other objects or scenes."
-        self._found.append(Finding("groups_cut", train.group_count, text))
-        loose = carver.by_groups(dissolved(train, least))
-        if not (parts := loose or carver.by_groups(replace(train, groups=None))):
-            raise HwnasError(f"Too few examples are labelled to give each of {least} splits some.")
+    def _divided(self, divider: Divider) -> Parts:
+        source, given, missing = self.source, self.source.given, divider.carver.missing
+        if earlier := self._earlier:
+            require(
+                source.names or source.levels == earlier.levels,
+                "The new pictures change the scale that takes this array to 8 bits, so the earlier "
+                "run's test examples cannot be recognized. Begin afresh, or store both sets as "
+                "uint8.",
+            )
+            whole = {name: split for name, split in given.items() if name not in missing}
+            roles = {k: earlier.roles_of(v, self._file_names(k, v)) for k, v in whole.items()}
+            parts = divider.as_before(whole, roles)
+            require_examples(parts["train"], source.class_names, 1)
+        else:
+            classes = len(source.class_names)
+            parts = given | divider.afresh(source.train, classes, not source.keys_given)
+        if "test" in missing and "test" in given:  # which has only the `only_tested` labels
+            # Indices count from the given test split, so those of the carved examples are below 0.
+            indices = np.r_[parts["test"].indices - self._starts["test"], given["test"].indices]
+            both = holding_out.joined(parts["test"], given["test"])
+            parts["test"] = replace(both, indices=indices)
         return parts
 
     def _audited(self, parts: Parts, positions: Mapping[str, NDArray[np.int64]]) -> Parts:
@@ -306,8 +262,8 @@ class Splits:
         positions: Mapping[str, NDArray[np.int64]],
         twins: Mapping[str, NDArray[np.int64]],
     ) -> None:
-        """Their finding replaces the reader's about the same folders, or about groups that no
-        longer need cutting."""
+        """Adds the finding about subjects. It replaces the reader's finding about the same folders,
+        and one about groups that no longer need cutting."""
         assert relations.subjects is not None
         is_clean = all((own < 0).all() for own in twins.values())
         is_divided = relations.has_subjects and relations.subjects.divide_groups
@@ -326,7 +282,7 @@ class Splits:
         kinships, only_tested = self._relations.kinships(), self.source.only_tested
         is_clean, kinship = cleanest(test, positions, kinships, only_tested)
         scored = replace(test, groups=kinship.groups[positions["test"]]).subset(is_clean)
-        sentences = [kinship.caveat]
+        sentences = [kinship.caveat, *(f.text for f in self.findings if f.kind == "one_scene")]
         if subjects := self._relations.subjects:
             seen = subjects.among(np.r_[positions["train"], positions["validation"]])
             tested = subjects.among(positions["test"][is_clean])

@@ -8,18 +8,22 @@ from itertools import islice, product
 import numpy as np
 
 from hwnas.architecture import Architecture
+from hwnas.data.dataset import Dataset
+from hwnas.events import notify
 from hwnas.pipeline.building.estimates import (
     FEWEST_TO_CHOOSE,
     LONG_FROM,
     training_work,
     wanted_examples,
 )
-from hwnas.pipeline.building.machine import Timer
+from hwnas.pipeline.building.machine import Timer, Timing
 from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy
 from hwnas.proposers.problem import Problem
+from hwnas.runs.events import Plan
 from hwnas.search.loop import Loop
 from hwnas.spaces.base import Prospect
 from hwnas.spaces.transfer import Transfer
+from hwnas.training.data import fitted_batch_size
 from hwnas.trials.trial import Choices, Outcome, Trial, main_costs
 
 # What the logit of a score loses for each factor e by which a training is too short.
@@ -57,6 +61,20 @@ class FromPretrained(Strategy):
         if choice.earlier:
             return 0, "the model trains on from its weights"
         return search_share(available, lengths.wanted * step, candidate)
+
+    def before_search(self, plan: Plan, examples: int) -> None:
+        seconds = plan.allowed - (plan.search_until or plan.seconds)
+        batch_size = fitted_batch_size(examples, plan.batch_size)
+        self._problem.haste = haste(self._problem, plan.pace, seconds, examples, batch_size)
+
+    def after_search(self, loop: Loop, plan: Plan) -> None:
+        if not plan.start:
+            notify(account(loop))
+
+    def finalist_count(self, plan: Plan, dataset: Dataset) -> int:
+        steps = wanted_examples(len(dataset.train)) / plan.batch_size
+        one = Timing(plan.step_seconds, plan.finishing_seconds).for_steps(steps)
+        return finalist_count(self._left, one, dataset.validation.group_count)
 
 
 def wanted_steps(architecture: Architecture, examples: int, batch_size: int) -> float:
@@ -129,7 +147,7 @@ def record_probes(loop: Loop, chosen: Choices) -> Trial:
 
 
 def account(loop: Loop) -> str:
-    """What became of the shortlist."""
+    """Sentences on how many of the shortlisted candidates were trained, skipped or only probed."""
     trials, delta = loop.trials, loop.history.header.loss_target
     listed, pruned = len(loop.problem.shortlist), sum(trial.status == "pruned" for trial in trials)
     tried = sum(trial.trained or trial.cached for trial in trials)

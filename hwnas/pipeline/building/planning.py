@@ -51,7 +51,8 @@ class TooShortError(HwnasError):
 
 
 class Planner:
-    """Plans within the `allowed` seconds. `hurried` says that time cut a preparation short."""
+    """Plans within the `allowed` seconds. Its `strategy` has all that differs between fine-tuning
+    and training from scratch. `hurried` says that time cut a preparation short."""
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class Planner:
         space = problem.space
         has_cuts = isinstance(space, Transfer) and any(space.fitting(problem.is_feasible))
         strategy = fine_tuning.FromPretrained if has_cuts else FromScratch
-        self._strategy: Strategy = strategy(problem, stopwatch, allowed)
+        self.strategy: Strategy = strategy(problem, stopwatch, allowed)
         self.hurried = False
 
     @property
@@ -79,10 +80,10 @@ class Planner:
         network, with the plainest recipe. It also sets the time that preparing may take."""
         recipe = replace(self._settings.recipe, augmentation=Augmentation())
         with self._timer(self._data.dataset, recipe, SMALL_BATCH) as timed:
-            least = timed(model or self._problem.architecture(self._strategy.smallest))
+            least = timed(model or self._problem.architecture(self.strategy.smallest))
         what = "a better model" if model else "the smallest model"
         self._require(least.for_steps(FEWEST_STEPS), what)
-        share = self._strategy.preparing_share
+        share = self.strategy.preparing_share
         self._preparing_until = self._stopwatch.seconds + share * (self._left - least.finishing)
         self._probing_until = self._stopwatch.seconds + PROBING_SHARE * self._left
 
@@ -152,7 +153,7 @@ class Planner:
             proxy=proxy.examples_shown / batch_size,
             choosers=proxy.dataset.validation.group_count,
         )
-        strategy = self._strategy
+        strategy = self.strategy
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
             knobs, earlier, pace = choice = strategy.choose(timed, lengths, earlier)
             timing = timed(architecture := self._problem.architecture(knobs or strategy.smallest))
@@ -224,11 +225,9 @@ class Planner:
 
     def finalist_count(self, ready: Prepared, plan: Plan) -> int:
         """How many of a search's favourites there is time to train in full."""
-        if self._settings.fixes_top or self._train.epochs:
-            return self._train.top
-        steps = estimates.wanted_examples(len(ready.dataset.train)) / plan.batch_size
-        one = Timing(plan.step_seconds, plan.finishing_seconds).for_steps(steps)
-        return fine_tuning.finalist_count(self._left, one, ready.dataset.validation.group_count)
+        is_free = plan.search_until and not (self._settings.fixes_top or self._train.epochs)
+        own = self.strategy.finalist_count(plan, ready.dataset) if is_free else None
+        return own or self._train.top
 
     def finishing(self, ready: Prepared, finalists: Sequence[Architecture]) -> float:
         sizes = self._sizes(ready.dataset)

@@ -41,7 +41,6 @@ from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import quoted, write_atomically
 from hwnas.support.wording import duration
 from hwnas.training.cache import Cache
-from hwnas.training.data import fitted_batch_size
 from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.teacher import TeacherError
 from hwnas.trials.trial import Trial, results
@@ -235,17 +234,11 @@ class Builder:
         """Searches, unless the round has already begun to train, and then trains."""
         current, begins = journal.history.rounds[-1], None
         if not current.segments:
-            plan = current.plan
-            examples = len(ready.dataset.train)
-            if plan.pace:
-                seconds = plan.allowed - (plan.search_until or plan.seconds)
-                lengths = examples, fitted_batch_size(examples, plan.batch_size)
-                loop.problem.haste = fine_tuning.haste(loop.problem, plan.pace, seconds, *lengths)
-            prior, count = self._search(loop, setup, plan), self._settings.train.top
-            if plan.pace and plan.search_until:
-                count = self._planner.finalist_count(ready, plan)
-            if plan.pace and not plan.start:
-                notify(fine_tuning.account(loop))
+            plan, strategy = current.plan, self._planner.strategy
+            strategy.before_search(plan, len(ready.dataset.train))
+            prior = self._search(loop, setup, plan)
+            count = self._planner.finalist_count(ready, plan)
+            strategy.after_search(loop, plan)
             trials = self._finalists(loop, plan, prior, count)
             timing = Timing(plan.step_seconds, plan.finishing_seconds)
             if trials != [prior]:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from hwnas.architecture import Architecture
+from hwnas.data.dataset import Dataset
 from hwnas.pipeline.building.estimates import training_work
 from hwnas.pipeline.building.machine import Timer
 from hwnas.proposers.problem import Problem
+from hwnas.runs.events import Plan
 from hwnas.search.budget import Stopwatch
+from hwnas.search.loop import Loop
 from hwnas.trials.trial import Choices
 
 
@@ -86,6 +89,16 @@ class Strategy(ABC):
     ) -> tuple[float, str]:
         """How many of the `available` seconds to search, and why. A `step` of the choice and the
         short training of a `candidate` take so many seconds."""
+
+    def before_search(self, plan: Plan, examples: int) -> None:  # noqa: B027
+        """Tells the problem what the plan means for its candidates. `examples` are trained on."""
+
+    def after_search(self, loop: Loop, plan: Plan) -> None:  # noqa: B027
+        """Tells the user what became of the candidates."""
+
+    def finalist_count(self, plan: Plan, dataset: Dataset) -> int | None:
+        """How many of a search's favourites to train in full. None leaves it to `train.top`."""
+        return None
 
     @property
     def _left(self) -> float:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hwnas.data.audit.subjects import Subjects
 from hwnas.data.dataset import Examples
 from hwnas.data.kinds import Traits
+from hwnas.data.labellings.base import labelling_named
 from hwnas.data.layouts.names import could_be_a_class
 from hwnas.data.splitting.splits import Source
 from hwnas.tasks import Task
@@ -22,7 +23,6 @@ def class_title(name: str) -> str:
 
 
 def named(
-    task: Task,
     source: Source,
     subjects: Subjects | None,
     examples: Examples,
@@ -53,9 +53,8 @@ def named(
     for number, position in enumerate(positions.tolist()):
         for title in dict.fromkeys(titles(position)):
             members[title].append(number)
-    has_each = zip(
-        source.class_names, task.classes_in(examples, len(source.class_names)).T, strict=True
-    )
+    has_classes = labelling_named(source.labelling).classes_in(examples, len(source.class_names))
+    has_each = zip(source.class_names, has_classes.T, strict=True)
     found = {class_title(name): np.flatnonzero(has) for name, has in has_each if has.any()}
     return (found if len(classes) > 1 else {}) | {
         title: np.array(numbers) for title, numbers in members.items()

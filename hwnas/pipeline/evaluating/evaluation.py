@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.findings import listed, skipped_lines
+from hwnas.data.labellings.base import labelling_named
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.evaluating import advice, conditions
 from hwnas.pipeline.evaluating.page import mistakes_page
@@ -103,8 +104,8 @@ def evaluated(data: OtherData, chosen: Deliverable, title: str) -> tuple[Evaluat
     )  # fmt: skip
     answers = task.labels_given(outputs)
     confusions, alarms = _confusions(data, answers), false_alarms(data, task, chosen.promise)
-    classes = data.source.class_names
-    absent = [classes[i] for i in np.flatnonzero(~task.classes_in(kept, len(classes)).any(0))]
+    classes, labelling = data.source.class_names, labelling_named(task.labelling)
+    absent = [classes[i] for i in np.flatnonzero(~labelling.classes_in(kept, len(classes)).any(0))]
     facts = [(as_title(metric), _score_text(score, data, absent))]
     facts += [("Confusions", _confusions_text(confusions))] * bool(confusions)
     facts += [*[("False alarms", str(alarms))] * bool(alarms), *task.facts(assessment)]
@@ -147,12 +148,12 @@ def _advice(
     data: OtherData, task: Task, credits: NDArray[np.float64]
 ) -> tuple[list[advice.Condition], list[str]]:
     """The conditions of the examples that a training would take, and sentences about them."""
-    is_useful, seen = task.learns_from(data.kept), data.known.seen
+    is_useful, seen = labelling_named(task.labelling).learns_from(data.kept), data.known.seen
     examples, credits = data.kept.subset(is_useful), credits[is_useful]
     if not len(examples):
         return [], []
     unusual = conditions.unusual(conditions.traits_of(examples, task), seen.ranges)
-    named = conditions.named(task, data.source, data.subjects, examples, examples.indices)
+    named = conditions.named(data.source, data.subjects, examples, examples.indices)
     cut = data.source.recordings
     recordings = np.asarray(cut, np.int64)[examples.indices] if len(cut) else None
     judged = advice.judged(named, unusual, credits, seen, recordings)

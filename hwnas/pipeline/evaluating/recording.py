@@ -27,7 +27,7 @@ def seen_by(chosen: Deliverable, outputs: NDArray[np.int64]) -> Seen:
     is_scored, signed = np.isin(whole.indices, test.indices), splits.signed
     known = np.r_[positions["train"], positions["validation"]]
     some = train.divide(SCORED, 0, "seen")[0]
-    members = conditions.named(task, splits.source, splits.subjects, train, positions["train"])
+    members = conditions.named(splits.source, splits.subjects, train, positions["train"])
     traits = conditions.traits_of(train.divide(DESCRIBED, 0, "seen")[0], task)
     seen = Seen(
         folder=chosen.finalist.folder,

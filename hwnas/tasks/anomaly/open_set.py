@@ -100,6 +100,9 @@ class OpenSet(Detecting):
         classes = Classify().loss(logits[is_real], truth[is_real, 0].long(), own)
         return CLASSES_WEIGHT * classes + self._presented_loss(outputs, truth)
 
+    def output_names(self, classes: Sequence[str], count: int) -> Sequence[object]:
+        return classes
+
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
         return Classify().credits(outputs[:, : -self._described - SUSPICIONS], examples)
 

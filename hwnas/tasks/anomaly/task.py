@@ -2,7 +2,7 @@
 imported when it is used, since `predict` needs none of them."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -102,12 +102,8 @@ class Anomaly(Detecting):
     def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
         return description.probe_of(features, faults_in(examples))
 
-    @property
-    def refits(self) -> bool:
-        return self.is_grid
-
-    def refit(self, features: Floats) -> tuple[Floats, Floats]:
-        return description.principal_rows(features)
+    def refit(self, features: Callable[[], Floats]) -> tuple[Floats, Floats] | None:
+        return description.principal_rows(features()) if self.is_grid else None
 
     def distance(self, exact: "Tensor", rounded: "Tensor") -> float:
         """A blot can drive a cell's description hundreds of times further than a normal cell's. A
@@ -212,9 +208,6 @@ class Anomaly(Detecting):
         )
 
     def are_quiet(self, examples: Examples) -> NDArray[np.bool_]:
-        return ~faults_in(examples)
-
-    def learns_from(self, examples: Examples) -> NDArray[np.bool_]:
         return ~faults_in(examples)
 
     def facts(self, assessment: Assessment) -> list[tuple[str, str]]:

@@ -184,6 +184,10 @@ class Locate(Task):
         draws = weights.sum() ** 2 / max(np.square(weights).sum(), 1)
         return Score(round(share, 6), interval_of(share, draws), len(examples), len(weights))
 
+    def output_names(self, classes: Sequence[str], count: int) -> Sequence[object]:
+        cells = count // len(classes)  # of each place of the last map
+        return [(cells, cell, name) for cell in range(cells) for name in classes]
+
     def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
         from hwnas.tasks.locate.probing import probe
 
@@ -244,10 +248,6 @@ class Locate(Task):
     def figures(self, assessment: Assessment) -> dict[str, Any]:
         hits, found, true, _ = np.sum(assessment.details["classes"], 0).tolist()
         return {"objects": true, "found": hits, "extras": found - hits}
-
-    def classes_in(self, examples: Examples, count: int) -> NDArray[np.bool_]:
-        assert examples.targets is not None
-        return np.asarray((examples.targets[..., :1] == np.arange(count)).any(1))
 
     def traits(self, examples: Examples) -> Traits:
         assert examples.targets is not None

@@ -170,6 +170,10 @@ class Regress(Task):
         shift = {"shift": Augmentation().share(pictures=True)} if dataset.resizable else {}
         return shift | {name: usual[name] for name in usual if name not in ("mixing", "clutter")}
 
+    @property
+    def trial(self) -> str:
+        return "hwnas.training.drift:DriftTrial"
+
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         """Cross-entropy alone counts a far bin as no worse than a near one. The energy distance
         does, and is least for the same chances."""
@@ -189,6 +193,7 @@ class Regress(Task):
         return f"The mean error is {amount(errors.mean(), self.unit or '')}."
 
     def drifts(self, outputs: Outputs, changed: Outputs) -> NDArray[Any]:
+        """How far up an augmentation has moved each example's answer, in units of credit."""
         return self._apart(self.bins.values(changed), self.bins.values(outputs))
 
     def _apart(self, values: NDArray[Any], others: NDArray[Any]) -> NDArray[np.float64]:
