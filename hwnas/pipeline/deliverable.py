@@ -15,6 +15,7 @@ from hwnas.networks.quantized_model import MODEL, QuantizedModel
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.runs.assessment import Assessment, is_built_from_another
 from hwnas.runs.recalibration import ANSWERS, EVENTS, Recalibration, Sample, parts_of
+from hwnas.runs.threshold import Pace
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.tasks.base import Task, as_rows
@@ -95,9 +96,23 @@ class Deliverable:
     @cached_property
     def promise(self) -> Promise:
         """The training's promise or a recalibrated one, unless a key or a board changes it."""
-        if self.recalibration:
-            return self._revised(self.recalibration)
-        return self._from_training(self._changes)
+        kept = self.recalibration
+        return self._paced(self._revised(kept) if kept else self._from_training(self._changes))
+
+    def _has_other_step(self, promise: Promise) -> bool:
+        """Whether this call's target changes how often the promise's stream decides."""
+        if not (self.is_retargeted and (events := promise.get(EVENTS))):
+            return False
+        return not (time := self.stream_time) or time.step != events["step"]
+
+    def _paced(self, promise: Promise) -> Promise:
+        """The promise with the share of the core that its stream takes on this call's target."""
+        events = promise.get(EVENTS)
+        if not (self.is_retargeted and events and (time := self.stream_time)):
+            return promise
+        former = str(Pace(**events["pace"])) if events.get("pace") else ""
+        text = f"{time.pace} {events['promise'].removeprefix(former).strip()}"
+        return {**promise, EVENTS: {**events, "pace": asdict(time.pace), "promise": text}}
 
     def _from_training(self, changes: Mapping[str, Any]) -> Promise:
         run, stored = self._run, self._assessment
@@ -105,7 +120,7 @@ class Deliverable:
             run.task.require_fit(self.dataset, Sure(**changes))
         if stored is None:
             return run.task.calibrate(self, run.settings.sure)
-        if changes or run.is_retargeted or stored.is_outdated:
+        if changes or stored.is_outdated or self._has_other_step(stored.threshold):
             return run.task.revise(stored, self, changes)
         return stored.threshold
 
@@ -117,8 +132,8 @@ class Deliverable:
     def recalibrated(
         self, promise: Promise, other: "OtherData", name: str, group: str | None
     ) -> Recalibration:
-        """What replaces `promise` on other data, which goes by that `name` and `group`. A part
-        that this data leaves as it was still rests on its earlier data."""
+        """Calibrates `promise` again on other data, which is recorded under that `name` and
+        `group`. A part of the promise that this data does not change keeps its earlier data."""
         other = other.without_own_tests()
         found = self._calibrated_on(other, promise, self._changes)
         sample, before = Sample(name, group, other.digests), parts_of(promise)
@@ -143,7 +158,8 @@ class Deliverable:
         return self._run.task.recalibrate(promise, other, self._sure(changes))
 
     def _revised(self, kept: Recalibration) -> Promise:
-        """A recalibrated promise. A key or another board changes each part on its own data."""
+        """A recalibrated promise. If a key or the board changes one of its parts, that part is
+        calibrated again on the data that it came from."""
         notify(str(kept))
         parts, promise = parts_of(kept.promise), kept.promise
         is_split = len({str(kept.samples.get(part)) for part in parts}) > 1
@@ -154,7 +170,7 @@ class Deliverable:
                 if not is_split or (key == "false_alarms") == (part == EVENTS)
             }
             has_events = part == EVENTS or (EVENTS in parts and not is_split)
-            if not (changes or (has_events and self.is_retargeted)):
+            if not (changes or (has_events and self._has_other_step(kept.promise))):
                 continue
             if sample := kept.samples.get(part):
                 found = self._calibrated_on(self._read_again(sample), kept.promise, changes)

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,15 @@ from hwnas.backends.tflm.backend import sample_size
 from hwnas.events import StageBegan, StageEnded, emit, notify
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.pipeline.deliverable import Deliverable, model_path
+from hwnas.pipeline.evidence import Evidence
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.owned_files import earlier_card, output_folder, publish_with_card, replaceable
 from hwnas.runs.folder import CARD, EXPORT, Location
 from hwnas.runs.scores import Score, rounding_text
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError, missing_extra, require
-from hwnas.support.wording import as_title, time_text
+from hwnas.support.wording import as_title, counted, time_text
 from hwnas.targets import Target
-from hwnas.tasks import Task
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import cost_text
@@ -50,7 +50,9 @@ class Export:
     def __repr__(self) -> str:
         card = self.card
         names = sorted({name.partition("/")[0] + "/" * ("/" in name) for name in self.files})
-        is_sample = card["runtime"] == "c" and card["test_images"] > sample_size(card["macs_count"])
+        count = card["verified_examples"]
+        is_sample = card["runtime"] == "c" and count > sample_size(card["macs_count"])
+        examples = "all " * (count == card["test_images"]) + counted(count, "test example")
         for_tflm = [
             "For TFLite Micro:",
             f"  Arena     {card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} "
@@ -62,7 +64,7 @@ class Export:
             else "These files are unverified: their arena is a prediction. "
             f"{missing_extra('Running them in TFLite Micro', 'tflm')}",
         ]
-        in_c = ["The C library:", *summary(card["c"], f"all {card['test_images']:,} test examples")]
+        in_c = ["The C library:", *summary(card["c"], examples)]
         lines = [
             f"Wrote trial {self.trial} to {self.folder}: {', '.join(names)}",
             *(f"  {title:<9} {text}" for title, text in self.facts),
@@ -85,9 +87,11 @@ def exported(
     folder = output_folder(out or run.folder / EXPORT)
     chosen, target = Deliverable.of(run, trial), run.target
     model = chosen.with_float_form
-    require_same_test_split(run, chosen)
+    kept = _in_place_of_data(run, chosen)
     card = described(model, target, run.limits)
     card["c"]["flash_bytes"] += model.architecture.task.answer_bytes
+    if not chosen.promise.get("events"):  # so the C has no stream
+        card["c"].pop("stream_bytes", None)
     card |= {"task": run.task.contract(), "input": chosen.input, "sure": chosen.promise}
     card |= {"teacher": chosen.finalist.teacher, "trial": chosen.finalist.trial, "name": name}
     card["recalibrated"] = chosen.recalibration and chosen.recalibration.for_card()
@@ -98,10 +102,10 @@ def exported(
     files = {**project.files, **files} if project else files
     card["project"] = project and project.facts
     earlier = replaceable(folder, files, earlier_card(folder, "operators"))
-    card |= measured(chosen, chosen.task, written, card)
+    card |= verified(kept or measured(chosen), written, card)
     is_notable = card["accuracy_float"] - card["accuracy_int8"] > NOTABLE_LOSS
     card["rounding_advice"] = (
-        rounding_advice(model, chosen.dataset, run.task) if is_notable else None
+        rounding_advice(model, chosen.dataset, run.task) if is_notable and not kept else None
     )
     card = publish_with_card(folder, files, card, earlier)
     latency = card["costs"].get("latency_ms") if target.is_device else None
@@ -150,38 +154,66 @@ def described(model: QuantizedModel, target: Target, limits: Limits) -> dict[str
     }
 
 
-def measured(
-    chosen: Deliverable,
-    task: Task,
-    written: Mapping[Backend, Mapping[str, bytes]],
-    card: Mapping[str, Any],
+def measured(chosen: Deliverable) -> Evidence:
+    """Scores the model on its test split."""
+    model, splits = chosen.model, chosen.data.splits
+    test = splits.scored[0].divide(MAX_TEST_IMAGES, 0, "export")[0]
+    notify(f"Scoring {len(test):,} test examples.")
+    test = splits.on_device("test", test, model.input_shape)
+    return Evidence.on(chosen, test, model.raw_logits(test))
+
+
+def verified(
+    evidence: Evidence, written: Mapping[Backend, Mapping[str, bytes]], card: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The card's entries from running each back end's files, which must all give exactly the
     integer model's outputs."""
-    model, splits, whole = chosen.model, chosen.data.splits, chosen.data.test_split
-    clean, basis = splits.scored
-    test = clean.divide(MAX_TEST_IMAGES, 0, "export")[0]
-    notify(f"Scoring {len(test):,} test examples.")
-    test = splits.on_device("test", test, model.input_shape)
-    inputs = np.concatenate([*map(model.inputs, test.batches())])
-    expected, samples = model.raw_logits(test), test.kind.samples(test)
     runs = [
-        backend.verify(files, card, inputs, expected, samples) for backend, files in written.items()
+        backend.verify(files, card, evidence.inputs, evidence.outputs, evidence.samples)
+        for backend, files in written.items()
     ]
-    found = task.score(model.dequantized(expected), test, chosen.dataset.balanced_metric)
     return {
-        "metric": chosen.metric,
-        "test_images": len(test),
-        "test_groups": found.groups,
-        "test_leaked": whole.leaked_count,
-        "test_clean": asdict(found) if len(clean) < len(whole) else None,
-        "test_basis": " ".join([task.score_note(model.dequantized(expected), test), basis]).strip(),
-        "interval": found.interval,
-        "accuracy_float": chosen.float_score(test),
-        "accuracy_int8": found.accuracy,
+        **evidence.scores,
         "verified": runs[0].logits is not None,
+        "verified_examples": len(evidence.inputs),
         **ChainMap(*(dict(run.entries) for run in runs)),
     }
+
+
+def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
+    """What the run keeps of its test split, if its data is gone or has changed. None if the data
+    is as the training saw it."""
+    try:
+        require_same_test_split(run, chosen)
+        return None
+    except HwnasError as error:
+        if run.names_data:
+            raise
+        lack = error
+    if not (kept := Evidence.read(run.folder, chosen.finalist.folder)):
+        raise HwnasError(
+            f"{lack} The run keeps no test examples of this model, so export needs its data. If "
+            "that has moved, give --data.path."
+        ) from lack
+    try:
+        chosen.promise  # noqa: B018
+    except HwnasError as error:
+        if str(error) != str(lack):
+            raise
+        raise HwnasError(
+            f"{lack} A key of sure, or a board on which the stream decides at another rate, "
+            "calibrates the promise again, and that needs the data. If it has moved, give "
+            "--data.path. Or calibrate on new data, with hwnas evaluate --calibrate."
+        ) from error
+    notify(
+        "The run's data is gone or has changed. So the scores are those that the training measured, "
+        f"and the files are verified on the {counted(len(kept.inputs), 'test example')} that the "
+        "run keeps."
+    )
+    if not chosen.recalibration or chosen.task is run.task:  # no threshold has moved the score
+        return kept
+    basis = f"{kept.scores['test_basis']} It was measured before the recalibration.".strip()
+    return replace(kept, scores={**kept.scores, "test_basis": basis})
 
 
 def require_same_test_split(run: FinishedRun, chosen: Deliverable) -> None:

@@ -14,6 +14,7 @@ from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.objectives import Objective
 from hwnas.pipeline.deliverable import Deliverable, model_path
 from hwnas.pipeline.evaluating.recording import seen_by
+from hwnas.pipeline.evidence import Evidence
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.seen import Seen
 from hwnas.runs.assessment import Assessment
@@ -41,10 +42,11 @@ def pick_winner(
     ranked = _ranked([*new, *kept], run, evaluator, newest_wins_ties)
     chosen = Deliverable(run, ranked[0], ranked)
     chosen.data, chosen.dataset = data, evaluator.dataset
-    winner, assessment, seen = _tested(chosen, ranked, run)
+    winner, assessment, seen, evidence = _tested(chosen, ranked, run)
     examples = data.splits.remembered(run.history.header.chosen.hold_out)
     examples.write(run.folder / FOLDER / winner.folder / EXAMPLES)
     seen.write(run.folder)
+    evidence.write(run.folder)
     assessment.write(run.folder)
     for before in earlier[:1]:
         _settle_recalibration(run, before.folder, winner)
@@ -105,7 +107,7 @@ def _ranked(
 
 def _tested(
     chosen: Deliverable, ranked: Sequence[Finalist], run: FinishedRun
-) -> tuple[Winner, Assessment, Seen]:
+) -> tuple[Winner, Assessment, Seen, Evidence]:
     """Scores the winner on the test split, which no choice has seen."""
     task, model, best, dataset = chosen.task, chosen.model, chosen.finalist, chosen.dataset
     splits, whole, balanced = chosen.data.splits, chosen.data.test_split, dataset.balanced_metric
@@ -128,12 +130,13 @@ def _tested(
         threshold=chosen.promise,
         details=task.assess(tried, chosen.promise),
     )
+    evidence = Evidence.on(chosen, inputs, outputs, to_keep=True)
     in_int8 = task.score(model.dequantized(outputs), test, balanced)
     winner = Winner(
         best.trial,
         best.folder,
         best.data,
-        test_float=chosen.float_score(inputs),
+        test_float=evidence.scores["accuracy_float"],
         test_int8=in_int8.accuracy,
         finalists=ranked,
         description=run.history.trials[best.trial].description,
@@ -147,4 +150,4 @@ def _tested(
         basis=basis,
         promise=[text for _, text in task.facts(assessment)],
     )
-    return winner, assessment, seen_by(chosen, outputs)
+    return winner, assessment, seen_by(chosen, outputs), evidence

@@ -1,5 +1,6 @@
 """An export appears whole or not at all, and touches nothing that is not its own."""
 
+import json
 import os
 import shutil
 from itertools import count
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import hwnas
 
 
 @pytest.fixture(autouse=True)
@@ -92,6 +95,21 @@ def test_a_replaced_test_split_is_refused_until_it_is_accepted(cli, refusal, tra
     assert "test split has changed" in refusal("export", trained, "--data.path=leaky.npz")
     assert "done" not in cli("train", trained, "--data.path=leaky.npz")[1]
     assert cli("export", trained, "--data.path=leaky.npz")[0] == 0
+
+
+def test_without_its_data_it_writes_the_same_files_and_scores(cli, refusal, trained, monkeypatch):
+    monkeypatch.delenv("CC")
+    whole, config = hwnas.export(trained, out="whole").card, trained / "config.yaml"
+    config.write_text(config.read_text().replace("data.npz", "gone.npz"))
+    status, output, _ = cli("export", trained, "--out=out")
+    assert status == 0 and "on this machine for 32 test examples" in output
+    assert json.loads(Path("out/card.json").read_text()) == json.loads(
+        json.dumps(whole | {"verified_examples": 32, "rounding_advice": None})
+    )
+    assert "calibrates the promise again" in refusal("export", trained, "--sure.error=0.3")
+    assert "lost.npz" in refusal("export", trained, "--data.path=lost.npz")
+    (trained / "trained/test_sample.npz").unlink()
+    assert "keeps no test examples" in refusal("export", trained)
 
 
 def test_a_renamed_project_resumes_trains_and_exports(cli, searched):

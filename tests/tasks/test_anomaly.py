@@ -30,7 +30,7 @@ from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.threshold import Events
 from hwnas.tasks import Anomaly, OpenSet, Sure
 from hwnas.tasks.anomaly import description
-from hwnas.tasks.anomaly.alarms import alarms_in, calibrated_alarms
+from hwnas.tasks.anomaly.alarms import Alarms, alarms_in, calibrated_alarms
 from hwnas.tasks.anomaly.baseline import STEPS, Baseline, Head
 from hwnas.tasks.anomaly.made_up import with_faults
 from hwnas.tasks.anomaly.ranking import auc
@@ -257,6 +257,18 @@ def test_the_stream_in_c_raises_predicts_alarms_and_learns_a_new_normal(pump):
         np.testing.assert_allclose(raised("") - 0.32, [one.seconds for one in found], atol=0.011)
         assert not len(raised("deaf"))
         np.testing.assert_allclose(raised("learn"), [45.5, 55.5], atol=0.7)
+
+
+def test_another_board_needs_no_data_while_the_stream_keeps_its_step(pump, monkeypatch):
+    monkeypatch.setattr(Deliverable, "data", None)
+    own, other = (
+        Deliverable.of(FinishedRun(pump / "run", keys, ("target",))).promise["events"]
+        for keys in ({}, {"target.mhz": 42})
+    )
+    assert other["pace"]["core_percent"] > 1.5 * own["pace"]["core_percent"]
+    assert other["margin"] == own["margin"] and other["promise"] == str(
+        Alarms.of({"events": other})
+    )
 
 
 def test_another_risk_moves_the_threshold_and_keeps_the_baseline(pump):

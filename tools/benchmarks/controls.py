@@ -16,7 +16,7 @@ from hwnas.backends.tflm.file import serialize
 from hwnas.config.words import key_values
 from hwnas.executors import Processes, Serial
 from hwnas.pipeline.deliverable import Deliverable
-from hwnas.pipeline.export import described, measured
+from hwnas.pipeline.export import described, measured, verified
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.train import Schedule, full_evaluator, train_all
 from hwnas.runs.winner import Finalist
@@ -43,7 +43,7 @@ def reference(run: FinishedRun, args: argparse.Namespace) -> None:
     chosen = Deliverable(run, finalist, [finalist])
     card = described(chosen.model, run.target, Limits())
     files = {run.target.back_end(): {"model.tflite": serialize(chosen.model.integers)}}
-    card |= measured(chosen, run.task, files, card)
+    card |= verified(measured(chosen), files, card)
     print(training.scores(architecture))
     print_table(CARD_KEYS, [[card[key] for key in CARD_KEYS]])
 

@@ -162,8 +162,6 @@ class Anomaly(Detecting):
     def revise(
         self, stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]
     ) -> Promise:
-        if not (changes or stored.threshold.get("events")):
-            return stored.threshold
         sure = replace(Sure(**stored.sure), **changes)
         return self.promised(stored.threshold).calibrate(calibration, sure)
 
