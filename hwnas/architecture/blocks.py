@@ -119,6 +119,7 @@ class Architecture:
             "values": self.task.is_values,
             "cells": self.task.cells,
             "answer_bytes": self.task.answer_bytes,
+            "no_stream": self.front_end and not self.task.has_stream,
             "front_end": self.front_end and asdict(self.front_end),
             "pretrained": self.pretrained,
         }
@@ -130,9 +131,8 @@ class Architecture:
         front_end = FrontEnd(**data["front_end"]) if "front_end" in data else None
         head, is_values = data.get("head", "pooled"), data.get("values", False)
         cells, answer_bytes = data.get("cells", 0), data.get("answer_bytes", 0)
-        task = TaskShape(
-            Shape(*data["input"]), data["classes"], head, is_values, cells, answer_bytes
-        )
+        shape, has_stream = Shape(*data["input"]), not data.get("no_stream")
+        task = TaskShape(shape, data["classes"], head, is_values, cells, answer_bytes, has_stream)
         return cls(blocks, task, front_end, data.get("pretrained"))
 
     @classmethod

@@ -30,6 +30,10 @@ class Shape(NamedTuple):
         height, width = (max(1, round(side * factor)) for side in (self.height, self.width))
         return Shape(height, width, self.channels)
 
+    def fits_in(self, frame: tuple[int, int] | None) -> bool:
+        """Whether a camera's frame of this width and height has as many pixels each way."""
+        return frame is None or (self.width <= frame[0] and self.height <= frame[1])
+
     def __str__(self) -> str:
         return f"{self.height}x{self.width}x{self.channels}"
 
@@ -39,7 +43,8 @@ class TaskShape:
     """What the data and the task fix about every architecture. `classes` counts the outputs of a
     row. It unpacks as its two sizes. `is_values` marks an input that comes as numbers, and not
     from a camera. That changes the cost of loading it, and nothing in the network. Nor does
-    `answer_bytes`, the flash of the task's own C, where that is more than a few lines.
+    `answer_bytes`, the flash of the task's own C, where that is more than a few lines, nor
+    `has_stream`, which says whether that C follows a stream of sounds or sensors.
 
     A grid may want `cells` along its longer side. Each place of a coarser map is then split into a
     square of cells, and its row holds the `classes` outputs of each of them, row by row."""
@@ -50,6 +55,7 @@ class TaskShape:
     is_values: bool = field(default=False, compare=False)
     cells: int = 0
     answer_bytes: int = field(default=0, compare=False)
+    has_stream: bool = field(default=True, compare=False)
 
     def __post_init__(self) -> None:
         if self.head not in _HEADS:

@@ -18,6 +18,7 @@ from hwnas.pipeline.sources import EarlierModel, loaded_sources, own_sources, pr
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen
 from hwnas.runs.folder import EARLIER, JOURNAL
+from hwnas.runs.upgrades import legacy
 from hwnas.spaces.base import NetworkSpace
 from hwnas.spaces.transfer import Transfer
 from hwnas.support.errors import HwnasError
@@ -95,8 +96,10 @@ def network_problem(
         space = space.for_front_ends(task, front_ends)
     else:
         task = replace(task, is_values=data.dataset.kind.name == "values")
-        space = space.for_task(task, data.dataset.resizable)
-        space = Transfer(space, sources, task, settings.target.camera_frame) if sources else space
+        space, frame = space.for_task(task, data.dataset.resizable), settings.target.camera_frame
+        if frame and not legacy(settings.begun).may_differ:  # or its trials might leave the space
+            space = space.for_frame(frame)
+        space = Transfer(space, sources, task, frame) if sources else space
     target, limits = in_real_time(settings.target, data.dataset.kind, settings.begun)
     if settings.task.has_classes:  # only a classifier is known to lose little by it
         space = for_stream(space, target, earlier)

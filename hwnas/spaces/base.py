@@ -204,6 +204,10 @@ class NetworkSpace(Space):
         """The space to search on some data, for spaces whose knobs depend on it."""
         return self
 
+    def for_frame(self, frame: tuple[int, int]) -> "NetworkSpace":
+        """The space without the resolutions that a camera of this width and height cannot fill."""
+        return self
+
     def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> "NetworkSpace":
         """The space to search on sounds or sensors. By default their features are an array."""
         require(

@@ -41,7 +41,8 @@ class Edge(Staged):
 
     Args:
         resolutions: The input's longer side, in pixels. Null takes those of 16, 24, 32, 48, 64 and
-            96 that are below the data's own, and that. Arrays of real numbers are never resized.
+            96 that are below the data's own, and that, as far as the camera's frame holds them.
+            Arrays of real numbers are never resized.
         stem_widths: Channels of the stem.
         blocks: Block types.
         widths: For each stage, a list of its channels. Null is four stages of five each.
@@ -87,6 +88,14 @@ class Edge(Staged):
         space._lay_out(task.input_shape, possible if resizable else [side])
         height, width, _ = task.input_shape
         space._least_map = task.cells * math.sqrt(height * width) / side / CELLS_A_PLACE
+        return space
+
+    def for_frame(self, frame: tuple[int, int]) -> "Edge":
+        if self.resolutions is not None:
+            return self
+        space, (knob, *others) = copy.copy(self), self.knobs
+        seen = tuple(one for one in knob.values if self._shape.scaled(int(one)).fits_in(frame))
+        space._set_knobs([replace(knob, values=seen or knob.values[:1]), *others])
         return space
 
     def for_front_ends(self, task: TaskShape, front_ends: Sequence[FrontEnd]) -> NetworkSpace:

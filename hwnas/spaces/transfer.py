@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from hwnas.architecture import Architecture, Backbone, Shape, TaskShape
+from hwnas.architecture import Architecture, Backbone, TaskShape
 from hwnas.architecture.shapes import MOST_SPLIT
 from hwnas.spaces.base import Knob, NetworkSpace, Prospect
 from hwnas.support.errors import require
@@ -82,7 +82,7 @@ class Transfer(NetworkSpace):
         side, (times, pixels) = max(task.input_shape[:2]), MOST_ENLARGED
         largest = max(side, min(times * side, pixels), RESOLUTIONS[0])
         sides = {one for one in (*RESOLUTIONS, max(side, RESOLUTIONS[0])) if one <= largest}
-        sides = {one for one in sides if _is_seen(task.input_shape.scaled(min(one, side)), frame)}
+        sides = {one for one in sides if task.input_shape.scaled(min(one, side)).fits_in(frame)}
         sides |= {source.resolution for source in sources if source.resolution}
         sides = sides or {RESOLUTIONS[0]}
         given = arguments_of(scratch) or {}
@@ -215,10 +215,6 @@ class Transfer(NetworkSpace):
         for name in self._named:
             yield sorted(self.leaves({"source": name}), key=self._promise, reverse=True)
         yield from ([*map(_from_scratch, ladder)] for ladder in self.scratch.ladders())
-
-
-def _is_seen(shape: Shape, frame: tuple[int, int] | None) -> bool:
-    return frame is None or (shape.width <= frame[0] and shape.height <= frame[1])
 
 
 def _by_probe(likelihood: float) -> float:

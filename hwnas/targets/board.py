@@ -301,8 +301,11 @@ class Board(Target):
         if own := architecture.front_end:
             if self.stream_percent:
                 stream[STREAM_COST] = self._stream_time(own, graph, latency_ms).useful_percent
-            core = self._core.front_end_on
-            price = front_end.with_front_end(price, own, graph[-1].shape.elements, core)
+            core, outputs = self._core.front_end_on, graph[-1].shape.elements
+            price = front_end.with_front_end(price, own, outputs, core)
+            if not architecture.task.has_stream:
+                unused = front_end.stream_bytes(own, outputs)
+                price = replace(price, ram_bytes=price.ram_bytes - unused)
             price = self._with_kept_state(price, own, graph)
             latency_ms += self._ms_for(front_end.instructions(own, core))
         else:

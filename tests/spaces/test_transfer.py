@@ -46,6 +46,14 @@ def test_no_cut_reads_more_than_the_camera_gives_and_an_earlier_model_keeps_its_
     assert space_of().next_knob({"source": "net"}).values[:2] == (24, 32)
 
 
+def test_no_network_from_scratch_reads_more_than_the_camera_gives_unless_it_is_asked_to():
+    def sides(frame, **keys):
+        return Edge(**keys).for_task(TASK, True).for_frame(frame).next_knob({}).values
+
+    assert (sides((160, 50)), sides((8, 8))) == ((16, 24, 32, 48), (16,))
+    assert sides((160, 50), resolutions=[96]) == (96,)
+
+
 def test_more_finalists_need_both_time_and_validation_examples():
     cases = (500, 100, 200), (650, 100, 200), (5000, 100, 200), (5000, 100, 100)
     assert [finalist_count(*case) for case in cases] == [1, 2, 3, 1]

@@ -163,7 +163,10 @@ def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparati
     assert "The mean error is" in repr(run.winner) and "Hz of the true value" in repr(run.winner)
     assert card["test_basis"].startswith("The mean error is")
     assert "Predicted against true" in page and "read as" in page and "accuracy" not in page
-    assert_agrees(run, "data")
+    figures = assert_agrees(run, "data").figures
+    assert figures["mean_interval"][0] < figures["mean"] < figures["mean_interval"][1]
+    assert "stream_bytes" not in card["c"] and not Path("run/export/c/model_stream.c").exists()
+    assert 1024 * card["costs"]["ram_kb"] == card["c"]["arena_bytes"]
 
     save_log("long.csv", rows := np.r_[motion(2, 3), motion(4, 3) + np.array([3000, 0, 0, 0])])
     save_log("short.csv", rows[:32])

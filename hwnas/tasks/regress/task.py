@@ -163,7 +163,7 @@ class Regress(Task):
         return Bins(self.low, self.high, bool(self.period))
 
     def shape(self, dataset: Dataset) -> TaskShape:
-        return TaskShape(dataset.train.shape, COUNT)
+        return TaskShape(dataset.train.shape, COUNT, has_stream=False)
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
         """Even a shift may change the value, so the trial gets that too."""
@@ -276,6 +276,9 @@ class Regress(Task):
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         read = partial(self._read, promise["weights"])
         return asdict(assessing.measured(test, self.bins, read, promise["margin"]))
+
+    def figures(self, assessment: Assessment) -> dict[str, Any]:
+        return super().figures(assessment) | {"mean_interval": assessment.details["mean_interval"]}
 
     def traits(self, examples: Examples) -> Traits:
         return {} if self.period else {("lower in value", "higher in value"): values_of(examples)}
