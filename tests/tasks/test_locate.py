@@ -1,6 +1,7 @@
 """Locate from a folder of boxes to verified C, answers and a report."""
 
 import csv
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,6 +57,24 @@ def test_boxes_become_verified_c_and_a_report_with_no_key(run):
     assert "not sure" not in page.lower()
     found = assert_agrees(run, folder.parent / "parts")
     assert found.figures["found"] > 0.9 * found.figures["objects"]
+    assert found.figures["count_error"] < 0.3
+
+
+def test_a_recalibrated_run_exports_without_its_data(run, refusal, monkeypatch):
+    monkeypatch.setattr("hwnas.backends.cores.Machine.programs", ("no-emulator",))
+    was, run = run.card, shutil.copytree(run, "run")
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("/parts", "/gone"))
+    promise = hwnas.evaluate(run, trays("new", 24, seed=1), calibrate=True).promise
+    assert "20 held-out pictures" in promise["promise"] and "validation" not in promise["promise"]
+    card = hwnas.export(run).card
+    assert card["sure"] == promise and card["c"]["verified"]
+    assert (
+        card["accuracy_int8"] == was["accuracy_int8"] and "before the recal" in card["test_basis"]
+    )
+    for labels in trays("empty", 3, seed=2).glob("labels/*"):
+        labels.write_text("")
+    assert "has an object" in refusal("evaluate", run, "empty", "--calibrate")
 
 
 def test_answers_are_in_the_pixels_of_the_upright_file(run, cli):

@@ -16,12 +16,13 @@ from hwnas.backends.firmware import macros
 from hwnas.backends.integer_model import Affine, untrained
 from hwnas.backends.program import program_of
 from hwnas.backends.tflm.backend import Tflm
-from hwnas.tasks.locate.decoding import PRIOR, Grid, confidence_at
+from hwnas.tasks.locate.decoding import Grid, confidence_at
 from hwnas.tasks.locate.promise import output_from
 from tests.backends.firmware import SANITIZED, STRICT, emulated, needs
 
 pytestmark = needs("gcc", "g++")
 OUTPUT, LEVEL, MOST, CLASSES = Affine(0.0625, -20), 10, 12, ["a", 'b "%s', "ç"]
+PRIOR = -output_from(60, OUTPUT)
 GRIDS = [Grid(6, 9, 3, [[1, 1], [3, 2], [1, 4]], True), Grid(5, 7, 1, [[1, 1]] * 3, False)]
 OBJECT = np.dtype([("label", "<i4"), ("place", "<f4", 2), ("confidence", "<f4"), ("heat", "<i4")])
 # In place of a run of the network, the harness decodes each input. The count follows the objects.
@@ -33,6 +34,8 @@ static struct {{ model_object found[{MOST}]; int count[5]; }} all;
 static const int8_t *decoded(void) {{
   all.count[0] = model_objects(heat, all.found, {MOST});
   all.count[1] = model_objects(heat, found, {MOST}) + model_objects(heat, found + {MOST}, 0);
+  all.count[2] = model_count(all.found, all.count[0], -1);
+  all.count[3] = model_count(all.found, all.count[0], 1);
   return (const int8_t *)&all;
 }}
 #undef MODEL_CLASSES
@@ -82,19 +85,21 @@ def test_the_c_equals_python_under_the_sanitizers_and_on_an_emulated_core(grid, 
     assert grid.exclusive or max(len(peaks.labels) for peaks in expected) > MOST
     for run in runs:
         for row, peaks in zip(run, expected, strict=True):
-            count, again = row.view("<i4")[-5:-3]
+            count, again, *counted = row.view("<i4")[-5:-1]
+            labels = peaks.labels[peaks.outputs >= -PRIOR][:MOST]
+            assert counted == [len(labels), sum(labels == 1)]
             assert count == again == min(len(peaks.labels), MOST)
             found = row.view(OBJECT)[:count]
             assert found["label"].tolist() == peaks.labels[:count].tolist()
             np.testing.assert_allclose(found["place"], peaks.places[:count], atol=1e-6)
-            chances = confidence_at(peaks.outputs[:count])
+            chances = confidence_at(peaks.outputs[:count], PRIOR)
             np.testing.assert_allclose(found["confidence"], chances, atol=1e-5)
 
 
 def assert_prints(lines, grid, outputs):
     for line, row in zip(lines, outputs, strict=True):
         peaks, (count, _, listed) = in_python(grid, row), line.partition(": ")
-        assert count == f"{len(peaks.labels)} found"
+        assert count == f"{sum(peaks.outputs >= -PRIOR)} counted, {len(peaks.labels)} found"
         found = [one.split(" at ") for one in listed.split("; ") if one]
         assert [name for name, _ in found] == [CLASSES[label] for label in peaks.labels]
         places = np.reshape([[*map(float, place.split(","))] for _, place in found], (-1, 2))

@@ -19,7 +19,7 @@ from hwnas.spaces import Edge
 from hwnas.spaces.transfer import Transfer
 from hwnas.support.errors import HwnasError
 from hwnas.tasks import Locate, Sure
-from hwnas.tasks.locate.decoding import Grid, Peaks, output_at
+from hwnas.tasks.locate.decoding import Grid, Peaks, confidence_at, output_at
 from hwnas.tasks.locate.heat_maps import heat_maps
 from hwnas.tasks.locate.matching import Matches
 from hwnas.tasks.locate.promise import Basis, calibrated, missed_shares
@@ -211,10 +211,20 @@ def test_the_promise_holds_over_200_random_splits(pictures, unseen):
 def test_copies_of_one_picture_are_one_draw_and_no_object_is_missed_in_vain():
     matches = scored(np.random.default_rng(0), 200)
     few = calibrated(matches, np.arange(200) % 4, OUTPUT, Sure(), Basis())
-    assert few["error"] >= 0.2 and "4 groups of validation pictures" in few["promise"]
+    assert few["error"] >= 0.2 and "4 groups of held-out pictures" in few["promise"]
     lax = calibrated(matches, np.arange(200), OUTPUT, Sure(0.9), Basis(held_out=False))
     assert lax["output"] == pytest.approx(matches.best_threshold(0), abs=0.02)
-    assert "no guarantee" in lax["promise"]
+    assert "no guarantee" in lax["promise"] and "validation pictures" in lax["promise"]
+
+
+def test_objects_from_a_confidence_of_a_half_give_an_unbiased_count():
+    """The threshold that misses only 2% lists many extras."""
+    matches, groups = scored(np.random.default_rng(0), 1000), np.arange(500)
+    promise = calibrated(matches.subset(np.arange(1000) < 500), groups, OUTPUT, Sure(0.02), Basis())
+    others = matches.subset(np.arange(1000) >= 500)
+    hits, listed, true = (one.sum() for one in others.counts(promise["output"]))
+    counted = np.sum(confidence_at(others.peaks.outputs, promise["prior"]) >= 0.5)
+    assert hits > 0.97 * true and listed > 1.5 * true and counted == pytest.approx(true, rel=0.05)
 
 
 @pytest.mark.parametrize(("heat", "risk", "error"), [(0.25, 0.1, 0.1), (0.8, 0.02, 0.05)])

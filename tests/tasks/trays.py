@@ -20,8 +20,8 @@ def tray(rng, count):
     return picture, rows
 
 
-def trays(folder="parts", count=120):
-    rng, root = np.random.default_rng(0), Path(folder)
+def trays(folder="parts", count=120, seed=0):
+    rng, root = np.random.default_rng(seed), Path(folder)
     for part in ("images", "labels"):
         (root / part).mkdir(parents=True)
     (root / "classes.txt").write_text("\n".join(NAMES))

@@ -27,6 +27,7 @@ class Measurements:
     Attributes:
         classes: For each class: its hits, its answers and its true objects, and the sum over the
             pictures of how far its count is off.
+        surpluses: For each class, how many more objects are counted than there are.
         counts: A picture's true count, the model's count, and how many pictures have those two.
         curve: For each confidence that occurs, from the highest down: it, and the hits and the
             answers that reach it.
@@ -35,41 +36,53 @@ class Measurements:
     """
 
     classes: Sequence[Sequence[int]]
+    surpluses: Sequence[int]
     counts: Sequence[Sequence[int]]
     curve: Sequence[Sequence[float]]
     mistakes: Sequence[Mapping[str, Any]]
 
-    def facts(self) -> list[tuple[str, str]]:
+    def figures(self) -> dict[str, Any]:
         hits, found, true, _ = np.sum(self.classes, 0).tolist()
         wanted, given, pictures = np.array(self.counts).T
         error, bias = (np.average(f(given - wanted), weights=pictures) for f in (abs, np.array))
+        objects = {"objects": true, "found": hits, "extras": found - hits}
+        return objects | {"count_error": float(error), "count_bias": float(bias)}
+
+    def facts(self) -> list[tuple[str, str]]:
+        own, pictures = self.figures(), sum(count for *_, count in self.counts)
         objects = (
-            f"It finds {hits:,} of the {counted(true, 'object')} in the test pictures, and adds "
-            f"{counted(found - hits, 'extra')}."
+            f"It finds {own['found']:,} of the {counted(own['objects'], 'object')} in the test "
+            f"pictures, and adds {counted(own['extras'], 'extra')}."
         )
         count = (
-            f"A picture has {true / pictures.sum():.1f} objects on average. Its count is off by "
-            f"{error:.2f}, with a bias of {bias:+.2f}."
+            f"A picture has {own['objects'] / pictures:.1f} objects on average. Its count is off "
+            f"by {own['count_error']:.2f}, with a bias of {own['count_bias']:+.2f}."
         )
         return [("Objects", objects), ("Count", count)]
 
 
-def measured(test: TestRun, matches: Matches, least: float) -> Measurements:
+def measured(test: TestRun, matches: Matches, least: float, prior: float) -> Measurements:
+    """Peaks are listed from the output `least` on, and counted from `-prior` on."""
     peaks, labels = matches.peaks, matches.targets[..., 0]
-    kept, classes = peaks.outputs >= least, []
+    kept, classes, surpluses = peaks.outputs >= least, [], []
     for label in range(len(test.model.classes)):
         own, true = kept & (peaks.labels == label), (labels == label).sum(1)
-        errors = abs(np.bincount(peaks.pictures[own], minlength=len(true)) - true)
-        classes.append([int(one.sum()) for one in (matches.taken[own] >= 0, own, true, errors)])
+        owners = peaks.pictures[own & (peaks.outputs >= -prior)]
+        errors = np.bincount(owners, minlength=len(true)) - true
+        classes.append(
+            [int(one.sum()) for one in (matches.taken[own] >= 0, own, true, abs(errors))]
+        )
+        surpluses.append(int(errors.sum()))
     hits, found, true = matches.counts(least)
-    pairs = Counter(zip(true.tolist(), found.tolist(), strict=True))
+    pairs = Counter(zip(true.tolist(), matches.counts(-prior)[1].tolist(), strict=True))
     outputs, *reaching = matches.curve()
     wrong, names = found + true - 2 * hits, test.names("test", test.examples)
     worst = [i for i in np.argsort(-wrong, kind="stable")[:EXHIBITS] if wrong[i]]
     return Measurements(
         classes=classes,
+        surpluses=surpluses,
         counts=[[*pair, count] for pair, count in sorted(pairs.items())],
-        curve=np.c_[confidence_at(outputs).round(4), *reaching].tolist(),
+        curve=np.c_[confidence_at(outputs, prior).round(4), *reaching].tolist(),
         mistakes=[
             {"name": names[i], **_exhibit(test, matches, i, kept & (peaks.pictures == i))}
             for i in worst

@@ -21,8 +21,9 @@ def output_at(confidence: float) -> float:
     return math.log(confidence / (1 - confidence)) - PRIOR
 
 
-def confidence_at(outputs: Any) -> Any:
-    return (1 + np.tanh((outputs + PRIOR) / 2)) / 2
+def confidence_at(outputs: Any, prior: float) -> Any:
+    """`prior` is the log-odds of an output of 0, which a calibration moves away from `PRIOR`."""
+    return (1 + np.tanh((outputs + prior) / 2)) / 2
 
 
 class Peaks(NamedTuple):

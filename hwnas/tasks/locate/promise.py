@@ -1,4 +1,5 @@
-"""The threshold from which a peak is an object, and the bound on missed objects that it gives."""
+"""Two thresholds on a peak. The lower one bounds the missed objects, and so admits extras. The
+higher one gives an unbiased count, and confidences are scaled so that it lies at 0.5."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,12 +10,12 @@ from numpy.typing import NDArray
 from hwnas.backends.integer_model import Affine
 from hwnas.support.wording import counted
 from hwnas.tasks.calibration import Sure
-from hwnas.tasks.locate.decoding import PRIOR, Floats, confidence_at, output_at
+from hwnas.tasks.locate.decoding import Floats, confidence_at, output_at
 from hwnas.tasks.locate.matching import Matches
 
 FLOOR, FLOOR_A_RISK = 0.3, 3.0
-"""Below a confidence of 0.3 most peaks are extras. A promise goes there only for a risk of under
-10%, and no further than three times that risk."""
+"""Below a network's own confidence of 0.3 most peaks are extras. A promise goes there only for a
+risk of under 10%, and no further than three times that risk."""
 SEEN = output_at(0.05)
 """Lower peaks are not looked for."""
 
@@ -57,11 +58,19 @@ def missed_shares(
     return 1 - np.minimum(found(of_picture), found(of_all)), draws
 
 
+def counting_threshold(matches: Matches, thresholds: Floats) -> float:
+    """The lowest of the rising thresholds at which the peaks come nearest in number to the objects.
+    Extras then make up for misses. That is steadier on few pictures than their least error."""
+    outputs = np.sort(matches.peaks.outputs)
+    reaching = len(outputs) - np.searchsorted(outputs, thresholds)
+    return float(thresholds[abs(reaching - matches.true.sum()).argmin()])
+
+
 def calibrated(
     matches: Matches, groups: NDArray[np.int64], output: Affine, sure: Sure, basis: Basis
 ) -> dict[str, Any]:
-    """The highest int8 level that bounds the missed share, or that of the best F1 if it is lower.
-    A lower one only misses less, so the bound stands."""
+    """Objects are reported from the highest int8 level that bounds the missed share, or from that
+    of the best F1 if it is lower. A lower level only misses less, so the bound stands."""
     from hwnas.conformal import risk  # whose package predict need not load
 
     levels = np.arange(-128, 128)
@@ -77,11 +86,12 @@ def calibrated(
     index = min(floor + risk.controlled(bounds[floor:], sure.error), best)
     error = sure.error if bounds[index] <= sure.error + 1e-12 else _rounded_up(bounds[index])
     confidence = 1 - (1 - sure.confidence) / basis.choices
+    prior = -counting_threshold(matches, thresholds[index:])
     promise = {
         "level": int(levels[index]),
         "output": float(thresholds[index]),
-        "least_confidence": round(float(confidence_at(thresholds[index])), 4),
-        "prior": PRIOR,
+        "least_confidence": round(float(confidence_at(thresholds[index], prior)), 4),
+        "prior": prior,
         "error": error,
         "wanted_error": sure.error,
         "confident_error": _rounded_up(risk.confident_bound(error, draws, confidence)),
@@ -101,8 +111,9 @@ def _rounded_up(share: float) -> float:
 def _sentences(promise: dict[str, Any], basis: Basis, is_grouped: bool) -> str:
     error, wanted = promise["error"], promise["wanted_error"]
     draws, needed = promise["examples"], promise["needed"]
-    some = f"{counted(draws, 'group')} of validation pictures"
-    some = f"{some if is_grouped else counted(draws, 'validation picture')} with objects"
+    picture = "held-out picture" if promise["basis"] == "held_out" else "validation picture"
+    some = f"{counted(draws, 'group')} of {picture}s" if is_grouped else counted(draws, picture)
+    some += " with objects"
     if error >= 1:
         return f"It can promise nothing about missed objects, from {some}."
     text = (
@@ -112,7 +123,7 @@ def _sentences(promise: dict[str, Any], basis: Basis, is_grouped: bool) -> str:
     )
     if error > wanted:
         text += f" The {100 * wanted:g}% of sure.error needs " + (
-            f"at least {needed:,} of them, and a build calibrates on half of the validation split."
+            f"at least {needed:,} of them."
             if draws < needed
             else "a better model, or more pictures."
         )

@@ -36,12 +36,14 @@ if TYPE_CHECKING:
 
 ANSWER_BYTES = 4500  # of `model_objects`, with the float routines of a core that has no FPU
 ROOM = 16, 256  # the fewest and the most objects that an example sketch has room for
+_COUNTING = "To count, take the objects with a confidence of 0.5 or more, as model_count does."
 
 
 @dataclass(frozen=True)
 class FoundObject:
     """The centre of an object, in pixels from the top left corner of the upright picture.
-    `confidence` is the model's own, and only the threshold on it is calibrated."""
+    To count objects, take those with a `confidence` of 0.5 or more. The others are listed so that
+    few objects are missed."""
 
     file: str
     label: str
@@ -203,6 +205,7 @@ class Locate(Task):
 
     def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
         model, examples = calibration.model, calibration.examples
+        require(examples.can_score, "None of these pictures has an object to set the threshold by.")
         outputs = model.dequantized(model.raw_logits(examples))
         matches, groups = self.matches(outputs, examples), examples.group_numbers
         is_clean = examples.is_clean
@@ -225,7 +228,7 @@ class Locate(Task):
     ) -> Sequence[FoundObject]:
         """Its x and y are shares of the frame, as on the device, until `in_file` scales them."""
         peaks = Grid(**promise["grid"]).peaks(model.dequantized(outputs[None]), promise["output"])
-        confidences = confidence_at(peaks.outputs).round(4).tolist()
+        confidences = confidence_at(peaks.outputs, promise["prior"]).round(4).tolist()
         found = zip(peaks.labels, peaks.places.tolist(), confidences, strict=True)
         return [FoundObject(file, model.classes[k], x, y, chance) for k, (x, y), chance in found]
 
@@ -238,16 +241,15 @@ class Locate(Task):
         return super().contract() | {"name": "locate"}  # for its subclasses too
 
     def promise_facts(self, promise: Promise) -> list[tuple[str, str]]:
-        threshold = f"An object counts from a confidence of {promise['least_confidence']:.2f}."
-        return [("Misses", f"{threshold} {promise['promise']}")]
+        least = f"Objects are listed from a confidence of {promise['least_confidence']:.2f}."
+        return [("Misses", f"{least} {promise['promise']}"), ("Counting", _COUNTING)]
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
         matches = self.matches(test.model.dequantized(test.outputs), test.examples)
-        return asdict(assessing.measured(test, matches, promise["output"]))
+        return asdict(assessing.measured(test, matches, promise["output"], promise["prior"]))
 
     def figures(self, assessment: Assessment) -> dict[str, Any]:
-        hits, found, true, _ = np.sum(assessment.details["classes"], 0).tolist()
-        return {"objects": true, "found": hits, "extras": found - hits}
+        return assessing.Measurements(**assessment.details).figures()
 
     def traits(self, examples: Examples) -> Traits:
         assert examples.targets is not None
