@@ -206,9 +206,9 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
             "--data.path. Or calibrate on new data, with hwnas evaluate --calibrate."
         ) from error
     notify(
-        "The run's data is gone or has changed. So the scores are those that the training measured, "
-        f"and the files are verified on the {counted(len(kept.inputs), 'test example')} that the "
-        "run keeps."
+        "The run's data is gone or has changed. So the scores are those that the training "
+        f"measured, and the files are verified on the {counted(len(kept.inputs), 'test example')} "
+        "that the run keeps."
     )
     if not chosen.recalibration or chosen.task is run.task:  # no threshold has moved the score
         return kept

@@ -125,6 +125,10 @@ def test_arrays_agree_with_the_export_and_load_no_torch(trained, searched, refus
     assert not {"torch", "lightning"} & {*done.stderr.split()}
     wrong = [one for one in found.mistakes if one["label"] in "37"]
     assert len(json.loads(done.stdout)["mistakes"]) == len(wrong)
+    path = trained / "trained/assessment.json"
+    path.write_text(path.read_text().replace('"accuracy"', '"balanced accuracy"'))
+    lost = [sum(m["label"] == k for m in wrong) / sum(data["y_test"] == int(k)) for k in "37"]
+    assert hwnas.evaluate(trained, "some.npz").score == pytest.approx(1 - np.mean(lost), abs=1e-6)
     np.savez("other.npz", x=data["x_test"], y=data["y_test"] + 1)
     assert "does not know the class '10'" in refusal("evaluate", trained, "other.npz")
 

@@ -95,6 +95,15 @@ def test_normal_test_examples_are_carved_by_groups_beside_the_faults():
     assert again.splits.names("test", again.test_split) == names
 
 
+def test_a_defect_that_looks_like_a_normal_picture_is_no_copy_and_no_finding():
+    pictures({"data/normal": 40, "data/scratch": 3})
+    pixels = np.array(Image.open("data/normal/0.png"))
+    pixels[0, 0] ^= 64
+    Image.fromarray(pixels).save("data/scratch/0.png")
+    splits = ImageFolder("data").labelled("normal").splits
+    assert splits.scored[0].targets.sum() == 3 and "scene" not in str(splits.findings)
+
+
 def test_faults_change_nothing_that_trains():
     for pace in (1, 4):
         for take in range(4):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -230,7 +231,10 @@ def test_a_build_finds_a_fault_that_it_never_saw(pump, cli):
     assert all(
         text in report for text in ("normal/slow", "2 of 2 faulty stretches raise", "timeline")
     )
-    assert assert_agrees(hwnas.Run(pump / "run"), pump / "data").figures["faults_flagged"]
+    found = assert_agrees(hwnas.Run(pump / "run"), pump / "data")
+    assert found.figures["faults_flagged"] and found.doubling is None
+    classes = {one["title"] for one in found.conditions if one["title"].startswith("class")}
+    assert classes == {"class 'normal/slow'", "class 'normal/fast'"}  # no fault is worth collecting
     save_log("clips/fine.csv", motion(2, 0.7, seed=99))
     save_log("clips/slip.csv", motion(6, 0.7, seed=99))
     assert cli("predict", str(pump / "run"), "clips", "--csv=answers.csv")[0] == 0
@@ -269,6 +273,18 @@ def test_another_board_needs_no_data_while_the_stream_keeps_its_step(pump, monke
     assert other["margin"] == own["margin"] and other["promise"] == str(
         Alarms.of({"events": other})
     )
+
+
+def test_normal_data_alone_has_a_specificity_and_moves_only_the_thresholds(pump):
+    run = shutil.copytree(pump / "run", "run")
+    for take in range(4):
+        save_log(f"new/normal/{take}.csv", motion(3, seconds=6, seed=200 + take))
+    was, found = hwnas.Run(run).card["sure"], hwnas.evaluate(run, "new", calibrate=True)
+    assert found.metric == "specificity"
+    assert found.score == pytest.approx(1 - found.figures["normal_flagged"] / found.examples)
+    assert found.promise["baseline"] == was["baseline"] and found.promise["examples"] == 4
+    assert found.promise["threshold"] > was["threshold"]
+    assert hwnas.evaluate(run, "new").score >= 0.9 > found.score
 
 
 def test_another_risk_moves_the_threshold_and_keeps_the_baseline(pump):
@@ -324,7 +340,11 @@ def test_a_classifier_with_the_score_is_not_sure_of_an_anomaly_in_python_or_c():
         model=model, examples=dataset.validation, choices=1, is_held_out=True, stream_time=None,
         has_known_sources=False, trained_on=lambda most: dataset.train,
     )  # fmt: skip
-    promise = {**task.calibrate(calibration, Sure()), "margin": 0, "events": None}
+    first = task.calibrate(calibration, Sure(0.5))
+    again, afresh = task.recalibrate(first, calibration, Sure(0.4)), task.calibrate(calibration, Sure(0.4))  # fmt: skip
+    assert again["anomaly"] == first["anomaly"] and again["is_new"]
+    assert (again["margin"], again["wanted_error"]) == (afresh["margin"], 0.4)
+    promise = {**first, "margin": 0, "events": None}
     samples = dataset.kind.samples(dataset.train)[::20]
     samples[1::2] += rng.choice([-1, 1], samples[1::2, :1].shape)
     outputs = model.run(dataset.kind.inputs(samples, model.input_shape))

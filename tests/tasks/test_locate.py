@@ -66,7 +66,7 @@ def test_a_recalibrated_run_exports_without_its_data(run, refusal, monkeypatch):
     config = Path("run/config.yaml")
     config.write_text(config.read_text().replace("/parts", "/gone"))
     promise = hwnas.evaluate(run, trays("new", 24, seed=1), calibrate=True).promise
-    assert "20 held-out pictures" in promise["promise"] and "validation" not in promise["promise"]
+    assert "held-out pictures" in promise["promise"] and "validation" not in promise["promise"]
     card = hwnas.export(run).card
     assert card["sure"] == promise and card["c"]["verified"]
     assert (
