@@ -1,6 +1,7 @@
 """The content of docs/boards.md, from the code's tables of boards, cores and operators.
 tools/write_reference.py lays it out and writes it."""
 
+import inspect
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -105,6 +106,20 @@ def cores() -> Section:
     return Section("Cores", text, rows)
 
 
+def supported_operators() -> Section:
+    names = defaultdict(list)
+    for name, read in reader.READERS.items():
+        names[inspect.getdoc(read).partition("\n\n")[0]].append(f"`{name}`")
+    rows = [
+        {"Operator": ", ".join(own), "Supported": " ".join(text.split())}
+        for text, own in names.items()
+    ]
+    text = (
+        "[`hwnas compile`](device.md#compile-a-tflite-file) accepts these, and refuses all others."
+    )
+    return Section("Operators", text, rows)
+
+
 def size_limits() -> Section:
     limits = {
         "Bytes in the file": MAX_FILE_BYTES,
@@ -121,4 +136,4 @@ def size_limits() -> Section:
 
 
 def sections() -> list[Section]:
-    return [boards(), other_names(), flashes(), cores(), size_limits()]
+    return [boards(), other_names(), flashes(), cores(), supported_operators(), size_limits()]

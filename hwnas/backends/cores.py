@@ -34,10 +34,16 @@ class Core(NamedTuple):
 
     Attributes:
         c_kernels: Which of the C library's kernels it runs.
-        cycles_an_instruction: In those kernels, from the inner loop's timings in Arm's manuals. The
-            M7 and M33 keep their lead over the M4. docs/latency.md gives each figure's source.
+        cycles_an_instruction: The mean in those kernels. For the M4 and M0+ it is that of the inner
+            loop, by Arm's timing tables. The M7 and M33 keep their published lead over the M4.
+            With Helium, every instruction is priced as a vector one that overlaps with no other.
+            RISC-V is assumed to equal the M0+.
         tflm_kernels: The optimized kernels that TFLite Micro has for it.
-        tflm_cycles_against_m4: TFLite Micro's cycles with those, as a multiple of an M4's.
+        tflm_cycles_against_m4: TFLite Micro's cycles with those, as a multiple of an M4's. The M33
+            and M7 follow MLPerf Tiny's nRF5340 (microTVM) and STM32H7A3 (X-CUBE-AI), each against
+            its STM32L4R5ZI with the same runtime. The M0+, M55 and M85 follow CMSIS-NN's
+            instructions on emulated cores. RISC-V follows ESP-NN's README, where person detection
+            takes an ESP32-C3 3,355 ms with the reference kernels.
         front_end_on: The core whose counts price a front end here.
         machine: None where hwnas cannot emulate it. Its C library is then counted on the core
             `counted_on`, and a stream, which runs the portable kernels, is timed on `timed_on`.

@@ -1,7 +1,7 @@
 """Scratch and arenas against what the optimized kernels really ask for.
 
 `kernel_scratch.json` was printed by TFLite Micro itself, built on x86-64 with each library's own
-kernels and size functions at the versions that docs/boards.md names: every request in order, the
+kernels and size functions at the versions that tflm/kernels.py names: every request in order, the
 arena's head, and the bytes used in all.
 """
 

@@ -27,7 +27,8 @@ _ARITHMETIC: dict[str, tuple[OpKind, type | None]] = {
 
 
 def activation(builder: Builder, operator: Operator) -> None:
-    """A function of one int8 value."""
+    """Activations. Consecutive operators that each depend on one value, as in swish, hard sigmoid
+    or `Rescaling`, become one lookup in a table of 256 bytes."""
     unsigned = operator.name == "QUANTIZE"
     before, after = (
         builder.tensors.affine(t, unsigned) for t in (operator.inputs[0], operator.output)
@@ -66,6 +67,7 @@ def _times(x: Integers, factor: float | np.float32) -> Integers:
 
 
 def quantize(builder: Builder, operator: Operator) -> None:
+    """A conversion from float to int8, between uint8 and int8, or between two int8 ranges."""
     if builder.tensors.type(operator.inputs[0]) != "FLOAT32":
         return activation(builder, operator)
     after = builder.tensors.affine(operator.output, unsigned=True)
@@ -75,13 +77,14 @@ def quantize(builder: Builder, operator: Operator) -> None:
 
 
 def dequantize(builder: Builder, operator: Operator) -> None:
+    """A conversion from int8 to float, at the output or before an `ELU`."""
     before, levels = builder.tensors.affine(operator.inputs[0]), builder.value(operator.inputs[0])
     builder.tensors.require_type(operator.output, "FLOAT32")
     _tabulate(builder, operator, end_values(levels.table, before, "float32"))
 
 
 def elu(builder: Builder, operator: Operator) -> None:
-    """The converter leaves it in floats, between a DEQUANTIZE and a QUANTIZE."""
+    """An ELU as the converter writes it: in floats, between a `DEQUANTIZE` and a `QUANTIZE`."""
     x = _floats(builder, operator)
     builder.tensors.require_type(operator.output, "FLOAT32")
     _tabulate(builder, operator, np.where(x < 0, np.expm1(x.astype(np.float64)), x).astype(x.dtype))
@@ -93,7 +96,7 @@ def _floats(builder: Builder, operator: Operator) -> NDArray[Any]:
 
 
 def bound(builder: Builder, operator: Operator) -> None:
-    """MINIMUM or MAXIMUM with one number, as in a ReLU with a `max_value`."""
+    """A bound of one constant number, as in `ReLU(max_value)`."""
     tensors = builder.tensors
     values, limit = sorted(operator.inputs, key=tensors.is_constant)
     require(
@@ -113,7 +116,8 @@ def _tabulate(builder: Builder, operator: Operator, table: NDArray[Any]) -> None
 
 
 def arithmetic(builder: Builder, operator: Operator) -> None:
-    """Two tensors meet. One is computed and whole. The operand may be constant, and may repeat."""
+    """Skip connections, gates, `Normalization`, or a batch norm after an activation. One computed
+    input must have the output's shape. The other may be constant, and may broadcast."""
     tensors, (kind, options) = builder.tensors, _ARITHMETIC[operator.name]
     (whole, other), shape = operator.inputs, tensors.shape(operator.output)
     signs = 1, -1 if operator.name == "SUB" else 1

@@ -1,7 +1,8 @@
 """What each library of kernels adds to TFLite Micro: scratch memory in the arena, and code.
 
 The rules restate what the libraries' size functions return for the operations that a graph can
-hold. docs/boards.md names the versions, and a test holds values that they gave.
+hold, and a test holds values that they gave. The versions are CMSIS-NN at commit 99f736a6 under
+TFLite Micro at 90b983c2b, and ESP-NN 1.2.3 under esp-tflite-micro 1.4.0.
 """
 
 from typing import Literal

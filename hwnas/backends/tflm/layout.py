@@ -20,6 +20,8 @@ Selection = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def view(builder: Builder, operator: Operator) -> None:
+    """`Flatten` and `Reshape`. They cost nothing, and nor does any arithmetic on a `SHAPE` that
+    feeds a `RESHAPE`."""
     source, tensors = operator.inputs[0], builder.tensors
     if tensors.is_constant(source):
         return tensors.fold(operator.output, tensors.levels(source))
@@ -31,11 +33,13 @@ def view(builder: Builder, operator: Operator) -> None:
 
 
 def transpose(builder: Builder, operator: Operator) -> None:
+    """`Permute`, with a constant order. A constant is transposed ahead of time."""
     order = builder.tensors.indices(operator.inputs[1])
     _select(builder, operator, lambda values: values.transpose(order))
 
 
 def strided_slice(builder: Builder, operator: Operator) -> None:
+    """Cropping, with a constant range for each axis. A constant is sliced ahead of time."""
     options = operator.options(tflite.StridedSliceOptions)
     require(
         not (options.EllipsisMask() or options.NewAxisMask() or options.Offset()),
@@ -80,7 +84,9 @@ def _rearranged(builder: Builder, source: int, selection: Selection) -> tuple[in
 
 
 def reduction(builder: Builder, operator: Operator) -> None:
-    """MEAN or REDUCE_MAX. Their kernels reduce the first axes, so others are first moved there."""
+    """Global pooling, over any axes.
+
+    The kernels reduce the first axes, so others are first moved there."""
     sizes = builder.tensors.dimensions(source := operator.inputs[0])
     axes = sorted({int(axis) % len(sizes) for axis in builder.tensors.indices(operator.inputs[1])})
     order = axes + [axis for axis in range(len(sizes)) if axis not in axes]
@@ -93,7 +99,9 @@ def reduction(builder: Builder, operator: Operator) -> None:
 
 
 def concatenation(builder: Builder, operator: Operator) -> None:
-    """Joins the inputs two at a time. The axes from the joined one on count as channels."""
+    """`Concatenate`, along any axis, of computed inputs that share one range.
+
+    It joins them two at a time. The axes from the joined one on count as channels."""
     tensors, options = builder.tensors, operator.options(tflite.ConcatenationOptions)
     require(not fused_activation(options), "a fused activation is not supported")
     sizes = tensors.dimensions(operator.output)
@@ -121,6 +129,7 @@ def concatenation(builder: Builder, operator: Operator) -> None:
 
 
 def pad(builder: Builder, operator: Operator) -> None:
+    """Zero padding, and the padding of a causal convolution."""
     tensors, (source, sizes) = builder.tensors, operator.inputs[:2]
     layer = builder.plain("pad", operator)
     given = tensors.indices(sizes).reshape(len(tensors.dimensions(source)), 2)

@@ -40,7 +40,7 @@ def read_program(file: bytes) -> Program:
 def _program(model: Any) -> Program:
     require(model.SubgraphsLength(), "it is damaged: it has no graph")
     tensors = Tensors(model, graph := model.Subgraphs(0))
-    operators = read_operators(model, tensors, _READERS)
+    operators = read_operators(model, tensors, READERS)
     counts = graph.InputsLength(), graph.OutputsLength()
     require(counts == (1, 1), "it has {} inputs and {} outputs, not one of each".format(*counts))
     given, returned = first, last = graph.Inputs(0), graph.Outputs(0)
@@ -61,7 +61,7 @@ def _program(model: Any) -> Program:
         try:
             is_new = not (operator.output in builder.values or tensors.is_constant(operator.output))
             require(is_new, "its output is written twice")
-            _READERS[operator.name](builder, operator)
+            READERS[operator.name](builder, operator)
         except HwnasError as error:
             raise HwnasError(f"in operator {operator.number}, {operator.name}, {error}") from None
     result, layers = last in builder.values and builder.source(last), builder.layers
@@ -95,6 +95,9 @@ def _windowed(layer: Op, options: Any, kernel: Pair, channels: int) -> Op:
 
 
 def _convolution(builder: Builder, operator: Operator) -> None:
+    """Convolutions in one or two dimensions, with any kernel, stride and depth multiplier, and SAME
+    or VALID padding. Groups are refused. A dilated filter is filled out with zeros, so it costs as
+    much as a plain filter of its whole span."""
     is_depthwise = operator.name == "DEPTHWISE_CONV_2D"
     options = operator.options(
         tflite.DepthwiseConv2DOptions if is_depthwise else tflite.Conv2DOptions
@@ -144,6 +147,7 @@ def _dilated(
 
 
 def _dense(builder: Builder, operator: Operator) -> None:
+    """`Dense`, whose weights have one scale, or one for each output."""
     options = operator.options(tflite.FullyConnectedOptions)
     require(not options.WeightsFormat(), "shuffled weights are not supported")
     weights, _ = builder.tensors.weights(operator.inputs, 2, 0)
@@ -160,6 +164,7 @@ def _dense(builder: Builder, operator: Operator) -> None:
 
 
 def _pooling(builder: Builder, operator: Operator) -> None:
+    """Pooling with any window, stride and padding."""
     layer = builder.plain("max_pool" if operator.name == "MAX_POOL_2D" else "avg_pool", operator)
     options = operator.options(tflite.Pool2DOptions)
     kernel = options.FilterHeight(), options.FilterWidth()
@@ -167,6 +172,7 @@ def _pooling(builder: Builder, operator: Operator) -> None:
 
 
 def _softmax(builder: Builder, operator: Operator) -> None:
+    """A softmax over fewer than 4,096 classes."""
     layer, output = builder.plain("softmax", operator), builder.tensors.affine(operator.output)
     require(output == Affine(1 / 256, -128), "its output's scale is not 1/256 from -128")
     require(layer.shape.channels < 4096, "it has 4,096 classes or more")
@@ -177,7 +183,8 @@ def _softmax(builder: Builder, operator: Operator) -> None:
     builder.emit(operator, layer, replace(builder.numbers_for(operator, layer), weights=table))
 
 
-_READERS: dict[str, Callable[[Builder, Operator], None]] = {
+# docs/boards.md lists each operator with the first paragraph of its reader's docstring.
+READERS: dict[str, Callable[[Builder, Operator], None]] = {
     "CONV_2D": _convolution, "DEPTHWISE_CONV_2D": _convolution, "FULLY_CONNECTED": _dense,
     "MAX_POOL_2D": _pooling, "AVERAGE_POOL_2D": _pooling, "SOFTMAX": _softmax,
     **elementwise.READERS, **layout.READERS,
