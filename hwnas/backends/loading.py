@@ -6,21 +6,20 @@ Frame = tuple[int, int]
 """Width, then height."""
 LARGEST_SIDE = 8192
 
-# Counted on emulated cores, for each turn of `loader_work` with RGB565, and then for a float.
-_WITH_DIVISION, _WITHOUT = (178, 112, 14, 31, 190), (840, 100, 40, 21, 260)
+# Counted on emulated cores: for each turn of `loader_work` with RGB565 whose high byte is first,
+# and then for a float.
+_WITH_DIVISION, _WITHOUT = (113, 63, 12, 190), (654, 155, 24, 260)
 
 
 def is_picture(shape: Shape, is_values: bool = False) -> bool:
     return shape.channels in (1, 3) and not is_values
 
 
-def loader_work(shape: Shape, frame: Frame) -> tuple[float, float, float, float]:
+def loader_work(shape: Shape, frame: Frame) -> tuple[float, float, float]:
     """The turns of the loops of `firmware/pictures.c`, which stretches a whole frame: its outputs,
-    the rows that it reads, their pixels, and the weights of the outputs' rows."""
-    across, down = _span(frame[0], shape.width), _span(frame[1], shape.height)
-    outputs = shape.width * shape.height
-    rows = shape.width * max(frame[1], shape.height)
-    return outputs, rows, rows * across, outputs * down
+    the rows that it reads for all its columns, and their pixels."""
+    rows = shape.width * (frame[1] if frame[1] >= shape.height else 2 * shape.height)
+    return shape.width * shape.height, rows, rows * _span(frame[0], shape.width)
 
 
 def _span(side: int, outputs: int) -> float:

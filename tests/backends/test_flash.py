@@ -169,7 +169,7 @@ def test_the_time_holds_the_loading_of_the_boards_own_frame():
     def ms(name, text="32x32x3 > plain4k3@8b > dense2", **keys):
         return Board(name, runtime="c", **keys).costs(Architecture.parse(text))["latency_ms"]
 
-    assert ms("nano-33-ble-sense") == ms("nrf52840", frame=(160, 120)) > ms("nrf52840") + 15
+    assert ms("nano-33-ble-sense") == ms("nrf52840", frame=(160, 120)) > ms("nrf52840") + 12
     with pytest.raises(HwnasError, match="frame is for pictures"):
         ms("nrf52840", "1x50x6 > plain4k3@8b > dense2", frame=(160, 120))
     with pytest.raises(HwnasError, match="1 to 8,192 pixels"):

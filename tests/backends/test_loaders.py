@@ -125,6 +125,8 @@ def test_a_frame_of_any_size_is_prepared_as_in_training(loaded, frame, shape, re
         ((97, 41, 3), (24, 33, 1), "center_crop"),
         ((5, 7, 1), (16, 12, 3), "center_crop"),
         ((1200, 1600, 1), (3, 4, 1), "stretch"),
+        ((9, 3301, 3), (20, 2, 3), "stretch"),
+        ((700, 6, 3), (1, 17, 3), "stretch"),
     ],
 )
 def test_the_twin_gives_the_same_pixels(loaded, frame, shape, resize):

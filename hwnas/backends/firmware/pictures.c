@@ -4,8 +4,10 @@
 
 #ifdef __GNUC__
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline)) /* a loop that needs all the registers */
 #else
 #define ALWAYS_INLINE static inline
+#define APART static
 #endif
 
 #define PIXEL 65536L /* positions are in these parts of a pixel */
@@ -13,75 +15,106 @@
 
 enum { GREY, RGB888, BGR888, YUYV, UYVY, RGB565_LOW_FIRST, RGB565_HIGH_FIRST };
 
-/* The pixels along one side that make an output pixel. Their weights form a triangle, so each is
- * the lower of two straight lines. */
+/* One side of the frame. `step` is the size of an output pixel, which weighs the frame's by a
+ * triangle that falls to zero `reach` from its centre. `shift` turns a distance into a weight. */
 typedef struct {
-  long first, count, rising, falling, shift;
-  unsigned long total;
-} span;
+  long side, step, reach;
+  int shift;
+} axis;
 
-ALWAYS_INLINE unsigned long weight_at(const span *of, long along) {
-  const long rising = of->rising + along, falling = of->falling - along;
-  return (unsigned long)(rising < falling ? rising : falling) >> of->shift;
+/* The pixels of a row that make an output column. Their weights rise from the `first` up to `peak`,
+ * and fall from there up to `end`. `rising` and `falling` begin those lines, in 65,536ths. */
+typedef struct {
+  long first, peak, end, rising, falling, slope, row_bytes;
+  int shift, format;                /* the shift keeps the sums within 32 bits */
+  unsigned long above[3], below[3]; /* the sums of the outputs on each side of the rows in hand */
+} column;
+
+ALWAYS_INLINE long bytes_of(int format) { return format == GREY ? 1 : format <= BGR888 ? 3 : 2; }
+
+static void set_axis(axis *of, long side, long step) {
+  of->side = side, of->step = step, of->reach = step > PIXEL ? step : PIXEL;
+  for (of->shift = 7; of->reach >> of->shift > 512;) ++of->shift;
 }
 
-/* `step` is the size of an output pixel. The outputs lie in the middle of the side. */
-static void find_span(span *found, long index, long outputs, long step, long side) {
-  const long centre = ((side - 1) * PIXEL + (2 * index + 1 - outputs) * step) / 2;
-  const long reach = step > PIXEL ? step : PIXEL, last = (centre + reach - 1) / PIXEL;
-  found->first = centre < reach ? 0 : (centre - reach) / PIXEL + 1;
-  found->count = (last < side ? last + 1 : side) - found->first;
-  found->rising = reach - centre + found->first * PIXEL;
-  found->falling = 2 * reach - found->rising;
-  for (found->shift = 7; reach >> found->shift > 512;) ++found->shift;
-  found->total = 0;
-  for (long i = 0; i < found->count; ++i) found->total += weight_at(found, i * PIXEL);
+/* The outputs lie in the middle of the side. */
+ALWAYS_INLINE long centre_of(const axis *of, long index, long outputs) {
+  return ((of->side - 1) * PIXEL + (2 * index + 1 - outputs) * of->step) / 2;
 }
 
-ALWAYS_INLINE void sum_row(unsigned long *sums, const unsigned char *pixel, const span *across,
-                           int format) {
-  const long end = across->count * PIXEL;
-  unsigned long red = 0, green = 0, blue = 0;
-  long along = 0;
-  do {
-    const unsigned long weight = weight_at(across, along);
+ALWAYS_INLINE long first_past(const axis *of, long position) {
+  const long pixel = position < 0 ? 0 : position / PIXEL + 1;
+  return pixel < of->side ? pixel : of->side;
+}
+
+/* The weight, in 65,536ths, of a pixel at this distance from the foot of a triangle. */
+static long fine_weight(const axis *of, long distance) {
+  const unsigned long own = (unsigned long)distance; /* it is negative only if no pixel has it */
+  return (long)((of->shift > 16 ? own >> (of->shift - 16) : own << (16 - of->shift)) & 0x7ffffff);
+}
+
+/* Returns the sum of the weights. */
+APART unsigned long set_column(column *own, const axis *across, long x) {
+  const long centre = centre_of(across, x, MODEL_INPUT_WIDTH), reach = across->reach;
+  own->first = first_past(across, centre - reach), own->peak = first_past(across, centre);
+  own->end = first_past(across, centre + reach - 1), own->slope = fine_weight(across, PIXEL);
+  own->rising = fine_weight(across, reach - centre + own->first * PIXEL);
+  own->falling = fine_weight(across, reach + centre - own->peak * PIXEL);
+  unsigned long total = 0;
+  for (long at = own->first * PIXEL - centre; at < own->end * PIXEL - centre; at += PIXEL) {
+    total += (unsigned long)(reach - (at < 0 ? -at : at)) >> across->shift;
+  }
+  return total;
+}
+
+/* YUYV stands for both orders, and `luma` is the place of a pixel's Y. */
+ALWAYS_INLINE void add_line(unsigned long *sums, const unsigned char *row, long first, long end,
+                            long fine, long slope, int format, int luma) {
+  const long bytes = bytes_of(format);
+  for (const unsigned char *pixel = row + first * bytes; pixel != row + end * bytes;
+       pixel += bytes, fine += slope) {
+    const unsigned long weight = (unsigned long)fine >> 16;
     if (format == GREY) {
-      blue = green = red += weight * *pixel++;
+      sums[0] += weight * *pixel;
     } else if (format == RGB888) {
-      red += weight * pixel[0], green += weight * pixel[1], blue += weight * pixel[2];
-      pixel += 3;
-    } else {
+      sums[0] += weight * pixel[0], sums[1] += weight * pixel[1], sums[2] += weight * pixel[2];
+    } else if (format == YUYV) { /* two pixels share a U and a V */
+      const unsigned char *const chroma = pixel - ((pixel - row) & 2) + !luma;
+      sums[0] += weight * pixel[luma], sums[1] += weight * chroma[0], sums[2] += weight * chroma[2];
+    } else { /* each field keeps those above it, until the row ends */
       const int high = format == RGB565_LOW_FIRST;
       const unsigned value = (unsigned)pixel[high] << 8 | pixel[!high];
-      red += weight * (value >> 11), green += weight * (value >> 5 & 63);
-      blue += weight * (value & 31);
-      pixel += 2;
+      sums[0] += weight * (value >> 11), sums[1] += weight * (value >> 5);
+      sums[2] += weight * value;
     }
-  } while ((along += PIXEL) != end);
-  sums[0] = red, sums[1] = green, sums[2] = blue;
-}
-
-/* Two pixels share a U and a V. The sums stay in YUV until they are stored. */
-static void sum_yuv_row(unsigned long *sums, const unsigned char *pixel, const span *across,
-                        int luma) {
-  sums[0] = sums[1] = sums[2] = 0;
-  for (long i = 0; i < across->count; ++i, pixel += 2) {
-    const unsigned long weight = weight_at(across, i * PIXEL);
-    const unsigned char *const chroma = pixel - 2 * ((across->first + i) & 1) + !luma;
-    sums[0] += weight * pixel[luma], sums[1] += weight * chroma[0], sums[2] += weight * chroma[2];
   }
 }
 
-static void read_row(unsigned long *sums, const unsigned char *row, const span *across,
-                     int format) {
-  if (format == GREY) sum_row(sums, row, across, GREY);
-  else if (format <= BGR888) sum_row(sums, row, across, RGB888);
-  else if (format <= UYVY) sum_yuv_row(sums, row, across, format == UYVY);
-  else if (format == RGB565_LOW_FIRST) sum_row(sums, row, across, RGB565_LOW_FIRST);
-  else sum_row(sums, row, across, RGB565_HIGH_FIRST);
+ALWAYS_INLINE void sum_row(unsigned long *sums, const unsigned char *row, const column *own,
+                           int format) {
+  const int luma = own->format == UYVY;
+  add_line(sums, row, own->first, own->peak, own->rising, own->slope, format, luma);
+  add_line(sums, row, own->peak, own->end, own->falling, -own->slope, format, luma);
+  if (format >= RGB565_LOW_FIRST) sums[2] -= sums[1] << 5, sums[1] -= sums[0] << 6;
 }
 
-/* BT.601 with the full range of 0 to 255, as in JPEG. The factors are in 1,024ths. */
+/* Adds a row to the outputs above and below it, with these weights. */
+APART void add_row(column *own, const unsigned char *row, unsigned long above,
+                   unsigned long below) {
+  unsigned long sums[3] = {0, 0, 0};
+  if (own->format == RGB565_HIGH_FIRST) sum_row(sums, row, own, RGB565_HIGH_FIRST);
+  else if (own->format == RGB565_LOW_FIRST) sum_row(sums, row, own, RGB565_LOW_FIRST);
+  else if (own->format == GREY) sum_row(sums, row, own, GREY);
+  else if (own->format <= BGR888) sum_row(sums, row, own, RGB888);
+  else sum_row(sums, row, own, YUYV);
+  sums[0] >>= own->shift, sums[1] >>= own->shift, sums[2] >>= own->shift;
+  own->above[0] += above * sums[0], own->below[0] += below * sums[0];
+  own->above[1] += above * sums[1], own->below[1] += below * sums[1];
+  own->above[2] += above * sums[2], own->below[2] += below * sums[2];
+}
+
+/* Sums of YUV stay so until here. BT.601 with the full range of 0 to 255, as in JPEG. The
+ * factors are in 1,024ths. */
 static void store_yuv(signed char *out, const unsigned long *sums, unsigned long total) {
   static const short of_u[3] = {0, -352, 1815}, of_v[3] = {1436, -731, 0};
   long yuv[3];
@@ -99,6 +132,8 @@ static void store(signed char *out, unsigned long *sums, unsigned long total, in
   } else if (format >= YUYV) {
     store_yuv(out, sums, total);
     return;
+  } else if (format == GREY) {
+    sums[1] = sums[2] = sums[0];
   } else if (format == BGR888) {
     const unsigned long blue = sums[0];
     sums[0] = sums[2], sums[2] = blue;
@@ -111,36 +146,26 @@ static void store(signed char *out, unsigned long *sums, unsigned long total, in
   }
 }
 
-/* One column of the output. Neighbours share half of their rows, so a row is read once for both. */
-static void load_column(signed char *out, const unsigned char *top, long row_bytes, long height,
-                        long step, const span *across, int format) {
-  const unsigned long most = (1UL << 14) / (unsigned long)(step / PIXEL + 2);
-  int shift = 0; /* keeps the sums within 32 bits */
-  while (across->total >> shift > most) ++shift;
-  span spans[2];
-  unsigned long sums[2][3];
-  long shared_from = 0, read = 0; /* these rows are already in the next pixel's sums */
-  find_span(spans, 0, MODEL_INPUT_HEIGHT, step, height);
-  for (long y = 0; y < MODEL_INPUT_HEIGHT; ++y) {
-    span *const own = spans + (y & 1), *const next = spans + (~y & 1);
-    unsigned long *const sum = sums[y & 1], *const ahead = sums[~y & 1];
-    find_span(next, y + (y + 1 < MODEL_INPUT_HEIGHT), MODEL_INPUT_HEIGHT, step, height);
-    if (own->first < shared_from || own->first >= read) {
-      sum[0] = sum[1] = sum[2] = 0, read = own->first;
+/* Fills so many outputs of a column, whose centres are `reach` apart. The rows between two centres
+ * belong to those two outputs alone, so each is read once for both. */
+APART void load_column(signed char *out, const unsigned char *pixels, column *own, const axis *down,
+                       long centre, long count, unsigned long row_total) {
+  unsigned long total_below = own->below[0] = own->below[1] = own->below[2] = 0;
+  for (long y = -1, row = first_past(down, centre - down->reach); y < count; ++y) {
+    unsigned long total = total_below;
+    own->above[0] = own->below[0], own->above[1] = own->below[1], own->above[2] = own->below[2];
+    total_below = own->below[0] = own->below[1] = own->below[2] = 0;
+    for (const long end = first_past(down, centre); row < end; ++row) {
+      const long left = centre - row * PIXEL;
+      const unsigned long above = (unsigned long)left >> down->shift;
+      const unsigned long below = (unsigned long)(down->reach - left) >> down->shift;
+      total += above, total_below += below;
+      add_row(own, pixels + row * own->row_bytes, above, below);
     }
-    ahead[0] = ahead[1] = ahead[2] = 0;
-    for (shared_from = read; read < own->first + own->count; ++read) {
-      unsigned long row[3];
-      read_row(row, top + read * row_bytes, across, format);
-      const unsigned long weight = weight_at(own, (read - own->first) * PIXEL);
-      const unsigned long later =
-          read < next->first ? 0 : weight_at(next, (read - next->first) * PIXEL);
-      for (int c = 0; c < 3; ++c) {
-        sum[c] += weight * (row[c] >> shift), ahead[c] += later * (row[c] >> shift);
-      }
-    }
-    const unsigned long long total = (unsigned long long)across->total * own->total >> shift;
-    store(out + y * MODEL_INPUT_WIDTH * MODEL_INPUT_CHANNELS, sum, (unsigned long)total, format);
+    centre += down->reach;
+    if (y < 0) continue;
+    store(out + y * MODEL_INPUT_WIDTH * MODEL_INPUT_CHANNELS, own->above,
+          (unsigned long)((unsigned long long)row_total * total >> own->shift), own->format);
   }
 }
 
@@ -151,13 +176,21 @@ static void load(signed char *out, const unsigned char *pixels, long width, long
   if (width < 1 || height < 1 || width > LARGEST_SIDE || height > LARGEST_SIDE || splits_a_pair) {
     pixels = &black, width = height = 1, format = GREY;
   }
-  const long bytes = format == GREY ? 1 : format <= BGR888 ? 3 : 2;
   long step_x = width * PIXEL / MODEL_INPUT_WIDTH, step_y = height * PIXEL / MODEL_INPUT_HEIGHT;
   if (MODEL_INPUT_CROPS) step_x = step_y = step_x < step_y ? step_x : step_y;
-  for (long x = 0; x < MODEL_INPUT_WIDTH; ++x, out += MODEL_INPUT_CHANNELS) {
-    span across;
-    find_span(&across, x, MODEL_INPUT_WIDTH, step_x, width);
-    load_column(out, pixels + across.first * bytes, width * bytes, height, step_y, &across, format);
+  axis across, down;
+  set_axis(&across, width, step_x), set_axis(&down, height, step_y);
+  const unsigned long most = (1UL << 14) / (unsigned long)(step_y / PIXEL + 2);
+  const long count = step_y < PIXEL ? 1 : MODEL_INPUT_HEIGHT; /* enlarged outputs are made alone */
+  column own;
+  own.format = format, own.row_bytes = width * bytes_of(format);
+  for (long x = 0; x < MODEL_INPUT_WIDTH; ++x) {
+    const unsigned long total = set_column(&own, &across, x);
+    for (own.shift = 0; total >> own.shift > most;) ++own.shift;
+    for (long y = 0; y < MODEL_INPUT_HEIGHT; y += count) {
+      load_column(out + (y * MODEL_INPUT_WIDTH + x) * MODEL_INPUT_CHANNELS, pixels, &own, &down,
+                  centre_of(&down, y, MODEL_INPUT_HEIGHT), count, total);
+    }
   }
 }
 
