@@ -11,7 +11,13 @@ Stage = Literal["plan", "search", "train", "export"]
 
 @dataclass(frozen=True)
 class Event:
-    """Something that a call has to say. `text` is how the terminal words it, and may be empty."""
+    """The base of what a listener receives. A listener is a function of one event. It runs in the
+    caller's thread, also for trainings in other processes, and an exception in it ends the call.
+    Events are frozen dataclasses, and can be pickled.
+
+    Attributes:
+        text: What the terminal would print for the event. It may be empty.
+    """
 
     text: str
 
@@ -23,14 +29,16 @@ class Notice(Event):
 
 @dataclass(frozen=True)
 class StageBegan(Event):
-    """The events up to this stage's `StageEnded` come from it."""
+    """A `stage` begins: `plan`, `search`, `train` or `export`. Only `build` plans, and `Search` has
+    no stages."""
 
     stage: Stage
 
 
 @dataclass(frozen=True)
 class StageEnded(Event):
-    """`result` is the stage's `Plan`, `Summary`, `Winner` or `Export`."""
+    """A stage has ended without an error. `result` is its `Plan`, `Summary`, `Winner` or
+    `Export`."""
 
     stage: Stage
     result: object
@@ -38,7 +46,8 @@ class StageEnded(Event):
 
 @dataclass(frozen=True)
 class TrialEnded(Event):
-    """A search is done with a proposal, and with all those before it."""
+    """A trial has ended. Every new proposal gives one, in order, including those that were pruned.
+    The fields are those of `Trial`."""
 
     number: int
     status: str
@@ -51,7 +60,8 @@ class TrialEnded(Event):
 
 @dataclass(frozen=True)
 class SearchProgress(Event):
-    """A search's totals so far. `seconds_left` is None until it can be estimated."""
+    """A search's totals, sent as it begins and after each trial. `seconds_left` is None until it
+    can be estimated."""
 
     proposed: int
     evaluated: int
@@ -62,7 +72,8 @@ class SearchProgress(Event):
 
 @dataclass(frozen=True)
 class TrainingProgress(Event):
-    """An epoch of a full training has ended. `loss` is the mean over its steps."""
+    """An epoch of a full training has ended. `loss` is the mean over its steps. `build` may revise
+    `epochs` as it goes."""
 
     trial: int
     epoch: int

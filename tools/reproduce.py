@@ -1,4 +1,5 @@
 """Runs one of the paper's experiments and prints its tables. The same command resumes it.
+E1 and tau also draw their figures.
 
 E1: calibration (Tables 2 and 3), and solution quality.   tau: the sweep of the threshold.
 E2: false discards by replay (Table 4).   E3: coverage by depth (Table 5).
@@ -20,10 +21,11 @@ import numpy as np
 from benchmarks.common import print_table
 from benchmarks.testbeds.paper import FAMILIES, Lab
 
-from hwnas import Gate, conformal
+from hwnas import Gate, conformal, report
 from hwnas.reports.curves import best_so_far, coverage_by_depth
 from hwnas.runs.summary import Tally
 from hwnas.search.replay import replay
+from hwnas.support.cores import cores
 
 FILTERS = ("ACI", "AgACI", "Split", "SplitRecal", "GaussianProcess", "Recall")
 REPLAYED = {name: getattr(conformal, name) for name in FILTERS}
@@ -31,6 +33,10 @@ REPLAYED["ACI, raw rewards"] = partial(conformal.ACI, standardize=False)
 DELTAS = (0.05, 0.1, 0.2, 0.3)
 TAU_QUANTILES = (0.2, 0.35, 0.5, 0.7, 0.9)
 WARMUP = 100
+SCALES = (
+    "stored, the default, looks accuracies up where a table has them. small, the default with "
+    "--data, trains shrunken spaces on up to 2,000 images. paper trains as the configs do"
+)
 
 
 def summaries(histories):
@@ -50,6 +56,7 @@ def slashed(values) -> str:
 def probe(lab: Lab, family: str, seeds: int):
     """Unfiltered runs. It prints how far their controller climbs."""
     arms = {"NoFilter": {"filter": "NoFilter"}}
+    print("Searching with no filter.", flush=True)
     runs = lab.run(f"probe-{family}-{lab.proposer}", lab.macro(family), arms, seeds)["NoFilter"]
     rewards = np.array([measured(run.trials, "reward") for run in runs])
     first, last, best = rewards[:, :WARMUP].mean(), rewards[:, -WARMUP:].mean(), rewards.max()
@@ -64,8 +71,17 @@ def live_runs(lab: Lab, family: str, name: str, seeds: int):
     """A filter's histories, by delta and then by seed."""
     keys = {"filter": name, "gate.tau": lab.tau}
     arms = {f"{name}-{delta}": keys | {"filter.delta": delta} for delta in DELTAS}
-    folder = f"E1-{family}-{lab.proposer}-{lab.tau}"
-    return [*lab.run(folder, lab.macro(family), arms, seeds).values()]
+    print(f"Running {len(arms) * seeds} searches with {name}.", flush=True)
+    return [*lab.run(live_folder(lab, family), lab.macro(family), arms, seeds).values()]
+
+
+def live_folder(lab: Lab, family: str) -> str:
+    return f"E1-{family}-{lab.proposer}-{lab.tau}"
+
+
+def draw(lab: Lab, name: str) -> None:
+    page = report(lab.out / lab.scale / name)
+    print(f"Open {page}\nEach of its figures is also an SVG file in {page.with_suffix('')}-figures")
 
 
 def replays(unfiltered, tau: float | str, name: str, deltas=DELTAS):
@@ -111,6 +127,7 @@ def calibration(lab: Lab, family: str, seeds: int) -> None:
     print(f"Unfiltered, the best rewards are {slashed(goals)}, at accuracies of {accuracies}")
     header = ["Filter", "Mean error", "Max error", "Monotone", "Max std", "Coverage", "Pruned"]
     print_table([*header, "Best reward", "As good as unfiltered"], rows)
+    draw(lab, live_folder(lab, family))
 
 
 def quality(lab: Lab, family: str, seeds: int) -> None:
@@ -159,7 +176,7 @@ def thresholds(lab: Lab, family: str, seeds: int) -> None:
         f"{name}-{quantile}": {"filter": name, "gate.tau_quantile": quantile}
         for name, quantile in product(names, TAU_QUANTILES)
     }
-    runs = lab.run(f"tau-{family}-{lab.proposer}", lab.macro(family), arms, seeds)
+    runs = lab.run(folder := f"tau-{family}-{lab.proposer}", lab.macro(family), arms, seeds)
     for name in names:
         by_tau = [summaries(runs[f"{name}-{quantile}"]) for quantile in TAU_QUANTILES]
         columns = (means_of(by_tau, m) for m in ("tau", "prune_rate", "coverage"))
@@ -167,6 +184,7 @@ def thresholds(lab: Lab, family: str, seeds: int) -> None:
         rows.append([name, *columns, slashed(best)])
     print(f"{FAMILIES[family]}, delta 0.1; cells list tau at the warm-up's {TAU_QUANTILES}")
     print_table(["Filter", "tau", "Pruned", "Coverage", "Best reward"], rows)
+    draw(lab, folder)
 
 
 def mean_depth(family: str) -> int:
@@ -259,13 +277,13 @@ def main() -> None:
     )
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("family", nargs="?", default="lenet", choices=[*FAMILIES, "table"])
-    parser.add_argument("--scale", choices=["stored", "small", "paper"])
+    parser.add_argument("--scale", choices=["stored", "small", "paper"], help=SCALES)
     parser.add_argument("--data", help="an .npz file or a folder, in place of the download")
     parser.add_argument("--seeds", type=int, help="default: 3, and 8 for E3")
     parser.add_argument("--tau", type=float, help="default: the median of each run's warm-up")
     parser.add_argument("--proposer", default="PaperPPO", help="of E1, E2 and tau")
     parser.add_argument("--filters", nargs="+", choices=FILTERS, default=(), help="of E1, E2, tau")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=min(cores(), 8), help="searches at once")
     parser.add_argument("--cache_dir", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/reproduce"))
     args = parser.parse_args()

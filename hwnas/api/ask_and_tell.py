@@ -33,24 +33,27 @@ from hwnas.trials.trial import Choices, Costs, Outcome, Trial, Value
 
 
 class Search:
-    """A search over your own knobs, or over a `Table`.
+    """A search over your own knobs or over a `Table`, in which you do the training. Use it as a
+    context manager, and loop over it to get the trials. The loop never gives you the same knobs
+    twice. After an interruption, an unfinished trial is given again.
 
     Args:
         space: A `Space`, or the values of each knob, as for a `Grid`.
-        proposer: `Guided` by default. It chooses by its own bound, so nothing of its is pruned.
-        filter: `Recall` by default.
+        proposer: Chooses the candidates. The default is `Guided`, whose proposals are never pruned.
+        filter: Bounds each candidate's reward. The default is `Recall`.
         gate: The warm-up, the threshold and the audits.
-        objective: `Accuracy` by default.
+        objective: Turns accuracy and costs into a reward. The default is `Accuracy`.
         limits: Hard upper limits by cost name.
         seed: Seeds proposals, audits and surrogates.
-        max_proposals: Ends the search. So does `max_evaluations`, whichever comes first.
+        max_proposals: Ends the search after this many proposals.
+        max_evaluations: Ends the search after this many evaluations.
         run_dir: A folder to keep the run in. Naming an existing one resumes it.
-        noisy: The same knobs can give another accuracy, so a repeat is trained again. Otherwise it
-            takes the known result, and still counts as a proposal and an evaluation.
-        stopper: Rules on what `report` is given, and on a `Table`'s cheaper columns. By default,
-            `Race` rules on reports alone.
-        listener: Takes the search's events, in place of the terminal, which shows only failures
-            and warnings.
+        noisy: Set it if the same knobs can give another accuracy, so that a repeat is trained
+            again. Otherwise a repeat takes the known result, and still counts towards the budget.
+        stopper: Decides when `report` stops a training, with `Race` as the default. If one is
+            given, it also judges a `Table`'s columns from earlier epochs.
+        listener: Takes the search's events, in place of the terminal, which shows only failures and
+            warnings.
     """
 
     def __init__(
@@ -93,10 +96,12 @@ class Search:
         self._ended_by_report: set[int] = set()
 
     def ask(self) -> Trial | None:
-        """The next candidate that is worth training. A repeat already has its `accuracy`.
+        """Returns the next trial to train. You may ask for several before you tell any. A repeat
+        already has its `accuracy`.
 
-        None means that the search is `finished`, or that the proposer first needs a result that is
-        outstanding, as `Frontier` can."""
+        It returns None if the search is `finished`, or if the proposer needs an outstanding result
+        first, as `Frontier` can.
+        """
         with listening(self._listener):
             trial = self._open_loop().ask()
         if trial and (known := self._known(trial).get(None)):
@@ -114,8 +119,8 @@ class Search:
                 self._loop.stopped = f"{repeats} proposals in a row were repeats"
 
     def report(self, trial: Trial, step: float, value: float) -> bool:
-        """Takes the accuracy so far, and says whether to stop training. A trial that is stopped
-        has ended, and needs no `tell`. NaN marks it as failed."""
+        """Takes the accuracy so far, and returns whether to stop the training. Report the same
+        steps for every trial. A stopped trial needs no `tell`. NaN marks the trial as failed."""
         require(0 <= step < math.inf, f"A step must be a number, 0 or more, not {step}.")
         loop, outcome = self._loop_of(trial), checked(Outcome(float(value), trained=True))
         require(
@@ -140,8 +145,9 @@ class Search:
     def run(
         self, train: Callable[[Choices], float] | None = None, executor: Executor | None = None
     ) -> Summary:
-        """Asks and tells to the end, then closes. `train` maps knobs to accuracy, and an exception
-        in it fails that trial only. A `Table` needs none."""
+        """Runs the search to its end, and closes it. `train` maps knobs to accuracy, and an
+        exception in it fails only that trial. A `Table` needs no function. Parallel workers may
+        also call `train` on candidates that never become trials."""
         evaluator: Evaluator
         if train is None and self._lookup:
             evaluator = self._lookup
@@ -167,6 +173,7 @@ class Search:
 
     @property
     def summary(self) -> Summary:
+        """The totals and the best trial so far."""
         return self._loop.summary()
 
     def close(self) -> None:

@@ -90,16 +90,17 @@ def calibrate(
     probes: int | None = None,
     timings: Path | None = None,
 ) -> Probes | LatencyFit:
-    """Writes probe models to a new folder, or fits a latency model to a folder's timings.
+    """Writes small models to time on your device, called probes, into a new folder. Called on a
+    folder that has their timings, it fits a latency model to them.
 
     Args:
-        folder: For the probes. Default: probes.
-        board: The probes fit it. Default: stm32f401re.
-        runtime: What you will time. Default: the one that build takes for this board.
-        ram_kb: For another board: the arena that it allows.
-        flash_kb: And the flash that it leaves.
-        probes: How many. Default: 30.
-        timings: Your timings. Default: timings.csv in the folder.
+        folder: The folder of the probes, which are small models to time. Default: probes.
+        board: The board that the probes must fit. Default: stm32f401re.
+        runtime: The runtime that you will time. Default: the one that build takes for this board.
+        ram_kb: The RAM that a probe may use, for a board that is not listed.
+        flash_kb: The flash that a probe may use, for a board that is not listed.
+        probes: The number of probes, from 12 to 100. Default: 30.
+        timings: The file of measured times. Default: timings.csv in the folder.
     """
     own = {name: kb for name, kb in (("ram_kb", ram_kb), ("flash_kb", flash_kb)) if kb is not None}
     if timings or (folder / MANIFEST).exists():

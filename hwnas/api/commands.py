@@ -54,21 +54,22 @@ def build(
     pretrained: Location | Sequence[Location] | None = _NOT_GIVEN,
     listener: Listener | None = None,
 ) -> Run:
-    """Inspects, searches where that pays, trains, exports and reports. The same call resumes it,
-    and one with more time goes on from its best model.
+    """Goes from data to a verified model for a board: it inspects the data, searches if there is
+    time, trains, exports and writes a report. The same call resumes a build, and a call with more
+    time continues from its best model.
 
     `data` may also be a DataModule, and `time` a number of seconds. A build from another run takes
     that run's board unless it is given one, and keeps that run's test examples out of training.
 
     Args:
-        data: A folder, a zip, a CSV file of labels, an .npz, or Digits.
-        board: One that `hwnas boards` lists. Default: stm32f401re.
-        time: Such as 90s, 20m or 2h. Default: 10m.
+        data: A folder, a zip, a CSV file of labels, an .npz file, or the built-in Digits.
+        board: A board that `hwnas boards` lists. Default: stm32f401re.
+        time: The time that the whole build may take, such as 90s, 20m or 2h. Default: 10m.
         out: The run's folder. Default: runs/DATA-BOARD.
         overrides: Keys of `fit`, such as `limits.latency_ms`, with values or objects.
-        from_run: Start from this run's model, after new data or for another board.
-        pretrained: The pretrained networks to search: timm's name for one, a folder, a list of
-            those, or null for none. Default: auto, the usual ones where the data is pictures.
+        from_run: An earlier run whose model to start from, for new data or another board.
+        pretrained: The pretrained networks to search: a timm model's name, a folder, a list of
+            those, or null for none. Default: auto, which takes three built-in choices for pictures.
         listener: Takes the call's events, in place of the terminal.
     """
     stopwatch = Stopwatch()
@@ -126,8 +127,10 @@ def fit(
     """Searches for an architecture, or resumes the search in `run_dir`.
 
     Args:
-        config: A file, or a shipped config's name.
-        overrides: Keys of the config, such as `filter.delta`, with values or objects.
+        config: A YAML file, or the name of a config that comes with hwnas.
+        overrides: Keys of the config, such as `filter.delta`. A value may be an object: a whole
+            part, as in `"proposer": Evolution(8, 3)`, or an argument, as in `"filter.surrogate":
+            Ridge()`.
         listener: Takes the call's events, in place of the terminal.
     """
     check_keys(config, overrides)
@@ -149,14 +152,19 @@ def train(
     epochs: int | None = None,
     listener: Listener | None = None,
 ) -> Winner:
-    """Fully trains a run's best candidates. The same call resumes an interrupted training.
+    """Fully trains a run's best candidates, and returns the best model that the run has trained. An
+    earlier model stays the winner unless a new one does better on validation. The same call resumes
+    an interrupted training.
 
     Args:
         run: A run's folder.
-        overrides: Keys of the run's config, such as `model.lr` or `limits.ram_kb`.
-        top: How many of the best to train: `train.top`.
-        trial: Train these trials instead. Each must fit, but may have been pruned or stopped.
-        epochs: The length of the training. Default: a build's own, or else by the size of the data.
+        overrides: Keys of `train`, `model`, `loss`, `trainer`, `augmentation`, `teacher`, `data`,
+            `executor`, `objective`, `target`, `limits`, `sure` and the cache.
+        top: How many of the best candidates to train. Default: the run's `train.top`.
+        trial: Train the trials with these numbers instead. Each must be within the limits, but may
+            have been pruned or stopped.
+        epochs: The number of epochs. Default: that of the run's build, or else chosen from the size
+            of the data.
         listener: Takes the call's events, in place of the terminal.
     """
     options = [(f"train.{k}", v) for k, v in (("top", top), ("epochs", epochs)) if v is not None]
@@ -168,8 +176,8 @@ def train(
 
 @entry_point
 def front(run: Location, overrides: Overrides = None) -> list[Point]:
-    """The trials that fit, and that no other beats in its score, latency, RAM and flash at once.
-    The best score comes first.
+    """Returns the Pareto front: the trials within the limits that no other trial beats in score,
+    latency, RAM and flash at once. The best score comes first.
 
     Args:
         run: A run's folder.
@@ -194,14 +202,16 @@ def export(
     name: str | None = None,
     listener: Listener | None = None,
 ) -> "Export":
-    """Writes a trained model's files for a board, all of them or none. It only reads the run.
+    """Writes and verifies a trained model's files for a board. If any check fails, it writes
+    nothing.
 
     Args:
         run: A run's folder.
-        overrides: Keys of the run's config, such as `target.name` to check another board.
+        overrides: Keys of `data`, `target`, `limits` and `sure`, such as `target.name` to check
+            another board.
         out: The folder to write. Default: RUN/export.
-        trial: A trained trial. Default: the winner.
-        name: Begins every C symbol, so that two models link together.
+        trial: The number of a trained trial to export. Default: the winner.
+        name: A prefix for every C symbol, so that two models can be linked into one program.
         listener: Takes the call's events, in place of the terminal.
     """
     if name is not None:
@@ -216,13 +226,17 @@ def export(
 
 @entry_point
 def report(*runs: Location, out: Location | None = None, listener: Listener | None = None) -> Path:
-    """Writes a page about one run, or one that compares many, and gives its path. A folder beside
-    it gets each figure as SVG, with its numbers as CSV.
+    """Writes an HTML page about one run, or a page that compares up to 1,000, and returns its path.
+    The run may still be in progress. A folder beside the page gets each figure as SVG, with its
+    numbers as CSV. A figure file that you have edited is never overwritten.
+
+    In a comparison, runs that differ in their filter, proposer, gate or stopper become lines. Runs
+    that differ only in their seed become a band, and any other difference makes a new panel.
 
     Args:
         runs: A run, or a folder that holds runs.
-        out: The page, a folder for it, or a .csv for a table of the runs in its place. Default:
-            report.html in the one folder named, or else in the current one.
+        out: The page to write, a folder for it, or a .csv file for a table of the runs instead.
+            Default: report.html in the named folder, or in the current one if several are named.
         listener: Takes the call's events, in place of the terminal.
     """
     with loading_torch():
@@ -243,15 +257,17 @@ def margin(
     out: Path = Path("margin.json"),
     listener: Listener | None = None,
 ) -> "tuple[Margin, int]":
-    """Calibrates the margin of `Frontier`. Returns it, and the number of scores that it took.
+    """Calibrates the margin of the `Frontier` proposer. Returns the margin, and the number of
+    scores that the calibration used.
 
     Args:
         tasks: How many searches to calibrate on. Default: 60.
-        coverage: Q, the chance of keeping a solution. Default: 0.95.
-        tolerance: A solution's reward is within this of the best: a table's best that fits, or
-            else the best that the task found. Default: 0.01.
-        cost: The cost whose limit varies. Default: the first.
-        quantiles: The limit is drawn between these quantiles of that cost. Default: 0.3 0.9.
+        coverage: The probability Q that a pruned search keeps a solution. Default: 0.95.
+        tolerance: How far below the best reward a solution may be. The best is a table's best
+            within the limit, or else the best that the search found. Default: 0.01.
+        cost: The cost whose limit varies between the searches. Default: the first cost.
+        quantiles: Each search's limit is drawn between these quantiles of that cost. Default: 0.3
+            0.9.
         out: The file to write. Default: margin.json.
     """
     check_keys(config, overrides)
@@ -283,9 +299,9 @@ def load_model(
     trial: int | None = None,
     listener: Listener | None = None,
 ) -> "nn.Module":
-    """The winner of `train`, or a trained `trial`, from NCHW images in the data's own units (0 to
-    255 for pictures) to logits. It has `classes` and `input_shape`. The quantized one computes as
-    the board does."""
+    """Returns a run's winner, or the trained `trial`, as a PyTorch module. It maps NCHW inputs in
+    the data's own units (0 to 255 for pictures) to logits, and has the attributes `classes` and
+    `input_shape`. With `quantized`, it computes exactly as the board does."""
     run = Path(run_dir).expanduser()
     chosen = Winner.read(run).finalist(trial, run)
     with loading_torch():

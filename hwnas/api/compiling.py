@@ -30,7 +30,8 @@ CHECKING_ARENA_BYTES = 256 << 20  # far more than any model within the reader's 
 
 @dataclass(frozen=True)
 class Library:
-    """What `compile` wrote. `card` is the content of `card.json`."""
+    """The result of `compile`: the `folder` that it wrote, and the content of its `card.json` as
+    `card`. That card's `source_types` gives the types of the `.tflite` file's input and output."""
 
     folder: Path
     card: Mapping[str, Any]
@@ -52,14 +53,15 @@ def compile(
     out: Location | None = None,
     listener: Listener | None = None,
 ) -> Library:
-    """Writes a `.tflite` file as C that gives TFLite Micro's results, all files or none. The
-    model has one input and one output. `core` is where its instructions and flash are counted.
+    """Writes a `.tflite` model with one input and one output as a C library that gives TFLite
+    Micro's exact results. If any check fails, it writes nothing.
 
     Args:
-        model: A .tflite file that is int8 inside. Its ends may be float or uint8.
-        core: An m0plus, m4, m7, m33, m55, m85 or rv32. The m55 and m85 get Helium.
-        name: Begins every symbol. Default: model.
-        out: The folder to write. Default: one called NAME.
+        model: A .tflite file that computes in int8. Its input and output may be float or uint8.
+        core: The core to write for: m0plus, m4, m7, m33, m55, m85 or rv32. The m55 and m85 get
+            Helium kernels.
+        name: A prefix for every C symbol. Default: model.
+        out: The folder to write. Default: the value of --name.
         listener: Takes the call's events, in place of the terminal.
     """
     path = Path(model).expanduser()

@@ -50,10 +50,10 @@ def evaluate(
         data: A folder, a zip, a CSV file of labels or an .npz, as `build` takes them. It may have
             only some of the classes.
         overrides: Keys of `sure`, `data.group` for this data, and `data.path` for the run's own.
-        calibrate: Calibrate the promise on this data, and keep it for `export`, `predict` and the
-            report.
-        out: The page. Default: a file in RUN/evaluations/, named after the data.
-        trial: A trained trial. Default: the winner.
+        calibrate: Calibrate the model's threshold or interval on this data, and keep the result for
+            `export`, `predict` and the report.
+        out: The HTML page to write. Default: a file in RUN/evaluations/, named after the data.
+        trial: The number of a trained trial to use. Default: the winner.
         listener: Takes the call's events, in place of the terminal.
     """
     data = Path(data) if isinstance(data, PathLike) else data

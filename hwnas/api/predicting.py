@@ -37,15 +37,17 @@ def predict(
     trial: int | None = None,
     listener: Listener | None = None,
 ) -> list[Any]:
-    """Gives a run's integer model's answers for files, and the events in long recordings. A file
-    of another kind is skipped, with a line that says why. `csv` replaces only an earlier sheet.
+    """Returns the answers of a run's integer model for files, and the events in long recordings.
+    Each answer has the task's columns as attributes. A classifier's are `file`, `label`,
+    `confidence`, `sure` and, for an event, `seconds`. A file that cannot be read is skipped, with a
+    notice.
 
     Args:
         run: A run's folder.
         paths: A file, folder or zip.
         overrides: Keys of `sure`, which calibrate the threshold again on the run's data.
-        csv: Write the answers to this file, not the screen.
-        trial: A trained trial. Default: the winner.
+        csv: Write the answers to this CSV file. It may replace only an earlier file of answers.
+        trial: The number of a trained trial to use. Default: the winner.
         listener: Takes the call's events, in place of the terminal.
     """
     places = [

@@ -29,17 +29,19 @@ def replay(
     warmup: int | None = None,
     audit_rate: float | None = None,
 ) -> list[Combination]:
-    """Replays a fully evaluated run with every combination of the values.
+    """Replays a fully evaluated run with every combination of the given values, and trains nothing.
+    For each combination it returns the filter's or stopper's name, the delta, and a `Replay`.
 
     Args:
         run: A run made with --filter=NoFilter or --gate.audit_rate=1.
-        stopper: Replay these in place of filters, on a run made with --stopper.audit_rate=1.
-        filter: Names, or YAML such as '{class_path: ACI, init_args: {gamma: 0.01}}'. Default: ACI
-            Recall.
-        delta: The risks to try. Default: 0.05 0.1 0.2 0.3.
-        tau: Rewards, auto or top. Default: the run's.
-        warmup: Evaluations before any is given up. Default: the run's, or else each one's own.
-        audit_rate: The chance of an audit. Default: each one's own.
+        stopper: Stoppers to replay instead of filters. The run needs --stopper.audit_rate=1.
+        filter: Filters to replay, as names or as YAML such as '{class_path: ACI, init_args: {gamma:
+            0.01}}'. Default: ACI Recall.
+        delta: The values of delta to try. Default: 0.05 0.1 0.2 0.3.
+        tau: The thresholds to try: rewards, auto or top. Default: the run's threshold.
+        warmup: The evaluations before anything is pruned or stopped. Default: the run's warm-up, or
+            else that of the filter or stopper.
+        audit_rate: The probability of an audit. Default: that of the filter or stopper.
     """
     history = load_history(Path(run).expanduser())
     if stopper:

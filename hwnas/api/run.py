@@ -22,8 +22,8 @@ from hwnas.trials.trial import Trial, combined_front
 
 
 class Run:
-    """Shows a run's folder as it is at each access, even while a search goes on, with no lock.
-    It stands for its folder wherever a path is taken."""
+    """A read-only view of a run's folder. It shows the current state at each access, even during a
+    search. You can pass it wherever a run's path is expected."""
 
     def __init__(self, folder: Location) -> None:
         self.folder = Path(folder).expanduser()
@@ -31,6 +31,7 @@ class Run:
 
     @property
     def summary(self) -> Summary:
+        """The search's totals and its best trial."""
         return read_summary(self.folder, self._current())
 
     @property

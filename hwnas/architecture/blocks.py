@@ -24,6 +24,20 @@ _BLOCK = re.compile(
 
 @dataclass(frozen=True)
 class Block:
+    """One block of a network.
+
+    Attributes:
+        kind: `plain`, `residual`, `separable` or `inverted`.
+        skip: Whether it has a skip connection.
+        pool: `max` or `avg` halves the resolution after the block.
+        bits: The bit-width of its weights.
+        expansion: An inverted bottleneck's inner channels, as a multiple of its input's.
+        inner: The inner channels, in place of `expansion`. With 0, the block does not expand.
+        kernel_height, stride_height: The kernel's height and the vertical stride, if they differ
+            from `kernel` and `stride`.
+        padding: `valid_width` adds no padding along time, so that a stream can keep its state.
+    """
+
     kind: BlockKind
     channels: int
     kernel: int = 3
@@ -85,6 +99,10 @@ _USUAL = {field.name: field.default for field in fields(Block)}
 class Architecture:
     """Blocks in order, then the task's head with 8-bit weights. One for sounds or sensors has a
     `front_end` before them.
+
+    As text, it reads `32x32x3 > plain16k3@8b > inverted24x4k5s2@4b > dense10`. The input comes
+    first. Each block then has its kind, channels, expansion (`x`), kernel (`k`), stride (`s`) and
+    bits. `k1x5` is a kernel one high and five wide.
 
     Attributes:
         pretrained: Names the weights that its training starts from. None is from scratch.

@@ -111,6 +111,8 @@ def place_windows(sides: Pair, kernel: Pair, stride: Pair, padding: Padding) -> 
 
 
 def lower(architecture: Architecture) -> Graph:
+    """The architecture's operations in order. Each has `kind`, `input_shape`, `shape`, `weights`,
+    `macs` and `bits`."""
     graph, task = _GraphWriter(architecture.task.input_shape), architecture.task
     tensor = 0
     for index, block in enumerate(architecture.blocks):

@@ -43,8 +43,9 @@ def run_command(command: str, words: Sequence[str]) -> None:
 
 
 def build(**options: Any) -> None:
-    """Keys of hwnas fit pass through, such as --limits.latency_ms=200, --teacher=null or --config
-    with a board of your own. The same command resumes, and with more --time it improves."""
+    """It also takes any key of hwnas fit, such as --limits.latency_ms=200 or --teacher=null, and
+    --config for a board of your own. The same command resumes a build, and improves its model if
+    you give it more --time."""
     run = quoted(hwnas.build(**options).folder)
     print(f"\nNext:\n  Try it:      hwnas predict {run} FILE...")
     print(f"  Score it:    hwnas evaluate {run} NEW_DATA")
@@ -52,7 +53,7 @@ def build(**options: Any) -> None:
 
 
 def inspect(all: bool = False, **options: Any) -> None:
-    """The data keys of hwnas fit pass through, such as --data.group or --data.size.
+    """It also takes the data keys of hwnas fit, such as --data.group or --data.size.
 
     Args:
         all: List every case and skipped file.
@@ -79,8 +80,8 @@ def fit(keys: Sequence[str]) -> None:
 
 
 def sweep(**options: Any) -> None:
-    """Keys of hwnas fit pass through to every member, such as --data=Arrays --data.path=mine.npz.
-    The members share one cache, and the same command resumes."""
+    """It also takes keys of hwnas fit for every search, such as --data=Arrays --data.path=mine.npz.
+    The searches share one cache, and the same command resumes the sweep."""
     print_sweep(done := hwnas.sweep(**options))
     failed = [member for member in done.members if member.failure]
     for first in failed[:1]:
@@ -104,8 +105,9 @@ def replay(json: bool = False, **options: Any) -> None:
 
 
 def train(front: bool = False, **options: Any) -> None:
-    """Keys of hwnas fit pass through, such as --model.lr, --trainer.accelerator, --executor.workers
-    or a --data.path that has moved. The same command resumes an interrupted training.
+    """It also takes the keys of hwnas fit that affect training, such as --model.lr,
+    --trainer.accelerator, --executor.workers, or --data.path if the data has moved. The same
+    command resumes an interrupted training.
 
     Args:
         front: Only list the Pareto front of score, latency, RAM and flash, to pick a --trial from.
@@ -120,7 +122,8 @@ def train(front: bool = False, **options: Any) -> None:
 
 
 def export(**options: Any) -> None:
-    """Keys of hwnas fit pass through, such as --target.name to check another board."""
+    """It also takes the data, target, limits and sure keys of hwnas fit, such as --target.name to
+    check another board."""
     print(hwnas.export(**options))
 
 
@@ -135,7 +138,8 @@ def predict(**options: Any) -> None:
 
 def evaluate(json: bool = False, **options: Any) -> None:
     """--data.group names the groups of this data. With --calibrate, keys such as --sure.error set
-    the new promise. Without it, they are tried on the run's own data, as in predict.
+    the error rate to calibrate for. Without it, those keys calibrate on the run's own data, as in
+    predict.
 
     Args:
         json: Print one JSON object, with score, interval and examples among its keys.
@@ -148,7 +152,7 @@ def evaluate(json: bool = False, **options: Any) -> None:
 
 
 def suggest(**options: Any) -> None:
-    """It prints a file a line, and any notes on the error stream."""
+    """It prints one file on each line, and any notes on standard error."""
     print(*hwnas.suggest(**options, listener=print_aside), sep="\n")
 
 
@@ -177,8 +181,8 @@ def calibrate(**options: Any) -> None:
 
 
 def margin(keys: Sequence[str], **options: Any) -> None:
-    """All other keys are those of hwnas fit, starting with --config. Trainings are cached, so the
-    same command soon catches up after an interruption."""
+    """It also takes --config and the keys of hwnas fit. Trainings are cached, so the same command
+    soon catches up after an interruption."""
     require(keys, "Name a config, as in: hwnas margin --config frontier")
     found, scores = hwnas.margin(*config_and_overrides(keys), **options)
     following = quoted(*keys, f"--proposer.margin={options['out']}")

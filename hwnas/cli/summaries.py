@@ -3,10 +3,10 @@
 from hwnas.config.shipped import config_names
 
 COMMANDS = {
-    "build": "From data to a verified model for a board, within a time.",
+    "build": "Turn data into a verified model for a board, in the time that you allow.",
     "inspect": "Say what is in the data, and what is wrong with it.",
     "fit": "Search for an architecture, or resume a search.",
-    "sweep": "Run the grid of a W&B sweep file here, with no account, and compare its members.",
+    "sweep": "Run the grid of a W&B sweep file here, with no account, and compare the results.",
     "report": "Write an HTML page about one run, or one that compares many.",
     "replay": "Try filters, deltas and taus on a fully evaluated run, with no training.",
     "train": "Fully train a run's best candidates, and pick the winner.",

@@ -59,9 +59,11 @@ GROUPS: dict[str, type] = {
 _NEVER_NULL = ("seed_everything", "cache_max_mb")
 OBJECTS = "python_objects"
 _PRETRAINED = (
-    "Pretrained networks to search beside the space: timm's name for one, a folder, a list of "
-    "those, or auto for the usual three. Null is none. `build` takes auto for pictures."
+    "Pretrained networks to search beside the space: a timm model's name, a folder, a list of "
+    "those, or auto for three built-in choices. Null is none. `build` takes auto for pictures."
 )
+_RUN_DIR = "The run's folder. Naming an existing run resumes it. Null makes a folder under runs/."
+_CACHE_DIR = "The folder of the training cache. Null turns the cache off."
 
 
 class _Parser(LightningArgumentParser):
@@ -102,15 +104,15 @@ class Parsed(LightningCLI):
 
         add("seed_everything", int, 0, "Seeds proposals, audits and surrogates.")
         add("max_proposals", int | None, None, "End after this many proposals.")
-        add("max_evaluations", int | None, None, "End after this many evaluations.")
+        add("max_evaluations", int | None, None, "End after this many proposals were trained.")
         add("max_time", str | None, None, "End after this time, such as 90s, 20m or 2h.")
         add("max_failures", int, MAX_FAILURES, "Stop after this many failures in a row.")
         add("limits", dict[str, float] | None, None, 'Hard limits, such as {"memory_kb": 64}.')
         add("teacher", str | None, None, "A pretrained vision model to learn from: name or folder.")
         add("pretrained", list[str] | str | None, None, _PRETRAINED)
-        add("run_dir", str | None, None, "An existing one resumes. Null makes one under runs/.")
-        add("cache_dir", str | None, str(user_cache_path("hwnas") / "proxy"), "Null turns it off.")
-        add("cache_max_mb", float, 2048.0, "The cache's size cap.")
+        add("run_dir", str | None, None, _RUN_DIR)
+        add("cache_dir", str | None, str(user_cache_path("hwnas") / "proxy"), _CACHE_DIR)
+        add("cache_max_mb", float, 2048.0, "The cache's largest size, in megabytes.")
         add(OBJECTS, dict | None, None, argparse.SUPPRESS)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

@@ -18,7 +18,7 @@ MIN_SCALE = 1e-3
 
 
 class ACI(Split):
-    """Eq. 6: the offset rises after each miss and sinks after each hit.
+    """Eq. 6: the offset rises when a reward exceeds its bound, and sinks otherwise.
 
     Args:
         delta: The tolerated failure rate of the bound.
@@ -46,7 +46,7 @@ class ACI(Split):
 
 
 class AgACI(Split):
-    """Eq. 8: one ACI expert a step size, averaged with Hedge weights (Zaffran et al., 2022).
+    """Eq. 8: one ACI expert for each step size, averaged with Hedge weights (Zaffran et al., 2022).
 
     Args:
         delta: The tolerated failure rate of the bound.

@@ -31,7 +31,15 @@ class Query:
 
 @dataclass(frozen=True)
 class Bound:
-    """An upper bound on a candidate's reward. Hand it back to `update` or `skip`."""
+    """An upper bound on a candidate's reward. Hand it back to `update` or `skip`.
+
+    Attributes:
+        query: The candidate.
+        value: The upper bound.
+        prediction: The predicted reward.
+        tau: The threshold that the filter was given, if any.
+        scale: How hard the candidate is to predict, if the filter models that.
+    """
 
     query: Query
     value: float
@@ -77,6 +85,10 @@ class Filter(_KeepsArguments, ABC):
 
     Args:
         delta: The tolerated failure rate of the bound.
+
+    Attributes:
+        default_warmup: The gate's warm-up, unless `gate.warmup` is set.
+        default_audit_rate: The gate's probability of an audit, unless `gate.audit_rate` is set.
     """
 
     default_warmup = 100
@@ -117,7 +129,8 @@ class Filter(_KeepsArguments, ABC):
         self._calibrated = True
 
     def bound(self, candidate: Query | ArrayLike, tau: float | None = None) -> Bound:
-        """Evaluate the candidate if `value` reaches `tau`. Only `Recall` needs to be told `tau`."""
+        """Returns a candidate's `Bound`. Evaluate the candidate if its `value` reaches your
+        threshold. Only `Recall` needs to be given that threshold as `tau`."""
         return self.bounds([as_query(candidate)], tau)[0]
 
     def bounds(self, queries: Sequence[Query], tau: float | None = None) -> list[Bound]:

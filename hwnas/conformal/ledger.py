@@ -1,4 +1,4 @@
-"""Keeps the good candidates that are lost within delta. docs/filters.md derives the guarantee."""
+"""Keeps the good candidates that are lost within delta. docs/methods.md derives the guarantee."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A filter that limits the share of good candidates lost. docs/filters.md derives the guarantee."""
+"""A filter that limits the share of good candidates lost. docs/methods.md derives the guarantee."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -15,9 +15,11 @@ TINY = 1e-9
 class Recall(AuditedFilter):
     """In the long run, prunes at most `delta` of the proposals that would have reached tau.
 
-    A cautious model picks the margin at which it expects to lose under `delta`. A ledger of the
-    losses that audits reveal suspends pruning whenever they exceed the allowance. The guarantee
-    rests on the ledger alone; the savings rest on the model.
+    A Gaussian process on rank-normalized accuracy sets the margin at which it expects to lose less
+    than `delta` of the good candidates among the last 50 proposals. It aims lower while it has
+    little data. Pruning is suspended whenever audits reveal more losses than `delta` allows. A new
+    candidate that is predicted to reach tau is never pruned, and a repeat's bound is its known
+    reward.
 
     Args:
         delta: The tolerated share of good proposals that are pruned.

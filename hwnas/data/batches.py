@@ -39,10 +39,14 @@ class Extras(NamedTuple):
 
 @dataclass
 class Batch:
-    """It unpacks as `images, labels`. `indices` are the examples' places in the data as it was
-    read, such as their rows in `x_train`, whatever the subset and the shuffling. `targets` are
-    those of a task whose answer is no class, and `framing` says how an augmentation has moved the
-    images away from them."""
+    """A batch of examples. It unpacks as `images, labels`.
+
+    Attributes:
+        indices: Each example's place in the data as it was read, such as its row in `x_train`. With
+            `proxy.hold_out`, the rows of `x_val` are numbered on from there.
+        targets: The truth, for a task whose answer is not a class.
+        framing: How an augmentation has moved the images away from their targets.
+    """
 
     images: Tensor
     labels: Tensor

@@ -66,6 +66,8 @@ class Examples(StoredExamples):
     def of(
         cls, images: Images, labels: NDArray[Any], targets: NDArray[Any] | None = None
     ) -> "Examples":
+        """Makes examples from NHWC images and their labels. With `targets`, the labels only
+        stratify the splits, and may all be 0."""
         rows = np.arange(len(images))
         return cls(images, rows, np.asarray(labels, dtype=np.int64), rows, targets=targets)
 

@@ -58,19 +58,20 @@ class ExportReader(Reader):
         """
         Args:
             path: The zip, or the folder that it unpacks to.
-            size: For pictures.
-            rate: For sounds and sensors.
-            window_ms: Likewise.
-            frame_ms: For sounds.
-            hop_ms: Likewise.
-            bands: Likewise.
-            background: Likewise.
-            columns: For sensors.
+            size: For pictures, as in `ImageFolder`.
+            rate: For sounds and sensors, the sample rate.
+            window_ms: For sounds and sensors, the length of the window that gets one answer.
+            frame_ms: For sounds, the length of each spectrum's frame.
+            hop_ms: For sounds, the time from one frame to the next.
+            bands: For sounds, the number of mel bands.
+            background: For sounds, a folder of background recordings.
+            columns: For sensors, the columns to read.
             group: A regular expression whose first group, found in a file's name, is its subject.
-            grouping: How copies and groups are kept in one split.
+            grouping: How copies and groups are kept in one split, as in those three readers.
             validation_fraction: The share of the training examples that is held out.
-            split_seed: Seeds the carving of splits.
-            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            split_seed: Seeds the random split into training, validation and test.
+            reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
+                themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         keys: dict[str, Any] = {"size": size, "rate": rate, "window_ms": window_ms}

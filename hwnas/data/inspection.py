@@ -22,18 +22,20 @@ class Inspection:
     """What `hwnas inspect` prints.
 
     Attributes:
-        reader: The value of `data` that reads it.
-        shape: That of an example, once it is read.
+        reader: The reader's class, as the key `data` names it.
+        shape: The shape of an example, once it is read.
         kind: `pictures`, which may be resized, `values`, `sounds` or `sensors`.
-        sizes: How many files of a sample have each size or rate. It is empty for arrays.
-        classes: Their names. It is empty for data with targets.
+        sizes: In a sample of the files, how many have each size or sample rate. It is empty for
+            arrays.
+        classes: The names of the classes. It is empty for data with targets.
         counts: The examples of each split, by class.
         groups: How many groups each split has. An example that is in none counts as one.
-        carved: The splits that hwnas made.
+        carved: The splits that hwnas made itself.
         skipped: Why each file was left out.
         notes: For sounds and sensors, how the recordings were cut.
         task: The name of the task that it is read for.
-        targets: Sentences about the truth, where that is no class.
+        targets: Sentences about the truth, if that is not a class.
+        findings: What is wrong with the data, or worth knowing about it.
     """
 
     reader: str
@@ -54,7 +56,7 @@ class Inspection:
         return self.text()
 
     def text(self, everything: bool = False) -> str:
-        """`everything` lists each class, case and skipped file."""
+        """The printed text. With `everything`, it lists each class, case and skipped file."""
         total = sum(sum(counts.values()) for counts in self.counts.values())
         classes = f" in {len(self.classes):,} classes" if self.classes else ""
         lines = [f"{total:,} images{classes}, read by {self.reader} as {self.shape} {self.kind}."]

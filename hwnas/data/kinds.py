@@ -78,8 +78,16 @@ class Stretch(NamedTuple):
 
 
 class InputKind:
-    """A kind of input. A reader gives an instance to its examples as their `origin`. The defaults
-    suit examples of one shape, which are neither resized nor streamed."""
+    """How files become a model's input. A reader gives an instance to its examples as their
+    `origin`. The defaults suit examples of one shape, which are neither resized nor streamed.
+
+    For `samples`, the macro `defines` of `c_template` must give `MODEL_SAMPLES`, `MODEL_CHANNELS`,
+    the type `model_sample`, and `MODEL_LOAD`, which names the loader. If the stored examples are
+    already the device's integers, set `zero_level` and `scaling`.
+
+    Attributes:
+        name: The `kind` of the card's `input`.
+    """
 
     name: ClassVar[str]
     noun: ClassVar[str] = "example"
@@ -161,7 +169,7 @@ class InputKind:
         augmentation: Augmentation,
         rng: np.random.Generator,
     ) -> Images | None:
-        """Training examples that are made afresh. None leaves it to `on_stored`."""
+        """Augmented training examples. None leaves augmentation to the changes for pictures."""
         return None
 
     def on_stored(self, augmentation: Augmentation) -> Augmentation:
@@ -181,8 +189,8 @@ class InputKind:
         return None
 
     def traits(self, split: StoredExamples) -> Traits:
-        """What varies with the conditions that examples are made under. `evaluate` tells which of
-        those the training lacked."""
+        """Numbers that describe each example's conditions, such as its brightness. `evaluate`
+        reports the conditions that the training data lacked."""
         return {}
 
     def display(self, split: StoredExamples, position: int) -> Display:

@@ -39,11 +39,11 @@ class _Torchvision(DataReader):
         """
         Args:
             root: Where torchvision keeps the download. Null is the user's cache folder.
-            validation_fraction: The share of the training images, up to 5,000 of them, that is
-                held out for validation.
-            split_seed: Seeds the carving of that split.
-            grouping: `auto`, which null means, keeps copies and near-copies in one split.
-                `report` only tells of them, and `none` does not look.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is held
+                out for validation.
+            split_seed: Seeds the random choice of that share.
+            grouping: `auto` or null keeps copies and near-copies in one split. `report` only
+                reports them, and `none` does not look for them.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         self.root = root

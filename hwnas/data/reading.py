@@ -69,9 +69,9 @@ class Reader(Part, ABC):
         Args:
             validation_fraction: The share of the training examples, up to 5,000 of them, that is
                 held out for validation where the data has no such split.
-            split_seed: Seeds the carving of splits.
-            grouping: `auto`, which null means, keeps copies and near-copies in one split.
-                `report` only tells of them, and `none` does not look.
+            split_seed: Seeds the random split into training, validation and test.
+            grouping: `auto` or null keeps copies and near-copies in one split. `report` only
+                reports them, and `none` does not look for them.
         """
         super().__init__()
         require(
@@ -93,8 +93,8 @@ class Reader(Part, ABC):
 
     @abstractmethod
     def read(self) -> Source:
-        """The examples as they are stored. It is called once, and again if it finds that they are
-        not of classes."""
+        """Returns the examples as they are stored. It may be called a second time, if they turn out
+        to be labelled for another task than classification."""
 
     @cached_property
     def splits(self) -> Splits:

@@ -17,18 +17,24 @@ Result = Any
 
 
 class Executor(Part, ABC):
+    """Runs evaluations, and has no say in which ones run."""
+
     window = 1
     """How many trainings may begin before the oldest one's result is needed."""
 
     @abstractmethod
-    def start(self, evaluator: Evaluator) -> None: ...
+    def start(self, evaluator: Evaluator) -> None:
+        """Prepares the workers. Each job's result is `attempt(evaluator, candidate, threads)`."""
 
     @abstractmethod
-    def submit(self, number: int, candidate: Job) -> None: ...
+    def submit(self, number: int, candidate: Job) -> None:
+        """Queues a job. `number` is the trial's number, or negative for a candidate that trains
+        ahead. With a stopper, a number is submitted again for each rung."""
 
     @abstractmethod
     def collect(self) -> tuple[int, Result]:
-        """Waits for any submitted job to end, and meanwhile emits the events of its workers."""
+        """Waits for any submitted job to end, and returns its number and result. Meanwhile it emits
+        the events of its workers."""
 
     @abstractmethod
     def close(self) -> None:
@@ -54,8 +60,9 @@ class Serial(Executor):
 
     Args:
         workers: Always 1.
-        threads: Threads for each training. Null is one in a search that rules in the serial order,
-            and otherwise every core, up to OMP_NUM_THREADS.
+        threads: Threads for each training. Null is 1, so that results do not depend on the
+            machine's cores. For `Guided` and for full trainings, null is every core, up to
+            OMP_NUM_THREADS.
     """
 
     def __init__(self, workers: int | None = 1, threads: int | None = None) -> None:

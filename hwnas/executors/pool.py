@@ -59,11 +59,14 @@ class Pool(Executor):
     ) -> None:
         """
         Args:
-            workers: Evaluations that run at once. Null chooses from the hardware.
-            threads: Threads for each worker. Null is one in a search that rules in the serial
-                order, and otherwise divides the cores, up to OMP_NUM_THREADS each.
-            lookahead: Trainings for each worker that may begin before the oldest result is needed.
-                More keeps workers busier. Fewer wastes less, or gives `Guided` fresher results.
+            workers: Evaluations that run at once. Null is one for each core, up to 32 (8 for
+                `Guided`), or four for each GPU.
+            threads: Threads for each worker. Null is 1, so that results do not depend on the number
+                of workers. For `Guided` and for full trainings, null divides the cores, up to
+                OMP_NUM_THREADS each.
+            lookahead: How many trainings each worker may run ahead of the oldest outstanding
+                result. More keeps workers busier. Fewer wastes less, or gives `Guided` fresher
+                results.
             timeout_s: The time limit of one attempt. Null means none.
             retries: Further attempts after a worker dies or runs out of time.
         """

@@ -24,16 +24,18 @@ PLACEMENT_S = 120.0
 
 
 class Ray(Pool):
-    """Ray actors. The data goes to the object store once, and each actor reads it from there.
+    """Ray actors. The data goes to the object store once, and each actor reads it from there. If a
+    node dies, or no node has room for a worker for two minutes, the search continues with fewer
+    workers. With none left it stops, and can be resumed.
 
     Args:
-        address: An existing cluster, such as `auto` or `head:6379`. Null starts a private one
-            on the loopback interface.
+        address: An existing cluster, such as `auto` or `head:6379`. Null starts a private one on
+            the loopback interface, with no dashboard or usage reports.
         gpus_per_worker: Each worker's share of a GPU. Null is a quarter where the cluster has GPUs.
         workers: Evaluations that run at once. Null fills the cluster.
-        threads: Cores for each worker. Null is one in a search that rules in the serial order, and
-            otherwise the most, up to 4, that leaves room for all.
-        lookahead: Trainings for each worker that may begin before the oldest result is needed.
+        threads: Cores for each worker. Null is 1. For `Guided` and for full trainings, null is as
+            many as the cluster has room for, up to 4.
+        lookahead: How many trainings each worker may run ahead of the oldest outstanding result.
         timeout_s: The time limit of one attempt. Null means none.
         retries: Further attempts after a worker dies or runs out of time.
     """

@@ -67,7 +67,8 @@ def calibrate(
     repeats: int | None = None,
     seed: int = 0,
 ) -> Margin:
-    """Searches each problem without pruning. They must be exchangeable with those to come."""
+    """Returns the margin for a `coverage`, from unpruned searches of the `problems`. They must be
+    exchangeable with the problems to come."""
     tasks_needed(coverage)
     require(len({p.scorer for p in problems}) == 1, "Calibration needs problems with one scorer.")
     repeats = problems[0].default_repeats if repeats is None else repeats

@@ -13,7 +13,10 @@ from hwnas.frontier.tree import Node, puct, uct
 
 
 class Controller(ABC):
-    """A selection rule. Its state is in the tree, and its `repr` names it in a saved margin."""
+    """A rule that selects the next node to expand. The built-in ones implement only an agent's
+    selection rule, and not the whole agent. They expect scores from 0 to 1, and give each child a
+    prior that falls with the square of its rank. A saved margin knows a controller by its
+    `repr`."""
 
     @abstractmethod
     def select(self, root: Node[Any], last: Node[Any]) -> Node[Any]:

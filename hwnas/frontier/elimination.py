@@ -1,4 +1,4 @@
-"""(epsilon, delta)-PAC elimination on a fixed frontier. docs/frontier.md has the derivation."""
+"""(epsilon, delta)-PAC elimination on a fixed frontier."""
 
 import math
 from collections.abc import Callable
@@ -23,11 +23,22 @@ def eliminate(
     delta: float = 0.05,
     epsilon: float = 0.0,
 ) -> list[int]:
-    """The arms that survive. With chance 1 - delta they include all within `epsilon` of the best.
+    """Prunes a fixed frontier with no calibration, given a bound L on the scorer's bias. It returns
+    the arms that survive. With probability 1 - delta, they include all within `epsilon` of the
+    best.
+
+    After n scores of each of K arms, let r(n) = sigma √(2 ln(K π² n² / 3 delta) / n). An arm's mean
+    misses its expectation by more than r(n) with probability at most 6 delta / (K π² n²), which
+    sums to delta over all arms and all n. An arm is dropped when it trails the leader by more than
+    2 r(n) + 2 L + epsilon, and it is then truly worse by more than epsilon.
+
+    An arm whose true gap exceeds 4 L + epsilon is dropped, at the latest when 4 r(n) is below the
+    excess. Bias can hide a gap of up to 2 L from any rule. Between those gaps, the better arm leads
+    in the end, but the other may survive. These are the cases of Table 5 in Qian et al. (2026).
 
     Args:
         score: One observation of the arm with that index.
-        arms: How many there are.
+        arms: The number of arms.
         samples: The most observations of each.
         bias: L, the most by which an arm's expected score differs from its true value.
         sigma: The noise's sub-Gaussian scale. For scores between 0 and 1, 0.5 always holds.

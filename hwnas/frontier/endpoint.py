@@ -48,11 +48,18 @@ class Endpoint:
         base_url: Such as http://127.0.0.1:8080/v1.
         api_key: If the server needs one. OPENAI_API_KEY is not read: it may be another server's.
         temperature: The paper's is 0.2.
-        options: More keys for each request's body, such as `max_tokens`. None removes a key.
-        cache: A folder, True for one in the user's cache, or False.
-        retries: Further tries after a passing failure, and also after an unusable reply.
+        options: More keys for each request's body, such as `max_tokens`. None removes a key:
+            `{"response_format": None}` suits a server without JSON schemas.
+        cache: A folder for the answers, True for one in the user's cache, or False. It has no size
+            limit. Delete it when another model takes the same name.
+        retries: Further tries after a lost connection, a rate limit, a server's error or an
+            unusable reply.
         timeout: Seconds to wait for a reply.
         concurrency: The most requests that a frontier has in flight.
+
+    Attributes:
+        usage: Counts `requests` with their retries, `prompt_tokens`, `completion_tokens` and
+            `unparsable` replies. `cached` and `cached_tokens` say what the cache saved.
     """
 
     def __init__(

@@ -27,12 +27,18 @@ Answer with one JSON object that maps each candidate's label to its score.
 
 
 class LanguageModelProblem(TreeProblem[State]):
-    """Subclasses set `root`, and define `children`, `verify` and `describe`. One request scores a
-    whole frontier once, and a search's budget counts those requests.
+    """A `TreeProblem` that a language model scores. Subclasses set `root`, and define `children`,
+    `verify` and `describe`.
+
+    One request scores a whole frontier from 0 to 100. By default a frontier gets four requests: two
+    shuffles, each read forwards and backwards, so `repeats` must be even. A search's budget counts
+    these requests, cached or not, without retries. An unusable reply goes back to the model with
+    its fault. When the retries run out, the search raises `HwnasError`, so no score is made up.
 
     Args:
         endpoint: The model. Problems may share one, and with it the counts in its `usage`.
-        instructions: The rules that all tasks have in common. A margin belongs to them.
+        instructions: The rules that all tasks share. A margin is valid only for the same
+            instructions, model, temperature and options.
         task: What is particular to this task, such as its goal.
     """
 

@@ -40,11 +40,13 @@ class Margin:
         )
 
     def save(self, path: str | Path) -> None:
+        """Writes the margin to a JSON file."""
         value = self.value if math.isfinite(self.value) else None  # JSON has no infinity
         write_versioned(Path(path), FORMAT_VERSION, asdict(self) | {"value": value})
 
     @classmethod
     def load(cls, path: str | Path) -> "Margin":
+        """Reads a margin that `save` or `hwnas margin` wrote."""
         match read_versioned(Path(path).expanduser(), FORMAT_VERSION, "hwnas margin"):
             case {
                 "value": int() | float() | None as value,

@@ -14,7 +14,12 @@ from hwnas.support.errors import require
 
 
 class TreeProblem(ABC, Generic[State]):
-    """A tree to search. Subclasses set `root`, and a name `scorer` that changes with the scorer."""
+    """A tree to search. Subclasses set `root`, and a name `scorer` that changes with the scorer.
+
+    Attributes:
+        default_repeats: The number of scores averaged for a candidate, unless a search is given
+            `repeats`.
+    """
 
     root: State
     scorer: str
@@ -46,7 +51,14 @@ class TreeProblem(ABC, Generic[State]):
 
 @dataclass
 class Trace(Generic[State]):
-    """What a search did. `frontiers` has each expansion's candidates, and which were kept."""
+    """What a search did.
+
+    Attributes:
+        solution: The solution that it found, or None.
+        calls, verified, nodes: The numbers of scorer calls, of leaves verified, and of candidates
+            kept.
+        frontiers: Each expansion's candidates, and which of them were kept.
+    """
 
     frontiers: list[tuple[list[Node[State]], list[bool]]] = field(default_factory=list)
     solution: State | None = None
@@ -87,8 +99,9 @@ def search(
     repeats: int | None = None,
     seed: int = 0,
 ) -> Trace[State]:
-    """Ends at the first solution, with the tree, or before an expansion would pass `budget` calls
-    of the scorer. A candidate's score is the mean of `repeats`, by default the problem's own."""
+    """Searches a tree until the first solution, until the tree is exhausted, or until an expansion
+    would exceed `budget` calls of the scorer. A candidate's score is the mean of `repeats` scores,
+    by default the problem's `default_repeats`. A lone child is not scored."""
     repeats = problem.default_repeats if repeats is None else repeats
     trace: Trace[State] = Trace()
     for request in steps(problem, controller, budget, pruner, repeats, seed, trace):

@@ -99,8 +99,11 @@ def optimize(
 
 
 class RacePruner(optuna.pruners.BasePruner):
-    """In the long run, prunes at most `delta` of the trials that would have reached `tau`.
-    One that reports an infinite value or NaN has diverged, and is pruned at once.
+    """An Optuna pruner that, in the long run, prunes at most `delta` of the trials that would have
+    reached `tau`. A trial that reports an infinite value or NaN is pruned at once.
+
+    Its model sees the parameters of the first trial that reports. All its state is in the study, so
+    it also works with a loaded study and with other processes' trials.
 
     Args:
         delta: The tolerated share of good trials that are pruned.

@@ -8,7 +8,7 @@ from hwnas.trials.trial import Costs
 
 
 class Objective(Part, ABC):
-    """Reward is accuracy less a penalty, and the penalty is known before training."""
+    """Defines the reward as the accuracy less a penalty that is known before training."""
 
     @property
     def cost_names(self) -> tuple[str, ...]:
@@ -16,10 +16,12 @@ class Objective(Part, ABC):
         return ()
 
     @abstractmethod
-    def penalty(self, costs: Costs) -> float: ...
+    def penalty(self, costs: Costs) -> float:
+        """The amount to subtract from the accuracy."""
 
     def reward(self, accuracy: float, costs: Costs) -> float:
-        """Override it where accuracy and costs combine in another way."""
+        """The reward, which must rise with the accuracy. Override it if accuracy and costs combine
+        in another way, and then let `penalty` return 0."""
         return accuracy - self.penalty(costs)
 
     @property

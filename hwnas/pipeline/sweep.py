@@ -44,7 +44,8 @@ _DECIDE_NOTHING = ("run_dir", "cache_dir", "cache_max_mb", "executor", "wandb")
 
 @dataclass(frozen=True)
 class Member:
-    """One search of a sweep, with its swept `values`. `failure` says why it ended in an error."""
+    """One search of a sweep: its swept `values`, its `folder` and its `summary`. `failure` is None
+    unless the search ended in an error."""
 
     values: Mapping[str, Any]
     folder: Path
@@ -57,8 +58,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Sweep:
-    """A sweep's members in the grid's order, and the page that compares them. It stands for its
-    folder wherever a path is taken."""
+    """The result of `sweep`: its `folder`, its `members` in the grid's order, and the path of the
+    `report` that compares them."""
 
     folder: Path
     members: Sequence[Member]

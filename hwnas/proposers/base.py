@@ -14,11 +14,17 @@ from hwnas.trials.trial import Choices, Trial
 
 @dataclass(frozen=True)
 class View:
-    """What a proposer may read. `bounds` gives None during the warm-up and with no filter.
+    """What a proposer may read.
 
     Attributes:
         rung_cost: What a first rung costs, in whole evaluations, or 0 where there is none.
-        suits_scouting: The search has room for many first rungs, and need not record all curves.
+        suits_scouting: Whether the budget allows many first rungs, and curves need not all be
+            recorded.
+        problem: The search problem, with `is_feasible(knobs)`, `feasible_sample(rng)` and
+            `candidate(knobs).costs`.
+        bounds: A function from a list of knobs to the filter's bounds. It returns None during the
+            warm-up and with no filter.
+        seed: The search's seed.
     """
 
     problem: Problem
@@ -33,7 +39,7 @@ class Proposer(Part, ABC):
     resumed run replays, and its randomness from the generator that `ask` is given."""
 
     directed = False
-    """True if it already chooses by a bound, so that the gate prunes nothing of its."""
+    """True if it already chooses by a bound, so that the gate prunes none of its proposals."""
 
     default_warmup: int | None = None
     """Shortens the filter's own warm-up, where the gate sets none."""
@@ -51,7 +57,8 @@ class Proposer(Part, ABC):
         return None
 
     def start(self, view: View) -> None:
-        """Forgets any earlier search."""
+        """Forgets any earlier search, and sets `view`, `problem` and `space`. An override calls it
+        first."""
         self.view, self.problem, self.space = view, view.problem, view.problem.space
 
     @property
@@ -71,7 +78,8 @@ class Proposer(Part, ABC):
 
     @abstractmethod
     def ask(self, rng: np.random.Generator) -> Choices | None:
-        """The next proposal, or None when nothing is left."""
+        """The knobs of the next proposal, in the space's order, or None when nothing is left. It
+        must change no state, because a resumed run does not ask again."""
 
     def scouts(self, knobs: Choices) -> bool:
         """True to train the proposal just made only to its first rung. It ends as `scouted`, and
@@ -83,8 +91,8 @@ class Proposer(Part, ABC):
         return []
 
     def note(self, knobs: Choices) -> None:
-        """Hears of each proposal as it is made."""
+        """Receives each proposal as it is made."""
 
     def tell(self, trial: Trial) -> None:
-        """Hears how each proposal ended. Only an evaluated one has a reward, and a stopped one
-        an estimate: `feedback` is either."""
+        """Receives each trial as it ends. Only an evaluated trial has a `reward`. Its `feedback` is
+        that reward, or the estimated reward of a stopped trial."""

@@ -22,9 +22,9 @@ CHEAP_TURNS = {3: 1 / 2, 5: 1 / 4, 7: 1 / 8}  # of the first proposal's main cos
 
 
 class BestFirst(Proposer):
-    """Proposes each candidate of the space's shortlist once, the most promising first. The results
-    so far correct each one's promise. Its second proposal tries the most doubtful family, and three
-    early ones are cheap, so that the search leaves a front.
+    """Proposes each candidate of the space's shortlist once, in order of its expected score, which
+    the results so far correct. The second proposal tries the least certain family of networks.
+    Three early proposals are cheap networks, so that the search leaves a Pareto front.
 
     Args:
         optimism: Standard deviations added to the expected score. More explores more.

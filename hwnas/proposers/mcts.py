@@ -33,8 +33,8 @@ class MCTS(BoundSeeker):
     Args:
         simulations: Simulations for each proposal.
         c_puct: The weight of exploration.
-        priors: `policy` takes them from a terminal-only `SequentialPPO` that learns from the
-            committed candidates.
+        priors: `policy` takes the priors from a terminal-only `SequentialPPO` that learns from the
+            trained candidates. `uniform` makes them equal.
         optimism: `calibrated` follows the filter's multiplier, `fixed` keeps the one that the
             warm-up gave, and `mean` uses the prediction alone.
         unvisited: The Q of an edge before its first visit. Null takes its parent's.

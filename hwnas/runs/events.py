@@ -42,25 +42,25 @@ class Header:
         knobs: The names of the space's knobs.
         costs: The names of the costs.
         limits: The upper limit on each cost that has one.
-        delta: The filter's. Null with no filter.
-        tau: Null where the warm-up sets it.
+        delta: The filter's delta. Null with no filter.
+        tau: The gate's threshold. Null if the warm-up sets it.
         warmup: The evaluations before anything is pruned.
-        audit_rate: The gate's.
-        seed: The search's.
+        audit_rate: The gate's probability of an audit.
+        seed: The search's seed.
         features: The length of a candidate's encoding.
         settings: The config, for people and reports.
-        identity: What a resume compares.
+        identity: The values that must match for the run to resume.
         data: A digest of the examples or the table.
         delta_is_coverage: False where `delta` limits the good candidates lost, as in `Recall`.
         hwnas: The release that began the run.
-        format: The format that it began in.
-        choices: What was settled from the data: `hold_out`, `unseen`, `augmentation`,
-            `teachers`, `score` and `probes`.
+        format: The journal's format when the run began.
+        choices: What was decided from the data: `hold_out`, `unseen`, `augmentation`, `teachers`,
+            `score` and `probes`.
         rungs: Where an evaluation can pause: `pauses`, `length`, `apart` and `contents`.
-        stop_audit_rate: The stopper's.
+        stop_audit_rate: The stopper's probability of an audit.
         suits_scouting: Whether the run's first budget allowed scouting.
-        time_range: The least and the most that the device should take, as multiples of
-            `latency_ms`. Null where the target does not say.
+        time_range: The shortest and longest time to expect on the device, as multiples of
+            `latency_ms`. Null if the target gives none.
     """
 
     knobs: Sequence[str]
@@ -106,8 +106,8 @@ class Upgrade:
     """The lines from here on have a later format.
 
     Attributes:
-        format: That format.
-        identity: In place of the first line's.
+        format: The new format.
+        identity: Replaces the identity in the first line.
     """
 
     format: int
@@ -119,24 +119,25 @@ class Proposal:
     """A new trial, and the gate's verdict on it.
 
     Attributes:
-        number: The trial's, counted from 0.
-        knobs: The value of each.
-        costs: By name.
-        status: A `pending` one is evaluated.
-        description: The candidate, for people.
+        number: The trial's number, counted from 0.
+        knobs: The value of each knob.
+        costs: The value of each cost.
+        status: The verdict. A `pending` trial will be evaluated.
+        description: The candidate as text.
         architecture: Its `input`, `classes`, `blocks` and any `front_end`. Null for no network.
-        depth: Its group, for `Mondrian`.
+        depth: The candidate's group, for `Mondrian`.
         complete: False for a partial network.
         bound: The filter's upper bound on its reward. Null during the warm-up.
         prediction: The reward that the filter expects.
         scale: The width that the filter gave it.
         tau: The threshold at that moment.
         probability: The chance that it had of being evaluated.
-        audited: It is evaluated although its bound missed `tau`.
-        fed: The trials whose results the filter and the proposer got just before it.
-        features: Its encoding's entries that are not zero, each with its index.
-        scout: It ends at its first rung.
-        probed: Its score is a probe's, of which the gate and the proposer hear nothing.
+        audited: Whether it is evaluated although its bound is below `tau`.
+        fed: The trials whose results reached the filter and the proposer just before this proposal.
+        features: The nonzero entries of its encoding, each with its index.
+        scout: Whether it trains only to its first rung.
+        probed: Whether its score comes from a linear probe. The gate and the proposer do not see
+            such scores.
     """
 
     number: int
@@ -164,16 +165,16 @@ class Result:
     """The end of an evaluation.
 
     Attributes:
-        number: The trial's.
+        number: The trial's number.
         status: How it ended.
         accuracy: Its score, from 0 to 1. Null after a failure.
         reward: The objective's value for it.
-        failure: The reason for one.
-        seconds: What it took, with its rungs.
-        trained: A training really ran for it.
-        cached: It reused a training.
+        failure: Why it failed, or null.
+        seconds: The time that it took, including its rungs.
+        trained: Whether a training really ran for it.
+        cached: Whether it reused a training.
         interval: The 95% interval of its score. Null where hwnas did not score it on examples.
-        speculation: The one whose work it took, counted from 0.
+        speculation: The `speculation` line whose work it used, counted from 0.
     """
 
     number: int
@@ -190,17 +191,17 @@ class Result:
 
 @dataclass(frozen=True)
 class Rung:
-    """A score on the way.
+    """The score of a training that has paused at a rung.
 
     Attributes:
-        number: The trial's.
+        number: The trial's number.
         step: The epoch, or the step that was reported.
-        accuracy: The score there.
+        accuracy: The score at that step.
         reward: The objective's value for that score.
-        seconds: The work since the last rung.
-        trained: A training really ran for that work.
-        cached: That work was reused.
-        speculation: As in a result.
+        seconds: The time since the previous rung.
+        trained: Whether a training really ran in that time.
+        cached: Whether that training was reused.
+        speculation: The `speculation` line whose work it used, counted from 0.
     """
 
     number: int
@@ -219,13 +220,13 @@ class Speculation:
 
     Attributes:
         number: The trial that it was expected to become.
-        knobs: The value of each.
+        knobs: The value of each knob.
         step: The rung that it trained to. Null is the end.
         accuracy: Its score. Null after a failure, or if the search ended first.
-        failure: The reason for one.
-        seconds: What it took.
-        trained: A training really ran for it.
-        interval: As in a result.
+        failure: Why it failed, or null.
+        seconds: The time that it took.
+        trained: Whether a training really ran for it.
+        interval: The 95% interval of its score, or null.
     """
 
     number: int
@@ -240,19 +241,19 @@ class Speculation:
 
 @dataclass(frozen=True)
 class Ruling:
-    """Whether a trial goes on after its last rung. One that is stopped gets no result.
+    """The stopper's decision after a trial's latest rung. A stopped trial gets no `result` line.
 
     Attributes:
-        number: The trial's.
-        step: The rung's.
-        stop: The trial ends here.
-        audited: It goes on only because it is audited.
+        number: The trial's number.
+        step: The rung's step.
+        stop: Whether the trial ends here.
+        audited: Whether it continues only because it is audited.
         tau: The reward that would make it good.
         bound: The stopper's upper bound on its final reward.
         shortfall: How far its prediction lies below `tau`, in predicted standard deviations.
         estimate: The final accuracy that its curve predicts.
-        estimated_reward: The reward for that.
-        fed: As in a proposal.
+        estimated_reward: The reward for that accuracy.
+        fed: The trials whose results reached the filter and the proposer just before this ruling.
     """
 
     number: int
@@ -269,10 +270,10 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Clock:
-    """The time that the run has used, where it has a limit on that.
+    """The time that the run has used, if it has a time limit.
 
     Attributes:
-        seconds: Over all its calls.
+        seconds: The total over all the commands that worked on the run.
     """
 
     seconds: float
@@ -280,26 +281,28 @@ class Clock:
 
 @dataclass(frozen=True)
 class Plan:
-    """What a round of `build` settled as it began.
+    """What `build` decided at the start of a round. A round is one search, training and export.
 
     Attributes:
-        seconds: The run's clock.
+        seconds: The time that the run has used.
         allowed: The `--time` that it planned for, in seconds.
-        teacher: The round's, if it has one.
-        choices: As in the first line, for its full training.
-        hurried: Some of those were left untried, for lack of time.
+        teacher: The round's teacher, or null.
+        choices: What was decided from the data for the full training, with the keys of the first
+            line's.
+        hurried: Whether time ran out before every choice was tested.
         recipe: A digest of the `train` keys.
-        knobs: The choice without a search, where the space has one.
+        knobs: The network to train if there is no search, where the space offers one.
         start: The model that its weights start from, as a path in the run's folder.
-        inherited_epochs: The training that those weights count as.
-        search_until: The clock at the end of the search. Null where there is none.
-        reason: Why it searches, or why it does not.
-        batch_size: The full training's.
-        step_seconds: What a training step of that choice takes.
-        finishing_seconds: From the end of the training to the end of the round.
-        eases_rate: Inherited weights lower its learning rate, as well as its weight decay.
-        keeps_choice: The choice without a search is trained, whatever a search finds.
-        pace: The seconds of a step and of the export, each a constant and a factor on the work.
+        inherited_epochs: The epochs of training that those weights count as.
+        search_until: The value of `seconds` at which the search ends. Null if there is no search.
+        reason: Why the round searches, or why it does not.
+        batch_size: The batch size of the full training.
+        step_seconds: The time of one training step of that network.
+        finishing_seconds: The time from the end of the training to the end of the round.
+        eases_rate: Whether inherited weights lower the learning rate as well as the weight decay.
+        keeps_choice: Whether the network in `knobs` is trained whatever the search finds.
+        pace: The time of a step and of the export, each as a constant and a factor on a network's
+            work.
     """
 
     seconds: float
@@ -335,14 +338,14 @@ class TrainingSegment:
     """A stretch of a round's full training, after which its schedule is corrected.
 
     Attributes:
-        seconds: The run's clock.
-        trials: Those that it trains.
-        begin: The epoch that it goes on from.
+        seconds: The time that the run has used.
+        trials: The trials that it trains.
+        begin: The epoch at which it begins.
         end: The epoch that it stops at. The last segment has `epochs` here.
         epochs: The length of the schedule, which the next segment may revise.
-        epoch_steps: Steps an epoch, which on large data are fewer than a pass over it.
-        epoch_seconds: What an epoch is expected to take.
-        finishing_seconds: As in the plan, for these trials.
+        epoch_steps: The steps in an epoch. On large data they cover only part of it.
+        epoch_seconds: The expected time of an epoch.
+        finishing_seconds: The expected time from the end of the training to the end of the round.
     """
 
     seconds: float
@@ -364,7 +367,7 @@ class Built:
     """The end of a round of `build`.
 
     Attributes:
-        seconds: The run's clock.
+        seconds: The time that the run has used.
         allowed: The `--time` that the round filled, in seconds. 0 where its training failed.
     """
 

@@ -1,4 +1,22 @@
-"""A run's folder: one writer at a time, an identity that may not change, and the derived files."""
+"""A run's folder: one writer at a time, an identity that may not change, and the derived files.
+
+Files:
+    config.yaml: The complete config, which you can run again. `python_objects` lists any objects
+        that a config cannot name.
+    journal.jsonl: The record of every event. `trials.csv`, `rungs.csv` and `summary.json` are
+        derived from it.
+    trials.csv: A row for each proposal: `trial`, `status`, the knobs, the costs, `accuracy`,
+        `reward`, `bound`, `audited`, `cached`, `seconds` and `failure`. Text that a spreadsheet
+        would run as a formula gets a leading `'`.
+    rungs.csv: With a stopper, a row for each rung: `trial`, `step`, `accuracy`, `reward`, `bound`,
+        `tau` and `ruling` (`go on`, `audit` or `stop`).
+    summary.json: The search's totals and its best trial.
+    report.html, report-figures/: The page from `hwnas report`, and its figures as SVG and CSV.
+    export/: The files from `hwnas export`, with `card.json`.
+    evaluations/: The pages from `hwnas evaluate`.
+    earlier/: After `hwnas build --from`, the earlier run's `model.npz` and `examples.json`, and its
+        keys in `origin.json`.
+"""
 
 import json
 import time

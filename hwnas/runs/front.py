@@ -13,7 +13,7 @@ from hwnas.trials.trial import Trial, combined_front, main_costs
 
 @dataclass(repr=False, kw_only=True)
 class Point(Trial):
-    """A trial on the front.
+    """A `Trial` on the Pareto front, as `front` returns it.
 
     Attributes:
         score: The name of what `accuracy` holds: accuracy or likelihood.

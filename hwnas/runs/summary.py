@@ -53,8 +53,38 @@ class SurrogateError:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """The contents of `summary.json`, whose fields docs/files.md defines. That of a stored
-    run also stands for its folder wherever a path is taken."""
+    """A search's totals, as `fit` returns them and `summary.json` stores them. You can pass the
+    summary of a stored run wherever the run's path is expected.
+
+    Attributes:
+        proposed: The number of proposals.
+        evaluated, pruned, infeasible, failed, stopped_early, scouted: The number of proposals with
+            each outcome.
+        audited: The evaluations that the gate would have pruned.
+        trainings, cache_hits: The trainings that really ran, and the evaluations that reused one.
+        wasted: The evaluations that idle workers ran ahead, and that no trial used.
+        prune_rate: `pruned` divided by `proposed`.
+        coverage, coverage_count: The share of trained candidates after the warm-up whose reward
+            stayed under the bound, and the number of those candidates.
+        stalled: Whether the filter has come to prune nearly everything, which makes `coverage`
+            meaningless. Without audits, the gate has judged at least 10 proposals, and has pruned
+            the last 30 or accepted at most 5% of the last 100. With audits, it has pruned the last
+            100. Reports draw such a run as a cross.
+        coverage_all_proposals: The coverage over all proposals, estimated from audits. Null without
+            audits.
+        good_lost, good_stopped: The shares of good candidates that were pruned and that were
+            stopped, estimated from audits. Each has `estimate`, `low`, `high` and `confidence`, or
+            is null.
+        training_cost: With a stopper, the training that was done, counted in whole trainings.
+        surrogate: The filter's mean absolute `error` on `count` new candidates, and that of a
+            `constant`, the median reward so far. A filter that does not beat the constant prunes
+            blindly.
+        tau: The latest threshold.
+        stopped: Why the search ended.
+        best: The complete trial with the highest reward, and among equals the least work: its
+            `trial`, `architecture` (the knobs), `description`, `accuracy`, 95% `interval`, `reward`
+            and `costs`.
+    """
 
     proposed: int
     evaluated: int

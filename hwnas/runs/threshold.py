@@ -55,16 +55,17 @@ class Events:
     """How a stream turns its decisions into events.
 
     Attributes:
-        margin: By which an event's smoothed logit must lead the next.
+        margin: The lead over the next class that an event's smoothed logit must have.
         step: The frames from one decision to the next.
-        patience: The decisions that an event waits for a higher lead,
-        hold: and those that are passed over after it.
-        quiet: The classes that are no event.
-        per_hour: The false alarms that were asked for.
-        alarms: Those in the `hours` of background, with the 95% `interval` of their rate.
+        patience: The number of decisions for which an event waits for a higher lead.
+        hold: The number of decisions that are ignored after an event.
+        quiet: The classes that are not events.
+        per_hour: The rate of false alarms that was asked for.
+        alarms: The false alarms in the `hours` of background, with the 95% `interval` of their
+            rate.
         played: The real events that were played through the stream, of which `reached` reach the
             margin. Releases up to 0.5.0 played none.
-        pace: None where the target is no device.
+        pace: How the stream uses the core. Null if the target is not a device.
         peaks: The highest margin of each played event, or -1. A recalibration on background alone
             keeps the margin within their reach.
         is_new: Whether `evaluate` calibrated it, on other data.
@@ -132,17 +133,21 @@ class Threshold:
     """An answer is sure where its int8 logit leads the next by `margin` or more.
 
     Attributes:
+        margin: The lead that makes an answer sure. It is `MODEL_SURE_MARGIN` in the C headers.
         error: The bound on the share of wrong sure answers that the examples support. It is never
             below `wanted_error`, and is 1 where they support none.
-        basis: `held_out` examples make that bound a guarantee. `validation` ones also chose the
-            model, so they only estimate. `too_few` independent ones give no bound.
-        examples: How many there were, counting a group once and none that leaked.
-        needed: The fewest with which `wanted_error` and `confidence` can be met.
-        events: For a model of sounds or sensors.
+        basis: `held_out` makes that bound a guarantee. `validation` makes it only an estimate,
+            because the same examples also chose the model. `too_few` independent examples give no
+            bound. The card's `guaranteed` is true for the first.
+        examples: The number of independent calibration examples. A group counts once, and examples
+            that leak do not count.
+        needed: The fewest examples with which `wanted_error` and `confidence` can be met.
+        events: The calibration of a stream, for a model of sounds or sensors.
         wanted_error: The `sure.error` that was asked for.
-        known_sources: Whether those examples come from people or machines that training had too.
-        is_new: Whether those are of other data, which `evaluate` was given.
-        absent: How many of the classes that data lacks.
+        known_sources: Whether the examples come from people or machines that are also in training.
+        is_new: Whether `evaluate` calibrated it, on other data.
+        absent: The number of classes that this other data lacks.
+        confidence: The `sure.confidence` that was asked for.
     """
 
     margin: int

@@ -1,4 +1,15 @@
-"""The record that `hwnas train` keeps in a run's folder: every trained model, and the best."""
+"""The record that `hwnas train` keeps in a run's folder: every trained model, and the best.
+
+Files:
+    trained/winner.json: The best model and its test scores, and a list of every trained model.
+    trained/assessment.json: The winner's calibration, and the measurements that its report shows.
+    trained/seen.npz: Coarse outlines of the winner's pictures, by which `evaluate` recognizes them,
+        and its result on each test example.
+    trained/*/model.npz, trained/*/scores.json: A trained model and its validation scores.
+    trained/*/examples.json: For a winner, each example's split, by a digest of its values and its
+        file's name.
+    trained/*/recalibration.json: The calibration from `hwnas evaluate --calibrate`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,7 +27,23 @@ FOLDER, WINNER = "trained", "winner.json"
 
 @dataclass(frozen=True)
 class Finalist:
-    """One trial, trained by one recipe. `data` is a digest of the examples that it saw."""
+    """One fully trained model.
+
+    Attributes:
+        trial: The number of its trial.
+        folder: Its folder in `trained/`.
+        proxy_accuracy: Its score in the search. Null if its trial was pruned or stopped.
+        validation_float, validation_int8: Its validation scores, in float and as an integer model.
+        fine_tuned: Whether it had quantization-aware fine-tuning.
+        data: A digest of the examples that it was trained on.
+        epochs: The length of its training.
+        costs: Its costs on the target of the latest training.
+        set_aside: Why it could not win the latest training, or null.
+        teacher, pretrained: The name and licence of its teacher and of its pretrained network, or
+            null.
+        inherited_epochs: The epochs of earlier training that its first weights count as.
+        validation_draws: The number of independent examples that its validation split is worth.
+    """
 
     trial: int
     folder: str
@@ -57,10 +84,26 @@ class Finalist:
 
 @dataclass(frozen=True)
 class Winner:
-    """A run's best model with its test scores, and all its `finalists`, the winner first.
+    """A run's best model, as `train` returns it and `winner.json` stores it. The test scores leave
+    out examples that leak, which are those with a copy or relative in training or validation. Up to
+    format 4, only `test_clean` left them out. Format 1 lacks the fields that may be null.
 
-    The test figures leave out the examples that leak. Up to format 4 only `test_clean` did, and
-    format 1 did not record the fields that may be None."""
+    Attributes:
+        trial, description, folder: The number of its trial, its architecture as text, and its
+            folder in `trained/`.
+        test_float, test_int8: Its test scores, in float and as an integer model.
+        interval: The 95% interval of `test_int8`.
+        test_images, test_groups: The numbers of test examples scored, and of independent groups
+            among them.
+        test_leaked: The number of test examples that leak.
+        test_clean: If any examples were left out, the integer model's `accuracy`, `interval`,
+            `images` and `groups`. Otherwise null.
+        validation_images: The number of validation examples.
+        basis: A sentence on what the test score covers and leaves out.
+        promise: The model's calibrated error rate, in sentences.
+        data, test_data: Digests of the training data and of the test examples.
+        finalists: Every model that the run has trained, with the winner first.
+    """
 
     trial: int
     folder: str

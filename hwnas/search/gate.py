@@ -30,13 +30,13 @@ class Gate(Part):
     Args:
         tau: The reward that makes a candidate good. `auto` fixes it at a quantile of the warm-up
             rewards. `top` starts there, and then rises with the `top_k`-th best distinct reward.
-        tau_quantile: That quantile.
+        tau_quantile: The quantile of the warm-up rewards that `auto` takes.
         top_k: The rank that `top` follows.
-        warmup: Evaluations before anything is pruned. Null takes the filter's own: 100 for the
-            paper's filters (40 in a directed search), 15 for `Recall` and `AuditedACI`.
-        audit_rate: The chance of training a candidate that would have been pruned. 1 prunes
-            nothing and records every bound. Null takes the filter's own: 0 for the paper's
-            filters, 0.1 for `Recall`, 0.2 for `AuditedACI`.
+        warmup: Evaluations before anything is pruned. Null is 100 for the paper's filters (40 under
+            `Acquisition` and `MCTS`), and 15 for `Recall` and `AuditedACI`.
+        audit_rate: The chance of training a candidate that would have been pruned. 1 prunes nothing
+            and records every bound. Null takes the filter's own: 0 for the paper's filters, 0.1 for
+            `Recall`, 0.2 for `AuditedACI`.
     """
 
     def __init__(

@@ -25,7 +25,8 @@ from hwnas.trials.trial import Costs, Outcome, Trial
 
 @dataclass(frozen=True)
 class Replay:
-    """What a filter or stopper would have done. Each trial has its true reward, kept or not."""
+    """What a filter or stopper would have done. Each of its `trials` has its true reward, even if
+    it would have been pruned or stopped."""
 
     trials: Sequence[Trial]
     tau: float | None
@@ -50,6 +51,7 @@ class Replay:
 
     @property
     def prune_rate(self) -> float:
+        """The share of all proposals that were pruned."""
         return sum(trial.status == "pruned" for trial in self.trials) / len(self.trials)
 
     @property
@@ -69,6 +71,7 @@ class Replay:
 
     @property
     def coverage_all_proposals(self) -> float | None:
+        """The share of all proposals after the warm-up whose bound held."""
         return _share([trial.covered for trial in self._gated])
 
     @property

@@ -18,11 +18,11 @@ from hwnas.trials.trial import Choices, Costs, Value
 
 @dataclass(frozen=True)
 class Knob:
-    """One decision.
+    """One decision, with its `name` and its possible `values`.
 
     Attributes:
-        ordered: The values rise, so neighbours are expected to behave alike.
-        quantization: It is a bit-width, which PPO's quantization agent decides.
+        ordered: Whether the values rise, so that neighbours are expected to behave alike.
+        quantization: Whether it is a bit-width, which PPO's second actor decides.
     """
 
     name: str
@@ -69,7 +69,8 @@ def bits_knob(name: str, values: Sequence[int]) -> Knob:
 
 
 class Space(Part, ABC):
-    """Subclasses set `knobs`, every knob that can occur, and say which one follows a prefix."""
+    """A tree of decisions. A prefix maps the knobs decided so far to their values, in order, and a
+    leaf is a complete prefix. Subclasses set `knobs` to every `Knob` that can occur."""
 
     knobs: tuple[Knob, ...]
 
@@ -110,8 +111,8 @@ class Space(Part, ABC):
         return 0
 
     def ladders(self) -> Iterator[Iterable[Choices]]:
-        """Shapes that are known to train well, the best first. Each is given as leaves from large
-        to small, of which a search tries the first that fits."""
+        """Shapes that are known to train well, best first, for `Guided`'s `starts`. Each shape is a
+        list of leaves from large to small, of which a search tries the first that fits."""
         return iter(())
 
     def ranked_starts(self) -> Iterable[Choices]:
@@ -119,7 +120,8 @@ class Space(Part, ABC):
         return chain.from_iterable(self.ladders())
 
     def shortlist(self, fits: Callable[[Choices], bool]) -> list[Prospect]:
-        """Leaves that `fits` admits and that are worth a try. By default they are the starts."""
+        """The promising leaves that `fits` accepts, for `BestFirst`. By default they come from
+        `ladders`."""
         starts = [*self.ranked_starts()]
         return [Prospect(one, -rank / len(starts)) for rank, one in enumerate(starts) if fits(one)]
 
@@ -183,6 +185,7 @@ class Space(Part, ABC):
         return knobs
 
     def leaves(self, prefix: Choices | None = None) -> Iterator[Choices]:
+        """Every leaf below a prefix."""
         prefix = prefix or {}
         knob = self.next_knob(prefix)
         if knob is None:
@@ -217,4 +220,5 @@ class NetworkSpace(Space):
         return self.for_task(task, resizable=False)
 
     @abstractmethod
-    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture: ...
+    def architecture(self, knobs: Choices, task: TaskShape) -> Architecture:
+        """The network for these knobs. `task` gives its input shape and its head."""

@@ -40,19 +40,21 @@ class Edge(Staged):
     For sounds and sensors, the stages run along time.
 
     Args:
-        resolutions: The input's longer side, in pixels. Null takes those of 16, 24, 32, 48, 64 and
-            96 that are below the data's own, and that, as far as the camera's frame holds them.
-            Arrays of real numbers are never resized.
+        resolutions: The input's longer side, in pixels. Null offers the data's own size and those
+            of 16, 24, 32, 48, 64 and 96 that are smaller, if they fit in the camera's frame. Arrays
+            of real numbers are never resized.
         stem_widths: Channels of the stem.
         blocks: Block types.
-        widths: For each stage, a list of its channels. Null is four stages of five each.
+        widths: For each stage, a list of the channel counts to choose from. Null gives four stages
+            with five choices each.
         depths: Blocks in a stage. 0 leaves out any stage but the first. Null is 0 to 3.
         kernels: Kernel sizes.
         expansions: An inverted bottleneck's inner channels, as a multiple of its input's.
         bits: Weight bit-widths that each stage chooses from. Null is 8. 4 saves flash only.
-        pyramid: Leave out shapes that waste their budget. A stage is one to three times as wide as
-            the last, none is left out while the map is wider than 8, and only depthwise
-            convolutions take the larger kernels, on maps that are as wide as those.
+        pyramid: Offer only shapes that use their budget well. Each stage is one to three times as
+            wide as the one before, and no stage is skipped while the feature map is wider than 8.
+            Only depthwise convolutions take the larger kernels, on maps at least as wide as the
+            kernel.
     """
 
     def __init__(

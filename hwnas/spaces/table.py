@@ -23,16 +23,21 @@ _RUNG = re.compile(rf"{SCORE_PREFIX}_(\d+)[_ ]?epochs?", re.IGNORECASE)
 
 
 class Table(Space):
-    """One row an architecture. The grid may be incomplete.
+    """A CSV file of known results, with one architecture in each row. It need not hold every
+    combination of knobs. The file must be UTF-8, and may use other separators, decimal commas and
+    percent signs. Its limits are 64 MiB, 200,000 rows and 2,000 knob values in all.
 
     Args:
         path: The CSV file.
         knob_columns: The knobs. Null means every column left of the accuracy. The other numeric
             columns are costs, except those named `accuracy_*`, which no searcher sees.
         accuracy_column: The column that an evaluation reads, from 0 to 1.
-        units: Read cells such as `10.5 ms` as costs. False leaves such columns out. Null is true.
-        epochs: Those of the training behind the accuracy. For a stopper, a column such as
-            `accuracy_12epochs` is a rung, and this sets what it costs.
+        units: Read cells such as `10.5 ms` as costs, converted to the unit that ends the column's
+            title, or else to its commonest. A kB is 1,024 bytes. False leaves such columns out.
+            Null is true.
+        epochs: The length of the training behind the accuracy. A stopper uses a column such as
+            `accuracy_12epochs` as a rung, and charges it as a separate training of 12 of these
+            epochs.
     """
 
     def __init__(

@@ -37,8 +37,13 @@ class Judgement:
 
 
 class Stopper(Part, ABC):
-    """Judges a training at each rung. Its state must follow from `start`, `note` and `learn`,
-    which a resumed run replays."""
+    """Judges a training at each rung. Its state must follow from `start`, `note` and `learn`, which
+    a resumed run replays.
+
+    In `fit`, the rungs lie between a ninth and a half of the proxy's epochs. The filter's audits,
+    partial networks and repeats of a finished candidate are never stopped. The proposer learns from
+    a stopped trial's estimated reward, and the filter learns nothing from it.
+    """
 
     stops = True
     """False if it never stops a training, which then need not pause at rungs."""
@@ -47,7 +52,7 @@ class Stopper(Part, ABC):
     """Each rung comes at least this many times as late as the one before."""
 
     top_k = 3
-    """Unless the gate has a fixed tau, a good candidate is one of the best so many so far."""
+    """Unless the gate has a fixed tau, a good candidate is one of the k best so far."""
 
     audit_rate = 0.0
 

@@ -7,10 +7,12 @@ from hwnas.support.errors import require
 
 
 class Halving(Stopper):
-    """Goes on with the best of those that have reached a rung. It bounds no loss.
+    """Asynchronous successive halving (ASHA): only the best candidates at each rung continue. It
+    gives no guarantee.
 
     Args:
-        factor: One in this many goes on, and each rung is this many times as late as the last.
+        factor: One candidate in this many continues, and each rung is this many times as late as
+            the one before.
     """
 
     def __init__(self, factor: float = 3) -> None:

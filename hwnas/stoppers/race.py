@@ -1,4 +1,4 @@
-"""A stopper that limits the share of good candidates lost. docs/stopping.md has the guarantee."""
+"""A stopper that limits the share of good candidates lost. docs/methods.md has the guarantee."""
 
 from collections import defaultdict
 
@@ -19,15 +19,16 @@ EVIDENCE = 20
 class Race(Stopper):
     """In the long run, stops at most `delta` of the candidates that would have reached tau.
 
-    After each rung, a model of the candidate and its curve bounds the final reward. As in `Recall`,
-    the guarantee rests on a ledger of what audits reveal, and the savings rest on the model.
+    At each rung, a Gaussian process predicts the final score from the candidate's features, its
+    costs and its last two rungs. All rungs share one margin, chosen on the last 50 candidates. As
+    in `Recall`, stopping is suspended whenever audits reveal more losses than `delta` allows.
 
     Args:
         delta: The tolerated share of good candidates that are stopped, over all rungs together.
-        top_k: Tau is the reward at this place so far, unless `gate.tau` is a number.
+        top_k: Tau is the k-th best reward so far, unless `gate.tau` is a number.
         warmup: Trainings that run to their end before any is stopped.
-        audit_rate: The chance that one which would be stopped trains to its end. 1 stops nothing,
-            and records every curve.
+        audit_rate: The probability that a candidate which would be stopped trains to its end. 1
+            stops nothing, and records every curve.
     """
 
     def __init__(

@@ -2,7 +2,8 @@
 
 
 class HwnasError(ValueError):
-    """Bad input, or a condition outside the program. The message names the cause and the fix."""
+    """The `ValueError` for bad input or a condition outside the program. Its message names the
+    cause and the fix. `hwnas.conformal` raises a plain `ValueError`."""
 
 
 def require(condition: object, message: str) -> None:

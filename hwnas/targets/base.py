@@ -19,6 +19,8 @@ KB = 1024
 
 
 class Target(Part, ABC):
+    """The cost model of some hardware."""
+
     board_name: str | None = None
     is_device = True  # False where the costs only rank architectures
     time_range: tuple[float, float] | None = None

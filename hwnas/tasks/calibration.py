@@ -24,15 +24,17 @@ USUAL_FALSE_ALARMS = 1.0
 
 @dataclass(frozen=True)
 class Sure:
-    """The risk that a model's promise allows. For classes, that sets when it is "not sure".
+    """The error rate that a model's answers are calibrated for. For a classifier, it sets when the
+    model says "not sure".
 
     Args:
-        error: The share of sure answers that are wrong, of objects that are missed, of values
-            outside their interval, or of false alarms. Where the examples cannot show so little,
-            the card states what they can.
-        confidence: The chance, over the draw of the calibration examples, that the stated share
+        error: The tolerated share of wrong sure answers, missed objects, values outside their
+            interval, or false alarms, by task. If the examples cannot support so low a rate, the
+            card states the rate that they can.
+        confidence: The probability, over the draw of the calibration examples, that the stated rate
             holds.
-        false_alarms: An hour, of a stream of sounds or sensors with a quiet class. Null is 1.
+        false_alarms: The tolerated false alarms per hour, for a stream of sounds or sensors that
+            has a background class. Null is 1.
     """
 
     error: float = 0.1

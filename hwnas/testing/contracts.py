@@ -55,6 +55,8 @@ def check_space(space: Space, task: TaskShape = TASK) -> None:
 
 
 def check_filter(filter: Filter) -> None:
+    """Checks a filter's bounds and updates on made-up rewards, and that a search with it
+    resumes."""
     rng, count = np.random.default_rng(0), max(filter.min_warmup, 40)
     features = rng.integers(2, size=(count + 30, 8)).astype(float)
     rewards = 0.4 + features[:, :3] @ [0.2, 0.1, 0.05] + rng.normal(0, 0.02, len(features))
@@ -87,6 +89,7 @@ def check_proposer(proposer: Proposer, space: Space | None = None) -> None:
 
 
 def check_target(target: Target) -> None:
+    """Checks a target's costs on sample architectures."""
     rng, first = np.random.default_rng(0), None
     for space in (LeNet(), Edge().for_task(TASK, resizable=True)) * 2:
         architecture = space.architecture(space.sample(rng), TASK)

@@ -24,14 +24,23 @@ _ID_FILE = "run_id"
 
 @dataclass(frozen=True)
 class Wandb:
-    """Logging to Weights & Biases.
+    """Logging to Weights & Biases. Each proposal is a step, which logs `coverage`,
+    `coverage_target`, `coverage_all_proposals`, `prune_rate`, `offset`, `tau`, `reward`,
+    `accuracy`, `evaluated`, `best_reward`, `best_accuracy` and `stalled`. The end of a search adds
+    a table of its first 10,000 trials, `surrogate_error` and `constant_error`. A stopper adds
+    `stopped_early`, `training_cost` and the table `rungs`. A stalled run gets the tag `stalled`,
+    and NaN for its coverage. An offline run, or one whose last upload takes over 60 seconds, prints
+    its `wandb sync` command.
+
+    If your program has a W&B run open, hwnas logs to a second one. Under a sweep's agent, where W&B
+    allows no second run, it only adds its totals to your run's summary.
 
     Args:
         mode: `auto` follows WANDB_MODE, and without it is online if you are logged in and offline
             if not. `build` stays offline unless you give this key or set WANDB_MODE.
         project: Null follows WANDB_PROJECT or the sweep, and otherwise is `hwnas`.
         entity: The team or user. Null is your default.
-        name: The run's display name. Null is the run folder's.
+        name: The run's display name. Null is the name of the run's folder.
     """
 
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"

@@ -27,13 +27,17 @@ Optimizer = Literal["adamw", "muon"]
 
 
 class Classifier(Part, LightningModule):
-    """A template: each candidate trains a copy of it, on a one-cycle schedule.
+    """The LightningModule. Each candidate trains in a copy of it, as its `network`, on a one-cycle
+    schedule.
 
     Args:
-        lr: The peak learning rate. A pretrained network gets 0.05 to 0.3 of it, more on more data.
-        weight_decay: The decay of convolution and dense weights, likewise.
+        lr: The peak learning rate. A pretrained network gets 0.05 to 0.3 times this, rising with
+            the amount of data.
+        weight_decay: The weight decay of convolutions and dense layers. It is scaled in the same
+            way for a pretrained network.
         label_smoothing: The share of each label that is spread over all classes.
-        optimizer: `muon` orthogonalizes the convolutions' steps, and learns in fewer of them.
+        optimizer: `adamw`, or `muon`, which orthogonalizes the convolutions' updates and needs
+            fewer steps.
     """
 
     network: nn.Module

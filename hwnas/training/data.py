@@ -26,15 +26,16 @@ class Proxy:
         min_images: Train on at least this many, where the data has them.
         max_images: Train on at most this many. Null lifts the limit.
         max_validation: Score on at most this many validation examples.
-        batch_size: Examples a step. Small data gets smaller batches, for eight steps an epoch.
-        seed: Seeds the subset and, with the topology, each training. The search seed does not.
-        min_steps: Small data gets as many more epochs as make up this many steps.
-        score: `likelihood` is exp(-validation loss), which tells candidates apart where few
-            examples leave accuracy coarse. `auto` takes it for fewer than 1,000 of them.
-        hold_out: Keep half of validation from the search. The full training then learns from the
-            search's half too, and the other gives "not sure" its guarantee.
-        min_scored: With fewer independent validation examples, candidates are cross-validated on
-            those and the training examples, in as many of three folds as score this many.
+        batch_size: The batch size. It is lowered on small data, to give eight steps an epoch.
+        seed: Seeds the subset and each training. The search's seed affects neither.
+        min_steps: Adds epochs until a training has this many steps. A `trainer.max_epochs` on the
+            command line lifts a config's value.
+        score: `accuracy`, or `likelihood`, which is exp(-validation loss) and separates candidates
+            better on few examples. `auto` takes `likelihood` below 1,000 examples.
+        hold_out: Hide half of the validation split from the search. That half calibrates "not sure"
+            with a guarantee, and the full training also learns from the other half.
+        min_scored: If validation has fewer independent examples than this, candidates are
+            cross-validated on up to three folds, until this many examples are scored.
     """
 
     fraction: float = 0.1

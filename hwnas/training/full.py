@@ -38,27 +38,29 @@ NO_SHORTCUTS = {"max_steps": -1, "max_time": None, "min_epochs": None, "limit_tr
 
 @dataclass(frozen=True)
 class FullTraining:
-    """What `hwnas train` changes in the search's `model` and `trainer`, for a longer schedule.
+    """The full training of `hwnas train` and `hwnas build`.
 
     Args:
         top: How many of the best candidates are trained.
-        epochs: Null takes those that show about `images` examples, from 30 to 100, and more where
-            those do not make up `min_steps`.
+        epochs: The number of epochs. Null takes 30 to 100, enough to show about `images` examples,
+            and more if needed to reach `min_steps`.
         lr: The peak learning rate. Null is `model.lr` if you set that, or else 0.02.
-        weight_decay: Likewise `model.weight_decay`, or else 0.05.
-        label_smoothing: Likewise `model.label_smoothing`, or else 0.05.
-        batch_size: Examples a step. Small data gets smaller batches, for eight steps an epoch.
-        tolerance: Quantization-aware fine-tuning follows if rounding costs more validation
-            accuracy than this.
+        weight_decay: The weight decay. Null is `model.weight_decay` if you set that, or else 0.05.
+        label_smoothing: The label smoothing. Null is `model.label_smoothing` if you set that, or
+            else 0.05.
+        batch_size: The batch size. It is lowered on small data, to give eight steps an epoch.
+        tolerance: Quantization-aware fine-tuning follows if rounding costs more validation accuracy
+            than this.
         seed: Seeds the weights and the batches.
-        images: Sets the epochs where they are null.
-        optimizer: The full training's. A `model.optimizer` that you set replaces this default.
-        ranges: How each tensor's int8 range is chosen. Null is `least_loss`, which moves it from
-            the tensor's `extremes` to where the network's answers change least.
-        min_steps: Sets the length on small data, where the epochs are null. Batches are then
-            halved, down to 32, until an epoch has 12, since more repeats would only cost time.
-        total_decay: Raises the 0.05 of `weight_decay` until the rate, times the decay, times the
-            steps is this, so that a short training is held back as much as a long one.
+        images: The number of examples to show in all, if `epochs` is null.
+        optimizer: The optimizer. A `model.optimizer` that you set replaces this default.
+        ranges: How each tensor's int8 range is chosen. `extremes` takes its minimum and maximum.
+            `least_loss`, which null means, takes the range that changes the network's answers
+            least.
+        min_steps: The fewest steps, if `epochs` is null. On small data, the batch size is then
+            halved, down to 32, until an epoch has 12 steps.
+        total_decay: Raises the default weight decay until the product of learning rate, decay and
+            steps reaches this value. A short training is then regularized as much as a long one.
     """
 
     top: int = 3

@@ -10,7 +10,9 @@ from hwnas.support.parts import Part
 
 
 class Loss(Part, nn.Module, ABC):
-    """A training's loss. Each training gets a copy on its device, and trains any parameters."""
+    """The base of a training's loss. Each training gets a copy on its device, and also trains the
+    loss's own parameters. With `augmentation.mixing`, the loss is taken for both labels of each
+    blend."""
 
     def __init__(self) -> None:
         super().__init__()

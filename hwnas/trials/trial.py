@@ -43,7 +43,20 @@ class Outcome:
 
 @dataclass
 class Trial:
-    """One proposal, the gate's decision on it, and its result once there is one."""
+    """One proposal, the gate's decision on it, and its result once there is one.
+
+    Attributes:
+        number: Its place among the proposals, counted from 0.
+        knobs, costs: The candidate's choices and its named costs.
+        description, architecture: The candidate as text, and its `Architecture` if it is a network.
+        status: `pending`, `evaluated`, `pruned`, `infeasible`, `failed`, `stopped` or `scouted`.
+        bound, prediction: The filter's upper bound on its reward, and the predicted reward. None
+            during the warm-up.
+        accuracy, reward: Its score and reward. None unless it was evaluated.
+        failure: Why it failed, or None.
+        curve: Its score at each rung, by step.
+        estimate: For a stopped trial, the final score that its curve predicts.
+    """
 
     number: int
     knobs: Choices

@@ -252,7 +252,7 @@ def test_the_game_of_24_with_a_model_that_knows(server):
 
 
 def test_the_manuals_example(server):
-    [code] = re.findall(r"```py\n(.*?)```", (ROOT / "docs/frontier.md").read_text(), re.S)
+    [code] = re.findall(r"```py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
     server.judge = lambda text, _: 90 * "heat".startswith(text)
     names = {}
     exec(re.sub(r"http://[^\"]*", server.url, code), names)

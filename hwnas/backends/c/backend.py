@@ -103,6 +103,15 @@ class CLibrary(Backend):
         return sum(instructions(work, self.core) for work in plan.work())
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
+        """The C library's predicted costs.
+
+        Card:
+            c.core: The core that the library is written for.
+            c.arena_bytes: The RAM of its arena, the one buffer in which the model runs.
+            c.flash_bytes: An upper bound on its flash, with all its code.
+            c.estimated_instructions: The predicted instructions of one inference.
+            c.stream_bytes: For sounds and sensors, the RAM of a stream.
+        """
         fitted = self.beside(own := model.front_end, layers := model.graph)
         facts = fitted.facts(layers)
         if own:
@@ -142,6 +151,17 @@ class CLibrary(Backend):
         expected: NDArray[np.int64],
         samples: NDArray[Any] | None = None,
     ) -> Verification:
+        """Runs the library on this machine and on an emulated core, where the tools are installed.
+
+        Card:
+            c.verified: Whether the library ran on this machine, with exactly the integer model's
+                outputs.
+            c.unverified: A sentence for each check that could not run.
+            c.instructions, c.stack_bytes, c.code_bytes, c.flash_used_bytes: Measurements on the
+                emulated core, or null.
+            c.load_instructions, c.stream_instructions: For sounds and sensors, the measured
+                instructions to load one window, and those of one second of a stream.
+        """
         examples = inputs if samples is None else samples
         own = {path.removeprefix(f"{FOLDER}/"): content for path, content in files.items()}
         found = dict.fromkeys(("instructions", "stack_bytes", "code_bytes", "flash_used_bytes"))

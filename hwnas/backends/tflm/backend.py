@@ -50,6 +50,15 @@ class Tflm(Backend):
         return max([own + self._spare_bytes, *others])
 
     def describe(self, model: IntegerModel) -> dict[str, Any]:
+        """The model's needs under TFLite Micro.
+
+        Card:
+            operators: The TFLite operators that the model uses.
+            arena_bytes: TFLite Micro's predicted arena with the reference kernels.
+            device_arena_bytes, kernels: The arena to allocate for TFLite Micro on the device, and
+                the kernel sets that it suits.
+            flash_bytes: The size of the `.tflite` file.
+        """
         graph = model.graph
         return {
             "operators": [OPERATORS[kind].name for kind in kinds_used(graph)],
@@ -72,7 +81,13 @@ class Tflm(Backend):
         expected: NDArray[np.int64],
         samples: NDArray[Any] | None = None,
     ) -> Verification:
-        """Runs the reference kernels, in exactly the arena that is predicted for them."""
+        """Runs the reference kernels, in exactly the arena that is predicted for them.
+
+        Card:
+            agreement: The share of test examples on which TFLite Micro matched the integer model,
+                or null if it is not installed. If the runtime is `c`, it runs only a sample.
+            arena_used_bytes: The arena that TFLite Micro reported using, or null.
+        """
         if not micro.is_installed():
             return Verification(None, {"agreement": None, "arena_used_bytes": None})
         if card["runtime"] != self.runtime:

@@ -43,16 +43,17 @@ class ArrayReader(Reader):
         """
         Args:
             path: The archive.
-            channels: Where the channel axis is. `auto` means last, unless only the first axis of
-                an image is as short as 4.
+            channels: Where the channel axis is. `auto` means last, unless only the first axis of an
+                image is as short as 4.
             kind: Pictures may be resized and shifted, and become 8-bit. Values, such as
                 spectrograms, stay as they are. `auto` takes integers from 0 to 255 for pictures.
-            validation_fraction: The share of the training images, up to 5,000 of them, that is
-                held out for validation where the file has no such split.
-            split_seed: Seeds the carving of splits.
-            grouping: `auto`, which null means, keeps copies and near-copies in one split.
-                `report` only tells of them, and `none` does not look.
-            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is held
+                out for validation where the file has no such split.
+            split_seed: Seeds the random split into training, validation and test.
+            grouping: `auto` or null keeps copies and near-copies in one split. `report` only
+                reports them, and `none` does not look for them.
+            reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
+                themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         self.path, self.channels, self.kind, self.reader = path, channels, kind, reader

@@ -83,19 +83,20 @@ class PictureReader(Reader):
                 shape that most pictures share and is otherwise square, at up to `max_side`.
             colour: `auto` is grey if the pictures are stored as grey.
             resize: How a picture with other proportions is made to fit.
-            validation_fraction: The share of the training images, up to 5,000 of them, that is
-                held out for validation where there is no such folder.
-            split_seed: Seeds the carving of splits.
-            group: A regular expression whose first group, found in a file's name, is its object or
-                subject. All of one stay in one split. Null finds them in subfolders, names and
-                columns.
-            grouping: `auto`, which null means, keeps sources, objects, copies and near-copies in
-                one split. `objects` mixes the sources, `copies` also ignores subfolders, `report`
-                only tells of leaks, and `none` does not look.
-            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            validation_fraction: The share of the training images, up to 5,000 of them, that is held
+                out for validation where there is no such folder.
+            split_seed: Seeds the random split into training, validation and test.
+            group: A regular expression whose first group, matched in a file's name, identifies its
+                object or subject. Each of those stays in one split. Null looks for them in
+                subfolders, names and columns.
+            grouping: `auto` or null keeps each source, each object, and copies and near-copies in
+                one split. `objects` lets sources mix, `copies` also ignores subfolders, `report`
+                only reports leaks, and `none` does not look for them.
+            reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
+                themselves.
             unlabelled: A folder or zip of up to 20,000 more pictures, which a teacher labels.
-            max_side: The longest side that a null `size` takes. `build` makes it 160 for
-                pretrained networks.
+            max_side: The longest side that a null `size` takes. `build` makes it 160 for pretrained
+                networks.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         self._sides = (size, size) if isinstance(size, int) else size

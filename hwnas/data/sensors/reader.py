@@ -68,18 +68,20 @@ class SensorReader(Reader):
         """
         Args:
             path: The folder, a zip of it, or one file with a column of labels.
-            rate: The device's samples a second, and that of files with no column of times. Null
-                is that of most files.
-            window_ms: The time that gets one answer. Null is 2,500, kept within 32 to 512 samples
-                and to the length of most recordings.
-            columns: The sensors' columns, in the device's order. Null takes those of numbers.
-            group: A regular expression whose first group, found in a file's name, is its subject.
-                All of one stay in one split. Null takes a class's subfolders for subjects.
-            grouping: `auto`, which null means, keeps groups, recordings and copies in one split.
-                `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
+            rate: The device's sample rate in hertz, which is also assumed for files with no column
+                of times. Null takes the rate of most files.
+            window_ms: The length of the window that gets one answer. Null is 2,500, kept within 32
+                to 512 samples and within the length of most recordings.
+            columns: The sensors' columns, in the device's order. Null takes all numeric ones.
+            group: A regular expression whose first group, matched in a file's name, identifies its
+                subject. Each subject stays in one split. Null takes a class's subfolders as
+                subjects.
+            grouping: `auto` or null keeps groups, recordings and copies in one split. `copies`
+                ignores subfolders, `report` only reports leaks, and `none` does not look for them.
             validation_fraction: The share of the training windows that is held out for validation.
-            split_seed: Seeds the carving of splits.
-            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            split_seed: Seeds the random split into training, validation and test.
+            reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
+                themselves.
             value: The column that a regression predicts. Null takes the one titled `value`.
         """
         super().__init__(validation_fraction, split_seed, grouping)

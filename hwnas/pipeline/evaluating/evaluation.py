@@ -37,16 +37,17 @@ _ONLY_EXACT = (
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """What `evaluate` found. All but `facts` is plain data, which `as_data` gives.
+    """The result of `evaluate`. `as_data()` returns all but `facts` as plain data. A credit is one
+    example's score, from 0 to 1.
 
     Attributes:
         score: The task's `metric`, from 0 to 1, with its 95% `interval`.
-        examples: How many were scored. The interval counts their `groups`.
-        left_out: How many more the run has seen.
-        figures: The task's own, such as a mean error.
+        examples: The number of examples scored. The interval counts their independent `groups`.
+        left_out: The number of examples that were left out because the run had seen them.
+        figures: Further numbers from the task, such as a mean error.
         confusions: For a classifier, each `label`, a wrong `answer` to it, and their `count`.
-        mistakes: The worst 1,000 examples: each one's `name` and `credit`, and for a classifier
-            its `label` and `answer`.
+        mistakes: The worst 1,000 examples: each one's `name` and `credit`, and for a classifier its
+            `label` and `answer`.
         conditions: Each class, source, subfolder or trait: its `title`, `examples`, mean `credit`,
             share of the `lost` credit, `trained` examples, and whether it `is_weak`.
         false_alarms: In long quiet recordings: their `count`, `hours`, `per_hour` and `interval`.

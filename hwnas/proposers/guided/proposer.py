@@ -38,14 +38,22 @@ RANDOM_STARTS, ROUNDS, PARENTS, CHILDREN = 40, 4, 6, 50
 class Guided(Proposer):
     """Proposes the untried, feasible candidate with the highest optimistic bound on its reward.
 
+    After a few spread-out candidates, it fits a Gaussian process to rank-normalized accuracy. The
+    inputs are the knobs and the log costs, the kernel is Matérn plus linear, and leave-one-out
+    residuals scale the bound's width. It scores every candidate of a small space, and climbs a
+    large one by mutation. A running trial is assumed to score poorly, which spreads out parallel
+    proposals. A failure counts as the worst result so far.
+
     Args:
-        initial: Results that come from a spread-out first design before the model takes over.
+        initial: The number of spread-out candidates that are evaluated before the model takes over.
         optimism: Calibrated standard deviations added to the prediction. More explores more.
-        starts: Begin with up to this many shapes that the space knows to train well, each as
-            large as the limits allow.
-        scouting: With a stopper, each new candidate first trains only to its first rung, and the
-            most promising go on. This much of a whole training goes on first rungs for each that
-            does. Null is 0.5 where the budget suits it, and otherwise 0.
+        starts: Begin with up to this many shapes that the space knows to train well, each as large
+            as the limits allow.
+        scouting: With a stopper, new candidates train only to their first rung, and the most
+            promising continue. This is the work spent on first rungs for each that continues, in
+            whole trainings. Null is 0.5. It is 0 if the run has `max_proposals`, a
+            `max_evaluations` under 4 or with trainings of unknown length, or
+            `stopper.audit_rate=1`.
     """
 
     directed = out_of_order = True

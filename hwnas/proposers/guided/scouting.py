@@ -1,4 +1,4 @@
-"""What first rungs say about final scores. docs/stopping.md describes the method."""
+"""Predicts final scores from first rungs, for the scouting that docs/methods.md describes."""
 
 import numpy as np
 

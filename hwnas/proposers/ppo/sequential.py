@@ -35,9 +35,9 @@ class _Episode:
 
 
 class SequentialPPO(TwoActors):
-    """Builds a network a layer a step, and proposes each partial network. Both actors and the
-    critic see the state, and learn from TD(0) errors. In a space with no partial networks, a step
-    is one knob and only the last has a reward.
+    """Builds a network one layer at a time, and proposes each partial network. Both actors and the
+    critic see the state, and learn from TD(0) errors. In a space with no partial networks, each
+    step decides one knob and only the last has a reward.
 
     Args:
         terminal_only: Propose only complete networks: one evaluation an episode.

@@ -81,7 +81,7 @@ class PPO(TwoActors):
 
 
 class PaperPPO(PPO):
-    """`PPO` at the paper's pace: in 1,000 proposals its mean reward closes about a third of the gap
-    to the best. It leaves a filter more to prune, and is the weaker searcher."""
+    """`PPO` with small actors, so that it learns as slowly as the paper's controller. It leaves a
+    filter more to prune, and searches less well."""
 
     hidden = (4,)  # chosen by the learning curve alone, in tools/benchmarks/pace.py

@@ -59,14 +59,16 @@ class Locate(Task):
     Args:
         cells: About how many cells the grid has along its longer side. Null takes enough for the
             small objects and for near neighbours.
-        radius: For objects that are labelled by points, how far off a centre may be, as a share of
-            the picture's width and of its height. Null is half the usual way from a point to the
-            next, from 0.01 to 0.05.
-        spacing: For each class, the shares of the width and of the height within which only the
-            most confident centre counts. Null is 0.4 of its usual box, or less where they crowd.
+        radius: For objects labelled by points, how far off a found centre may be, as a share of the
+            picture's width and height. Null is half the usual distance between points, kept within
+            0.01 to 0.05.
+        spacing: For each class, the distance within which only the most confident centre counts, as
+            shares of the width and height. Null is 0.4 of the class's usual box, or less if its
+            objects crowd.
         exclusive: Whether only the most confident class counts among neighbouring cells. Null is
             true unless objects of two classes are often that near.
-        surveyed: The run's record of what the training pictures gave. Each run works it out anew.
+        surveyed: Internal: the values that were derived from the training pictures. Each run
+            derives them again.
     """
 
     metric, labelling = "F1", OBJECTS

@@ -68,8 +68,10 @@ class Regress(Task):
         period: The value at which a dial or an angle wraps, such as 360, or 0 for none. Null takes
             a usual one, if the examples at the two ends of the values look alike.
         low: The least answer. It is lowered where the training values are lower.
-        high: The greatest answer. Likewise. With a period, it is that much above `low`.
-        error_scale: Null is twice the mean error of the best constant answer.
+        high: The greatest answer. It is raised where the training values are higher. With a period,
+            it is one period above `low`.
+        error_scale: The error at which an example scores 0. Null is twice the mean error of the
+            best constant answer.
     """
 
     metric, labelling = "closeness", VALUES
