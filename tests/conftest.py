@@ -1,5 +1,7 @@
 import os
+import shutil
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -59,6 +61,16 @@ def shared_data():
     if "HWNAS_TEST_DATA" not in os.environ:
         pytest.skip("HWNAS_TEST_DATA does not name the folder of real images and tables")
     return Path(os.environ["HWNAS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from tests.reports.browsing import Browser
+
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("neither chromium nor google-chrome is on the PATH")
+    with closing(Browser(program)) as started:
+        yield started
 
 
 @pytest.fixture

@@ -225,7 +225,12 @@ def export(
 
 
 @entry_point
-def report(*runs: Location, out: Location | None = None, listener: Listener | None = None) -> Path:
+def report(
+    *runs: Location,
+    out: Location | None = None,
+    no_examples: bool = False,
+    listener: Listener | None = None,
+) -> Path:
     """Writes an HTML page about one run, or a page that compares up to 1,000, and returns its path.
     The run may still be in progress. A folder beside the page gets each figure as SVG, with its
     numbers as CSV. A figure file that you have edited is never overwritten.
@@ -237,11 +242,14 @@ def report(*runs: Location, out: Location | None = None, listener: Listener | No
         runs: A run, or a folder that holds runs.
         out: The page to write, a folder for it, or a .csv file for a table of the runs instead.
             Default: report.html in the named folder, or in the current one if several are named.
+        no_examples: Write a copy to pass on, by default report-no-examples.html. It has none of
+            your pictures, sounds or samples, and no paths or names of files or people. It keeps
+            the names of runs and classes.
         listener: Takes the call's events, in place of the terminal.
     """
     with loading_torch():
         from hwnas.pipeline.report import write_report
-    return write_report(runs, out)
+    return write_report(runs, out, no_examples)
 
 
 @entry_point

@@ -90,7 +90,7 @@ def sweep(**options: Any) -> None:
 
 
 def report(**options: Any) -> None:
-    print(f"Wrote {hwnas.report(*options['runs'], out=options['out'])}")
+    print(f"Wrote {hwnas.report(*options.pop('runs'), **options)}")
 
 
 def replay(json: bool = False, **options: Any) -> None:

@@ -17,6 +17,7 @@ from hwnas.pipeline.evaluating.recording import seen_by
 from hwnas.pipeline.evidence import Evidence
 from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.seen import Seen
+from hwnas.pipeline.runtimes import runtimes_of
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.recalibration import Recalibration
 from hwnas.runs.winner import FOLDER, Finalist, Winner
@@ -129,6 +130,14 @@ def _tested(
         sure=asdict(run.settings.sure),
         threshold=chosen.promise,
         details=task.assess(tried, chosen.promise),
+        runtimes=runtimes_of(
+            run.target, model.architecture, best.costs, run.limits, run.settings.limits
+        ),
+        splits={
+            "train": len(splits.dataset.train),
+            "searched": len(splits.dataset.validation) - len(dataset.validation),
+            "test": len(whole),
+        },
     )
     evidence = Evidence.on(chosen, inputs, outputs, to_keep=True)
     in_int8 = task.score(model.dequantized(outputs), test, balanced)

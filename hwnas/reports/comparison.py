@@ -15,13 +15,16 @@ from matplotlib.ticker import MaxNLocator
 
 from hwnas.conformal.base import Array
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage
-from hwnas.reports.entries import Entry, run_rows
-from hwnas.reports.page import Page
+from hwnas.reports.entries import NO_SEARCH, Entry, run_rows
+from hwnas.reports.page import Page, Step, Verdict
 from hwnas.runs.scores import score_text
-from hwnas.support.sections import COLOURS, GREY, Rows, Section
+from hwnas.support.sections import COLOURS, GREY, Folded, Highlight, Rows, Section
+from hwnas.support.wording import counted
 
 FEW_POINTS, MAX_POINTS, MAX_CELLS = 25, 400, 8
+LONG_LABEL = 70  # characters
 STYLES = [*product(("-", "--", "-."), COLOURS)]
+BANDS = "In every chart, a line is the mean over seeds, and its band spans them all."
 STALLED = (
     "{} of {} runs, whose filters came to prune nearly every proposal. Their coverage is no "
     "evidence. Each is drawn apart as a cross, and is in no mean."
@@ -108,12 +111,20 @@ def _band(axes: Axes, curves: Sequence[Curve], style: str, colour: str, label: s
 
 
 def comparison_page(runs: Sequence[Entry]) -> Page:
-    plot, problems = _Plotter(runs), _by(attrgetter("problem"), runs)
-    steering = Section("Realized against requested coverage", "The grey line is exact calibration.")
-    running = Section("Running coverage", "On trained candidates. The grey line is the target.")
-    by_depth = Section("Coverage by depth", "On trained candidates. The grey line is the target.")
-    savings, quality = Section("Savings"), Section("Best reward so far")
-    rewards = Section("Best reward")
+    titled, searched = _problem_titles(runs), [run for run in runs if run.method != NO_SEARCH]
+    plot, problems = _Plotter(searched), _by(lambda run: titled[run.problem], searched)
+    steering = Section(
+        "Realized against requested coverage",
+        "Coverage is the share of evaluated candidates whose reward stayed under the filter's "
+        "upper bound. A filter aims at 1 - δ, which is the grey line.",
+    )
+    running = Section("Running coverage", "After each evaluation. The grey line is the target.")
+    by_depth = Section("Coverage by depth", "By the network's depth. The grey line is the target.")
+    savings = Section("Savings", "The share of the proposals that were pruned with no evaluation.")
+    quality = Section("Best reward so far", "Against the number of whole evaluations spent.")
+    rewards = Section(
+        "Best reward", "A filter prunes a candidate whose bound at risk δ is below the threshold τ."
+    )
     step = 1 + max(run.summary.evaluated for run in runs) // MAX_POINTS
 
     def progress(run: Entry) -> Curve:
@@ -138,7 +149,7 @@ def comparison_page(runs: Sequence[Entry]) -> Page:
             with plot.chart(
                 savings, problem, titles, filtered, lambda r: _point(r.target, r.summary.prune_rate)
             ) as axes:
-                axes.set_ylim(bottom=0)
+                axes.set_ylim(0, 1.1 * max(run.summary.prune_rate for run in members))
         _add_best_rewards(rewards, plot, problem, filtered, unfiltered)
         for target, same in sorted(_by(attrgetter("target"), filtered).items())[::-1] or [(0, [])]:
             caption = _joined(problem, f"δ = {1 - target:g}" if target else "")
@@ -156,11 +167,56 @@ def comparison_page(runs: Sequence[Entry]) -> Page:
                 ) as axes:
                     axes.axhline(target, color=GREY, zorder=1)
                     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    facts = [("Lines", "means over seeds"), ("Bands", "from the lowest seed to the highest")]
+    sections = [steering, rewards, savings, running, by_depth, quality]
+    for section in [section for section in sections if section.charts][:1]:
+        section.note += f" {BANDS}"
+    facts = []
     if stalled := sum(run.summary.stalled for run in runs):
         facts.append(("Stalled", STALLED.format(stalled, len(runs))))
-    sections = [steering, rewards, savings, running, by_depth, quality, _table(runs)]
-    return Page(f"{len(runs)} runs", facts, sections)
+    sections.append(_table(runs, titled))
+    return Page(f"{len(runs)} runs", _verdict(runs), facts, sections, ["A comparison"])
+
+
+def _problem_titles(runs: Sequence[Entry]) -> dict[str, str]:
+    """Problems that differ in many settings are numbered. The table of runs spells them out."""
+    labels = [*dict.fromkeys(run.problem for run in runs)]
+    is_long = max(map(len, labels)) > LONG_LABEL
+    return {label: f"problem {n}" if is_long else label for n, label in enumerate(labels, 1)}
+
+
+def _verdict(runs: Sequence[Entry]) -> Verdict:
+    """Rewards compare only within one problem, and stalled runs are no evidence."""
+    healthy, highlights = [run for run in runs if not run.summary.stalled], []
+    problems, stalled = len({run.problem for run in runs}), len(runs) - len(healthy)
+    methods = counted(len({run.method for run in runs}), "method")
+    sentences = [
+        f"These are {len(runs):,} searches, by {methods} on {counted(problems, 'problem')}."
+    ]
+    steps = [Step("See one of them in full:", "hwnas report RUN")]
+    if problems == 1 and (scored := [run for run in healthy if run.best_reward is not None]):
+        best = max(scored, key=lambda run: run.best_reward or 0)
+        ties = sum(run.best_reward == best.best_reward for run in scored) - 1
+        text = f"Found by {best.name}." + f" It ties with {counted(ties, 'other')}." * bool(ties)
+        highlights.append(Highlight("best reward", f"{best.best_reward:.4g}", text))
+        sentences.append(f"The best reward is {best.best_reward:.4g}.")
+    if any(run.history.trials and run.history.trials[0].architecture for run in runs):
+        steps.append(Step("Train a run's best candidates in full:", "hwnas train RUN"))
+    if bounded := [run for run in healthy if run.aims_at_coverage]:
+        gaps = [abs((run.summary.coverage or 0) - (run.target or 0)) for run in bounded]
+        text = (
+            f"The mean distance from 1 - δ, over {counted(len(gaps), 'run')}. The largest is "
+            f"{max(gaps):.3f}."
+        )
+        highlights.append(Highlight("coverage gap", f"{np.mean(gaps):.3f}", text))
+    if any(rates := [run.summary.prune_rate for run in healthy if run.target]):
+        ends = dict.fromkeys(f"{rate:.0%}" for rate in (min(rates), max(rates)))
+        text = f"Of the proposals, in {counted(len(rates), 'run')} with a filter."
+        highlights.append(Highlight("pruned", " to ".join(ends), text))
+    if stalled:
+        text = "Their filters came to prune nearly every proposal. They count in no figure here."
+        highlights.append(Highlight("stalled", counted(stalled, "run"), text, "doubtful"))
+        sentences.append(f"{stalled:,} of them stalled.")
+    return Verdict(" ".join(sentences), highlights, steps)
 
 
 def _joined(*parts: str) -> str:
@@ -243,7 +299,7 @@ def _depth_curve(run: Entry) -> Curve:
     return {depth: share for depth, (share, _) in coverage_by_depth(run.history.trials).items()}
 
 
-def _table(runs: Sequence[Entry]) -> Section:
+def _table(runs: Sequence[Entry], problems: Mapping[str, str]) -> Section:
     rows = run_rows(runs)
     for row in rows:
         name, interval = row.pop("score"), [row.pop("low"), row.pop("high")]
@@ -251,7 +307,12 @@ def _table(runs: Sequence[Entry]) -> Section:
             text = score_text(name, best, None if None in interval else interval)
             row["best_score"] = f"{name} {text}"
         row["stalled"] = "stalled" if row["stalled"] else None
+        if (title := problems[row["problem"]]) != row["problem"]:
+            row["problem"] = Folded(title, row["problem"])
+        if row["method"] == NO_SEARCH:
+            row |= dict.fromkeys(("proposed", "evaluated", "prune_rate", "best_reward"))
     kept = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
-    titles = {"delta": "δ", "tau": "τ", "coverage_count": "on evaluations"}
+    titles = {"delta": "δ", "tau": "τ", "coverage_count": "evaluations behind it"}
+    titles |= {"prune_rate": "share pruned", "best_score": "best score in the search"}
     header = [titles.get(name, name.replace("_", " ")) for name in kept]
-    return Section("Runs", header=header, rows=[[row[name] for name in kept] for row in rows])
+    return Section("The runs", header=header, rows=[[row[name] for name in kept] for row in rows])

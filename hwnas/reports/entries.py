@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hwnas.reports.record import has_searched
 from hwnas.runs.journal import History
 from hwnas.runs.settings import flat_settings
 from hwnas.runs.summary import Summary, summarize
 
 SEED_KEYS = ("seed_everything", "seed", "proxy.seed")
+NO_SEARCH = "no search"
 METHOD_PARTS = ("filter", "proposer", "gate", "stopper")
 COLUMNS = (
     "run", "method", "delta", "tau", "seed", "stalled", "proposed", "evaluated", "prune_rate",
@@ -32,7 +34,7 @@ class Entry:
 
     @property
     def delta(self) -> float | None:
-        return self.history.header.delta
+        return None if self.method == NO_SEARCH else self.history.header.delta
 
     @property
     def fixed_tau(self) -> float | None:
@@ -71,39 +73,44 @@ def _labels(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def grouped_runs(histories: Mapping[str, History]) -> list[Entry]:
-    problems, methods = [], []
+    problems, methods = [], list[dict[str, Any] | None]()
     for history in histories.values():
         settings = flat_settings(history.header.settings)
         kept = {k: v for k, v in settings.items() if k not in (*SEED_KEYS, "filter.delta")}
-        methods.append({k: v for k, v in kept.items() if k.partition(".")[0] in METHOD_PARTS})
-        problems.append({k: v for k, v in kept.items() if k not in methods[-1]})
+        method = {k: v for k, v in kept.items() if k.partition(".")[0] in METHOD_PARTS}
+        problems.append({k: v for k, v in kept.items() if k not in method})
+        methods.append(method if has_searched(history) else None)
     problem_labels, names = _labels(problems), {}
     for label in set(problem_labels):  # each problem may have its own tau, say
-        members = {i: methods[i] for i, other in enumerate(problem_labels) if other == label}
+        members = {
+            i: keys
+            for i, keys in enumerate(methods)
+            if keys is not None and problem_labels[i] == label
+        }
         whole = _labels([*members.values()])
         but_tau = _labels([{**keys, "gate.tau": None} for keys in members.values()])
         for index, *texts in zip(members, whole, but_tau, strict=True):
-            names[index] = [text or str(methods[index].get("filter", "all runs")) for text in texts]
+            names[index] = [text or str(members[index].get("filter", "all runs")) for text in texts]
     return [
-        Entry(name, h, summarize(h), problem_labels[i], *names[i])
+        Entry(name, h, summarize(h), problem_labels[i], *names.get(i, [NO_SEARCH] * 2))
         for i, (name, h) in enumerate(histories.items())
     ]
 
 
-def short_names(folders: Sequence[str]) -> list[str]:
+def short_names(folders: Sequence[Path]) -> list[str]:
     """The runs' paths, from the folder that holds them all."""
-    parent = os.path.commonpath([Path(folder).absolute().parent for folder in folders])
+    parent = os.path.commonpath([folder.absolute().parent for folder in folders])
     return [os.path.relpath(folder, parent) for folder in folders]
 
 
 def run_rows(runs: Sequence[Entry]) -> list[dict[str, Any]]:
     """Each run's values, under `COLUMNS`. `low` and `high` end the best score's 95% interval."""
     rows = []
-    for run, short in zip(runs, short_names([run.name for run in runs]), strict=True):
+    for run in runs:
         header, best = run.history.header, run.summary.best
         low, high = (best and best.interval) or (None, None)
         values = vars(run.summary) | {
-            "run": short,
+            "run": run.name,
             "method": run.method,
             "delta": run.delta,
             "tau": None if run.delta is None else run.summary.tau,

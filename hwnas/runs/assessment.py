@@ -1,7 +1,7 @@
 """What `hwnas train` finds out about its winner, for the report, the export and `predict`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from hwnas.support.files import read_versioned, write_versioned
 ASSESSMENT, FORMAT_VERSION = "assessment.json", 3
 MAX_DISTORTED = 1000  # test examples, for the scores under a device's faults
 MAX_EXAMINED = 5000  # of each other split, for labels that may be wrong
+Runtimes = Mapping[str, Mapping[str, Mapping[str, float]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,10 @@ class Assessment:
         details: What the task measured for its part of the report.
         time_range: The least and the most that the board should take, as multiples of the time.
         is_outdated: Whether an earlier release made the promise, so that the task should check it.
+        runtimes: The `costs` and `limits` under each runtime, with the target's own first. Releases
+            up to 0.5.0 recorded neither this nor the next.
+        splits: The number of examples in `train` and in `test`, and of those in validation that
+            were `searched` on and then trained on.
     """
 
     folder: str
@@ -40,6 +45,8 @@ class Assessment:
     details: Mapping[str, Any]
     time_range: Sequence[float] | None = None
     is_outdated: bool = False
+    runtimes: Runtimes | None = None
+    splits: Mapping[str, int] = field(default_factory=dict)
 
     def write(self, run: Path) -> None:
         write_versioned(run / FOLDER / ASSESSMENT, FORMAT_VERSION, asdict(self))

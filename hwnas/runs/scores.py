@@ -34,9 +34,12 @@ class Score:
         return text if self.interval else f"{text} (no interval was recorded)"
 
     def headline(self) -> str:
+        return f"{self} in int8, on {self.basis()}"
+
+    def basis(self) -> str:
         examples = counted(self.images, "test example") if self.images else "the test examples"
         groups = f" in {counted(self.groups, 'group')}" * (0 < self.groups < self.images)
-        return f"{self} in int8, on {examples}{groups}"
+        return examples + groups
 
 
 def interval_of(share: float, draws: float) -> list[float]:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from warnings import catch_warnings
 
 import matplotlib
@@ -45,6 +45,36 @@ class Share(float):
         share.text = f"{count:,} of {total:,}"
         return share
 
+    @property
+    def percent(self) -> str:
+        """In whole points, which are 0% only for none and 100% only for all."""
+        return f"{min(max(self, 0.01), 0.99) if 0 < self < 1 else self:.0%}"
+
+
+class Folded(NamedTuple):
+    """A cell that shows its `brief` text, and opens to the `whole`."""
+
+    brief: str
+    whole: str
+
+
+class Highlight(NamedTuple):
+    """One of the few figures at the top of a page: its `value` in large type, and a short `text`.
+
+    Attributes:
+        meters: Bars, each with its text and the share that is filled.
+        is_score: It takes the place of the task's score, as an error in the user's unit does.
+        is_tested: It was measured on the test examples, and not where the threshold was set.
+    """
+
+    title: str
+    value: str
+    text: str
+    tone: Literal["", "good", "doubtful", "bad"] = ""
+    meters: Sequence[tuple[str, float]] = ()
+    is_score: bool = False
+    is_tested: bool = True
+
 
 class Chart(NamedTuple):
     """A drawn chart. `numbers` has the columns' titles and then its rows, and `name` is for its
@@ -58,7 +88,16 @@ class Chart(NamedTuple):
 
 @dataclass
 class Section:
-    """A cell of `rows` is text, or a number that is shown rounded and sorted exactly."""
+    """A part of a page.
+
+    Attributes:
+        rows: A cell is text, or a number that is shown rounded and sorted exactly.
+        exhibits: Examples of the user's data: each one's file `name` and `caption`, and in base 64
+            a JPEG `picture` and any WAV `sound`. A copy with no examples leaves them out, so no
+            other field may hold an example or a file's name.
+        highlights: Figures that the page shows at its top.
+        parts: The name, count and colour of each part of one bar.
+    """
 
     title: str
     note: str = ""
@@ -68,6 +107,8 @@ class Section:
     blocks: Sequence[dict[str, Any]] = ()
     facts: Sequence[tuple[str, str]] = ()
     exhibits: Sequence[Mapping[str, Any]] = ()
+    highlights: Sequence[Highlight] = ()
+    parts: Sequence[tuple[str, int, str]] = ()
 
     @contextmanager
     def chart(
@@ -102,7 +143,32 @@ def _points_of(axes: Axes) -> Rows:
     return rows
 
 
+def short_labels(names: Sequence[str], longest: int = 16) -> list[str]:
+    """Labels for a chart. If any name is too long, all are numbered from 1, and the long ones keep
+    the part in which they begin to differ from the most similar name."""
+    if all(len(name) <= longest for name in names):
+        return [*names]
+    ordered, labels = sorted(names), []
+    for place, name in enumerate(names, 1):
+        if len(name) > longest:
+            at = ordered.index(name)
+            near = ordered[max(at - 1, 0) : at] + ordered[at + 1 : at + 2]
+            shared = max((_shared_start(name, other) for other in near), default=0)
+            start = min(shared - longest // 3, len(name) - longest + 1) * (shared > longest - 4)
+            name = "…" * bool(start) + name[start:]
+            name = name if len(name) <= longest else f"{name[: longest - 1]}…"
+        labels.append(f"{place}. {name}")
+    return labels
+
+
+def _shared_start(first: str, second: str) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
 def shown(cell: object) -> str:
+    if isinstance(cell, Folded):
+        return cell.whole
     if isinstance(cell, Share):
         return cell.text
     if isinstance(cell, bool):

@@ -31,8 +31,13 @@ def number(value: float) -> str:
 
 def time_text(ms: float, time_range: Sequence[float] | None) -> str:
     """A predicted time, such as `roughly 168 ms (130 to 220)`. The range is in multiples of it."""
-    ends = " to ".join(number(float(f"{ms * end:.2g}")) for end in time_range or ())
+    ends = time_ends(ms, time_range or ())
     return f"roughly {number(float(f'{ms:.3g}'))} ms" + f" ({ends})" * bool(ends)
+
+
+def time_ends(ms: float, time_range: Sequence[float]) -> str:
+    """The least and the most of a predicted time, such as `130 to 220`."""
+    return " to ".join(number(float(f"{ms * end:.2g}")) for end in time_range)
 
 
 def range_note(time_range: Sequence[float] | None) -> str:

@@ -59,6 +59,11 @@ class Target(Part, ABC):
         """The back ends whose files an export holds, with `back_end` first."""
         return self.back_end(), CLibrary()
 
+    def with_other_runtime(self) -> Self | None:
+        """The same hardware under the other of its `back_ends`, if it can run that. Its
+        `time_range` is None where that runtime's time is not modelled."""
+        return None
+
     def project(self, card: Mapping[str, Any], export: Mapping[str, bytes]) -> Project | None:
         """Firmware that runs the files of an `export`, where hwnas knows the hardware's SDK."""
         return None

@@ -125,7 +125,8 @@ class Board(Target):
             min(self._app_ram_kb, app_flash_kb, runtime_flash_kb, self.scratch_kb) >= 0,
             "A board's reserves must be 0 or more.",
         )
-        self._flash_kb = board.flash_kb - app_flash_kb - runtime_flash_kb
+        self._program_kb = board.flash_kb - app_flash_kb
+        self._flash_kb = self._program_kb - runtime_flash_kb
         require(
             min(self.limits["ram_kb"], self._flash_kb) > 0,
             f"The reserves leave the {self.board_name} board no room for a model: of "
@@ -193,6 +194,16 @@ class Board(Target):
         interpreter = Tflm([self._library], int(self.scratch_kb * KB))
         library = self._in_c(self._core.counted_on)
         return (library, interpreter) if self.runtime == "c" else (interpreter, library)
+
+    def with_other_runtime(self) -> Self | None:
+        if self._is_scripted:
+            return None
+        other = copy(self)
+        other.runtime = "tflm" if self.runtime == "c" else "c"
+        other._flash_kb = self._program_kb - RUNTIME_FLASH_KB * (other.runtime == "tflm")
+        other._calibrated, other._scratch_kb, other._recorded = None, None, {}
+        other.time_range = TIME_RANGES[other.runtime] if self._core.machine else None
+        return other
 
     def _in_c(self, stand_in: str | None) -> CLibrary:
         room_kb = min(self.limits["ram_kb"], self._most_ram_kb)

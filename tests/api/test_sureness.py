@@ -184,7 +184,7 @@ def test_the_assessment_finds_the_wrong_labels(run):
 
 def test_the_report_puts_the_model_first_and_keeps_names_as_text(run):
     page = hwnas.report(run).read_text()
-    titles = "stm32f401re", "How it does", "worst mistakes", "may be wrong", "How it was found"
+    titles = "stm32f401re", "Why this", "How it does", "worst mistakes", "may be wrong"
     assert (places := [*map(page.index, titles)]) == sorted(places)
     assert ">19 of 20<" in page and "of the 60 test examples" in page and " to 100%" in page
     assert "<b>green" not in page and "&lt;b&gt;green" in page

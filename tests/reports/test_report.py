@@ -5,7 +5,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import pytest
 
 from hwnas import Gate, Search
 from hwnas.conformal import ACI, Mondrian, NoFilter, Recall, Split
@@ -14,6 +13,7 @@ from hwnas.proposers.ppo import SequentialPPO
 from hwnas.reports.comparison import comparison_page
 from hwnas.reports.curves import best_so_far, coverage_by_depth, running_coverage, running_loss
 from hwnas.reports.entries import grouped_runs
+from hwnas.reports.record import Record
 from hwnas.reports.single import single_run_page
 from hwnas.runs.events import Header
 from hwnas.runs.folder import load_history
@@ -23,34 +23,7 @@ from hwnas.spaces import Grid, Layerwise
 from hwnas.trials.trial import Trial, combined_front, pareto_front
 from tests.helpers import KNOBS, ROOT, drive_loop, landscape, network_loop, size
 
-HOSTILE = "</td><script>window.broken=1</script>$\\x$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("neither chromium nor google-chrome is on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        no_lookups = "--host-resolver-rules=MAP * ~NOTFOUND"
-        yield playwright.chromium.launch(executable_path=path, args=[no_lookups])
-
-
-@pytest.fixture
-def visit(browser):
-    page, problems = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
-
-    def go(path):
-        page.goto(Path(path).absolute().as_uri())
-        return page
-
-    yield go
-    page.close()
-    assert not problems
+HOSTILE = '"></td><script>window.broken=1</script>$\\x$'
 
 
 def test_the_curves_by_hand():
@@ -74,34 +47,42 @@ def test_the_front_keeps_a_compromise_and_drops_what_is_only_equal():
     assert {trial.number for trial in combined_front(trials)} == {0, 1, 2}
 
 
-def test_a_run_that_is_still_going(cli, visit):
+def test_a_run_that_is_still_going(cli, browser):
     loop = network_loop(Layerwise(), SequentialPPO(), Mondrian(0.2), Gate(warmup=30), folder="run")
     drive_loop(loop, lambda trial: 0.5 + 0.4 * np.sin(trial.costs["macs_count"]), 90)
     loop.budget, loop.stopped = Budget(), None
     assert loop.ask().status == "pending"
     assert cli("report", "run") == (0, "Wrote run/report.html\n", "")
-    page, best = visit("run/report.html"), loop.summary().best
-    assert "1 trial running" in page.inner_text("dl")
-    assert page.locator(".blocks li").count() == best.architecture["depth"] + 2
-    assert page.locator("figure svg").count() == 4 + 3
-    table = page.locator("section").last
-    assert table.locator("tbody tr").count() == len(loop.trials)
+    seen, summary = browser.look_at("run/report.html"), loop.summary()
+    assert "1 trial running" in seen.verdict and "hwnas train run" in seen.verdict
+    assert f"is trial {summary.best.trial}," in seen.verdict
+    assert seen.highlights["Coverage"] == f"{summary.coverage:.3f}"
+    assert "The filter Mondrian (δ = 0.2)" in seen.text and "stopper" not in seen.text
+
+    def count(selector):
+        return browser.do(lambda page: page.locator(selector).count())
+
+    def sort_by_work(page):
+        table = page.get_by_role("table", name="All trials")
+        table.get_by_role("button", name="MACs").click()
+        return [
+            int(c.replace(",", "")) for c in table.locator("[data-title=MACs]").all_inner_texts()
+        ]
+
+    assert count(".blocks li") == summary.best.architecture["depth"] + 2
+    assert count("figure svg") == 4 + 3
     for sign in (1, -1):
-        page.get_by_role("button", name="macs_count").click()
-        cells = table.locator("tbody td:nth-child(8)").all_inner_texts()
-        assert [int(c.replace(",", "")) for c in cells] == sorted(
-            t.costs["macs_count"] for t in loop.trials
-        )[::sign]
+        assert (
+            browser.do(sort_by_work) == sorted(t.costs["macs_count"] for t in loop.trials)[::sign]
+        )
 
 
-def test_a_trained_run_leads_with_its_winner(cli, refusal, visit):
+def test_a_trained_run_leads_with_its_winner(cli, refusal, browser):
     shutil.copytree(ROOT / "tests/released/format-1", "run")
     assert cli("report", "run")[0] == 0
-    page = visit("run/report.html")
-    assert "trial 2. It scores 91.08% (no interval was recorded) in int8" in page.inner_text("dl")
-    assert "Best by proxy" in page.locator("dt").all_inner_texts()
-    cells = page.locator("section").first.locator("td").all_inner_texts()
-    assert cells[:5] == ["2", "39.86%", "92.81%", "92.48%", "yes"]
+    seen = browser.look_at("run/report.html")
+    assert seen.highlights["Accuracy"] == "91.08%" and "No interval was recorded" in seen.verdict
+    assert "hwnas export run" in seen.verdict and "2\t39.86%\t92.81%\t92.48%\tyes" in seen.text
     Path("run/trained/winner.json").write_text('{"format": 1, "finalists": [3]}')
     assert "winner.json is damaged" in refusal("report", "run")
 
@@ -110,18 +91,19 @@ def test_the_page_credits_the_networks_that_the_winner_comes_from():
     run = ROOT / "tests/released/format-1"
     winner, teacher = Winner.read(run), {"name": "<b>big", "licence": None}
     credited = replace(winner, finalists=[replace(winner.finalists[0], teacher=teacher)])
-    page = single_run_page("run", replace(load_history(run), trials=[]), credited, None, None)
-    assert page.facts[-1] == ("Teacher", "<b>big. Licence: not stated.")
+    record = Record(
+        name="", path="", history=replace(load_history(run), trials=[]), winner=credited
+    )
+    assert single_run_page(record).facts[-1] == ("Teacher", "<b>big. Licence: not stated.")
 
 
-def test_users_text_stays_text(cli, visit):
+def test_users_text_stays_text(cli, browser):
     space = Grid({HOSTILE: [HOSTILE, "日本語", "x"]}, lambda knobs: {HOSTILE: len(knobs[HOSTILE])})
     Search(space, run_dir="run").run(lambda knobs: 0.5 / (knobs[HOSTILE] != "x"))
     assert cli("report", "run")[::2] == (0, "")
-    page = visit("run/report.html")
-    assert page.evaluate("window.broken") is None
-    assert HOSTILE in page.inner_text("tbody")
-    assert HOSTILE in page.text_content("figure svg")
+    assert HOSTILE in browser.look_at("run/report.html").verdict
+    for selector in ("section:last-child tbody", "figure svg"):
+        assert HOSTILE in browser.do(lambda page, at=selector: page.text_content(at))
     [figure] = Path("run/report-figures").glob("accuracy-*.svg")
     assert HOSTILE in ElementTree.parse(figure).getroot().itertext()
     with figure.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
@@ -129,7 +111,7 @@ def test_users_text_stays_text(cli, visit):
     assert (titles[1], sorted(float(row[1]) for row in rows)) == (HOSTILE, [3, len(HOSTILE)])
 
 
-def test_many_runs_are_grouped_by_what_differs(cli, visit):
+def test_many_runs_are_grouped_by_what_differs(cli, browser):
     arms = [(kind, delta) for kind in (ACI, Split) for delta in (0.1, 0.3)] + [(NoFilter, 0.1)]
     for number, (kind, delta) in enumerate(arms * 2):
         parts = {"proposer": Random(), "filter": kind(delta), "gate": Gate(warmup=20)}
@@ -146,10 +128,12 @@ def test_many_runs_are_grouped_by_what_differs(cli, visit):
         ["ACI", 0.9, *[stalled] * 3, 1, True],
     ]
     assert cli("report", "all")[0] == cli("report", "all/0", "all/1")[0] == 0
-    page = visit("all/report.html")
-    assert page.locator("h2").first.inner_text() == "Realized against requested coverage"
-    assert page.locator("figure svg").count() == 1 + 1 + 1 + 2 + 2
-    assert visit("report.html").locator("tbody tr").count() == 2
+    seen = browser.look_at("all/report.html")
+    gaps = [abs(run.summary.coverage - run.target) for run in runs if run.target]
+    assert seen.highlights["Coverage gap"] == f"{np.mean(gaps):.3f}"
+    assert "10 searches, by 3 methods" in seen.verdict and "Realized against" in seen.text
+    assert browser.do(lambda page: page.locator("figure svg").count()) == 1 + 1 + 1 + 2 + 2
+    assert Path("report.html").read_text().count("<tr><td") == 2
 
 
 def searched(cli, filter, proposals=120):
@@ -176,7 +160,7 @@ def test_each_filter_is_held_to_its_own_promise(cli):
 def test_charts_that_would_say_nothing_are_left_out(cli):
     _, page = searched(cli, NoFilter())
     assert "The best reward so far" in page
-    assert "Where the evaluations went" not in page
+    assert "What became of the candidates" not in page
     assert "<svg" not in searched(cli, NoFilter(), proposals=1)[1]
 
 

@@ -243,6 +243,11 @@ def test_a_build_finds_a_fault_that_it_never_saw(pump, cli):
     assert float(slip["score"]) > max(card["sure"]["threshold"], 2 * float(fine["score"]))
 
 
+def test_its_page_in_a_browser(pump, browser):
+    titles = browser.look_at(pump / "run/report.html").highlights.keys()
+    assert {"AUC", "Faults found", "False alarms an hour", "Predicted CPU load"} < titles
+
+
 def test_the_stream_in_c_raises_predicts_alarms_and_learns_a_new_normal(pump):
     paces = [(6, 45), (2, 5), (6, 5), (14, 5)]
     rows = np.concatenate([motion(pace, seconds, seed=7) for pace, seconds in paces])

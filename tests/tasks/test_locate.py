@@ -77,6 +77,13 @@ def test_a_recalibrated_run_exports_without_its_data(run, refusal, monkeypatch):
     assert "has an object" in refusal("evaluate", run, "empty", "--calibrate")
 
 
+def test_its_page_in_a_browser(run, browser):
+    seen = browser.look_at(Path(run, "report.html"))
+    assert {"F1", "Objects found"} < seen.highlights.keys() and 'wa"sher' in seen.text
+    assert "It fits the nrf52840 with the C library" in seen.verdict
+    assert "export/project/README.md" in seen.verdict
+
+
 def test_answers_are_in_the_pixels_of_the_upright_file(run, cli):
     run = Path(run)
     picture, rows = tray(np.random.default_rng(1), 4)

@@ -152,7 +152,7 @@ def test_the_trial_drops_what_changes_the_value(draw, unsafe, safe, monkeypatch)
 
 
 @needs("gcc")
-def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparation):
+def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparation, request):
     for n, pace in enumerate(np.random.default_rng(0).permutation(np.linspace(1, 5, 40)).round(2)):
         rows = motion(pace, seconds=4, seed=n)
         save_log(f"data/run{n}.csv", np.c_[rows, [pace] * len(rows)], "time,ax,ay,az,value (Hz)")
@@ -185,3 +185,5 @@ def test_recordings_go_from_files_to_c_answers_and_a_report(cli, brief_preparati
     assert [*map(np.float32, printed)] == [
         np.float32(answers[-1][key]) for key in ("value", "high")
     ]
+    shown = request.getfixturevalue("browser").look_at("run/report.html").highlights
+    assert shown["Mean error"].endswith(" Hz") and shown["Prediction interval"].startswith("±")

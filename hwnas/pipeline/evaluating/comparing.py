@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,13 @@ from hwnas.pipeline.other_data.seen import Tested
 from hwnas.reports.models import Difference, Model
 from hwnas.runs.settings import flat_settings
 from hwnas.support.seeding import generator
+from hwnas.tasks.anomaly.ranking import placements
 
 MOST_COMPARED, FLIPS, MOST_EXACT, SAME_PICTURE = 12, 20_000, 14, 0.95
-BALANCED = "balanced "
+BALANCED, AUC = "balanced ", "AUC"
+
+
+Places = NDArray[np.intp]
 
 
 def differences(models: Mapping[Path, Model]) -> list[Difference]:
@@ -55,11 +60,19 @@ def _difference(
     if a is None or b is None:
         return Difference(first.name, second.name, None)
     ours, theirs = shared(a, b, is_same_place)
-    if not len(ours):
-        return Difference(first.name, second.name, 0)
-    is_balanced = all(one.metric.startswith(BALANCED) for one in (first, second))
-    weights = example_weights(a.labels[ours], is_balanced)
-    gains = (a.credits[ours] - b.credits[theirs]) * weights / weights.sum()
+    agrees = _same_truth(a, b, ours, theirs)
+    ours, theirs, relabelled = ours[agrees], theirs[agrees], int((~agrees).sum())
+    if first.metric != AUC:
+        is_balanced = all(one.metric.startswith(BALANCED) for one in (first, second))
+        weights = example_weights(a.labels[ours], is_balanced) if len(ours) else np.ones(0)
+        gains = (a.credits[ours] - b.credits[theirs]) * weights / weights.sum()
+    elif a.targets is None or b.targets is None:
+        return Difference(first.name, second.name, None)
+    else:
+        gains = auc_gains(a, b, ours, theirs)
+    if not len(gains):
+        return Difference(first.name, second.name, 0, relabelled=relabelled)
+    gain = float(gains.sum()) / (2 if first.metric == AUC else 1)
     links = [key_links(groups.tolist()) for groups in (a.groups[ours], b.groups[theirs])]
     sums = np.bincount(connected(np.hstack(links), len(ours)), gains).astype(np.float64)
     return Difference(
@@ -67,11 +80,50 @@ def _difference(
         second.name,
         len(ours),
         groups=len(sums),
-        gain=float(gains.sum()),
+        gain=gain,
         wins=int((gains > 0).sum()),
         losses=int((gains < 0).sum()),
-        chance=flip_chance(sums),
+        chance=flip_chance(sums, gain),
+        relabelled=relabelled,
     )
+
+
+def auc_gains(a: Tested, b: Tested, ours: Places, theirs: Places) -> NDArray[np.float64]:
+    """Each shared example's term in the difference of two AUCs, as in DeLong's test. The faults'
+    terms add up to that difference, and so do the normal examples'. An example's credit depends on
+    the rest of its run's test set, so it is worked out again among the shared ones alone."""
+    assert a.targets is not None and b.targets is not None
+    is_fault = a.targets[ours] > 0
+    if is_fault.all() or not is_fault.any():
+        return np.zeros(0)
+    first = placements(ranks_behind(a.credits, a.targets > 0)[ours], is_fault)
+    second = placements(ranks_behind(b.credits, b.targets > 0)[theirs], is_fault)
+    return np.asarray((first - second) / np.where(is_fault, is_fault.sum(), (~is_fault).sum()))
+
+
+def ranks_behind(credits: NDArray[np.float64], is_fault: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Scores that order each fault against each normal example as did those behind these
+    `placements`. Each is twice the example's mean rank among the normal ones."""
+    normal = np.sort(-credits[~is_fault])
+    own = sum(np.searchsorted(normal, -credits, side) for side in ("left", "right"))
+    return np.where(is_fault, np.rint(2 * len(normal) * credits), own).astype(np.int64)
+
+
+def _same_truth(a: Tested, b: Tested, ours: Places, theirs: Places) -> NDArray[np.bool_]:
+    """Marks the shared examples whose label, value or objects were not corrected between runs."""
+    if len(a.classes) and len(b.classes):
+        return np.asarray(
+            np.array(a.classes)[a.labels[ours]] == np.array(b.classes)[b.labels[theirs]]
+        )
+    if a.targets is None or b.targets is None:
+        return np.ones(len(ours), bool)
+    pairs = zip(map(_stated, a.targets[ours]), map(_stated, b.targets[theirs]), strict=True)
+    return np.array([x.shape == y.shape and np.allclose(x, y, 1e-6, 0) for x, y in pairs], bool)
+
+
+def _stated(target: NDArray[Any]) -> NDArray[Any]:
+    """A list of objects is padded to the longest in its data, with rows of class -1."""
+    return target[target[:, 0] >= 0] if target.ndim == 2 else target
 
 
 def shared(a: Tested, b: Tested, is_same_place: bool) -> NDArray[np.intp]:
@@ -86,17 +138,15 @@ def shared(a: Tested, b: Tested, is_same_place: bool) -> NDArray[np.intp]:
         both = np.concatenate([a.signatures, b.signatures])
         is_same = likeness(both, ours, theirs[:, None] + len(a.signatures))[:, 0] > SAME_PICTURE
     pairs |= zip(ours[is_same].tolist(), theirs[is_same].tolist(), strict=True)
-    if len(a.classes) and len(b.classes):  # a label may have been corrected since
-        pairs = {i: j for i, j in pairs.items() if a.classes[a.labels[i]] == b.classes[b.labels[j]]}
     return np.array([*pairs.items()], np.intp).reshape(-1, 2).T
 
 
-def flip_chance(gains: NDArray[np.float64]) -> float:
+def flip_chance(gains: NDArray[np.float64], observed: float | None = None) -> float:
     """The two-sided p-value of a paired permutation test: how often these gains, one for each
-    group, add up to as much if each had a random sign. For right and wrong answers to independent
-    examples it is McNemar's exact test."""
+    group, add up to as much as was `observed` if each had a random sign. By default that is their
+    sum. For right and wrong answers to independent examples it is McNemar's exact test."""
     gains, rng = gains[abs(gains) > 1e-12], generator(0, "flips")
-    least = abs(gains.sum()) - 1e-12
+    least = abs(gains.sum() if observed is None else observed) - 1e-12
     if len(gains) <= MOST_EXACT:
         signs = 1 - 2 * (np.arange(1 << len(gains))[:, None] >> np.arange(len(gains)) & 1)
         return float(np.mean(abs(signs @ gains) >= least))

@@ -46,6 +46,7 @@ def seen_by(chosen: Deliverable, outputs: NDArray[np.int64]) -> Seen:
             names=splits.names("test", test) if splits.source.names else [],
             labels=test.labels,
             classes=model.classes if test.targets is None else (),
+            targets=test.targets,
             groups=test.group_numbers,
             credits=task.credits(model.dequantized(outputs), test).astype(np.float64),
             signatures=signed.at(positions["test"][is_scored]) if signed else None,

@@ -29,6 +29,7 @@ class Tested:
     credits: NDArray[np.float64]
     signatures: Signatures | None
     classes: Sequence[str] = ()  # where the labels are the whole truth
+    targets: NDArray[Any] | None = None  # where they are not
 
 
 @dataclass(frozen=True, kw_only=True)

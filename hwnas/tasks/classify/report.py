@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from hwnas.data.findings import listed
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import interval_of
-from hwnas.runs.threshold import Threshold
-from hwnas.support.sections import COLOURS, GREY, Section, Share
-from hwnas.tasks.classify.assessing import Measurements
+from hwnas.runs.threshold import Events, Threshold
+from hwnas.support.sections import COLOURS, GREY, Highlight, Section, Share, short_labels
+from hwnas.support.wording import counted, duration, two_digits
+from hwnas.tasks.classify.assessing import Exhibit, Measurements
 
-MAX_MATRIX_CLASSES, MAX_NUMBERED_CLASSES, MAX_LABEL = 30, 12, 14
+MAX_MATRIX_CLASSES, MAX_NUMBERED_CLASSES, MAX_RIVALS = 30, 12, 4
 
 
 def sections(assessment: Assessment) -> list[Section]:
@@ -21,21 +24,88 @@ def sections(assessment: Assessment) -> list[Section]:
     matrix = np.zeros((len(classes),) * 2, np.int64)
     for label, answer, count in found.confusions:
         matrix[label, answer] = count
+    threshold, labels = Threshold.from_data(assessment.threshold), short_labels(classes)
     overview = Section("How it does on the test examples")
-    _confusion_matrix(overview, classes, matrix)
+    overview.highlights = [_answered(found, threshold), *_false_alarms(threshold.events)]
+    _confusion_matrix(overview, classes, labels, matrix)
+    _answers(overview, found, threshold)
     _conditions(overview, found, assessment.metric)
-    _answers(overview, found, Threshold.from_data(assessment.threshold))
     overview.header = ["class", "examples", "precision", "recall", "most often taken for"]
     overview.rows = [_class_row(classes, matrix, label) for label in range(len(matrix))]
+    if labels != [*classes]:  # the matrix has numbered them
+        overview.header = ["number", *overview.header]
+        overview.rows = [[number, *row] for number, row in enumerate(overview.rows, 1)]
     mistakes = Section(
-        "The worst mistakes", "Test examples that it gets wrong with most confidence."
+        "The worst mistakes",
+        _mistakes_note(found.mistakes, int(matrix.sum() - matrix.trace())),
+        exhibits=_captioned(found.mistakes),
     )
     suspects = Section(
         "Labels that may be wrong",
-        "Training and validation labels that the teacher, or else the model, disputes most.",
+        "Training and validation examples that the teacher, or else the model, confidently puts in "
+        "another class. The most confident come first.",
+        exhibits=_captioned(found.suspects),
     )
-    mistakes.exhibits, suspects.exhibits = found.mistakes, found.suspects
     return [overview, mistakes, suspects]
+
+
+def _answered(found: Measurements, threshold: Threshold) -> Highlight:
+    (count, wrong), total = found.sure_at(threshold.margin), found.answers[-1][1]
+    text = f"It is sure of {count:,} of {counted(total, 'test example')}, and wrong on {wrong:,}."
+    text += ' The rest get "not sure".' * (count < total)
+    bound = (
+        f" At most {100 * threshold.error:g}% wrong, with {threshold.confidence:.0%} confidence."
+    )
+    text += bound if threshold.is_guaranteed else " There is no guarantee on that error."
+    is_met = threshold.is_guaranteed and threshold.error <= threshold.wanted_error
+    value = Share(count, total).percent
+    return Highlight("how often it answers", value, text, "" if is_met else "doubtful")
+
+
+def _false_alarms(events: Events | None) -> list[Highlight]:
+    if not (events and events.quiet):
+        return []
+    found = f" It detects {events.reached:,} of {counted(events.played, 'real event')}."
+    found *= bool(events.played)
+    if events.interval is None:
+        text = f"That takes held-out recordings of real background.{found}"
+        return [
+            Highlight("false alarms an hour", "Not measured", text, "doubtful", is_tested=False)
+        ]
+    text = (
+        f"The 95% interval, from {events.alarms:,} in {duration(3600 * events.hours)} of "
+        f"background.{found}"
+    )
+    value, is_met = (
+        " to ".join(map(two_digits, events.interval)),
+        events.interval[1] <= events.per_hour,
+    )
+    return [
+        Highlight(
+            "false alarms an hour", value, text, "" if is_met else "doubtful", is_tested=False
+        )
+    ]
+
+
+def _mistakes_note(shown: Sequence[Exhibit], count: int) -> str:
+    which = f"{len(shown):,} of the {count:,} mistakes" if len(shown) < count else "All mistakes"
+    note = f"{which}, ranked by the model's confidence in its wrong answer."
+    for last in sorted(shown, key=lambda one: one["confidence"])[:1]:
+        hidden = last.get("ties", 0) - sum(one["confidence"] == last["confidence"] for one in shown)
+        note += f" {hidden:,} more have the same confidence as the last." * (hidden > 0)
+    return note
+
+
+def _captioned(exhibits: Sequence[Exhibit]) -> list[dict[str, Any]]:
+    """In the order of the figure that their captions give, which earlier releases did not keep."""
+    found = []
+    for one in sorted(exhibits, key=lambda one: -one["confidence"]):
+        caption = (
+            f"Labelled “{one['label']}”, taken for “{one['answer']}” at {one['confidence']:.1%}"
+        )
+        is_tie = one.get("of_label") == one["confidence"]
+        found.append({**one, "caption": caption + ", in a tie with its label" * is_tie})
+    return found
 
 
 def _class_row(classes: Sequence[str], matrix: NDArray[np.int64], label: int) -> list[object]:
@@ -43,44 +113,49 @@ def _class_row(classes: Sequence[str], matrix: NDArray[np.int64], label: int) ->
         int, (matrix[label, label], matrix[label].sum(), matrix[:, label].sum())
     )
     others = np.where(np.arange(len(matrix)) == label, 0, matrix[label])
-    rival = f"{classes[int(others.argmax())]} ({others.max()})" if others.any() else None
+    rivals = [classes[i] for i in np.flatnonzero(others == others.max())]
+    each = " each" * (len(rivals) > 1)
+    rival = f"{listed(rivals, MAX_RIVALS)} ({others.max()}{each})" if others.any() else None
     precision, recall = (Share(right, total) if total else None for total in (answered, given))
     return [classes[label], given, precision, recall, rival]
 
 
-def _confusion_matrix(section: Section, classes: Sequence[str], matrix: NDArray[np.int64]) -> None:
+def _confusion_matrix(
+    section: Section, classes: Sequence[str], labels: Sequence[str], matrix: NDArray[np.int64]
+) -> None:
     """Draws the confusion matrix. With many classes, it shows those with the most mistakes."""
     caption = "The confusion matrix. Colour is the share of the row."
     if len(matrix) > MAX_MATRIX_CLASSES:
         caption += f" It shows the {MAX_MATRIX_CLASSES} classes with the most mistakes."
     mistakes = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
-    listed = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_MATRIX_CLASSES])
-    shares = (matrix / matrix.sum(1, keepdims=True).clip(1))[np.ix_(listed, listed)]
-    names = [classes[label] for label in listed]
-    names = [name if len(name) <= MAX_LABEL else f"{name[: MAX_LABEL - 1]}…" for name in names]
-    is_numbered = len(listed) <= MAX_NUMBERED_CLASSES
+    drawn = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_MATRIX_CLASSES])
+    shares = (matrix / matrix.sum(1, keepdims=True).clip(1))[np.ix_(drawn, drawn)]
+    names = [labels[label] for label in drawn]
+    is_numbered = len(drawn) <= MAX_NUMBERED_CLASSES
     size = 8 if is_numbered else 4.5
     numbers = [
         ["label", *classes],
         *([n, *r] for n, r in zip(classes, matrix.tolist(), strict=True)),
     ]
-    with section.chart(caption, "answer", "label", numbers, "confusion matrix") as axes:
-        edges = np.arange(len(listed) + 1) - 0.5
+    with section.chart(
+        caption, "predicted class", "true class", numbers, "confusion matrix"
+    ) as axes:
+        edges = np.arange(len(drawn) + 1) - 0.5
         axes.grid(False)
         axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
-        axes.set_xticks(range(len(listed)), names, rotation=45, ha="right", size=size)
-        axes.set_yticks(range(len(listed)), names, size=size)
+        axes.set_xticks(range(len(drawn)), names, rotation=45, ha="right", size=size)
+        axes.set_yticks(range(len(drawn)), names, size=size)
         for row, column in np.argwhere(shares > 0) if is_numbered else ():
             colour = "white" if shares[row, column] > 0.5 else "black"
-            count = str(matrix[listed[row], listed[column]])
+            count = str(matrix[drawn[row], drawn[column]])
             axes.text(column, row, count, ha="center", va="center", size=7, color=colour)
 
 
 def _conditions(section: Section, found: Measurements, metric: str) -> None:
     if not found.conditions:
         return
-    caption = "With the faults of a real device. Each score has its 95% interval."
+    caption = "Robustness: the score on distorted test examples, with 95% intervals."
     scores = [*found.conditions.values()]
     intervals = [interval_of(score, found.draws) for score in scores]
     rows = zip(found.conditions, scores, *zip(*intervals, strict=True), strict=True)
@@ -99,14 +174,14 @@ def _conditions(section: Section, found: Measurements, metric: str) -> None:
 
 def _answers(section: Section, found: Measurements, threshold: Threshold) -> None:
     leads, counts, wrong = np.array(found.answers).T
-    caption = "A higher threshold answers less, and is wrong less often."
+    caption = "Error against the share answered. A higher threshold answers fewer examples."
     if found.blanks_unsure is not None:
-        blanks = "Of made-up noise, about {:.0%} is not sure or a quiet class."
-        blanks = blanks if threshold.events else "Of blank frames, about {:.0%} are not sure."
+        blanks = "About {:.0%} of synthetic noise is rejected."
+        blanks = blanks if threshold.events else "About {:.0%} of blank frames are rejected."
         caption += f" {blanks.format(found.blanks_unsure)}"
-    with section.chart(caption, "share answered", "share of those wrong") as axes:
+    with section.chart(caption, "share answered", "share of those wrong", name="answers") as axes:
         axes.plot(answered := counts / counts[-1], errors := wrong / counts)
-        axes.axhline(threshold.wanted_error, color=GREY, linestyle="--", label="sure.error")
+        axes.axhline(threshold.wanted_error, color=GREY, linestyle="--", label="wanted error")
         for last in np.flatnonzero(leads >= threshold.margin)[-1:]:
             label = f"the threshold: {Share(wrong[last], counts[last]).text} wrong"
             axes.plot(answered[last], errors[last], "o", color=COLOURS[1], label=label)

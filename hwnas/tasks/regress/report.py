@@ -1,8 +1,10 @@
 """A regression's part of the report."""
 
+from typing import Literal
+
 import numpy as np
 
-from hwnas.support.sections import COLOURS, GREY, Rows, Section
+from hwnas.support.sections import COLOURS, GREY, Highlight, Rows, Section, Share
 from hwnas.tasks.regress.assessing import Measurements, amount
 from hwnas.tasks.regress.bins import Bins
 
@@ -11,11 +13,12 @@ BANDS = 5
 
 def sections(found: Measurements, bins: Bins, margin: float, unit: str) -> list[Section]:
     overview, suffix = Section("How it does on the test examples"), f" ({unit})" * bool(unit)
+    overview.highlights = _highlights(found, margin, unit)
     truths, answers = np.transpose(found.points)
     differences = bins.differences(answers, truths)
     if len(truths) < found.count:
         overview.note = f"The points and the table are of {len(truths):,} of the examples."
-    caption = "Predicted against true. The band is the interval."
+    caption = "Predicted against true. The band is the prediction interval."
     if bins.wraps:
         caption += " An answer across the wrap is drawn on the side of its true value."
     numbers: Rows = [["true", "predicted"], *map(list, found.points)]
@@ -23,10 +26,10 @@ def sections(found: Measurements, bins: Bins, margin: float, unit: str) -> list[
         ends = np.array([truths.min(), truths.max()])
         axes.fill_between(ends, ends - margin, ends + margin, color=GREY, alpha=0.3, linewidth=0)
         axes.plot(truths, truths + differences, ".", ms=3, alpha=0.7)
-    caption = "The share of the answers that are within each error."
+    caption = "The share of the answers whose absolute error is at most this much."
     with overview.chart(caption, f"error{suffix}", "share", name="errors") as axes:
         axes.plot(np.sort(abs(differences)), np.arange(1, len(truths) + 1) / len(truths))
-        axes.axvline(margin, color=COLOURS[1], linestyle="--", label=f"the margin: {margin:g}")
+        axes.axvline(margin, color=COLOURS[1], linestyle="--", label=f"the interval: ±{margin:g}")
         axes.set(xlim=(0, None), ylim=(0, 1.02))
     if found.conditions:
         _conditions(overview, found, f"mean error{suffix}")
@@ -41,16 +44,38 @@ def sections(found: Measurements, bins: Bins, margin: float, unit: str) -> list[
         for band in range(BANDS)
         if len(own := differences[bands == band])
     ]
-    worst = Section("The worst examples", "A large error may be the label's.")
+    worst = Section("The worst examples", "Ranked by error. A large one may be a wrong label.")
+    caption = "Off by {}: {value:g} read as {answer:.4g}"
     worst.exhibits = [
-        {**one, "caption": f"{one['value']:g} read as {one['answer']:.5g} {unit}".strip()}
+        {**one, "caption": caption.format(amount(one["error"], unit), **one)}
         for one in found.mistakes
     ]
     return [overview, worst]
 
 
+def _highlights(found: Measurements, margin: float, unit: str) -> list[Highlight]:
+    ends = " to ".join(map(amount, found.mean_interval or ()))
+    error = f"95% interval {ends}. " * bool(ends) + (
+        f"Measured in int8, on {found.count:,} test examples. The best constant answer has "
+        f"{amount(found.constant)}."
+    )
+    is_clear = (found.mean_interval or [found.mean])[-1] < found.constant
+    holds = (
+        "Every example gets an answer with this interval. It holds the true value for "
+        f"{Share(found.covered, found.count).text} test examples."
+    )
+    tone: Literal["", "doubtful"] = "" if is_clear else "doubtful"
+    return [
+        Highlight("mean error", amount(found.mean, unit), error, tone, is_score=True),
+        Highlight("prediction interval", f"±{amount(margin, unit)}", holds),
+    ]
+
+
 def _conditions(section: Section, found: Measurements, title: str) -> None:
-    caption = "With the faults of a real device. One that changes the value itself must raise it."
+    caption = (
+        "Robustness: the mean error on distorted test examples. A distortion that changes the "
+        "true value raises it too."
+    )
     errors = [*found.conditions.values()]
     numbers: Rows = [["fault", title], *map(list, found.conditions.items())]
     with section.chart(caption, title, "", numbers, "faults") as axes:
