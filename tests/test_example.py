@@ -46,6 +46,13 @@ def read(model, card, configs, *limits):
     )
 
 
+def evidence_for(card):
+    """The C's instructions, RAM and flash, in the manual's row that has this card's accuracy."""
+    lines = (ROOT / "docs/evidence.md").read_text().splitlines()
+    [row] = (line for line in lines if f"| {100 * card['accuracy_int8']:.2f} |" in line)
+    return tuple(float(cell.replace("M ", "e6").replace(",", "")) for cell in row.split("|")[3:9:2])
+
+
 @pytest.fixture(params=["accurate", "fast"])
 def example(request):
     if request.param == "accurate":
@@ -80,7 +87,10 @@ def test_a_model_is_within_its_share_of_resnet_8_on_the_emulator(example):
     assert (run.outputs == run_program(program, image)).all()
     assert run.instructions <= example.most_instructions
     assert run.instructions == pytest.approx(example.card["c"]["instructions"], rel=0.05)
-    assert schedule(program.layers).arena_bytes + run.stack_bytes <= example.most_ram
+    ram = schedule(program.layers).arena_bytes + run.stack_bytes
+    assert ram <= example.most_ram
+    stated = evidence_for(example.card)
+    assert stated == pytest.approx((run.instructions, ram, run.flash_bytes), rel=0.02)
 
 
 def test_a_card_describes_its_file_its_config_and_the_manuals_figures(example):
@@ -92,14 +102,8 @@ def test_a_card_describes_its_file_its_config_and_the_manuals_figures(example):
     assert (card["verified"], firmware["verified"], card["test_images"]) == (True, True, 10_000)
     for limit in ("latency_ms", "ram_kb"):
         assert card["limits"][limit] == example.settings[f"limits.{limit}"]
-    figures = (
-        f"{100 * card['accuracy_int8']:.2f}",
-        f"{firmware['instructions'] / 1e6:.2f}M",
-        f"{firmware['arena_bytes'] + firmware['stack_bytes']:,}",
-    )
-    page = (ROOT / "docs/benchmarks/cifar10.md").read_text()
-    assert all(figure in page for figure in figures)
-    assert figures[0] in (ROOT / "README.md").read_text()
+    assert evidence_for(card)
+    assert f"{100 * card['accuracy_int8']:.2f}" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(("config", "preset"), [("config.yaml", "build"), ("tflm.yaml", "deploy")])

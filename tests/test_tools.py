@@ -1,11 +1,13 @@
 """The tools keep up with the package, although no test runs them in full."""
 
+import re
 import subprocess
 import sys
 
 from tests.helpers import ROOT
 
 TOOLS = ROOT / "tools"
+BENCHMARKS = {path.stem for path in TOOLS.glob("benchmarks/[a-z]*.py")} - {"common"}
 
 
 def test_every_tool_imports():
@@ -19,9 +21,22 @@ def test_every_tool_imports():
 
 def test_bench_lists_every_benchmark_with_a_sentence():
     lines = subprocess.check_output([TOOLS / "bench"], text=True).splitlines()[2:]
-    names = {path.stem for path in TOOLS.glob("benchmarks/[a-z]*.py")} - {"common"}
-    assert {line.split()[0] for line in lines} == names
+    assert {line.split()[0] for line in lines} == BENCHMARKS
     assert all(line.endswith(".") for line in lines)
+
+
+def test_the_manual_cites_every_benchmark_and_no_other():
+    manual = " ".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    assert {*re.findall(r"tools/bench\s+([a-z]\w*)", manual)} == BENCHMARKS
+
+
+def test_every_testbed_and_stored_result_serves_a_tool():
+    code = "".join(path.read_text() for path in TOOLS.rglob("*.py"))
+    imports = " ".join(re.findall(r"^from .*", code, re.M))
+    for testbed in TOOLS.glob("benchmarks/testbeds/[a-z]*.py"):
+        assert re.search(rf"\b{testbed.stem}\b", imports), testbed
+    for results in TOOLS.glob("benchmarks/results/*"):
+        assert re.search(rf'"{results.stem.removeprefix("curves_")}(.jsonl)?"', code), results
 
 
 def test_bench_refuses_an_unknown_name():

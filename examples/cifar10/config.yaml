@@ -3,6 +3,10 @@
 #   hwnas fit --config examples/cifar10/config.yaml --run_dir=run
 #   hwnas train run
 #   hwnas export run
+# Release 0.5.0 made model.tflite and fast.tflite, and measured what their cards say. It read
+# CIFAR-10 as class folders, with --data=ImageFolder --data.path=cifar10. A rerun differs a little:
+# the download has another order, and so another validation split, and a training depends on its
+# threads and its precision. docs/evidence.md has the present costs of both files.
 max_evaluations: 16
 data: CIFAR10
 augmentation:

@@ -3,6 +3,7 @@
 #   hwnas fit --config examples/cifar10/tflm.yaml --run_dir=run
 #   hwnas train run
 #   hwnas export run
+# Release 0.2.0 made its winner, which is tests/released/0.2.0/cifar10/model.tflite.
 max_evaluations: 60
 data: CIFAR10
 augmentation:

@@ -1,6 +1,17 @@
 """Whether the paper's surrogate predicts, and whether its bound directs a search, on the tables.
 
-surrogate: held-out errors against a constant.   search: `Acquisition` against `Random`.
+    tools/bench acquisition surrogate
+    tools/bench acquisition search [--readings default raw reset cross]
+
+`surrogate` fits the MLP to 50 random rows of a table, and scores it on 2,000 others against a
+constant. The paper does not say how its targets are scaled. Raw rewards spread less than the MLP's
+starting noise, so hwnas standardizes them, and this part shows both.
+
+`search` runs `Acquisition` with each kind of optimism against `Random`, with no limit on costs. The
+readings are other ways to fill the paper's gaps: `raw` fits raw rewards, `reset` resets the
+multiplier at each refit, and `cross` fits the widths to held-out errors. Such widths follow the
+error, but the errors are largest among poor candidates, so that optimism then leads to those.
+
 Results of `search` are kept under --out, so an interrupted run goes on where it stopped.
 """
 
@@ -17,7 +28,7 @@ from hwnas.conformal import MLP, NoFilter, Normalized, Query, Split
 from hwnas.conformal.adaptive import MIN_SCALE
 from hwnas.proposers import Acquisition, Random
 
-from .common import TABLES, half_width, print_table, resumable_map, shared_table
+from .common import TABLES, half_width, parser_for, print_table, resumable_map, shared_table
 
 ROWS, HELD_OUT = 50, 2000
 OPTIMISMS = ("calibrated", "fixed", "mean")
@@ -135,9 +146,7 @@ def search(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("part", choices=["surrogate", "search"])
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--readings", nargs="+", default=["default"], choices=READINGS)

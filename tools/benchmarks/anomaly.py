@@ -4,13 +4,21 @@
     tools/bench anomaly promise RUN...
     tools/bench anomaly table
 
-`build` scores the test split in the exported C. The `peers` run in floats, with no limit of size,
-and learn from all of the normal training and validation examples. `promise` calibrates on 200
-random halves of a run's held-out normal scores, and counts the false alarms in the other half.
+`build` is for the STM32F401, and scores the test split in the exported C. The `peers` run in
+floats, with no limit of size, and learn from all normal training and validation examples. On
+recordings they are k-means and an autoencoder, on spectral features with and without each channel's
+mean. On pictures they are Gaussians on the features of whole pretrained networks.
+
+`promise` calibrates on 200 random halves of a run's held-out normal scores, and counts the false
+alarms in the other half.
+
+WORK must hold ShawnHymel/tinyml-example-anomaly-detection as `fanrepo`, waico/SKAB as `skab`, and
+zae-bayern/elpv-dataset as `elpv`. The fan's fault is a weight, which also tilts its sensor. Earlier
+windows of the fan, and half of the valves' runs, were seen while the task was designed.
+
 Each cell adds its result to results/anomaly.jsonl, unless that has it.
 """
 
-import argparse
 import ctypes
 import json
 import subprocess
@@ -42,7 +50,7 @@ from hwnas.tasks.interval import conformal_interval
 from hwnas.training.probes import head_features
 
 from .build import Build
-from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, parser_for, print_table, store_cell, stored_cells
 from .pretrained import processor
 from .testbeds.anomaly_sets import KEYS, prepared
 
@@ -204,7 +212,7 @@ def print_results(results: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["build", "peers", "promise", "table"])
     parser.add_argument("runs", nargs="*", type=Path)
     parser.add_argument("--sets", nargs="+", default=[*KEYS])

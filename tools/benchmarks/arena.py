@@ -1,6 +1,10 @@
-"""How far the predicted arena lies above the least in which TFLite Micro loads a model."""
+"""How far the predicted arena lies above the least in which TFLite Micro loads a model.
 
-import argparse
+The architectures are random members of all spaces, and the interpreter runs on the host with its
+reference kernels. `HWNAS_C_MODELS=300 tools/test tests/backends/test_micro.py` checks on 200 others
+that each runs in its predicted arena, and that the predicted flash is the file's exact size.
+"""
+
 import sys
 from bisect import bisect_left
 from multiprocessing import get_context
@@ -14,7 +18,7 @@ from hwnas.backends.tflm.arena import arena_bytes
 from hwnas.backends.tflm.file import serialize
 from hwnas.support.errors import HwnasError
 
-from .common import ROOT, print_table
+from .common import ROOT, parser_for, print_table
 
 MAX_SLACK = 2048
 
@@ -45,7 +49,7 @@ def main() -> None:
     sys.path.append(str(ROOT))
     from tests.helpers import random_architectures
 
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--seed", type=int, default=2, help="The tests use 0 and 1.")
     args = parser.parse_args()

@@ -1,6 +1,15 @@
 """The audit of a data set: its intervals on chance labels, what it groups, and how long it takes.
 
-tools/bench audit [chance] [grouped] [speed] [--folder CLASS_FOLDERS]
+    tools/bench audit [chance] [grouped] [speed] [--folder CLASS_FOLDERS]
+
+`chance` gives 60 TrashNet photos three arbitrary labels, and stores each photo several times: as
+copies, at other sizes, in a burst or in a drifting clip. Any accuracy above 33% is then a leak. It
+scores a nearest-neighbour classifier, which is the worst case, and `hwnas train`, over 20 seeds.
+
+`grouped` prints what the audit takes for copies in public data. The audit reads no label, so links
+between two classes would show false merges.
+
+`speed` plants noisy copies among smooth random pictures, and counts those that are found.
 """
 
 import argparse
@@ -23,7 +32,7 @@ from hwnas.data.dataset import Examples
 from hwnas.data.scoring import mean_score
 from hwnas.data.splitting.splits import Source, Splits
 
-from .common import data_file, print_table
+from .common import data_file, parser_for, print_table
 
 CLASSES, OBJECTS, SEEDS, EPOCHS = 3, 60, 20, 15
 SIDE, READ_SIDE = 48, 32
@@ -164,7 +173,7 @@ def speed(_: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (chance, grouped, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument(
         "--folder", type=Path, action="append", default=[], help="More pictures for `grouped`."

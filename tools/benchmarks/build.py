@@ -1,17 +1,30 @@
-"""`hwnas build` against its controls, from an earlier run, and under kills.
+"""`hwnas build` from scratch against its controls, from an earlier run, and under kills.
 
     tools/bench build run ARM... [--time 20m] [--sets SET...] [--seeds N...]
     tools/bench build table
 
-`build`, `quick`, `searching`, `random` and `proxy` differ in how the architecture is chosen.
-`afresh` builds seven classes, and `from` does so in a third of the time from a build of six.
-`kills` kills a build three times.
+Every build is for the nRF52840, with the teacher and --pretrained=null. These arms have the same
+recipe and time, and differ in how the architecture is chosen:
+
+    build       the default plan, which takes the best-ranked shape and seldom searches
+    quick       that shape without the family for long trainings, and never a search
+    searching   a search of a third of the time
+    proxy       the best of up to ten short trainings, with no stopper
+    random      a random architecture that fits
+
+`afresh` builds seven classes: TrashNet with the ants, or six of CIFAR-10 with its frogs. `from`
+gets a third of the time, and starts from a build of the other six. `kills` kills a one-minute build
+three times at random, and checks that no event is lost and that no rung is trained twice.
+
+The stored cells are from release 0.5.0, and favour `build` in two ways. With seed 0 it ran faster
+code than its controls, and on the ants and CIFAR-10 took over 1.5 times the steps of `quick`. The
+validation splits of TrashNet and CIFAR-10 also helped to set its rules.
 
 Each cell adds its result to results/build.jsonl, unless that has it. It uses every core that it is
-given, so run it on a quiet machine or under taskset. WORK/hymenoptera must hold the ants and bees.
+given, so run it on a quiet machine or under taskset. WORK/hymenoptera must hold the ants and bees
+of PyTorch's transfer learning tutorial, whose `val` is the test split here.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -35,7 +48,7 @@ from hwnas.search.budget import seconds_in
 from hwnas.spaces import Edge
 from hwnas.support.cores import cores
 
-from .common import RESULTS_FOLDER, ROOT, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, ROOT, parser_for, print_table, store_cell, stored_cells
 from .photos import SEEDS, spread
 from .testbeds.photo_sets import SMALL, prepared
 
@@ -236,7 +249,7 @@ def print_results() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("arms", nargs="*", choices=[*ARMS, "afresh", "from", "kills", []])
     parser.add_argument("--sets", nargs="+", default=SMALL, choices=SMALL)

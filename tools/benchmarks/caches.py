@@ -2,10 +2,14 @@
 
     tools/bench caches [--board rp2350] [--count 10] [--random] [--unplanned]
 
+Every fetch and load of an emulated run goes through a simulated cache, which starts empty. The
+simulation prices instructions and misses as the prediction does, so it checks only their counts.
+No rate was fitted to these networks. The kernels are linked in the order of their names, and
+another order can put two of them in the same sets of the cache.
+
 It needs a C compiler, arm-none-eabi-gcc, and a qemu-system-arm that takes plugins.
 """
 
-import argparse
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +25,7 @@ from hwnas.backends.program import program_of
 from hwnas.spaces import Edge, MobileNet, ResNet
 from hwnas.targets import Board
 
-from .common import print_table
+from .common import parser_for, print_table
 from .testbeds.cache_simulation import simulated
 
 
@@ -66,7 +70,7 @@ def random_networks(count: int, seed: int) -> list[Architecture]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--board", default="rp2350")
     parser.add_argument("--count", type=int, default=12, help="Of random networks.")
     parser.add_argument("--seed", type=int, default=11, help="Of those. The rates' fit has 0.")

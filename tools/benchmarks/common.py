@@ -1,5 +1,6 @@
 """What the benchmarks share: the data folder, and a resumable parallel map."""
 
+import argparse
 import json
 import os
 import sys
@@ -21,10 +22,26 @@ RESULTS_FOLDER = Path(__file__).with_name("results")
 TABLES = ("nas_bench_macro_cifar10", "nb201_cifar10", "nb201_cifar100")
 
 
+def parser_for(docstring: str, **options: Any) -> argparse.ArgumentParser:
+    """A parser whose help shows a benchmark's method as its docstring lays it out."""
+    formatter = argparse.RawDescriptionHelpFormatter
+    return argparse.ArgumentParser(description=docstring, formatter_class=formatter, **options)
+
+
 def data_file(name: str) -> Path:
+    """A file of the public data, which docs/evidence.md lists with its credits.
+
+    The .npz files have the layout of `Arrays`, with `class_names`. CIFAR-10's is a balanced subset
+    of 12,000 training and 2,000 test images. TrashNet is a zip of SPLIT/CLASS/ folders, the
+    spoken digits are DIGIT/DIGIT_SPEAKER_TAKE.wav, MotionSense is
+    SPLIT/ACTIVITY/subjectNN_trialNN.csv, and the gestures are an export of Edge Impulse. The tables
+    have the layout of `Table`. NAS-Bench-Macro's has a column `macs_count`. NAS-Bench-201's have
+    `accuracy_12epochs`, and `latency_raspi4_ms` for CIFAR-10 or `latency_pi5_litert_ms` for
+    CIFAR-100.
+    """
     path = Path(os.environ.get("HWNAS_TEST_DATA", ROOT.parent / "shared" / "data")) / name
     if not path.exists():
-        sys.exit(f"{path} is missing. Set HWNAS_TEST_DATA as docs/benchmarks/README.md says.")
+        sys.exit(f"{path} is missing. Set HWNAS_TEST_DATA as docs/evidence.md says.")
     return path
 
 

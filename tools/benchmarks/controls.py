@@ -24,7 +24,7 @@ from hwnas.training.full import TrainingJob
 from hwnas.trials.limits import Limits
 from hwnas.trials.trial import results
 
-from .common import print_table
+from .common import parser_for, print_table
 
 RESNET_8 = (
     "32x32x3 > plain16k3@8b > residual16k3+skip@8b > residual32k3s2+skip@8b > "
@@ -69,7 +69,7 @@ def ranks(run: FinishedRun, args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = parser_for(__doc__, allow_abbrev=False)
     parser.add_argument("control", choices=["reference", "ranks"])
     parser.add_argument("run", type=Path)
     parser.add_argument("--architecture", default=RESNET_8, help="default: MLPerf Tiny's ResNet-8")

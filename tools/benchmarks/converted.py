@@ -1,11 +1,17 @@
 """Keras classifiers, as TensorFlow's converter wrote them, in C and in TFLite Micro.
 
-    tools/bench converted FOLDER [--cores m4 m0plus]
+    python -m venv /tmp/tf && /tmp/tf/bin/pip install tensorflow-cpu
+    /tmp/tf/bin/python tools/convert_keras_models.py FOLDER
+    tools/bench converted FOLDER [--cores m0plus m4 m55 rv32]
 
-tools/convert_keras_models.py fills the folder. This needs a C compiler, and each core's emulator.
+The twelve models have random weights, and range from a perceptron to MobileNetV2 and V3. Each
+output of the C must equal TFLite Micro's, in the file's own type: for 100 inputs on the host, and
+for 5 on each emulated core. The table sets the predicted costs beside the counted ones. Predicted
+flash keeps room for loaders that `compile` does not write, so it is high for small models.
+
+This needs a C compiler, and each core's emulator.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +24,7 @@ from hwnas.backends.program import Program, end_values
 from hwnas.backends.tflm.micro import Interpreter
 from hwnas.backends.tflm.reader import read_program
 
-from .common import print_table
+from .common import parser_for, print_table
 
 ON_HOST, EMULATED, ARENA_BYTES = 100, 5, 16 << 20
 
@@ -53,7 +59,7 @@ def compared(path: Path, core: str) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cores", nargs="+", choices=MACHINES, default=["m4"])
     options = parser.parse_args()

@@ -1,4 +1,31 @@
-"""The paper's five controllers on Blocksworld or TSP50, native against pruned (Tables 14 to 20)."""
+"""The paper's five controllers on Blocksworld or TSP50, native against pruned (Tables 14 to 20).
+
+    tools/bench domains blocksworld|tsp50
+
+The paper is that of PAC-CF (Qian et al., 2026), and `BestFirst` stands for its ToolChain*. Its
+scorers are language models and ours are not, so only the directions of the effects compare.
+
+Each of 10 replicates calibrates its own margins on 60 tasks, at a budget of 500 calls, and tests
+them on 30 new tasks. The intervals are 95% jackknife intervals over the replicates, so they include
+the luck of calibration. Survival on the native path is what the guarantee covers: the share of
+tasks in which the margin would keep a protected candidate at every frontier. Survival on the pruned
+path is what a user gets: the share of all tasks in which no frontier lost every candidate that the
+exact oracle accepts. A pair is uncensored if both searches ended within the budget.
+
+These choices are ours:
+
+    scorer        a random forest of 16 trees, trained on 40 separate tasks to tell whether a
+                  solution lies below a candidate. An observation is one tree's vote, and R is 4
+    budget        one call scores a frontier once, as a request to a language model does. A search
+                  stops at its first solution
+    Blocksworld   five or six blocks, with a uniform start and goal. A plan repeats no arrangement,
+                  and is at most two actions longer than the shortest. The scorer sees the block
+                  that moved, the number of misplaced blocks and the actions left
+    TSP50         uniform points in a square, solved exactly. The search is given the first 42
+                  cities of the optimal tour. The scorer sees a step's length, its turn and the
+                  cities around it, and not what the step costs later
+    difficulty    set on 30 other tasks, so that native searches neither always nor never succeed
+"""
 
 from pathlib import Path
 

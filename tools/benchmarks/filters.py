@@ -1,9 +1,14 @@
 """What filters really lose and cover over 1,000 proposals, on tables that know every reward.
 
-Results are kept under --out, so an interrupted run goes on where it stopped.
+A cell is a table, a proposer and a threshold tau at a percentile of the table's rewards. "Lost" is
+the true share of good proposals after the warm-up that were pruned. "Skipped" is the share of all
+proposals below tau that were pruned, so the warm-up and the audits count against it. True coverage
+is that of all bounded proposals, including the pruned ones.
+
+`Recall` was developed on the first two tables, and the third was kept for the final runs. Results
+are kept under --out, so an interrupted run goes on where it stopped.
 """
 
-import argparse
 from itertools import product
 from pathlib import Path
 
@@ -11,7 +16,7 @@ import numpy as np
 
 from hwnas import Gate, Search, conformal, proposers
 
-from .common import TABLES, print_table, resumable_map, shared_table
+from .common import TABLES, parser_for, print_table, resumable_map, shared_table
 
 DELTAS, PERCENTILES = (0.05, 0.1, 0.2), (50, 80, 95)
 PROPOSERS = ("Random", "PPO", "Evolution")
@@ -50,7 +55,7 @@ def measure(filter_name, name, proposer_name, percentile, delta, seed) -> dict[s
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--filters", nargs="+", default=FILTERS, choices=FILTERS)
     parser.add_argument("--deltas", nargs="+", default=DELTAS, type=float, help="of Recall")

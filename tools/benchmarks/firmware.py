@@ -1,15 +1,25 @@
-"""The C library on an emulated Cortex-M, against TFLite Micro with CMSIS-NN.
+"""The same .tflite files in the C library and in TFLite Micro with CMSIS-NN, on an emulated core.
 
-    tools/bench firmware [--core m4] [--layers] [--option=-Os]
+    tools/bench firmware [--core m4] [--tflm CHECKOUT] [--cifar10 FOLDER] [--layers] [--option=-Os]
+
+Instructions are counted by QEMU for one inference, so no figure depends on the host. Both runtimes
+must give the same outputs. RAM is the arena and the stack. Flash is the code and the constants,
+which for TFLite Micro are the interpreter, the kernels and the file. It registers only the model's
+own operators, in their int8 forms, and has no error strings. It is optimized as by its own
+Makefile, but for CMSIS-NN, which gets the -Ofast that its README asks for. The library has -O2.
+
+CHECKOUT is a copy of github.com/tensorflow/tflite-micro, in which its Makefile has filled
+tensorflow/lite/micro/tools/make/downloads with flatbuffers, gemmlowp, ruy and cmsis_nn. FOLDER
+holds CIFAR-10's test images in class folders, on which each CIFAR-10 model is then scored.
 
 It needs arm-none-eabi-gcc and qemu-system-arm, and HWNAS_TEST_DATA for MLPerf Tiny's files.
 """
 
-import argparse
-from statistics import geometric_mean
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
+from PIL import Image
 
 from hwnas.architecture.graph import OpKind
 from hwnas.backends.c.library import library
@@ -17,6 +27,7 @@ from hwnas.backends.c.packing import KERNEL_NAMES
 from hwnas.backends.c.schedule import schedule
 from hwnas.backends.c.toolchain import (
     Build,
+    Emulation,
     arm_compiler,
     built,
     emulator_command,
@@ -28,16 +39,16 @@ from hwnas.backends.program import Program
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.reader import read_program
 
-from .common import ROOT, data_file, print_table
+from .common import ROOT, data_file, parser_for, print_table
+from .testbeds.tflite_micro import Interpreter
 
-STORED = ROOT / "tests/released/0.2.0/cifar10/model.tflite"
-# Instructions and arena of TFLite Micro with CMSIS-NN, on the same emulated M4.
 MODELS = {
-    "A CIFAR-10 model of hwnas": (lambda: STORED, 19.00e6, 43_444),
-    "ResNet-8": (lambda: data_file("models/resnet8_int8.tflite"), 29.73e6, 54_996),
-    "DS-CNN": (lambda: data_file("models/dscnn_int8.tflite"), 7.69e6, 22_820),
+    "ResNet-8": lambda: data_file("models/resnet8_int8.tflite"),
+    "Small": lambda: ROOT / "tests/released/0.2.0/cifar10/model.tflite",
+    "Fast": lambda: ROOT / "examples/cifar10/fast.tflite",
+    "Accurate": lambda: ROOT / "examples/cifar10/model.tflite",
+    "DS-CNN": lambda: data_file("models/dscnn_int8.tflite"),
 }
-
 
 # Puts a loader in the model's place.
 LOADER = """#include <stdint.h>
@@ -93,35 +104,54 @@ def print_layers(program: Program, counts: np.ndarray) -> None:
     print_table(["Layer", "From", "To", "Kernel", "Instructions", "A MAC, or an input"], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--core", choices=MACHINES, default="m4")
-    parser.add_argument("--layers", action="store_true", help="Also print each layer's count.")
-    parser.add_argument("--option", action="append", default=[], help="For the compiler.")
-    options = parser.parse_args()
-    rows, shares = [], []
-    for name, (path, their_instructions, their_ram) in MODELS.items():
+def print_accuracies(folder: Path) -> None:
+    files = sorted(folder.glob("*/*"))
+    labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
+    images, rows = np.stack([Image.open(file).convert("RGB") for file in files]), []
+    for name, path in MODELS.items():
         program = read_program(path().read_bytes())
-        with built(library(program, "model", core=options.core)) as build:
-            run = build.emulated(noise(program), options.core, *options.option)
+        if program.input_shape == images.shape[1:]:
+            parts = np.array_split(images, len(images) // 200 + 1)
+            levels = (np.round(x / program.input.scale) + program.input.zero_point for x in parts)
+            outputs = np.vstack([run_program(program, part) for part in levels])
+            rows.append([name, f"{100 * np.mean(outputs.argmax(1) == labels):.2f}"])
+    print_table(["Model", f"Accuracy on {len(files):,} images"], rows)
+
+
+def costs(run: Emulation, arena: int) -> list[str]:
+    sizes = arena + run.stack_bytes, run.stack_bytes, run.flash_bytes, run.code_bytes
+    return [f"{run.instructions / 1e6:.2f}M", *(f"{size:,}" for size in sizes)]
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--core", choices=MACHINES, default="m4")
+    parser.add_argument("--tflm", type=Path, metavar="CHECKOUT", help="Also run TFLite Micro.")
+    parser.add_argument("--cifar10", type=Path, metavar="FOLDER", help="Also score the models.")
+    parser.add_argument("--layers", action="store_true", help="Also print each layer's count.")
+    parser.add_argument("--option", action="append", default=[], help="For the library's compiler.")
+    parser.add_argument("--work", type=Path, default=Path("runs/firmware"), help="For objects.")
+    options, rows = parser.parse_args(), []
+    core = options.core
+    peer = options.tflm and Interpreter(options.tflm.resolve(), options.work.resolve() / core, core)
+    for name, path in MODELS.items():
+        program = read_program(file := path().read_bytes())
+        with built(library(program, "model", core=core)) as build:
+            own = build.emulated(noise(program), core, *options.option)
             if options.layers:
-                print_layers(program, by_layer(build, options.core))
-        assert (run.outputs == run_program(program, noise(program))).all()
-        ram = schedule(program.layers, core=options.core).arena_bytes + run.stack_bytes
-        shares.append(run.instructions / their_instructions)
-        rows.append(
-            [
-                name, f"{run.instructions / 1e6:.2f}M", f"{shares[-1]:.3f}", f"{ram:,}",
-                f"{ram / their_ram:.2f}", run.stack_bytes, f"{run.code_bytes:,}",
-                f"{run.flash_bytes:,}",
-            ]
-        )  # fmt: skip
-    titles = "Model, Instructions, Of TFLM's on an M4, RAM, Of TFLM's, Stack in it, Code, Flash"
-    print_table(titles.split(", "), rows)
-    print(f"The geometric mean of the instructions' shares is {geometric_mean(shares):.3f}.")
+                print_layers(program, by_layer(build, core))
+        np.testing.assert_array_equal(own.outputs, run_program(program, noise(program)))
+        rows.append([name, "C", *costs(own, schedule(program.layers, core=core).arena_bytes)])
+        if peer:
+            theirs, arena = peer.run(file, noise(program))
+            np.testing.assert_array_equal(theirs.outputs, own.outputs)
+            rows.append([name, "TFLM", *costs(theirs, arena)])
+    print_table(["Model", "Runtime", "Instructions", "RAM", "Its stack", "Flash", "Its code"], rows)
     for size in ((96, 96), (160, 120), (320, 240)):
-        count = loading(*size, options.core)
+        count = loading(*size, core)
         print(f"Loading {size[0]}x{size[1]} RGB565 into 32x32 takes {count / 1e6:.2f}M.")
+    if options.cifar10:
+        print_accuracies(options.cifar10)
 
 
 if __name__ == "__main__":

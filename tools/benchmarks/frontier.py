@@ -1,9 +1,21 @@
 """PAC-CF against the native search and top-K pruning, on a NAS table and on the Game of 24.
 
-A search stops at its first solution. `arms` reproduces the paper's Table 11.
+    tools/bench frontier nb201_cifar10|nb201_cifar100|game24|arms
+    tools/bench frontier game24-llm --llm MODEL BASE_URL --repeats=4
+
+A table's task has its own seed, and a latency limit between the 30th and 90th percentiles. A
+solution is within one point of the best feasible row, and a score is `accuracy_12epochs` of a
+random completion. The Game of 24 has a biased, noisy scorer. A search stops at its first solution.
+
+Coverage is on native paths, over 2,000 splits into calibration and test tasks. Survival is on the
+pruned paths: the share of test tasks in which no frontier lost all its candidates with a solution
+below them. Changes from the native search have paired bootstrap intervals.
+
+`arms` reproduces the paper's Table 11, elimination on a fixed frontier, under the worst bias.
+`game24-llm` needs thousands of requests, and has not been run with a real model. It takes an API
+key from HWNAS_LLM_API_KEY.
 """
 
-import argparse
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,7 +28,7 @@ from hwnas.frontier.search import scorer_name
 from hwnas.proposers.architecture_tree import ArchitectureTree
 from hwnas.proposers.problem import Problem
 
-from .common import half_width, print_table, resumable_map, shared_table
+from .common import half_width, parser_for, print_table, resumable_map, shared_table
 from .language_model import endpoint
 from .testbeds import game24
 
@@ -188,7 +200,7 @@ def arms(runs: int = 100, count: int = 10, gap: float = 1.0, sigma: float = 1.0)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("domain", choices=[*COSTS, "game24", "game24-llm", "arms"])
     parser.add_argument("--llm", nargs=2, default=[], metavar=("MODEL", "BASE_URL"))
     parser.add_argument("--tolerance", type=float, default=0.01, help="of a table's solutions")

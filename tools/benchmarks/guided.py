@@ -1,13 +1,17 @@
-"""`Guided` against random search with real training, at equal numbers of distinct architectures."""
+"""`Guided` against random search with real training, at equal numbers of distinct architectures.
 
-import argparse
+    tools/bench guided resnet --data cifar10_subset.npz --limit 16
+
+The spaces are the paper's families at the `small` scale of tools/reproduce.py. Repeats are free.
+"""
+
 from pathlib import Path
 
 import numpy as np
 
 from hwnas.reports.curves import best_so_far
 
-from .common import data_file, half_width, print_table
+from .common import data_file, half_width, parser_for, print_table
 from .testbeds.paper import Lab
 
 BUDGETS = (10, 20, 30)
@@ -20,7 +24,7 @@ def distinct(trials):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("family", nargs="?", default="lenet", choices=["lenet", "resnet"])
     parser.add_argument("--data", help="default: the shared MNIST file")
     parser.add_argument("--limit", type=float, default=32, help="memory_kb")

@@ -5,7 +5,6 @@
 Each build has the default settings, and is scored on 50 further takes of each class.
 """
 
-import argparse
 import shutil
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from hwnas.runs.folder import load_history
 from hwnas.search.budget import seconds_in
 
 from .build import built
-from .common import print_table
+from .common import parser_for, print_table
 from .testbeds.signal_sets import SETS, write_set
 
 USUAL = [name for name in SETS if name not in ("hiss", "two-of-six")]
@@ -31,7 +30,7 @@ def row(name: str, seconds: float, takes: int, work: Path) -> list:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("sets", nargs="*", default=USUAL, help=", ".join(SETS))
     parser.add_argument("--time", default="50s")
     parser.add_argument("--takes", type=int, default=20, help="of each class, to learn from")

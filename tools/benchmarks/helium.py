@@ -2,11 +2,17 @@
 
     tools/bench helium CHECKOUT
 
+CMSIS-NN's kernels are called directly, with no interpreter, and must give the library's outputs.
+They get the -Ofast and the builtins that they ask for, and the library has -O2. Each model ends
+before its mean or softmax. The MobileNet is untrained, and CMSIS-NN gets its 4-bit weights as int8.
+
+The counts are of instructions. A vector instruction takes two cycles, of which one can overlap with
+its neighbour, and a gather or scatter takes more. So the ratio of the times may differ.
+
 CHECKOUT is a copy of github.com/ARM-software/CMSIS-NN. It needs arm-none-eabi-gcc with Newlib,
 qemu-system-arm, and HWNAS_TEST_DATA for MLPerf Tiny's files.
 """
 
-import argparse
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +29,7 @@ from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_program
 from hwnas.backends.tflm.reader import read_program
 
-from .common import print_table
+from .common import parser_for, print_table
 from .firmware import MODELS, noise
 from .testbeds.cmsis_nn import Peer
 
@@ -62,10 +68,10 @@ def compared(name: str, program: Program, peer: Peer) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("checkout", type=Path)
     options = parser.parse_args()
-    programs = {name: read_program(path().read_bytes()) for name, (path, *_) in MODELS.items()}
+    programs = {name: read_program(path().read_bytes()) for name, path in MODELS.items()}
     programs |= {f"A MobileNet at {bits} bits": mobilenet(bits) for bits in (8, 4)}
     with tempfile.TemporaryDirectory() as folder:
         peer = Peer(options.checkout.resolve(), Path(folder), CORE)

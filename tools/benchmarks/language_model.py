@@ -1,4 +1,12 @@
-"""Whether a language model can tell, in the Game of 24, a solvable state from its siblings."""
+"""Whether a language model can tell, in the Game of 24, a solvable state from its siblings.
+
+    tools/bench language_model smollm2-1.7b http://127.0.0.1:11434/v1 --frontiers=5
+
+A frontier is one solvable state and three unsolvable siblings, with two or three numbers each. AUC
+is the share of those siblings that the solvable state outscores, so 0.5 is chance. Agreement is
+between a forward and a reverse reading, from -1 for opposite rankings to 1 for the same. Check that
+a model has a signal here before you calibrate a margin with it.
+"""
 
 import argparse
 import os
@@ -8,7 +16,7 @@ import numpy as np
 
 from hwnas.frontier import Endpoint, TreeProblem
 
-from .common import half_width, print_table
+from .common import half_width, parser_for, print_table
 from .testbeds import game24
 
 RIVALS, ROUNDS = 3, 4
@@ -62,7 +70,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("model")
     parser.add_argument("base_url", help="its key, if it needs one, goes in HWNAS_LLM_API_KEY")
     parser.add_argument("--frontiers", type=int, default=15, help="of each size")

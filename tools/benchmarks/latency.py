@@ -1,6 +1,9 @@
-"""How well `hwnas calibrate` predicts, with Vela's cycle counts standing in for a device."""
+"""How well `hwnas calibrate` predicts, with Vela's cycle counts standing in for a device.
 
-import argparse
+It fits the 30 probes to Vela's cycles for an Ethos-U55, and predicts 100 other architectures of
+`Edge`, and of the paper's families with mixed bit-widths. The control predicts from MACs alone.
+"""
+
 import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +18,13 @@ from hwnas.spaces import Edge, LeNet, MobileNet, ResNet
 from hwnas.targets import Vela
 from hwnas.targets.latency import LatencyModel, fit_rates
 
-from .common import half_width, print_table
+from .common import half_width, parser_for, print_table
 
 SHAPES = (Shape(32, 32, 3), Shape(28, 28, 1), Shape(49, 10, 1), Shape(96, 96, 3))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--accelerator", default="ethos-u55-128")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)

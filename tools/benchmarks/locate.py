@@ -3,14 +3,23 @@
     tools/bench locate run [--time 100s] [--sets SET...] [--seeds N...] [--work FOLDER]
     tools/bench locate table
 
-Each cell builds for the STM32F401, and then trains the peer on the same splits for as many seconds
-as the build trained. It adds its result to results/locate.jsonl, unless that has it. Run it on one
-quiet core, under taskset. WORK must hold a checkout of each set, under its name here:
-bccd is Shenggan/BCCD_Dataset, cones is 7130-7th/cone_cube_detect_test_1.0, and toys is
-Kaleab213/dog-ball-toy-detection.
+Each cell builds for the STM32F401, and scores the test split in the exported C: at the calibrated
+threshold, and at one that is tuned for F1 on validation. The peer then trains with the same splits
+and augmentation, for as many seconds as the build trained. The peer stays in floats, and its
+threshold is tuned. testbeds/fomo.py says how it differs from Edge Impulse's own. The promise is
+calibrated on 200 random halves of the held-out groups, and tested on the other halves.
+
+WORK must hold a checkout of each set, under its name here:
+
+    bccd    Shenggan/BCCD_Dataset (MIT). Many cells have no label, so true finds count as errors
+    cones   7130-7th/cone_cube_detect_test_1.0 (CC BY 4.0). Most test frames have near-copies in
+            training, and are scored all the same
+    toys    Kaleab213/dog-ball-toy-detection
+
+The task's loss, learning rates and two rules for the grid were chosen on their validation splits.
+Each cell adds its result to results/locate.jsonl, unless that has it. Run it on one quiet core.
 """
 
-import argparse
 import os
 import sys
 from collections import defaultdict
@@ -32,7 +41,7 @@ from hwnas.tasks.locate.matching import f1
 from hwnas.tasks.locate.promise import SEEN, Basis, calibrated
 
 from .build import Build
-from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, parser_for, print_table, store_cell, stored_cells
 from .pretrained import processor
 from .testbeds import fomo
 
@@ -140,7 +149,7 @@ def print_results(results: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

@@ -5,7 +5,6 @@ gap. `PaperPPO` has the size that comes nearest to that on ResNet. No filter run
 seeds are not those of tools/reproduce.py.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from hwnas.conformal import NoFilter
 from hwnas.objectives import HardwareReward
 from hwnas.proposers import PPO
 
-from .common import half_width, print_table, resumable_map
+from .common import half_width, parser_for, print_table, resumable_map
 from .testbeds.stored_families import STORED
 
 SIZES = ("none", "4", "8", "16", "32", "64", "64x64")
@@ -41,7 +40,7 @@ def uniform_mean_and_best(family: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("family", nargs="?", default="resnet", choices=STORED)
     parser.add_argument("--sizes", nargs="+", default=SIZES, help="widths of the hidden layers")
     parser.add_argument("--seeds", type=int, default=8)

@@ -1,4 +1,4 @@
-"""Fills the accuracy tables of the paper's families, from which `tools/bench paper` draws.
+"""Fills the accuracy tables of the paper's families, from which tools/reproduce.py draws.
 
     tools/bench paper_tables draw resnet --work WORK [KEY=VALUE...]
     tools/bench paper_tables fill resnet lenet --work WORK [--out OUT] [--cpus N] [--gpus N]
@@ -35,6 +35,7 @@ from hwnas.training.quantize import fake_quantize_weight
 from hwnas.training.recipe import Recipe, new_network
 from hwnas.training.trainers import TrainerTemplate, isolated
 
+from .common import parser_for
 from .testbeds.stored_families import BITS
 
 SPACES = {"resnet": ResNet, "lenet": LeNet, "mobilenet": MobileNet}
@@ -182,7 +183,7 @@ def fill(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("step", choices=("draw", "fill"))
     parser.add_argument("names", nargs="+", help="families, and for `draw` keys of the config")
     parser.add_argument("--work", type=Path, default=Path("runs/paper_tables"))

@@ -1,7 +1,22 @@
 """Builds boards' projects with installed SDKs, and plays words to a Nano 33 BLE on Renode.
 
-`link` fills a board with an untrained model of each kind, and prints what the linker leaves.
-`listen` builds the project of an export for the Nano 33 BLE, and plays it the files in turn.
+    tools/bench projects --option=-hardware=CORES --option=-tools=TOOLS \\
+        --option=-libraries=LIBRARIES link nano-33-ble-sense
+    tools/bench projects --option=-DPICO_SDK_PATH=SDK --option=-DPICO_NO_PICOTOOL=1 link pico
+    tools/bench projects --option=... listen EXPORT WAV... --platforms=RENODE/platforms
+
+`link` grows an untrained model of each kind until it fills the board's RAM and flash, links its
+project, and prints the heap that is left before the core and the drivers allocate from it.
+
+`listen` builds the project of an export for the Nano 33 BLE, and plays the files to its emulated
+microphone at 16 kHz. They pass through the PDM library's interrupt, the resampler and the ring
+buffer. This checks the path, and neither the accuracy nor the time: Renode counts no cycles. It has
+no USB for this chip, so three hooks stand in for a terminal.
+
+It has been run with Arm GCC 12.2, Renode 1.16.1, the Pico SDK 2.2.0 with TinyUSB 0.18.0, and
+ArduinoCore-mbed at commit b4ad4e72 with Arduino_OV767X 0.0.2, Arduino_LSM9DS1 1.1.1 and
+Arduino_BMI270_BMM150 1.2.3. That core's libmbed.a was compiled from Mbed OS 6.17 with Arduino's
+patches and options, without the parts for networks, storage and cryptography.
 """
 
 import argparse
@@ -17,6 +32,7 @@ from hwnas.backends.cores import CORES
 from hwnas.data.signals.samples import resampled
 from hwnas.targets import Board
 
+from .common import parser_for
 from .testbeds.board_projects import at_the_limit, on_renode, write_project
 
 NANO, MICROPHONE_RATE, PAUSE = "nano-33-ble-sense", 16000, 24000
@@ -75,7 +91,7 @@ def listen(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--out", type=lambda path: Path(path).resolve(), default="runs/projects")
     parser.add_argument(
         "--option", action="append", default=[], help="one for arduino-builder, or for cmake"

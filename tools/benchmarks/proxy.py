@@ -1,11 +1,13 @@
 """Trainings an hour with the cache off, against plain Lightning on the same cores.
 
+    tools/bench proxy --precision 32
+
 Both sides train the same randomly drawn architectures on the same CIFAR-10 images with the same
-recipe and precision. Start-up is left out on both sides. Candidates go out largest first, so that
-the end of this short list idles the workers no more than a long search would.
+recipe and precision. The baseline has torchvision's transforms in a DataLoader, and trains one
+candidate after another. Start-up is left out on both sides. Candidates go out largest first, so
+that the end of this short list idles the workers no more than a long search would.
 """
 
-import argparse
 import time
 from statistics import geometric_mean
 
@@ -25,7 +27,7 @@ from hwnas.training.recipe import Recipe
 from hwnas.training.trainers import TrainerTemplate
 from hwnas.trials.trial import Candidate
 
-from .common import data_file, half_width, print_table
+from .common import data_file, half_width, parser_for, print_table
 from .testbeds.plain_proxy import plain_accuracy
 
 
@@ -54,7 +56,7 @@ def pooled_accuracies(pool, candidates):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--candidates", type=int, default=12, help="for each family")
     parser.add_argument("--images", type=int, default=1600)
     parser.add_argument("--epochs", type=int, default=2)

@@ -3,6 +3,20 @@
     tools/bench race losses    the good candidates that each stops, on the same random proposals
     tools/bench race costs     the training that `Guided` with `Race` needs to match its best peer
 
+NAS-Bench-201 has one rung, which costs 0.06 of a training on top of that training. The recorded
+curves, from `tools/bench record_curves`, have rungs at 1, 2 and 4 of their 8 epochs.
+
+`losses` gives each stopper 300 proposals, or all 64 recorded ones. A good candidate reaches the
+table's 80th percentile ("fixed"), which only `Race` is told, or is among the best three so far
+("top"). Losses count from the sixth proposal. The cost is a share of training all to their end.
+Optuna's pruners have their defaults, and Hyperband the range of the curves.
+
+`costs` gives each searcher a budget of whole trainings. On the recorded curves, scouting sees the
+first rung of all 64 rows within that budget.
+
+`Race`'s priors were chosen on NAS-Bench-201's CIFAR-10 and on TrashNet. Its caution and the
+scouting were developed on all four sets, so none is an independent test of those.
+
 Results are kept under --out, so an interrupted run goes on where it stopped.
 """
 
@@ -22,7 +36,7 @@ from hwnas.stoppers import Halving, NoStopper, Race
 from hwnas.trials.course import Course
 from hwnas.trials.trial import key_of
 
-from .common import data_file, half_width, print_table, resumable_map
+from .common import data_file, half_width, parser_for, print_table, resumable_map
 from .record_curves import DATA, EPOCHS, curves_file
 
 TABLES = ("nb201_cifar10", "nb201_cifar100", *DATA)
@@ -205,7 +219,7 @@ def _best(points: list, grid: np.ndarray) -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["losses", "costs"])
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--seeds", type=int, default=20)

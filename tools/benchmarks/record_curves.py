@@ -2,16 +2,17 @@
 
     tools/bench record_curves trashnet|cifar --work WORK [--count N] [KEY=VALUE...]
 
-The run in WORK resumes, and a larger count extends it. Every candidate trains to its end.
+The networks are members of `deploy`'s space under 300 ms, and each trains for all 8 epochs on up to
+3,000 images. TrashNet's scores are likelihoods. The run in WORK resumes, and a larger count extends
+it.
 """
 
-import argparse
 import csv
 from pathlib import Path
 
 import hwnas
 
-from .common import RESULTS_FOLDER, data_file
+from .common import RESULTS_FOLDER, data_file, parser_for
 
 EPOCHS = 8
 DATA = {
@@ -55,7 +56,7 @@ def write_table(run: hwnas.Run, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("set", choices=DATA)
     parser.add_argument("keys", nargs="*")
     parser.add_argument("--work", type=Path, default=Path("runs/curves"))

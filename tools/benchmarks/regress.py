@@ -4,15 +4,23 @@
     tools/bench regress peers
     tools/bench regress table
 
-The sets are `needles`, `wrists` and `engines`, and `needle_classes` is the first as 100 classes.
-Each build's error comes from its C library. `peers` fits gradient boosting to the same windows.
+    needles          1,838 photos of water meters, from jomjol/neural-network-analog-needle-readout.
+                     The 290 test photos with no near-copy in training are scored
+    needle_classes   the same as 100 classes
+    wrists           TROIKA (Zhang, Pi and Liu) without its ECG, in windows of 8 s at 25 Hz. Three
+                     people are tested
+    engines          NASA's FD001. It has not been built, and on its validation split a small
+                     network lost to boosting
+
+Each build is for the STM32F401, and its errors come from its C library. Its interval is calibrated
+on 200 random halves of the test groups, for 10% of misses at 90% confidence. `peers` fits gradient
+boosting to each channel's moments, quantiles, trend and spectrum, and tunes it on validation.
 
 Each cell adds its result to results/regress.jsonl, unless that has it. It uses every core that it
 is given, so run it on a quiet machine or under taskset. WORK must hold the folders `data_raw_all`,
 `troika_mat` (TROIKA's training_data) and `CMAPSSData`.
 """
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
@@ -32,7 +40,7 @@ from hwnas.tasks.interval import conformal_interval
 from hwnas.tasks.regress.bins import Bins
 
 from .build import Build
-from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, parser_for, print_table, store_cell, stored_cells
 from .pretrained import processor
 from .testbeds.value_sets import DIAL_PERIOD, disguised, prepared
 
@@ -153,7 +161,7 @@ def print_results(results: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "peers", "table"])
     parser.add_argument("sets", nargs="*", choices=[*KEYS, []])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

@@ -6,7 +6,6 @@ Each case trains one network briefly, and compares its integer forms with it on 
 which neither the training nor the rounding has seen. FOLDER keeps the trained weights.
 """
 
-import argparse
 import tempfile
 import time
 from dataclasses import replace
@@ -14,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -32,9 +32,10 @@ from hwnas.training.rounding import Rounding
 from hwnas.training.trained import TrainedModel
 from hwnas.training.trainers import TrainerTemplate, isolated
 
-from .common import data_file, print_table
-from .ranges import BLOCKS, power_spectrograms
+from .common import data_file, parser_for, print_table
 
+BLOCKS = "plain16k3s2@8b > separable24k3s2@8b > inverted24x3k3+skip@8b > plain48k3s2@8b"
+SIDE, CLIPS = 32, 3000
 PRETRAINED = {
     "small": ("tf_mobilenetv3_small_minimal_100.in1k", 12),
     "lite0": ("efficientnet_lite0.ra_in1k", 11),
@@ -55,6 +56,18 @@ FROM_SCRATCH = {
     "sensors": (replace(ALONG_TIME(32), kind="plain", skip=False), *map(ALONG_TIME, (48, 64))),
 }
 SHARES = {"none": 0, "last third": 1 / 3, "last half": 1 / 2, "all": 1}
+
+
+def power_spectrograms(path: Path, deviation_db: float) -> Path:
+    """Linear power of a sweep in noise. A class is its slope, and each clip has its own level."""
+    rng, y = np.random.default_rng(0), np.arange(CLIPS) % 10
+    times, bands = np.linspace(-1, 1, SIDE), np.arange(SIDE)[:, None]
+    centres = rng.uniform(10, 22, (CLIPS, 1, 1)) + 2.5 * (y[:, None, None] - 4.5) * times
+    noise = rng.exponential(size=(CLIPS, SIDE, SIDE))
+    gains = 10 ** (rng.normal(0, deviation_db, (CLIPS, 1, 1)) / 10)
+    x = noise * (1 + 20 * np.exp(-((bands - centres) ** 2))) * gains
+    np.savez(path, x_train=x[1000:], y_train=y[1000:], x_test=x[:1000], y_test=y[:1000])
+    return path
 
 
 def dataset_of(case: str, work: Path):
@@ -137,7 +150,7 @@ def row(folded: Network, dataset, recipe: Recipe) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="+", choices=[*PRETRAINED, *FROM_SCRATCH])
     parser.add_argument("--weights", type=Path)
     args, rows = parser.parse_args(), []

@@ -1,9 +1,14 @@
 """How many evaluations `Guided` needs to reach what its best peer has after 100.
 
-Results are kept under --out, so an interrupted run goes on where it stopped.
+Each table is searched with one cost limited to its 30th or 60th percentile. No peer pays for a
+repeat or for a row over the limit, and none is told such a row's accuracy. Optuna's samplers run in
+two ways: told the limit as a constraint, or repaired, with each such proposal moved to the nearest
+untried row that fits.
+
+`Guided` was developed on the first two tables, and the third was kept for the final runs. Results
+are kept under --out, so an interrupted run goes on where it stopped.
 """
 
-import argparse
 import math
 from pathlib import Path
 from statistics import geometric_mean
@@ -13,7 +18,7 @@ import numpy as np
 from hwnas import Search
 from hwnas.conformal import NoFilter
 
-from .common import TABLES, half_width, print_table, resumable_map, shared_table
+from .common import TABLES, half_width, parser_for, print_table, resumable_map, shared_table
 from .testbeds import peers
 
 BUDGET = 100
@@ -36,7 +41,7 @@ def best_so_far(searcher: str, name: str, percentile: int, seed: int) -> list[fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--tables", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--searchers", nargs="+", default=[*peers.PEERS, "Guided"])
     parser.add_argument("--seeds", type=int, default=20)

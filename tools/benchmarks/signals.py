@@ -3,11 +3,21 @@
     tools/bench signals run CELL... --work WORK [--time 20m]
     tools/bench signals table
 
+    words         the 4,890 test clips of Speech Commands v0.02 in 12 classes, split by speaker and
+                  held to 1.5M MACs. Their validation split helped to rank the shapes for sounds
+    dscnn         MLPerf Tiny's DS-CNN on those clips, with the same front end, recipe and time
+    digits-NAME   the spoken digits, with that speaker left out for the test
+    motion        MotionSense, with 18 people to learn from and six others to test
+    forest        a random forest of 300 trees, on those windows' statistics and coarse spectra
+    gestures      the Edge Impulse export, with no key
+
+Each build is for the nRF52840, and is scored from raw samples through its C. The table's conditions
+change the test clips' loudness, noise or timing. Its intervals count each person once.
+
 A cell adds its result to results/signals.jsonl, unless that has it. WORK/words must hold the Speech
-Commands test clips, a folder for each class. `digits-NAME` leaves that speaker out.
+Commands test clips, a folder for each class.
 """
 
-import argparse
 import re
 import shutil
 import zipfile
@@ -27,7 +37,7 @@ from hwnas.spaces import Knob, NetworkSpace
 from hwnas.support.cores import cores
 
 from .build import built
-from .common import RESULTS_FOLDER, data_file, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, data_file, parser_for, print_table, store_cell, stored_cells
 
 RESULTS = RESULTS_FOLDER / "signals.jsonl"
 SPEAKER, NAME = "([0-9a-f]{8})_nohash", "_([a-z]+)_"
@@ -113,7 +123,7 @@ def run_cell(name: str, seconds: float, work: Path) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("cells", nargs="*")
     parser.add_argument("--time", default="20m")

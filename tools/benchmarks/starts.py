@@ -9,7 +9,6 @@ validation, and the words have no teacher. WORK/words is as for `signals`, and
 WORK/cifar100/train must hold CIFAR-100's class folders.
 """
 
-import argparse
 import statistics
 import time
 from dataclasses import replace
@@ -30,7 +29,7 @@ from hwnas.training.data import steps_an_epoch
 from hwnas.training.recipe import new_network
 from hwnas.training.trainers import isolated
 
-from .common import RESULTS_FOLDER, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, parser_for, print_table, store_cell, stored_cells
 from .signals import SPEAKER
 from .testbeds.photo_sets import prepared
 
@@ -122,7 +121,7 @@ def trained(recipe, dataset, architecture, seconds: float) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("set", nargs="?", choices=CELLS)
     parser.add_argument("--work", type=Path, default=Path("runs/photos"))

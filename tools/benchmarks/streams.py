@@ -8,7 +8,6 @@ instructions on an emulated Cortex-M4, and adds both to results/streams.jsonl. A
 the same batches, and a seed draws the first weights. WORK/words is as for `signals`.
 """
 
-import argparse
 from dataclasses import asdict, replace
 from itertools import groupby, product
 from pathlib import Path
@@ -30,7 +29,7 @@ from hwnas.training.data import epochs_for
 from hwnas.training.recipe import new_network
 from hwnas.training.trainers import isolated
 
-from .common import RESULTS_FOLDER, data_file, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, data_file, parser_for, print_table, store_cell, stored_cells
 from .signals import SPEAKER
 
 RESULTS = RESULTS_FOLDER / "streams.jsonl"
@@ -106,7 +105,7 @@ def run_cells(name: str, work: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("sets", nargs="*", help=" or ".join(NETWORKS))
     parser.add_argument("--work", type=Path, default=Path("runs/signals"))

@@ -2,15 +2,14 @@
 
     tools/bench sureness [RUN...]
 
-Without a run, it calibrates made-up models whose true risk is known, 200 times for each shape of
-sureness_simulation.py, share of errors and number of examples.
+Without a run, it calibrates made-up models whose true risk is known. They are wrong on 0% to 10% of
+all examples, in five ways that errors can depend on the margin. Each case is calibrated 200 times,
+and the promise may fail in 10% of those.
 
-With runs, it measures the guarantee, blank frames and foreign pictures.
-The run's held-out and test images stand for all that a device will see. Each of 200 calibrations
-draws as many from them as the run had, and is judged on them all.
+With runs, it measures the guarantee, blank frames and foreign pictures. The run's held-out and test
+images stand for all that a device will see. Each of 200 calibrations draws as many from them as the
+run had, and is judged on them all.
 """
-
-import sys
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.runs.threshold import Threshold
 from hwnas.tasks.classify.answers import margins
 
-from .common import data_file, print_table
+from .common import data_file, parser_for, print_table
 from .testbeds.sureness_simulation import SHAPES, simulate
 
 CALIBRATIONS = 200
@@ -69,10 +68,17 @@ def measured(folder: str) -> list[object]:
     ]  # fmt: skip
 
 
-if __name__ == "__main__" and not sys.argv[1:]:
-    header = ["Examples", "Errors", "Mean answered", "Least answered", "Median promise"]
-    rows = [simulated(count, error) for count in COUNTS for error in ERRORS]
-    print_table([*header, "Promise fails", "In the worst shape"], rows)
-elif __name__ == "__main__":
-    header = ["Run", "Broken", "Mean answered", "Own: answered", "Own: wrong"]
-    print_table([*header, "Flat frames unsure", "CIFAR-10 unsure"], [*map(measured, sys.argv[1:])])
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("runs", nargs="*")
+    if runs := parser.parse_args().runs:
+        header = ["Run", "Broken", "Mean answered", "Own: answered", "Own: wrong"]
+        print_table([*header, "Flat frames unsure", "CIFAR-10 unsure"], [*map(measured, runs)])
+    else:
+        header = ["Examples", "Errors", "Mean answered", "Least answered", "Median promise"]
+        rows = [simulated(count, error) for count in COUNTS for error in ERRORS]
+        print_table([*header, "Promise fails", "In the worst shape"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,13 @@
-"""How often top-K and the margin remove the optimal tour's next city (Tables 1, 6 and 7)."""
+"""How often top-K and the margin remove the optimal tour's next city (Tables 1, 6 and 7).
+
+A task is four frontiers along an optimal tour of 50 cities. Each holds the right city and the seven
+nearest other unvisited ones. In the control stratum the nearest city is the right one, and in the
+conflict stratum it is not. The margin is calibrated on these paths, so its guarantee covers them
+within one stratum. The last row calibrates on the other stratum, where tasks are not exchangeable.
+
+The paper's language model ranks near chance in both strata. The forest here nearly always prefers
+the nearest city, so its control stratum is easy. `tools/bench domains --help` has the set-up.
+"""
 
 from pathlib import Path
 

@@ -1,9 +1,15 @@
 """How much sooner many workers end a search, on a simulated clock, and that its trials stay alike.
 
-The real loop, speculation and scheduler run, and their own CPU time passes on that clock too.
+The real loop, speculation and scheduler run, and their own CPU time passes on that clock too. A
+training takes a log-normal time with a median of 30 s, and a score of cached weights 1 s. Scores
+are looked up, and the cache starts empty.
+
+`resnet` is the paper's stored family, whose bit-widths share a training. It wastes little, because
+a search trains most of its 160 topologies sooner or later. `table` is NAS-Bench-Macro, in which
+each row is a training. "Wasted" is the share of evaluations that no trial took. `Evolution` gains
+least, since each child depends on the results just before it.
 """
 
-import argparse
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +27,7 @@ from hwnas.targets import Analytical
 from hwnas.trials.evaluator import Evaluator
 from hwnas.trials.trial import Outcome, key_of
 
-from .common import TABLES, print_table, resumable_map, shared_table
+from .common import TABLES, parser_for, print_table, resumable_map, shared_table
 from .testbeds.simulated_workers import SimulatedWorkers
 from .testbeds.stored_families import StoredResNet, accuracies
 
@@ -78,7 +84,7 @@ def simulate(testbed: str, proposer: str, filter: str, proposals: int, workers: 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[8], help="workers, against one")
     parser.add_argument("--only", nargs="+", help="testbeds, proposers or filters")
     parser.add_argument("--seeds", type=int, default=1)

@@ -16,7 +16,7 @@ def prepared(name: str, work: Path) -> Path:
     folder, source = work / f"anomaly-{name}", work / SOURCES[name]
     if not folder.exists():
         if not source.exists():
-            sys.exit(f"{source} is missing. docs/benchmarks/anomaly.md says what it holds.")
+            sys.exit(f"{source} is missing. tools/bench anomaly --help says what it holds.")
         {"fan": _fan, "valves": _valves, "cells": _cells}[name](source, folder)
     return folder
 

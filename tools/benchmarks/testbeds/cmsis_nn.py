@@ -15,7 +15,7 @@ from hwnas.backends.firmware import listed
 from hwnas.backends.program import Numbers, Program
 
 # Its README asks for -Ofast and for builtins. Newlib gives it memcpy and memset.
-OPTIONS = "-Ofast", "-fhosted", "-fbuiltin", "-w"
+OPTIONS = "-Ofast", "-fhosted", "-fbuiltin", "-ffunction-sections", "-w"
 SCRATCH_BYTES = 1 << 16
 DEFINITION = r"^(?:\w[\w *]*)?\b(arm_\w+)\([^;]*?\)\s*{"
 
@@ -31,6 +31,7 @@ class Peer:
         self.files = {  # by the functions that they define
             name: path
             for path in checkout.glob("Source/*/*.c")
+            if "buffer_size" in path.stem or not re.search("_(s4|f16|f32)", path.stem)
             for name in re.findall(DEFINITION, path.read_text(), re.M)
         }
         self.compiler = [*arm_compiler(core), *OPTIONS, f"-I{checkout / 'Include'}"]
@@ -39,13 +40,15 @@ class Peer:
     def run(self, program: Program, inputs: np.ndarray) -> tuple[np.ndarray, int]:
         """The outputs, and the instructions for the first input."""
         with built(sources(program)) as build:
-            objects, own = build.objects, self._linked(build)
+            objects, own = build.objects, self.called_by(build, build.folder / "model.c")
             build.objects = lambda *arguments: [*objects(*arguments), *own, "-lc"]
             run = build.emulated(inputs, self.core, *self.compiler[len(arm_compiler(self.core)) :])
         return run.outputs, run.instructions
 
-    def _linked(self, build: Build) -> list[str]:
-        needed, texts = [], [(build.folder / "model.c").read_text()]
+    def called_by(self, build: Build, *callers: Path) -> list[str]:
+        """The objects of the functions that these sources call, directly or not. Kernels for
+        4-bit weights and for floats are left out, since no model here runs them."""
+        needed, texts = [], [path.read_text() for path in callers]
         for text in texts:
             for name in set(re.findall(r"\b(arm_\w+)\(", text)):
                 if (path := self.files.get(name)) and path not in needed:

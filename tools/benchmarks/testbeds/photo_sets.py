@@ -1,4 +1,4 @@
-"""The small data sets of the benchmark `photos`, laid out as folders of pictures."""
+"""The small sets of photos that the benchmarks use, laid out as folders of pictures."""
 
 import gzip
 import shutil
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from sklearn.datasets import load_digits
 
 from ..common import data_file
 
@@ -18,8 +17,6 @@ VARIED = ("trashnet", "cifar", "fashion", "dials")
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 GARMENTS = "top trouser pullover dress coat sandal shirt sneaker bag boot"
 OTHER_CLASSES = "baby bridge clock flatfish leopard oak_tree poppy seal sunflower tulip"
-COLOURS = {"red": (200, 60, 50), "orange": (215, 120, 50), "green": (70, 170, 70)}
-COLOURS |= {"dark": (90, 90, 90), "light": (150, 150, 150)}
 
 
 def prepared(name: str, root: Path) -> Path:
@@ -133,37 +130,15 @@ def _twenty_a_class(name: str, folder: Path) -> None:
             shutil.copy(file, place)
 
 
-def _digits(folder: Path) -> None:
-    digits, names = load_digits(), list("0123456789")
-    images = (digits.images * 255 / 16).round().astype(np.uint8)
-    _save(folder / "train", images[:1297], digits.target[:1297], names)
-    _save(folder / "test", images[1297:], digits.target[1297:], names)
-
-
-def _colours(folder: Path) -> None:
-    """Discs of any size and place. Two classes differ by a little hue, and two by brightness."""
-    rng, (y, x) = np.random.default_rng(0), np.mgrid[:48, :48]
-    for split in ("train", "test"):
-        labels = np.arange(400) % len(COLOURS)
-        images = rng.normal(30, 8, (len(labels), 48, 48, 3))
-        for image, colour in zip(images, np.array([*COLOURS.values()])[labels], strict=True):
-            (row, column), radius = rng.uniform(14, 34, 2), rng.uniform(7, 13)
-            image[np.hypot(y - row, x - column) < radius] += colour - 30 + rng.normal(0, 5, 3)
-        _save(folder / split, images.clip(0, 255).astype(np.uint8), labels, list(COLOURS))
-
-
 _BUILDERS = {
     "trashnet": _trashnet,
     "trashnet100": _hundred_labels,
     "ants": _ants,
     "other": _other,
     "cifar": lambda folder: _hundred_a_class(_arrays("cifar10_subset"), folder),
-    "mnist": lambda folder: _hundred_a_class(_arrays("mnist"), folder),
     "fashion": _fashion,
     "tiles": _tiles,
     "dials": _dials,
     **{f"{name}20": partial(_twenty_a_class, name) for name in (*VARIED, "tiles")},
-    "digits": _digits,
-    "colours": _colours,
 }
 SETS = tuple(_BUILDERS)

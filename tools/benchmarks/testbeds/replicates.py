@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..common import half_width
+from ..common import half_width, parser_for
 from . import blocksworld, tsp
 from .forest_judge import JudgedProblem
 
@@ -39,7 +39,7 @@ def estimate(statistic: Callable[..., float], *samples: np.ndarray, form: str = 
 
 
 def parser(description: str) -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(description=description)
+    made = parser_for(description)
     made.add_argument(
         "--replicates", type=int, default=10, help="each has its own margin and tasks"
     )
