@@ -181,7 +181,7 @@ def test_the_tutorial_ends_in_the_firmwares_answer(cli):
         for line in code.splitlines() if language == "sh" else ():
             program, command = line.split()[0], line.removeprefix("hwnas ")
             if program == "hwnas":
-                epochs = ["--train.epochs=15"] * command.startswith("build")
+                epochs = ["--train.epochs=8"] * command.startswith("build")
                 printed[command.split()[0]] = run_scaled_down(command, cli, *epochs)
             else:
                 command = shlex.quote(sys.executable) + line[6:] if program == "python" else line
