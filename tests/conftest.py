@@ -30,6 +30,7 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
+    GOMP_SPINCOUNT="10000",  # as in the command, or a test on two threads crawls beside another
 )
 # With it, each of the many child processes would compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

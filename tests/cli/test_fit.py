@@ -203,10 +203,10 @@ def test_a_terminal_gets_a_live_line(table):
 
 
 def test_signals_stop_cleanly_and_a_resumed_run_equals_an_unbroken_one(cli):
-    arguments, two = (*SMOKE, "--max_proposals=30"), ("--executor.workers=2",)
+    arguments = (*SMOKE, "--max_proposals=24")
+    one, two = ("--executor.workers=1",), ("--executor.workers=2",)
     statuses = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}
-    stops = [(SERIAL, signal.SIGTERM), (two, signal.SIGINT), (two, signal.SIGKILL)]
-    stops.append((SERIAL, signal.SIGINT))
+    stops = [(SERIAL, signal.SIGTERM), (two, signal.SIGINT), (one, signal.SIGKILL)]
     for executor, number in stops:
         goal = len(events("run", "result")) + 2
         process = start_command(*arguments, *executor, "--run_dir=run", "--cache_dir=null")

@@ -38,7 +38,8 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["Processes", "Ray"])
 def test_killing_workers_and_the_driver_changes_nothing(kind, unbroken, tmp_path):
     rng, driver = random.Random(0), drive(kind, "run")
-    for victim in ("worker", "driver", "worker", "driver"):
+    # Each new driver of Ray's starts a cluster, which takes ten seconds.
+    for victim in ("worker", "driver", "worker", "driver")[: 3 if kind == "Ray" else 4]:
         goal = len(events("run", "result")) + rng.randint(3, 12)
         wait_until(lambda goal=goal: len(events("run", "result")) >= goal, driver)
         time.sleep(rng.uniform(0, 0.05))
