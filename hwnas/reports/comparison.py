@@ -213,9 +213,9 @@ def _verdict(runs: Sequence[Entry]) -> Verdict:
         text = f"Of the proposals, in {counted(len(rates), 'run')} with a filter."
         highlights.append(Highlight("pruned", " to ".join(ends), text))
     if stalled:
-        text = "Their filters came to prune nearly every proposal. They count in no figure here."
+        text = "Their filters came to prune nearly every proposal. These figures leave them out."
         highlights.append(Highlight("stalled", counted(stalled, "run"), text, "doubtful"))
-        sentences.append(f"{stalled:,} of them stalled.")
+        sentences.append(f"The search stalled in {counted(stalled, 'run')}.")
     return Verdict(" ".join(sentences), highlights, steps)
 
 

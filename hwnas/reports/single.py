@@ -28,7 +28,8 @@ def single_run_page(run: Record) -> Page:
     of_task = _task_sections(run)
     on_board = fit_section(run.footprints, run.card, bool(run.settings.get("target.latency_model")))
     sections = [on_board, why_section(run), *of_task, network_section(run)]
-    sections += [_splits(winner, run.assessment)] if winner and run.assessment else []
+    if winner and run.assessment:
+        sections.append(_splits(winner, run.assessment, bool(history.header.chosen.unseen)))
     sections += [trade_offs(run)]
     sections += [progress_section(history, run.summary)] if has_searched(history) else []
     sections += [trials_table(history)] if len(history.trials) > bool(winner) else []
@@ -89,23 +90,23 @@ def _export_facts(run: Record) -> Iterator[tuple[str, str]]:
         yield "The export", " ".join(notes)
 
 
-def _splits(winner: Winner, found: Assessment) -> Section:
-    """What each part of the data was used for, which explains each count on the page."""
-    sizes, held = found.splits, winner.validation_images
-    used = "They never trained the model, but picked it among the trained ones and calibrated it."
-    if (independent := found.threshold.get("examples")) not in (None, held):
-        used += (
-            f" The calibration counts only {independent:,} of them, since a group such as a "
-            "recording counts once, and a copy of a training example does not count."
-        )
+def _splits(winner: Winner, found: Assessment, is_unseen: bool) -> Section:
+    """What each part of the data was used for, which explains each count on the page. The held-out
+    validation examples count as `is_unseen` if they had no say in the architecture."""
+    sizes, held = found.splits, winner.validation_images or 0
+    used = f"{counted(held, 'example')} stayed out of the training."
     if searched := sizes.get("searched"):
         used = (
-            f"{searched + (held or 0):,} examples, in two parts. The first {searched:,} helped to "
-            f"choose the architecture, and then joined the training. The other {held:,} were held "
-            f"out. {used}"
+            f"{searched + held:,} examples, in two parts. The first {searched:,} helped to choose "
+            f"the architecture, and then joined the training. The other {held:,} stayed out of it."
         )
-    else:
-        used = f"{counted(held or 0, 'example')}{' were held out' * (not sizes)}. {used}"
+    used += " They picked the model among the trained ones, and calibrated it."
+    used += " They also helped to choose the architecture." * (not is_unseen)
+    if (independent := found.threshold.get("examples")) not in (None, held):
+        used += (
+            f" The calibration counts {independent:,} independent ones, since a group such as a "
+            "recording counts once, and a copy of a training example does not count."
+        )
     scored, whole = winner.test_score.images, sizes.get("test", 0)
     test = f"{counted(max(scored, whole), 'example')}, which no choice has seen."
     if whole > scored:

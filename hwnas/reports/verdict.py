@@ -12,7 +12,7 @@ from hwnas.runs.recalibration import ANSWERS, EVENTS
 from hwnas.runs.scores import Score, score_text
 from hwnas.runs.threshold import Events
 from hwnas.runs.winner import Winner
-from hwnas.support.sections import Highlight, Section
+from hwnas.support.sections import Highlight, Section, Tone
 from hwnas.support.wording import as_title, counted
 from hwnas.trials.trial import Trial, main_costs
 
@@ -60,11 +60,13 @@ def search_verdict(run: Record) -> Verdict:
         value, interval = value_and_interval(score_text(score, best.accuracy or 0.0, best.interval))
         [point] = front_of(run.history.header, [best], None)
         basis = point.basis.removeprefix("exp(-loss), ").removesuffix(", with its 95% interval")
-        text = f"{interval} Trial {best.number}, {basis}."
+        text = f"{interval} It is the score {basis}."
         highlights = [Highlight(f"best candidate's {score}", value, text), *_on_device(run)]
+        by_reward = f", by a reward of {best.reward:.4g} that weighs its costs,"
+        by_reward *= best.reward != best.accuracy
         sentences = [
-            f"The best of {counted(summary.proposed, 'candidate')} is trial {best.number}, whose "
-            f"{score} is {value}.",
+            f"The best of {counted(summary.proposed, 'candidate')}{by_reward} is trial "
+            f"{best.number}, whose {score} is {value}.",
             fit_sentence(run.footprints, run.board),
             "No model is fully trained yet, so this score only ranks candidates."
             * bool(best.architecture),
@@ -99,14 +101,14 @@ def _of_the_filter(run: Record) -> list[Highlight]:
         counts = {"pruned": summary.pruned, "stopped early": summary.stopped_early}
         spared = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         share = f"{sum(counts.values()) / summary.proposed:.0%}"
-        text = f"Of {counted(summary.proposed, 'candidate')}, {spared}."
+        text = f"{counted(summary.proposed, 'candidate')}, with {spared}."
         found.append(Highlight("given up early", share, text, "bad" if summary.stalled else ""))
     if (target := run.history.header.coverage_target) and summary.coverage is not None:
         text = (
             f"The share of {counted(summary.coverage_count, 'evaluated candidate')} whose reward "
             f"stayed under the filter's bound. The target is {target:g}."
         ) + " It is no evidence, since the search stalled." * summary.stalled
-        tone = "doubtful" if summary.stalled else ""
+        tone: Tone = "doubtful" if summary.stalled else ""
         found.append(Highlight("coverage", f"{summary.coverage:.3f}", text, tone))
     return found
 

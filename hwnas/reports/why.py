@@ -173,7 +173,7 @@ def _rank_text(run: Record, kept: Trial, ranked: Sequence[Trial]) -> str:
             f"{ranked[0].number} led with {text(ranked[0])}."
         )
     elif len(ranked) > 1:
-        sentences.append(f"It had the highest reward of {len(ranked):,}.")
+        sentences.append(f"It had the highest reward of {len(ranked):,} distinct candidates.")
     if ties > 0:
         rule = ", and a tie goes to the fewest MACs" * (
             kept is ranked[0] and bool(kept.architecture)

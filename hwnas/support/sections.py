@@ -19,6 +19,7 @@ from hwnas.support.wording import number
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 GREY = "#8a9199"
 Rows = list[list[Any]]
+Tone = Literal["", "good", "doubtful", "bad"]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hwnas",
@@ -70,7 +71,7 @@ class Highlight(NamedTuple):
     title: str
     value: str
     text: str
-    tone: Literal["", "good", "doubtful", "bad"] = ""
+    tone: Tone = ""
     meters: Sequence[tuple[str, float]] = ()
     is_score: bool = False
     is_tested: bool = True

@@ -113,7 +113,7 @@ def _class_row(classes: Sequence[str], matrix: NDArray[np.int64], label: int) ->
         int, (matrix[label, label], matrix[label].sum(), matrix[:, label].sum())
     )
     others = np.where(np.arange(len(matrix)) == label, 0, matrix[label])
-    rivals = [classes[i] for i in np.flatnonzero(others == others.max())]
+    rivals = [classes[i] for i in np.flatnonzero(others == others.max()).tolist()]
     each = " each" * (len(rivals) > 1)
     rival = f"{listed(rivals, MAX_RIVALS)} ({others.max()}{each})" if others.any() else None
     precision, recall = (Share(right, total) if total else None for total in (answered, given))

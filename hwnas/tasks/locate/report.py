@@ -63,9 +63,9 @@ def _thresholds(section: Section, found: Measurements, promise: Mapping[str, Any
     confidences, hits, answers = np.array(found.curve).T
     caption = "Precision and recall. A lower threshold misses fewer objects, and adds extras."
     with section.chart(caption, "confidence threshold", "share", name="thresholds") as axes:
-        axes.plot(confidences, hits / answers, color=COLOURS[0], label="precision")
-        axes.plot(confidences, hits / true, color=COLOURS[1], label="recall")
-        axes.plot(confidences, f1(hits, answers, true), color=COLOURS[2], label="F1")
+        axes.step(confidences, hits / answers, where="post", color=COLOURS[0], label="precision")
+        axes.step(confidences, hits / true, where="post", color=COLOURS[1], label="recall")
+        axes.step(confidences, f1(hits, answers, true), where="post", color=COLOURS[2], label="F1")
         axes.axvline(promise["least_confidence"], color=GREY, linestyle="--", label="the threshold")
         axes.axvline(0.5, color=GREY, linestyle=":", label="counted from")
         axes.set(xlim=(0, 1), ylim=(0, 1.02))

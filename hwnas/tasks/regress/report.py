@@ -1,10 +1,8 @@
 """A regression's part of the report."""
 
-from typing import Literal
-
 import numpy as np
 
-from hwnas.support.sections import COLOURS, GREY, Highlight, Rows, Section, Share
+from hwnas.support.sections import COLOURS, GREY, Highlight, Rows, Section, Share, Tone
 from hwnas.tasks.regress.assessing import Measurements, amount
 from hwnas.tasks.regress.bins import Bins
 
@@ -64,7 +62,7 @@ def _highlights(found: Measurements, margin: float, unit: str) -> list[Highlight
         "Every example gets an answer with this interval. It holds the true value for "
         f"{Share(found.covered, found.count).text} test examples."
     )
-    tone: Literal["", "doubtful"] = "" if is_clear else "doubtful"
+    tone: Tone = "" if is_clear else "doubtful"
     return [
         Highlight("mean error", amount(found.mean, unit), error, tone, is_score=True),
         Highlight("prediction interval", f"±{amount(margin, unit)}", holds),
