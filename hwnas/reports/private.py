@@ -20,7 +20,7 @@ _NAMES_A_FILE = re.compile(r"path|root|dir|unlabelled|group|teacher|pretrained|m
 # The two ways in which a score's basis lists subjects. Where in doubt, these take too much.
 _SUBJECTS = (
     (r"on .*, which training has too\.", "on people or machines that training has too."),
-    (r"(that training never saw): .*?\.(?= (?:The|It|All|Most) |\Z)", r"\1."),
+    (r"(that training never saw): .*?\.(?= (?:The|It|All|Most|Examples) |\Z)", r"\1."),
 )
 
 

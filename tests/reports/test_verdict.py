@@ -16,6 +16,7 @@ import hwnas
 from hwnas.architecture import Architecture
 from hwnas.data.audit.leaks import ALL_COPIES, SAME_GROUPS, SAME_RECORDINGS
 from hwnas.data.audit.wording import left_out, whose_score
+from hwnas.data.labellings.values import Values
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.pipeline.evaluating import comparing
 from hwnas.pipeline.other_data import seen
@@ -29,6 +30,7 @@ from hwnas.tasks.anomaly.ranking import placements
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests/released/0.5.0"
+CAVEATS = "", ALL_COPIES, SAME_GROUPS, SAME_RECORDINGS, Values.near_copy_caveat, left_out(3, [])
 LONG = ["<b>hexagonal_bolt_zinc_plated_" + end for end in ("m4_x_20_mm", "m5_x_20_mm")]
 
 
@@ -139,7 +141,7 @@ def test_a_comparison_with_no_examples_names_no_path():
 
 @pytest.mark.parametrize("known", [(), ("Dr. Lee",)])
 @pytest.mark.parametrize("count", [1, 30])
-@pytest.mark.parametrize("after", ["", ALL_COPIES, SAME_GROUPS, SAME_RECORDINGS, left_out(3, [])])
+@pytest.mark.parametrize("after", CAVEATS)
 def test_a_basis_loses_its_subjects_and_keeps_its_warnings(known, count, after):
     basis = f"{whose_score(['Dr. Lee'] * count, known)} {after}".strip()
     plain = without_subjects(basis)
