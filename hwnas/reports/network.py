@@ -7,7 +7,7 @@ from hwnas.architecture import Architecture
 from hwnas.architecture.blocks import pair_text
 from hwnas.architecture.graph import head_start, lower
 from hwnas.reports.candidates import described
-from hwnas.reports.record import Record
+from hwnas.reports.record import Record, has_searched
 from hwnas.support.sections import Section
 
 _KINDS = {"plain": "conv", "inverted": "inverted residual", "separable": "separable conv"}
@@ -30,16 +30,17 @@ def network_section(run: Record) -> Section:
     # A journal can be cut, and so lack a finalist's trial.
     if models := [one for one in finalists if not one.set_aside and one.trial < len(trials)]:
         section.note += " The table has each fully trained model, the winner first."
+        is_ranked = has_searched(run.history) or bool(run.history.header.chosen.probes)
         section.header = [
             "trial",
-            f"{score} before the full training",
+            *[f"{score} before the full training"] * is_ranked,
             *(f"validation score in {form} (95% interval)" for form in ("float", "int8")),
             *("quantization-aware fine-tuning", "epochs", "architecture"),
         ]
         section.rows = [
             [
                 one.trial,
-                *one.score_texts(score, trials[one.trial].interval),
+                *one.score_texts(score, trials[one.trial].interval)[not is_ranked :],
                 *(one.fine_tuned, one.epochs, described(trials[one.trial])),
             ]
             for one in models
