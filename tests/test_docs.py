@@ -204,7 +204,7 @@ def test_the_reference_has_every_field_of_a_runs_records():
     page, card = (ROOT / "docs/files.md").read_text(), (ROOT / "examples/keywords/card.json")
     card = json.loads(card.read_text())
     names = [one.name for kind in (hwnas.Summary, Winner, Finalist) for one in fields(kind)]
-    names += [f"c.{key}" for key in card["c"]]
+    names += [*card.keys() - {"format", "c"}, *(f"c.{key}" for key in card["c"])]
     documented = re.findall(r"`(.*?)`", "".join(re.findall(r"^\| (.*?) \|", page, re.M)))
     assert {*names} <= {*documented}
 

@@ -122,9 +122,10 @@ def calibration(lab: Lab, family: str, seeds: int) -> None:
             name, *calibration_cells(name, by_delta), means_of(by_delta, "prune_rate"),
             slashed(best.mean(axis=1)), f"{(best >= goals).sum()} of {best.size}",
         ])  # fmt: skip
-    print(f"tau by seed: {slashed(measured(by_delta[0], 'tau'))}; cells list delta {DELTAS}")
+    print(f"Each seed's tau: {slashed(measured(by_delta[0], 'tau'))}")
     accuracies = slashed(summary.best.accuracy for summary in unfiltered)
     print(f"Unfiltered, the best rewards are {slashed(goals)}, at accuracies of {accuracies}")
+    print(f"Cells list delta = {' / '.join(map(str, DELTAS))}. Coverage should be 1 - delta.")
     header = ["Filter", "Mean error", "Max error", "Monotone", "Max std", "Coverage", "Pruned"]
     print_table([*header, "Best reward", "As good as unfiltered"], rows)
     draw(lab, live_folder(lab, family))

@@ -118,6 +118,7 @@ VERSIONS = {
     "model.npz": "networks.quantized_model:FORMAT_VERSION",
     "examples.json": "data.splitting.remembered:FORMAT",
     "seen.npz": "pipeline.other_data.seen:FORMAT",
+    "test_sample.npz": "pipeline.evidence:FORMAT",
     "recalibration.json": "runs.recalibration:FORMAT_VERSION",
     "origin.json": "pipeline.building.earlier:FORMAT",
     "latency.json": "targets.latency:FORMAT_VERSION",

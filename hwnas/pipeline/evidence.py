@@ -1,5 +1,10 @@
 """What an export needs of the test split. A run keeps a little of it, so that its winner can be
-exported once the data has moved or gone."""
+exported once the data has moved or gone.
+
+Files:
+    trained/test_sample.npz: The winner's test scores and up to 32 test examples, so that it can be
+        exported without the data.
+"""
 
 import zipfile
 from collections.abc import Mapping
@@ -43,7 +48,21 @@ class Evidence:
         cls, chosen: Deliverable, test: Examples, outputs: NDArray[np.int64], to_keep: bool = False
     ) -> "Evidence":
         """Scores the `outputs` for these test examples, which are as the device would prepare them.
-        A record `to_keep` in the run holds only a few of the examples."""
+        A record `to_keep` in the run holds only a few of the examples.
+
+        Card:
+            metric: The name of the score.
+            accuracy_float, accuracy_int8: The float and the integer model's scores, on the test
+                examples that do not leak.
+            interval: The 95% interval of the integer model's score.
+            test_images, test_groups: The numbers of examples scored, and of independent groups
+                among them.
+            test_basis: A sentence on what the score covers and leaves out. It may be empty.
+            test_leaked: The number of test examples that have a copy or relative in training or
+                validation.
+            test_clean: If any examples were left out, the score's `accuracy`, `interval`, `images`
+                and `groups`. Otherwise null.
+        """
         model, task, whole = chosen.model, chosen.task, chosen.data.test_split
         (clean, basis), real = chosen.data.splits.scored, model.dequantized(outputs)
         found = task.score(real, test, chosen.dataset.balanced_metric)

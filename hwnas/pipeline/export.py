@@ -35,8 +35,15 @@ MAX_TEST_IMAGES = 10_000
 
 @dataclass(frozen=True)
 class Export:
-    """What `export` wrote. `card` is the content of `card.json`, and `facts` are its score, work
-    and promise for people, each under its title."""
+    """The result of `export`.
+
+    Attributes:
+        trial: The number of the exported trial.
+        folder: The folder that was written.
+        files: The names of the files in it.
+        card: The content of `card.json`.
+        facts: The score, the work and the calibrated error rate, as titles and sentences.
+    """
 
     trial: int
     folder: Path
@@ -83,6 +90,30 @@ class Export:
 def exported(
     run: FinishedRun, out: Location | None = None, trial: int | None = None, name: str | None = None
 ) -> Export:
+    """Checks a trained model, and writes its files and their card.
+
+    Card:
+        trial: The number of the model's trial.
+        name: The prefix of the C symbols from `--name`, or null.
+        task: The task's `name`, such as `classify`.
+        input: The input's `kind` (`pictures`, `values`, `sounds` or `sensors`), `shape` (height,
+            width, channels), `scale` and `zero_point`. Pictures have `colour` (`rgb` or `grey`),
+            `resize` (`stretch` or `center_crop`) and, if deeper than 8 bits, the `levels` that are
+            `black` and `white`. Sounds and sensors have the `front_end` that turns samples into the
+            input, and sensors their `channels`, `centres` and `gains`.
+        sure: The task's calibrated threshold or interval, with its guarantee as a sentence in
+            `promise`. For a stream, `events` has the threshold and the measured rate of false
+            alarms.
+        recalibrated: The name of the `data` and the number of `examples` on which `evaluate`
+            calibrated `sure`, or null.
+        teacher, pretrained: The `name`, `licence` and any `revision` of the teacher and of the
+            pretrained network, or null.
+        project: The firmware project's `sdk`, `runtime`, `sensor` (null for the serial port) and
+            `notes`, or null.
+        rounding_advice: If int8 costs more than a point of the score, the tensor at fault and the
+            remedy. Otherwise null.
+        files: The SHA-256 of each other file of the export.
+    """
     emit(StageBegan("", "export"))
     folder = output_folder(out or run.folder / EXPORT)
     chosen, target = Deliverable.of(run, trial), run.target
@@ -130,7 +161,19 @@ def _score_text(card: Mapping[str, Any]) -> str:
 
 
 def described(model: QuantizedModel, target: Target, limits: Limits) -> dict[str, Any]:
-    """The card's entries that need no data. It refuses a model that breaks a limit."""
+    """The card's entries that need no data. It refuses a model that breaks a limit.
+
+    Card:
+        hwnas: The version that wrote the card.
+        architecture: The network as text.
+        classes: The names of the classes, in the order of the outputs.
+        output: The `scale` and `zero_point` of the int8 outputs.
+        runtime: What runs the model on the board: `c` or `tflm`.
+        macs_count: The multiply-accumulates of one inference.
+        board, costs, limits: The board, the model's predicted costs on it, and the limits that they
+            were checked against.
+        latency_range_ms: The shortest and longest time to expect on the board, or null.
+    """
     architecture = model.architecture
     costs = target.trained_costs(architecture, model.integers)
     if broken := limits.broken_by(costs):
@@ -167,7 +210,13 @@ def verified(
     evidence: Evidence, written: Mapping[Backend, Mapping[str, bytes]], card: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The card's entries from running each back end's files, which must all give exactly the
-    integer model's outputs."""
+    integer model's outputs.
+
+    Card:
+        verified: Whether the board's runtime ran the test examples on this machine.
+        verified_examples: The number of test examples that the files were checked on. If the data
+            is gone, these are the few that the run keeps.
+    """
     runs = [
         backend.verify(files, card, evidence.inputs, evidence.outputs, evidence.samples)
         for backend, files in written.items()

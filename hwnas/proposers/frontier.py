@@ -21,10 +21,12 @@ class Frontier(Proposer):
     every training beneath it. Nothing is proposed twice.
 
     Args:
-        controller: UCT, PUCT, BestFirst, Levin, LATS or ToolTree. Null is UCT.
+        controller: The rule that selects the next node: UCT, PUCT, BestFirst, Levin, LATS or
+            ToolTree. Null is UCT.
         margin: A file from `hwnas margin`. Null prunes nothing.
         top_k: Keeps this many of each node's children instead, with no guarantee.
-        budget: The most scores. Each is an evaluation, or a read of `score_column`.
+        budget: The largest number of scores to compute. Each is an evaluation, or a read of
+            `score_column`.
         repeats: Scores averaged for each child. More than 1 helps where completions are sampled.
         score_column: A table's cheap score, such as `accuracy_12epochs`.
         goal: A reward that ends the search. Null goes on to the end of the budget or the tree.

@@ -39,25 +39,27 @@ class Board(Target):
     """Sets hard limits on flash and RAM: what the board has, less the reserves.
 
     Args:
-        name: One that `hwnas boards` lists, in any letter case, or Arduino's or PlatformIO's name
-            for it. Any other needs the next four.
+        name: A board that `hwnas boards` lists, in any letter case, or Arduino's or PlatformIO's
+            name for it. Any other name needs `core`, `mhz`, `ram_kb` and `flash_kb`.
         core: The processor, which selects the built-in latency model.
-        mhz: Its clock.
-        ram_kb: RAM in one piece, in KiB.
+        mhz: The clock, in megahertz.
+        ram_kb: The largest contiguous RAM, in KiB.
         flash_kb: Flash, in KiB.
         app_ram_kb: RAM kept for the SDK, the sensor's buffer and the application. Null is what the
             board's usual SDK needs, or a quarter of a `ram_kb` that you give.
-        app_flash_kb: Flash kept for those, and outside the program's partition. Null is what that
-            SDK needs, or an eighth of a `flash_kb` that you give.
+        app_flash_kb: Flash kept for the SDK and the application, and flash outside the program's
+            partition. Null is what the board's usual SDK needs, or an eighth of a `flash_kb` that
+            you give.
         runtime_flash_kb: Flash kept for the code of TFLite Micro and its kernels.
-        scratch_kb: Arena kept beyond what the kernels ask for. Null is none. 0 means the reference
-            kernels, unless others are named.
+        scratch_kb: Arena kept beyond what TFLite Micro's kernels ask for. Null is none. An explicit
+            0 also selects the reference kernels, unless you set `kernels`.
         latency_model: A `latency.json` from `hwnas calibrate`, in place of the built-in model.
-        kernels: Those that TFLite Micro is built with. Null is `esp-nn` on an `lx6` or `lx7`, and
-            `cmsis-nn` on a Cortex-M.
-        runtime: What runs the model, and so sets its costs: TFLite Micro, or the C library that
-            export writes. That has no `kernels`, `scratch_kb` or `runtime_flash_kb`. `auto` takes
-            it on a Cortex-M, unless one of those keys or the latency model is for TFLite Micro.
+        kernels: The kernels that TFLite Micro is built with. Null is `esp-nn` on an `lx6` or `lx7`,
+            and `cmsis-nn` on a Cortex-M.
+        runtime: What runs the model, and so sets its costs: `tflm` for TFLite Micro, or `c` for the
+            exported C library. `kernels`, `scratch_kb` and `runtime_flash_kb` apply only to `tflm`.
+            `auto` takes `c` on a Cortex-M, unless you set one of those keys or a latency model for
+            TFLite Micro.
         stream_percent: The share of the core that a stream of sounds or sensors may take, with its
             front end. Null sets no limit, for firmware that only classifies single windows.
         frame: The width and height of the camera's frame, whose loading is part of `latency_ms`.

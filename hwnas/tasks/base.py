@@ -52,23 +52,25 @@ class LossSettings(Protocol):
 
 
 class Task(Part, ABC):
-    """What a model is asked for: its outputs, its loss and score, and its calibrated answer.
+    """What a model is asked for: its outputs, its loss and score, and its calibrated answer. A task
+    implements the five required methods and gives its C. Every other member has a default.
 
-    A task implements `shape`, `loss`, `credits`, `calibrate` and `answer`, and gives its C. Each
-    other member has a default.
+    The result of its calibration is called the promise: plain data for the card's `sure`, with a
+    sentence under the key `promise`. Records and cards keep any task's score in the fields named
+    `accuracy`.
 
     Attributes:
         metric: The name of its score.
-        labelling: How its data states the truth: a name in `hwnas.data.labellings`, or the import
-            path of a `Labelling`.
-        has_classes: Whether its outputs are a logit for each class. A teacher, mixing, clutter and
+        labelling: How the built-in readers find the truth in the data: `classes`, `objects`,
+            `values`, `normal`, or the import path of a `Labelling`.
+        has_classes: Whether the outputs are one logit for each class. Teachers, mixup, clutter and
             the likelihood score all need that.
         c_template: Jinja macros that give its C, as `backends/firmware/task.j2` describes them.
             None takes the template in that folder which has the class's name.
-        columns: The fields of an answer, for a task that may have no answer for a file.
+        columns: The names of an answer's fields, for a task that can give a file no answer at all.
         evidence: How many class labels one example is worth. With more, fine-tuning may move a
             pretrained network further from its first weights.
-        error_scale: The error whose credit is 0, where that differs from run to run.
+        error_scale: The error at which an example scores 0, if that differs between runs.
     """
 
     metric = "score"
@@ -81,7 +83,9 @@ class Task(Part, ABC):
 
     @abstractmethod
     def shape(self, dataset: Dataset) -> TaskShape:
-        """The input, the number of outputs and the head of every network for this data."""
+        """The input shape, number of outputs and head of every network for this data. The head
+        `pooled` gives one row of outputs, and `grid` a row for each place of the last feature
+        map."""
 
     @abstractmethod
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
@@ -89,11 +93,12 @@ class Task(Part, ABC):
 
     @abstractmethod
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
-        """How right the outputs are for each example, from 0 to 1."""
+        """Each example's score, from 0 to 1. The outputs of a grid are NHWC."""
 
     @abstractmethod
     def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
-        """Calibrates the model's answers, at the risk that `sure` asks for."""
+        """Returns the promise for the error rate that `sure` asks for. `calibration` has the
+        integer `model` and the validation `examples`."""
 
     @abstractmethod
     def answer(
@@ -105,8 +110,8 @@ class Task(Part, ABC):
     # Before the training
 
     def fitted(self, dataset: Dataset) -> Self:
-        """The task with the arguments that follow from the data filled in. A run stores those, and
-        hands them on to a build that starts from it."""
+        """Returns the task with the arguments that depend on the data filled in. A run stores them,
+        and passes them to a build that starts from it."""
         return self
 
     def require_fit(self, dataset: Dataset, sure: Sure) -> None:
@@ -135,8 +140,9 @@ class Task(Part, ABC):
         return batch
 
     def judged(self, examples: Examples, dataset: Dataset) -> Examples:
-        """Held-out examples as candidates are scored on them, in the same number and order. A task
-        whose data lacks what it is to find may make that up here."""
+        """Returns the held-out examples on which candidates are scored, in the same number and
+        order. A task whose data has no examples of what it must find, such as faults, can
+        synthesize them here."""
         return examples
 
     def refit(self, features: Callable[[], Floats]) -> tuple[Floats, Floats] | None:
@@ -168,13 +174,14 @@ class Task(Part, ABC):
         return type(self).probe is not Task.probe
 
     def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
-        """What ranks probes and short trainings on few examples, from 0 to 1."""
+        """The score that ranks probes and short trainings when examples are few, from 0 to 1."""
         return self.score(outputs, examples, balanced).accuracy
 
     # The score
 
     def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
-        """The figure that searches raise and cards show, from 0 to 1: the mean of the credits."""
+        """The score that searches maximize and cards show, from 0 to 1. By default, the mean of the
+        credits."""
         return mean_score(self.credits(outputs, examples), examples, balanced)
 
     def promised(self, promise: Promise) -> Self:
@@ -215,7 +222,7 @@ class Task(Part, ABC):
     def stream_answer(
         self, file: str, model: QuantizedModel, stretches: Sequence[Played], promise: Promise
     ) -> Sequence[Any]:
-        """What `predict` says of a long recording. Here that is the answer to its mean outputs."""
+        """What `predict` says of a long recording. By default, the answer to its mean outputs."""
         mean = np.concatenate([one.outputs for one in stretches]).mean(axis=0)
         return self.answer(file, model, mean.round().astype(np.int64), promise)
 
@@ -231,7 +238,7 @@ class Task(Part, ABC):
         return {}
 
     def figures(self, assessment: Assessment) -> dict[str, Any]:
-        """What `evaluate --json` says beside the score. Here that is each number in the details."""
+        """What `evaluate --json` gives beside the score. By default, each number from `assess`."""
         return {k: one for k, one in assessment.details.items() if isinstance(one, int | float)}
 
     def labels_given(self, outputs: Outputs) -> NDArray[np.intp] | None:

@@ -66,7 +66,8 @@ class _Logits(QuantizedModel):
 
 
 class OpenSet(Detecting):
-    """Classifies sounds, sensors or arrays, and is not sure of one unlike all that it has seen.
+    """Classifies sounds, sensors or arrays, and answers "not sure" for an example unlike any that
+    it was trained on.
 
     Args:
         rejected: The share of ordinary examples that may be called anomalous.
