@@ -41,7 +41,7 @@ class Footprint(NamedTuple):
         """Says by how much it breaks its first limit, and names any others."""
         first, *others = self.broken
         needed, limit = (cost_amount(first, one[first]) for one in (self.costs, self.limits))
-        more = f" It exceeds the {' and '.join(map(cost_name, others))} too." * bool(others)
+        more = f" It is also over on {' and '.join(map(cost_name, others))}." * bool(others)
         return f"Its {cost_name(first)} is {needed}, where {limit} is allowed.{more}"
 
 
