@@ -2,10 +2,15 @@
 
 import io
 import json
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from hwnas.support.errors import HwnasError, require
 
 
 def packed(state: Mapping[str, Any]) -> bytes:
@@ -42,3 +47,17 @@ def unpacked_arrays(data: bytes, convert: Callable[[Any], Any] = np.asarray) -> 
 
     state: dict[str, Any] = json.loads(archive["layout"].tobytes(), object_hook=decode)
     return state
+
+
+@contextmanager
+def opened(path: Path, version: int, remedy: str) -> Iterator[dict[str, Any]]:
+    """Gives the content of a file in any format up to `version`. If the enclosed code finds
+    something missing in it, the error calls the file damaged, and ends with the `remedy`."""
+    try:
+        state = unpacked_arrays(path.read_bytes())
+        require(state["format"] <= version, f"{path} is from a later hwnas. Upgrade.")
+        yield state
+    except HwnasError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise HwnasError(f"{path} is missing or damaged. {remedy}") from error

@@ -1,8 +1,7 @@
 """A trained model's integer form. It loads and runs with NumPy alone, so it starts fast."""
 
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,9 +15,8 @@ from hwnas.backends.integer_model import Affine, IntegerModel, Weights
 from hwnas.backends.overlaps import run_overlapping
 from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_from, run_program
-from hwnas.networks.archive import unpacked_arrays
+from hwnas.networks.archive import opened
 from hwnas.runs import upgrades
-from hwnas.support.errors import HwnasError, require
 
 MODEL, FORMAT_VERSION = "model.npz", 4
 BATCH_ELEMENTS = 400_000  # input values; with fewer, the small late layers are mostly overhead
@@ -124,16 +122,5 @@ class QuantizedModel:
         return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
-@contextmanager
-def model_file(path: Path) -> Iterator[dict[str, Any]]:
-    """Gives a file's content. Whatever the enclosed code finds missing in it is damage."""
-    try:
-        state = unpacked_arrays(path.read_bytes())
-        require(state["format"] <= FORMAT_VERSION, f"{path} is from a later hwnas. Upgrade.")
-        yield state
-    except HwnasError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise HwnasError(
-            f"{path} is missing or damaged. Remove {path.parent}, and run hwnas train again."
-        ) from error
+def model_file(path: Path) -> AbstractContextManager[dict[str, Any]]:
+    return opened(path, FORMAT_VERSION, f"Remove {path.parent}, and run hwnas train again.")

@@ -200,7 +200,7 @@ class Deliverable:
 
     @cached_property
     def known(self) -> "Known":
-        """What the run has kept of the model's data. Where that is nothing, the data is read."""
+        """The run's record of the examples that the model has seen, or else one from the data."""
         from hwnas.pipeline.other_data.seen import Seen
         from hwnas.pipeline.other_data.unseen import Known
 
@@ -215,7 +215,7 @@ class Deliverable:
 
     @property
     def is_balanced(self) -> bool:
-        """Whether its score is the mean of the classes' own."""
+        """Whether the model's score is the mean of the scores of each class."""
         stored = self._assessment
         return stored.metric.startswith("balanced ") if stored else self.dataset.balanced_metric
 
@@ -239,8 +239,8 @@ class Deliverable:
 
     @property
     def choices(self) -> int:
-        """The number of models that this one was in effect chosen among. One that inherited its
-        weights could have begun from each form of each model before it."""
+        """The number of models that validation in effect chose among. One with inherited weights
+        could have begun from the rounded or the fine-tuned form of each model before it."""
         heirs = sum(bool(one.inherited_epochs) for one in self._finalists)
         fresh = len(self._finalists) - heirs
         return FORMS * (int(fresh * (1 + FORMS) ** heirs) or heirs)

@@ -6,7 +6,6 @@ Files:
         exported without the data.
 """
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwnas.data.dataset import Examples
-from hwnas.networks.archive import packed, unpacked_arrays
+from hwnas.networks.archive import opened, packed
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.runs.winner import FOLDER
-from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
 
 TEST_SAMPLE, FORMAT = "test_sample.npz", 1
@@ -97,12 +95,9 @@ class Evidence:
         earlier release trained has none."""
         if not (path := run / FOLDER / TEST_SAMPLE).exists():
             return None
-        try:
-            stored = unpacked_arrays(path.read_bytes())
-            require(stored.pop("format") <= FORMAT, f"{path} is from a later hwnas. Upgrade.")
+        with opened(path, FORMAT, "Without it, export needs the run's data.") as stored:
+            del stored["format"]
             found = cls(**stored | {"outputs": stored["outputs"].astype(np.int64)})
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise HwnasError(f"{path} is damaged, so export needs the run's data.") from error
         return found if found.folder == folder else None
 
 

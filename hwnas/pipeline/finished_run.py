@@ -63,7 +63,7 @@ class FinishedRun:
 
     @cached_property
     def task(self) -> "Task":
-        """A built-in one is made without the parser, which would load torch."""
+        """The run's task. A built-in one is made without the parser, which would load torch."""
         stored = self.history.header.settings.get("task") or {"class_path": "hwnas.tasks.Classify"}
         spec: dict[str, Any] = {"init_args": {}, **stored}
         return cast("Task", made_again(spec)) if is_parsable(spec) else self.settings.task
@@ -97,8 +97,8 @@ class FinishedRun:
         return self._as_once_met(limits)
 
     def _as_once_met(self, limits: Limits) -> Limits:
-        """The limits, raised so far that the results which met them at an earlier release's prices
-        still do. One that this call changes stays as it is."""
+        """Raises the limits so that trials which met them under an earlier release's cost model
+        still do. A limit that this call sets is not raised."""
         header = self.history.header
         if self.is_retargeted or not legacy(header).may_differ:
             return limits

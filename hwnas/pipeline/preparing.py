@@ -29,8 +29,8 @@ from hwnas.training.teacher_targets import can_be_taught, with_teacher_targets
 
 @dataclass(frozen=True)
 class Prepared:
-    """A data set and a recipe that are ready to train. `parts` identify the recipe as it was asked
-    for. `teacher` is None where it was dropped."""
+    """A data set and a recipe that are ready to train. `parts` identify the recipe as the user gave
+    it, before any trial. `teacher` is None if there is none, or if it did not help."""
 
     dataset: Dataset
     recipe: Recipe
@@ -47,8 +47,9 @@ class Prepared:
 class Preparation:
     """Settles the augmentation and the teacher by short trials on the examples of the search.
 
-    What a run has already `chosen` stands, since a trial may end otherwise on another CPU.
-    `has_time` can cut trials short. `descriptions` keeps a teacher's work where there is no cache.
+    What a run has already `chosen` is not tried again, since a trial may end differently on another
+    CPU. `has_time` can cut trials short. `descriptions` caches the teacher's outputs for a run that
+    has no cache of its own.
     """
 
     def __init__(

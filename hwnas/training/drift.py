@@ -34,7 +34,8 @@ IGNORED, AS_GOOD = 0.3, 1.05
 
 
 class Drift(NamedTuple):
-    """How far a change moves answers: in all, and `alike` for different examples."""
+    """How far an augmentation moves answers: on the `whole`, and the part that is `alike` in its
+    direction for different examples."""
 
     whole: float
     alike: float

@@ -67,7 +67,7 @@ class Trial(ABC):
         """For each of these augmentations, its usual amount if that is safe, else less or none."""
 
     def _drawn(self, split: Examples, amounts: Amounts, count: int) -> Examples:
-        """Draws `count` augmented examples, balanced by class. The amounts do not change which."""
+        """Draws `count` augmented examples, balanced by class. All amounts get the same ones."""
         rng, augmentation = generator(0, "harm"), replace(self._base, **amounts)
         classes = [np.flatnonzero(split.labels == label) for label in np.unique(split.labels)]
         each = [np.resize(rng.permutation(own), -(-count // len(classes))) for own in classes]
@@ -142,7 +142,7 @@ class HarmTrial(Trial):
         )
 
     def _suspects(self, names: list[str]) -> list[str]:
-        """The changes that may be to blame, if a training with all of them comes to harm."""
+        """The augmentations that may be to blame, if a training with all of them does worse."""
         if self._dataset.kind.is_stream:
             return self._erasing(names)
         return names if self._faults_harm(names) else []
@@ -196,8 +196,8 @@ class HarmTrial(Trial):
         return next(unnoticed, OFF[name])
 
     def _caused_by(self, name: str, amount: float) -> Confusion:
-        """The confusion that a change adds on the plain network's own training examples. With no
-        time to measure it, it is the worst."""
+        """The confusion that an augmentation adds on the plain network's training examples. If
+        there is no time to measure it, it counts as total."""
         if (name, amount) not in self._caused:
             network, train = self._plain, self._dataset.train
             if self._is_late(self._probes * self._drawing_s):

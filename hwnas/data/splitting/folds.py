@@ -31,7 +31,7 @@ def numbered(pool: Examples) -> Examples:
 
 
 def is_partly_learned(dataset: Dataset) -> bool:
-    """Whether an earlier run's weights know its training examples, which then judge nothing."""
+    """Whether inherited weights were trained on some of the data, which then cannot score them."""
     return dataset.validation.learned is not None
 
 

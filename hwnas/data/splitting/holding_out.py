@@ -35,7 +35,7 @@ def for_training(dataset: Dataset) -> Dataset:
 
 
 def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
-    """None where the second could not tell a good model from one that always says the same."""
+    """The half for the search and the held-out half. None if the latter could score no model."""
     if validation.learned is not None and validation.learned.any():
         return _as_before(validation, validation.learned)
     # Recordings come in few groups, and a stream's threshold needs some of the background.
@@ -46,7 +46,8 @@ def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
 
 
 def _as_before(validation: Examples, learned: NDArray[np.bool_]) -> tuple[Examples, Examples]:
-    """What inherited weights have learned stays in the first. Only new classes are halved."""
+    """The halves after an earlier run. The examples that it trained on stay in the search's half,
+    and only those of new classes are divided."""
     new = validation.subset(~np.isin(validation.labels, validation.labels[learned]))
     half = carve(new, len(new) // 2, 0, "holding out", spare=0)[0]
     chosen = learned | np.isin(validation.indices, half.indices)

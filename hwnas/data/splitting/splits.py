@@ -89,7 +89,7 @@ class Source:
 
 
 def relations_in(source: Source, copies: Links, grouping: Grouping) -> Relations:
-    """How all the examples are related. Only those of `train` decide what their subjects are."""
+    """How all the examples are related. Only `train` decides which field names a subject."""
     count, total = len(source.train), sum(map(len, source.given.values()))
     relations = Relations(total, copies, source.keys, source.uncut or source.keys)
     if source.keys_given or not source.names or grouping in ("copies", "none"):
@@ -113,9 +113,13 @@ def on_device(
 
 
 class Splits:
-    """`dataset` is all that a search sees, and no given test split changes its images. `test` is
-    None only where there is none and `carve_test` is false. Examples that an `earlier` run had
-    stay in their splits. `signed` is None where the audit did not look for near-copies."""
+    """A source's examples in three audited splits. Those of an `earlier` run stay where they were.
+
+    Attributes:
+        dataset: The training and validation splits, which no given test split can change.
+        test: None only if the source has no test split and `carve_test` is false.
+        signed: The examples' signatures, or None if the audit did not look for near-copies.
+    """
 
     signed: Signed | None = None
 

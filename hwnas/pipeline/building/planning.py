@@ -241,7 +241,7 @@ class Planner:
         return replace(train, batch_size=min(train.batch_size, SMALL_BATCH)) if is_short else train
 
     def _asked_search(self, available: float, lacks_start: bool) -> tuple[float, str] | None:
-        """The seconds of a search that the settings ask for, and why."""
+        """The seconds of a search that the settings ask for, and why. None if they ask for none."""
         budget = self._settings.budget
         if seconds := budget.max_time:
             self._require(self._left - available + seconds / MOST_FORCED, "a search of max_time")

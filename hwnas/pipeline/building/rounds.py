@@ -55,7 +55,7 @@ def _how_to_go_on(error: BaseException) -> str | None:
 
 
 class Builder:
-    """Making one reads and checks the data. `run` then resumes a round, or begins one."""
+    """Its constructor reads and checks the data. `run` then resumes a round, or begins one."""
 
     def __init__(self, request: Request, allowed: float, stopwatch: Stopwatch) -> None:
         settings, folder, space = request.settings, request.folder, request.settings.space

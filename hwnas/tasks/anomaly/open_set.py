@@ -164,7 +164,7 @@ class OpenSet(Detecting):
         return [*Classify().promise_facts(promise), ("Anomalous", promise["anomaly"]["promise"])]
 
     def assess(self, test: TestRun, promise: Promise) -> dict[str, Any]:
-        """A classifier's, in which an anomalous example has no margin."""
+        """A classifier's measurements, in which no anomalous example counts as sure."""
         plain, gated = _Logits(test.model), _Logits(test.model, promise["anomaly"])
         found = Classify().assess(
             replace(test, model=plain, outputs=plain.of(test.outputs)), promise

@@ -143,7 +143,7 @@ class Anomaly(Detecting):
         return scores
 
     def calibrate(self, calibration: Calibration, sure: Sure) -> Promise:
-        """A task that has a promise keeps that baseline."""
+        """Sets the thresholds. The baseline is fitted too, unless the task has a promise."""
         baseline = baseline_of(self._promise) if self._promise else self._baseline(calibration)
         normal = calibration.examples.subset(~faults_in(calibration.examples))
         require(len(normal), "The threshold is calibrated on normal examples, and there are none.")

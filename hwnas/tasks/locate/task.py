@@ -170,7 +170,8 @@ class Locate(Task):
         return Matches.of(peaks, examples.targets, self.radius)
 
     def _counts(self, outputs: Outputs, examples: Examples) -> tuple[NDArray[np.intp], ...]:
-        """At the promised threshold. Before there is one, at the best for these examples."""
+        """Each picture's hits, peaks and objects, at the promised threshold. Before there is one,
+        at the threshold that gives these examples their best F1."""
         matches, least = self.matches(outputs, examples), self._threshold
         return matches.counts(matches.best_threshold(SEEN) if least is None else least)
 
@@ -228,7 +229,7 @@ class Locate(Task):
     def answer(
         self, file: str, model: QuantizedModel, outputs: NDArray[np.int64], promise: Promise
     ) -> Sequence[FoundObject]:
-        """Its x and y are shares of the frame, as on the device, until `in_file` scales them."""
+        """The x and y are shares of the frame, as on the device. `in_file` scales them."""
         peaks = Grid(**promise["grid"]).peaks(model.dequantized(outputs[None]), promise["output"])
         confidences = confidence_at(peaks.outputs, promise["prior"]).round(4).tolist()
         found = zip(peaks.labels, peaks.places.tolist(), confidences, strict=True)

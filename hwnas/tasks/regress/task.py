@@ -168,7 +168,7 @@ class Regress(Task):
         return TaskShape(dataset.train.shape, COUNT, has_stream=False)
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
-        """Even a shift may change the value, so the trial gets that too."""
+        """All but mixing and clutter. Even a shift may change the value, so it is tried too."""
         shift = {"shift": Augmentation().share(pictures=True)} if dataset.resizable else {}
         return shift | {name: usual[name] for name in usual if name not in ("mixing", "clutter")}
 
