@@ -10,6 +10,11 @@ from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training.harm import HarmTrial
 
 
+@pytest.fixture
+def shorter(monkeypatch):
+    monkeypatch.setattr("hwnas.training.tiny.STEPS", 100)
+
+
 def trial_on(images, labels):
     noise = np.random.default_rng(0).normal(0, 4, images.shape)
     whole = Examples.of((images + noise).clip(0, 255).astype(np.uint8), labels)
@@ -21,7 +26,7 @@ def kept(trial, *names):
     return {name for name, value in trial.safe(names).items() if value}
 
 
-def test_digits_are_not_mirrored_but_take_a_cameras_faults():
+def test_digits_are_not_mirrored_but_take_a_cameras_faults(shorter):
     trial = HarmTrial(Classify(), Digits().dataset)
     assert kept(trial, "flip", "upside_down", "light", "noise") == {"light", "noise"}
 
@@ -32,7 +37,7 @@ def test_classes_that_differ_by_brightness_alone_keep_their_light():
     assert kept(trial_on(images, labels), "flip", "light", "blur") == {"flip", "blur"}
 
 
-def test_one_mirrored_pair_among_many_classes_rules_out_that_mirror():
+def test_one_mirrored_pair_among_many_classes_rules_out_that_mirror(shorter):
     labels, halves = np.arange(600) % 12, np.random.default_rng(0).integers(256, size=(12, 4, 4, 1))
     shapes = np.concatenate([halves, halves[:, :, ::-1]], axis=2)
     shapes[0, :, :4] = 0

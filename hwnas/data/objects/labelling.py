@@ -56,7 +56,7 @@ class Objects(Labelling):
             "with annotations, such as COCO's, Pascal VOC's or YOLO's, or a CSV file of points.",
         )
         splits: dict[str, Any] = {
-            name: replace(split, is_empty=(np.asarray(split.targets)[..., 0] < 0).all(1))
+            name: replace(split, is_empty=np.asarray(split.targets)[..., 0].max(1, initial=-1) < 0)
             for name, split in source.given.items()
         }
         if not self.known:
