@@ -98,6 +98,9 @@ def measured(build: Build) -> dict:
     best = max(
         fomo.THRESHOLDS, key=lambda t: scores(fomo.counts(maps, validation.targets, t))["f1"]
     )
+    # The C lists more objects, for its bound on misses, than it counts.
+    listed = scores(on_test.counts(card["sure"]["output"]))
+    counted = scores(on_test.counts(-card["sure"]["prior"]))
     return {
         "took": took,
         "tested": len(test),
@@ -112,7 +115,7 @@ def measured(build: Build) -> dict:
             for key in ("verified", "arena_bytes", "flash_bytes", "instructions")
         },
         "promised": card["sure"]["error"],
-        "delivered": scores(on_test.counts(card["sure"]["output"])),
+        "delivered": listed | {"count_error": counted["count_error"]},
         "tuned": scores(on_test.counts(on_validation.best_threshold(SEEN))),
         "fomo": scores(fomo.counts(fomo.chances(peer, chosen.dataset, test), test.targets, best)),
         "promises": [promises(chosen, joined(validation, test), risk) for risk in RISKS],
