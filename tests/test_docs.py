@@ -50,7 +50,7 @@ SCALED_DOWN = {
     "aci_": ("--max_proposals=1", "--data=Digits"),
     "sweep ": (*SERIAL, *TINY_PROXY, "--max_proposals=1", "--data=Digits"),
     "replay runs/reproduce": ("--delta=0.1",),
-    "--config frontier": ("--proposer.budget=16", "--space.depths=[2]", "--space.kernels=[3]"),
+    "--config frontier": ("--space.depths=[2]", "--space.widths=[4,8]", "--space.kernels=[3]"),
     "margin --config": (*ONE_WORKER, *TINY_PROXY, "--tasks=2", "--coverage=0.5"),
     "train run": (*ONE_WORKER, "--top=1", "--epochs=1", "--train.tolerance=1"),
 }
