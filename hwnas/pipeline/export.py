@@ -235,7 +235,7 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
     try:
         require_same_test_split(run, chosen)
         return None
-    except HwnasError as error:
+    except (HwnasError, OSError) as error:  # a user's own DataModule may raise the latter
         if run.names_data:
             raise
         lack = error
@@ -246,7 +246,7 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
         ) from lack
     try:
         chosen.promise  # noqa: B018
-    except HwnasError as error:
+    except (HwnasError, OSError) as error:
         if str(error) != str(lack):
             raise
         raise HwnasError(

@@ -109,6 +109,7 @@ def test_without_its_data_it_writes_the_same_files_and_scores(cli, refusal, trai
     assert "calibrates the promise again" in refusal("export", trained, "--sure.error=0.3")
     assert "lost.npz" in refusal("export", trained, "--data.path=lost.npz")
     (trained / "trained/test_sample.npz").unlink()
+    monkeypatch.setattr("hwnas.data.Arrays.read", lambda _: Path("own file").read_bytes())
     assert "keeps no test examples" in refusal("export", trained)
 
 
