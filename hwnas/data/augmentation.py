@@ -12,7 +12,8 @@ FOR_PHOTOS: Mapping[str, Any] = {
 }  # fmt: skip
 """What each null becomes, unless that harms the data."""
 
-FOR_SIGNALS = ("stretch", "gain", "background", "masking")
+FOR_WORDS = ("voice", "babble", "speech", "decoys")
+FOR_SIGNALS = ("stretch", "gain", "background", "masking", *FOR_WORDS)
 OFF: Mapping[str, Any] = {
     **{name: type(usual)() for name, usual in FOR_PHOTOS.items()},
     **dict.fromkeys(("shift", *FOR_SIGNALS), 0.0),
@@ -21,6 +22,7 @@ OFF: Mapping[str, Any] = {
 _LIMITS = {
     "crop": 0.75, "rotation": 180, "light": 0.9, "white_balance": 0.75, "blur": 8, "noise": 128,
     "mixing": 10, "clutter": 1, "stretch": 0.5, "gain": 60, "background": 1, "masking": 0.5,
+    "voice": 2, "babble": 1, "speech": 1, "decoys": 1,
 }  # fmt: skip
 
 
@@ -58,6 +60,13 @@ class Augmentation:
         background: The share of windows that get noise, or recorded background. Usually 0.7 for
             sounds, and 0.5 for sensors.
         masking: The largest share of a sound's frames and bands that is blanked. Usually 0.2.
+        voice: For wake words, how far tempo, vocal tract, microphone and room vary. Null is 1. This
+            key and the next three are not checked for harm.
+        babble: The share of a wake word's quiet clips that made-up talk replaces. Null is 0.35
+            where there is no `speech`.
+        speech: The share that synthetic speech replaces. Null is 0.35 with the extra `speech`.
+        decoys: The share that reversed, cut and shuffled words replace. Null is 0.2 for a word with
+            no other class.
     """
 
     shift: float | None = None
@@ -75,6 +84,10 @@ class Augmentation:
     gain: float | None = None
     background: float | None = None
     masking: float | None = None
+    voice: float | None = None
+    babble: float | None = None
+    speech: float | None = None
+    decoys: float | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -83,6 +96,10 @@ class Augmentation:
         for name, limit in _LIMITS.items():
             value = getattr(self, name) or 0
             require(0 <= value <= limit, f"augmentation.{name} must lie in 0 to {limit}: {value}.")
+        require(
+            sum(share or 0 for share in (self.babble, self.speech, self.decoys)) <= 1,
+            "augmentation.babble, .speech and .decoys are shares of the same clips, and exceed 1.",
+        )
 
     @property
     def undecided(self) -> list[str]:

@@ -16,7 +16,7 @@ from hwnas.data.distortions import Framing, Moves, distorted, random_moves, refr
 from hwnas.support.seeding import generator
 
 MAX_RESIDENT_BYTES = 2 << 30
-MIXED_SHARE = 0.75
+MIXED_SHARE, HARD_SHARE = 0.75, 0.3
 CLUTTER_WEIGHT = 4.0  # as good as four times as many, which would slow the training
 
 
@@ -80,6 +80,20 @@ class Batch:
         return 2
 
 
+class HardRows:
+    """The `rows` of a training split that a network now gets most wrong, of those that `is_open`
+    marks. They stand in for some of the others that it marks."""
+
+    def __init__(self, is_open: NDArray[np.bool_]) -> None:
+        self.is_open, self.rows = is_open, np.zeros(0, np.int64)
+
+    def among(self, rows: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.int64]:
+        if not len(self.rows):
+            return rows
+        is_replaced = self.is_open[rows] & (rng.random(len(rows)) < HARD_SHARE)
+        return np.where(is_replaced, rng.choice(self.rows, len(rows)), rows)
+
+
 class Batches:
     """Normalized channels-last batches of a split. With an augmentation they are for training:
     shuffled, and with up to `unlabelled` of the data's unlabelled pictures each. Given the
@@ -97,11 +111,12 @@ class Batches:
         unlabelled: int = 0,
         steps: float = math.inf,
         least: int = 0,
+        hard: HardRows | None = None,
     ) -> None:
         self.dataset, self.split = dataset, split
         self.augmentation, self.seed, self.device = augmentation, seed, torch.device(device)
         self.count = -(-len(split) // batch_size)
-        self._least = least
+        self._least, self._hard = least, hard
         self.epoch, self._mixed_epochs = 0, MIXED_SHARE * steps / self.count
         self._unlabelled = min(unlabelled, -(-len(dataset.unlabelled or ()) // self.count))
         self.labels = torch.from_numpy(split.labels).to(self.device)
@@ -128,7 +143,7 @@ class Batches:
         order, moves = np.arange(len(self.split)), None
         rng = generator(self.seed, "epoch", self.epoch)
         if self.augmentation:
-            order = rng.permutation(len(self.split))
+            order = self.split.kind.drawn(self.split, rng)
             on_stored = self.split.kind.on_stored(self.augmentation)
             moves = self._moves(on_stored, len(order), rng)
         self.epoch += 1
@@ -151,16 +166,21 @@ class Batches:
         """Each batch's rows, and its examples where their kind makes them afresh."""
         split, augmentation, everyone = self.split, self.augmentation, np.arange(len(order))
 
-        def made(rows: NDArray[np.int64]) -> Images | None:
+        def made(places: NDArray[np.int64]) -> Images | None:
+            if self._hard:
+                order[places] = self._hard.among(order[places], rng)
+            rows = order[places]
             return split.kind.varied(split, rows, augmentation, rng) if augmentation else None
 
         # Batches of nearly equal size leave no tiny last one to upset batch norm.
         parts = np.array_split(everyone, self.count)
         if len(parts[-1]) >= self._least:
-            yield from ((order[places], made(order[places])) for places in parts)
+            for places in parts:
+                own_images = made(places)
+                yield order[places], own_images
             return
         # Making an example costs more than training on it, so batches share those of the epoch.
-        pieces = [piece for places in parts if (piece := made(order[places])) is not None]
+        pieces = [piece for places in parts if (piece := made(places)) is not None]
         images = np.concatenate(pieces) if pieces else None
         for own in parts:
             places = np.r_[own, rng.permutation(np.delete(everyone, own))][: self._least]

@@ -17,7 +17,8 @@ class Finding:
             `few_examples`, `earlier_run` (what `--from` recognized) and `other_task`. For pictures:
             `deep_pictures` (16-bit or float). For arrays: `glitches`, and `values` (perhaps
             photos). For sounds: `silent`, `clipped`, `low_rate`, `integer_scale`, `anti_phase`,
-            `dead_channel` and `quiet_class`. For sensors: `reordered`, `unused_columns`,
+            `dead_channel`, `quiet_class`, `window` (set by long phrases) and `made_up` (a quiet
+            class for a lone word). For sensors: `reordered`, `unused_columns`,
             `other_rate`, `gaps` and `missing_values`. For boxes: `format`, `missing_file`,
             `taken_as_empty`, `unlabelled`, `box_outside`, `box_flat`, `box_repeated`,
             `box_clipped`, `box_difficult`, `rotated`, `wrong_size`, `copies_moved` and

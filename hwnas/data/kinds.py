@@ -103,6 +103,8 @@ class InputKind:
     """The data set's offset and scale, where they do not depend on the data."""
     least_batch: ClassVar[int] = 0
     """Smaller training batches are filled up with other examples."""
+    draws_by_class: ClassVar[bool] = False
+    """Whether `drawn` sets the classes' shares, so that a loss needs no weights for them."""
     is_stream: ClassVar[bool] = False
     """Whether its examples are windows of recordings, which a device takes in as they arrive.
     Such a kind derives from `Signals`, which plays its recordings through a stream."""
@@ -110,6 +112,8 @@ class InputKind:
     """The front ends that a search may choose from. The first made the stored examples."""
     quiet: Sequence[int] = ()
     """The labels of the classes that are no event in a stream."""
+    is_quiet_made_up = False
+    """Whether the reader made up the quiet class, since the data had none."""
     faster_front_end: ClassVar[str] = ""
     """Which keys to change if the front end cannot keep up on a board."""
 
@@ -161,6 +165,21 @@ class InputKind:
         """What null keys of the augmentation become, unless a trial finds that they do harm.
         Of two that only harm together, it keeps the first."""
         return {}
+
+    def untried(
+        self, given: Mapping[str, Any], has_time: Callable[[float], bool]
+    ) -> Mapping[str, float]:
+        """What further null keys of the augmentation become, with no trial. `given` has each key's
+        value so far, and `has_time` says whether so many seconds may be spent."""
+        return {}
+
+    def drawn(self, split: StoredExamples, rng: np.random.Generator) -> NDArray[np.int64]:
+        """The rows of one epoch in their order, as many as the split has."""
+        return rng.permutation(len(split))
+
+    def mined(self, split: StoredExamples) -> NDArray[np.bool_]:
+        """Marks the quiet examples among which a training looks for hard negatives."""
+        return np.zeros(len(split), bool)
 
     def varied(
         self,

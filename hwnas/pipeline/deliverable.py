@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import kind_of
 from hwnas.data.splitting import holding_out
@@ -19,7 +21,7 @@ from hwnas.runs.threshold import Pace
 from hwnas.runs.winner import FOLDER, Finalist, Winner
 from hwnas.support.errors import HwnasError, require
 from hwnas.tasks.base import Task, as_rows
-from hwnas.tasks.calibration import Promise, Sure
+from hwnas.tasks.calibration import STREAM_KEYS, Promise, Sure
 
 if TYPE_CHECKING:
     from hwnas.data.base import DataReader
@@ -167,7 +169,7 @@ class Deliverable:
             changes = {
                 key: value
                 for key, value in self._changes.items()
-                if not is_split or (key == "false_alarms") == (part == EVENTS)
+                if not is_split or (key in STREAM_KEYS) == (part == EVENTS)
             }
             has_events = part == EVENTS or (EVENTS in parts and not is_split)
             if not (changes or (has_events and self._has_other_step(kept.promise))):
@@ -232,6 +234,17 @@ class Deliverable:
     def examples(self) -> Examples:
         validation, shape = self.dataset.validation, self.model.input_shape
         return self.data.splits.on_device("validation", validation, shape)
+
+    @cached_property
+    def played(self) -> Examples:
+        """Background is scarce, so a test split that was carved joins validation here. No test
+        score depends on the margin of an event. One that the user set apart stays untouched."""
+        splits = self.dataset.validation, self.data.test_split
+        if "test" in self.data.splits.source.given:
+            return splits[0]
+        groups = np.concatenate([one.group_numbers for one in splits])
+        is_clean = np.concatenate([one.is_clean for one in splits])
+        return replace(holding_out.joined(*splits), groups=groups, leaked=~is_clean)
 
     def trained_on(self, most: int) -> Examples:
         some = self.data.dataset.train.divide(most, 0, "trained on")[0]

@@ -1,7 +1,7 @@
 """Fits a recipe to the data: the augmentation that is safe, and the teacher if it helps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -115,7 +115,7 @@ class Preparation:
             described = self._taught(teacher, replace(dataset, unlabelled=unlabelled))
             chosen = replace(chosen, teachers={**chosen.teachers, digest(teacher): bool(described)})
             dataset, teacher = (described, teacher) if described else (dataset, None)
-        settled = self._settled(self._recipe.augmentation)
+        settled = self._untried | self._settled(self._recipe.augmentation)
         chosen = replace(chosen, augmentation={**chosen.augmentation, **settled})
         recipe = replace(self._recipe, augmentation=replace(self._recipe.augmentation, **settled))
         if self._has_own_step and (
@@ -160,6 +160,18 @@ class Preparation:
         theirs, ours = self._trial.accuracies(described.validation)
         notify(f"On validation, the teacher scores {theirs}, and a tiny network {ours}.")
         return theirs.accuracy > ours.accuracy
+
+    @cached_property
+    def _untried(self) -> dict[str, Any]:
+        """The values of the null keys that need no trial. A run that has begun keeps its own."""
+        asked = asdict(self._recipe.augmentation)
+        known = self._chosen.augmentation if self._begun else {}
+        given = {name: known.get(name) if own is None else own for name, own in asked.items()}
+        usual = self.searched.kind.untried(given, self._has_time)
+        settled = {name: known.get(name, usual[name]) for name in usual if asked[name] is None}
+        if used := [f"{name} {amount:g}" for name, amount in settled.items() if amount]:
+            notify(f"Augmentation that needs no trial: {', '.join(used)}.")
+        return settled
 
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
         """Chooses a value for each key of the augmentation that is null."""

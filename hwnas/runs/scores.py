@@ -52,7 +52,7 @@ def interval_of(share: float, draws: float) -> list[float]:
     return [round(float(end), 6) for end in (low, high)]
 
 
-def rate_interval(count: int, hours: float) -> list[float]:
+def rate_interval(count: float, hours: float) -> list[float]:
     """The exact Poisson interval of the rate an hour at which so many events occur."""
     from scipy.special import gammaincinv  # which predict need not load
 

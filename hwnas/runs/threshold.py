@@ -5,12 +5,15 @@ from dataclasses import asdict, dataclass
 from inspect import signature
 from typing import Any, Literal, TypeVar
 
+from hwnas.runs.scores import share_text
 from hwnas.support.wording import counted, duration, two_digits
 
 R = TypeVar("R")
 Basis = Literal["held_out", "validation", "too_few"]
 NEVER = 256
 """No two int8 logits lie this far apart."""
+ALARMS_TO_SHOW = 3.7  # with no alarm in a time, the interval ends at so many in that time
+_TO_CALIBRATE = "give it to hwnas evaluate --calibrate"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,18 @@ class Pace:
 
 
 @dataclass(frozen=True)
+class Point:
+    """At one `margin`, the share of real events that a stream `misses`, and its false alarms
+    `per_hour`, whose 95% interval goes from `low` to `high`."""
+
+    margin: int
+    misses: float
+    per_hour: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Events:
     """How a stream turns its decisions into events.
 
@@ -69,6 +84,12 @@ class Events:
         peaks: The highest margin of each played event, or -1. A recalibration on background alone
             keeps the margin within their reach.
         is_new: Whether `evaluate` calibrated it, on other data.
+        wanted_misses: The `sure.misses` that was asked for.
+        draws: How many independent events the played ones are worth.
+        miss_interval: The 95% interval of the share of real events that are missed.
+        curve: The misses and the false alarms at this margin and at others, from the lowest up.
+        caveats: Sentences that say why the background may flatter the rate.
+        is_made_up: Whether the data had no quiet class but a made-up one, which is not played.
     """
 
     margin: int
@@ -85,44 +106,74 @@ class Events:
     pace: Pace | None = None
     peaks: Sequence[int] = ()
     is_new: bool = False
+    wanted_misses: float | None = None
+    draws: float = 0.0
+    miss_interval: Sequence[float] | None = None
+    curve: Sequence[Point] = ()
+    caveats: Sequence[str] = ()
+    is_made_up: bool = False
 
     @classmethod
     def of(cls, promise: Mapping[str, Any]) -> "Events | None":
         """Reads the events of a card's `sure`. None for a model with no stream."""
         if not (events := promise.get("events")):
             return None
-        pace = events.get("pace")
-        return _record(cls, events, pace=pace and Pace(**pace))
+        pace, curve = events.get("pace"), [Point(**one) for one in events.get("curve", ())]
+        return _record(cls, events, pace=pace and Pace(**pace), curve=curve)
 
     @property
     def lacks_background(self) -> bool:
         """Whether the wanted rate is less than one alarm in all of the background."""
         return self.per_hour * self.hours < 1
 
+    def miss_text(self) -> str:
+        if not self.played:
+            return ""
+        text = f"{self.reached:,} of {counted(self.played, 'held-out event')} reach the margin"
+        missed = 1 - self.reached / self.played
+        if self.miss_interval:
+            text += f", so the stream misses {share_text(missed, self.miss_interval)}"
+        if self.wanted_misses is not None and missed > self.wanted_misses + 1e-9:
+            text += f". No margin misses as few as the wanted {_percent(self.wanted_misses)}"
+        return f"{text}."
+
     def alarm_text(self) -> str:
-        sentences, data = [], "new" if self.is_new else "validation"
-        if self.played:
-            events = counted(self.played, "held-out event" if self.is_new else "validation event")
-            sentences.append(f"{self.reached:,} of {events} reach the margin.")
+        return " ".join(filter(None, [self.miss_text(), *self._rate_sentences()]))
+
+    def _rate_sentences(self) -> list[str]:
+        if self.is_made_up:
+            return [
+                "The rate of false alarms is unknown, and on speech it may be hundreds an hour: "
+                "the model has only learned to ignore made-up sounds. Record talk and noise into a "
+                f"folder called background. Build again with it, or {_TO_CALIBRATE}."
+            ]
         if self.interval is None:
-            sentences.append(
+            return [
                 "False alarms are not calibrated. That takes held-out recordings of a class such "
                 "as background or idle."
-            )
-            return " ".join(sentences)
-        low, high = map(two_digits, self.interval)
-        sentences.append(
+            ]
+        (low, high), data = map(two_digits, self.interval), "new" if self.is_new else "held-out"
+        sentences = [
             f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of {data} "
-            f"background: {low} to {high} an hour (95% interval), where the background is the same."
-        )
+            f"background: {low} to {high} an hour (95% interval), where the background is the "
+            "same.",
+            *self.caveats,
+        ]
+        if self.wanted_misses is not None and not self.per_hour:
+            return sentences
         if self.alarms > self.per_hour * self.hours:
+            most = "most" if self.wanted_misses is None else f"over {_percent(self.wanted_misses)}"
             sentences.append(
                 f"The wanted {self.per_hour:g} an hour is not met, since a higher margin would "
-                "miss most real events."
+                f"miss {most} of the real events."
             )
         elif self.lacks_background:
-            sentences.append(f"Showing {self.per_hour:g} an hour takes more background.")
-        return " ".join(sentences)
+            hours = f"{two_digits(ALARMS_TO_SHOW / self.per_hour)} hours" if self.per_hour else ""
+            sentences.append(
+                f"That is too little background to show {self.per_hour:g} an hour. Record "
+                f"{hours or 'hours more'}, and {_TO_CALIBRATE}."
+            )
+        return sentences
 
     def __str__(self) -> str:
         return f"{self.pace or ''} {self.alarm_text()}".strip()

@@ -83,6 +83,27 @@ def _downloaded(name: str, role: str) -> Path:
         ) from error
 
 
+def downloaded_file(repository: str, file: str) -> Path:
+    """Downloads one file of the Hub, unless its cache has it."""
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
+
+    if isinstance(cached := try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    try:
+        with quiet_libraries():
+            size = get_hf_file_metadata(hf_hub_url(repository, file)).size or 0  # fails fast
+            if size >= 1e6:
+                notify(f"Downloading {Path(file).name} ({size / 1e6:,.0f} MB) from Hugging Face.")
+            return Path(hf_hub_download(repository, file))
+    except Exception as error:  # of the network or the hub
+        raise HubError(f"{repository} could not be downloaded ({in_a_line(error)}).") from error
+
+
 def _announce(title: str, files: Any) -> None:
     if size := sum(file.file_size or 0 for file in files if file.will_download):
         notify(f"Downloading the {title} ({math.ceil(size / 1e6):,} MB) from Hugging Face.")

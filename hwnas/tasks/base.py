@@ -18,13 +18,15 @@ from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import Score
 from hwnas.support.errors import require
 from hwnas.support.parts import Part
-from hwnas.tasks.calibration import OF_OTHER_DATA, Calibration, Promise, Sure, TestRun
+from hwnas.tasks.calibration import OF_OTHER_DATA, STREAM_KEYS, Calibration, Promise, Sure, TestRun
 from hwnas.tasks.probing import Floats, Probe
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from hwnas.data.batches import Batch
+    from hwnas.data.signals.exposure import Exposure
+    from hwnas.runs.threshold import Events
     from hwnas.support.sections import Section
 
 Outputs = NDArray[np.floating]
@@ -39,16 +41,25 @@ class Played(NamedTuple):
     seconds: Callable[[int], float]
 
 
+class Heard(NamedTuple):
+    """The `streams` of some quiet recordings, whose decisions in turn are the `exposure`'s."""
+
+    streams: Sequence[Played]
+    exposure: "Exposure"
+
+
 def as_rows(outputs: "Tensor") -> Outputs:
     """A network's outputs as a task reads them. PyTorch has a grid's channels first."""
     return outputs.detach().movedim(1, -1).cpu().double().numpy()
 
 
 class LossSettings(Protocol):
-    """What a training adds to a task's loss. The weights are None unless the data is imbalanced."""
+    """What a training adds to a task's loss. The weights are None unless the data is imbalanced.
+    `quiet` has the classes that are no event in a stream."""
 
     label_smoothing: float
     class_weights: "Tensor | None"
+    quiet: Sequence[int]
 
 
 class Task(Part, ABC):
@@ -116,10 +127,11 @@ class Task(Part, ABC):
 
     def require_fit(self, dataset: Dataset, sure: Sure) -> None:
         """Refuses data that it cannot learn from, and keys of `sure` that it would ignore."""
-        require(
-            sure.false_alarms is None,
-            f"sure.false_alarms means nothing to the task {type(self).__name__}. Leave it out.",
-        )
+        for key in STREAM_KEYS:
+            require(
+                getattr(sure, key) is None,
+                f"sure.{key} means nothing to the task {type(self).__name__}. Leave it out.",
+            )
 
     def safe_changes(self, usual: Mapping[str, Any], dataset: Dataset) -> Mapping[str, Any]:
         """The amounts that null keys of the augmentation may take, given the `usual` ones for the
@@ -225,6 +237,13 @@ class Task(Part, ABC):
         """What `predict` says of a long recording. By default, the answer to its mean outputs."""
         mean = np.concatenate([one.outputs for one in stretches]).mean(axis=0)
         return self.answer(file, model, mean.round().astype(np.int64), promise)
+
+    def stream_figures(
+        self, model: QuantizedModel, examples: Examples, quiet: Heard | None, promise: Promise
+    ) -> "Events | None":
+        """How the promise's events fare on other data, for a task whose stream can miss them.
+        `quiet` is what the stream gave for that data's long quiet recordings."""
+        return None
 
     def contract(self) -> dict[str, Any]:
         """The `task` entry of the card, from which the C is written."""

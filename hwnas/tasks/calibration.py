@@ -20,6 +20,7 @@ card's `sure`, so the task's C can read it."""
 OF_OTHER_DATA = "Those examples are of other data than the training's, from hwnas evaluate."
 
 USUAL_FALSE_ALARMS = 1.0
+STREAM_KEYS = "false_alarms", "misses"  # those of `Sure` that act on events
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,18 @@ class Sure:
             holds.
         false_alarms: The tolerated false alarms per hour, for a stream of sounds or sensors that
             has a background class. Null is 1.
+        misses: The share of a stream's real events that a classifier may miss. Alone, it gives the
+            fewest false alarms that this allows. With `false_alarms`, it limits the margin.
     """
 
     error: float = 0.1
     confidence: float = 0.9
     false_alarms: float | None = None
+    misses: float | None = None
 
     def __post_init__(self) -> None:
         require(0 <= (self.false_alarms or 0) < 1e6, "sure.false_alarms must be 0 or more.")
+        require(0 <= (self.misses or 0) < 1, f"sure.misses must lie in [0, 1), not {self.misses}.")
         require(0 < self.error < 1, f"sure.error must lie in (0, 1), not {self.error}.")
         require(
             0 < self.confidence < 1, f"sure.confidence must lie in (0, 1), not {self.confidence}."
@@ -58,6 +63,10 @@ class Calibration(Protocol):
     @property
     def examples(self) -> Examples:
         """The validation examples, as the device would prepare them."""
+
+    @property
+    def played(self) -> Examples:
+        """The held-out examples that set the margin of a stream's events, as they were read."""
 
     def trained_on(self, most: int) -> Examples:
         """About so many of the training examples at most, prepared likewise."""

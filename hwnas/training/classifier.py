@@ -1,6 +1,7 @@
 """The LightningModule that trains one candidate."""
 
 import copy
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from hwnas.support.errors import require
 from hwnas.support.parts import Part
 from hwnas.tasks import Task
 from hwnas.tasks.base import as_rows
+from hwnas.tasks.classify.merging import as_scored, merged
 from hwnas.training.distillation import Imitation, last_features
 from hwnas.training.loss import Loss
 from hwnas.training.muon import Muon
@@ -44,6 +46,7 @@ class Classifier(Part, LightningModule):
     task: Task
     mean_loss: MeanMetric
     class_weights: Tensor | None
+    quiet: Sequence[int] = ()
     _dataset: Dataset
     imitation: Imitation | None
 
@@ -68,9 +71,12 @@ class Classifier(Part, LightningModule):
         module = copy.deepcopy(self)
         module.network, module.task, module._dataset = network, task, dataset
         module.mean_loss = MeanMetric(nan_strategy="disable")
-        counts = np.bincount(dataset.train.labels, minlength=len(dataset.class_names))
+        module.quiet, classes = dataset.kind.quiet, np.arange(len(dataset.class_names))
+        counts = np.bincount(as_scored(dataset.train).labels, minlength=len(classes))
+        counts = counts[merged(classes, module.quiet)]
         weights = torch.tensor(counts.mean() / counts.clip(1), dtype=torch.float32)
-        module.register_buffer("class_weights", weights if dataset.balanced_metric else None)
+        is_weighted = dataset.balanced_metric and not dataset.kind.draws_by_class
+        module.register_buffer("class_weights", weights if is_weighted else None)
         maps, module.imitation = dataset.train.maps, None
         if maps is not None and isinstance(network, Network):
             module.imitation = Imitation(network, maps.shape[1])

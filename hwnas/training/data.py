@@ -7,13 +7,14 @@ from typing import Literal
 from lightning import LightningDataModule
 
 from hwnas.data.augmentation import Augmentation
-from hwnas.data.batches import Batches
+from hwnas.data.batches import Batches, HardRows
 from hwnas.data.dataset import MAX_VALIDATION, Dataset
 from hwnas.support.errors import require
 from hwnas.tasks import Task
 
 MAX_BYTES = 2 << 30
 MIN_BATCHES = 8
+FEWEST_MINED = 300  # windows. A training sees each of fewer often enough
 SCORING_BATCH_ELEMENTS = 200_000  # activations of this many input values stay in a CPU's cache
 
 
@@ -107,6 +108,8 @@ class TrainingData(LightningDataModule):
         self.dataset, self.augmentation, self.seed = dataset, augmentation, seed
         self.batch_size = fitted_batch_size(len(dataset.train), batch_size)
         self._unlabelled = max(batch_size - self.batch_size, batch_size // 2)
+        is_open = dataset.kind.mined(dataset.train)
+        self.hard = HardRows(is_open) if is_open.sum() >= FEWEST_MINED else None
         self._least = min(batch_size, dataset.kind.least_batch)
 
     def train_dataloader(self) -> Batches:
@@ -126,6 +129,7 @@ class TrainingData(LightningDataModule):
             unlabelled=self._unlabelled,
             steps=min((steps for steps in limits if steps > 0), default=math.inf),
             least=self._least,
+            hard=self.hard,
         )
 
     def val_dataloader(self) -> Batches:

@@ -23,10 +23,12 @@ from hwnas.support.errors import require
 from hwnas.support.parts import amend
 from hwnas.tasks import Classify, Sure, Task
 from hwnas.tasks.classify.likelihood import likelihood
+from hwnas.tasks.classify.merging import merged_logits
 from hwnas.training.checkpoints import ArchiveCheckpoints, Checkpoints
 from hwnas.training.classifier import Classifier
 from hwnas.training.data import TrainingData, judged
 from hwnas.training.loss import CrossEntropy, Loss
+from hwnas.training.mining import HardNegatives
 from hwnas.training.probes import refit_head
 from hwnas.training.quantize import FakeQuantization
 from hwnas.training.trainers import TrainerTemplate
@@ -103,6 +105,8 @@ class Recipe:
         own = [*watchers, checkpoints] if checkpoints else [*watchers]
         if isinstance(network, Network) and network.architecture.pretrained:
             own.append(FineTuning(data.dataset))
+        if data.hard and self.task.has_classes:
+            own.insert(0, HardNegatives(data.dataset, data.hard, data.seed))
         plugins = [ArchiveCheckpoints(checkpoints.path)] if checkpoints else []
         start = checkpoints.path if checkpoints and checkpoints.path.exists() else None
         self.trainer.for_fitting(own, plugins).fit(module, datamodule=data, ckpt_path=start)
@@ -134,10 +138,8 @@ class Recipe:
         balanced = data.dataset.balanced_metric
         draws = draws_in(data.dataset.validation, balanced)
         if watchers:
-            logits = watchers[0].rows
-            return likelihood(
-                logits, data.dataset.validation.labels[: len(logits)], balanced, draws
-            )
+            logits, labels = merged_logits(watchers[0].rows, data.dataset.validation)
+            return likelihood(logits, labels, balanced, draws)
         accuracy = round(metrics["val_accuracy"], 6)
         return Estimate(accuracy, interval_of(accuracy, draws))
 

@@ -188,6 +188,9 @@ int main(void) {
   void *const arena = malloc(MODEL_ARENA_BYTES);
   size_t count, done = 0, row = MODEL_CHANNELS * sizeof *samples;
   model_stream_reset(&stream);
+#ifdef MARGIN
+  stream.margin = MARGIN;
+#endif
   while ((count = fread(samples, row, 1 + done % MODEL_STREAM_SAMPLES, in))) {
     const int event = model_stream_push(&stream, arena, samples, (int)count);
     done += count;
@@ -217,8 +220,9 @@ def test_a_stream_gives_the_events_of_whole_windows(front_end, seed):
     np.testing.assert_array_equal(decided_windows(kind, samples, shape, rules.step).images(), whole)
     logits = run_program(program, whole)
     expected = [one for one in events_in(leads_in(logits), rules) if one.reported < len(logits)]
-    with built(library(program, "model", card_for(kind, shape, shape.elements, rules))) as build:
-        (build.folder / "stream.c").write_text(STREAM)
+    stored = rules if seed else replace(rules, margin=200)  # which the firmware then overrules
+    with built(library(program, "model", card_for(kind, shape, shape.elements, stored))) as build:
+        (build.folder / "stream.c").write_text("#define MARGIN 3\n" * (not seed) + STREAM)
         build.tool(*SANITIZED, *build.objects(SANITIZED, "stream.c"), "-o", "stream")
         samples.tofile(build.folder / "inputs")
         build.tool(str(build.folder / "stream"))

@@ -24,6 +24,7 @@ from hwnas.spaces import Edge
 from hwnas.targets import Board
 from hwnas.targets.catalogue import BOARDS
 from hwnas.targets.streams import KeptTime, StreamTime
+from hwnas.tasks import Sure
 from hwnas.tasks.classify.alarms import calibrated_events
 from tests.backends.firmware import lively, needs_emulator
 from tests.signals.test_front_end import USUAL, card_for, kind_of
@@ -118,7 +119,7 @@ def test_the_share_of_the_core_is_that_of_the_real_stream():
     assert emulated_percent(board, network) == pytest.approx(time.pace.core_percent, rel=0.1)
 
 
-def calibrated(per_hour, event_level, hours=1, time=None):
+def calibrated(per_hour, event_level, hours=1, time=None, misses=None):
     """A model whose lead is its last sample. The background has four bumps, from 10 to 40."""
     seconds = 3600 * hours
     recorded = np.zeros((seconds + 30, 1), np.float32)
@@ -138,17 +139,22 @@ def calibrated(per_hour, event_level, hours=1, time=None):
         return raw_logits(SimpleNamespace(images=lambda: np.concatenate(batches)))
 
     model = SimpleNamespace(input_shape=front_end.row, raw_logits=raw_logits, run_along=run_along)
-    return calibrated_events(model, replace(examples, spans=spans, origin=kind), 5, per_hour, time)
+    sure = Sure(false_alarms=per_hour, misses=misses)
+    return calibrated_events(model, replace(examples, spans=spans, origin=kind), 5, sure, time)
 
 
-@pytest.mark.parametrize(("per_hour", "margin", "alarms"), [(0, 41, 0), (2.5, 21, 2), (99, 5, 4)])
+@pytest.mark.parametrize(
+    ("per_hour", "margin", "alarms"), [(0, 70, 0), (1, 31, 1), (2.5, 21, 2), (99, 5, 4)]
+)
 def test_the_threshold_allows_the_wanted_alarms(per_hour, margin, alarms):
     found = calibrated(per_hour, event_level=100)
     assert (found.margin, found.alarms, found.hours, found.reached) == (margin, alarms, 1, 1)
-    # The exact Poisson interval, from tables.
-    assert found.interval == pytest.approx(
-        {0: [0, 3.689], 2: [0.242, 7.225], 4: [1.090, 10.24]}[alarms], abs=0.005
-    )
+    # It holds the exact Poisson interval, from tables.
+    low, high = {0: [0, 3.689], 1: [0.025, 5.571], 2: [0.243, 7.224], 4: [1.090, 10.24]}[alarms]
+    assert found.interval[0] <= low + 0.001 and high - 0.001 <= found.interval[1] < 1.5 * high
+    rates = {point.margin: point.per_hour for point in found.curve}
+    assert rates == {level: sum(bump >= level for bump in (10, 20, 30, 40)) for level in rates}
+    assert [point.misses for point in found.curve] == [level > 99 for level in rates]
 
 
 def test_the_threshold_never_rises_above_the_real_events():
@@ -157,8 +163,12 @@ def test_the_threshold_never_rises_above_the_real_events():
     assert calibrated(99, event_level=4).margin == 2  # where the floor of 5 is out of reach
 
 
-def test_a_rate_below_one_an_hour_plays_more_background():
-    assert [calibrated(rate, 100, hours=3).margin for rate in (1, 0.25)] == [21, 41]
+def test_all_of_the_background_is_played():
+    assert [calibrated(rate, 100, hours=3).margin for rate in (1, 0.34)] == [11, 31]
+
+
+def test_misses_set_the_margin_or_limit_it():
+    assert [calibrated(rate, 25, misses=0.05).margin for rate in (None, 1, 3)] == [24, 24, 11]
 
 
 def test_the_events_take_the_boards_step():

@@ -16,7 +16,11 @@ from hwnas.trials.trial import Candidate
 
 # Its shortcut is the strided 1x1 convolution on few channels whose gradient oneDNN got wrong.
 NETWORK = Architecture.parse("8x8x1 > plain4k3@8b > residual8k3s2+skip@8b > dense3")
-SCORES = {2: {"adamw": 0.8162, "muon": 0.5741}, 3: {"adamw": 0.8162, "muon": 0.5741}}
+SCORES = {
+    2: {"adamw": 0.8162, "muon": 0.5741},
+    3: {"adamw": 0.8162, "muon": 0.5741},
+    4: {"adamw": 0.8162, "muon": 0.5741},
+}
 """By TRAINING_VERSION. Add a row with each new one, and never edit a row."""
 
 

@@ -58,6 +58,10 @@ class Signals(InputKind, ABC):
     ) -> Windows:
         """The windows under random gains and noise, in the type of the recorded samples."""
 
+    def narrowness(self, quiet: StoredExamples) -> list[str]:
+        """Sentences that say what this background lacks of all that a device will meet."""
+        return []
+
     def front_end_for(self, shape: Shape) -> FrontEnd:
         return next(one for one in self.front_ends if one.gives(shape))
 
@@ -142,23 +146,41 @@ class Signals(InputKind, ABC):
         amounts = {key: self.USUAL[key] if value is None else value for key, value in given.items()}
         if not any(amounts[key] for key in amounts.keys() - {"clutter"}):
             return None
-        parts = np.array_split(spans_of(split)[rows], min(len(rows), SPEEDS_A_BATCH))
-        windows = np.concatenate([self._moved(part, amounts, rng) for part in parts])
-        front_end = self.front_end_for(split.shape)
-        features = self.features(front_end, self._distorted(windows, split, amounts, rng))
+        features = self._varied(split, rows, amounts, rng)
         if masking := amounts.get("masking"):
             _mask(features, masking, rng)
-        return laid_out(features, front_end, split.shape)
+        return laid_out(features, self.front_end_for(split.shape), split.shape)
+
+    def _varied(
+        self,
+        split: StoredExamples,
+        rows: NDArray[np.int64],
+        amounts: Mapping[str, float],
+        rng: np.random.Generator,
+    ) -> NDArray[np.int8]:
+        """The features of the moved and distorted windows."""
+        shifts = np.full(len(rows), amounts["shift"])
+        windows = self._moved(spans_of(split)[rows], shifts, amounts["stretch"], rng)
+        distorted = self._distorted(windows, split, amounts, rng)
+        return self.features(self.front_end_for(split.shape), distorted)
 
     def _moved(
-        self, spans: Spans, amounts: Mapping[str, float], rng: np.random.Generator
+        self, spans: Spans, shifts: NDArray[np.floating], stretch: float, rng: np.random.Generator
     ) -> NDArray[np.float32]:
-        """The windows, each shifted by its own amount, and all stretched by one."""
+        """The windows, each shifted by up to its own share, at a few speeds among them."""
+        parts = np.array_split(np.arange(len(spans)), min(len(spans), SPEEDS_A_BATCH))
+        return np.concatenate(
+            [self._at_one_speed(spans[i], shifts[i], stretch, rng) for i in parts]
+        )
+
+    def _at_one_speed(
+        self, spans: Spans, shares: NDArray[np.floating], stretch: float, rng: np.random.Generator
+    ) -> NDArray[np.float32]:
         starts, lows, highs = spans.T
         rooms = np.stack([starts - lows, highs - starts - self.length])
-        reach = rooms.clip(0, FURTHEST_MOVE * self.length).clip(amounts["shift"] * self.length)
-        shifts = rng.uniform(-reach[0], reach[1]) * bool(amounts["shift"])
-        length = max(2, round(self.length * (1 + amounts["stretch"] * rng.uniform(-1, 1))))
+        reach = rooms.clip(0, FURTHEST_MOVE * self.length).clip(shares * self.length)
+        shifts = rng.uniform(-reach[0], reach[1]) * (shares > 0)
+        length = max(2, round(self.length * (1 + stretch * rng.uniform(-1, 1))))
         starts = starts + (shifts + (self.length - length) / 2).round().astype(np.int64)
         windows = self.windows(np.stack([starts, lows, highs], 1), length).astype(np.float32)
         if length == self.length:

@@ -37,7 +37,7 @@ def leads_in(logits: NDArray[np.int64]) -> list[tuple[int, int]]:
     return [*zip(np.argmax(smoothed, axis=1).tolist(), leads.tolist(), strict=True)]
 
 
-def events_in(leads: Sequence[tuple[int, int]], rules: Events) -> Iterator[Event]:
+def events_in(leads: Sequence[Sequence[int]], rules: Events) -> Iterator[Event]:
     """One that is still waiting when the recording ends is reported then."""
     least, quiet = FINE * rules.margin, {*rules.quiet}
     candidate = reported = -1

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from hwnas.support.wording import counted
 
 SPLITS = ("train", "validation", "test")
 STRETCHES = 10  # that a class with too few recordings is cut into
+LARGE_SHARE = 0.2  # of a class's windows. A held-out split has no room for a larger recording
 MOST_OVERLAPPING, ENOUGH_WINDOWS = 16, 20_000  # where the targets change along a recording
 
 
@@ -96,9 +97,11 @@ def windowed(
     group: str | None,
     grouping: Grouping | None,
     carves: bool = True,
+    backgrounds: Collection[str] = (),
 ) -> Source:
     """`make_kind` takes all the samples, one recording after the other. Recordings are cut into
-    stretches only for a reader that `carves` splits."""
+    stretches only for a reader that `carves` splits. Each split then gets its share of the long
+    recordings of the classes that are `backgrounds`."""
     recordings = sorted(recordings, key=lambda one: SPLITS.index(one.split))
     named, found = _named_keys(recordings, group)
     has_subfolders = grouping not in ("copies", "none")
@@ -108,7 +111,8 @@ def windowed(
     ]
     recordings = [replace(one, cuts=cut(one)) for one in recordings]
     if carves:
-        recordings = _with_scarce_cut(recordings, front_end.samples, {*named.values()}, found)
+        to_cut = _groups_to_cut(recordings, {*named.values()}, backgrounds, found)
+        recordings = _in_stretches(recordings, front_end.samples, to_cut)
     recordings = _following_targets(recordings, front_end.samples)
     kind = make_kind(joined([one.samples for one in recordings]))
     index, offset = {name.casefold(): label for label, name in enumerate(classes)}, 0
@@ -193,33 +197,23 @@ def _named_keys(
     return {file: f"group {key}" for file, key in zip(files, keys, strict=True) if key}, [finding]
 
 
-def _with_scarce_cut(
-    recordings: Sequence[Recording], window: int, named: set[str], found: list[Finding]
-) -> list[Recording]:
-    """A class needs a recording for each split that is carved. With fewer, stretches of them must
-    do, which at least share no sample."""
+def _groups_to_cut(
+    recordings: Sequence[Recording],
+    named: set[str],
+    backgrounds: Collection[str],
+    found: list[Finding],
+) -> dict[tuple[str, str | None], int]:
+    """A class needs a recording for each split that is carved, and a background a large one if it
+    has any. With fewer, stretches of them must do, which at least share no sample. Gives the
+    windows of a stretch, by class and group."""
     trained = {one.label.casefold() for one in recordings if one.split == "train"}
     given = {one.split for one in recordings if one.label.casefold() in trained}
     least = 1 + len({*SPLITS} - given)
-    groups, windows = defaultdict(set), Counter[str]()
+    groups = defaultdict[str, Counter[str | None]](Counter)
     for one in (one for one in recordings if one.split == "train"):
-        groups[one.label.casefold()].add(one.group)
-        windows[one.label.casefold()] += len(one.cuts)
-    scarce = {label for label, own in groups.items() if len(own) < least and not own & named}
-
-    def stretches(one: Recording) -> Iterator[Recording]:
-        if one.split != "train" or (label := one.label.casefold()) not in scarce:
-            yield one
-            return
-        count = max(1, windows[label] // STRETCHES)
-        for cuts in (one.cuts[i : i + count] for i in range(0, len(one.cuts), count)):
-            start = max(cuts[0].start, 0)
-            own, place = part_of(one.samples, start, cuts[-1].start + window), one.start + start
-            moved = [cut._replace(start=cut.start - start) for cut in cuts]
-            targets = one.targets_in(start, len(own))
-            stretch = replace(one, samples=own, start=place, cuts=moved, targets=targets)
-            yield replace(stretch, group=f"{one.file} {place}", uncut=one.group)
-
+        groups[one.label.casefold()][one.group] += len(one.cuts)
+    scarce = {label: [*own] for label, own in groups.items() if len(own) < least}
+    scarce = {label: own for label, own in scarce.items() if named.isdisjoint(own)}
     if scarce:
         text = (
             f"With under {least} recordings each, {', '.join(sorted(scarce))} had to be split by "
@@ -231,4 +225,36 @@ def _with_scarce_cut(
                 "fair score, record on other occasions."
             )
         found.append(Finding("groups_cut", len(scarce), text))
+    for label in sorted({name.casefold() for name in backgrounds} & groups.keys() - scarce.keys()):
+        most = max(2 * STRETCHES, LARGE_SHARE * groups[label].total())
+        large = [key for key, count in groups[label].items() if count > most and key not in named]
+        if 0 < len(large) < least:
+            scarce[label], text = large, (
+                f"Much of {label} is in {counted(len(large), 'long recording')}, which had to be "
+                "split by stretches of time. For a fair rate of false alarms, record on other "
+                "occasions too."
+            )  # fmt: skip
+            found.append(Finding("groups_cut", len(large), text))
+    return {
+        (label, group): max(1, groups[label].total() // STRETCHES)
+        for label, own in scarce.items()
+        for group in own
+    }
+
+
+def _in_stretches(
+    recordings: Sequence[Recording], window: int, counts: Mapping[tuple[str, str | None], int]
+) -> list[Recording]:
+    def stretches(one: Recording) -> Iterator[Recording]:
+        if one.split != "train" or not (count := counts.get((one.label.casefold(), one.group))):
+            yield one
+            return
+        for cuts in (one.cuts[i : i + count] for i in range(0, len(one.cuts), count)):
+            start = max(cuts[0].start, 0)
+            own, place = part_of(one.samples, start, cuts[-1].start + window), one.start + start
+            moved = [cut._replace(start=cut.start - start) for cut in cuts]
+            targets = one.targets_in(start, len(own))
+            stretch = replace(one, samples=own, start=place, cuts=moved, targets=targets)
+            yield replace(stretch, group=f"{one.file} {place}", uncut=one.group)
+
     return [part for one in recordings for part in stretches(one)]

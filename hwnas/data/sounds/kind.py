@@ -13,11 +13,13 @@ from PIL import Image
 
 from hwnas.architecture import FrontEnd, Shape
 from hwnas.backends.log_mel import log_mel
+from hwnas.data.augmentation import FOR_WORDS, Augmentation
 from hwnas.data.kinds import BLANKS, UNCHANGED, Display, ModelInput, Stretch, Traits, as_jpeg
 from hwnas.data.signals.kind import Signals, Windows, pieces_of, spans_of
 from hwnas.data.signals.samples import LONG_CLIPS, overlapping
 from hwnas.data.sounds.files import SoundOpener, as_pcm, clips_in
 from hwnas.data.stored import Images, StoredExamples
+from hwnas.support.errors import require
 
 SNR_DB = (5.0, 40.0)
 LOUDER_SHARE = 1 / 3  # of the gain by which a clip can be quieter
@@ -25,6 +27,7 @@ COLOURS = (0.0, 1.0, 1.0, 2.0)  # power falls as the frequency to minus this: wh
 NOISE_SAMPLES, CLUTTER_CLIPS = 1 << 17, 200
 MADE_UP_RMS = (1.0, 3000.0)
 SPEECH_S, LOUD_SHARE = 0.025, 0.01
+LIVELY_LEVELS, LIVELY_SHARE = 32, 0.1  # a rise of 12 dB within a clip, and the share that has one
 DISPLAY_SIZE, DISPLAY_LEVELS = (196, 120), 170
 _CHANGES = {"background": 0.7, "shift": 0.15, "masking": 0.2, "stretch": 0.12, "gain": 18.0}
 Floats = NDArray[np.float32]
@@ -44,9 +47,10 @@ class Sounds(Signals):
         recorded: NDArray[np.int16],
         quiet: Sequence[int] = (),
         noises: Sequence[int] = (),
+        is_quiet_made_up: bool = False,
     ) -> None:
         super().__init__(front_ends, recorded, quiet)
-        self._noises = noises
+        self.noises, self.is_quiet_made_up = noises, is_quiet_made_up
 
     @classmethod
     def load(cls, file: str, model: ModelInput) -> Images | list[Stretch]:
@@ -62,6 +66,15 @@ class Sounds(Signals):
         pieces = pieces_of(sound.blocks(rate, keeps_offset=True), front_end, model.step)
         return [kind.played(pieces, 0, model)]
 
+    def require_fit(self, augmentation: Augmentation, channels: int) -> None:
+        for key in (key for key in FOR_WORDS if key not in self.USUAL):
+            require(
+                not getattr(augmentation, key),
+                f"augmentation.{key} is for wake words: up to three classes of short words or "
+                "phrases, beside quiet ones. Leave it out.",
+            )
+        super().require_fit(augmentation, channels)
+
     def search_shape(self, stored: Shape) -> Shape:
         return self.front_ends[0].plane
 
@@ -72,7 +85,7 @@ class Sounds(Signals):
     @property
     def usual(self) -> Mapping[str, float]:
         """With no class for it, a model must at least be unsure of noise."""
-        return _CHANGES if self._noises else {**_CHANGES, "clutter": 0.05}
+        return _CHANGES if self.noises else {**_CHANGES, "clutter": 0.05}
 
     def _distorted(
         self,
@@ -82,7 +95,7 @@ class Sounds(Signals):
         rng: np.random.Generator,
     ) -> Windows:
         clips, count = windows[..., 0], len(windows)
-        pool = spans_of(split)[np.isin(split.labels, self._noises)]
+        pool = spans_of(split)[np.isin(split.labels, self.noises)]
         for row in np.flatnonzero(rng.random(count) < amounts["background"]):
             noise = self._made_up(rng)
             if len(pool) and rng.random() < 0.6:
@@ -105,7 +118,7 @@ class Sounds(Signals):
 
     def _made_up(self, rng: np.random.Generator, colour: float | None = None) -> Floats:
         colour = COLOURS[rng.integers(len(COLOURS))] if colour is None else colour
-        stock = _coloured_noise(colour, max(NOISE_SAMPLES, 2 * self.length))
+        stock = coloured_noise(colour, max(NOISE_SAMPLES, 2 * self.length))
         start = rng.integers(len(stock) - self.length)
         return stock[start : start + self.length]
 
@@ -138,10 +151,17 @@ class Sounds(Signals):
             yield name, self.inputs(as_pcm(fault()), split.shape)
 
     def traits(self, split: StoredExamples) -> Traits:
-        frames = np.concatenate([one[:, 0].mean(2, np.float32) for one in split.chunks()])
-        peaks = frames.max(1)
-        floors = np.where(frames > -128, frames, peaks[:, None]).min(1)  # padding is no floor
+        peaks, floors = _peaks_and_floors(split)
         return {("quieter", "louder"): peaks, ("with less noise", "with more noise"): floors}
+
+    def narrowness(self, quiet: StoredExamples) -> list[str]:
+        (peaks, floors), (_, lows, highs) = _peaks_and_floors(quiet), spans_of(quiet).T
+        is_lively = peaks - floors >= LIVELY_LEVELS
+        if is_lively.mean() < LIVELY_SHARE:
+            return ["Nearly all of it is steady sound or silence, so it says nothing about talk."]
+        if (highs - lows > LONG_CLIPS * self.length)[is_lively].mean() < LIVELY_SHARE:
+            return ["It is short clips, and running talk may raise many more."]
+        return []
 
     def display(self, split: StoredExamples, position: int) -> Display:
         from matplotlib import colormaps
@@ -154,8 +174,15 @@ class Sounds(Signals):
         return Display(as_jpeg(image), file.getvalue())
 
 
+def _peaks_and_floors(split: StoredExamples) -> tuple[Floats, Floats]:
+    """The mean level of each clip's loudest frame, and of its quietest that is no padding."""
+    frames = np.concatenate([one[:, 0].mean(2, np.float32) for one in split.chunks()])
+    peaks = frames.max(1)
+    return peaks, np.where(frames > -128, frames, peaks[:, None]).min(1)
+
+
 @lru_cache(8)
-def _coloured_noise(colour: float, length: int) -> Floats:
+def coloured_noise(colour: float, length: int) -> Floats:
     spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=length))
     spectrum /= np.arange(len(spectrum)).clip(length / 400) ** (colour / 2)  # level in the rumble
     noise = np.fft.irfft(spectrum, length)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
@@ -14,20 +14,21 @@ import numpy as np
 from hwnas.architecture import FrontEnd
 from hwnas.backends.log_mel import most_bands
 from hwnas.data.audit.groups import require_group
-from hwnas.data.dataset import VALIDATION_FRACTION
-from hwnas.data.findings import Finding, about_recordings, skipped_lines
+from hwnas.data.dataset import CLASSES, VALIDATION_FRACTION
+from hwnas.data.findings import Finding, skipped_lines
 from hwnas.data.kinds import UnreadableError
 from hwnas.data.layouts.folders import Skipped, as_folder, data_folder, printable, walk, within
 from hwnas.data.layouts.layout import Layout, subfolder_groups
+from hwnas.data.layouts.other_tasks import require_classes
 from hwnas.data.layouts.quiet import is_quiet, plain_name, quiet_labels
 from hwnas.data.reading import Reader, ReaderVersion
 from hwnas.data.signals import windowing
-from hwnas.data.signals.samples import LONG_CLIPS, Cut, SampleFile, is_flat, require_size
+from hwnas.data.signals.samples import LONG_CLIPS, Cut, SampleFile, require_size
 from hwnas.data.signals.windowing import Recording
+from hwnas.data.sounds import alone, checks
 from hwnas.data.sounds.files import SoundOpener, clips_in
-from hwnas.data.sounds.headers import needs_converting
 from hwnas.data.sounds.kind import Sounds
-from hwnas.data.sounds.mixing import Mix
+from hwnas.data.sounds.phrases import USUAL_WINDOW_MS, around_phrase, window_for
 from hwnas.data.sounds.rates import (
     RATES,
     RateChoice,
@@ -36,12 +37,12 @@ from hwnas.data.sounds.rates import (
     rate_of_model,
     usual_rate,
 )
+from hwnas.data.sounds.wake_words import as_wake_words
 from hwnas.data.splitting.splits import Grouping, Source
 from hwnas.support.errors import HwnasError, require
 
 NOTHING = "nothing"
 MOST_FRAME, MOST_FRAMES, MOST_BANDS, LONGEST_MS = 2048, 1024, 128, 30_000
-CLIPPED_SHARE = 0.01
 _BACKGROUND = re.compile(r"back ?ground( (noise|sound)s?)?")
 _NOISE = re.compile(r"nothing|silence|silent|quiet|noises?|(back ?ground|ambient).*")
 
@@ -53,7 +54,7 @@ class SoundReader(Reader):
         self,
         path: str,
         rate: int | None = None,
-        window_ms: float = 1000.0,
+        window_ms: float | None = None,
         frame_ms: float = 32.0,
         hop_ms: float | list[float] = 20.0,
         bands: int | list[int] = 40,
@@ -69,19 +70,22 @@ class SoundReader(Reader):
             path: The folder, a zip of it, or its CSV file of labels.
             rate: The device's sample rate, in hertz. Null is that of most files, up to 16,000, or
                 a much lower one that more than a few have.
-            window_ms: The length of a clip, which gets one answer.
-            frame_ms: That of each spectrum.
-            hop_ms: From one frame to the next. A search chooses among a list of them.
-            bands: Mel bands. Likewise.
+            window_ms: The length of a clip, which gets one answer. Null is 1,000, or up to 3,250
+                where the classes are phrases that need more.
+            frame_ms: The length of each spectrum's frame.
+            hop_ms: The time from one frame to the next. A search chooses among a list of them.
+            bands: The number of mel bands. A search chooses among a list of them.
             background: A folder of background sound, for the class `nothing` and to mix in. One
                 in `path` that is called `background` needs no key.
             group: A regular expression whose first group, found in a file's name, is its speaker.
                 All of one stay in one split. Null takes a class's subfolders for speakers.
             grouping: `auto`, which null means, keeps groups, recordings and copies in one split.
-                `copies` ignores subfolders, `report` only tells of leaks, and `none` ignores both.
+                `copies` ignores subfolders, `report` only reports leaks, and `none` does not look
+                for them.
             validation_fraction: The share of the training clips that is held out for validation.
-            split_seed: Seeds the carving of splits.
-            reader: `0.5` reads the data as that release did. Its runs set this themselves.
+            split_seed: Seeds the random split into training, validation and test.
+            reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
+                themselves.
         """
         super().__init__(validation_fraction, split_seed, grouping)
         require_group(group, grouping)
@@ -90,7 +94,7 @@ class SoundReader(Reader):
             f"data.rate must lie in {RATES[0]:,} to {RATES[1]:,} hertz, not {rate}.",
         )
         require(
-            0 < frame_ms <= window_ms <= LONGEST_MS,
+            0 < frame_ms <= (USUAL_WINDOW_MS if window_ms is None else window_ms) <= LONGEST_MS,
             f"data.frame_ms must be above 0, and data.window_ms from that to {LONGEST_MS:,}.",
         )
         self.path, self.rate, self.background, self.group = path, rate, background, group
@@ -99,7 +103,10 @@ class SoundReader(Reader):
         if rate:
             self.front_ends(rate)
 
-    def front_ends(self, rate: int) -> list[FrontEnd]:
+    def front_ends(self, rate: int, needed_ms: float | None = None) -> list[FrontEnd]:
+        """`needed_ms` is the window that the recordings ask for, which `window_ms` overrules."""
+        window_ms = self.window_ms or needed_ms or USUAL_WINDOW_MS
+
         def samples(ms: float) -> int:
             return round(ms * rate / 1000)
 
@@ -110,7 +117,7 @@ class SoundReader(Reader):
         )
         for hop, bands in product(np.ravel(self.hop_ms).tolist(), np.ravel(self.bands).tolist()):
             require(0 < samples(hop) <= frame, "data.hop_ms must be above 0, up to data.frame_ms.")
-            one = FrontEnd(rate, samples(self.window_ms), 1, frame, samples(hop), bands)
+            one = FrontEnd(rate, samples(window_ms), 1, frame, samples(hop), bands)
             most = min(MOST_BANDS, most_bands(one))
             require(1 < bands <= most, f"data.bands must lie in 2 to {most} here.")
             require(
@@ -132,7 +139,14 @@ class SoundReader(Reader):
             layout = self.labelling.layout(place, as_in_0_5=self.reader is not None)
             if self.reader is None:
                 layout.keep_folds_whole()
+            if self._reads_words and not (self.trained or layout.rows()):
+                layout = alone.layout_of_word(place) or layout
             return self.from_layout(root, layout)
+
+    @property
+    def _reads_words(self) -> bool:
+        """Whether classes may be words, which then set the window and may stand alone."""
+        return self.reader is None and self.labelling.name == CLASSES
 
     def from_layout(
         self,
@@ -147,7 +161,7 @@ class SoundReader(Reader):
         with ExitStack() as stack:
             blanks = [*_files_in(root, layout), *self._background(root, layout, stack)]
             skipped = {within(root, path): why for path, why in layout.skipped.items()}
-            files = _measured(opener, blanks, skipped)
+            files = checks.measured(opener, blanks, skipped)
             require(
                 files,
                 f"{root} has no readable sounds in class folders, such as yes/001.wav and "
@@ -171,9 +185,9 @@ class SoundReader(Reader):
                 mixes[blank.file] = sound.mix
                 recordings.append(replace(blank, samples=samples, group=blank.group or whole(path)))
         if self.reader is None:
-            _require_converted([blank for _, blank in blanks], recordings, skipped)
-        source = self._windowed(recordings, front_ends, skipped)
-        levels = _about_levels(recordings, mixes, self.reader is None)
+            checks.require_converted([blank for _, blank in blanks], recordings, skipped)
+        source = self._with_phrases(recordings, front_ends, skipped, store)
+        levels = checks.about_levels(recordings, mixes, self.reader is None)
         rates = Counter(file.rate for file in files.values())
         sizes = {f"{own:,} Hz": count for own, count in rates.most_common()}
         findings = *layout.findings, *source.findings, *levels, *choice.findings
@@ -185,7 +199,8 @@ class SoundReader(Reader):
     def _rate_and_front_ends(self, files: Sequence[SoundFile]) -> tuple[RateChoice, list[FrontEnd]]:
         if self.trained:
             own = FrontEnd(**self.trained.contract["front_end"])
-            first = self.front_ends(round(own.rate))[0]  # by whose features examples are recognized
+            # Examples are recognized by the features of the first.
+            first = self.front_ends(round(own.rate), 1000 * own.samples / own.rate)[0]
             first = (
                 first if (first.samples, first.row) == (own.samples, self.trained.shape) else own
             )
@@ -198,8 +213,40 @@ class SoundReader(Reader):
         except HwnasError as error:
             raise HwnasError(" ".join([*(f.text for f in choice.findings), str(error)])) from None
 
+    def _with_phrases(
+        self,
+        recordings: Sequence[Recording],
+        front_ends: Sequence[FrontEnd],
+        skipped: Skipped,
+        store: SampleFile,
+    ) -> Source:
+        """Where every class but the quiet ones is a word or a phrase, the window fits those, and a
+        lone one gets a made-up quiet class."""
+        train, rate = [one for one in recordings if one.split == "train"], round(front_ends[0].rate)
+        names = sorted({one.label.casefold() for one in train})
+        quiet = [names[label] for label in quiet_labels(names)]
+        events = [one for one in train if one.label.casefold() not in quiet]
+        needed_ms = window_for(events, rate) if self._reads_words and not self.trained else None
+        if needed_ms is None:
+            return self._windowed(recordings, front_ends, skipped)
+        front_ends, findings = self.front_ends(rate, needed_ms), []
+        if self.window_ms is None and needed_ms > USUAL_WINDOW_MS:
+            text = f"The phrases need a window of {needed_ms:,.0f} ms. data.window_ms sets another."
+            findings.append(Finding("window", 1, text))
+        if is_alone := len(names) == 1:
+            require_classes([train[0].label])
+            more = alone.made_up(NOTHING, len(train), rate, front_ends[0].samples, store)
+            recordings = [*recordings, *more]
+            findings.append(alone.about_made_up(train[0].label, NOTHING))
+        source = self._windowed(recordings, front_ends, skipped, is_alone)
+        return replace(as_wake_words(source), findings=(*findings, *source.findings))
+
     def _windowed(
-        self, recordings: Sequence[Recording], front_ends: Sequence[FrontEnd], skipped: Skipped
+        self,
+        recordings: Sequence[Recording],
+        front_ends: Sequence[FrontEnd],
+        skipped: Skipped,
+        is_quiet_made_up: bool = False,
     ) -> Source:
         # A pause is normal too, and would otherwise raise an alarm.
         recordings, keeps_all = (
@@ -212,21 +259,26 @@ class SoundReader(Reader):
         noises = [label for label in quiet if _is_noise(classes[label])]
         most, quiet_names = self.trained and self.trained.most_quiet, [classes[i] for i in quiet]
 
-        def is_thinned(one: Recording) -> bool:
+        def is_long_quiet(one: Recording) -> bool:
             is_no_event = one.label in quiet_names or is_quiet(plain_name(one.label))
             return is_no_event and len(one.samples) > LONG_CLIPS * length
 
-        windows = sum(len(one.samples) // length for one in recordings if is_thinned(one))
+        windows = sum(len(one.samples) // length for one in recordings if is_long_quiet(one))
 
         def cut(one: Recording) -> Sequence[Cut]:
-            cuts = clips_in(one.samples, length, keeps_all or _is_noise(one.label))
-            stride = math.ceil(windows / most) if most and is_thinned(one) else 1
+            # Without its pauses, an hour of talk would have more false alarms than it does.
+            has_pauses = _is_noise(one.label) or (self.reader is None and is_long_quiet(one))
+            cuts = clips_in(one.samples, length, keeps_all or has_pauses)
+            if self._reads_words and not has_pauses and len(one.samples) > LONG_CLIPS * length:
+                cuts = around_phrase(one.samples, front_ends[0]) or cuts
+            stride = math.ceil(windows / most) if most and is_long_quiet(one) else 1
             return cuts[min(stride, len(cuts)) // 2 :: stride]
 
         return windowing.windowed(
             recordings, classes, front_ends[0], cut,
-            lambda recorded: Sounds(front_ends, recorded, quiet, noises),
+            lambda recorded: Sounds(front_ends, recorded, quiet, noises, is_quiet_made_up),
             self.group, self.grouping, carves=not self.trained,
+            backgrounds=quiet_names if self._reads_words else (),
         )  # fmt: skip
 
     def _background(
@@ -255,21 +307,6 @@ class SoundReader(Reader):
                 yield file, Recording(name, "train", NOTHING, np.zeros(0))
 
 
-def _measured(
-    opener: SoundOpener, blanks: Sequence[tuple[str, Recording]], skipped: Skipped
-) -> dict[str, SoundFile]:
-    """The files that can be read, by path."""
-    files = {}
-    for path, blank in blanks:
-        try:
-            rate, seconds = opener.rate_and_seconds(path)
-        except UnreadableError as error:
-            skipped[blank.file] = str(error)
-            continue
-        files[path] = SoundFile(blank.file, blank.split, blank.label.casefold(), rate, seconds)
-    return files
-
-
 def _is_noise(name: str) -> bool:
     return bool(_NOISE.fullmatch(plain_name(name)))
 
@@ -287,38 +324,3 @@ def _files_in(root: Path, layout: Layout) -> Iterator[tuple[str, Recording]]:
         file, columns = within(root, path), layout.columns.get(path, {})
         blank = Recording(file, split, label, np.zeros(0), group=group, columns=columns)
         yield path, replace(blank, targets=layout.targets[path][None]) if layout.targets else blank
-
-
-def _require_converted(
-    blanks: Sequence[Recording], recordings: Sequence[Recording], skipped: Skipped
-) -> None:
-    """Some files may be skipped for their format, but a whole class may not."""
-    present = {one.label.casefold() for one in recordings if one.split == "train"}
-    for one in blanks:
-        why = skipped.get(one.file, "")
-        require(
-            one.label.casefold() in present or not needs_converting(why),
-            f"The class '{one.label}' has no file that can be read. {one.file} is {why}",
-        )
-
-
-def _about_levels(
-    recordings: Sequence[Recording], mixes: Mapping[str, Mix], are_mixed: bool
-) -> Iterator[Finding]:
-    def files_where(applies: Callable[[Mix], object]) -> list[str]:
-        return [file for file, mix in mixes.items() if applies(mix)]
-
-    checks = [
-        ("silent", "are all silence", [one.file for one in recordings if is_flat(one.samples)]),
-        ("clipped", "are clipped in over 1% of their samples",
-         files_where(lambda mix: mix.clipped > CLIPPED_SHARE)),
-    ]  # fmt: skip
-    checks += [
-        ("integer_scale", "hold floats at the scale of integers, and are scaled down",
-         files_where(lambda mix: mix.full_scale > 1)),
-        ("anti_phase", "have a channel in anti-phase, which is turned over",
-         files_where(lambda mix: (mix.signs < 0).any())),
-        ("dead_channel", "have a dead channel, which is left out",
-         files_where(lambda mix: not mix.signs.all())),
-    ] * are_mixed  # fmt: skip
-    return (one for kind, text, files in checks for one in about_recordings(kind, files, text))

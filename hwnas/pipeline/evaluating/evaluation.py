@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from hwnas.data.labellings.base import labelling_named
 from hwnas.pipeline.deliverable import Deliverable
 from hwnas.pipeline.evaluating import advice, conditions
 from hwnas.pipeline.evaluating.page import mistakes_page
-from hwnas.pipeline.evaluating.streams import false_alarms
+from hwnas.pipeline.evaluating.streams import streamed
 from hwnas.pipeline.other_data.unseen import OtherData
 from hwnas.reports.page import Page
 from hwnas.runs.assessment import Assessment
@@ -50,7 +50,12 @@ class Evaluation:
             `label` and `answer`.
         conditions: Each class, source, subfolder or trait: its `title`, `examples`, mean `credit`,
             share of the `lost` credit, `trained` examples, and whether it `is_weak`.
-        false_alarms: In long quiet recordings: their `count`, `hours`, `per_hour` and `interval`.
+        false_alarms: In long quiet recordings: their `count`, `hours`, `per_hour`, `interval`, and
+            `caveats` about that background.
+        misses: Of the real `events` that were played through a stream: the `count` and the `share`
+            that it missed, and the share's `interval`.
+        curve: For each of some margins of a stream's events: the `margin`, the share of `misses`,
+            and the false alarms `per_hour`, from `low` to `high`.
         collect: Sentences on what to collect next.
         doubling: The least and the most that twice the training data should add to the score.
         notes: What was skipped, resampled or the like.
@@ -70,6 +75,8 @@ class Evaluation:
     mistakes: Sequence[Mapping[str, Any]]
     conditions: Sequence[Mapping[str, Any]]
     false_alarms: Mapping[str, Any] | None
+    misses: Mapping[str, Any] | None = None
+    curve: Sequence[Mapping[str, Any]] = ()
     collect: Sequence[str]
     doubling: Sequence[float] | None
     notes: Sequence[str]
@@ -104,12 +111,13 @@ def evaluated(data: OtherData, chosen: Deliverable, title: str) -> tuple[Evaluat
         details=task.assess(test, chosen.promise),
     )  # fmt: skip
     answers = task.labels_given(outputs)
-    confusions, alarms = _confusions(data, answers), false_alarms(data, task, chosen.promise)
+    confusions, stream = _confusions(data, answers, credits), streamed(data, task, chosen.promise)
+    alarms = stream.alarms
     classes, labelling = data.source.class_names, labelling_named(task.labelling)
     absent = [classes[i] for i in np.flatnonzero(~labelling.classes_in(kept, len(classes)).any(0))]
     facts = [(as_title(metric), _score_text(score, data, absent))]
     facts += [("Confusions", _confusions_text(confusions))] * bool(confusions)
-    facts += [*[("False alarms", str(alarms))] * bool(alarms), *task.facts(assessment)]
+    facts += [*stream.facts(), *task.facts(assessment)]
 
     judged, collect = _advice(data, task, credits)
     # A score on some of the classes, or one that a threshold sets, is not like the training's.
@@ -136,12 +144,14 @@ def evaluated(data: OtherData, chosen: Deliverable, title: str) -> tuple[Evaluat
         mistakes=_mistakes(data, credits, answers),
         conditions=[*map(asdict, judged)],
         false_alarms=alarms.as_data() if alarms else None,
+        misses=stream.misses(),
+        curve=stream.curve(),
         collect=collect,
         doubling=doubling,
         notes=notes + [_ONLY_EXACT] * (not seen.size and not model.front_end),
         facts=facts,
     )
-    sections = task.sections(assessment)
+    sections = task.sections(replace(assessment, threshold=stream.shown_in(chosen.promise)))
     return found, mistakes_page(title, found.as_data(), facts, sections, alarms, kept)
 
 
@@ -170,10 +180,13 @@ def _score_text(score: Score, data: OtherData, absent: Sequence[str]) -> str:
     return text + f" The data lacks {lacking}, so the score says nothing of that." * bool(absent)
 
 
-def _confusions(data: OtherData, answers: NDArray[np.intp] | None) -> list[dict[str, Any]]:
+def _confusions(
+    data: OtherData, answers: NDArray[np.intp] | None, credits: NDArray[np.float64]
+) -> list[dict[str, Any]]:
     if answers is None:
         return []
-    classes, pairs = data.model.classes, zip(data.kept.labels, answers, strict=True)
+    classes, is_wrong = data.model.classes, credits < 1
+    pairs = zip(data.kept.labels[is_wrong], answers[is_wrong], strict=True)
     counts = Counter((classes[label], classes[got]) for label, got in pairs if label != got)
     return [{"label": a, "answer": b, "count": count} for (a, b), count in counts.most_common()]
 

@@ -161,6 +161,10 @@ class OtherData:
         """The kept examples, as the device would prepare them."""
         return on_device(self.source, self.kept, self.kept.indices, self.model.input_shape)
 
+    @property
+    def played(self) -> Examples:
+        return self.kept
+
     def trained_on(self, most: int) -> Examples:
         raise HwnasError(
             "This task's promise needs the training data, so it cannot be recalibrated."

@@ -13,11 +13,12 @@ from hwnas.architecture import TaskShape
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
+from hwnas.runs.threshold import Events
 from hwnas.support.errors import require
 from hwnas.tasks.anomaly.baseline import STEPS, SUSPICIONS, Baseline, Integers
 from hwnas.tasks.anomaly.detecting import Detecting
 from hwnas.tasks.anomaly.threshold import baseline_of, calibrated_threshold
-from hwnas.tasks.base import LossSettings, Outputs, Played
+from hwnas.tasks.base import Heard, LossSettings, Outputs, Played
 from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
 from hwnas.tasks.classify import Classify
 
@@ -93,7 +94,7 @@ class OpenSet(Detecting):
 
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         logits, own = outputs[:, : -self._described - SUSPICIONS], SimpleNamespace()
-        own.class_weights = settings.class_weights
+        own.class_weights, own.quiet = settings.class_weights, settings.quiet
         own.label_smoothing = max(settings.label_smoothing, SMOOTHING)
         if truth.ndim == 1:  # of validation, which has only labels
             return Classify().loss(logits, truth, own)
@@ -156,6 +157,15 @@ class OpenSet(Detecting):
         logits = np.concatenate([one.outputs for one in stretches]).mean(0).round().astype(np.int64)
         [whole] = Classify().answer(file, model, logits[: len(model.classes)], promise)
         return [_recognition(whole, int(np.median([*scores.values()])), promise)]
+
+    def stream_figures(
+        self, model: QuantizedModel, examples: Examples, quiet: Heard | None, promise: Promise
+    ) -> Events | None:
+        gated = _Logits(model, promise["anomaly"])
+        if quiet:
+            streams = [Played(gated.of(outputs), seconds) for outputs, seconds in quiet.streams]
+            quiet = quiet._replace(streams=streams)
+        return Classify().stream_figures(gated, examples, quiet, promise)
 
     def contract(self) -> dict[str, Any]:
         return super().contract() | {"name": "openset"}  # for its subclasses too

@@ -84,6 +84,7 @@ class Anomaly(Detecting):
             "sure.false_alarms is for a stream of sounds or sensors, and this data is neither. "
             "sure.error is the share of normal examples that may be called anomalous.",
         )
+        require(sure.misses is None, "sure.misses needs events, and faults only test this task.")
 
     def judged(self, examples: Examples, dataset: Dataset) -> Examples:
         from hwnas.tasks.anomaly.made_up import half_faulty

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,15 @@ from hwnas.runs.assessment import MAX_DISTORTED, MAX_EXAMINED
 from hwnas.runs.threshold import Threshold
 from hwnas.tasks.calibration import TestRun
 from hwnas.tasks.classify.answers import margins
+from hwnas.tasks.classify.merging import are_right, as_scored
 
 EXHIBITS, MORE_EXHIBITS = 12, 36  # in the report, and on the page of an evaluation
 DISPUTED = 0.1  # a label is suspect where its chance is below this share of another class's
 
 Exhibit = Mapping[str, Any]
 """An example whose label is disputed: its `name` and `label`, the `answer` with its `confidence`,
-and in base 64 a JPEG `picture` and any WAV `sound`."""
+the chance `of_label`, how many `ties` have that confidence, and in base 64 a JPEG `picture` and any
+WAV `sound`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,15 +64,10 @@ class Measurements:
         )
 
 
-class _Dispute(NamedTuple):
-    odds: float  # of the label against the answer
-    exhibit: Exhibit
-
-
 def measured(test: TestRun, threshold: Threshold) -> Measurements:
     model, dataset, examples, logits = test.model, test.dataset, test.examples, test.outputs
     pairs = Counter(zip(examples.labels.tolist(), logits.argmax(1).tolist(), strict=True))
-    leads, wrong = margins(logits), logits.argmax(1) != examples.labels
+    leads, wrong = margins(logits), ~are_right(logits.argmax(1), examples)
     suspects, seen = [], [("train", dataset.train), ("validation", dataset.validation)]
     for split, whole in seen if test.is_own else ():
         described = whole if whole.beliefs is None else whole.subset(whole.beliefs.sum(axis=1) > 0)
@@ -83,14 +80,14 @@ def measured(test: TestRun, threshold: Threshold) -> Measurements:
     return Measurements(
         confusions=[[*pair, count] for pair, count in sorted(pairs.items())],
         conditions=conditions(model, test.inputs, dataset.balanced_metric) if test.is_own else {},
-        draws=min(draws_in(examples, dataset.balanced_metric), MAX_DISTORTED),
+        draws=min(draws_in(as_scored(examples), dataset.balanced_metric), MAX_DISTORTED),
         answers=[
             [lead, int((leads >= lead).sum()), int(wrong[leads >= lead].sum())]
             for lead in np.unique(leads)[::-1].tolist()
         ],
         blanks_unsure=_blanks_unsure(model, threshold, dataset.kind),
-        mistakes=[one.exhibit for one in mistakes],
-        suspects=_worst(suspects),
+        mistakes=mistakes,
+        suspects=sorted(suspects, key=lambda one: -one["confidence"])[:EXHIBITS],
     )
 
 
@@ -98,8 +95,8 @@ def conditions(model: QuantizedModel, test: Examples, balanced: bool) -> dict[st
     """The accuracy under each device fault that the kind of input can imitate."""
     test, found = test.divide(MAX_DISTORTED, 0, "conditions")[0].resized(model.input_shape), {}
     for name, changed in test.kind.faults(test):
-        is_right = model.raw_logits(test.holding(changed)).argmax(1) == test.labels
-        found[name] = mean_score(is_right, test, balanced).accuracy
+        is_right = are_right(model.raw_logits(test.holding(changed)).argmax(1), test)
+        found[name] = mean_score(is_right, as_scored(test), balanced).accuracy
     return found
 
 
@@ -118,18 +115,15 @@ def _disputes(
     classes: Sequence[str],
     below: float,
     most: int = EXHIBITS,
-) -> list[_Dispute]:
+) -> list[Exhibit]:
     answers, best = chances.argmax(1), chances.max(1)
-    odds = chances[np.arange(len(split)), split.labels] / best
-    disputed = np.flatnonzero((odds <= below) & (answers != split.labels))
-    found = []
-    for i in disputed[np.argsort(odds[disputed], kind="stable")[:most]]:
-        exhibit = split.kind.display(split, int(i)).encoded()
-        exhibit |= {"name": names[i], "label": classes[split.labels[i]]}
-        exhibit |= {"answer": classes[answers[i]], "confidence": round(float(best[i]), 3)}
-        found.append(_Dispute(odds[i], exhibit))
-    return found
-
-
-def _worst(disputes: Sequence[_Dispute]) -> list[Exhibit]:
-    return [one.exhibit for one in sorted(disputes, key=lambda one: one.odds)[:EXHIBITS]]
+    own, shown = chances[np.arange(len(split)), split.labels], best.round(3)
+    is_wrong = ~are_right(answers, split)
+    disputed = np.flatnonzero((own <= below * best) & is_wrong)
+    return [
+        split.kind.display(split, int(i)).encoded()
+        | {"name": names[i], "label": classes[split.labels[i]], "answer": classes[answers[i]]}
+        | {"confidence": round(float(shown[i]), 3), "of_label": round(float(own[i]), 3)}
+        | {"ties": int((shown[disputed] == shown[i]).sum())}
+        for i in disputed[np.argsort(-best[disputed], kind="stable")[:most]]
+    ]

@@ -7,8 +7,8 @@ import numpy as np
 from hwnas.runs.threshold import Events, Threshold
 from hwnas.support.errors import require
 from hwnas.support.wording import counted, duration
-from hwnas.tasks.calibration import USUAL_FALSE_ALARMS, Calibration, Sure
-from hwnas.tasks.classify.alarms import calibrated_events
+from hwnas.tasks.calibration import Calibration, Sure
+from hwnas.tasks.classify.alarms import calibrated_events, wanted_rate
 from hwnas.tasks.classify.sureness import FEWEST_INDEPENDENT, LEAST_ODDS, margin_at, sure_margin
 
 
@@ -43,34 +43,37 @@ def recalibrated(was: Threshold, calibration: Calibration, sure: Sure) -> Thresh
     return replace(found, events=was.events and _events(was.events, calibration, sure))
 
 
-def _events(was: Events, calibration: Calibration, sure: Sure) -> Events | None:
+def _events(was: Events, calibration: Calibration, sure: Sure) -> Events:
     """Less background than before never lowers the margin, and a few events replace no more."""
     model, examples, time = calibration.model, calibration.examples, calibration.stream_time
-    wanted = USUAL_FALSE_ALARMS if sure.false_alarms is None else sure.false_alarms
-    is_quiet = np.isin(examples.labels, examples.kind.quiet)
+    wanted, is_quiet = wanted_rate(sure), np.isin(examples.labels, examples.kind.quiet)
+    is_same = (wanted, sure.misses) == (was.per_hour, was.wanted_misses)
     require(
         was.peaks or not is_quiet.all(),
         "This run keeps no record of its real events, so a higher margin might miss them all. Add "
         "examples of the events to the data.",
     )
     require(
-        is_quiet.any() or wanted == was.per_hour,
-        "sure.false_alarms cannot act: this data has no quiet class, such as background or idle.",
+        is_quiet.any() or is_same or not (wanted or was.hours),
+        f"sure.{'false_alarms' if sure.misses == was.wanted_misses else 'misses'} cannot act: this "
+        "data has no quiet class, such as background or idle, to count false alarms on.",
     )
     if (~is_quiet).sum() < min(len(was.peaks), FEWEST_INDEPENDENT):
         examples = examples.subset(is_quiet)
     floor = margin_at(LEAST_ODDS, model)
-    found = calibrated_events(model, examples, floor, wanted, time, earlier=was)
-    assert found is not None
+    found = calibrated_events(model, examples, floor, sure, time, earlier=was)
+    found = replace(found, is_made_up=was.is_made_up and not found.hours)
+    if found.hours and sure.misses is not None and not wanted:  # the real events alone set it
+        return replace(found, is_new=True)
     knows_less = found.hours < was.hours and found.lacks_background
     if not knows_less or (found.hours and found.margin > was.margin):
         return replace(found, is_new=bool(len(examples)) or was.is_new)
     require(
-        wanted == was.per_hour,
+        is_same,
         f"sure.false_alarms={wanted:g} cannot act: this data has {duration(3600 * found.hours)} of "
         f"background, and the margin rests on {duration(3600 * was.hours)}. Record more.",
     )
     if found.step == was.step:
         return replace(was, pace=found.pace)
-    reached = sum(peak >= was.margin for peak in found.peaks)
-    return replace(found, margin=was.margin, reached=reached, is_new=True)
+    found = calibrated_events(model, examples, floor, sure, time, earlier=was, margin=was.margin)
+    return replace(found, is_new=True)

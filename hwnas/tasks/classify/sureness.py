@@ -25,9 +25,10 @@ from hwnas.runs.threshold import NEVER, Basis, Events, Threshold
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.seeding import generator
 from hwnas.support.wording import duration
-from hwnas.tasks.calibration import USUAL_FALSE_ALARMS, Calibration, Sure
+from hwnas.tasks.calibration import Calibration, Sure
 from hwnas.tasks.classify.alarms import calibrated_events
 from hwnas.tasks.classify.answers import margins
+from hwnas.tasks.classify.merging import are_right
 
 LEAST_ODDS = 3.0  # or a model that is seldom wrong would be sure of blank frames too
 FEWEST_INDEPENDENT = 15  # examples. A bound from fewer says too little to choose a margin by
@@ -52,7 +53,7 @@ def sure_margin(
     is_clean = examples.is_clean
     counts = _one_of_each_group(examples) & is_clean
     logits, count = model.raw_logits(examples), int(counts.sum())
-    leads, wrong = margins(logits), logits.argmax(1) != examples.labels
+    leads, wrong = margins(logits), ~are_right(logits.argmax(1), examples)
     basis: Basis = "held_out" if held_out else "validation"
     if count < min(needed, FEWEST_INDEPENDENT):
         used = is_clean if count else ~is_clean
@@ -84,9 +85,10 @@ def _margin_without_bound(
 
 
 def _events(calibration: Calibration, sure: Sure) -> Events | None:
-    model, examples, time = calibration.model, calibration.examples, calibration.stream_time
-    wanted = USUAL_FALSE_ALARMS if sure.false_alarms is None else sure.false_alarms
-    return calibrated_events(model, examples, margin_at(LEAST_ODDS, model), wanted, time)
+    if not calibration.examples.kind.is_stream:
+        return None
+    model, time = calibration.model, calibration.stream_time
+    return calibrated_events(model, calibration.played, margin_at(LEAST_ODDS, model), sure, time)
 
 
 def revised(stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]) -> Threshold:
@@ -128,14 +130,14 @@ def _tell_effect(stored: Threshold, found: Threshold) -> None:
         return
     notify(f"The margin of a sure answer {_change(stored.margin, found.margin)}. {found}")
     was, now = stored.events, found.events
-    if was and now and was.per_hour != now.per_hour:
+    if was and now and (was.per_hour, was.wanted_misses) != (now.per_hour, now.wanted_misses):
         could_act = now.hours and not (was.lacks_background and now.lacks_background)
         require(
-            could_act or was.margin != now.margin,
-            f"sure.false_alarms={now.per_hour:g} cannot act: the validation split has "
+            could_act or was.margin != now.margin or was.wanted_misses != now.wanted_misses,
+            f"sure.false_alarms={now.per_hour:g} cannot act: the held-out data has "
             f"{duration(3600 * now.hours)} of background, too little to tell it from "
-            f"{was.per_hour:g} an hour. Record more of a quiet class and train again, or leave the "
-            "key out.",
+            f"{was.per_hour:g} an hour. Give more to hwnas evaluate --calibrate, or choose the "
+            "margin by sure.misses.",
         )
         change = _change(was.margin, now.margin)
         notify(f"The margin of an event, in a long recording, {change}. {now.alarm_text()}")

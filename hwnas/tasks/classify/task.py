@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 
 from hwnas.architecture import TaskShape
 from hwnas.data.dataset import Dataset, Examples
-from hwnas.data.scoring import example_weights
+from hwnas.data.scoring import example_weights, mean_score
 from hwnas.networks.quantized_model import QuantizedModel
 from hwnas.runs.assessment import Assessment
+from hwnas.runs.scores import Score
 from hwnas.runs.threshold import Events, Threshold
 from hwnas.support.errors import require
-from hwnas.tasks.base import LossSettings, Outputs, Played, Task
-from hwnas.tasks.calibration import Calibration, Promise, Sure, TestRun
+from hwnas.tasks.base import Heard, LossSettings, Outputs, Played, Task
+from hwnas.tasks.calibration import STREAM_KEYS, Calibration, Promise, Sure, TestRun
 from hwnas.tasks.classify import answers, assessing
+from hwnas.tasks.classify.merging import are_right, as_scored, merged_logits
 from hwnas.tasks.probing import Floats, Probe, ridge
 
 if TYPE_CHECKING:
@@ -40,32 +42,33 @@ class Classify(Task):
             dataset.train.targets is None,
             "This data has targets in place of classes. Name a task that reads them.",
         )
-        if sure.false_alarms is not None:
+        for key in STREAM_KEYS:
             require(
-                dataset.kind.is_stream,
-                "sure.false_alarms is for a stream of sounds or sensors, and this data is neither.",
+                getattr(sure, key) is None or dataset.kind.is_stream,
+                f"sure.{key} is for a stream of sounds or sensors, and this data is neither.",
             )
-            require(
-                len(dataset.kind.quiet),
-                "sure.false_alarms counts alarms on a quiet class, such as background or idle, and "
-                "this data has none. Add such a class, or give --sure.false_alarms=null.",
-            )
+        require(
+            sure.false_alarms is None or (dataset.kind.quiet and not dataset.kind.is_quiet_made_up),
+            "sure.false_alarms counts alarms on a quiet class, such as background or idle, and "
+            "this data has none. Add such a class, or give --sure.false_alarms=null.",
+        )
 
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
-        from torch.nn.functional import cross_entropy
+        from hwnas.tasks.classify.loss import class_loss
 
-        weights, smoothing = settings.class_weights, settings.label_smoothing
-        return cross_entropy(outputs, truth, weights, label_smoothing=smoothing)
+        return class_loss(outputs, truth, settings)
 
     def credits(self, outputs: Outputs, examples: Examples) -> NDArray[Any]:
-        is_right: NDArray[Any] = outputs.argmax(1) == examples.labels
-        return is_right
+        return are_right(outputs.argmax(1), examples)
+
+    def score(self, outputs: Outputs, examples: Examples, balanced: bool) -> Score:
+        return mean_score(self.credits(outputs, examples), as_scored(examples), balanced)
 
     def merit(self, outputs: Outputs, examples: Examples, balanced: bool) -> float:
         """The likelihood of the labels, which is finer than a count of mistakes."""
         from hwnas.tasks.classify.likelihood import best_factor
 
-        return float(np.exp(-best_factor(outputs, examples.labels, balanced)[1]))
+        return float(np.exp(-best_factor(*merged_logits(outputs, examples), balanced)[1]))
 
     def probe(self, features: Floats, examples: Examples, dataset: Dataset) -> Probe:
         from hwnas.tasks.classify.likelihood import best_factor
@@ -109,6 +112,14 @@ class Classify(Task):
         rules = Events.of(promise)
         found = [*answers.events(file, model, stretches, rules)] if rules else []
         return found or super().stream_answer(file, model, stretches, promise)
+
+    def stream_figures(
+        self, model: QuantizedModel, examples: Examples, quiet: Heard | None, promise: Promise
+    ) -> Events | None:
+        from hwnas.tasks.classify.trade_off import measured_again
+
+        rules = Events.of(promise)
+        return rules and measured_again(rules, model, examples, quiet)
 
     def contract(self) -> dict[str, Any]:
         return super().contract() | {"name": "classify"}  # for its subclasses too
