@@ -153,7 +153,11 @@ def _model_steps(run: Record, winner: Winner) -> list[Step]:
         text = "Collect more data from other sources, and score the model on it:"
     check = Step(text, f"hwnas evaluate {run.path} DATA")
     steps.insert(0 if is_vague(winner.test_score) else len(steps), check)
-    if card and run.board and not run.settings.get("target.latency_model"):
+    stream = Events.of(run.promise)
+    if stream and stream.quiet and (stream.lacks_background or not stream.interval):
+        text = "Set the false alarms on hours of real background:"
+        steps.insert(0, Step(text, f"hwnas evaluate {run.path} BACKGROUND --calibrate"))
+    elif card and run.board and not run.settings.get("target.latency_model"):
         steps.append(Step("Fit the predicted times to your board:", "hwnas calibrate --help"))
     return steps
 

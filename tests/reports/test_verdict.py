@@ -24,6 +24,7 @@ from hwnas.pipeline.runtimes import runtimes_of
 from hwnas.reports.fitting import Footprint, fit_sentence
 from hwnas.reports.models import Model
 from hwnas.reports.private import without_subjects
+from hwnas.runs.threshold import Point
 from hwnas.support.sections import short_labels
 from hwnas.targets import Board
 from hwnas.tasks.anomaly.ranking import placements
@@ -85,13 +86,20 @@ def test_a_sound_run_and_its_copy_with_no_examples(cli, browser):
     sample = {"data": "/home/ann/night", "group": None, "digests": ["0"]}
     promise = json.loads((run / "trained/assessment.json").read_text())["threshold"]
     promise["promise"] = promise["events"]["promise"] = "A new one."
+    curve = [
+        Point(10, 0.0, 30, 20, 43),
+        Point(margin := promise["events"]["margin"], 0.1, 0, 0, 3.7),
+    ]
     promise["events"] |= {"quiet": [0], "hours": 1, "interval": [0, 3.689]}
+    promise["events"] |= {"curve": [*map(asdict, curve)], "caveats": ["It is from one room."]}
     recalibration = {"format": 1, "samples": {"answers": sample}, "sure": {}, "promise": promise}
     for folder in run.glob("trained/*/"):
         (folder / "recalibration.json").write_text(json.dumps(recalibration))
     seen = browser.look_at(page := hwnas.report(run))
     assert seen.highlights["False alarms an hour"] == "0 to 3.7" and "3 sounds" in seen.verdict
-    assert "before the recalibration" in seen.verdict
+    assert "before the recalibration" in seen.verdict and "from one room" in seen.verdict
+    points = (run / "report-figures/misses-against-false-alarms.csv").read_text().splitlines()
+    assert points[1:] == ["10,0.0,30,20,43", f"{margin},0.1,0,0,3.7"]
     private = sound, picture, "ward-7", "Lee", "bob", "/home/ann", "clinic", "base64"
     assert all(text in page.read_text() for text in private)
 

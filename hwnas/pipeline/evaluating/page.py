@@ -69,8 +69,13 @@ def _verdict(found: Mapping[str, Any], of_task: Sequence[Section]) -> Verdict:
             f"95% interval {ends}, from {alarms['count']:,} in {duration(3600 * alarms['hours'])} "
             "of this data."
         )
-        highlights[ALARMS] = Highlight(ALARMS, rate, text)
+        text = " ".join([text, *alarms["caveats"]])
+        highlights[ALARMS] = Highlight(ALARMS, rate, text, "doubtful" if alarms["caveats"] else "")
         headline += f" Its false alarms come to {rate} an hour."
+    if misses := found["misses"]:
+        headline += (
+            f" Its stream misses {misses['count']:,} of {counted(misses['events'], 'event')}."
+        )
     if weak := [one["title"] for one in found["conditions"] if one["is_weak"]]:
         others = f" and {counted(len(weak) - 1, 'other condition')}" * (len(weak) > 1)
         headline += f" It is weak on {weak[0]}{others}."

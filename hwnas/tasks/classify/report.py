@@ -5,14 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from hwnas.data.findings import listed
 from hwnas.runs.assessment import Assessment
 from hwnas.runs.scores import interval_of
 from hwnas.runs.threshold import Events, Threshold
-from hwnas.support.sections import COLOURS, GREY, Highlight, Section, Share, short_labels
+from hwnas.support.sections import (
+    COLOURS,
+    GREY,
+    Highlight,
+    Rows,
+    Section,
+    Share,
+    Tone,
+    short_labels,
+)
 from hwnas.support.wording import counted, duration, two_digits
 from hwnas.tasks.classify.assessing import Exhibit, Measurements
 
@@ -28,6 +37,7 @@ def sections(assessment: Assessment) -> list[Section]:
     overview = Section("How it does on the test examples")
     overview.highlights = [_answered(found, threshold), *_false_alarms(threshold.events)]
     _confusion_matrix(overview, classes, labels, matrix)
+    _misses_against_alarms(overview, threshold.events)
     _answers(overview, found, threshold)
     _conditions(overview, found, assessment.metric)
     overview.header = ["class", "examples", "precision", "recall", "most often taken for"]
@@ -37,7 +47,7 @@ def sections(assessment: Assessment) -> list[Section]:
         overview.rows = [[number, *row] for number, row in enumerate(overview.rows, 1)]
     mistakes = Section(
         "The worst mistakes",
-        _mistakes_note(found.mistakes, int(matrix.sum() - matrix.trace())),
+        _mistakes_note(found.mistakes, _mistake_count(matrix, threshold.events)),
         exhibits=_captioned(found.mistakes),
     )
     suspects = Section(
@@ -65,26 +75,53 @@ def _answered(found: Measurements, threshold: Threshold) -> Highlight:
 def _false_alarms(events: Events | None) -> list[Highlight]:
     if not (events and events.quiet):
         return []
-    found = f" It detects {events.reached:,} of {counted(events.played, 'real event')}."
-    found *= bool(events.played)
-    if events.interval is None:
-        text = f"That takes held-out recordings of real background.{found}"
-        return [
-            Highlight("false alarms an hour", "Not measured", text, "doubtful", is_tested=False)
+    found = f"It detects {events.reached:,} of {counted(events.played, 'real event')}."
+    value, is_met = "Unknown", False
+    texts = ["Measuring it takes held-out recordings of real background."]
+    if events.interval:
+        value = " to ".join(map(two_digits, events.interval))
+        is_met = events.interval[1] <= events.per_hour and not events.caveats
+        hours = duration(3600 * events.hours)
+        texts = [
+            f"The 95% interval, from {events.alarms:,} in {hours} of background.",
+            *events.caveats,
         ]
-    text = (
-        f"The 95% interval, from {events.alarms:,} in {duration(3600 * events.hours)} of "
-        f"background.{found}"
+    text = " ".join(texts + [found] * bool(events.played))
+    tone: Tone = "" if is_met else "doubtful"
+    return [Highlight("false alarms an hour", value, text, tone, is_tested=False)]
+
+
+def _misses_against_alarms(section: Section, events: Events | None) -> None:
+    """The detection error trade-off of a stream, on an axis that is linear up to one alarm in all
+    of the background, and logarithmic beyond."""
+    if not (events and len(events.curve) > 1):
+        return
+    caption = (
+        "Missed events against false alarms, as the margin of an event varies. The band is the "
+        "95% interval of the false alarms."
     )
-    value, is_met = (
-        " to ".join(map(two_digits, events.interval)),
-        events.interval[1] <= events.per_hour,
-    )
-    return [
-        Highlight(
-            "false alarms an hour", value, text, "" if is_met else "doubtful", is_tested=False
-        )
-    ]
+    numbers: Rows = [["margin", "misses", "false alarms an hour", "low", "high"]]
+    numbers += [[p.margin, p.misses, p.per_hour, p.low, p.high] for p in events.curve]
+    margins, misses, rates, low, high = np.transpose(numbers[1:])
+    titles, own = ("false alarms an hour", "events missed"), margins == events.margin
+    with section.chart(caption, *titles, numbers, "misses against false alarms") as axes:
+        band = np.r_[low, high[::-1]], np.r_[misses, misses[::-1]]
+        axes.fill(*band, color=COLOURS[0], alpha=0.15, linewidth=0)
+        axes.plot(rates, misses, ".-", color=COLOURS[0], markersize=4, clip_on=False)
+        label = f"the margin in use: {events.margin}"
+        axes.plot(rates[own], misses[own], "o", color=COLOURS[1], label=label, clip_on=False)
+        if events.per_hour:
+            axes.axvline(events.per_hour, color=GREY, linestyle="--", label="wanted rate")
+        axes.set_xscale("symlog", linthresh=10 ** math.floor(-math.log10(events.hours or 1)))
+        axes.set(xlim=(0, None), ylim=(0, None))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _mistake_count(matrix: NDArray[np.int64], events: Events | None) -> int:
+    """One quiet class taken for another is no mistake."""
+    is_quiet = np.isin(range(len(matrix)), events.quiet if events else ())
+    return int(matrix[~(np.outer(is_quiet, is_quiet) | np.eye(len(matrix), dtype=bool))].sum())
 
 
 def _mistakes_note(shown: Sequence[Exhibit], count: int) -> str:
