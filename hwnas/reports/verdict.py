@@ -17,6 +17,7 @@ from hwnas.support.wording import as_title, counted
 from hwnas.trials.trial import Trial, main_costs
 
 WIDE = 0.2  # of a score's interval, beyond which the score says little
+LOW = 0.7  # a score that few products could use
 
 
 def score_highlights(metric: str, score: Score, of_task: Sequence[Section]) -> list[Highlight]:
@@ -136,6 +137,9 @@ def _model_steps(run: Record, winner: Winner) -> list[Step]:
     steps, card = [], run.card
     if run.history.open_round:
         steps.append(Step("A round of the build is not finished. The same command resumes it."))
+    if winner.test_score.accuracy < LOW:
+        more = "--time" if run.history.rounds else "--epochs"
+        steps.append(Step(f"The score is low. Check its mistakes, then add data or raise {more}."))
     if not run.footprints:
         text = "Build a model for your board, since this run names none:"
         steps.append(Step(text, "hwnas build DATA --board=NAME"))

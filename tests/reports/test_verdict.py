@@ -24,10 +24,12 @@ from hwnas.pipeline.runtimes import runtimes_of
 from hwnas.reports.fitting import Footprint, fit_sentence
 from hwnas.reports.models import Model
 from hwnas.reports.private import without_subjects
-from hwnas.runs.threshold import Point
+from hwnas.runs.threshold import Point, Threshold
 from hwnas.support.sections import short_labels
 from hwnas.targets import Board
 from hwnas.tasks.anomaly.ranking import placements
+from hwnas.tasks.classify.assessing import Measurements
+from hwnas.tasks.classify.report import _answered
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests/released/0.5.0"
@@ -108,6 +110,16 @@ def test_a_sound_run_and_its_copy_with_no_examples(cli, browser):
     assert copy.highlights == seen.highlights and "2 sources that training never saw." in copy.text
     files = [run / "report-no-examples.html", *run.glob("report-no-examples-figures/*")]
     assert not [(file, text) for file in files for text in private if text in file.read_text()]
+
+
+def test_a_bound_that_the_test_examples_refute_is_not_repeated():
+    found = Measurements(
+        confusions=[], conditions={}, draws=1, answers=[[9, 50, 5], [3, 100, 30]],
+        blanks_unsure=None, mistakes=[], suspects=[],
+    )  # fmt: skip
+    kept, refuted = (_answered(found, Threshold(m, 0.1, 0.9, "held_out", 99, 29)) for m in (9, 3))
+    assert (kept.value, kept.tone, refuted.value, refuted.tone) == ("50%", "", "100%", "bad")
+    assert "At most 10% wrong" in kept.text and "more than the 10% wrong" in refuted.text
 
 
 def test_an_export_of_another_training_does_not_count():

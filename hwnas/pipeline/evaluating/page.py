@@ -40,7 +40,10 @@ def mistakes_page(
             "in training",
             "weak",
         ],
-        rows=[[*one.values()] for one in found["conditions"][:MOST_ROWS]],
+        rows=[
+            [round(cell, 2) if isinstance(cell, float) else cell for cell in one.values()]
+            for one in found["conditions"][:MOST_ROWS]
+        ],
     )
     listed = Section("The mistakes by name", f"The worst come first, up to {MOST_ROWS:,}.")
     titles = {"name": "example", "credit": "score, from 0 to 1"}
@@ -49,7 +52,9 @@ def mistakes_page(
     notes = [("Note", note) for note in found["notes"]]
     raised = [_alarms(alarms, examples)] if alarms and alarms.answers else []
     sections = [collect, *raised, *of_task, listed]
-    sharing = Step("Its tables name your files. Check it before you pass it on.")
+    sharing = Step(
+        "Its text and tables name your files and sources, so share it as you would the data."
+    )
     verdict = _verdict(found, of_task)
     return Page(title, verdict, [*facts, *notes], sections, ["An evaluation"], sharing)
 
@@ -82,6 +87,7 @@ def _verdict(found: Mapping[str, Any], of_task: Sequence[Section]) -> Verdict:
     steps = [
         Step("Add data like this, and train on from the model:", "hwnas build DATA --from=RUN"),
         Step("Or set only its threshold on this data:", "hwnas evaluate RUN DATA --calibrate"),
+        Step("See whether it fits its board, and how fast it runs:", "hwnas report RUN"),
     ]
     return Verdict(headline, [*highlights.values()], steps)
 

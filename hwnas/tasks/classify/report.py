@@ -63,13 +63,15 @@ def _answered(found: Measurements, threshold: Threshold) -> Highlight:
     (count, wrong), total = found.sure_at(threshold.margin), found.answers[-1][1]
     text = f"It is sure of {count:,} of {counted(total, 'test example')}, and wrong on {wrong:,}."
     text += ' The rest get "not sure".' * (count < total)
-    bound = (
-        f" At most {100 * threshold.error:g}% wrong, with {threshold.confidence:.0%} confidence."
-    )
-    text += bound if threshold.is_guaranteed else " There is no guarantee on that error."
-    is_met = threshold.is_guaranteed and threshold.error <= threshold.wanted_error
-    value = Share(count, total).percent
-    return Highlight("how often it answers", value, text, "" if is_met else "doubtful")
+    value, error = Share(count, total).percent, f"{100 * threshold.error:g}%"
+    tone: Tone = "" if threshold.error <= threshold.wanted_error else "doubtful"
+    if count and interval_of(wrong / count, count)[0] > threshold.error:
+        bound, tone = f"That is more than the {error} wrong that it was calibrated for.", "bad"
+    elif threshold.is_guaranteed:
+        bound = f"At most {error} wrong, with {threshold.confidence:.0%} confidence."
+    else:
+        bound, tone = "There is no guarantee on that error.", "doubtful"
+    return Highlight("how often it answers", value, f"{text} {bound}", tone)
 
 
 def _false_alarms(events: Events | None) -> list[Highlight]:
@@ -107,9 +109,11 @@ def _misses_against_alarms(section: Section, events: Events | None) -> None:
     with section.chart(caption, *titles, numbers, "misses against false alarms") as axes:
         band = np.r_[low, high[::-1]], np.r_[misses, misses[::-1]]
         axes.fill(*band, color=COLOURS[0], alpha=0.15, linewidth=0)
-        axes.plot(rates, misses, ".-", color=COLOURS[0], markersize=4, clip_on=False)
+        axes.plot(rates, misses, ".-", color=COLOURS[0], markersize=4, clip_on=False, zorder=3)
         label = f"the margin in use: {events.margin}"
-        axes.plot(rates[own], misses[own], "o", color=COLOURS[1], label=label, clip_on=False)
+        axes.plot(
+            rates[own], misses[own], "o", color=COLOURS[1], label=label, clip_on=False, zorder=4
+        )
         if events.per_hour:
             axes.axvline(events.per_hour, color=GREY, linestyle="--", label="wanted rate")
         axes.set_xscale("symlog", linthresh=10 ** math.floor(-math.log10(events.hours or 1)))
