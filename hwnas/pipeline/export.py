@@ -68,8 +68,8 @@ class Export:
             f"Verified: TFLite Micro agrees with the integer model on {card['agreement']:.1%} of "
             f"{'a sample of ' * is_sample}the examples."
             if card["agreement"]
-            else "These files are unverified: their arena is a prediction. "
-            f"{missing_extra('Running them in TFLite Micro', 'tflm')}",
+            else "  This arena is a prediction. "
+            f"{missing_extra('Checking model.tflite in TFLite Micro', 'tflm')}",
         ]
         in_c = ["The C library:", *summary(card["c"], examples)]
         lines = [

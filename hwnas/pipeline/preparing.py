@@ -194,11 +194,10 @@ class Preparation:
             tried, is_cut_short = trial.safe(new), trial.was_cut_short
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
-        harmful = ", ".join(name for name in names if not settled[name])
+        off = ", ".join(name for name in names if not settled[name])
+        why = "harmful or untested for lack of time" if is_cut_short else "harmful on this data"
         notify(
             f"Augmentation: {', '.join(used) or 'nothing more'}."
-            + f" Left out after a short trial: {harmful}." * bool(harmful)
+            + f" Off, as {why}: {off}." * bool(off)
         )
-        if is_cut_short:
-            notify("The time was too short to try every change.")
         return settled

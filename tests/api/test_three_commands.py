@@ -59,7 +59,7 @@ def test_from_photos_to_a_board(cli, refusal, monkeypatch):
     assert not Path("run/export").exists()
     with monkeypatch.context() as patch:
         patch.setattr(micro, "is_installed", lambda: False)
-        assert "unverified" in cli("export", "run")[1]
+        assert "arena is a prediction" in cli("export", "run")[1]
         assert not card()["verified"]
     assert cli("export", "run")[0] == 0
 

@@ -123,7 +123,7 @@ def test_a_plain_fit_tries_its_nulls_and_a_resume_keeps_what_it_chose(prepare, c
     ready = prepare({}, gain=1)
     assert ready.chosen.augmentation == {"shift": 0.25, "stretch": 0, "background": 0.25}
     assert ready.recipe.augmentation == Augmentation(0.25, stretch=0, gain=1, background=0.25)
-    assert "after a short trial: stretch." in capsys.readouterr().out
+    assert "harmful on this data: stretch." in capsys.readouterr().out
     known = {"shift": 0.1, "stretch": 0.15, "gain": 0, "background": 0.5}
     assert prepare(known, "0.6.0").recipe.augmentation == Augmentation(**known)
 

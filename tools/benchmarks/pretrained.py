@@ -10,9 +10,13 @@ on most photos. `before` runs the checkout in --before. `quick` has the limit of
 Each cell adds its result to results/pretrained.jsonl, unless that has it. It uses every core that
 it is given, so run it on a quiet machine or under taskset. WORK/magnetic_tiles must hold the tiles,
 and WORK/data_raw_all the dials.
+
+`fashion` and `cifar` have 100 images a class, and a name that ends in 20 has 20. Most of the tiles'
+photos are near-copies, so their scores rest on under 90 groups. `dials` is 200 photos of water
+meters' needles in ten directions (jomjol/neural-network-analog-needle-readout). The stored `before`
+cells are of commit 088caf0, which trains only from scratch.
 """
 
-import argparse
 import json
 from collections import defaultdict
 from dataclasses import replace
@@ -26,7 +30,7 @@ from hwnas.spaces import Knob, NetworkSpace
 from hwnas.support.cores import cores
 
 from .build import Build, killed
-from .common import RESULTS_FOLDER, ROOT, print_table, store_cell, stored_cells
+from .common import RESULTS_FOLDER, ROOT, parser_for, print_table, store_cell, stored_cells
 from .testbeds.photo_sets import VARIED, prepared
 
 RESULTS = RESULTS_FOLDER / "pretrained.jsonl"
@@ -105,7 +109,7 @@ def print_results(results: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("action", choices=["run", "table"])
     parser.add_argument("arms", nargs="*", choices=[*ARMS, []])
     parser.add_argument("--sets", nargs="+", default=VARIED)
