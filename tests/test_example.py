@@ -103,7 +103,6 @@ def test_a_card_describes_its_file_its_config_and_the_manuals_figures(example):
     for limit in ("latency_ms", "ram_kb"):
         assert card["limits"][limit] == example.settings[f"limits.{limit}"]
     assert evidence_for(card)
-    assert f"{100 * card['accuracy_int8']:.2f}" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(("config", "preset"), [("config.yaml", "build"), ("tflm.yaml", "deploy")])

@@ -58,8 +58,8 @@ class Board(Target):
             and `cmsis-nn` on a Cortex-M.
         runtime: What runs the model, and so sets its costs: `tflm` for TFLite Micro, or `c` for the
             exported C library. `kernels`, `scratch_kb` and `runtime_flash_kb` apply only to `tflm`.
-            `auto` takes `c` on a Cortex-M, unless you set one of those keys or a latency model for
-            TFLite Micro.
+            `auto` takes `c` on a Cortex-M or RISC-V core, unless you set one of those keys or a
+            latency model for TFLite Micro.
         stream_percent: The share of the core that a stream of sounds or sensors may take, with its
             front end. Null sets no limit, for firmware that only classifies single windows.
         frame: The width and height of the camera's frame, whose loading is part of `latency_ms`.
