@@ -24,6 +24,7 @@ from hwnas.reports.page import render
 from hwnas.runs.folder import EVALUATIONS, REPORT, Location
 from hwnas.support.errors import HwnasError, require
 from hwnas.support.files import write_atomically
+from hwnas.support.process import older_objects_frozen
 
 if TYPE_CHECKING:
     from lightning import LightningDataModule
@@ -32,6 +33,7 @@ USED = "data", "sure"
 
 
 @entry_point
+@older_objects_frozen()
 def evaluate(
     run: Location,
     data: "str | PathLike[str] | LightningDataModule",

@@ -19,7 +19,7 @@ ADD_HEADROOM = 20
 EndType = Literal["int8", "uint8", "float32"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Numbers:
     """What a layer computes with. Its sums are of its inputs less their zero points.
 

@@ -1,6 +1,7 @@
 """Runs a program in NumPy, with TFLite's own fixed-point arithmetic."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ PIECE_ELEMENTS = 400_000  # of one layer's values at a time, which then stay in 
 LARGEST_OFFSET = 2000  # levels. Up to it, float32 errs by less than a 512th of a level
 Levels = NDArray[np.int8]
 Floats = NDArray[np.floating]
+_EVERY_LEVEL = np.arange(256, dtype=np.uint8).view(np.int8)  # in the order of their bytes
 
 
 def run_program(program: Program, inputs: NDArray[np.integer]) -> Integers:
@@ -53,7 +55,10 @@ def _operate(
         return np.concatenate(inputs, -1, dtype=np.int64)
     if multipliers is None or shifts is None:
         return _without_rescaling(layer, numbers, inputs[0].astype(np.int64)).clip(*numbers.limits)
-    if layer.kind == "add" or layer.broadcasts:
+    if layer.kind == "add":
+        first, second = (x.view(np.uint8) for x in inputs)
+        return _every_sum(numbers).take(first.astype(np.uint16) << 8 | second)
+    if layer.broadcasts:
         constant = [] if numbers.weights is None else [numbers.weights.reshape(layer.operand)]
         return combined(layer.kind, numbers, *inputs, *constant)
     if layer.kind == "global_pool":
@@ -61,9 +66,15 @@ def _operate(
         sums -= zeros[0] * layer.input_shape.height * layer.input_shape.width
         return _clipped(scaled(sums, multipliers, shifts), numbers)
     assert kernel is not None
-    centred = inputs[0].astype(kernel.dtype)
+    centred = inputs[0].astype(np.int16)
     centred -= zeros[0]
     return _rescaled(_weighted(layer, kernel, centred), numbers)
+
+
+@lru_cache(128)
+def _every_sum(numbers: Numbers) -> Levels:
+    """What an addition makes of each pair of bytes."""
+    return combined("add", numbers, _EVERY_LEVEL[:, None], _EVERY_LEVEL).astype(np.int8).ravel()
 
 
 def combined(kind: OpKind, numbers: Numbers, *pair: NDArray[np.integer]) -> Integers:
@@ -71,7 +82,7 @@ def combined(kind: OpKind, numbers: Numbers, *pair: NDArray[np.integer]) -> Inte
     multipliers, shifts, zeros = numbers.multipliers, numbers.shifts, numbers.input_zeros
     assert multipliers is not None and shifts is not None
     if kind in ("add", "broadcast_add"):
-        every = np.arange(256, dtype=np.uint8).view(np.int8).astype(np.int64)
+        every = _EVERY_LEVEL.astype(np.int64)
         a, b = (
             (sign * scaled(every - zeros[i] << ADD_HEADROOM, multipliers[i], shifts[i])).take(
                 x.astype(np.int8, copy=False).view(np.uint8)
@@ -120,8 +131,9 @@ def _rescaled(sums: Floats, numbers: Numbers) -> NDArray[np.integer]:
     return levels
 
 
-def _weighted(layer: Op, kernel: Floats, x: Floats) -> Floats:
+def _weighted(layer: Op, kernel: Floats, centred: NDArray[np.int16]) -> Floats:
     if layer.kind == "depthwise":
+        x = centred.astype(kernel.dtype)
         repeats = layer.shape.channels // layer.input_shape.channels
         seen = windows(layer, x.repeat(repeats, -1) if repeats > 1 else x, 0)
         if layer.stride[1] == 1:  # a whole row of pixels is then one inner loop
@@ -132,13 +144,14 @@ def _weighted(layer: Op, kernel: Floats, x: Floats) -> Floats:
     else:
         is_pointwise = layer.taps == 1 and layer.stride == (1, 1) and not layer.is_padded
         matrix = kernel.reshape(-1, layer.shape.channels)
-        seen = x if is_pointwise else windows(layer, x, 0)
-        if not is_pointwise and layer.kernel[1] * x.shape[3] < layer.shape.width / 2:
+        seen = centred if is_pointwise else windows(layer, centred, 0)
+        if not is_pointwise and layer.kernel[1] * centred.shape[3] < layer.shape.width / 2:
             # With few channels, a copy along the rows of pixels has the longer inner loop.
-            sums = seen.transpose(3, 4, 5, 0, 1, 2).reshape(len(matrix), -1).T @ matrix
+            by_tap = seen.transpose(3, 4, 5, 0, 1, 2).astype(kernel.dtype, order="C")
+            sums = by_tap.reshape(len(matrix), -1).T @ matrix
         else:
-            sums = seen.reshape(-1, len(matrix)) @ matrix
-    return np.ascontiguousarray(sums).reshape(len(x), *layer.shape)
+            sums = seen.astype(kernel.dtype, order="C").reshape(-1, len(matrix)) @ matrix
+    return np.ascontiguousarray(sums).reshape(len(centred), *layer.shape)
 
 
 def _without_rescaling(layer: Op, numbers: Numbers, x: Integers) -> Integers:

@@ -102,7 +102,7 @@ def literal(text: str) -> str:
 
 def listed(values: ArrayLike) -> str:
     """The lines of an array's initializer. Each row of a table gets braces."""
-    rows = np.asarray(values).tolist()
-    texts = [str(value).replace("[", "{").replace("]", "}") + "," for value in rows]
-    count = _LINE_WIDTH // (max(map(len, texts)) + 1)
-    return "\n".join(f"  {' '.join(texts[i : i + count])}" for i in range(0, len(texts), count))
+    texts = [*map(str, np.asarray(values).tolist())]
+    count = _LINE_WIDTH // (max(map(len, texts)) + 2)
+    lines = (f"  {', '.join(texts[i : i + count])}," for i in range(0, len(texts), count))
+    return "\n".join(lines).replace("[", "{").replace("]", "}")
