@@ -1,12 +1,12 @@
 """`evaluate` and `suggest`: their speed, the worth of the suggested files, and the gain from data.
 
-    tools/bench evaluate speed RUN CLIPS --before CHECKOUT
+    tools/bench evaluate speed RUN CLIPS CHECKOUT ITS_RUN
     tools/bench evaluate labelling RUN POOL TEST
     tools/bench evaluate doubling RUN LARGER_RUN
 
-`speed` times the CPU of `predict` in CHECKOUT, and of `predict` and `evaluate` here, each in a
-process of its own: on the class folders in CLIPS, and on an hour of those clips in noise. RUN must
-have a quiet class.
+`speed` times the CPU of `predict` in CHECKOUT, an earlier version, with a run that it built. It
+then times `evaluate` here, with that run and with RUN. Each call has a process of its own: on the
+class folders in CLIPS, and on an hour of those clips in noise. The runs must have a quiet class.
 
 `labelling` draws five pools of 600 photos from the class folders in POOL. It adds 50 of each to
 RUN's training data, the suggested ones or random ones, and scores the task's probe on a frozen
@@ -69,7 +69,7 @@ def write_hour(clips: Path, path: Path) -> None:
             file.write(block.clip(-1, 1))
 
 
-def speed(run: Path, clips: Path, before: Path) -> dict:
+def speed(run: Path, clips: Path, before: Path, its_run: Path) -> dict:
     def seconds(code: Path, *words: object) -> list[float]:
         command = [sys.executable, "-P", "-c", TIMED, *map(str, words)]
         said = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(code)})
@@ -77,15 +77,18 @@ def speed(run: Path, clips: Path, before: Path) -> dict:
 
     with tempfile.TemporaryDirectory() as hour:
         write_hour(clips, Path(hour, "background", "hour.wav"))
-        calls = {"before": (before, "predict"), "predict": (ROOT, "predict")}
-        calls["evaluate"] = ROOT, "evaluate"
+        calls = {
+            "predict before": (before, "predict", its_run),
+            "evaluate, the same run": (ROOT, "evaluate", its_run),
+            "evaluate": (ROOT, "evaluate", run),
+        }
         times = {
-            f"{name} {title}": seconds(*call, run, data)
+            f"{name}, {title}": seconds(*call, data)
             for title, data in (("clips", clips), ("hour", hour))
             for name, call in calls.items()
         }
-    model = Deliverable.of(FinishedRun(run)).model
-    return {"architecture": str(model.architecture), "imports and call": times}
+    models = (Deliverable.of(FinishedRun(folder)).model for folder in (its_run, run))
+    return {"architectures": [str(one.architecture) for one in models], "imports and call": times}
 
 
 def labelling(run: Path, pool: Path, test: Path) -> dict:
@@ -151,11 +154,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["speed", "labelling", "doubling"])
     parser.add_argument("paths", nargs="+", type=lambda text: Path(text).absolute())
-    parser.add_argument("--before", type=Path, help="a checkout without evaluate")
     parser.add_argument("--results", type=Path, default=RESULTS_FOLDER / "evaluate.jsonl")
     options = parser.parse_args()
-    more = [options.before.absolute()] if options.before else []
-    found = globals()[options.action](*options.paths, *more)
+    found = globals()[options.action](*options.paths)
     store_cell(
         options.results, cell := {"action": options.action, "run": options.paths[0].name} | found
     )

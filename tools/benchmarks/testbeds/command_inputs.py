@@ -1,7 +1,8 @@
-"""The made-up inputs of the benchmark `startup`, small and ten times as large."""
+"""The made-up inputs of the benchmark `commands`, small and large."""
 
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,19 +12,30 @@ from hwnas.architecture.graph import lower
 from hwnas.backends.integer_model import untrained
 from hwnas.backends.tflm.file import serialize
 
-from .signal_sets import SETS, write_set
 
-SIZES = (1, 10)
+class Amounts(NamedTuple):
+    photos: int  # of each of three classes
+    values: int  # of a table's last knob
+    trials: int
+    blocks: int
+    probes: int
 
 
-def write_photos(folder: Path, each: int) -> None:
+SIZES = {"small": Amounts(30, 2, 100, 2, 12), "large": Amounts(500, 40, 2000, 30, 100)}
+SWEEP = """method: grid
+parameters: {seed_everything: {values: [0, 1, 2]}}
+command: [hwnas, fit, --config, table, "${args}"]
+"""
+
+
+def write_photos(folder: Path, each: int, seed: int) -> None:
     """Smooth random pictures in three classes, which differ in their strongest colour."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for label, take in product(range(3), range(each)):
         (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
         pixels = rng.integers(160, size=(6, 8, 3)) + 90 * np.eye(3)[label]
         picture = Image.fromarray(pixels.astype(np.uint8)).resize(
-            (160, 120), Image.Resampling.BICUBIC
+            (320, 240), Image.Resampling.BICUBIC
         )
         picture.save(folder / f"class{label}" / f"take{take}.jpg")
 
@@ -47,10 +59,10 @@ def write_model(path: Path, blocks: int) -> None:
 def write_inputs(work: Path) -> None:
     if (done := work / "inputs.done").exists():
         return
-    for size in SIZES:
-        write_photos(work / f"photos{size}", 20 * size)
-        write_table(work / f"table{size}.csv", 2 * size)
-        write_model(work / f"model{size}.tflite", 1 + size)
-    write_set(SETS["pitch"], work / "sounds", takes=15)
-    write_set(SETS["tilt"], work / "sensors", takes=8)
+    for size, amounts in SIZES.items():
+        write_photos(work / f"photos-{size}", amounts.photos, seed=1)
+        write_photos(work / f"new-{size}", amounts.photos, seed=2)
+        write_table(work / f"table-{size}.csv", amounts.values)
+        write_model(work / f"model-{size}.tflite", amounts.blocks)
+    (work / "sweep.yaml").write_text(SWEEP)
     done.touch()
