@@ -1,4 +1,7 @@
-"""What a real camera does to a picture, on whole batches of NCHW floats from 0 to 255."""
+"""What a real camera does to a picture, on whole batches of NCHW floats from 0 to 255.
+
+There is no CutMix, erasing or stronger change of colour, since none helped on small sets of photos.
+"""
 
 from typing import NamedTuple
 

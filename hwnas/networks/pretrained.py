@@ -19,7 +19,8 @@ USUAL = (
     "tf_mobilenetv3_large_minimal_100.in1k@3ed7bdd96cf26c2055bea283c3405704bf0a7981",
     "efficientnet_lite0.ra_in1k@29046ba6cc39eacfd5c7e6ffc1ae6188cfaa7609",
 )
-"""What `pretrained=auto` stands for."""
+"""What `pretrained=auto` stands for. In a few fine-tunings on small sets, neither MobileNetV4 nor
+MobileNetV3 with hard-swish and squeeze-and-excitation did clearly better than the minimal V3."""
 _ACTIVATIONS = {"ReLU": "relu", "ReLU6": "relu6", "Identity": None}
 _FAMILIES = ("EfficientNet", "MobileNetV3")  # timm's classes; MobileNetV2 is an EfficientNet
 _LOWERED = {

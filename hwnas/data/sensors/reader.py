@@ -74,10 +74,11 @@ class SensorReader(Reader):
                 to 512 samples and within the length of most recordings.
             columns: The sensors' columns, in the device's order. Null takes all numeric ones.
             group: A regular expression whose first group, matched in a file's name, identifies its
-                subject. Each subject stays in one split. Null takes a class's subfolders as
-                subjects.
-            grouping: `auto` or null keeps groups, recordings and copies in one split. `copies`
-                ignores subfolders, `report` only reports leaks, and `none` does not look for them.
+                subject. Each subject stays in one split. Null looks for them in subfolders, names
+                and columns.
+            grouping: `auto` or null keeps subjects, recordings and copies in one split. `objects`
+                lets subjects mix, `copies` also ignores subfolders, `report` only reports leaks,
+                and `none` does not look for them.
             validation_fraction: The share of the training windows that is held out for validation.
             split_seed: Seeds the random split into training, validation and test.
             reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it
