@@ -91,6 +91,7 @@ def for_run(saved: Path | None, begun: Header, pairs: Pairs, used: Sequence[str]
     changes = Changes(
         sure=named_sure_values(config),
         target="target" in map(part_of, config.named),
+        data="data" in map(part_of, config.named),
         executor="executor" in map(part_of, config.typed | changed),
         pinned=fixed,
         keys=(changed | {"train.top", "train.images", "train.min_steps", "teacher"}) & config.typed,

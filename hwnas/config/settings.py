@@ -51,6 +51,7 @@ class Changes:
     Attributes:
         sure: The values of `sure` that it gives.
         target: Whether it names a target.
+        data: Whether it names a key of the data.
         executor: Whether it sets the executor, which is then not adapted to a full training.
         pinned: What it fixes in a full training.
         keys: Those that were typed with a new value, and `train.top` with any.
@@ -58,6 +59,7 @@ class Changes:
 
     sure: Mapping[str, Any] = field(default_factory=dict)
     target: bool = False
+    data: bool = False
     executor: bool = False
     pinned: Pinned = field(default_factory=Pinned)
     keys: Collection[str] = ()

@@ -235,7 +235,7 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
     try:
         require_same_test_split(run, chosen)
         return None
-    except (HwnasError, OSError) as error:  # a user's own DataModule may raise the latter
+    except Exception as error:  # a user's own DataModule may raise anything
         if run.names_data:
             raise
         lack = error
@@ -246,7 +246,7 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
         ) from lack
     try:
         chosen.promise  # noqa: B018
-    except (HwnasError, OSError) as error:
+    except Exception as error:
         if str(error) != str(lack):
             raise
         raise HwnasError(
@@ -255,12 +255,12 @@ def _in_place_of_data(run: FinishedRun, chosen: Deliverable) -> Evidence | None:
             "--data.path. Or calibrate on new data, with hwnas evaluate --calibrate."
         ) from error
     notify(
-        "The run's data is gone or has changed. So the scores are those that the training "
+        f"The run's data is gone or has changed: {lack}\nSo the scores are those that the training "
         f"measured, and the files are verified on the {counted(len(kept.inputs), 'test example')} "
         "that the run keeps."
     )
-    if not chosen.recalibration or chosen.task is run.task:  # no threshold has moved the score
-        return kept
+    if not (chosen.recalibration or run.sure_changes) or chosen.task is run.task:
+        return kept  # no threshold has moved the score
     basis = f"{kept.scores['test_basis']} It was measured before the recalibration.".strip()
     return replace(kept, scores={**kept.scores, "test_basis": basis})
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from hwnas.architecture import Architecture
-from hwnas.config import Overrides, part_of
+from hwnas.config import Overrides
 from hwnas.config.early import check_run_keys
 from hwnas.config.objects import is_parsable, made_again
 from hwnas.events import notify
@@ -81,7 +81,7 @@ class FinishedRun:
     @property
     def names_data(self) -> bool:
         """Whether this call gives any key of `data`."""
-        return any(part_of(key) == "data" for key, _ in self._pairs)
+        return self._given is not None and self._given.changes.data
 
     def refuse_data_changes(self, why: str) -> None:
         """Refuses the keys of `data`, in a call that turns out not to read it."""

@@ -88,7 +88,9 @@ def _placed(run: Record) -> Record:
     if runtimes is None and run.kept and (architecture := run.kept.architecture):
         costs = (run.winner and run.winner.finalists[0].costs) or run.kept.costs
         limits, target = found.limits if found else header.limits, stored_target(header)
-        if target and (not found or board == target.board_name):
+        # The training may have had another runtime than the search. Only TFLite Micro has scratch.
+        is_same_runtime = ("scratch_kb" in costs) == ("scratch_kb" in run.kept.costs)
+        if target and is_same_runtime and (not found or board == target.board_name):
             board, asked = target.board_name, header.settings.get("limits")
             runtimes = runtimes_of(target, architecture, costs, limits, asked)
         elif board or "ram_kb" in costs:

@@ -126,6 +126,7 @@ def _tested(
         input=chosen.input,
         board=run.target.board_name,
         time_range=run.target.time_range,
+        is_calibrated="latency_model" in run.target.file_contents(),
         limits={name: limit for name, limit in run.limits.items() if np.isfinite(limit)},
         sure=asdict(run.settings.sure),
         threshold=chosen.promise,

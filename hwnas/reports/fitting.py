@@ -22,13 +22,14 @@ class Footprint(NamedTuple):
 
     @property
     def title(self) -> str:
-        return RUNTIMES.get(self.runtime, self.runtime)
+        is_untimed = self.runtime == "c" and "latency_ms" not in self.costs
+        return RUNTIMES.get(self.runtime, self.runtime) + " (in memory, not timed)" * is_untimed
 
     @property
     def broken(self) -> list[str]:
         """The names of the costs that are over their limits."""
         names = dict.fromkeys(name for name in (*SHOWN, *self.limits) if name in self.limits)
-        return [name for name in names if self.costs.get(name, 0) > self.limits[name]]
+        return [name for name in names if not self.costs.get(name, 0) <= self.limits[name]]
 
     def use(self, cost: str) -> str | None:
         """Such as `64.9 of 72 KiB`."""
@@ -113,7 +114,7 @@ def fit_section(
     footprints: Sequence[Footprint], card: Mapping[str, Any], is_calibrated: bool
 ) -> Section:
     """A row for each runtime. The `card` of an export says how each was verified."""
-    timed = "a model fitted to your own timings" if is_calibrated else "a cost model"
+    timed = "a cost model" + ", which for the first row is fitted to your timings" * is_calibrated
     section = Section(
         "On the board",
         "Each limit is what the board leaves for a model after its SDK and the application, or "

@@ -113,14 +113,16 @@ def models_verdict(models: Sequence[Model], differences: Sequence[Difference]) -
             "shares no metric or no test examples with another."
         )
         return Verdict(headline, _cheapest(models), steps)
-    real = sum(
-        one.is_real(len(pairs)) and (one.gain > 0) == (one.first == best.name) for one in own
-    )
+    decided = [one for one in own if one.is_real(len(pairs))]
+    real = sum((one.gain > 0) == (one.first == best.name) for one in decided)
     ties = sum(one.score.accuracy == best.score.accuracy for one in models) - 1
     headline = f"{best.name} has the highest test {best.metric}, {best.score}"
     headline += f", level with {counted(ties, 'other')}." if ties else "."
     if len(models) == 1:
         headline = f"Only {best.name} has a trained model. Its test {best.metric} is {best.score}."
+    elif len(decided) > real:
+        lost = next(one for one in decided if (one.gain > 0) != (one.first == best.name))
+        headline += f" But {lost.text(len(pairs))}"
     elif len(own) == 1:
         rival = own[0].second if own[0].first == best.name else own[0].first
         headline += f" Against {rival}, that {'is more than' if real else 'could be'} chance."

@@ -10,13 +10,16 @@ from typing import Any
 from hwnas.reports.page import Page, Step
 from hwnas.reports.record import Record
 from hwnas.runs.journal import History
+from hwnas.trials.trial import Trial
 
 NOTICE = Step(
     "This copy holds no pictures, sounds or samples of the data, and no paths or names of files or "
-    "people. It does show the names of runs and classes."
+    "people. It does show the names of runs and classes, and the points of every chart."
 )
 _PLAIN_NAME = re.compile(r"[\w. -]+")
-_NAMES_A_FILE = re.compile(r"path|root|dir|unlabelled|group|teacher|pretrained|model|margin|file")
+_NAMES_A_FILE = re.compile(
+    r"path|root|dir|unlabelled|group|teacher|pretrained|model|margin|file|background|column"
+)
 # The two ways in which a score's basis lists subjects. Where in doubt, these take too much.
 _SUBJECTS = (
     (r"on .*, which training has too\.", "on people or machines that training has too."),
@@ -33,8 +36,8 @@ def private_names(names: Sequence[str]) -> list[str]:
 
 
 def private_histories(histories: Sequence[History]) -> list[History]:
-    """Text in the settings that may be a path gets a number, the same in every run. A failure loses
-    its message, which may quote a path."""
+    """Text in the settings or the knobs that may be a path gets a number, the same in every run.
+    A failure loses its message, which may quote a path."""
     numbers: dict[str, int] = {}
 
     def hidden(value: Any, key: str) -> Any:
@@ -47,11 +50,17 @@ def private_histories(histories: Sequence[History]) -> list[History]:
             return f"hidden-{numbers.setdefault(value, len(numbers) + 1)}"
         return value
 
+    def plain(trial: Trial) -> Trial:
+        if not trial.architecture and (knobs := hidden(trial.knobs, "")) != trial.knobs:
+            description = ", ".join(f"{name}={value}" for name, value in knobs.items())
+            trial = replace(trial, knobs=knobs, description=description)
+        return replace(trial, failure="hidden") if trial.failure else trial
+
     return [
         replace(
             one,
             header=replace(one.header, settings=hidden(one.header.settings, "")),
-            trials=[replace(t, failure="hidden") if t.failure else t for t in one.trials],
+            trials=[*map(plain, one.trials)],
         )
         for one in histories
     ]

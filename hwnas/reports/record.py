@@ -67,6 +67,13 @@ class Record:
         return self.assessment.threshold if self.assessment else {}
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether its times come from a latency model fitted to the user's timings."""
+        if self.assessment and self.assessment.is_calibrated is not None:
+            return self.assessment.is_calibrated
+        return bool(self.settings.get("target.latency_model"))
+
+    @property
     def time_range(self) -> Sequence[float] | None:
         return self.assessment.time_range if self.assessment else self.history.header.time_range
 

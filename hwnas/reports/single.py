@@ -26,7 +26,7 @@ def single_run_page(run: Record) -> Page:
     """A run's report. With no `task`, it shows only a trained model's score and costs."""
     history, winner = run.history, run.winner
     of_task = _task_sections(run)
-    on_board = fit_section(run.footprints, run.card, bool(run.settings.get("target.latency_model")))
+    on_board = fit_section(run.footprints, run.card, run.is_calibrated)
     sections = [on_board, why_section(run), *of_task, network_section(run)]
     if winner and run.assessment:
         sections.append(_splits(winner, run.assessment, bool(history.header.chosen.unseen)))
@@ -68,6 +68,8 @@ def _facts(run: Record, winner: Winner) -> Iterator[tuple[str, str]]:
         yield "Recalibrated", str(run.recalibration)
     elif run.task and run.assessment:
         yield from run.task.facts(run.assessment)
+    elif winner.promise and not run.recalibration:
+        yield "Calibration", " ".join(winner.promise)
     if (stream := Events.of(run.promise)) and run.footprints and not run.recalibration:
         yield "Stream", str(stream.pace or "hwnas export gives its share of the core.")
     yield from _export_facts(run)

@@ -145,12 +145,14 @@ def _model_steps(run: Record, winner: Winner) -> list[Step]:
         steps.append(Step(text, "hwnas build DATA --board=NAME"))
     if not card:
         steps.append(Step("Write the model as C and TFLite:", f"hwnas export {run.path}"))
-    elif run.recalibration and is_other_promise(card.get("sure") or {}, run.promise):
-        steps.append(Step("Put the new threshold into the C:", f"hwnas export {run.path}"))
+    elif difference := _export_differs(run):
+        text = f"The export has another {difference}. To write the model as this page describes it:"
+        steps.append(Step(text, f"hwnas export {run.path}"))
     elif card.get("project"):
         steps.append(Step("Flash the firmware, by the commands in", "export/project/README.md"))
     else:
         files = "export/c/" if card.get("runtime") == "c" else "export/model.cc"
+        files = next((f"export/{n}" for n in card.get("files", ()) if "_vela." in n), files)
         steps.append(Step("Add the model to your firmware from", files))
     text = "Check it on new data from the real sensor:"
     if is_vague(winner.test_score):
@@ -161,9 +163,19 @@ def _model_steps(run: Record, winner: Winner) -> list[Step]:
     if stream and stream.quiet and (stream.lacks_background or not stream.interval):
         text = "Set the false alarms on hours of real background:"
         steps.insert(0, Step(text, f"hwnas evaluate {run.path} BACKGROUND --calibrate"))
-    elif card and run.board and not run.settings.get("target.latency_model"):
+    elif card and run.board and not run.is_calibrated:
         steps.append(Step("Fit the predicted times to your board:", "hwnas calibrate --help"))
     return steps
+
+
+def _export_differs(run: Record) -> str | None:
+    """The first thing in which the run's export differs from its winner, if any."""
+    if run.card.get("board") != run.board:
+        return "board"
+    # An export revises the threshold of an earlier release, so it is right to differ from that.
+    is_current = run.recalibration or not (run.assessment and run.assessment.is_outdated)
+    is_other = is_current and is_other_promise(run.card.get("sure") or {}, run.promise)
+    return "threshold" if is_other else None
 
 
 def is_other_promise(exported: Mapping[str, Any], promise: Mapping[str, Any]) -> bool:

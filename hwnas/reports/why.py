@@ -12,12 +12,12 @@ from hwnas.runs.front import outline
 from hwnas.runs.journal import Round
 from hwnas.runs.scores import score_text
 from hwnas.runs.winner import Winner
+from hwnas.spaces.transfer import SCRATCH
 from hwnas.support.sections import Section
 from hwnas.support.wording import as_title, counted, duration
 from hwnas.trials.trial import Trial, results
 
 Fact = tuple[str, str]
-SCRATCH = "scratch"  # among the probes, a tiny network with no pretrained weights
 
 
 def why_section(run: Record) -> Section:

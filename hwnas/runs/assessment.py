@@ -29,7 +29,8 @@ class Assessment:
         time_range: The least and the most that the board should take, as multiples of the time.
         is_outdated: Whether an earlier release made the promise, so that the task should check it.
         runtimes: The `costs` and `limits` under each runtime, with the target's own first. Releases
-            up to 0.5.0 recorded neither this nor the next.
+            up to 0.5.0 recorded neither this nor the next two.
+        is_calibrated: Whether the times come from a latency model fitted to the user's timings.
         splits: The number of examples in `train` and in `test`, and of those in validation that
             were `searched` on and then trained on.
     """
@@ -46,6 +47,7 @@ class Assessment:
     time_range: Sequence[float] | None = None
     is_outdated: bool = False
     runtimes: Runtimes | None = None
+    is_calibrated: bool | None = None
     splits: Mapping[str, int] = field(default_factory=dict)
 
     def write(self, run: Path) -> None:

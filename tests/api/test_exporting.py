@@ -107,9 +107,12 @@ def test_without_its_data_it_writes_the_same_files_and_scores(cli, refusal, trai
         json.dumps(whole | {"verified_examples": 32, "rounding_advice": None})
     )
     assert "calibrates the promise again" in refusal("export", trained, "--sure.error=0.3")
+    assert "gone.npz" in output
     assert "lost.npz" in refusal("export", trained, "--data.path=lost.npz")
+    Path("moved.yaml").write_text("data: {init_args: {path: lost.npz}}")
+    assert "lost.npz" in refusal("export", trained, "--config=moved.yaml")
     (trained / "trained/test_sample.npz").unlink()
-    monkeypatch.setattr("hwnas.data.Arrays.read", lambda _: Path("own file").read_bytes())
+    monkeypatch.setattr("hwnas.data.Arrays.read", lambda _: {}["a user's own fault"])
     assert "keeps no test examples" in refusal("export", trained)
 
 

@@ -22,7 +22,7 @@ from hwnas.pipeline.evaluating import comparing
 from hwnas.pipeline.other_data import seen
 from hwnas.pipeline.runtimes import runtimes_of
 from hwnas.reports.fitting import Footprint, fit_sentence
-from hwnas.reports.models import Model
+from hwnas.reports.models import Difference, Model, models_verdict
 from hwnas.reports.private import without_subjects
 from hwnas.runs.threshold import Point, Threshold
 from hwnas.support.sections import short_labels
@@ -130,10 +130,9 @@ def test_an_export_of_another_training_does_not_count():
         own = {"output": output | {"scale": factor * output["scale"]}}
         (export / "card.json").write_text(json.dumps(card | own))
         page = hwnas.report("run").read_text()
-        assert ("hwnas export run" in page, "another target: pico" in page) == (
-            factor > 1,
-            factor < 2,
-        )
+        assert ("Write the model as C" in page) == (factor > 1)
+        assert ("The export has another board" in page) == (factor < 2)
+        assert "Flash the" not in page and "Add the model" not in page
 
 
 def test_a_classifier_that_rejects_anomalies(browser):
@@ -157,6 +156,20 @@ def test_a_comparison_with_no_examples_names_no_path():
         assert "bob/scans" in hwnas.report("ann/run", "bob/run", out=out).read_text()
         text = hwnas.report("ann/run", "bob/run", out=out, no_examples=True).read_text()
         assert "run 2" in text and "bob" not in text and "scans" not in text
+
+
+def test_a_copy_with_no_examples_hides_paths_among_the_knobs():
+    hwnas.Search({"set": ["/home/ann/a", "/home/ann/b"]}, run_dir="run").run(lambda knobs: 0.5)
+    assert "/home/ann" in hwnas.report("run").read_text()
+    assert "/home/ann" not in hwnas.report("run", no_examples=True).read_text()
+
+
+def test_the_headline_says_when_the_highest_score_loses_on_shared_examples():
+    winner = hwnas.Run(STORED / "photos-run").winner
+    models = [Model(name, winner, "accuracy", None) for name in "ab"]
+    lost = Difference("a", "b", 50, 50, gain=-0.3, wins=0, losses=15, chance=1e-4)
+    headline = models_verdict(models, [lost]).headline
+    assert "But b leads a by 30.0 points" in headline and "could be chance" not in headline
 
 
 @pytest.mark.parametrize("known", [(), ("Dr. Lee",)])

@@ -1,6 +1,7 @@
 """Whether two runs' winners differ by more than chance, on the test examples that they share."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -17,6 +18,7 @@ from hwnas.pipeline.finished_run import FinishedRun
 from hwnas.pipeline.other_data.seen import Tested
 from hwnas.reports.models import Difference, Model
 from hwnas.runs.settings import flat_settings
+from hwnas.support.errors import HwnasError
 from hwnas.support.seeding import generator
 from hwnas.tasks.anomaly.ranking import placements
 
@@ -35,7 +37,9 @@ def differences(models: Mapping[Path, Model]) -> list[Difference]:
         seen = seen_in(run := FinishedRun(folder), models[folder].winner)
         tested[folder] = seen.tested if seen else None
         places[folder] = flat_settings(run.history.header.settings).get("data.path")
-        scales[folder] = run.task.error_scale or 1.0
+        scales[folder] = 1.0
+        with suppress(HwnasError):  # a user's own task may not be importable
+            scales[folder] = run.task.error_scale or 1.0
 
     def alike(*pair: Path) -> tuple[Tested | None, Tested | None]:
         """With the errors of both in the same unit."""

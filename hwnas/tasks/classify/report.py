@@ -69,6 +69,8 @@ def _answered(found: Measurements, threshold: Threshold) -> Highlight:
         bound, tone = f"That is more than the {error} wrong that it was calibrated for.", "bad"
     elif threshold.is_guaranteed:
         bound = f"At most {error} wrong, with {threshold.confidence:.0%} confidence."
+        if threshold.known_sources:
+            bound, tone = f"{bound} That does not hold for new people or machines.", "doubtful"
     else:
         bound, tone = "There is no guarantee on that error.", "doubtful"
     return Highlight("how often it answers", value, f"{text} {bound}", tone)
