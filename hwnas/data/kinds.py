@@ -112,6 +112,8 @@ class InputKind:
     """The front ends that a search may choose from. The first made the stored examples."""
     quiet: Sequence[int] = ()
     """The labels of the classes that are no event in a stream."""
+    backgrounds: Sequence[int] = ()
+    """The quiet classes with long recordings. More of them is held out, to count false alarms."""
     is_quiet_made_up = False
     """Whether the reader made up the quiet class, since the data had none."""
     faster_front_end: ClassVar[str] = ""
@@ -135,6 +137,10 @@ class InputKind:
         """The int16 or float32 samples from which the C loader makes each example. `export` runs
         the loader on them. With None it is handed finished inputs."""
         return None
+
+    def excerpts(self, split: StoredExamples) -> Sequence[str | None]:
+        """For each example, a digest of a part of it that a trimmed copy would still have."""
+        return [None] * len(split)
 
     def search_shape(self, stored: Shape) -> Shape:
         """The input that a search lays its space out for."""

@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hwnas.data.dataset import Dataset, Examples
 from hwnas.data.kinds import kind_of
 from hwnas.data.splitting import holding_out
@@ -234,17 +232,6 @@ class Deliverable:
     def examples(self) -> Examples:
         validation, shape = self.dataset.validation, self.model.input_shape
         return self.data.splits.on_device("validation", validation, shape)
-
-    @cached_property
-    def played(self) -> Examples:
-        """Background is scarce, so a test split that was carved joins validation here. No test
-        score depends on the margin of an event. One that the user set apart stays untouched."""
-        splits = self.dataset.validation, self.data.test_split
-        if "test" in self.data.splits.source.given:
-            return splits[0]
-        groups = np.concatenate([one.group_numbers for one in splits])
-        is_clean = np.concatenate([one.is_clean for one in splits])
-        return replace(holding_out.joined(*splits), groups=groups, leaked=~is_clean)
 
     def trained_on(self, most: int) -> Examples:
         some = self.data.dataset.train.divide(most, 0, "trained on")[0]

@@ -152,7 +152,7 @@ class Events:
                 "False alarms are not calibrated. That takes held-out recordings of a class such "
                 "as background or idle."
             ]
-        (low, high), data = map(two_digits, self.interval), "new" if self.is_new else "held-out"
+        (low, high), data = map(two_digits, self.interval), "new" if self.is_new else "validation"
         sentences = [
             f"{counted(self.alarms, 'false alarm')} in {duration(3600 * self.hours)} of {data} "
             f"background: {low} to {high} an hour (95% interval), where the background is the "

@@ -64,10 +64,6 @@ class Calibration(Protocol):
     def examples(self) -> Examples:
         """The validation examples, as the device would prepare them."""
 
-    @property
-    def played(self) -> Examples:
-        """The held-out examples that set the margin of a stream's events, as they were read."""
-
     def trained_on(self, most: int) -> Examples:
         """About so many of the training examples at most, prepared likewise."""
 

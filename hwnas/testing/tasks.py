@@ -37,9 +37,8 @@ def check_task(task: Task, data: DataReader) -> None:
         model = _check_training(task, dataset)
     examples = dataset.validation
     calibration: Any = SimpleNamespace(
-        model=model, examples=examples, played=examples, choices=1, is_held_out=True,
-        has_known_sources=False, is_retargeted=False, stream_time=None,
-        trained_on=lambda most: dataset.train,
+        model=model, examples=examples, choices=1, is_held_out=True, has_known_sources=False,
+        is_retargeted=False, stream_time=None, trained_on=lambda most: dataset.train,
     )  # fmt: skip
     promise = task.calibrate(calibration, Sure())
     expect(_is_plain(promise), "`calibrate` gives something other than plain JSON")

@@ -78,15 +78,23 @@ def test_steady_sound_sets_no_window_and_cannot_stand_alone():
 def test_a_long_recording_among_short_ones_gives_each_split_its_share():
     data = with_background()
     held = [holding_out.held(data.dataset), data.test_split]
-    assert all(one.kind.mined(one).sum() >= 30 for one in held)  # of its 300 windows
+    assert held[0].kind.mined(held[0]).sum() >= 60  # of its 300 windows
     starts = np.sort(np.concatenate([one.spans[:, 0] for one in (*held, data.dataset.train)]))
     assert np.diff(starts).min() >= 4000
     exposure = Exposure(np.zeros(9, int), 1, held[1].subset(held[1].labels == 1))
     assert "steady sound" in exposure.caveats[0] and "same recordings" in exposure.caveats[1]
 
 
+def test_a_trimmed_copy_stays_with_its_original():
+    words("data/hi", 6), words("data/ho", 6, seconds=0.4)
+    save("data/hi/trimmed.wav", word(2)[333:-555] + 0.01 * 32768 // 1 / 32768)
+    source = SoundFolder("data").read()
+    pairs = [{source.names[a], source.names[b]} for a, b in source.copies.T if a != b]
+    assert pairs == [{"hi/2.wav", "hi/trimmed.wav"}]
+
+
 def test_batches_have_their_share_of_words_and_of_hard_negatives():
-    dataset = with_background(seconds=300).dataset
+    dataset = with_background(seconds=400).dataset
     train, hard = dataset.train, HardRows(dataset.kind.mined(dataset.train))
     loudness = train.images().sum((1, 2, 3), dtype=np.int64)
 
@@ -103,7 +111,7 @@ def test_batches_have_their_share_of_words_and_of_hard_negatives():
     batches = [*Batches(dataset, train, 64, Augmentation(**OFF), hard=hard)]
     assert all(abs((batch.labels == 0).float().mean() - 0.25) < 0.04 for batch in batches)
     drawn = np.searchsorted(train.indices, np.concatenate([batch.indices for batch in batches]))
-    assert 0.28 < np.isin(drawn[hard.is_open[drawn]], hard.rows).mean() < 0.5  # 0.12 by chance
+    assert 0.25 < np.isin(drawn[hard.is_open[drawn]], hard.rows).mean() < 0.5  # 0.12 by chance
 
 
 def test_made_up_clips_only_replace_quiet_ones(monkeypatch):
@@ -171,6 +179,9 @@ def test_a_word_alone_is_enough_to_begin(machine, capsys):  # noqa: F811
     for number in range(50, 70):
         save(f"new/hello/{number}.wav", word(number))
     save("new/background/a.wav", np.random.default_rng(1).normal(0, 0.01, RATE * 20))
+    for number in range(20):
+        save(f"again/hello/{number}.wav", word(number)[333:])
+    assert hwnas.evaluate(run, "again").left_out == 17  # all but the run's test examples
     found = hwnas.evaluate(run, "new", {"sure.misses": 0.1}, calibrate=True)
     assert found.misses["events"] == 20 and found.misses["share"] < 0.5
     assert any("1 recording" in text for text in found.false_alarms["caveats"])

@@ -223,7 +223,9 @@ def run_cells(work: Path, datas: list[str], words: list[str], before: Path | Non
                 os.link(file, folder / name / f"{file.parent.name}_{file.name}")
         if not any(cell.items() <= other.items() for other in stored_cells(results)):
             cells[folder, work / "runs" / f"{folder.name}-{code}"] = cell
-    if untrained := [path for pair in cells if not pair[1].exists() for path in pair]:
+    if untrained := [
+        path for pair in cells if not (pair[1] / "steps.json").exists() for path in pair
+    ]:
         environment = os.environ | {"PYTHONPATH": str(before or ROOT)}
         subprocess.run([sys.executable, "-P", __file__, *untrained], env=environment, check=True)
     for (_, run), cell in cells.items():

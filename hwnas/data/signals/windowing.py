@@ -98,6 +98,7 @@ def windowed(
     grouping: Grouping | None,
     carves: bool = True,
     backgrounds: Collection[str] = (),
+    finds_trimmed: bool = False,
 ) -> Source:
     """`make_kind` takes all the samples, one recording after the other. Recordings are cut into
     stretches only for a reader that `carves` splits. Each split then gets its share of the long
@@ -134,12 +135,14 @@ def windowed(
             prints.append(digest and (digest, number))
         offset = end
     parts: dict[str, Any] = {}
+    excerpts: list[str | None] = []
     for split in dict.fromkeys(splits):
         own_spans, own_labels = (np.array(v)[np.equal(splits, split)] for v in (spans, labels))
         inputs = (kind.inputs(windows, front_end.row) for windows in kind.chunks(own_spans))
         examples = Examples.of(gathered(inputs, front_end.row, np.int8), own_labels)
         own_targets = np.array(targets)[np.equal(splits, split)] if targets else None
         parts[split] = replace(examples, spans=own_spans, origin=kind, targets=own_targets)
+        excerpts += kind.excerpts(parts[split]) if finds_trimmed else []
     shown = ", ".join(classes[:5]) + ", ..." * (len(classes) > 5)
     note = (
         f"Read {counted(len({one.file for one in recordings}), 'recording')} as "
@@ -154,7 +157,8 @@ def windowed(
         keys=keys,
         keys_given=group is not None,
         findings=tuple(found),
-        copies=key_links(prints),
+        copies=np.hstack([key_links(prints), key_links(excerpts)]),
+        excerpts=excerpts,
         columns=[one.columns for one in recordings for _ in one.cuts],
         recordings=[number for number, one in enumerate(recordings) for _ in one.cuts],
         uncut=[one.uncut or one.group for one in recordings for _ in one.cuts],

@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ COLOURS = (0.0, 1.0, 1.0, 2.0)  # power falls as the frequency to minus this: wh
 NOISE_SAMPLES, CLUTTER_CLIPS = 1 << 17, 200
 MADE_UP_RMS = (1.0, 3000.0)
 SPEECH_S, LOUD_SHARE = 0.025, 0.01
+EXCERPT_REACH = 32  # samples
 LIVELY_LEVELS, LIVELY_SHARE = 32, 0.1  # a rise of 12 dB within a clip, and the share that has one
 DISPLAY_SIZE, DISPLAY_LEVELS = (196, 120), 170
 _CHANGES = {"background": 0.7, "shift": 0.15, "masking": 0.2, "stretch": 0.12, "gain": 18.0}
@@ -48,9 +50,11 @@ class Sounds(Signals):
         quiet: Sequence[int] = (),
         noises: Sequence[int] = (),
         is_quiet_made_up: bool = False,
+        backgrounds: Sequence[int] = (),
     ) -> None:
         super().__init__(front_ends, recorded, quiet)
         self.noises, self.is_quiet_made_up = noises, is_quiet_made_up
+        self.backgrounds = backgrounds
 
     @classmethod
     def load(cls, file: str, model: ModelInput) -> Images | list[Stretch]:
@@ -74,6 +78,18 @@ class Sounds(Signals):
                 "phrases, beside quiet ones. Leave it out.",
             )
         super().require_fit(augmentation, channels)
+
+    def excerpts(self, split: StoredExamples) -> list[str | None]:
+        """Digests the steps between samples around a clip's largest one. Steps, unlike samples, do
+        not depend on the offset that was taken out."""
+        found: list[str | None] = []
+        for windows in self.chunks(spans_of(split)):
+            steps = np.diff(windows[..., 0])  # they wrap around, and do so alike in a copy
+            for own, middle in zip(steps, np.abs(steps).argmax(1).tolist(), strict=True):
+                part = own[max(0, middle - EXCERPT_REACH) : middle + EXCERPT_REACH]
+                is_telling = len({*part.tolist()}) > EXCERPT_REACH  # as no beep or silence is
+                found.append(blake2b(part.data, digest_size=8).hexdigest() if is_telling else None)
+        return found
 
     def search_shape(self, stored: Shape) -> Shape:
         return self.front_ends[0].plane
@@ -176,7 +192,7 @@ class Sounds(Signals):
 
 def _peaks_and_floors(split: StoredExamples) -> tuple[Floats, Floats]:
     """The mean level of each clip's loudest frame, and of its quietest that is no padding."""
-    frames = np.concatenate([one[:, 0].mean(2, np.float32) for one in split.chunks()])
+    frames = np.concatenate([one.mean((1, 3), np.float32) for one in split.chunks()])
     peaks = frames.max(1)
     return peaks, np.where(frames > -128, frames, peaks[:, None]).min(1)
 

@@ -265,6 +265,10 @@ class SoundReader(Reader):
 
         windows = sum(len(one.samples) // length for one in recordings if is_long_quiet(one))
 
+        long = {one.label for one in recordings if one.split == "train" and is_long_quiet(one)}
+        is_held_more = self._reads_words and not is_quiet_made_up
+        backgrounds = [label for label in quiet if is_held_more and classes[label] in long]
+
         def cut(one: Recording) -> Sequence[Cut]:
             # Without its pauses, an hour of talk would have more false alarms than it does.
             has_pauses = _is_noise(one.label) or (self.reader is None and is_long_quiet(one))
@@ -276,9 +280,12 @@ class SoundReader(Reader):
 
         return windowing.windowed(
             recordings, classes, front_ends[0], cut,
-            lambda recorded: Sounds(front_ends, recorded, quiet, noises, is_quiet_made_up),
+            lambda recorded: Sounds(
+                front_ends, recorded, quiet, noises, is_quiet_made_up, backgrounds
+            ),
             self.group, self.grouping, carves=not self.trained,
-            backgrounds=quiet_names if self._reads_words else (),
+            backgrounds=[classes[label] for label in backgrounds],
+            finds_trimmed=self.reader is None,
         )  # fmt: skip
 
     def _background(

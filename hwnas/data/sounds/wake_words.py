@@ -40,7 +40,9 @@ def as_wake_words(source: Source) -> Source:
     is_few = own.quiet and len(words) <= MOST_WORDS
     if not (is_few and all(Clips(rows[:, 0]).changes_along_time() for rows in some)):
         return source
-    kind = WakeWords(own.front_ends, own.recorded, own.quiet, own.noises, own.is_quiet_made_up)
+    kind = WakeWords(
+        own.front_ends, own.recorded, own.quiet, own.noises, own.is_quiet_made_up, own.backgrounds
+    )
     splits: dict[str, Any] = {name: replace(one, origin=kind) for name, one in source.given.items()}
     return replace(source, **splits)
 

@@ -11,6 +11,7 @@ from hwnas.data.dataset import MAX_VALIDATION, Examples
 from hwnas.data.splitting.groups import carve
 
 TEST_FRACTION = 0.15
+BACKGROUND_FACTOR, MOST_BACKGROUND = 2, 0.4  # validation takes more of it, to count false alarms
 MOST_DRAWS = 20
 LEAST_TRAINED_ON = 2  # subjects
 LEAST_CLASSES = 0.8  # the share of the classes that held-out subjects must have
@@ -61,9 +62,12 @@ class Carver:
         count = round(self.share(split) * len(train))
         count = count if split == "test" else min(count, MAX_VALIDATION)
         spare = len(self.missing) - self.missing.index(split)
+        more = min(BACKGROUND_FACTOR * count / len(train), MOST_BACKGROUND)
+        background = None if split == "test" else max(more, count / len(train))
         # Strata spread the classes. With targets, a draw may still hold only empty pictures.
         for draw in range(1 if train.targets is None else MOST_DRAWS):
-            held, rest = carve(train, count, self.seed, split + " again" * draw, spare)
+            purpose = split + " again" * draw
+            held, rest = carve(train, count, self.seed, purpose, spare, background)
             if held.can_score and rest.can_score:
                 break
         return held, rest

@@ -10,10 +10,16 @@ from hwnas.support.seeding import generator
 
 
 def carve(
-    examples: Examples, count: int, seed: int, purpose: str, spare: int
+    examples: Examples,
+    count: int,
+    seed: int,
+    purpose: str,
+    spare: int,
+    background: float | None = None,
 ) -> tuple[Examples, Examples]:
     """About `count` examples in whole groups with each class in proportion, and the rest, in
-    which each class keeps `spare` groups where it has them."""
+    which each class keeps `spare` groups where it has them. `background` is another share for
+    the classes that are a stream's background."""
     groups, labels = examples.group_numbers, examples.labels
     if examples.group_count == len(examples):
         return examples.divide(count, seed, purpose)
@@ -23,6 +29,8 @@ def carve(
     left = Counter(label for classes in members.values() for label in classes)
     sizes = Counter(labels.tolist())
     wanted = {label: max(1, round(n * count / len(examples))) for label, n in sizes.items()}
+    for label in sizes.keys() & examples.kind.backgrounds if background else ():
+        wanted[label] = max(1, round(sizes[label] * (background or 0)))
     taken, chosen = Counter[int](), set()
 
     def take(group: int) -> None:

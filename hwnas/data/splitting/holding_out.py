@@ -13,6 +13,7 @@ from hwnas.data.splitting.groups import carve
 from hwnas.support.errors import require
 
 LEAST_HELD_OUT = 30  # groups. Fewer certify almost nothing, so the search may as well see them
+BACKGROUND = 0.25  # the share of a stream's that chooses the architecture. The rest sets its margin
 
 
 def for_search(dataset: Dataset) -> Dataset:
@@ -40,7 +41,7 @@ def _halves(validation: Examples) -> tuple[Examples, Examples] | None:
         return _as_before(validation, validation.learned)
     # Recordings come in few groups, and a stream's threshold needs some of the background.
     spare = int(validation.kind.is_stream)
-    choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare)
+    choosing, held = carve(validation, len(validation) // 2, 0, "holding out", spare, BACKGROUND)
     halves = (choosing, held) if spare else (held,)
     return (choosing, held) if all(half.can_score for half in halves) else None
 

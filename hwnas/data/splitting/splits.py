@@ -51,6 +51,7 @@ class Source:
         only_tested: The labels that only the test split has, by design. If it has no others, those
             are carved from `train` and join it.
         recordings: For windows, the number of the unbroken recording that each is cut from.
+        excerpts: For sounds, a digest of each example that a trimmed copy of it shares.
         labelling: How it states the truth. The reader's base fills it in.
     """
 
@@ -75,6 +76,7 @@ class Source:
     only_tested: tuple[int, ...] = ()
     copy_of: Sequence[Hashable | None] = ()
     recordings: Sequence[int] = ()
+    excerpts: Sequence[str | None] = ()
 
     @property
     def given(self) -> dict[str, Examples]:

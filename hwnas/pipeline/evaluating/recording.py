@@ -26,12 +26,13 @@ def seen_by(chosen: Deliverable, outputs: NDArray[np.int64]) -> Seen:
     test, whole, balanced = splits.scored[0], chosen.data.test_split, splits.dataset.balanced_metric
     is_scored, signed = np.isin(whole.indices, test.indices), splits.signed
     known = np.r_[positions["train"], positions["validation"]]
+    excerpts = [splits.source.excerpts[i] for i in known] if splits.source.excerpts else []
     some = train.divide(SCORED, 0, "seen")[0]
     members = conditions.named(splits.source, splits.subjects, train, positions["train"])
     traits = conditions.traits_of(train.divide(DESCRIBED, 0, "seen")[0], task)
     seen = Seen(
         folder=chosen.finalist.folder,
-        digests=digests_of(whole.subset(~is_scored)),
+        digests=[*digests_of(whole.subset(~is_scored)), *filter(None, excerpts)],
         signatures=signed.at(known) if signed else None,
         labels=np.r_[train.labels, validation.labels],
         targets=None if train.targets is None else np.r_[train.targets, validation.targets],

@@ -38,7 +38,7 @@ class Seen:
 
     Attributes:
         digests: Those of further examples that it has seen: unlabelled ones, and test examples
-            with a copy or their group in training.
+            with a copy or their group in training. The `excerpts` of sounds are among them too.
         signatures: Of the examples that it has seen, where the audit looked for near-copies.
             `labels` and `targets` have a row for each.
         subjects: The speakers, subjects or machines that it has seen.

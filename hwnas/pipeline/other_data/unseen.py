@@ -64,7 +64,8 @@ class Known:
             copies, is_copy = self._near_copies(source)
             is_seen |= is_copy
         else:
-            copies = source.copies
+            copies, had = source.copies, {*seen.digests}
+            is_seen[[i for i, excerpt in enumerate(source.excerpts) if excerpt in had]] = True
             is_flat = [(one == one[:, :1, :1]).all((1, 2, 3)) for one in examples.chunks()]
             is_seen &= ~np.concatenate(is_flat)  # one silence is like any other
         copies = np.hstack([copies, key_links(source.copy_of)])
@@ -160,10 +161,6 @@ class OtherData:
     def examples(self) -> Examples:
         """The kept examples, as the device would prepare them."""
         return on_device(self.source, self.kept, self.kept.indices, self.model.input_shape)
-
-    @property
-    def played(self) -> Examples:
-        return self.kept
 
     def trained_on(self, most: int) -> Examples:
         raise HwnasError(

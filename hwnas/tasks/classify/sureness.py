@@ -88,7 +88,7 @@ def _events(calibration: Calibration, sure: Sure) -> Events | None:
     if not calibration.examples.kind.is_stream:
         return None
     model, time = calibration.model, calibration.stream_time
-    return calibrated_events(model, calibration.played, margin_at(LEAST_ODDS, model), sure, time)
+    return calibrated_events(model, calibration.examples, margin_at(LEAST_ODDS, model), sure, time)
 
 
 def revised(stored: Assessment, calibration: Calibration, changes: Mapping[str, Any]) -> Threshold:
@@ -134,7 +134,7 @@ def _tell_effect(stored: Threshold, found: Threshold) -> None:
         could_act = now.hours and not (was.lacks_background and now.lacks_background)
         require(
             could_act or was.margin != now.margin or was.wanted_misses != now.wanted_misses,
-            f"sure.false_alarms={now.per_hour:g} cannot act: the held-out data has "
+            f"sure.false_alarms={now.per_hour:g} cannot act: the validation split has "
             f"{duration(3600 * now.hours)} of background, too little to tell it from "
             f"{was.per_hour:g} an hour. Give more to hwnas evaluate --calibrate, or choose the "
             "margin by sure.misses.",
