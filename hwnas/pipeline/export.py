@@ -60,10 +60,12 @@ class Export:
         count = card["verified_examples"]
         is_sample = card["runtime"] == "c" and count > sample_size(card["macs_count"])
         examples = "all " * (count == card["test_images"]) + counted(count, "test example")
+        arena, room = card["device_arena_bytes"], 1024 * card["limits"].get("ram_kb", np.inf)
+        is_over = card["runtime"] == "c" and arena > room
         for_tflm = [
             "For TFLite Micro:",
-            f"  Arena     {card['arena_bytes']:,} bytes; allocate {card['device_arena_bytes']:,} "
-            "on the device, with the kernels' scratch",
+            f"  Arena     {arena:,} bytes on the device, with the kernels' scratch"
+            + f". That does not fit in {room:,.0f}, so use the C library" * is_over,
             f"  Flash     {card['flash_bytes']:,} bytes, without the interpreter",
             f"Verified: TFLite Micro agrees with the integer model on {card['agreement']:.1%} of "
             f"{'a sample of ' * is_sample}the examples."

@@ -20,7 +20,6 @@ from hwnas.runs.folder import EARLIER, ORIGIN
 from hwnas.spaces import Space
 from hwnas.spaces.transfer import SCRATCH, Cut, Transfer
 from hwnas.support.errors import require
-from hwnas.support.wording import counted
 from hwnas.tasks import Classify, Task
 from hwnas.training import tiny
 from hwnas.training.inheritance import SAMPLE, inherit
@@ -116,8 +115,8 @@ def probed(
     from_scratch = tiny.merit(task, dataset, seed)
     name = "likelihood" if task.has_classes else task.metric
     notify(
-        f"{counted(len(scores), 'probe')} ranked {len(leaves):,} pretrained networks that fit. The "
-        f"best scores {max(scores.values()):.2f}, and a tiny network from scratch "
-        f"{from_scratch:.2f}, by their {name}."
+        f"Linear probes ranked {len(leaves):,} cut-down pretrained networks that fit. The best "
+        f"probe's {name} is {max(scores.values()):.2f}, and a tiny network from scratch has "
+        f"{from_scratch:.2f}."
     )
     return {**scores, SCRATCH: from_scratch}

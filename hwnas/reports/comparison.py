@@ -21,6 +21,7 @@ from hwnas.runs.scores import score_text
 from hwnas.support.sections import COLOURS, GREY, Folded, Highlight, Rows, Section
 from hwnas.support.wording import counted
 
+MOST_GAPS = 5  # other methods that the verdict names
 FEW_POINTS, MAX_POINTS, MAX_CELLS = 25, 400, 8
 LONG_LABEL = 70  # characters
 STYLES = [*product(("-", "--", "-."), COLOURS)]
@@ -202,12 +203,7 @@ def _verdict(runs: Sequence[Entry]) -> Verdict:
     if any(run.history.trials and run.history.trials[0].architecture for run in runs):
         steps.append(Step("Train a run's best candidates in full:", "hwnas train RUN"))
     if bounded := [run for run in healthy if run.aims_at_coverage]:
-        gaps = [abs((run.summary.coverage or 0) - (run.target or 0)) for run in bounded]
-        text = (
-            f"The mean distance from 1 - δ, over {counted(len(gaps), 'run')}. The largest is "
-            f"{max(gaps):.3f}."
-        )
-        highlights.append(Highlight("coverage gap", f"{np.mean(gaps):.3f}", text))
+        highlights.append(_coverage_gaps(bounded))
     if any(rates := [run.summary.prune_rate for run in healthy if run.target]):
         ends = dict.fromkeys(f"{rate:.0%}" for rate in (min(rates), max(rates)))
         text = f"Of the proposals, in {counted(len(rates), 'run')} with a filter."
@@ -316,3 +312,14 @@ def _table(runs: Sequence[Entry], problems: Mapping[str, str]) -> Section:
     titles |= {"prune_rate": "share pruned", "best_score": "best score in the search"}
     header = [titles.get(name, name.replace("_", " ")) for name in kept]
     return Section("The runs", header=header, rows=[[row[name] for name in kept] for row in rows])
+
+
+def _coverage_gaps(runs: Sequence[Entry]) -> Highlight:
+    """Each method's mean distance from its coverage target, with the least first."""
+    gaps: dict[str, list[float]] = {}
+    for run in runs:
+        gaps.setdefault(run.family, []).append(abs((run.summary.coverage or 0) - (run.target or 0)))
+    (least, best), *others = sorted((float(np.mean(own)), name) for name, own in gaps.items())
+    text = f"The mean distance from 1 - δ of {best}, over {counted(len(gaps[best]), 'run')}."
+    text += "".join(f" {name} has {gap:.3f}." for gap, name in others[:MOST_GAPS])
+    return Highlight("coverage gap", f"{least:.3f}", text)

@@ -139,7 +139,7 @@ def fit_section(
 def _verified(runtime: str, card: Mapping[str, Any]) -> str:
     same = "It gives the int8 model's exact outputs"
     if runtime != "c":
-        return f"{same} on a PC." if card.get("agreement") else "No. It was not installed."
+        return f"{same} on a PC." if card.get("agreement") else "No. That needs the extra tflm."
     library = card.get("c") or {}
     places = ["on a PC"] * bool(library.get("verified"))
     if count := library.get("instructions"):

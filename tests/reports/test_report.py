@@ -129,8 +129,11 @@ def test_many_runs_are_grouped_by_what_differs(cli, browser):
     ]
     assert cli("report", "all")[0] == cli("report", "all/0", "all/1")[0] == 0
     seen = browser.look_at("all/report.html")
-    gaps = [abs(run.summary.coverage - run.target) for run in runs if run.target]
-    assert seen.highlights["Coverage gap"] == f"{np.mean(gaps):.3f}"
+    least, other = sorted(
+        np.mean([abs(run.summary.coverage - run.target) for run in runs if run.method == method])
+        for method in ("ACI", "Split")
+    )
+    assert seen.highlights["Coverage gap"] == f"{least:.3f}" and f"has {other:.3f}" in seen.verdict
     assert "10 searches, by 3 methods" in seen.verdict and "Realized against" in seen.text
     assert browser.do(lambda page: page.locator("figure svg").count()) == 1 + 1 + 1 + 2 + 2
     assert Path("report.html").read_text().count("<tr><td") == 2

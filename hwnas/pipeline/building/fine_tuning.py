@@ -117,7 +117,7 @@ def search_share(available: float, full_training: float, candidate: float) -> tu
     seconds = min(max(spare, LEAST_SEARCHED * available), MOST_SEARCHED * available)
     if seconds < START_S + FEWEST_CANDIDATES * CANDIDATE_FACTOR * candidate:
         return 0, "the probes choose, since a longer training gains more in this time"
-    return seconds, "short fine-tunings correct what the probes promise"
+    return seconds, "short fine-tunings of the best-ranked candidates"
 
 
 def finalist_count(seconds: float, full_training: float, choosers: int) -> int:
@@ -155,7 +155,7 @@ def account(loop: Loop) -> str:
     parts = [f"Of {listed:,} candidates, {tried or 'none'} had a short training."]
     if pruned:
         risk = f", and aims to lose under {delta:.0%} of the good ones" if delta else ""
-        parts.append(f"The gate skipped {pruned:,}{risk}.")
+        parts.append(f"The filter skipped {pruned:,}{risk}.")
     if rest > 0:
-        parts.append(f"Time left {rest:,} to the probes alone, whose risk is not calibrated.")
+        parts.append(f"There was no time to train the other {rest:,}, so one may be better.")
     return " ".join(parts)

@@ -23,7 +23,7 @@ from hwnas.runs.identity import digest
 from hwnas.search.budget import Stopwatch
 from hwnas.spaces.transfer import Transfer
 from hwnas.support.cores import cores
-from hwnas.support.errors import HwnasError
+from hwnas.support.errors import HwnasError, missing_extra
 from hwnas.support.wording import duration
 from hwnas.training.cache import Cache
 from hwnas.training.data import fitted_batch_size, steps_an_epoch
@@ -117,7 +117,7 @@ class Planner:
             self._preparing_until += TEACHER_SLACK * seconds
             return name
         if not find_spec("transformers"):
-            notify("No teacher: the optional extra 'teacher' would cut the errors on few photos.")
+            notify(f"No teacher, though one may help. {missing_extra('A teacher', 'teacher')}")
             return None
         try:
             is_worth_loading = earlier or self._left >= TEACHER_FROM_S
