@@ -74,3 +74,9 @@ def test_stored_samples_read_as_the_arrays_that_they_were(monkeypatch, in_memory
     assert isinstance(whole, StoredSamples) == (in_memory < len(wanted))
     np.testing.assert_array_equal(whole[5:63], wanted[5:63])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(whole)), wanted)
+    in_order = joined([flat, part_of(stored, 0, 50)])  # which needs no copy
+    assert (getattr(in_order, "file", None) is file) == (in_memory < 70)
+    np.testing.assert_array_equal(in_order[15:], np.concatenate([values[:5] * 0, values[:50]]))
+    kept = [file.keep([values[:6]]), file.keep([values[6:12]]), file.keep([values[12:], values])]
+    assert [isinstance(one, StoredSamples) for one in kept] == [False, in_memory < 12, True]
+    np.testing.assert_array_equal(joined(kept), np.concatenate([values, values]))

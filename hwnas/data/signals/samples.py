@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ MAX_BYTES = 2 << 30
 GAP_STEPS = 5  # a pause of more usual steps ends a stretch
 LONG_CLIPS = 2  # a recording of more windows is cut into several, or played as a stream
 BLOCK_SAMPLES = 1 << 20
+FLAT_START = 256  # samples, among which nearly every recording has two values
 IN_MEMORY_SAMPLES = 48 << 20  # 52 minutes at 16 kHz
 
 
@@ -28,7 +30,7 @@ class SampleFile:
 
     def __init__(self) -> None:
         self._file, self._length = tempfile.TemporaryFile(), 0  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._lock, self._in_memory = threading.Lock(), 0
         weakref.finalize(self, self._file.close)
 
     def add(self, blocks: Iterable[NDArray[np.int16]]) -> "StoredSamples":
@@ -40,6 +42,14 @@ class SampleFile:
                 self._file.flush()
             self._length += len(block)
         return StoredSamples(self, start, self._length - start)
+
+    def keep(self, blocks: Iterable[NDArray[np.int16]]) -> "Samples":
+        """As `add`, but the first clips stay in memory, where they are far faster to look at."""
+        first = [*islice(blocks := iter(blocks), 2)]
+        if len(first) != 1 or self._in_memory + len(first[0]) > IN_MEMORY_SAMPLES:
+            return self.add(chain(first, blocks))
+        self._in_memory += len(first[0])
+        return first[0]
 
     def read(self, start: int, length: int) -> NDArray[np.int16]:
         """It is not mapped, since the pages of a lasting map stay in the process's memory."""
@@ -100,15 +110,19 @@ def blocks_of(samples: Samples) -> Iterator[NDArray[Any]]:
 
 def is_flat(samples: Samples) -> bool:
     """Whether every value is the same."""
-    first = samples[:1][0, 0]
-    return all((block == first).all() for block in blocks_of(samples))
+    start = samples[:FLAT_START]
+    return all((block == start[0, 0]).all() for block in chain([start], blocks_of(samples)))
 
 
 def joined(parts: Sequence[Samples]) -> Samples:
     """One after the other. Stored samples stay in a file unless they are few."""
     length = sum(map(len, parts))
     blocks = (block for part in parts for block in blocks_of(part))
-    if length > IN_MEMORY_SAMPLES and isinstance(parts[0], StoredSamples):
+    stored = [part for part in parts if isinstance(part, StoredSamples)]
+    if length > IN_MEMORY_SAMPLES and stored:
+        follow = (a.file is b.file and a.start + len(a) == b.start for a, b in pairwise(stored))
+        if len(stored) == len(parts) and all(follow):
+            return replace(stored[0], length=length)
         return SampleFile().add(blocks)
     dtype = np.result_type(*{part.dtype for part in parts})
     whole, end = np.empty((length, parts[0].shape[1]), dtype), 0

@@ -178,7 +178,7 @@ class SoundReader(Reader):
                     continue
                 try:
                     sound = opener.sound(path, choice.rate)
-                    samples = store.add(sound.blocks(choice.rate, choice.through))
+                    samples = store.keep(sound.blocks(choice.rate, choice.through))
                 except UnreadableError as error:
                     skipped[blank.file] = str(error)
                     continue
