@@ -17,7 +17,7 @@ def babble(seconds: float, rate: float, rng: np.random.Generator) -> NDArray[np.
     hop, count = max(1, round(HOP_S * rate)), int(seconds / PHONE_S[0]) + 1
     frames, hertz = int(seconds * rate / hop) + 1, np.fft.rfftfreq(2 * hop, 1 / rate)
     phones = PHONES[rng.choice(len(PHONES), count, p=PHONES[:, 0]), 1:]
-    pauses = np.exp(rng.uniform(*np.log(PAUSE_S), count))
+    pauses = np.exp(rng.uniform(np.log(PAUSE_S[0]), np.log(PAUSE_S[1]), count))
     lengths = np.where(phones.any(1), rng.uniform(*PHONE_S, count), pauses)
     middles, times = lengths.cumsum() - lengths / 2, np.arange(frames) * hop / rate
 

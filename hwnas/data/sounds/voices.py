@@ -44,7 +44,7 @@ def _at_other_tempo(
     uneven = amount * UNEVEN_TEMPO * _waves(count, 2 * np.pi * times, rng)
     times = times * np.exp(amount * TEMPO * rng.uniform(-1, 1, (count, 1))) + uneven
     places = np.rint((times.clip(-1, 1) + 1) * (frames - 1) / 2).astype(np.int64)
-    return levels[np.arange(count)[:, None], places]
+    return np.asarray(levels[np.arange(count)[:, None], places])
 
 
 def _from_other_tract(
@@ -53,7 +53,7 @@ def _from_other_tract(
     """Vocal tract length perturbation, and a wave on top that moves the formants apart."""
     count, _, bands = levels.shape
     ends = np.log1p(np.array([LOWEST_HZ, HIGHEST_SHARE * front_end.rate / 2]) / 700)
-    mels, step = np.linspace(*ends, bands + 2)[1:-1], np.ptp(ends) / (bands + 1)
+    mels, step = np.linspace(ends[0], ends[1], bands + 2)[1:-1], np.ptp(ends) / (bands + 1)
     scales = np.exp(amount * TRACT * rng.uniform(-1, 1, (count, 1)))
     places = (np.log1p(np.expm1(mels) * scales) - mels[0]) / step
     places += amount * UNEVEN_TRACT * bands * _waves(count, np.linspace(0, 3 * np.pi, bands), rng)

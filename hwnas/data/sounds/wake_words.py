@@ -99,7 +99,8 @@ class WakeWords(Sounds):
     def mined(self, split: StoredExamples) -> NDArray[np.bool_]:
         """The windows of long quiet recordings."""
         _, lows, highs = spans_of(split).T
-        return np.isin(split.labels, self.quiet) & (highs - lows > LONG_CLIPS * self.length)
+        is_long = highs - lows > LONG_CLIPS * self.length
+        return np.asarray(np.isin(split.labels, self.quiet) & is_long)
 
     def _varied(
         self,
