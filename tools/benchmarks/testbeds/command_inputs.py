@@ -21,7 +21,7 @@ class Amounts(NamedTuple):
     probes: int
 
 
-SIZES = {"small": Amounts(30, 2, 100, 2, 12), "large": Amounts(500, 40, 2000, 30, 100)}
+SIZES = {"small": Amounts(30, 2, 200, 2, 12), "large": Amounts(500, 40, 2000, 30, 100)}
 SWEEP = """method: grid
 parameters: {seed_everything: {values: [0, 1, 2]}}
 command: [hwnas, fit, --config, table, "${args}"]
