@@ -60,8 +60,8 @@ class Augmentation:
         background: The share of windows that get noise, or recorded background. Usually 0.7 for
             sounds, and 0.5 for sensors.
         masking: The largest share of a sound's frames and bands that is blanked. Usually 0.2.
-        voice: For wake words, how far tempo, vocal tract, microphone and room vary. Null is 1. This
-            key and the next three are not checked for harm.
+        voice: For wake words, how far tempo, vocal tract, microphone and room vary. Usually 1. It
+            is checked for harm if there are several words, and the next three keys never are.
         babble: The share of a wake word's quiet clips that made-up talk replaces. Null is 0.35
             where there is no `speech`.
         speech: The share that synthetic speech replaces. Null is 0.35 with the extra `speech`.
@@ -97,7 +97,7 @@ class Augmentation:
             value = getattr(self, name) or 0
             require(0 <= value <= limit, f"augmentation.{name} must lie in 0 to {limit}: {value}.")
         require(
-            sum(share or 0 for share in (self.babble, self.speech, self.decoys)) <= 1,
+            sum(share or 0 for share in (self.babble, self.speech, self.decoys)) <= 1 + 1e-6,
             "augmentation.babble, .speech and .decoys are shares of the same clips, and exceed 1.",
         )
 

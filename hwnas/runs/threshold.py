@@ -234,6 +234,8 @@ class Threshold:
                 "No guarantee: an earlier release found no margin for this model. hwnas export and "
                 "hwnas predict choose one."
             )
+        if self.events and self.events.is_made_up and not self.is_new:
+            return "No guarantee, since the only class beside the word is made up."
         if self.basis == "too_few":
             return self._too_few_text()
         if self.is_guaranteed:

@@ -83,8 +83,8 @@ def _downloaded(name: str, role: str) -> Path:
         ) from error
 
 
-def downloaded_file(repository: str, file: str) -> Path:
-    """Downloads one file of the Hub, unless its cache has it."""
+def downloaded_file(name: str, file: str) -> Path:
+    """Downloads one file of the Hub's `repository@revision`, unless its cache has it."""
     from huggingface_hub import (
         get_hf_file_metadata,
         hf_hub_download,
@@ -92,14 +92,16 @@ def downloaded_file(repository: str, file: str) -> Path:
         try_to_load_from_cache,
     )
 
-    if isinstance(cached := try_to_load_from_cache(repository, file), str):
+    repository, _, revision = name.partition("@")
+    if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
         return Path(cached)
     try:
         with quiet_libraries():
-            size = get_hf_file_metadata(hf_hub_url(repository, file)).size or 0  # fails fast
+            url = hf_hub_url(repository, file, revision=revision)
+            size = get_hf_file_metadata(url).size or 0  # fails fast
             if size >= 1e6:
                 notify(f"Downloading {Path(file).name} ({size / 1e6:,.0f} MB) from Hugging Face.")
-            return Path(hf_hub_download(repository, file))
+            return Path(hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # of the network or the hub
         raise HubError(f"{repository} could not be downloaded ({in_a_line(error)}).") from error
 

@@ -54,7 +54,7 @@ def with_background(seconds=150, clips=30):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "pause", "samples"), [(0.5, 0.2, 8000), (0.5, 1.3, 8000), (1.5, 0.9, 14_000)]
+    ("seconds", "pause", "samples"), [(0.5, 0.2, 8000), (0.5, 1.3, 8000), (1.5, 0.9, 16_000)]
 )
 def test_a_phrase_sets_the_window_and_gives_one_clip(seconds, pause, samples):
     words("data/hi", 4, seconds=seconds, before=pause, after=pause), words("data/ho", 4)
@@ -70,6 +70,10 @@ def test_steady_sound_sets_no_window_and_cannot_stand_alone():
     with pytest.raises(HwnasError, match="two classes"):
         SoundFolder("data").read()
     assert SoundFolder(words(count=4)).read().train.kind.length == RATE
+    hum = np.random.default_rng(9).normal(0, 0.01, 6 * RATE)
+    hum[9000:9320] *= 10  # a click, which is no phrase
+    save("data/fan/click.wav", hum)
+    assert sum("click" in name for name in SoundFolder("data").read().names) == 6
     save("loose/yes_5.wav", word(5)), save("loose/no_6.wav", word(6))
     with pytest.raises(HwnasError, match="in class folders"):
         SoundFolder("loose").read()
@@ -122,6 +126,8 @@ def test_made_up_clips_only_replace_quiet_ones(monkeypatch):
         changes = Augmentation(**OFF | {key: 1.0})
         made = train.kind.varied(train, rows, changes, np.random.default_rng(0))
         assert np.array_equal((made == stored).all((1, 2, 3)), train.labels == 0), key
+    given = {"speech": None, "babble": None, "decoys": 0.8}
+    assert train.kind.untried(given, lambda seconds: False)["babble"] == 0.2
     with pytest.raises(HwnasError, match="is for wake words"):
         Sounds.require_fit(Sounds(train.kind.front_ends, stored), changes, 1)
 
@@ -173,6 +179,7 @@ def test_a_word_alone_is_enough_to_begin(machine, capsys):  # noqa: F811
     run = hwnas.build(words("hello", 20), "nrf52840", 120, "run", keys)
     assert run.card["classes"] == ["hello", "nothing"] and run.card["c"]["verified"]
     events = run.card["sure"]["events"]
+    assert not run.card["sure"]["guaranteed"] and "made up" in run.card["test_basis"]
     assert events["interval"] is None and "made-up sounds" in events["promise"]
     assert "voice 1, decoys 0.2" in capsys.readouterr().out
 
@@ -186,7 +193,7 @@ def test_a_word_alone_is_enough_to_begin(machine, capsys):  # noqa: F811
     assert found.misses["events"] == 20 and found.misses["share"] < 0.5
     assert any("1 recording" in text for text in found.false_alarms["caveats"])
     events = found.promise["events"]
-    assert events["margin"] == sorted(events["peaks"])[2] and "made-up" not in events["promise"]
+    assert events["margin"] == sorted(events["peaks"])[1] and "made-up" not in events["promise"]
     [point] = [one for one in events["curve"] if one["margin"] == events["margin"]]
     assert hwnas.export(run).card["c"]["verified"]
     row = f"{{{point['margin']}, {point['misses']}f, {point['per_hour']}f}}"

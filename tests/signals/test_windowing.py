@@ -47,6 +47,10 @@ def test_one_quiet_word_makes_no_class_quiet(classes):
     assert quiet_labels(classes.split()) == []
 
 
+def test_with_no_event_no_class_is_quiet():
+    assert quiet_labels(["noise", "silence"]) == []
+
+
 def test_the_opposite_of_a_quiet_class_is_an_event():
     assert quiet_labels(["idle", "not_idle"]) == [0]
 

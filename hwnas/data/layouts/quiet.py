@@ -40,6 +40,8 @@ def quiet_labels(classes: Sequence[str]) -> list[int]:
     quiet = {name for name in names if is_quiet(name)}
     if quiet == {*names}:  # as when the task is to tell white noise from pink
         quiet = {*filter(_QUIET.fullmatch, names)}
+    if len(quiet) > 1 and quiet == {*names}:  # with no event, telling them apart is the task
+        return []
     # The opposite of `idle` or of `ok` is the very thing to report.
     events = [name for name in names if name not in quiet and not is_normal(name)]
     return [

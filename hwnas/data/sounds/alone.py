@@ -43,8 +43,7 @@ def made_up(
     rng, length = generator(0, "made up"), WINDOWS * window
     for number in range(count := int(np.clip(clips // 2, *RECORDINGS))):
         talk, hum = np.exp(rng.uniform(*np.log([TALK_RMS, NOISE_RMS]).T))
-        stock = coloured_noise(COLOURS[number % len(COLOURS)], 2 * length)
-        samples = stock[rng.integers(length) :][:length] * hum
+        samples = coloured_noise(COLOURS[number % len(COLOURS)], length, seed=1 + number) * hum
         if number < TALKING_SHARE * count:
             samples *= min(1, talk / hum / 5)
             samples += talk * np.resize(babble(length / rate, rate, rng), length)

@@ -198,8 +198,8 @@ def _peaks_and_floors(split: StoredExamples) -> tuple[Floats, Floats]:
 
 
 @lru_cache(8)
-def coloured_noise(colour: float, length: int) -> Floats:
-    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=length))
+def coloured_noise(colour: float, length: int, seed: int = 0) -> Floats:
+    spectrum = np.fft.rfft(np.random.default_rng(seed).normal(size=length))
     spectrum /= np.arange(len(spectrum)).clip(length / 400) ** (colour / 2)  # level in the rumble
     noise = np.fft.irfft(spectrum, length)
     return np.asarray((noise / noise.std()).astype(np.float32))

@@ -12,7 +12,8 @@ from hwnas.data.signals.windowing import Recording
 
 USUAL_WINDOW_MS, WINDOW_STEP_MS = 1000.0, 250
 FRAME_S, LONGEST_GAP_S, LONGEST_PHRASE_S, LONGEST_TAKE_S = 0.02, 0.4, 3.0, 8.0
-ROOM_S = 0.2  # beside a phrase, since a stream decides only now and then
+# Beside a phrase, since a stream decides only now and then, and training shifts it.
+LEAST_ROOM_MS, ROOM_MS = 200, 450
 LEAST_RISE_DB, ABOVE_FLOOR_DB, BELOW_PEAK_DB = 15, 10, 30
 ONE_PHRASE_SHARE, PHRASES_SHARE, FITTING_SHARE = 0.8, 0.7, 0.8
 MOST_MEASURED = 100  # recordings of a class
@@ -43,6 +44,10 @@ def around_phrase(samples: Samples, front_end: FrontEnd) -> list[Cut]:
     phrase, length = phrase_in(samples, front_end.rate), front_end.samples
     if not phrase or len(phrase) > length:
         return []
+    whole = samples[:].astype(np.float32)
+    power = len(phrase) * whole[phrase.start : phrase.stop].var()
+    if power < ONE_PHRASE_SHARE * len(whole) * whole.var():  # a click in a steady sound
+        return []
     start = (phrase.start + phrase.stop - length) // 2
     return [Cut(min(max(start, 0), len(samples) - length), is_free=False)]
 
@@ -59,8 +64,7 @@ def window_for(events: Sequence[Recording], rate: float) -> float | None:
         if len(found) < PHRASES_SHARE * len(takes):
             return None
         whole, spoken = 1000 * np.array(found).T / rate
-        wanted = spoken + 1000 * ROOM_S
-        if np.quantile(np.minimum(whole, wanted), FITTING_SHARE) > USUAL_WINDOW_MS:
-            steps = math.ceil(np.quantile(wanted, FITTING_SHARE) / WINDOW_STEP_MS)
+        if np.quantile(np.minimum(whole, spoken + LEAST_ROOM_MS), FITTING_SHARE) > USUAL_WINDOW_MS:
+            steps = math.ceil(np.quantile(spoken + ROOM_MS, FITTING_SHARE) / WINDOW_STEP_MS)
             longest = max(longest, float(steps * WINDOW_STEP_MS))
     return longest if classes else None

@@ -70,18 +70,19 @@ class SoundReader(Reader):
             path: The folder, a zip of it, or its CSV file of labels.
             rate: The device's sample rate, in hertz. Null is that of most files, up to 16,000, or
                 a much lower one that more than a few have.
-            window_ms: The length of a clip, which gets one answer. Null is 1,000, or up to 3,250
+            window_ms: The length of a clip, which gets one answer. Null is 1,000, or up to 3,500
                 where the classes are phrases that need more.
             frame_ms: The length of each spectrum's frame.
             hop_ms: The time from one frame to the next. A search chooses among a list of them.
             bands: The number of mel bands. A search chooses among a list of them.
             background: A folder of background sound, for the class `nothing` and to mix in. One
                 in `path` that is called `background` needs no key.
-            group: A regular expression whose first group, found in a file's name, is its speaker.
-                All of one stay in one split. Null takes a class's subfolders for speakers.
-            grouping: `auto`, which null means, keeps groups, recordings and copies in one split.
-                `copies` ignores subfolders, `report` only reports leaks, and `none` does not look
-                for them.
+            group: A regular expression whose first group, matched in a file's name, identifies its
+                speaker. Each speaker stays in one split. Null looks for them in subfolders, names
+                and columns.
+            grouping: `auto` or null keeps speakers, recordings and copies in one split. `objects`
+                lets speakers mix, `copies` also ignores subfolders, `report` only reports leaks,
+                and `none` does not look for them.
             validation_fraction: The share of the training clips that is held out for validation.
             split_seed: Seeds the random split into training, validation and test.
             reader: Internal: `0.5` reads the data as release 0.5 did. Runs from that release set it

@@ -21,7 +21,7 @@ from hwnas.support.files import write_atomically
 from hwnas.support.hub import downloaded_file
 from hwnas.support.seeding import generator
 
-REPOSITORY = "rhasspy/piper-voices"
+REPOSITORY = "rhasspy/piper-voices@787e2bde51f316fdd6727dbe37b765f37c766413"
 VOICES = [f"en/en_US/{name}/medium/en_US-{name}-medium.onnx" for name in ("john", "ljspeech")]
 RATE, SENTENCES, WORDS, MAKING_S = 16_000, 20, 10, 25.0
 VERSION = 1  # of the stored samples

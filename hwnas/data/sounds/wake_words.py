@@ -43,6 +43,7 @@ def as_wake_words(source: Source) -> Source:
     kind = WakeWords(
         own.front_ends, own.recorded, own.quiet, own.noises, own.is_quiet_made_up, own.backgrounds
     )
+    kind.tries_voice = len(words) > 1
     splits: dict[str, Any] = {name: replace(one, origin=kind) for name, one in source.given.items()}
     return replace(source, **splits)
 
@@ -52,6 +53,12 @@ class WakeWords(Sounds):
 
     USUAL = Sounds.USUAL | dict.fromkeys(FOR_WORDS, 0.0)
     draws_by_class = True
+    tries_voice = False
+    """Several classes may differ by just what `voice` varies, as two taps do in their pitch."""
+
+    @property
+    def usual(self) -> Mapping[str, float]:
+        return {**super().usual, "voice": 1.0} if self.tries_voice else super().usual
 
     def contract(self, shape: Shape) -> dict[str, Any]:
         return Sounds(self.front_ends, self.recorded).contract(shape)
@@ -59,13 +66,18 @@ class WakeWords(Sounds):
     def untried(
         self, given: Mapping[str, Any], has_time: Callable[[float], bool]
     ) -> Mapping[str, float]:
-        amounts = {"voice": 1.0, "decoys": DECOY_SHARE * self.is_quiet_made_up}
         if (spoken := given["speech"]) is None:
             spoken = TALK_SHARE * (not given["babble"] and self._can_speak(has_time))
         elif spoken:
             speech.spoken(self.front_ends[0].rate)  # which fails now, if it must
         has_talk = spoken or self.is_quiet_made_up
-        return amounts | {"speech": spoken, "babble": 0.0 if has_talk else TALK_SHARE}
+        shares = {"speech": spoken, "babble": 0.0 if has_talk else TALK_SHARE}
+        shares["decoys"] = DECOY_SHARE * self.is_quiet_made_up
+        room = 1 - sum(given[key] or 0 for key in shares)
+        for key in [key for key in shares if given[key] is None]:
+            shares[key] = min(shares[key], max(0.0, round(room, 6)))
+            room -= shares[key]
+        return shares if self.tries_voice else {"voice": 1.0, **shares}
 
     def _can_speak(self, has_time: Callable[[float], bool]) -> bool:
         if speech.is_made():
@@ -119,7 +131,8 @@ class WakeWords(Sounds):
             if count := int((lots == lot).sum()):
                 windows[lots == lot] = self._taken(stock(front_end.rate), count, amounts, rng)
         if (is_own := lots > 1).any():
-            shifts = amounts["shift"] * np.where(is_word, WORD_SHIFT, QUIET_SHIFT)[is_own]
+            word_shift = WORD_SHIFT * min(1, front_end.rate / self.length)  # or it cuts a phrase
+            shifts = amounts["shift"] * np.where(is_word, word_shift, QUIET_SHIFT)[is_own]
             windows[is_own] = self._moved(spans[is_own], shifts, amounts["stretch"], rng)
         levels = self.features(front_end, self._distorted(windows, split, amounts, rng))
         if is_word.any() and (lots == 2).any():

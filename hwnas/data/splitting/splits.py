@@ -27,6 +27,7 @@ from hwnas.data.splitting.remembered import Mark, Remembered, Role, marks_of
 from hwnas.support.errors import require
 
 IMBALANCE_RATIO = 3.0
+_MADE_UP = "The quiet examples are made up, so the score says nothing about false alarms."
 Grouping = Literal["auto", "objects", "copies", "report", "none"]
 
 
@@ -289,6 +290,7 @@ class Splits:
         is_clean, kinship = cleanest(test, positions, kinships, only_tested)
         scored = replace(test, groups=kinship.groups[positions["test"]]).subset(is_clean)
         sentences = [kinship.caveat, *(f.text for f in self.findings if f.kind == "one_scene")]
+        sentences.append(_MADE_UP * test.kind.is_quiet_made_up)
         if subjects := self._relations.subjects:
             seen = subjects.among(np.r_[positions["train"], positions["validation"]])
             tested = subjects.among(positions["test"][is_clean])

@@ -84,7 +84,8 @@ def _margin(rules: Events, peaks: Peaks, background: Background | None) -> int:
         return rules.margin
     margin, most = reachable(rules.margin, seen), highest_reached(seen, ANSWERED_OTHERWISE)
     if rules.wanted_misses is not None:
-        missed = int(rules.wanted_misses * len(peaks.margins) + 1e-9)
+        # A margin at the k-th lowest of n peaks misses k / (n + 1) of new events.
+        missed = max(0, int(rules.wanted_misses * (len(peaks.margins) + 1) + 1e-9) - 1)
         most = max(int(np.sort(peaks.margins)[missed]), int(seen.min()))
         if not rules.per_hour:
             return most

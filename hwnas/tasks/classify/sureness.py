@@ -54,7 +54,7 @@ def sure_margin(
     counts = _one_of_each_group(examples) & is_clean
     logits, count = model.raw_logits(examples), int(counts.sum())
     leads, wrong = margins(logits), ~are_right(logits.argmax(1), examples)
-    basis: Basis = "held_out" if held_out else "validation"
+    basis: Basis = "held_out" if held_out and not examples.kind.is_quiet_made_up else "validation"
     if count < min(needed, FEWEST_INDEPENDENT):
         used = is_clean if count else ~is_clean
         margin = _margin_without_bound(model, leads[used], wrong[used], sure.error)

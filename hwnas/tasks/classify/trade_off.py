@@ -25,8 +25,8 @@ GOLDEN = 0.618034  # its multiples spread evenly, however few are taken
 
 
 class Peaks(NamedTuple):
-    """The highest margin that each real event reaches, or -1 where its class never leads. They are
-    worth so many independent `draws`."""
+    """The highest margin that each real event reaches, or -1 where another event leads by more or
+    none leads. They are worth so many independent `draws`."""
 
     margins: Numbers
     draws: float
@@ -56,7 +56,8 @@ def peaks_of(model: QuantizedModel, examples: Examples, step: int, most: int) ->
         logits = model.run_along([kind.decided_inputs(samples, model.input_shape, step)], step)
         for number, label in enumerate(events.labels[first : first + count]):
             leads = leads_in(logits[number * period :][:decisions])
-            peaks.append(max((lead // FINE for best, lead in leads if best == label), default=-1))
+            top, best = max(((v, b) for b, v in leads if b not in kind.quiet), default=(0, -1))
+            peaks.append(top // FINE if best == label else -1)
     return Peaks(np.array(peaks, np.int64), round(draws_in(events, balanced=False), 2))
 
 
