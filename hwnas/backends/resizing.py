@@ -33,8 +33,8 @@ def loaded(frame: NDArray[np.uint8], shape: Shape, crops: bool) -> NDArray[np.ui
     most = (1 << 14) // (step_y // PIXEL + 2)
     shifts = np.sum(across.totals >> np.arange(32)[:, None] > most, axis=0)  # to stay in 32 bits
     # These whole numbers are exact in floats, whose products are far faster.
-    exact = np.float32 if 255 * across.totals.max() < 1 << 24 else np.float64
-    planes: Floats = np.moveaxis(frame, 2, 0).astype(exact, order="C").reshape(-1, width)
+    exact: type[np.floating] = np.float32 if 255 * across.totals.max() < 1 << 24 else np.float64
+    planes = np.moveaxis(frame, 2, 0).astype(exact, order="C").reshape(-1, width)
     rows: Floats = np.hstack([planes[:, pixels] @ own.T for pixels, own in across.bands])
     rows *= np.ldexp(exact(1), -shifts)
     rows = np.floor(rows, out=rows).astype(np.float64).reshape(channels, height, -1)
