@@ -103,8 +103,9 @@ class InputKind:
     """The data set's offset and scale, where they do not depend on the data."""
     least_batch: ClassVar[int] = 0
     """Smaller training batches are filled up with other examples."""
-    draws_by_class: ClassVar[bool] = False
-    """Whether `drawn` sets the classes' shares, so that a loss needs no weights for them."""
+    quiet_draws: ClassVar[int | None] = None
+    """The quiet examples for each one of an event's class, where `drawn` sets the classes' shares.
+    A loss then allows for that ratio, and needs no weights."""
     is_stream: ClassVar[bool] = False
     """Whether its examples are windows of recordings, which a device takes in as they arrive.
     Such a kind derives from `Signals`, which plays its recordings through a stream."""

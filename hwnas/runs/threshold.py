@@ -143,7 +143,7 @@ class Events:
     def _rate_sentences(self) -> list[str]:
         if self.is_made_up:
             return [
-                "The rate of false alarms is unknown, and on speech it may be hundreds an hour: "
+                "The rate of false alarms is unknown, and it may be high on real talk: "
                 "the model has only learned to ignore made-up sounds. Record talk and noise into a "
                 f"folder called background. Build again with it, or {_TO_CALIBRATE}."
             ]

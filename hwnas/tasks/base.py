@@ -55,11 +55,13 @@ def as_rows(outputs: "Tensor") -> Outputs:
 
 class LossSettings(Protocol):
     """What a training adds to a task's loss. The weights are None unless the data is imbalanced.
-    `quiet` has the classes that are no event in a stream."""
+    `quiet` has the classes that are no event in a stream. Both it and `quiet_draws` come from
+    the kind of input."""
 
     label_smoothing: float
     class_weights: "Tensor | None"
     quiet: Sequence[int]
+    quiet_draws: int | None
 
 
 class Task(Part, ABC):

@@ -47,6 +47,7 @@ class Classifier(Part, LightningModule):
     mean_loss: MeanMetric
     class_weights: Tensor | None
     quiet: Sequence[int] = ()
+    quiet_draws: int | None = None
     _dataset: Dataset
     imitation: Imitation | None
 
@@ -75,7 +76,8 @@ class Classifier(Part, LightningModule):
         counts = np.bincount(as_scored(dataset.train).labels, minlength=len(classes))
         counts = counts[merged(classes, module.quiet)]
         weights = torch.tensor(counts.mean() / counts.clip(1), dtype=torch.float32)
-        is_weighted = dataset.balanced_metric and not dataset.kind.draws_by_class
+        module.quiet_draws = dataset.kind.quiet_draws
+        is_weighted = dataset.balanced_metric and not module.quiet_draws
         module.register_buffer("class_weights", weights if is_weighted else None)
         maps, module.imitation = dataset.train.maps, None
         if maps is not None and isinstance(network, Network):

@@ -127,6 +127,7 @@ def test_made_up_clips_only_replace_quiet_ones(monkeypatch):
         made = train.kind.varied(train, rows, changes, np.random.default_rng(0))
         assert np.array_equal((made == stored).all((1, 2, 3)), train.labels == 0), key
     given = {"speech": None, "babble": None, "decoys": 0.8}
+    assert "background" not in train.kind.usual
     assert train.kind.untried(given, lambda seconds: False)["babble"] == 0.2
     with pytest.raises(HwnasError, match="is for wake words"):
         Sounds.require_fit(Sounds(train.kind.front_ends, stored), changes, 1)
@@ -149,9 +150,13 @@ def test_quiet_classes_are_one_to_the_score_and_the_loss():
     chances = np.array([[0.1, 0.2, 0.7], [0.6, 0.3, 0.1], [0.1, 0.8, 0.1], [0.2, 0.5, 0.3]])
     assert Classify().score(np.log(chances), examples, True).accuracy == pytest.approx(5 / 6)
     settings = SimpleNamespace(class_weights=None, label_smoothing=0.0, quiet=kind.quiet)
+    settings.quiet_draws = 3
+    thrice = Classify().loss(torch.tensor(chances / [3, 1, 3]).log(), torch.tensor([0, 2, 2, 1]), settings)  # fmt: skip
+    settings.quiet_draws = None
     loss = Classify().loss(torch.tensor(chances).log(), torch.tensor(examples.labels), settings)
     naming = -np.log([0.1 / 0.8, 0.1 / 0.7, 0.1 / 0.2]).sum() / 4
     assert loss.item() == pytest.approx(-np.log([0.8, 0.7, 0.2, 0.5]).mean() + 0.05 * naming)
+    assert thrice.item() == pytest.approx(loss.item())
 
 
 def test_the_curve_counts_the_alarms_of_the_whole_stream():
@@ -181,7 +186,7 @@ def test_a_word_alone_is_enough_to_begin(machine, capsys):  # noqa: F811
     events = run.card["sure"]["events"]
     assert not run.card["sure"]["guaranteed"] and "made up" in run.card["test_basis"]
     assert events["interval"] is None and "made-up sounds" in events["promise"]
-    assert "voice 1, decoys 0.2" in capsys.readouterr().out
+    assert "decoys 0.2, voice 1" in capsys.readouterr().out
 
     for number in range(50, 70):
         save(f"new/hello/{number}.wav", word(number))

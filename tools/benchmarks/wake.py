@@ -14,6 +14,8 @@ code or with that of CHECKOUT, and adds to results/wake.jsonl. It trains on one 
 
 A checksum deals each speaker or file to training, to design or to the results. The defaults were
 chosen on the design share, with the words `right` and `down`. No result has any of those.
+Two faults were mended after a first run on the results: a trial could turn the background off, and
+the loss did not allow for the share of quiet examples.
 """
 
 import argparse
@@ -116,7 +118,7 @@ def stream_inputs(files: tuple[Path, ...], front_end, shape, step: int):
     return inputs, np.searchsorted(np.cumsum([len(read(file)) for file in files]), middles)
 
 
-def peaks(model, files: list[Path], noises: list[Path], label: int, step: int) -> np.ndarray:
+def peaks(model, files: list[Path], noises: list[Path], label: int, rules) -> np.ndarray:
     """The margin that each clip reaches amid three seconds of silence, or of noise 15 dB below."""
     from hwnas.data.dataset import Examples
     from hwnas.data.sounds.files import as_pcm
@@ -132,9 +134,9 @@ def peaks(model, files: list[Path], noises: list[Path], label: int, step: int) -
     examples = replace(
         Examples.of(np.zeros((len(files), 1, 1, 1)), np.full(len(files), label)),
         spans=np.stack([starts + RATE, starts, starts + 3 * RATE], 1),
-        origin=Sounds([model.front_end], as_pcm(takes).reshape(-1, 1)),
+        origin=Sounds([model.front_end], as_pcm(takes).reshape(-1, 1), rules.quiet),
     )
-    return peaks_of(model, examples, step, len(files)).margins
+    return peaks_of(model, examples, rules.step, len(files)).margins
 
 
 def coverage(background, margin: int) -> dict[str, float]:
@@ -179,7 +181,7 @@ def scored(run: Path, work: Path, word: str, data: str) -> dict:
 
     events = [file for file in unseen["words"] if file.parent.name == word]
     label, noises = model.classes.index(word), [*np.resize(unseen["noise"], len(events))]
-    reached, in_noise = (peaks(model, events, own, label, rules.step) for own in ([], noises))
+    reached, in_noise = (peaks(model, events, own, label, rules) for own in ([], noises))
     margin = int(np.sort(reached)[int(MISSES * len(reached))])
     seconds = dict.fromkeys(unseen, 0)  # of the training's background
     for name, own in training_files(work, word, data).items():

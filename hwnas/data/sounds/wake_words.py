@@ -52,13 +52,15 @@ class WakeWords(Sounds):
     """To a device and to a stored model they are sounds. Only their training differs."""
 
     USUAL = Sounds.USUAL | dict.fromkeys(FOR_WORDS, 0.0)
-    draws_by_class = True
+    quiet_draws = QUIET_DRAWS
     tries_voice = False
     """Several classes may differ by just what `voice` varies, as two taps do in their pitch."""
 
     @property
     def usual(self) -> Mapping[str, float]:
-        return {**super().usual, "voice": 1.0} if self.tries_voice else super().usual
+        """No trial may turn the background off, or the word would go unheard in any noise."""
+        usual = {key: amount for key, amount in super().usual.items() if key != "background"}
+        return usual | {"voice": 1.0} if self.tries_voice else usual
 
     def contract(self, shape: Shape) -> dict[str, Any]:
         return Sounds(self.front_ends, self.recorded).contract(shape)
@@ -77,7 +79,8 @@ class WakeWords(Sounds):
         for key in [key for key in shares if given[key] is None]:
             shares[key] = min(shares[key], max(0.0, round(room, 6)))
             room -= shares[key]
-        return shares if self.tries_voice else {"voice": 1.0, **shares}
+        amounts = {"background": self.USUAL["background"], **shares}
+        return amounts if self.tries_voice else amounts | {"voice": 1.0}
 
     def _can_speak(self, has_time: Callable[[float], bool]) -> bool:
         if speech.is_made():

@@ -95,6 +95,7 @@ class OpenSet(Detecting):
     def loss(self, outputs: "Tensor", truth: "Tensor", settings: LossSettings) -> "Tensor":
         logits, own = outputs[:, : -self._described - SUSPICIONS], SimpleNamespace()
         own.class_weights, own.quiet = settings.class_weights, settings.quiet
+        own.quiet_draws = settings.quiet_draws
         own.label_smoothing = max(settings.label_smoothing, SMOOTHING)
         if truth.ndim == 1:  # of validation, which has only labels
             return Classify().loss(logits, truth, own)

@@ -1,5 +1,7 @@
 """A classifier's cross-entropy, in which a stream's quiet classes are one."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -11,6 +13,10 @@ NAMING_WEIGHT = 0.05  # of telling quiet classes apart, which only keeps their n
 
 def class_loss(logits: Tensor, labels: Tensor, settings: LossSettings) -> Tensor:
     weights, smoothing, quiet = settings.class_weights, settings.label_smoothing, [*settings.quiet]
+    if settings.quiet_draws:  # logit adjustment, so that the model does not learn their ratio
+        offsets = logits.new_zeros(logits.shape[1])
+        offsets[quiet] = math.log(settings.quiet_draws)
+        logits = logits + offsets
     if len(quiet) < 2:
         return cross_entropy(logits, labels, weights, label_smoothing=smoothing)
     events = [label for label in range(logits.shape[1]) if label not in quiet]
