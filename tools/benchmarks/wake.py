@@ -14,8 +14,8 @@ code or with that of CHECKOUT, and adds to results/wake.jsonl. It trains on one 
 
 A checksum deals each speaker or file to training, to design or to the results. The defaults were
 chosen on the design share, with the words `right` and `down`. No result has any of those.
-Two faults were mended after a first run on the results: a trial could turn the background off, and
-the loss did not allow for the share of quiet examples.
+The exceptions are the background that always stays on and the loss's adjustment for quiet examples,
+which were decided after a look at the results' share.
 """
 
 import argparse

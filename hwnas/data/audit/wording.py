@@ -131,7 +131,7 @@ def about_balance(counts: NDArray[np.int64], classes: Sequence[str]) -> Finding:
     text = (
         f"The classes are imbalanced ('{largest}' has {counts.max()} "
         f"examples, '{smallest}' {counts.min()}), so accuracy means the "
-        "mean of the classes' accuracies, and training weights the classes equally."
+        "mean of the classes' accuracies, and training makes up for the rare ones."
     )
     return Finding("imbalance", int(counts.min()), text)
 
