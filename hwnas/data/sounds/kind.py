@@ -176,7 +176,7 @@ class Sounds(Signals):
         if is_lively.mean() < LIVELY_SHARE:
             return ["Nearly all of it is steady sound or silence, so it says nothing about talk."]
         if (highs - lows > LONG_CLIPS * self.length)[is_lively].mean() < LIVELY_SHARE:
-            return ["It is short clips, and running talk may raise many more."]
+            return ["That background is short clips, and running talk may raise many more."]
         return []
 
     def display(self, split: StoredExamples, position: int) -> Display:
