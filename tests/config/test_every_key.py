@@ -31,7 +31,7 @@ VALUES = {
     "space.widths": [[4, 8]], "space.depths": [1], "space.kernels": [3], "space.expansions": [2],
     "space.bits": [8], "target.name": "rp2350", "target.core": "m7", "target.ram_kb": 200,
     "target.flash_kb": 900, "target.kernels": "reference", "target.runtime": "tflm",
-    "target.frame": [160, 120],
+    "target.frame": [160, 120], "sure.misses": 0.1,
     "target.latency_model": str(Path(__file__).parents[1] / "released/format-1/latency.json"),
     "data.grouping": "none", "model.optimizer": "adamw", "model.lr": 0.01, "gate.tau": 0.4,
     "proposer.scouting": 0, "pretrained": "a_network",
