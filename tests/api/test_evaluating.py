@@ -147,8 +147,14 @@ def test_sensors_at_another_rate_and_with_other_columns(refusal):
 
 def test_long_quiet_sound_gives_false_alarms_and_a_new_margin(machine, refusal):  # noqa: F811
     keys = {key: value for key, value in QUICK.items() if not key.startswith("augmentation")}
+    for number in range(10):
+        save(f"sounds/unknown/{number}.wav", tone(3000 + 40 * number))
     run = hwnas.build(sounds(), "nrf52840", 200, "run", keys | {"data.window_ms": 250})
     assert assert_agrees(run, "sounds").false_alarms is None  # it trained on that recording
+    tested = Seen.read(
+        run.folder, run.winner
+    ).tested  # a comparison weighs classes as the score does
+    assert len({*tested.labels}) == len(tested.classes) - 1
 
     long = np.random.default_rng(1).normal(0, 0.01, 8000 * 100 + 77)
     for second, level in ((10, 0.02), (40, 0.03), (70, 0.3)):

@@ -15,6 +15,7 @@ from hwnas.pipeline.other_data.seen import Seen, Tested
 from hwnas.pipeline.other_data.unseen import Known, digests_of
 from hwnas.runs.winner import Winner
 from hwnas.support.errors import HwnasError
+from hwnas.tasks.classify.merging import as_scored
 
 SCORED, DESCRIBED = 200, 1000  # training examples
 
@@ -45,7 +46,7 @@ def seen_by(chosen: Deliverable, outputs: NDArray[np.int64]) -> Seen:
         tested=Tested(
             digests=digests_of(test),
             names=splits.names("test", test) if splits.source.names else [],
-            labels=test.labels,
+            labels=as_scored(test).labels,
             classes=model.classes if test.targets is None else (),
             targets=test.targets,
             groups=test.group_numbers,
