@@ -107,6 +107,7 @@ def full_evaluator(run: FinishedRun, data: DataReader) -> FullEvaluator:
     ready = Preparation(settings, data, chosen, sources).for_training()
     if rounds and not _has_length(settings, own.train):
         plan = replace(plan, epochs=_epochs_of(rounds, len(ready.dataset.train)))
+        pinned = replace(pinned, epochs_are_planned=not own.train.epochs)
         notify("The length is that of the build's own training. --epochs sets another.")
     root = run.folder / FOLDER
     return FullEvaluator(ready.dataset, plan, ready.recipe, root, pinned, ready.credit)

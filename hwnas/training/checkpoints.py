@@ -23,7 +23,8 @@ class Checkpoints(Callback):
     then with a text, unless it `is_quiet`.
 
     `rung` is the number of epochs after which to stop. The schedule stays that of the whole
-    training, so going on gives exactly what one unbroken training would have."""
+    training, so going on gives exactly what one unbroken training would have. Where it is one of a
+    series, its progress counts the `other_epochs` before and after it too."""
 
     def __init__(
         self,
@@ -33,9 +34,11 @@ class Checkpoints(Callback):
         *,
         is_fine_tuning: bool = False,
         is_quiet: bool = False,
+        other_epochs: tuple[int, int] = (0, 0),
     ) -> None:
         self.path, self._rung, self._trial = path, rung, trial
         self._is_fine_tuning, self._is_quiet = is_fine_tuning, is_quiet
+        self._other_epochs = other_epochs
         self._random_state: torch.Tensor | None = None
         self.is_at_rung = False
 
@@ -73,7 +76,9 @@ class Checkpoints(Callback):
             self._saved = now
         if self._trial is None or not self._steps:
             return
-        text, loss, epochs = "", float(self._total) / self._steps, trainer.max_epochs or 0
+        text, loss, (before, after) = "", float(self._total) / self._steps, self._other_epochs
+        done, epochs = before + done, before + (trainer.max_epochs or 0) + after
+        steps_left += after * self._steps
         if not self._is_quiet and now - self._reported >= REPORT_PERIOD_S and steps_left:
             pace = (now - self._started) / (trainer.global_step - self._first_step)
             text = (

@@ -1,13 +1,17 @@
 """The full training of one candidate, down to integers."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import torch
+
 from hwnas.architecture import Architecture
 from hwnas.data.dataset import Dataset
 from hwnas.events import notify
+from hwnas.networks.network import Network
 from hwnas.runs.identity import digest
 from hwnas.support.errors import require
 from hwnas.support.files import read_versioned, write_versioned
@@ -20,6 +24,7 @@ from hwnas.training.inheritance import can_inherit, inherit
 from hwnas.training.recipe import DIVERGED, Recipe, RecipeEvaluator, has_diverged, new_network
 from hwnas.training.rounding import rounded_model
 from hwnas.training.rounding_advice import NOTABLE_LOSS, rounding_advice
+from hwnas.training.soup import Soup, ingredient_steps
 from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.training.trainers import isolated
 from hwnas.trials.trial import Candidate, Outcome
@@ -43,7 +48,8 @@ class FullTraining:
     Args:
         top: How many of the best candidates are trained.
         epochs: The number of epochs. Null takes 30 to 100, enough to show about `images` examples,
-            and more if needed to reach `min_steps`.
+            and more if needed to reach `min_steps`. A pretrained classifier splits those into
+            short fine-tunings, and averages their weights. A number is always one training.
         lr: The peak learning rate. Null is `model.lr` if you set that, or else 0.02.
         weight_decay: The weight decay. Null is `model.weight_decay` if you set that, or else 0.05.
         label_smoothing: The label smoothing. Null is `model.label_smoothing` if you set that, or
@@ -120,11 +126,13 @@ class Pinned:
         values: Those of `train` that a key of `model` or `trainer` sets.
         batch_size: Whether small data leaves it as it is.
         shortcuts: The trainer's arguments that may shorten this training too.
+        epochs_are_planned: Whether `train.epochs` comes from a plan, and not from the user.
     """
 
     values: Mapping[str, Any] = field(default_factory=dict)
     batch_size: bool = False
     shortcuts: Collection[str] = ()
+    epochs_are_planned: bool = False
 
 
 class Length(NamedTuple):
@@ -170,6 +178,8 @@ class FullEvaluator(RecipeEvaluator):
         self.teacher = teacher  # the credit of the one whose targets `dataset` holds
         self.dataset, self.root = dataset, root.absolute()
         pinned = pinned or Pinned()
+        is_free = plan.epochs is None or pinned.epochs_are_planned
+        self._may_split = is_free and not ("epochs" in pinned.values or pinned.shortcuts)
         if not pinned.batch_size:
             plan = plan.with_batches_for(len(dataset.train) + len(dataset.unlabelled or ()))
         self.plan = plan = plan.resolved(recipe, len(dataset.train), pinned.values)
@@ -184,7 +194,11 @@ class FullEvaluator(RecipeEvaluator):
         self._digest = digest(*known_by, *filter(None, [dataset.teaching, paced]))
 
     def folder(self, architecture: Architecture) -> Path:
-        return self.root / digest(architecture.as_data(), self._digest)[:12]
+        soup = ["soup"] * self._is_soup(architecture)
+        return self.root / digest(architecture.as_data(), self._digest, *soup)[:12]
+
+    def _is_soup(self, architecture: Architecture) -> bool:
+        return self._may_split and bool(architecture.pretrained) and self.recipe.task.has_classes
 
     def credit(self, architecture: Architecture) -> Mapping[str, str | None] | None:
         """The name and licence of the public weights that it starts from."""
@@ -204,23 +218,15 @@ class FullEvaluator(RecipeEvaluator):
         (folder := self.folder(architecture)).mkdir(parents=True, exist_ok=True)
         dataset, trial, length = self._fitted_to(architecture), candidate.trial, candidate.length
         seed = derive_seed(self.plan.seed, architecture.topology)
-        path, recipe = folder / "float.checkpoint", self.recipe
+        recipe = self.recipe
         epochs = max(2, round(TUNING_SHARE * (self.plan.epochs or 0)))
         with isolated(seed, threads):
             if length:
-                schedule = {"max_epochs": length.epochs, "limit_train_batches": length.epoch_steps}
+                schedule = {"limit_train_batches": length.epoch_steps}
                 recipe, epochs = recipe.changed({}, schedule), length.tuning_epochs
-            network = new_network(architecture)
-            if not path.exists():
-                recipe.start(network, dataset)
-                if self._start and can_inherit(architecture, self._start.architecture):
-                    inherit(network, self._start, dataset, recipe.task)
-            checkpoints = Checkpoints(path, candidate.step, trial, is_quiet=bool(length))
-            recipe.fit(network, recipe.data(dataset, self.plan.batch_size, seed), checkpoints)
-            if has_diverged(network):
-                return Outcome(failure=DIVERGED.format("train"))
-            if checkpoints.is_at_rung:
-                return Paused(trained=True)
+            network = self._in_float(candidate, architecture, dataset, recipe, seed)
+            if isinstance(network, Outcome):
+                return network
             tuning = recipe.changed(TUNING, {"max_epochs": epochs, "precision": "32"})
             checkpoints = Checkpoints(
                 folder / "tuning.checkpoint", trial=trial, is_fine_tuning=True
@@ -244,6 +250,49 @@ class FullEvaluator(RecipeEvaluator):
         for checkpoint in folder.glob("*.checkpoint"):
             checkpoint.unlink()
         return Outcome(scores["validation_int8"], trained=True)
+
+    def _in_float(
+        self,
+        job: TrainingJob,
+        architecture: Architecture,
+        dataset: Dataset,
+        recipe: Recipe,
+        seed: int,
+    ) -> Network | Outcome:
+        """The trained network, or the outcome of a job that pauses or fails before that."""
+        batch_size, each = self.plan.batch_size, math.inf
+        usual = self.plan.epochs or 0, steps_an_epoch(len(dataset.train), batch_size)
+        epochs, epoch_steps = job.length[:2] if job.length else usual
+        if self._is_soup(architecture):
+            each = ingredient_steps(dataset, batch_size) / epoch_steps
+        soup, network = Soup(self.folder(architecture), epochs, each), new_network(architecture)
+        if not soup.has_begun:
+            recipe.start(network, dataset)
+            if self._start and can_inherit(architecture, self._start.architecture):
+                inherit(network, self._start, dataset, recipe.task)
+            soup.start_from(network)
+        while not soup.is_done:
+            own_seed = derive_seed(seed, "ingredient", soup.begin) if soup.begin else seed
+            if soup.begin:  # as fresh as one that is resumed
+                torch.manual_seed(own_seed)
+                network = new_network(architecture)
+            soup.load_into(network)
+            checkpoints = Checkpoints(
+                soup.checkpoint,
+                job.step and job.step - soup.begin,
+                job.trial,
+                is_quiet=bool(job.length),
+                other_epochs=(soup.begin, epochs - soup.end),
+            )
+            own = recipe.changed({}, {"max_epochs": soup.end - soup.begin})
+            own.fit(network, own.data(dataset, batch_size, own_seed), checkpoints)
+            if has_diverged(network):
+                return Outcome(failure=DIVERGED.format("train"))
+            if checkpoints.is_at_rung:
+                return Paused(trained=True)
+            soup.add(network)
+        soup.load_into(network)
+        return network
 
     def _fitted_to(self, architecture: Architecture) -> Dataset:
         """The resized examples, which are kept from one segment of a training to the next."""

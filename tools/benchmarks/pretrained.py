@@ -18,6 +18,7 @@ cells are of commit 088caf0, which trains only from scratch.
 """
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -83,8 +84,9 @@ def measured(build: Build) -> dict:
 
 
 def processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next(line for line in lines if "model name" in line).partition(": ")[2]
+    """With its family and model, since a virtual machine names several generations alike."""
+    found = dict(re.findall(r"^(.+?)\t+: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    return f"{found['model name']} {found['cpu family']}/{found['model']}"
 
 
 def print_results(results: Path) -> None:

@@ -135,7 +135,7 @@ class PacedSchedule(Schedule):
             train,
             ready.recipe,
             folder / FOLDER,
-            Pinned(batch_size=True),
+            Pinned(batch_size=True, epochs_are_planned=not self._train.epochs),
             teacher=ready.credit,
             paced=digest(plan.seconds, first),
             start=folder / plan.start if plan.start else None,
