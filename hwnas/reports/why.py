@@ -132,6 +132,7 @@ def _kept(run: Record, kept: Trial) -> Iterator[str]:
     history, winner = run.history, run.winner
     plans = (r.plan for r in history.rounds if r.segments and kept.number in r.segments[0].trials)
     plan, has_probes = next(plans, None), bool(history.header.chosen.probes)
+    is_scratch = has_probes and kept.knobs.get("source") == SCRATCH
     yield f"Trial {kept.number}: {outline(kept)}."
     if plan and plan.start and plan.knobs == kept.knobs:
         yield "It keeps the architecture of an earlier model, to start from its weights."
@@ -142,6 +143,11 @@ def _kept(run: Record, kept: Trial) -> Iterator[str]:
             if has_probes
             else "The space ranks its built-in architectures, and this is the best that fits the "
             "limits and could be trained in the time."
+        )
+    elif plan and plan.keeps_choice and plan.knobs == kept.knobs and is_scratch:
+        yield (
+            "Of the networks from scratch, the build takes its standard design, since short "
+            "trainings favour those that only learn quickly."
         )
     elif kept.reward is not None:
         ranked = results(history.trials)

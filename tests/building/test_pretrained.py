@@ -10,6 +10,7 @@ from PIL import Image
 import hwnas
 from hwnas import HwnasError
 from hwnas.pipeline.building import request
+from hwnas.proposers.best_first import BestFirst
 from hwnas.spaces import transfer
 from tests.building.conftest import FINISHING, QUICK
 from tests.building.test_build import Killed, kill_at, weights_of
@@ -89,6 +90,19 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert {text.split()[0] for text in probes} == {"earlier", "tiny", "scratch"}
     shutil.rmtree("run")
     assert hwnas.train(later, {"train.epochs": 1}).test_int8 > 0.5
+
+
+def test_where_scratch_wins_the_search_is_brief_and_the_standard_design_is_trained(monkeypatch):
+    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.98)
+    monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [0.01] * len(cuts))  # fmt: skip
+    monkeypatch.setattr(BestFirst, "favourites", lambda _, trials: [t for t in trials[::-1] if t.knobs["source"] == "scratch"])  # fmt: skip
+    keys = SMALL | {"proxy.max_images": 16, "proxy.min_scored": 0}
+    run = hwnas.build(stripes(), time=300, out="run", overrides=keys | {"pretrained": str(saved_source())})  # fmt: skip
+    [plan], [winner] = events(run, "plan"), run.winner.finalists
+    assert "favour a network from scratch" in plan["reason"] and plan["search_until"] < 75
+    assert sum(trial.knobs["source"] == "scratch" for trial in run.trials) > 1
+    assert run.trials[winner.trial].knobs == plan["knobs"]
+    assert "the build takes its standard design" in hwnas.report(run).read_text()
 
 
 def test_a_typed_auto_overrules_a_space_and_a_key_of_the_gate_asks_for_a_search(cli, monkeypatch):

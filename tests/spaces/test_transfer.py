@@ -1,7 +1,7 @@
 import pytest
 
 from hwnas.architecture import Backbone, Block, Shape, TaskShape
-from hwnas.pipeline.building.fine_tuning import finalist_count
+from hwnas.pipeline.building.fine_tuning import finalist_count, search_share
 from hwnas.spaces import Edge
 from hwnas.spaces.transfer import Transfer
 
@@ -52,6 +52,16 @@ def test_no_network_from_scratch_reads_more_than_the_camera_gives_unless_it_is_a
 
     assert (sides((160, 50)), sides((8, 8))) == ((16, 24, 32, 48), (16,))
     assert sides((160, 50), resolutions=[96]) == (96,)
+
+
+def test_a_search_that_only_checks_the_probes_still_has_time_for_four_candidates():
+    cases = (
+        (1000, 100, 5, False),
+        (1000, 100, 5, True),
+        (1000, 100, 25, True),
+        (1000, 100, 99, True),
+    )
+    assert [search_share(*case)[0] for case in cases] == pytest.approx([500, 125, 190, 0])
 
 
 def test_more_finalists_need_both_time_and_validation_examples():

@@ -16,8 +16,10 @@ from hwnas.pipeline.building.estimates import (
     training_work,
     wanted_examples,
 )
+from hwnas.pipeline.building.from_scratch import FromScratch
 from hwnas.pipeline.building.machine import Timer, Timing
-from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy
+from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy, distinct
+from hwnas.pipeline.finished_run import architecture_of
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.search.loop import Loop
@@ -30,7 +32,7 @@ from hwnas.trials.trial import Choices, Outcome, Trial, main_costs
 BY_STEPS, BY_STEPS_FROM_SCRATCH = 0.15, 0.35
 SCRATCH_LENGTH = 3  # times the examples that a fine-tuning wants
 FEWEST_STEPS, TOO_FEW_STEPS = 100, 1.0
-LEAST_SEARCHED, MOST_SEARCHED = 0.25, 0.5  # of the time
+CHECKING_SHARE, LEAST_SEARCHED, MOST_SEARCHED = 0.125, 0.25, 0.5  # of the time
 FEWEST_CANDIDATES = 4
 START_S, CANDIDATE_FACTOR = 10.0, 1.8  # to start the workers; a candidate's time over its steps'
 MOST_FINALISTS = 3
@@ -39,11 +41,12 @@ FRONT_SHARES = (0.7, 0.5, 0.25, 0.125)  # of a cost of the chosen network
 
 
 class FromPretrained(Strategy):
-    preparing_share, keeps_choice = 0.25, False
+    preparing_share = 0.25
 
     def choose(self, timed: Timer, lengths: Lengths, earlier: StartingModel | None) -> Choice:
         """The candidate that promises most after a training in the time that is left. A later round
-        trains its model on, unless it has far more time than the earlier ones had."""
+        trains its model on, unless it has far more time than the earlier ones had. Where a network
+        from scratch promises most, it is the one that a build without pretrained ones takes."""
         problem, smallest = self._problem, self.smallest
         ranked = sorted(problem.shortlist, key=lambda one: -one.promise) or [Prospect(smallest)]
         alike = [one.knobs for one in ranked if one.family == ranked[0].family]
@@ -53,14 +56,24 @@ class FromPretrained(Strategy):
             return Choice(earlier.knobs, earlier, pace)
         lost = haste(problem, pace, self._left, lengths.examples, lengths.batch_size)
         ranked.sort(key=lambda one: lost(one.knobs) - one.promise)
-        return Choice(next(filter(self._fits, (one.knobs for one in ranked)), smallest), None, pace)
+        knobs = next(filter(self._fits, (one.knobs for one in ranked)), smallest)
+        if not problem.architecture(knobs).pretrained:
+            standard = FromScratch(problem, self._stopwatch, self._allowed)
+            knobs = standard.choose(timed, lengths, None).knobs or knobs
+        return Choice(knobs, None, pace)
 
     def search_seconds(
         self, choice: Choice, lengths: Lengths, available: float, step: float, candidate: float
     ) -> tuple[float, str]:
         if choice.earlier:
             return 0, "the model trains on from its weights"
-        return search_share(available, lengths.wanted * step, candidate)
+        is_pretrained = not choice.knobs or self._problem.architecture(choice.knobs).pretrained
+        return search_share(available, lengths.wanted * step, candidate, not is_pretrained)
+
+    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
+        if not architecture_of(own).pretrained:
+            ranked = [trial if architecture_of(trial).pretrained else own for trial in ranked]
+        return distinct(ranked)[:count]
 
     def before_search(self, plan: Plan, examples: int) -> None:
         seconds = plan.allowed - (plan.search_until or plan.seconds)
@@ -111,13 +124,19 @@ def haste(
     return lambda knobs: lost(problem.candidate(knobs).architecture)
 
 
-def search_share(available: float, full_training: float, candidate: float) -> tuple[float, str]:
-    """The seconds to search, and why. A `candidate`'s steps take so many seconds."""
+def search_share(
+    available: float, full_training: float, candidate: float, favours_scratch: bool
+) -> tuple[float, str]:
+    """The seconds to search, and why. A `candidate`'s steps take so many seconds. A network from
+    scratch can use all the time, so where the probes favour one, the search only checks them."""
     spare = available - full_training
     seconds = min(max(spare, LEAST_SEARCHED * available), MOST_SEARCHED * available)
-    if seconds < START_S + FEWEST_CANDIDATES * CANDIDATE_FACTOR * candidate:
+    if seconds < (least := START_S + FEWEST_CANDIDATES * CANDIDATE_FACTOR * candidate):
         return 0, "the probes choose, since a longer training gains more in this time"
-    return seconds, "short fine-tunings of the best-ranked candidates"
+    if favours_scratch:
+        seconds = min(max(least, CHECKING_SHARE * available), seconds)
+        return seconds, "the probes favour a network from scratch, which short trainings check"
+    return seconds, "short fine-tunings can correct the probes' ranking"
 
 
 def finalist_count(seconds: float, full_training: float, choosers: int) -> int:

@@ -1,12 +1,14 @@
 """The strategy where every candidate trains from scratch: the best known start that there is time
 for, and a search only in time that is left over."""
 
+from collections.abc import Sequence
+
 from hwnas.architecture.graph import macs
 from hwnas.events import notify
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.machine import Timer
-from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy
-from hwnas.trials.trial import Choices
+from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy, distinct
+from hwnas.trials.trial import Choices, Trial
 
 MOST_TIMED = 3
 BARELY_SLOWER = 1.4  # than the smallest network, whose steps are nearly all overhead
@@ -14,7 +16,7 @@ WORTH_A_CHANGE = 2.5  # times the work
 
 
 class FromScratch(Strategy):
-    preparing_share, keeps_choice = 0.4, True
+    preparing_share = 0.4
 
     def choose(self, timed: Timer, lengths: Lengths, earlier: StartingModel | None) -> Choice:
         knobs = self._best_in_time(timed, lengths.wanted + lengths.proxy)
@@ -31,6 +33,9 @@ class FromScratch(Strategy):
         self, choice: Choice, lengths: Lengths, available: float, step: float, candidate: float
     ) -> tuple[float, str]:
         return estimates.search_share(available, lengths.full * step, candidate, lengths.choosers)
+
+    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
+        return distinct([own, *distinct(ranked)[:count]])
 
     def _best_in_time(self, timed: Timer, steps: float) -> Choices | None:
         """The most promising start that there is time to train for so many steps. Each one that is

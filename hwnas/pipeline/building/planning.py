@@ -195,7 +195,7 @@ class Planner:
             step_seconds=timing.step,
             finishing_seconds=timing.finishing,
             eases_rate=bool(start) and train.lr is None,
-            keeps_choice=strategy.keeps_choice and not asked_search,
+            keeps_choice=not asked_search,
             pace=pace,
         )
 

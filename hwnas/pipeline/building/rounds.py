@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hwnas.architecture import Architecture
 from hwnas.data.inspection import inspection
 from hwnas.events import Event, StageBegan, StageEnded, current_listener, emit, listening, notify
 from hwnas.networks.quantized_model import MODEL, QuantizedModel
@@ -17,7 +16,7 @@ from hwnas.pipeline.building.machine import Timing, full_executor
 from hwnas.pipeline.building.planning import Planner, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
-from hwnas.pipeline.building.strategy import StartingModel
+from hwnas.pipeline.building.strategy import StartingModel, distinct
 from hwnas.pipeline.export import exported
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
@@ -287,21 +286,17 @@ class Builder:
 
     def _finalists(self, loop: Loop, plan: Plan, prior: Trial | None, count: int) -> list[Trial]:
         """The trials to train. A short training on few examples is a noisy judge, so a trial must
-        lead `prior`, the plan's own choice, by more than one standard error. It also favours quick
-        learners, so `prior` is trained as well where the plan has left time for it."""
+        lead `prior`, the plan's own choice, by more than one standard error."""
         if prior and not plan.search_until:
             return [prior]
         ranked = (favourites := loop.proposer.favourites(loop.trials)) or results(loop.trials)
         if prior and prior.reward is not None and not favourites:
             enough = prior.reward + (standard_error(prior.interval) if prior.interval else 0)
             ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
-        distinct: dict[Architecture, Trial] = {}
-        for trial in ranked or filter(None, [prior]):
-            distinct.setdefault(architecture_of(trial).topology, trial)
-        require(distinct, why_nothing_was_found(loop))
-        best = [*distinct.items()][:count]
-        kept = {architecture_of(prior).topology: prior} if prior and plan.keeps_choice else {}
-        return [*(kept | dict(best)).values()]
+        require(ranked := ranked or [*filter(None, [prior])], why_nothing_was_found(loop))
+        if prior and plan.keeps_choice:
+            return self._planner.strategy.finalists(ranked, prior, count)
+        return distinct(ranked)[:count]
 
     def _finished(self) -> FinishedRun:
         return FinishedRun(self._folder, data=self._data, settings=self._settings)

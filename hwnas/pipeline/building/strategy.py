@@ -2,7 +2,7 @@
 long a search is worth. Networks from scratch have one, and pretrained networks another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -10,11 +10,12 @@ from hwnas.architecture import Architecture
 from hwnas.data.dataset import Dataset
 from hwnas.pipeline.building.estimates import training_work
 from hwnas.pipeline.building.machine import Timer
+from hwnas.pipeline.finished_run import architecture_of
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
 from hwnas.search.budget import Stopwatch
 from hwnas.search.loop import Loop
-from hwnas.trials.trial import Choices
+from hwnas.trials.trial import Choices, Trial
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,22 @@ class Choice(NamedTuple):
     pace: Sequence[float] = ()
 
 
+def distinct(trials: Iterable[Trial]) -> list[Trial]:
+    """The first of the trials with each topology."""
+    firsts: dict[Architecture, Trial] = {}
+    for trial in trials:
+        firsts.setdefault(architecture_of(trial).topology, trial)
+    return [*firsts.values()]
+
+
 class Strategy(ABC):
     """Chooses within the `allowed` seconds of the stopwatch.
 
     Attributes:
         preparing_share: The share of the time that the teacher and the trials may take.
-        keeps_choice: Whether its choice is trained even where a search favours another.
     """
 
     preparing_share: ClassVar[float]
-    keeps_choice: ClassVar[bool]
 
     def __init__(self, problem: Problem, stopwatch: Stopwatch, allowed: float) -> None:
         self._problem, self._stopwatch, self._allowed = problem, stopwatch, allowed
@@ -89,6 +96,12 @@ class Strategy(ABC):
     ) -> tuple[float, str]:
         """How many of the `available` seconds to search, and why. A `step` of the choice and the
         short training of a `candidate` take so many seconds."""
+
+    @abstractmethod
+    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
+        """What to train after the strategy's own search, of which `count` of the `ranked` trials
+        were to be trained. Short trainings favour networks that learn quickly, so they cannot
+        overrule the strategy's `own` choice among those from scratch."""
 
     def before_search(self, plan: Plan, examples: int) -> None:  # noqa: B027
         """Tells the problem what the plan means for its candidates. `examples` are trained on."""
