@@ -1,12 +1,12 @@
-# The accurate model: a search for the C runtime on a Cortex-M4, held to half the instructions of
-# MLPerf Tiny's ResNet-8 in TFLite Micro, and to its RAM.
+# The accurate model: a search for the C runtime on a Cortex-M4. It stays under half the instructions
+# of MLPerf Tiny's ResNet-8 in TFLite Micro, and within its RAM.
 #   hwnas fit --config examples/cifar10/config.yaml --run_dir=run
 #   hwnas train run
 #   hwnas export run
-# Release 0.5.0 made model.tflite and fast.tflite, and measured what their cards say. It read
-# CIFAR-10 as class folders, with --data=ImageFolder --data.path=cifar10. A rerun differs a little:
-# the download has another order, and so another validation split, and a training depends on its
-# threads and its precision. docs/evidence.md has the present costs of both files.
+# model.tflite and fast.tflite were made from CIFAR-10 as class folders, with --data=ImageFolder
+# --data.path=cifar10. A rerun differs a little: the download has another order, and so another
+# validation split, and a training depends on its threads and its precision. docs/evidence.md
+# compares both files with ResNet-8.
 max_evaluations: 16
 data: CIFAR10
 augmentation:
@@ -30,8 +30,7 @@ target:
     name: stm32l4r5zi
     runtime: c
 limits:
-  # At 1.42 cycles an instruction and 120 MHz, less 1.3% for the error of the forecast.
-  latency_ms: 173.6  # 14.86M instructions
+  latency_ms: 173.6  # 14.86M instructions at 120 MHz, if none of them waited for flash
   ram_kb: 53  # 54,996 bytes, less room for the stack
 objective: Accuracy
 proposer:

@@ -12,7 +12,8 @@ CHECKOUT is a copy of github.com/tensorflow/tflite-micro, in which its Makefile 
 tensorflow/lite/micro/tools/make/downloads with flatbuffers, gemmlowp, ruy and cmsis_nn. FOLDER
 holds CIFAR-10's test images in class folders, on which each CIFAR-10 model is then scored.
 
-It needs arm-none-eabi-gcc and qemu-system-arm, and HWNAS_TEST_DATA for MLPerf Tiny's files.
+It needs arm-none-eabi-gcc and qemu-system-arm, and HWNAS_TEST_DATA for MLPerf Tiny's files. TFLite
+Micro also needs that compiler's C++ headers (Debian's libstdc++-arm-none-eabi-dev).
 """
 
 from pathlib import Path
