@@ -144,7 +144,7 @@ def test_power_spectrograms_survive_rounding_and_a_tensor_is_named_where_they_do
         "space.widths": [8], "space.kernels": [3], "space.pools": ["max"], "space.bits": [8],
         "target": "Board", "objective": "Accuracy", "filter": "NoFilter", "executor": "Serial",
         "executor.threads": 1, "cache_dir": None, "max_evaluations": 1, "trainer.max_epochs": 1,
-        "train.top": 1, "train.epochs": 12, "train.tolerance": 1,
+        "train.top": 1, "train.epochs": 12, "train.tolerance": 1, "trainer.precision": "32-true",
     }  # fmt: skip
     hwnas.fit("smoke", keys)
     shutil.copytree("run", "extremes")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from hwnas.support.errors import missing_extra
 
 # Pillow hands some other formats, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000")
+_LIMIT_LOCK = Lock()
 MAX_JPEG_PIXELS = 300_000_000
 LARGEST_FRAME = 2048
 """No board's camera gives more. A larger photo is first reduced to this many times the input:"""
@@ -64,8 +66,13 @@ def _large_jpeg(file: IO[bytes]) -> Image.Image:
     """Pillow's limit is for pictures that are decoded whole. A JPEG is decoded at an eighth of its
     width and height, so one from a phone's 200-megapixel camera takes little memory."""
     file.seek(0)
-    with suppress(SyntaxError):  # Pillow's word for another format
-        image = JpegImagePlugin.JpegImageFile(file)
+    # SyntaxError is Pillow's word for another format. Its limit is a global, hence the lock.
+    with _LIMIT_LOCK, suppress(SyntaxError, Image.DecompressionBombError):
+        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS
+        try:
+            image = JpegImagePlugin.JpegImageFile(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
         if image.width * image.height <= MAX_JPEG_PIXELS:
             return image
     raise UnreadableError(
