@@ -20,8 +20,8 @@ from hwnas.support.errors import missing_extra
 
 # Pillow hands some other formats, such as EPS, to outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000")
-_LIMIT_LOCK = Lock()
 MAX_JPEG_PIXELS = 300_000_000
+_LIMIT_LOCK = Lock()
 LARGEST_FRAME = 2048
 """No board's camera gives more. A larger photo is first reduced to this many times the input:"""
 REDUCED_TIMES = 8
@@ -77,7 +77,7 @@ def _large_jpeg(file: IO[bytes]) -> Image.Image:
             return image
     raise UnreadableError(
         f"too large: the limit is {MAX_JPEG_PIXELS // 10**6} megapixels for a JPEG, and "
-        f"{2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} for other formats"
+        f"{2 * (usual or 0) // 10**6} for other formats"
     )
 
 
