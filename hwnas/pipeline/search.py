@@ -12,7 +12,7 @@ from hwnas.pipeline.setup import CHECKPOINTS, Setup, search_setup
 from hwnas.runs.folder import CONFIG, Storage
 from hwnas.runs.summary import Summary
 from hwnas.search.budget import Stopwatch
-from hwnas.search.driver import drive
+from hwnas.search.driver import Ending, drive
 from hwnas.search.loop import Loop
 from hwnas.search.racing import require_rungs
 from hwnas.support.errors import require
@@ -79,17 +79,19 @@ def open_run(
         raise
 
 
-def run_search(loop: Loop, executor: Executor, stopwatch: Stopwatch) -> None:
+def run_search(
+    loop: Loop, executor: Executor, stopwatch: Stopwatch, ending: Ending | None = None
+) -> None:
     emit(StageBegan("", "search"))
     loop.watch(ProgressEvents(loop.budget, stopwatch))
     if advice := loop.proposer.advice(loop.gate.filter):
         notify(advice)
-    evaluate(loop, executor)
+    evaluate(loop, executor, ending)
     emit(StageEnded("", "search", loop.summary()))
 
 
-def evaluate(loop: Loop, executor: Executor) -> None:
-    drive(loop, executor)
+def evaluate(loop: Loop, executor: Executor, ending: Ending | None = None) -> None:
+    drive(loop, executor, ending=ending)
     _drop_checkpoints(loop)
 
 

@@ -14,7 +14,7 @@ from hwnas.events import notify
 from hwnas.networks.source import Source
 from hwnas.pipeline.preparing import Preparation
 from hwnas.pipeline.real_time import STREAM_ADVICE, for_stream, in_real_time
-from hwnas.pipeline.sources import EarlierModel, loaded_sources, own_sources, probed
+from hwnas.pipeline.sources import EarlierModel, beside_scratch, loaded_sources, own_sources, probed
 from hwnas.proposers.problem import NothingFitsError, Problem
 from hwnas.runs.events import Chosen
 from hwnas.runs.folder import EARLIER, JOURNAL
@@ -124,11 +124,14 @@ def with_proxy(
     """Sets up the probes and the short trainings. With no cache, the checkpoints of those go to
     the run's folder."""
     proxy, checkpoints, probes = settings.proxy, None, chosen_so_far(settings).probes
-    if isinstance(problem.space, Transfer) and settings.task.has_probe:
-        task, searched = settings.task, preparation.searched
-        probes = probes or probed(problem, task, searched, proxy.seed, has_time_to_probe)
-        problem.space.probes = probes
+    space, task, searched = problem.space, settings.task, preparation.searched
+    is_due = isinstance(space, Transfer) and task.has_probe and not probes
+    scores = probed(problem, task, searched, proxy.seed, has_time_to_probe) if is_due else {}
     ready = preparation.for_search()
+    if scores:  # only now is the augmentation settled
+        probes = beside_scratch(scores, ready.recipe, searched, proxy.seed)
+    if isinstance(space, Transfer):
+        space.probes = probes
     if folder and settings.stopper.stops:
         own = Cache(folder / CHECKPOINTS, settings.cache_max_mb, lazy=True)
         checkpoints = preparation.cache or own

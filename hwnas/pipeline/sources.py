@@ -24,6 +24,7 @@ from hwnas.tasks import Classify, Task
 from hwnas.training import tiny
 from hwnas.training.inheritance import SAMPLE, inherit
 from hwnas.training.probes import Prober
+from hwnas.training.recipe import Recipe
 from hwnas.training.teacher_targets import can_be_taught
 from hwnas.training.trained import MODEL, TrainedModel
 from hwnas.training.trainers import isolated
@@ -90,11 +91,10 @@ def probed(
     problem: Problem, task: Task, dataset: Dataset, seed: int, has_time: Callable[[], bool]
 ) -> Mapping[str, float]:
     """The merit of a probe on each cut that fits, by its text. Each source is probed at one
-    resolution, and then at more while it `has_time`, the best first. A tiny network stands for
-    those from scratch."""
+    resolution, and then at more while it `has_time`, the best first."""
     space, passes = problem.space, defaultdict[tuple[str, int], dict[Cut, Architecture]](dict)
     assert isinstance(space, Transfer)
-    for leaf in (leaves := [*space.fitting(problem.is_feasible)]):
+    for leaf in space.fitting(problem.is_feasible):
         cut = Cut.of(leaf)
         passes[cut[:2]][cut] = problem.architecture({**leaf, "kept": 1.0})
     prober, scores, best = Prober(task, dataset, seed), dict[str, float](), dict[str, float]()
@@ -109,13 +109,20 @@ def probed(
         found = prober.merits(sources[key[0]], networks)
         scores |= zip(map(str, cuts), found, strict=True)
         best.setdefault(key[0], max(found))
-    if not leaves:
+    if not scores:
         notify("No cut of a pretrained network fits the limits.")
-        return {}
-    from_scratch = tiny.merit(task, dataset, seed)
+    return scores
+
+
+def beside_scratch(
+    scores: Mapping[str, float], recipe: Recipe, dataset: Dataset, seed: int
+) -> Mapping[str, float]:
+    """The probes' `scores`, and that of a tiny network, which stands for those from scratch."""
+    task = recipe.task
+    from_scratch = tiny.merit(task, dataset, recipe.augmentation.shift, seed)
     name = "likelihood" if task.has_classes else task.metric
     notify(
-        f"Linear probes ranked {len(leaves):,} cut-down pretrained networks that fit. The best "
+        f"Linear probes scored {len(scores):,} cuts of pretrained networks. The best "
         f"probe's {name} is {max(scores.values()):.2f}, and a tiny network from scratch has "
         f"{from_scratch:.2f}."
     )

@@ -77,9 +77,8 @@ def _rounds(rounds: Sequence[Round], is_searched: bool) -> Iterator[Fact]:
     for number, one in enumerate(rounds, 1):
         plan, parts = one.plan, [f"There was no search: {one.plan.reason}."]
         if plan.search_until:
-            parts = [
-                f"The search had {duration(plan.search_until - plan.seconds)}, since {plan.reason}."
-            ]
+            most = duration(plan.search_until - plan.seconds)
+            parts = [f"The search had up to {most}, since {plan.reason}."]
             parts += ["It tried no other candidate."] * (not is_searched)
         for last in one.segments[-1:]:
             inherited = ", from an earlier model's weights" * bool(plan.start)
@@ -144,7 +143,7 @@ def _kept(run: Record, kept: Trial) -> Iterator[str]:
             else "The space ranks its built-in architectures, and this is the best that fits the "
             "limits and could be trained in the time."
         )
-    elif plan and plan.keeps_choice and plan.knobs == kept.knobs and is_scratch:
+    elif plan and plan.keeps_choice and is_scratch:
         yield (
             "Of the networks from scratch, the build takes its standard design, since short "
             "trainings favour those that only learn quickly."

@@ -1,7 +1,7 @@
 """Connects the loop to an executor."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import count
 
 from hwnas.executors.base import Executor
@@ -10,18 +10,21 @@ from hwnas.search.loop import Loop
 from hwnas.search.speculation import Speculator
 from hwnas.trials.trial import Outcome, Trial
 
+Ending = Callable[[Sequence[Trial]], str | None]
+"""The reason why these trials end a search before its budget does, if there is one."""
 
-def drive(loop: Loop, executor: Executor, reuse: bool = True) -> None:
+
+def drive(loop: Loop, executor: Executor, reuse: bool = True, ending: Ending | None = None) -> None:
     """Asks and tells to the end, with a started executor.
 
     The loop rules as it would with one worker, and the others train ahead on speculation. Only a
     proposer that is `out_of_order` is asked while results are outstanding.
 
     With `reuse`, a repeat takes the outcome of the same candidate, and waits for it if that is
-    still running. What runs when the time is up stays pending, for a resume."""
+    still running. What runs when the time is up, or at an `ending`, stays pending for a resume."""
     loop.restart()
     driver = _Driver(loop, executor, reuse)
-    driver.run()
+    driver.run(ending)
     driver.abandon_speculation()
 
 
@@ -37,9 +40,12 @@ class _Driver:
         self._waiting: dict[Hashable, list[Trial]] = defaultdict(list)
         self._spare_numbers = count(-1, -1)  # two guesses may be for the same trial
 
-    def run(self) -> None:
+    def run(self, ending: Ending | None) -> None:
         loop = self._loop
         while not loop.is_out_of_time():
+            if ending and (reason := ending(loop.trials)):
+                loop.stopped = reason
+                return
             while trial := loop.ask(self._window):
                 self._send(trial)
                 if not self._waiting and loop.is_out_of_time():  # repeats could go on for ever

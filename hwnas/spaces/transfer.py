@@ -31,7 +31,7 @@ SCRATCH_STARTS, SCRATCH_STEP = 24, 4
 BY_PROBE, BY_KEPT, BY_RESOLUTION, BY_LOW_BITS = 0.45, 0.22, 0.2, -0.03
 BY_CELLS = 0.3  # on the log of the share of its cells that a grid gets. No training mends a lack
 PROBE_SLOPES = 0.7, 0.2  # of its logit on the log of a lower resolution, and of a higher one
-SCRATCH_LEAD, SCRATCH_DOUBT = -0.05, 0.4
+SCRATCH_LEAD, SCRATCH_DOUBT = -0.1, 0.4
 UNKNOWN, SCORES = 0.5, (0.001, 0.98)  # likelihoods. Beyond those they differ by chance
 
 Fits = Callable[[Choices], bool]

@@ -1,6 +1,7 @@
 """The tiny network that shows in a few seconds what can be learned from scratch."""
 
 import math
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -50,9 +51,10 @@ def logits(network: Network, dataset: Dataset, split: Examples, *mirrored: int) 
     return as_rows(torch.cat([*map(network, batches)]))
 
 
-def merit(task: Task, dataset: Dataset, seed: int) -> float:
-    """The tiny network's merit on unseen examples, cross-validated where validation has few."""
-    sample, plain = small_sample(dataset), Augmentation(**OFF)
+def merit(task: Task, dataset: Dataset, shift: float | None, seed: int) -> float:
+    """The tiny network's merit on unseen examples, cross-validated where validation has few. It
+    trains with the augmentation's `shift`, without which it would only memorize a small set."""
+    sample, plain = small_sample(dataset), replace(Augmentation(**OFF), shift=shift)
     parts = [judged(one, task) for one in folds(sample, FEWEST_SCORED, seed) or [sample]]
     outputs = [logits(trained(one, plain, task), one, one.validation) for one in parts]
     unseen = reduce(joined, (one.validation for one in parts))

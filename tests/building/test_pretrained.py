@@ -10,7 +10,8 @@ from PIL import Image
 import hwnas
 from hwnas import HwnasError
 from hwnas.pipeline.building import request
-from hwnas.proposers.best_first import BestFirst
+from hwnas.pipeline.building.planning import Planner
+from hwnas.runs.scores import Estimate
 from hwnas.spaces import transfer
 from tests.building.conftest import FINISHING, QUICK
 from tests.building.test_build import Killed, kill_at, weights_of
@@ -92,16 +93,30 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert hwnas.train(later, {"train.epochs": 1}).test_int8 > 0.5
 
 
-def test_where_scratch_wins_the_search_is_brief_and_the_standard_design_is_trained(monkeypatch):
-    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.98)
-    monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [0.01] * len(cuts))  # fmt: skip
-    monkeypatch.setattr(BestFirst, "favourites", lambda _, trials: [t for t in trials[::-1] if t.knobs["source"] == "scratch"])  # fmt: skip
-    keys = SMALL | {"proxy.max_images": 16, "proxy.min_scored": 0}
-    run = hwnas.build(stripes(), time=300, out="run", overrides=keys | {"pretrained": str(saved_source())})  # fmt: skip
-    [plan], [winner] = events(run, "plan"), run.winner.finalists
-    assert "favour a network from scratch" in plan["reason"] and plan["search_until"] < 75
-    assert sum(trial.knobs["source"] == "scratch" for trial in run.trials) > 1
-    assert run.trials[winner.trial].knobs == plan["knobs"]
+@pytest.mark.parametrize(("probe", "planned"), [(0.01, "scratch"), (0.9, "tiny")])
+def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
+    probe, planned, monkeypatch, capsys
+):
+    def score(_, network, *__):
+        mean = 0.3 if network.architecture.pretrained else 0.9
+        return Estimate(mean, (mean - 0.1, mean + 0.1))
+
+    def standard_design(*arguments):
+        seen.append(usual(*arguments))
+        return seen[0]
+
+    seen, usual = [], Planner.standard_design
+    monkeypatch.setattr(Planner, "standard_design", standard_design)
+    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.9)
+    monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [probe] * len(cuts))  # fmt: skip
+    monkeypatch.setattr("hwnas.training.recipe.Recipe.score", score)
+    keys = SMALL | {"proxy.max_images": 16, "proxy.min_scored": 0, "pretrained": str(saved_source())}  # fmt: skip
+    run = hwnas.build(stripes(), time=300, out="run", overrides=keys)
+    [plan], [winner], first = events(run, "plan"), run.winner.finalists, events(run, "segment")[0]
+    assert plan["knobs"]["source"] == planned
+    assert first["seconds"] < 0.7 * plan["search_until"]
+    assert run.trials[winner.trial].knobs == (plan["knobs"] if planned == "scratch" else seen[0])
+    assert "The search ended early: a network from scratch led" in capsys.readouterr().out
     assert "the build takes its standard design" in hwnas.report(run).read_text()
 
 

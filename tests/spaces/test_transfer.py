@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from hwnas.architecture import Backbone, Block, Shape, TaskShape
-from hwnas.pipeline.building.fine_tuning import finalist_count, search_share
+from hwnas.pipeline.building.fine_tuning import finalist_count, scratch_leads, search_share
 from hwnas.spaces import Edge
 from hwnas.spaces.transfer import Transfer
+from hwnas.trials.trial import Trial
 
 TASK = TaskShape(Shape(96, 96, 3), 4)
 BLOCKS = Block("plain", 8, stride=2), *[Block("inverted", 16, inner=96)] * 2
@@ -54,14 +57,34 @@ def test_no_network_from_scratch_reads_more_than_the_camera_gives_unless_it_is_a
     assert sides((160, 50), resolutions=[96]) == (96,)
 
 
-def test_a_search_that_only_checks_the_probes_still_has_time_for_four_candidates():
-    cases = (
-        (1000, 100, 5, False),
-        (1000, 100, 5, True),
-        (1000, 100, 25, True),
-        (1000, 100, 99, True),
-    )
-    assert [search_share(*case)[0] for case in cases] == pytest.approx([500, 125, 190, 0])
+def test_a_search_takes_a_quarter_to_a_half_of_the_time_if_four_candidates_fit():
+    cases = (1000, 100, 5), (1000, 600, 5), (1000, 900, 5), (1000, 100, 99)
+    assert [search_share(*case)[0] for case in cases] == pytest.approx([500, 400, 250, 0])
+
+
+@pytest.mark.parametrize(
+    ("scores", "leads"),
+    [
+        ("cut:0.3 scratch:0.5", True),
+        ("cut:0.47 scratch:0.5", False),  # within a standard error of 0.05
+        ("scratch:0.5 cut:0.47", True),
+        ("scratch:0.5 cut:0.51", False),
+        ("cut:0.3 scratch:0.5 cut:0.6", False),
+        ("scratch:0.5", False),
+        ("scratch:0.5 scratch:0.4", True),
+        ("scratch:0.5 cut: scratch:0.4", False),
+        ("cut: scratch:0.5 cut:0.3", False),
+    ],
+)
+def test_scratch_leads_once_it_has_beaten_each_cut_and_the_plans_own_by_a_margin(scores, leads):
+    trials, cut = [], Backbone("net", "net#0", BLOCKS).architecture(TASK)
+    for number, (kind, score) in enumerate(word.split(":") for word in scores.split()):
+        network = cut if kind == "cut" else replace(cut, pretrained=None)
+        trials.append(trial := Trial(number, {}, {}, "pending", str(number), architecture=network))
+        if score:
+            trial.status, trial.reward = "evaluated", float(score)
+            trial.interval = trial.reward - 0.098, trial.reward + 0.098
+    assert scratch_leads(trials[0], trials) is leads
 
 
 def test_more_finalists_need_both_time_and_validation_examples():

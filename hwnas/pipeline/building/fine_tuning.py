@@ -18,25 +18,34 @@ from hwnas.pipeline.building.estimates import (
 )
 from hwnas.pipeline.building.from_scratch import FromScratch
 from hwnas.pipeline.building.machine import Timer, Timing
-from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy, distinct
+from hwnas.pipeline.building.strategy import (
+    Choice,
+    Lengths,
+    Standard,
+    StartingModel,
+    Strategy,
+    distinct,
+)
 from hwnas.pipeline.finished_run import architecture_of
 from hwnas.proposers.problem import Problem
 from hwnas.runs.events import Plan
+from hwnas.runs.scores import standard_error
 from hwnas.search.loop import Loop
 from hwnas.spaces.base import Prospect
 from hwnas.spaces.transfer import Transfer
 from hwnas.training.data import fitted_batch_size
-from hwnas.trials.trial import Choices, Outcome, Trial, main_costs
+from hwnas.trials.trial import Choices, Outcome, Trial, main_costs, results
 
 # What the logit of a score loses for each factor e by which a training is too short.
 BY_STEPS, BY_STEPS_FROM_SCRATCH = 0.15, 0.35
 SCRATCH_LENGTH = 3  # times the examples that a fine-tuning wants
 FEWEST_STEPS, TOO_FEW_STEPS = 100, 1.0
-CHECKING_SHARE, LEAST_SEARCHED, MOST_SEARCHED = 0.125, 0.25, 0.5  # of the time
+LEAST_SEARCHED, MOST_SEARCHED = 0.25, 0.5  # of the time
 FEWEST_CANDIDATES = 4
 START_S, CANDIDATE_FACTOR = 10.0, 1.8  # to start the workers; a candidate's time over its steps'
 MOST_FINALISTS = 3
 ANEW_FROM = 2  # times the seconds of the earlier rounds
+SCRATCH_LED = "a network from scratch led, and its training can use all the time"
 FRONT_SHARES = (0.7, 0.5, 0.25, 0.125)  # of a cost of the chosen network
 
 
@@ -67,13 +76,23 @@ class FromPretrained(Strategy):
     ) -> tuple[float, str]:
         if choice.earlier:
             return 0, "the model trains on from its weights"
-        is_pretrained = not choice.knobs or self._problem.architecture(choice.knobs).pretrained
-        return search_share(available, lengths.wanted * step, candidate, not is_pretrained)
+        return search_share(available, lengths.wanted * step, candidate)
 
-    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
-        if not architecture_of(own).pretrained:
-            ranked = [trial if architecture_of(trial).pretrained else own for trial in ranked]
-        return distinct(ranked)[:count]
+    def ending(self, own: Trial, trials: Sequence[Trial]) -> str | None:
+        return SCRATCH_LED if scratch_leads(own, trials) else None
+
+    def finalists(
+        self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
+    ) -> list[Trial]:
+        best = results(loop.trials)[:1] if loop.stopped == SCRATCH_LED else distinct(ranked)[:count]
+        if all(map(_is_pretrained, best)):
+            return best
+        if _is_pretrained(own):
+            if not (knobs := standard()):
+                return best
+            tried = (trial for trial in results(loop.trials) if trial.knobs == knobs)
+            own = next(tried, None) or _probed_trial(loop, knobs)
+        return distinct(trial if _is_pretrained(trial) else own for trial in best)
 
     def before_search(self, plan: Plan, examples: int) -> None:
         seconds = plan.allowed - (plan.search_until or plan.seconds)
@@ -124,19 +143,29 @@ def haste(
     return lambda knobs: lost(problem.candidate(knobs).architecture)
 
 
-def search_share(
-    available: float, full_training: float, candidate: float, favours_scratch: bool
-) -> tuple[float, str]:
-    """The seconds to search, and why. A `candidate`'s steps take so many seconds. A network from
-    scratch can use all the time, so where the probes favour one, the search only checks them."""
+def search_share(available: float, full_training: float, candidate: float) -> tuple[float, str]:
+    """The seconds to search, and why. A `candidate`'s steps take so many seconds."""
     spare = available - full_training
     seconds = min(max(spare, LEAST_SEARCHED * available), MOST_SEARCHED * available)
-    if seconds < (least := START_S + FEWEST_CANDIDATES * CANDIDATE_FACTOR * candidate):
+    if seconds < START_S + FEWEST_CANDIDATES * CANDIDATE_FACTOR * candidate:
         return 0, "the probes choose, since a longer training gains more in this time"
-    if favours_scratch:
-        seconds = min(max(least, CHECKING_SHARE * available), seconds)
-        return seconds, "the probes favour a network from scratch, which short trainings check"
-    return seconds, "short fine-tunings can correct the probes' ranking"
+    return seconds, "short trainings can correct the probes' ranking"
+
+
+def scratch_leads(own: Trial, trials: Sequence[Trial]) -> bool:
+    """Whether the short trainings have shown that a network from scratch is best. Where the plan's
+    `own` choice is pretrained, it must lead every pretrained one by its own standard error."""
+    scored = [trial for trial in results(trials) if not trial.probed]
+    if own.status == "pending" or len(scored) < 2 or _is_pretrained(best := scored[0]):
+        return False
+    if not (rival := next(filter(_is_pretrained, scored), None)):
+        return not any(_is_pretrained(trial) for trial in trials if trial.status == "pending")
+    doubt = standard_error(best.interval) if best.interval and _is_pretrained(own) else 0.0
+    return (best.reward or 0.0) - (rival.reward or 0.0) >= doubt
+
+
+def _is_pretrained(trial: Trial) -> bool:
+    return bool(architecture_of(trial).pretrained)
 
 
 def finalist_count(seconds: float, full_training: float, choosers: int) -> int:
@@ -149,20 +178,25 @@ def finalist_count(seconds: float, full_training: float, choosers: int) -> int:
 def record_probes(loop: Loop, chosen: Choices) -> Trial:
     """Records the `chosen` candidate with its probe's score, and returns its trial. The most
     promising ones that cost less follow, so that a run with no short trainings has a front too."""
-    problem, space = loop.problem, loop.problem.space
-    assert isinstance(space, Transfer)
+    problem = loop.problem
     ranked = [one.knobs for one in sorted(problem.shortlist, key=lambda one: -one.promise)]
-    costs, points = problem.candidate(chosen).costs, [chosen]
+    costs, own = problem.candidate(chosen).costs, _probed_trial(loop, chosen)
     for name, share in product(main_costs(costs), FRONT_SHARES):
         cheaper = (k for k in ranked if problem.candidate(k).costs[name] <= share * costs[name])
-        points += islice(cheaper, 1)
-    for knobs in points:
-        known = next((t for t in loop.trials if t.probed and t.knobs == knobs), None)
-        if known and known.status == "pending":  # a kill came between its two records
-            loop.tell(known.number, Outcome(space.probe(knobs)))
-        elif not known and problem.limits.admit(problem.exact_costs(knobs)):
-            loop.add_probed(knobs, space.probe(knobs))
-    return next(trial for trial in loop.trials if trial.probed and trial.knobs == chosen)
+        for knobs in islice(cheaper, 1):
+            if problem.limits.admit(problem.exact_costs(knobs)):
+                _probed_trial(loop, knobs)
+    return own
+
+
+def _probed_trial(loop: Loop, knobs: Choices) -> Trial:
+    """The trial that has this candidate's probe as its score. It is recorded only once."""
+    space = loop.problem.space
+    assert isinstance(space, Transfer)
+    known = next((trial for trial in loop.trials if trial.probed and trial.knobs == knobs), None)
+    if known and known.status == "pending":  # a kill came between its two records
+        loop.tell(known.number, Outcome(space.probe(knobs)))
+    return known or loop.add_probed(knobs, space.probe(knobs))
 
 
 def account(loop: Loop) -> str:
@@ -175,6 +209,8 @@ def account(loop: Loop) -> str:
     if pruned:
         risk = f", and aims to lose under {delta:.0%} of the good ones" if delta else ""
         parts.append(f"The filter skipped {pruned:,}{risk}.")
-    if rest > 0:
+    if loop.stopped == SCRATCH_LED:
+        parts.append(f"The search ended early: {SCRATCH_LED}.")
+    elif rest > 0:
         parts.append(f"There was no time to train the other {rest:,}, so one may be better.")
     return " ".join(parts)

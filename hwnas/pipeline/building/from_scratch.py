@@ -7,7 +7,15 @@ from hwnas.architecture.graph import macs
 from hwnas.events import notify
 from hwnas.pipeline.building import estimates
 from hwnas.pipeline.building.machine import Timer
-from hwnas.pipeline.building.strategy import Choice, Lengths, StartingModel, Strategy, distinct
+from hwnas.pipeline.building.strategy import (
+    Choice,
+    Lengths,
+    Standard,
+    StartingModel,
+    Strategy,
+    distinct,
+)
+from hwnas.search.loop import Loop
 from hwnas.trials.trial import Choices, Trial
 
 MOST_TIMED = 3
@@ -34,7 +42,9 @@ class FromScratch(Strategy):
     ) -> tuple[float, str]:
         return estimates.search_share(available, lengths.full * step, candidate, lengths.choosers)
 
-    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
+    def finalists(
+        self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
+    ) -> list[Trial]:
         return distinct([own, *distinct(ranked)[:count]])
 
     def _best_in_time(self, timed: Timer, steps: float) -> Choices | None:

@@ -33,6 +33,7 @@ from hwnas.training.proxy import ProxyEvaluator
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import WITHOUT, Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, teaching_seconds
+from hwnas.trials.trial import Choices
 
 TEACHER = "facebook/dinov2-small"
 TEACHER_FROM_S = 150.0  # loading one takes a good part of less
@@ -141,19 +142,8 @@ class Planner:
         earlier: StartingModel | None,
         teacher: str | None,
     ) -> Plan:
-        train, examples = self._batched(ready.dataset), len(ready.dataset.train)
-        batch_size = fitted_batch_size(examples, train.batch_size)
-        full_epochs = train.resolved(ready.recipe, examples, {}).epochs or 0
-        lengths = Lengths(
-            examples=examples,
-            batch_size=batch_size,
-            full=full_epochs * steps_an_epoch(examples, train.batch_size),
-            is_fixed=bool(train.epochs),
-            usual=estimates.wanted_examples(examples) / batch_size,
-            proxy=proxy.examples_shown / batch_size,
-            choosers=proxy.dataset.validation.group_count,
-        )
-        strategy = self.strategy
+        train, strategy = self._batched(ready.dataset), self.strategy
+        lengths = _lengths(ready, train, proxy)
         with self._timer(ready.dataset, ready.recipe, train.batch_size) as timed:
             knobs, earlier, pace = choice = strategy.choose(timed, lengths, earlier)
             timing = timed(architecture := self._problem.architecture(knobs or strategy.smallest))
@@ -198,6 +188,13 @@ class Planner:
             keeps_choice=not asked_search,
             pace=pace,
         )
+
+    def standard_design(self, ready: Prepared, plan: Plan, proxy: ProxyEvaluator) -> Choices | None:
+        """The network from scratch to train in the time that a search has left."""
+        lengths = _lengths(ready, replace(self._train, batch_size=plan.batch_size), proxy)
+        strategy = FromScratch(self._problem, self._stopwatch, self._allowed)
+        with self._timer(ready.dataset, ready.recipe, plan.batch_size) as timed:
+            return strategy.choose(timed, replace(lengths, proxy=0), None).knobs
 
     def text(self, plan: Plan) -> str:
         target, until = self._problem.target, plan.search_until or plan.seconds
@@ -270,3 +267,18 @@ class Planner:
         target = self._problem.target
         in_c = target is not None and target.back_end().runtime == "c"
         return estimates.Sizes(*lengths, dataset.teaching is not None, in_c)
+
+
+def _lengths(ready: Prepared, train: FullTraining, proxy: ProxyEvaluator) -> Lengths:
+    examples = len(ready.dataset.train)
+    batch_size = fitted_batch_size(examples, train.batch_size)
+    full_epochs = train.resolved(ready.recipe, examples, {}).epochs or 0
+    return Lengths(
+        examples=examples,
+        batch_size=batch_size,
+        full=full_epochs * steps_an_epoch(examples, train.batch_size),
+        is_fixed=bool(train.epochs),
+        usual=estimates.wanted_examples(examples) / batch_size,
+        proxy=proxy.examples_shown / batch_size,
+        choosers=proxy.dataset.validation.group_count,
+    )

@@ -16,7 +16,7 @@ from hwnas.pipeline.building.machine import Timing, full_executor
 from hwnas.pipeline.building.planning import Planner, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
-from hwnas.pipeline.building.strategy import StartingModel, distinct
+from hwnas.pipeline.building.strategy import Standard, StartingModel, distinct
 from hwnas.pipeline.export import exported
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
@@ -238,7 +238,8 @@ class Builder:
             prior = self._search(loop, setup, plan)
             count = self._planner.finalist_count(ready, plan)
             strategy.after_search(loop, plan)
-            trials = self._finalists(loop, plan, prior, count)
+            standard = partial(self._planner.standard_design, ready, plan, setup.evaluator)
+            trials = self._finalists(loop, plan, prior, count, standard)
             timing = Timing(plan.step_seconds, plan.finishing_seconds)
             if trials != [prior]:
                 networks = [*map(architecture_of, trials)]
@@ -271,11 +272,13 @@ class Builder:
             prior = loop.offer(plan.knobs, probability=1.0)
         if plan.search_until:
             loop.budget = replace(self._settings.budget, max_time=plan.search_until)
+            own = self._planner.strategy.ending
+            ending = partial(own, prior) if prior and plan.keeps_choice else None
             with closing(executor := self._settings.new_executor()):
                 executor.start(setup.evaluator)
                 for note in setup.evaluator.notes:
                     notify(note)
-                run_search(loop, executor, self._stopwatch)
+                run_search(loop, executor, self._stopwatch, ending)
         elif prior and prior.status == "pending":
             loop.budget = replace(loop.budget, max_proposals=len(loop.trials))
             with closing(executor := full_executor(self._settings, 1, setup.evaluator.dataset)):
@@ -284,7 +287,9 @@ class Builder:
             loop.stopped = f"there was no search: {plan.reason}"
         return prior
 
-    def _finalists(self, loop: Loop, plan: Plan, prior: Trial | None, count: int) -> list[Trial]:
+    def _finalists(
+        self, loop: Loop, plan: Plan, prior: Trial | None, count: int, standard: Standard
+    ) -> list[Trial]:
         """The trials to train. A short training on few examples is a noisy judge, so a trial must
         lead `prior`, the plan's own choice, by more than one standard error."""
         if prior and not plan.search_until:
@@ -295,7 +300,7 @@ class Builder:
             ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
         require(ranked := ranked or [*filter(None, [prior])], why_nothing_was_found(loop))
         if prior and plan.keeps_choice:
-            return self._planner.strategy.finalists(ranked, prior, count)
+            return self._planner.strategy.finalists(loop, ranked, prior, count, standard)
         return distinct(ranked)[:count]
 
     def _finished(self) -> FinishedRun:

@@ -2,7 +2,7 @@
 long a search is worth. Networks from scratch have one, and pretrained networks another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -16,6 +16,9 @@ from hwnas.runs.events import Plan
 from hwnas.search.budget import Stopwatch
 from hwnas.search.loop import Loop
 from hwnas.trials.trial import Choices, Trial
+
+Standard = Callable[[], Choices | None]
+"""The network that a build with no pretrained ones would train in the time that is left."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +101,16 @@ class Strategy(ABC):
         short training of a `candidate` take so many seconds."""
 
     @abstractmethod
-    def finalists(self, ranked: Sequence[Trial], own: Trial, count: int) -> list[Trial]:
+    def finalists(
+        self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
+    ) -> list[Trial]:
         """What to train after the strategy's own search, of which `count` of the `ranked` trials
-        were to be trained. Short trainings favour networks that learn quickly, so they cannot
-        overrule the strategy's `own` choice among those from scratch."""
+        were to be trained. Short trainings favour networks that learn quickly, so among those from
+        scratch they cannot overrule the strategy's `own` choice or the `standard` design."""
+
+    def ending(self, own: Trial, trials: Sequence[Trial]) -> str | None:
+        """The reason to end the strategy's own search after these trials, if there is one."""
+        return None
 
     def before_search(self, plan: Plan, examples: int) -> None:  # noqa: B027
         """Tells the problem what the plan means for its candidates. `examples` are trained on."""
