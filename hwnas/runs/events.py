@@ -300,8 +300,8 @@ class Plan:
         step_seconds: The time of one training step of that network.
         finishing_seconds: The time from the end of the training to the end of the round.
         eases_rate: Whether inherited weights lower the learning rate as well as the weight decay.
-        keeps_choice: Whether the network in `knobs`, if it is from scratch, is trained whichever
-            other network from scratch the search favours.
+        keeps_choice: Whether the standard design is trained, whichever network from scratch the
+            search favours.
         pace: The time of a step and of the export, each as a constant and a factor on a network's
             work.
     """

@@ -10,7 +10,6 @@ from PIL import Image
 import hwnas
 from hwnas import HwnasError
 from hwnas.pipeline.building import request
-from hwnas.pipeline.building.planning import Planner
 from hwnas.runs.scores import Estimate
 from hwnas.spaces import transfer
 from tests.building.conftest import FINISHING, QUICK
@@ -93,7 +92,7 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert hwnas.train(later, {"train.epochs": 1}).test_int8 > 0.5
 
 
-@pytest.mark.parametrize(("probe", "planned"), [(0.01, "scratch"), (0.9, "tiny")])
+@pytest.mark.parametrize(("probe", "planned"), [(0.3, "scratch"), (0.95, "tiny")])
 def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     probe, planned, monkeypatch, capsys
 ):
@@ -101,12 +100,13 @@ def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
         mean = 0.3 if network.architecture.pretrained else 0.9
         return Estimate(mean, (mean - 0.1, mean + 0.1))
 
-    def standard_design(*arguments):
-        seen.append(usual(*arguments))
-        return seen[0]
+    def better_if_long(space, _):
+        designs.append(space.ranked_starts()[1])  # which is not on the shortlist
+        return designs
 
-    seen, usual = [], Planner.standard_design
-    monkeypatch.setattr(Planner, "standard_design", standard_design)
+    designs = []
+    monkeypatch.setattr(transfer.Transfer, "better_if_long", better_if_long)
+    monkeypatch.setattr("hwnas.pipeline.building.estimates.WANTED_EXAMPLES", 1000)
     monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.9)
     monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [probe] * len(cuts))  # fmt: skip
     monkeypatch.setattr("hwnas.training.recipe.Recipe.score", score)
@@ -115,7 +115,8 @@ def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     [plan], [winner], first = events(run, "plan"), run.winner.finalists, events(run, "segment")[0]
     assert plan["knobs"]["source"] == planned
     assert first["seconds"] < 0.7 * plan["search_until"]
-    assert run.trials[winner.trial].knobs == (plan["knobs"] if planned == "scratch" else seen[0])
+    assert {trial.knobs["source"] for trial in run.trials[:2]} == {"tiny", "scratch"}
+    assert (winner.trial, run.trials[winner.trial].knobs) == (len(run.trials) - 1, designs[0])
     assert "The search ended early: a network from scratch led" in capsys.readouterr().out
     assert "the build takes its standard design" in hwnas.report(run).read_text()
 

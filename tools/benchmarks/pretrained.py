@@ -5,7 +5,7 @@
 
 `build` has the defaults. `scratch` has --pretrained=null, and `fixed` trains one cut that does well
 on most photos. `before` runs the checkout in --before. `quick` has the limit of --latency.
-`audit` trains a share of what the gate and the stopper would skip. `kills` kills a build ten times.
+`audit` trains all that the gate and the stopper would skip. `kills` kills a build ten times.
 
 Each cell adds its result to results/pretrained.jsonl, unless that has it. It uses every core that
 it is given, so run it on a quiet machine or under taskset. WORK/magnetic_tiles must hold the tiles,
@@ -18,6 +18,7 @@ cells are of commit 088caf0, which trains only from scratch.
 """
 
 import json
+import math
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -25,10 +26,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hwnas import Run
 from hwnas.networks.pretrained import USUAL, Pretrained
 from hwnas.search.budget import seconds_in
 from hwnas.spaces import Knob, NetworkSpace
 from hwnas.support.cores import cores
+from hwnas.trials.trial import results
 
 from .build import Build, killed
 from .common import RESULTS_FOLDER, ROOT, parser_for, print_table, store_cell, stored_cells
@@ -43,9 +46,9 @@ ARMS = {
     "before": "",
     "scratch": "--pretrained=null",
     "fixed": "--space=benchmarks.pretrained.OneCut --data.max_side=160 --train.batch_size=32 "
-    f"--teacher=null {NO_PROXY}",
+    + NO_PROXY,
     "quick": "--limits.latency_ms={latency}",
-    "audit": "--gate.audit_rate=0.15 --stopper.audit_rate=0.5 --max_time={searched}s",
+    "audit": "--gate.audit_rate=1 --stopper.audit_rate=1 --max_time={searched}s",
     "kills": "",
 }
 COUNTS = "proposed", "evaluated", "pruned", "stopped_early", "audited", "training_cost"
@@ -62,7 +65,7 @@ class OneCut(NetworkSpace):
 
     def architecture(self, knobs, task):
         scaled = replace(task, input_shape=task.input_shape.scaled(knobs["resolution"]))
-        return self.sources[0].architecture(scaled, 13, low_bits=0.7)
+        return self.sources[0].architecture(scaled, 13, low_bits=0.35)
 
     def ranked_starts(self):
         return [{"resolution": 96}]
@@ -83,17 +86,38 @@ def measured(build: Build) -> dict:
     }
 
 
+def audit_of(run: Run) -> dict:
+    """How many trials the gate and the stopper would have ended: of all, of those that joined the
+    best three when they came, and of the best three at the end."""
+    scored = results(run.trials)
+    groups = {
+        "all": scored,
+        "good": [one for one in scored if one.reward >= (one.tau or one.stop_tau or math.inf)],
+        "best": scored[:3],
+    }
+    return {
+        name: {
+            "count": len(trials),
+            "gate": sum(one.audited for one in trials),
+            "stopper": sum(one.stop_audited for one in trials),
+        }
+        for name, trials in groups.items()
+    }
+
+
 def processor() -> str:
     """With its family and model, since a virtual machine names several generations alike."""
     found = dict(re.findall(r"^(.+?)\t+: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     return f"{found['model name']} {found['cpu family']}/{found['model']}"
 
 
-def print_results(results: Path) -> None:
+def print_results(file: Path) -> None:
     cells = defaultdict(list)
-    for one in stored_cells(results):
+    for one in stored_cells(file):
         if one["arm"] == "kills":
             print(f"Kills in {one['set']}: {one['kills']}. Verified: {one['verified']}")
+        elif one["arm"] == "audit":
+            print(f"Audit of {one['set']}: {one['audit']}")
         else:
             cells[one["machine"], one["cores"], one["set"], one["time"], one["arm"]].append(one)
     rows = [
@@ -133,11 +157,12 @@ def main() -> None:
                     continue
                 out = work / "builds" / f"{arm}-{name}-{seconds:g}-{seed}"
                 code = options.before.absolute() if arm == "before" else ROOT
-                keys = ARMS[arm].format(latency=options.latency, searched=round(0.55 * seconds))
+                keys = ARMS[arm].format(latency=options.latency, searched=round(0.7 * seconds))
                 build = Build(
                     prepared(name, work), out, seconds, seed, keys.split(), "stm32f401re", code
                 )
                 result = killed(build, 10) if arm == "kills" else measured(build)
+                result |= {"audit": audit_of(Run(out))} if arm == "audit" else {}
                 store_cell(options.results, key | result)
     print_results(options.results)
 

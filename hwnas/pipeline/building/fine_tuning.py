@@ -16,7 +16,6 @@ from hwnas.pipeline.building.estimates import (
     training_work,
     wanted_examples,
 )
-from hwnas.pipeline.building.from_scratch import FromScratch
 from hwnas.pipeline.building.machine import Timer, Timing
 from hwnas.pipeline.building.strategy import (
     Choice,
@@ -54,8 +53,7 @@ class FromPretrained(Strategy):
 
     def choose(self, timed: Timer, lengths: Lengths, earlier: StartingModel | None) -> Choice:
         """The candidate that promises most after a training in the time that is left. A later round
-        trains its model on, unless it has far more time than the earlier ones had. Where a network
-        from scratch promises most, it is the one that a build without pretrained ones takes."""
+        trains its model on, unless it has far more time than the earlier ones had."""
         problem, smallest = self._problem, self.smallest
         ranked = sorted(problem.shortlist, key=lambda one: -one.promise) or [Prospect(smallest)]
         alike = [one.knobs for one in ranked if one.family == ranked[0].family]
@@ -66,9 +64,6 @@ class FromPretrained(Strategy):
         lost = haste(problem, pace, self._left, lengths.examples, lengths.batch_size)
         ranked.sort(key=lambda one: lost(one.knobs) - one.promise)
         knobs = next(filter(self._fits, (one.knobs for one in ranked)), smallest)
-        if not problem.architecture(knobs).pretrained:
-            standard = FromScratch(problem, self._stopwatch, self._allowed)
-            knobs = standard.choose(timed, lengths, None).knobs or knobs
         return Choice(knobs, None, pace)
 
     def search_seconds(
@@ -85,14 +80,11 @@ class FromPretrained(Strategy):
         self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
     ) -> list[Trial]:
         best = results(loop.trials)[:1] if loop.stopped == SCRATCH_LED else distinct(ranked)[:count]
-        if all(map(_is_pretrained, best)):
+        if all(map(_is_pretrained, best)) or not (knobs := standard()):
             return best
-        if _is_pretrained(own):
-            if not (knobs := standard()):
-                return best
-            tried = (trial for trial in results(loop.trials) if trial.knobs == knobs)
-            own = next(tried, None) or _probed_trial(loop, knobs)
-        return distinct(trial if _is_pretrained(trial) else own for trial in best)
+        known = (trial for trial in (own, *results(loop.trials)) if trial.knobs == knobs)
+        design = next(known, None) or _probed_trial(loop, knobs)
+        return distinct(trial if _is_pretrained(trial) else design for trial in best)
 
     def before_search(self, plan: Plan, examples: int) -> None:
         seconds = plan.allowed - (plan.search_until or plan.seconds)

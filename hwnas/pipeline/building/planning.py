@@ -190,7 +190,10 @@ class Planner:
         )
 
     def standard_design(self, ready: Prepared, plan: Plan, proxy: ProxyEvaluator) -> Choices | None:
-        """The network from scratch to train in the time that a search has left."""
+        """The network from scratch to train in the time that is left, unless the plan goes on from
+        an earlier model."""
+        if plan.start:
+            return plan.knobs
         lengths = _lengths(ready, replace(self._train, batch_size=plan.batch_size), proxy)
         strategy = FromScratch(self._problem, self._stopwatch, self._allowed)
         with self._timer(ready.dataset, ready.recipe, plan.batch_size) as timed:

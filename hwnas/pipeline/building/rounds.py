@@ -16,7 +16,7 @@ from hwnas.pipeline.building.machine import Timing, full_executor
 from hwnas.pipeline.building.planning import Planner, TooShortError
 from hwnas.pipeline.building.request import Request
 from hwnas.pipeline.building.segments import PacedSchedule
-from hwnas.pipeline.building.strategy import Standard, StartingModel, distinct
+from hwnas.pipeline.building.strategy import StartingModel, distinct
 from hwnas.pipeline.export import exported
 from hwnas.pipeline.finished_run import FinishedRun, architecture_of
 from hwnas.pipeline.owned_files import earlier_card, output_folder, replaceable
@@ -51,6 +51,17 @@ USUAL_OVERRUN = 1.1
 def _how_to_go_on(error: BaseException) -> str | None:
     has_said = isinstance(error, HwnasError) or hasattr(error, "__notes__")
     return None if has_said else "The same command resumes the build."
+
+
+def _ranked(loop: Loop, prior: Trial | None) -> list[Trial]:
+    """A search's trials, best first. A short training on few examples is a noisy judge, so a trial
+    must lead `prior`, the plan's own choice, by more than one standard error."""
+    ranked = (favourites := loop.proposer.favourites(loop.trials)) or results(loop.trials)
+    if prior and prior.reward is not None and not favourites:
+        enough = prior.reward + (standard_error(prior.interval) if prior.interval else 0)
+        ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
+    require(ranked := ranked or [*filter(None, [prior])], why_nothing_was_found(loop))
+    return ranked
 
 
 class Builder:
@@ -238,8 +249,11 @@ class Builder:
             prior = self._search(loop, setup, plan)
             count = self._planner.finalist_count(ready, plan)
             strategy.after_search(loop, plan)
-            standard = partial(self._planner.standard_design, ready, plan, setup.evaluator)
-            trials = self._finalists(loop, plan, prior, count, standard)
+            ranked = [prior] if prior and not plan.search_until else _ranked(loop, prior)
+            trials = distinct(ranked)[:count]
+            if prior and plan.keeps_choice:
+                standard = partial(self._planner.standard_design, ready, plan, setup.evaluator)
+                trials = strategy.finalists(loop, ranked, prior, count, standard)
             timing = Timing(plan.step_seconds, plan.finishing_seconds)
             if trials != [prior]:
                 networks = [*map(architecture_of, trials)]
@@ -286,22 +300,6 @@ class Builder:
                 evaluate(loop, executor)
             loop.stopped = f"there was no search: {plan.reason}"
         return prior
-
-    def _finalists(
-        self, loop: Loop, plan: Plan, prior: Trial | None, count: int, standard: Standard
-    ) -> list[Trial]:
-        """The trials to train. A short training on few examples is a noisy judge, so a trial must
-        lead `prior`, the plan's own choice, by more than one standard error."""
-        if prior and not plan.search_until:
-            return [prior]
-        ranked = (favourites := loop.proposer.favourites(loop.trials)) or results(loop.trials)
-        if prior and prior.reward is not None and not favourites:
-            enough = prior.reward + (standard_error(prior.interval) if prior.interval else 0)
-            ranked.insert(sum((trial.reward or 0.0) > enough for trial in ranked), prior)
-        require(ranked := ranked or [*filter(None, [prior])], why_nothing_was_found(loop))
-        if prior and plan.keeps_choice:
-            return self._planner.strategy.finalists(loop, ranked, prior, count, standard)
-        return distinct(ranked)[:count]
 
     def _finished(self) -> FinishedRun:
         return FinishedRun(self._folder, data=self._data, settings=self._settings)

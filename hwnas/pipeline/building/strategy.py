@@ -104,9 +104,9 @@ class Strategy(ABC):
     def finalists(
         self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
     ) -> list[Trial]:
-        """What to train after the strategy's own search, of which `count` of the `ranked` trials
-        were to be trained. Short trainings favour networks that learn quickly, so among those from
-        scratch they cannot overrule the strategy's `own` choice or the `standard` design."""
+        """What to train, of which `count` of the `ranked` trials were to be trained. `own` is the
+        plan's choice. Short trainings favour networks that learn quickly, so among those from
+        scratch they cannot overrule the standard design."""
 
     def ending(self, own: Trial, trials: Sequence[Trial]) -> str | None:
         """The reason to end the strategy's own search after these trials, if there is one."""
