@@ -121,6 +121,18 @@ def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     assert "the build takes its standard design" in hwnas.report(run).read_text()
 
 
+@pytest.mark.parametrize("shift", [None, 0.0])
+def test_the_probe_from_scratch_trains_with_the_shift_of_the_full_training(shift, monkeypatch):
+    def trained(dataset, augmentation, task):
+        raise Killed(augmentation.shift)
+
+    monkeypatch.setattr("hwnas.training.tiny.trained", trained)
+    keys = SMALL | {"pretrained": str(saved_source()), "augmentation.shift": shift}
+    with pytest.raises(Killed) as caught:
+        hwnas.build(stripes(), time=300, out="run", overrides=keys)
+    assert caught.value.args == (shift,)
+
+
 def test_a_typed_auto_overrules_a_space_and_a_key_of_the_gate_asks_for_a_search(cli, monkeypatch):
     def note(request, *_):
         request.read()
