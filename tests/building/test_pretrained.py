@@ -92,14 +92,30 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert hwnas.train(later, {"train.epochs": 1}).test_int8 > 0.5
 
 
+def built_with_scores(monkeypatch, probe, short_training):
+    """A build in which the cuts have these scores, and all networks from scratch have 0.9."""
+
+    def score(_, network, *__):
+        mean = short_training if network.architecture.pretrained else 0.9
+        return Estimate(mean, (mean - 0.1, mean + 0.1))
+
+    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.9)
+    monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [probe] * len(cuts))  # fmt: skip
+    monkeypatch.setattr("hwnas.training.recipe.Recipe.score", score)
+    keys = SMALL | {"proxy.max_images": 16, "proxy.min_scored": 0, "pretrained": str(saved_source())}  # fmt: skip
+    return hwnas.build(stripes(), time=300, out="run", overrides=keys)
+
+
+def test_a_cut_that_ties_with_scratch_is_trained_though_the_probes_favour_scratch(monkeypatch):
+    run = built_with_scores(monkeypatch, probe=0.3, short_training=0.86)
+    assert events(run, "plan")[0]["knobs"]["source"] == "scratch"
+    assert run.card["pretrained"]["name"] == "tiny"
+
+
 @pytest.mark.parametrize(("probe", "planned"), [(0.3, "scratch"), (0.95, "tiny")])
 def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     probe, planned, monkeypatch, capsys
 ):
-    def score(_, network, *__):
-        mean = 0.3 if network.architecture.pretrained else 0.9
-        return Estimate(mean, (mean - 0.1, mean + 0.1))
-
     def better_if_long(space, _):
         designs.append(space.ranked_starts()[1])  # which is not on the shortlist
         return designs
@@ -107,11 +123,7 @@ def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     designs = []
     monkeypatch.setattr(transfer.Transfer, "better_if_long", better_if_long)
     monkeypatch.setattr("hwnas.pipeline.building.estimates.WANTED_EXAMPLES", 1000)
-    monkeypatch.setattr("hwnas.training.tiny.merit", lambda *_: 0.9)
-    monkeypatch.setattr("hwnas.training.probes.Prober.merits", lambda _, __, cuts: [probe] * len(cuts))  # fmt: skip
-    monkeypatch.setattr("hwnas.training.recipe.Recipe.score", score)
-    keys = SMALL | {"proxy.max_images": 16, "proxy.min_scored": 0, "pretrained": str(saved_source())}  # fmt: skip
-    run = hwnas.build(stripes(), time=300, out="run", overrides=keys)
+    run = built_with_scores(monkeypatch, probe, short_training=0.3)
     [plan], [winner], first = events(run, "plan"), run.winner.finalists, events(run, "segment")[0]
     assert plan["knobs"]["source"] == planned
     assert first["seconds"] < 0.7 * plan["search_until"]

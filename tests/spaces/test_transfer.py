@@ -67,8 +67,8 @@ def test_a_search_takes_a_quarter_to_a_half_of_the_time_if_four_candidates_fit()
     [
         ("cut:0.3 scratch:0.5", True),
         ("cut:0.47 scratch:0.5", False),  # within a standard error of 0.05
-        ("scratch:0.5 cut:0.47", True),
-        ("scratch:0.5 cut:0.51", False),
+        ("scratch:0.5 cut:0.47", False),
+        ("scratch:0.5 cut:0.44", True),
         ("cut:0.3 scratch:0.5 cut:0.6", False),
         ("scratch:0.5", False),
         ("scratch:0.5 scratch:0.4", True),
@@ -76,7 +76,7 @@ def test_a_search_takes_a_quarter_to_a_half_of_the_time_if_four_candidates_fit()
         ("cut: scratch:0.5 cut:0.3", False),
     ],
 )
-def test_scratch_leads_once_it_has_beaten_each_cut_and_the_plans_own_by_a_margin(scores, leads):
+def test_scratch_leads_once_it_has_beaten_each_cut_by_a_standard_error(scores, leads):
     trials, cut = [], Backbone("net", "net#0", BLOCKS).architecture(TASK)
     for number, (kind, score) in enumerate(word.split(":") for word in scores.split()):
         network = cut if kind == "cut" else replace(cut, pretrained=None)
@@ -84,7 +84,7 @@ def test_scratch_leads_once_it_has_beaten_each_cut_and_the_plans_own_by_a_margin
         if score:
             trial.status, trial.reward = "evaluated", float(score)
             trial.interval = trial.reward - 0.098, trial.reward + 0.098
-    assert scratch_leads(trials[0], trials) is leads
+    assert scratch_leads(trials) is leads
 
 
 def test_more_finalists_need_both_time_and_validation_examples():

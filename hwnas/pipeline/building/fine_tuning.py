@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import islice, product
+from itertools import filterfalse, islice, product
 
 import numpy as np
 
@@ -73,18 +73,18 @@ class FromPretrained(Strategy):
             return 0, "the model trains on from its weights"
         return search_share(available, lengths.wanted * step, candidate)
 
-    def ending(self, own: Trial, trials: Sequence[Trial]) -> str | None:
-        return SCRATCH_LED if scratch_leads(own, trials) else None
+    def ending(self, trials: Sequence[Trial]) -> str | None:
+        return SCRATCH_LED if scratch_leads(trials) else None
 
     def finalists(
         self, loop: Loop, ranked: Sequence[Trial], own: Trial, count: int, standard: Standard
     ) -> list[Trial]:
-        best = results(loop.trials)[:1] if loop.stopped == SCRATCH_LED else distinct(ranked)[:count]
-        if all(map(_is_pretrained, best)) or not (knobs := standard()):
-            return best
-        known = (trial for trial in (own, *results(loop.trials)) if trial.knobs == knobs)
-        design = next(known, None) or _probed_trial(loop, knobs)
-        return distinct(trial if _is_pretrained(trial) else design for trial in best)
+        cuts = distinct(filter(_is_pretrained, ranked))
+        if cuts and not (len(ranked) > 1 and scratch_leads(loop.trials)):
+            return cuts[:count]
+        knobs = standard() or next(filterfalse(_is_pretrained, ranked), own).knobs
+        known = (trial for trial in (own, *ranked) if trial.knobs == knobs)
+        return [next(known, None) or _probed_trial(loop, knobs)]
 
     def before_search(self, plan: Plan, examples: int) -> None:
         seconds = plan.allowed - (plan.search_until or plan.seconds)
@@ -144,16 +144,17 @@ def search_share(available: float, full_training: float, candidate: float) -> tu
     return seconds, "short trainings can correct the probes' ranking"
 
 
-def scratch_leads(own: Trial, trials: Sequence[Trial]) -> bool:
-    """Whether the short trainings have shown that a network from scratch is best. Where the plan's
-    `own` choice is pretrained, it must lead every pretrained one by its own standard error."""
+def scratch_leads(trials: Sequence[Trial]) -> bool:
+    """Whether a short training from scratch leads every pretrained one by its standard error. Where
+    they tie, the pretrained network ends level or ahead. One that still runs is waited for."""
     scored = [trial for trial in results(trials) if not trial.probed]
-    if own.status == "pending" or len(scored) < 2 or _is_pretrained(best := scored[0]):
+    if len(scored) < 2 or _is_pretrained(best := scored[0]):
         return False
-    if not (rival := next(filter(_is_pretrained, scored), None)):
-        return not any(_is_pretrained(trial) for trial in trials if trial.status == "pending")
-    doubt = standard_error(best.interval) if best.interval and _is_pretrained(own) else 0.0
-    return (best.reward or 0.0) - (rival.reward or 0.0) >= doubt
+    first = next((t for t in trials if _is_pretrained(t) and not t.probed), None)
+    if first and first.status == "pending":
+        return False
+    rival = max((trial.reward or 0.0 for trial in scored if _is_pretrained(trial)), default=0.0)
+    return (best.reward or 0.0) - rival > (standard_error(best.interval) if best.interval else 0.0)
 
 
 def _is_pretrained(trial: Trial) -> bool:

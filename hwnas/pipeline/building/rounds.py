@@ -286,8 +286,7 @@ class Builder:
             prior = loop.offer(plan.knobs, probability=1.0)
         if plan.search_until:
             loop.budget = replace(self._settings.budget, max_time=plan.search_until)
-            own = self._planner.strategy.ending
-            ending = partial(own, prior) if prior and plan.keeps_choice else None
+            ending = self._planner.strategy.ending if plan.keeps_choice else None
             with closing(executor := self._settings.new_executor()):
                 executor.start(setup.evaluator)
                 for note in setup.evaluator.notes:

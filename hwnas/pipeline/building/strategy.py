@@ -108,7 +108,7 @@ class Strategy(ABC):
         plan's choice. Short trainings favour networks that learn quickly, so among those from
         scratch they cannot overrule the standard design."""
 
-    def ending(self, own: Trial, trials: Sequence[Trial]) -> str | None:
+    def ending(self, trials: Sequence[Trial]) -> str | None:
         """The reason to end the strategy's own search after these trials, if there is one."""
         return None
 
