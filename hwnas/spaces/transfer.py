@@ -20,7 +20,7 @@ from hwnas.trials.trial import Choices, Value
 SCRATCH = "scratch"
 RESOLUTIONS, USUAL_RESOLUTION = (32, 48, 64, 80, 96, 128, 160), 96
 MOST_ENLARGED = 4, 128  # times, and pixels. Pretrained filters expect far larger pictures
-KEPT, LOW_BITS = (0.4, 0.7, 1.0), (0.0, 0.35, 0.7)
+KEPT, LOW_BITS = (0.4, 0.7, 1.0), (0.0, 0.15, 0.35, 0.7)
 SHALLOWEST, SHALLOWEST_FOR_CELLS = 0.4, 0.25  # of a source's blocks. Shallow cuts have fine maps
 PIXELS_A_CELL = 4
 SCRATCH_STARTS, SCRATCH_STEP = 24, 4

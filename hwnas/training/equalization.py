@@ -17,24 +17,32 @@ from hwnas.networks.network import Network
 MOST_GAIN = 16.0  # a channel that is silent on the sample need not be so on all inputs
 
 
-def scalable(graph: Graph) -> list[int]:
-    """The tensors whose channels can be scaled. A reader that mixes channels gets weights of
-    uneven size by it, which only 8 bits can hold."""
-    found = []
-    for tensor, op in enumerate(graph[:-1], start=1):
-        readers = [one for one in graph if tensor in one.inputs]
+def scalable(graph: Graph) -> list[frozenset[int]]:
+    """The sets of tensors whose channels can be scaled. Those that an addition joins must share
+    their factors. A reader that mixes channels gets weights of uneven size by it, which only 8 bits
+    can hold."""
+    joined = {tensor: frozenset([tensor]) for tensor in range(len(graph) + 1)}
+    for tensor, op in enumerate(graph, start=1):
+        if op.kind == "add":
+            together = joined[tensor].union(*(joined[one] for one in op.inputs))
+            joined |= dict.fromkeys(together, together)
+
+    def can_scale(tensor: int) -> bool:
+        op, readers = graph[tensor - 1], (one for one in graph if tensor in one.inputs)
         can_undo = all(
-            one.kind == "depthwise" or (one.weights and one.bits >= 8) for one in readers
+            one.kind in ("depthwise", "add") or (one.weights and one.bits >= 8) for one in readers
         )
-        if op.weights and op.activation != "relu6" and can_undo:
-            found.append(tensor)
-    return found
+        can_do = bool(op.weights or op.kind == "add") and op.activation != "relu6"
+        return 0 < tensor < len(graph) and can_do and can_undo
+
+    return [group for group in dict.fromkeys(joined.values()) if all(map(can_scale, group))]
 
 
 @torch.no_grad()
 def equalized(folded: Network, batches: Iterable[Tensor]) -> Network:
     """A copy in which the channels of each scalable tensor have the same peak on these inputs."""
-    peaks = {tensor: torch.zeros(()) for tensor in scalable(folded.graph)}
+    groups = scalable(folded.graph)
+    peaks = {tensor: torch.zeros(()) for group in groups for tensor in group}
 
     def record(index: int, maps: Tensor) -> Tensor:
         if index + 1 in peaks:
@@ -45,7 +53,10 @@ def equalized(folded: Network, batches: Iterable[Tensor]) -> Network:
 
     for images in batches:
         folded(images, record)
-    gains = {t: p.max() / p.clamp_min(p.max() / MOST_GAIN) for t, p in peaks.items() if p.any()}
+    gains: dict[int, Tensor] = {}
+    for group in groups:
+        if shares := [peaks[one] / peaks[one].max() for one in group if peaks[one].any()]:
+            gains |= dict.fromkeys(group, 1 / torch.stack(shares).amax(0).clamp_min(1 / MOST_GAIN))
     network = copy.deepcopy(folded)
     outputs = [tensor for tensor, op in enumerate(folded.graph, start=1) if op.weights]
     for output, (op, layer) in zip(outputs, network.weighted_layers(), strict=True):

@@ -38,7 +38,7 @@ def test_given_resolutions_and_bits_hold_for_the_cuts_too():
         found = (one.knobs for one in shortlist(space_of(**keys), fits) if one.family == "net")
         return {(knobs["resolution"], knobs["low_bits"]) for knobs in found}
 
-    assert cuts(lambda leaf: leaf.get("low_bits"), resolutions=[48]) == {(48, 0.35)}
+    assert cuts(lambda leaf: leaf.get("low_bits"), resolutions=[48]) == {(48, 0.15)}
     assert cuts(lambda leaf: leaf.get("low_bits"), bits=[8]) == set()
     assert cuts(lambda leaf: True, resolutions=[48, 64], bits=[4]) == {(48, 1), (64, 1)}
 

@@ -119,10 +119,27 @@ def test_equalizing_changes_no_output(architecture):
     torch.testing.assert_close(even(others), network(others), atol=1e-4, rtol=1e-4)
 
 
+def test_the_tensors_of_a_skip_connection_are_scaled_together_or_not_at_all():
+    def network(bits):
+        torch.manual_seed(0)
+        blocks = Block("plain", 8), Block("separable", 8, skip=True), Block("plain", 4, 1, bits=bits)  # fmt: skip
+        return seeded(replace(MIXED, blocks=blocks))
+
+    assert scalable(network(4).graph) == [{2}]
+    assert scalable((uneven := network(8)).graph) == [{1, 3, 4}, {2}]
+    (_, stem), *_ = uneven.weighted_layers()
+    stem.weight[0] *= 10
+    stem.bias[0] *= 10
+    even = equalized(uneven, [sample := pictures(MIXED.task.input_shape, 16)])
+    torch.testing.assert_close(even(sample), uneven(sample), atol=1e-4, rtol=1e-4)
+    maps = [even.run({0: sample}, t, lambda _, x: x)[t].abs().amax((0, 2, 3)) for t in (1, 3, 4)]
+    assert torch.stack([peaks / peaks.max() for peaks in maps]).amax(0).min() > 0.5
+
+
 def test_a_loud_channel_no_longer_takes_the_others_levels():
     blocks = Block("plain", 8, stride=2), Block("separable", 12)
     network = seeded(replace(MIXED, blocks=blocks))
-    assert scalable(network.graph) == [1, 2]
+    assert scalable(network.graph) == [{1}, {2}]
     (_, stem), (_, depthwise), *_ = network.weighted_layers()
     stem.weight[0] *= 40
     stem.bias[0] *= 40
