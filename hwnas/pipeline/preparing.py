@@ -22,6 +22,7 @@ from hwnas.support.errors import require
 from hwnas.training.cache import Cache
 from hwnas.training.classifier import Classifier
 from hwnas.training.harm import HarmTrial, HasTime, Trial
+from hwnas.training.mirrors import MIRRORS, unfamiliar
 from hwnas.training.recipe import Recipe
 from hwnas.training.teacher import Teacher, TeacherError
 from hwnas.training.teacher_targets import can_be_taught, with_teacher_targets
@@ -173,6 +174,14 @@ class Preparation:
             notify(f"Augmentation that needs no trial: {', '.join(used)}.")
         return settled
 
+    def _unfamiliar(self, mirrors: Sequence[str]) -> list[str]:
+        """An earlier model cannot judge them, since it may have learned from mirrored pictures."""
+        task, dataset = self._recipe.task, self.searched
+        source = next((one for one in self._recipe.sources if one.name != EARLIER), None)
+        if not (mirrors and source and task.has_classes and can_be_taught(dataset)):
+            return []
+        return unfamiliar(mirrors, source, dataset, task)
+
     def _settled(self, augmentation: Augmentation) -> dict[str, Any]:
         """Chooses a value for each key of the augmentation that is null."""
         dataset, usual = self.searched, self.searched.kind.usual
@@ -192,6 +201,7 @@ class Preparation:
         tried, is_cut_short = {}, False
         if (new := [name for name in names if name not in known]) and (trial := self._trial):
             tried, is_cut_short = trial.safe(new), trial.was_cut_short
+            tried |= dict.fromkeys(self._unfamiliar([n for n in MIRRORS if tried.get(n)]), False)
         settled |= {name: {**known, **tried}[name] for name in names}
         used = [n if v is True else f"{n} {v:g}" for n, v in settled.items() if v]
         off = ", ".join(name for name in names if not settled[name])

@@ -20,7 +20,8 @@ from hwnas.support.seeding import generator
 from hwnas.tasks import Regress
 from hwnas.tasks.base import as_rows
 from hwnas.training import tiny
-from hwnas.training.harm import MIRRORS, Trial
+from hwnas.training.harm import Trial
+from hwnas.training.mirrors import MIRRORS
 
 PAIRS, STANDARD_ERRORS = 192, 3
 # Drifts, as shares of the plain network's error. Below the first a change is harmless, above the

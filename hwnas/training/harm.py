@@ -21,11 +21,9 @@ from hwnas.tasks import Task
 from hwnas.tasks.classify.likelihood import best_factor
 from hwnas.training import tiny
 from hwnas.training.erasure import Confusion, confusion, erased_pairs, noise_in
+from hwnas.training.mirrors import MIRRORS, Chances, loses_a_class, loses_skill, surely_above
 
 USUAL_TRAINING_S = 4.0
-MIRRORS = {"flip": 3, "upside_down": 2}  # and the axis of each
-# A mirror harms where it takes this share of the skill over all classes, or of one class's chance.
-SKILL_LOST, CLASS_LOST = 0.3, 0.7
 # A fault harms where the doubt grows by this factor and more. Any augmentation slows a training
 # as short as this one, and a camera's faults are worth some of that.
 DOUBT_FACTOR, DOUBT_SLACK = 2.0, 0.02
@@ -38,7 +36,6 @@ ACCURACY_LOST, GROSS_CONFUSION = 0.02, 0.12
 SMALLER_SHARES, UNNOTICED_CONFUSION = (1 / 2, 1 / 4), 0.005
 
 Amounts = Mapping[str, Any]
-Chances = NDArray[np.float64]
 HasTime = Callable[[float], bool]
 
 
@@ -150,12 +147,8 @@ class HarmTrial(Trial):
     def _mirror_harms(self, name: str) -> bool:
         """Whether mirroring changes the class: the plain network then fails on mirrored images."""
         labels, usual = self._dataset.validation.labels, self._right(self._plain)
-        lost = usual - self._right(self._plain, MIRRORS[name])
-        skill = usual.mean() - 1 / len(self._dataset.class_names)
-        return _surely_above(lost, SKILL_LOST * skill, 2) or any(
-            _surely_above(lost[labels == label], CLASS_LOST * usual[labels == label].mean(), 3)
-            for label in np.unique(labels)
-        )
+        mirrored, classes = self._right(self._plain, MIRRORS[name]), len(self._dataset.class_names)
+        return loses_skill(usual, mirrored, classes) or loses_a_class(usual, mirrored, labels)
 
     def _faults_harm(self, names: Collection[str]) -> bool:
         if not names:
@@ -165,7 +158,7 @@ class HarmTrial(Trial):
             return True
         doubt = 1 - self._right(self._trained(names))
         is_large = self._mean(doubt) > DOUBT_FACTOR * self._mean(usual) + DOUBT_SLACK
-        return is_large and _surely_above(doubt - usual, 0, 1.5)
+        return is_large and surely_above(doubt - usual, 0, 1.5)
 
     def _erasing(self, names: list[str]) -> list[str]:
         """The changes that erase a difference between two classes. Recordings are often few, so
@@ -225,9 +218,3 @@ class HarmTrial(Trial):
     def _mean(self, values: NDArray[Any]) -> float:
         weights = example_weights(self._dataset.validation.labels, self._dataset.balanced_metric)
         return float(np.average(values, weights=weights))
-
-
-def _surely_above(values: Chances, least: float, errors: float) -> bool:
-    """Whether their mean is above `least`, and also that many standard errors above zero."""
-    mean = float(values.mean())
-    return len(values) > 1 and mean > max(least, errors * values.std(ddof=1) / len(values) ** 0.5)

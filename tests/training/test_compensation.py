@@ -126,7 +126,8 @@ def test_the_tensors_of_a_skip_connection_are_scaled_together_or_not_at_all():
         return seeded(replace(MIXED, blocks=blocks))
 
     assert scalable(network(4).graph) == [{2}]
-    assert scalable((uneven := network(8)).graph) == [{1, 3, 4}, {2}]
+    uneven = network(8)
+    assert scalable(uneven.graph) == [{1, 3, 4}, {2}]
     (_, stem), *_ = uneven.weighted_layers()
     stem.weight[0] *= 10
     stem.bias[0] *= 10
