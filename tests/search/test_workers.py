@@ -201,7 +201,7 @@ def test_threads_follow_the_workers_only_out_of_order(monkeypatch, table_csv, pr
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     taken = []
 
-    def note_threads(loop, executor):
+    def note_threads(loop, executor, ending):
         executor.start(FunctionEvaluator(len))
         taken.append(executor.threads)
         raise KeyboardInterrupt
