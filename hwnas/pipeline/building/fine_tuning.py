@@ -82,7 +82,9 @@ class FromPretrained(Strategy):
         cuts = distinct(filter(_is_pretrained, ranked))
         if cuts and not (len(ranked) > 1 and scratch_leads(loop.trials)):
             return cuts[:count]
-        knobs = standard() or next(filterfalse(_is_pretrained, ranked), own).knobs
+        # With no probe, a design that had no short training would have no score to record.
+        if not (loop.history.header.chosen.probes and (knobs := standard())):
+            return [next(filterfalse(_is_pretrained, ranked), own)]
         known = (trial for trial in (own, *ranked) if trial.knobs == knobs)
         return [next(known, None) or _probed_trial(loop, knobs)]
 
