@@ -1,6 +1,7 @@
 """The tools keep up with the package, although no test runs them in full."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -43,3 +44,12 @@ def test_bench_refuses_an_unknown_name():
     done = subprocess.run([TOOLS / "bench", "common"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "no benchmark 'common'" in done.stderr
+
+
+def test_two_first_calls_at_once_install_once(tmp_path):
+    (tmp_path / "tools").mkdir(), (tmp_path / ".venv/bin").mkdir(parents=True)
+    setup, pip = shutil.copy(TOOLS / "setup", tmp_path / "tools"), tmp_path / ".venv/bin/pip"
+    (tmp_path / "pyproject.toml").touch()
+    pip.write_text("#!/bin/sh\nsleep 0.5; echo installed >> calls\n"), pip.chmod(0o755)
+    assert [one.wait() for one in [subprocess.Popen([setup]) for _ in range(2)]] == [0, 0]
+    assert (tmp_path / "calls").read_text() == "installed\n"
