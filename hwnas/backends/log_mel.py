@@ -5,7 +5,6 @@ products all fit 32 bits. Its power is summed under triangles that are even on t
 level is an eighth of a doubling, and 127 is about a full-scale tone.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -15,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hwnas.architecture import FrontEnd
-from hwnas.support.cores import one_blas_thread, short_buffers
+from hwnas.support.cores import in_threads, short_buffers
 
 SAMPLE_BITS, WINDOW_BITS, TWIDDLE_BITS, WEIGHT_BITS = 15, 14, 11, 8
 GROWING_STAGES = 4  # each later one halves its values, which keeps them under 2^19.5
@@ -90,9 +89,7 @@ def log_mel(front_end: FrontEnd, samples: NDArray[np.int16], threads: int = 1) -
         with short_buffers():
             levels[part] = _levels(front_end, columns).T.reshape(levels[part].shape)
 
-    corners = [*product(range(0, len(samples), rows), range(0, count, step))]
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        list((pool.map if min(threads, len(corners)) > 1 else map)(fill, corners))
+    in_threads(fill, [*product(range(0, len(samples), rows), range(0, count, step))], threads)
     return levels
 
 

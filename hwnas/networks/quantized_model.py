@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,10 +17,13 @@ from hwnas.backends.program import Program, program_of
 from hwnas.backends.reference import run_from, run_program
 from hwnas.networks.archive import opened
 from hwnas.runs import upgrades
+from hwnas.support.cores import cores, in_threads, threads_within
 
 MODEL, FORMAT_VERSION = "model.npz", 4
 BATCH_ELEMENTS = 400_000  # input values; with fewer, the small late layers are mostly overhead
 ALONG_ELEMENTS = 4 * BATCH_ELEMENTS  # a stream's windows share most of theirs
+THREADS_FROM = 4  # batches. Fewer do not repay counting the cores
+MOST_THREADS = 2  # a second gains only a third, since they share Python's lock between calls
 
 
 class Resizable(Protocol):
@@ -84,8 +87,9 @@ class QuantizedModel:
         """Runs the model on NHWC examples. Each gives a row of int8 outputs, in the device's
         order."""
         step = max(1, BATCH_ELEMENTS // self.input_shape.elements)
-        batches = (self.input.quantized(images[i : i + step]) for i in range(0, len(images), step))
-        return np.concatenate([run_program(self.program, batch) for batch in batches])
+        batches = [self.input.quantized(images[i : i + step]) for i in range(0, len(images), step)]
+        threads = integer_threads() if len(batches) >= THREADS_FROM else 1
+        return np.concatenate(in_threads(partial(run_program, self.program), batches, threads))
 
     def run_along(self, batches: Iterable[NDArray[Any]], step: int) -> NDArray[np.int64]:
         """Likewise for batches of a stream's windows, which each begin `step` frames later."""
@@ -120,6 +124,11 @@ class QuantizedModel:
         logits = raw_logits * self.output.scale
         powers = np.exp(logits - logits.max(-1, keepdims=True))
         return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+def integer_threads() -> int:
+    """The threads among which an integer model divides many examples."""
+    return threads_within(min(cores(), MOST_THREADS))
 
 
 def model_file(path: Path) -> AbstractContextManager[dict[str, Any]]:

@@ -1,12 +1,17 @@
 """How much of this machine's processor is ours."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -20,6 +25,12 @@ def one_blas_thread() -> AbstractContextManager[object]:
     """Limits BLAS to one thread, so that its threads and torch's do not wait for each other."""
     limited: AbstractContextManager[object] = _blas().limit(limits=1)
     return limited
+
+
+def in_threads(work: Callable[[Part], Result], parts: Sequence[Part], threads: int) -> list[Result]:
+    """The results of NumPy's `work` on each part, in order."""
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        return list((pool.map if min(threads, len(parts)) > 1 else map)(work, parts))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
 from hwnas.data.dataset import Dataset
 from hwnas.networks.network import Network
-from hwnas.networks.quantized_model import BATCH_ELEMENTS
+from hwnas.networks.quantized_model import BATCH_ELEMENTS, integer_threads
+from hwnas.support.cores import in_threads
 from hwnas.training.data import Proxy
 from hwnas.training.recipe import Recipe, RecipeEvaluator, new_network
 from hwnas.training.rounding import RANGE_BATCH_SIZE
@@ -80,7 +82,9 @@ class Inference:
         inputs = np.zeros((min(max(1, BATCH_ELEMENTS // shape.elements), 64), *shape), np.int8)
         with torch.no_grad():
             in_float = _seconds(lambda: network(images)) / len(images)
-        return cls(in_float, _seconds(lambda: run_program(program, inputs)) / len(inputs))
+        batches, run = [inputs] * integer_threads(), partial(run_program, program)
+        together = _seconds(lambda: in_threads(run, batches, len(batches)))
+        return cls(in_float, together / len(batches) / len(inputs))
 
 
 def _seconds(work: Callable[[], object]) -> float:

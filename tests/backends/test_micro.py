@@ -166,3 +166,13 @@ assert not {"torch", "scipy"} & sys.modules.keys()
 """
     path = next((ROOT / "tests/released/format-1").glob("trained/*/model.npz"))
     subprocess.run([sys.executable, "-c", program, path], check=True)
+
+
+def test_threads_give_each_example_its_own_outputs(monkeypatch):
+    model = QuantizedModel.load(next((ROOT / "tests/released/format-1").glob("trained/*/model.npz")))  # fmt: skip
+    images = np.random.default_rng(0).integers(256, size=(9, *model.input_shape))
+    expected = model.run(images)
+    assert len(np.unique(expected, axis=0)) == 9
+    monkeypatch.setattr("hwnas.networks.quantized_model.BATCH_ELEMENTS", 2 * images[0].size)
+    monkeypatch.setattr("hwnas.networks.quantized_model.integer_threads", lambda: 2)
+    np.testing.assert_array_equal(model.run(images), expected)
