@@ -28,7 +28,7 @@ from hwnas.training.trainers import isolated
 from hwnas.trials.course import Course
 from hwnas.trials.trial import Candidate, Outcome
 
-TRAINING_VERSION = 4
+TRAINING_VERSION = 5
 """Raise it with any change that alters a proxy result, so that old cache entries stop matching."""
 COARSE_BELOW = 1000
 SCRATCH_PASSES = 3  # an epoch, beside pretrained networks. It then gets about as near to its end

@@ -23,6 +23,8 @@ PRUNING_IMAGES = 96
 FINE_TUNING_SHARE, FINE_TUNING_SHARES = 0.13, (0.05, 0.3)
 OWN_STATISTICS_FROM = 600  # examples. Below, batch norm keeps the source's
 EXAMPLES_A_STEP = 1.5  # a short training counts as one on fewer examples
+# A probe at full size is already sure of the training examples, so the features would learn little.
+CLASS_HEAD_SHARE = 0.3
 
 
 class FineTuning(Callback):
@@ -69,6 +71,7 @@ def transfer(network: Network, source: Source, dataset: Dataset, task: Task) -> 
         sample = task.judged(sample, dataset)
         end, head = head_start(started.graph), started.weighted_layers()[-1][1]
         probe = task.probe(head_features(started, [end], dataset, sample)[end], sample, dataset)
+        probe = probe.times(CLASS_HEAD_SHARE) if task.has_classes else probe
         assert head.bias is not None
         head.weight.copy_(torch.from_numpy(probe.weight).view_as(head.weight))
         head.bias.copy_(torch.from_numpy(probe.bias))

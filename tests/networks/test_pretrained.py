@@ -131,6 +131,19 @@ def test_readying_it_for_training_changes_no_feature_and_freezes_the_first_block
     assert frozen == {0, 1, 2}
 
 
+def test_a_classifiers_head_starts_with_its_probes_answers_but_less_sure(monkeypatch):
+    def first_logits():
+        network = new_network(source.architecture(TASK, 6))
+        transfer(network, source, Dataset(split, split, ("",) * 7), Classify())
+        return network.eval()(IMAGES / 128)
+
+    source = Pretrained(name := "efficientnet_lite0", seeded(name))
+    split = Examples.of(PIXELS, np.arange(8) % 7)
+    softened = first_logits()
+    monkeypatch.setattr("hwnas.training.transfer.CLASS_HEAD_SHARE", 1)
+    torch.testing.assert_close(softened, 0.3 * first_logits(), atol=1e-3, rtol=1e-3)
+
+
 def test_the_weights_are_part_of_the_architecture():
     name = "tf_mobilenetv3_small_minimal_100"
     first, second = (Pretrained(name, seeded(name, seed)).architecture(TASK, 3) for seed in (0, 1))

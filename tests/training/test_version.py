@@ -20,6 +20,7 @@ SCORES = {
     2: {"adamw": 0.8162, "muon": 0.5741},
     3: {"adamw": 0.8162, "muon": 0.5741},
     4: {"adamw": 0.8162, "muon": 0.5741},
+    5: {"adamw": 0.8162, "muon": 0.5741},
 }
 """By TRAINING_VERSION. Add a row with each new one, and never edit a row."""
 
