@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from hwnas.architecture import Architecture, Backbone, TaskShape
+from hwnas.architecture.graph import macs
 from hwnas.architecture.shapes import MOST_SPLIT
 from hwnas.spaces.base import Knob, NetworkSpace, Prospect
 from hwnas.support.errors import require
@@ -25,10 +26,11 @@ SHALLOWEST, SHALLOWEST_FOR_CELLS = 0.4, 0.25  # of a source's blocks. Shallow cu
 PIXELS_A_CELL = 4
 SCRATCH_STARTS, SCRATCH_STEP = 24, 4
 # What each adds to the logit of a fine-tuned network's score: the logit of its probe, and the logs
-# of the kept share and of the resolution. They come from a regression over 105 fine-tunings on
-# TrashNet, CIFAR-10, Fashion-MNIST and MNIST, scored on held-out training examples. Their standard
-# errors are about half their size, so they are a rough guide, which the short trainings correct.
-BY_PROBE, BY_KEPT, BY_RESOLUTION, BY_LOW_BITS = 0.45, 0.22, 0.2, -0.03
+# of the kept share and of the MACs, beside which the resolution adds nothing. They follow a
+# regression over 82 fine-tunings of 1M to 40M MACs on TrashNet, CIFAR-10 and Fashion-MNIST, scored
+# outside their test splits. Their standard errors are about a quarter of their size.
+BY_PROBE, BY_KEPT, BY_MACS, BY_LOW_BITS = 0.45, 0.17, 0.12, -0.03
+USUAL_MACS = 20e6
 BY_CELLS = 0.3  # on the log of the share of its cells that a grid gets. No training mends a lack
 PROBE_SLOPES = 0.7, 0.2  # of its logit on the log of a lower resolution, and of a higher one
 SCRATCH_LEAD, SCRATCH_DOUBT = -0.1, 0.4
@@ -162,10 +164,13 @@ class Transfer(NetworkSpace):
         return (
             _by_probe(self.probe(knobs))
             + BY_KEPT * math.log(float(knobs["kept"]))
-            + BY_RESOLUTION * math.log(int(knobs["resolution"]) / USUAL_RESOLUTION)
+            + self._by_macs(knobs)
             + BY_LOW_BITS * float(knobs["low_bits"])
             + BY_CELLS * math.log(self._share_of_cells(Cut.of(knobs)))
         )
+
+    def _by_macs(self, knobs: Choices) -> float:
+        return BY_MACS * math.log(macs(self.architecture(knobs, self._task)) / USUAL_MACS)
 
     def _share_of_cells(self, cut: Cut) -> float:
         stride = math.prod(block.stride for block in self._named[cut.source].blocks[: cut.blocks])
@@ -197,6 +202,8 @@ class Transfer(NetworkSpace):
             Prospect(leaf, self._promise(leaf), str(leaf["source"])) for leaf in self.fitting(fits)
         ]
         best = _by_probe(self.probes.get(SCRATCH, UNKNOWN)) + SCRATCH_LEAD
+        if cuts:  # the limits leave those from scratch as much room as the best cut
+            best += self._by_macs(max(cuts, key=lambda one: one.promise).knobs)
         starts = self.ranked_starts()
         first = next((rank for rank, leaf in enumerate(starts) if fits(leaf)), len(starts))
         ranks = (rank for rank in range(first, len(starts), SCRATCH_STEP) if fits(starts[rank]))

@@ -27,6 +27,15 @@ def test_a_tiny_network_that_beats_the_probes_puts_those_from_scratch_first(tiny
     assert shortlist(space)[0].knobs["source"] == source
 
 
+def test_of_cuts_whose_probes_tie_more_work_promises_more_than_more_pixels():
+    wide = tuple(replace(block, channels=8 * block.channels) for block in BLOCKS)
+    sources = [Backbone("slim", "slim#0", BLOCKS), Backbone("wide", "wide#0", wide)]
+    space = Transfer(space_of().scratch, sources, TASK)
+    space.probes = {"slim 96 3": 0.5, "wide 64 3": 0.5}
+    cuts = [[*one.knobs.values()][:4] for one in shortlist(space)]
+    assert cuts.index(["wide", 64, 3, 1.0]) < cuts.index(["slim", 96, 3, 1.0])
+
+
 def test_a_resolution_with_no_probe_gets_a_guess_that_falls_with_it():
     (space := space_of()).probes = {"net 96 3": 0.5}
     scores = [space.probe({"source": "net", "resolution": r, "blocks": 3}) for r in (48, 96, 128)]
