@@ -39,5 +39,7 @@ def erased_pairs(
         slack: The least confusion that counts.
     """
     noise = noise_in(usual, slack)
-    is_uncured = left > np.minimum(CURED_SHARE * caused, NEVER_CURED)
-    return (caused > noise) & (left > 2 * usual + noise) & is_uncured
+    is_caused, is_uncured = caused > noise, left > np.minimum(CURED_SHARE * caused, NEVER_CURED)
+    # A short training on changed examples errs more on all pairs, and most on its hardest one.
+    stands_out = left > 2 * usual + max(noise, noise_in(left * ~is_caused, slack))
+    return is_caused & stands_out & is_uncured

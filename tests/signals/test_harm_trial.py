@@ -99,6 +99,16 @@ def test_only_lasting_confusion_that_a_change_causes_counts(usual, caused, left,
     assert erased_pairs(*pairs, slack=0.02).any() == erased
 
 
+@pytest.mark.parametrize(
+    ("own", "others", "erased"), [(0.15, 0.01, False), (0.15, 0, True), (0.4, 0.01, True)]
+)
+def test_a_pair_must_stand_out_from_the_errors_of_an_underfitted_network(own, others, erased):
+    pair = np.zeros((10, 10))
+    pair[6, 8] = pair[8, 6] = 1
+    left = np.where(pair, own, others * (1 - np.eye(10)))
+    assert (erased_pairs(0 * pair, own * pair, left, slack=0.12) == erased * pair).all()
+
+
 @pytest.fixture
 def prepare(monkeypatch):
     """With a trial that finds harm in speed and tilt."""
