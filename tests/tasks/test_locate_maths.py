@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hwnas.architecture import Architecture, Backbone, Block, Shape, TaskShape
-from hwnas.architecture.graph import lower
+from hwnas.architecture.graph import lower, macs
 from hwnas.backends.integer_model import Affine
 from hwnas.data.augmentation import FOR_PHOTOS, Augmentation
 from hwnas.data.batches import Batches
@@ -53,10 +53,11 @@ def test_a_coarse_map_is_split_into_cells_and_the_input_suits_its_stride():
 def test_a_cut_whose_map_is_too_coarse_for_the_grid_promises_less():
     source = Backbone("net", "net#0", (Block("plain", 4, stride=2),) * 5)
     task = TaskShape(Shape(96, 96, 3), 1, "grid", cells=24)
-    listed = Transfer(Edge(resolutions=[96]), [source], task).shortlist(
-        lambda knobs: "blocks" in knobs
-    )
-    assert [one.promise for one in listed] == pytest.approx([0, 0, 0, 0.3 * np.log(12 / 24)])
+    space = Transfer(Edge(resolutions=[96]), [source], task)
+    listed = space.shortlist(lambda knobs: "blocks" in knobs)
+    sizes = np.array([macs(space.architecture(one.knobs, task)) for one in listed])
+    beside_size = [one.promise for one in listed] - 0.12 * np.log(sizes / 20e6)
+    assert beside_size == pytest.approx([0, 0, 0, 0.3 * np.log(12 / 24)])
 
 
 def test_a_peak_lies_at_the_top_of_its_parabola_and_a_plateau_is_one_object():
