@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from hwnas import HwnasError
+from hwnas.architecture import Architecture
 from hwnas.architecture.graph import lower
 from hwnas.backends.c.backend import CLibrary
 from hwnas.backends.c.library import library
 from hwnas.backends.c.packing import packed_layers
-from hwnas.backends.c.toolchain import built
+from hwnas.backends.c.toolchain import built, host_processes
 from hwnas.backends.cores import MACHINES
 from hwnas.backends.program import program_of
 from hwnas.backends.reference import run_program
@@ -55,6 +56,18 @@ def test_a_random_network(number, architecture):
     if cores:  # the mean would hide a fault in a few pixels
         body = replace(program, layers=program.layers[:-2], numbers=program.numbers[:-2])
         assert_c_gives(run_program(body, inputs), body, inputs, cores)
+
+
+def test_many_inputs_are_divided_among_processes_and_keep_their_order(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr("hwnas.backends.c.toolchain.cores", lambda: 3)
+    assert [*map(host_processes, (1, 127, 128, 200, 9000))] == [1, 1, 2, 3, 3]
+    graph, rng = lower(Architecture.parse("3x3x2 > plain8k3@8b > dense9")), np.random.default_rng(0)
+    inputs = inputs_for(program := program_of(lively(graph, rng)), rng, 200)
+    expected = run_program(program, inputs)
+    assert len(np.unique(expected, axis=0)) > 190
+    with built(library(program, "model")) as build:
+        np.testing.assert_array_equal(build.on_host(inputs, SANITIZED), expected)
 
 
 def random_operators(rng):

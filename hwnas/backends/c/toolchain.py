@@ -16,9 +16,11 @@ from numpy.typing import NDArray
 
 from hwnas.backends.cores import MACHINES
 from hwnas.backends.firmware import DEFAULT_NAME, renamed, source
+from hwnas.support.cores import cores, in_threads, threads_within
 from hwnas.support.errors import HwnasError
 
 EMULATED_BYTES = 4_000_000  # of flash, and of RAM
+PROCESS_INPUTS = 64  # the fewest that repay a process of their own
 _HOST_LINKING = ["-o", "library.exe", *["-lm"] * (os.name != "nt")]  # a template may use math.h
 _TRIVIAL_PROGRAM = "#include <stdint.h>\n#include <stdio.h>\nint main(void) { return 0; }\n"
 _KERNEL_OBJECTS: dict[tuple[bytes, tuple[str, ...]], bytes] = {}
@@ -39,6 +41,12 @@ class Emulation:
 
 class UnavailableError(HwnasError):
     """A tool is missing or does not work, which says nothing about the library."""
+
+
+def host_processes(inputs: int) -> int:
+    """The processes among which a run on this machine divides so many inputs."""
+    most = inputs // PROCESS_INPUTS
+    return threads_within(min(cores(), most)) if most > 1 else 1
 
 
 def host_compiler() -> list[str]:
@@ -100,14 +108,20 @@ class Build:
                 "The C library does not compile, although the compiler works. If the task or the "
                 f"kind of input has a c_template, look there. {error}"
             ) from None
-        return self._outputs(inputs, str(self.folder / "library.exe"))
+
+        def run(part: NDArray[Any]) -> NDArray[np.int8]:
+            with tempfile.TemporaryDirectory(dir=self.folder) as own:
+                return self._outputs(part, Path(own), str(self.folder / "library.exe"))
+
+        parts = np.array_split(inputs, host_processes(len(inputs)))
+        return np.concatenate(in_threads(run, parts, len(parts)))
 
     def emulated(self, inputs: NDArray[Any], core: str, *options: str) -> Emulation:
         compiler = *arm_compiler(core), *options
         objects = self.objects(compiler, "_harness_startup.c", "_harness_device.c")
         linking = link_options(core, self.folder / "_harness_device.ld")
         self.tool(*compiler, *linking, *objects, "-lgcc", "-o", "device.elf")
-        outputs = self._outputs(inputs, *emulator_command(core), "device.elf")
+        outputs = self._outputs(inputs, self.folder, *emulator_command(core), "device.elf")
         ticks, stack, code, flash, *others = np.fromfile(self.folder / "measures", "<u4").tolist()
         run, load, period = (round(n * 1000 / MACHINES[core].mhz) for n in (ticks, *others))
         return Emulation(outputs, run, stack, code, flash, load, period)
@@ -126,10 +140,12 @@ class Build:
             made.append(path.name)
         return made
 
-    def tool(self, *command: str, error: type[HwnasError] = UnavailableError) -> None:
+    def tool(
+        self, *command: str, error: type[HwnasError] = UnavailableError, cwd: Path | None = None
+    ) -> None:
         done = subprocess.run(
-            command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            errors="replace",
+            command, cwd=cwd or self.folder, stdin=subprocess.DEVNULL, capture_output=True,
+            text=True, errors="replace",
         )  # fmt: skip
         if done.returncode:
             said = " ".join(done.stderr.split())[:600]
@@ -139,12 +155,12 @@ class Build:
                 f"{Path(command[0]).name} ended with status {done.returncode}: {said}"
             )
 
-    def _outputs(self, inputs: NDArray[Any], *command: str) -> NDArray[np.int8]:
+    def _outputs(self, inputs: NDArray[Any], folder: Path, *command: str) -> NDArray[np.int8]:
         """Runs a program on input tensors, or on the samples of a model with a front end."""
         is_raw = inputs.dtype in (np.int16, np.float32)
-        (inputs if is_raw else inputs.astype(np.int8, copy=False)).tofile(self.folder / "inputs")
-        self.tool(*command, error=HwnasError)
-        return np.fromfile(self.folder / "outputs", np.int8).reshape(len(inputs), -1)
+        (inputs if is_raw else inputs.astype(np.int8, copy=False)).tofile(folder / "inputs")
+        self.tool(*command, error=HwnasError, cwd=folder)
+        return np.fromfile(folder / "outputs", np.int8).reshape(len(inputs), -1)
 
 
 @contextmanager

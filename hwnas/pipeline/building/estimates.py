@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from hwnas.architecture import Architecture
 from hwnas.architecture.graph import is_frozen, lower, macs
+from hwnas.backends.c.toolchain import host_processes
 from hwnas.backends.tflm.backend import sample_size
 from hwnas.runs.assessment import MAX_DISTORTED, MAX_EXAMINED
 from hwnas.runs.events import TrainingSegment
@@ -80,8 +81,9 @@ def finishing_seconds(architecture: Architecture, speed: Inference, sizes: Sizes
     assessed = sizes.test + CONDITIONS * min(sizes.test, MAX_DISTORTED) + examined
     in_integers = 2 * sizes.validation + assessed + exported
     interpreted = min(exported, sample_size(macs(architecture))) if sizes.runs_in_c else exported
-    verifying = macs(architecture) * (exported * C_S_A_MAC + interpreted * INTERPRETER_S_A_MAC)
-    verifying += exported * C_S_AN_OUTPUT * sum(op.shape.elements for op in graph)
+    in_c = macs(architecture) * C_S_A_MAC + C_S_AN_OUTPUT * sum(op.shape.elements for op in graph)
+    verifying = in_c * exported / host_processes(exported)
+    verifying += macs(architecture) * interpreted * INTERPRETER_S_A_MAC
     loading = (sizes.test + exported) * LOADING_S_AN_INPUT * architecture.task.input_shape.elements
     passes = in_float * speed.in_float + in_integers * speed.in_integers
     return EXPORT_S + solving + loading + passes + verifying
