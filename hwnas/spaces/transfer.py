@@ -26,9 +26,10 @@ SHALLOWEST, SHALLOWEST_FOR_CELLS = 0.4, 0.25  # of a source's blocks. Shallow cu
 PIXELS_A_CELL = 4
 SCRATCH_STARTS, SCRATCH_STEP = 24, 4
 # What each adds to the logit of a fine-tuned network's score: the logit of its probe, and the logs
-# of the kept share and of the MACs, beside which the resolution adds nothing. They follow a
-# regression over 82 fine-tunings of 1M to 40M MACs on TrashNet, CIFAR-10 and Fashion-MNIST, scored
-# outside their test splits. Their standard errors are about a quarter of their size.
+# of the kept share and of the MACs, beside which the resolution adds nothing. They lie within a
+# standard error, about a quarter of their size, of a regression over 82 fine-tunings of 1M to 40M
+# MACs on TrashNet, CIFAR-10 and Fashion-MNIST, scored outside their test splits. The last, on the
+# share of 4-bit blocks, is from a separate regression.
 BY_PROBE, BY_KEPT, BY_MACS, BY_LOW_BITS = 0.45, 0.17, 0.12, -0.03
 USUAL_MACS = 20e6
 BY_CELLS = 0.3  # on the log of the share of its cells that a grid gets. No training mends a lack

@@ -133,6 +133,14 @@ def test_once_scratch_leads_the_search_ends_and_the_standard_design_is_trained(
     assert "the build takes its standard design" in hwnas.report(run).read_text()
 
 
+def test_with_no_probe_the_network_from_scratch_that_led_is_trained(monkeypatch):
+    monkeypatch.setattr("hwnas.tasks.Classify.has_probe", False)
+    run = built_with_scores(monkeypatch, probe=None, short_training=0.3)
+    winner = run.trials[run.winner.trial]
+    assert (winner.knobs["source"], winner.trained, winner.accuracy) == ("scratch", True, 0.9)
+    assert not any(trial.probed for trial in run.trials)
+
+
 @pytest.mark.parametrize("shift", [None, 0.0])
 def test_the_probe_from_scratch_trains_with_the_shift_of_the_full_training(shift, monkeypatch):
     def trained(dataset, augmentation, task):
