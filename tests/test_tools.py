@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from tests.helpers import ROOT
+from tools.benchmarks.pretrained import VARIED, comparisons
 
 TOOLS = ROOT / "tools"
 BENCHMARKS = {path.stem for path in TOOLS.glob("benchmarks/[a-z]*.py")} - {"common"}
@@ -38,6 +39,17 @@ def test_every_testbed_and_stored_result_serves_a_tool():
         assert re.search(rf"\b{testbed.stem}\b", imports), testbed
     for results in TOOLS.glob("benchmarks/results/*"):
         assert re.search(rf'"{results.stem.removeprefix("curves_")}(.jsonl)?"', code), results
+
+
+def test_a_comparison_pairs_the_seeds_that_both_arms_ran_on_as_many_cores():
+    def cells(arm, errors, seed=0, cores=2, instructions=10):
+        known = {"arm": arm, "time": 60, "seed": seed, "cores": cores, "instructions": instructions}
+        return [known | {"set": s, "accuracy_int8": 1 - e} for s, e in zip(VARIED, errors, strict=False)]  # fmt: skip
+
+    paired = cells("build", [0.1, 0.2, 0.2, 0.05], instructions=5) + cells("before", [0.2] * 4)
+    unpaired = cells("build", [0.9] * 4, seed=1) + cells("before", [0.9] * 4, cores=1)
+    [[*_, seeds, errors, instructions]] = comparisons(paired + unpaired + cells("fixed", [0.5] * 3))
+    assert (seeds, errors, instructions[:4]) == (1, "0.59 (0.50, 1.00, 1.00, 0.25)", "0.50")
 
 
 def test_bench_refuses_an_unknown_name():

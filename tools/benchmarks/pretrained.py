@@ -7,9 +7,10 @@
 on most photos. `before` runs the checkout in --before. `quick` has the limit of --latency.
 `audit` trains all that the gate and the stopper would skip. `kills` kills a build ten times.
 
-Each cell adds its result to results/pretrained.jsonl, unless that has it. It uses every core that
-it is given, so run it on a quiet machine or under taskset. WORK/magnetic_tiles must hold the tiles,
-and WORK/data_raw_all the dials.
+Each cell adds its result to results/pretrained.jsonl, unless that has it for as many cores. It uses
+every core that it is given, so run it on a quiet machine or under taskset. WORK/magnetic_tiles must
+hold the tiles, and WORK/data_raw_all the dials. `table` also divides the errors of `build` and
+`quick` by each control's, on the seeds that both ran, and takes the geometric mean over four sets.
 
 `fashion` and `cifar` have 100 images a class, and a name that ends in 20 has 20. Most of the tiles'
 photos are near-copies, so their scores rest on under 90 groups. `dials` is 200 photos of water
@@ -22,9 +23,11 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 
 from hwnas import Run
 from hwnas.networks.pretrained import USUAL, Pretrained
@@ -111,6 +114,34 @@ def processor() -> str:
     return f"{found['model name']} {found['cpu family']}/{found['model']}"
 
 
+def ratios(pairs: list[tuple[dict, dict]]) -> tuple[float, float]:
+    """The mean error and the mean instructions of each pair's first cell, over its second's."""
+    values = [[(1 - one["accuracy_int8"], one["instructions"]) for one in pair] for pair in pairs]
+    own, control = np.mean(values, 0)
+    return tuple(own / control)
+
+
+def comparisons(cells: list[dict]) -> list[list]:
+    """A row for each arm and control that ran all four sets, or all four of 20 a class."""
+    arms = defaultdict(dict)
+    for one in cells:
+        arms[one["cores"], one["arm"], one["time"]][one["set"], one["seed"]] = one
+    tested = sorted(key for key in arms if key[1] in ("build", "quick"))
+    controls = sorted(key for key in arms if key[1] in ("before", "fixed", "scratch"))
+    rows = []
+    for own, control, suffix in product(tested, controls, ("", "20")):
+        both = arms[own].keys() & arms[control].keys() if own[0] == control[0] else ()
+        pairs = [
+            [(arms[own][key], arms[control][key]) for key in both if key[0] == name + suffix]
+            for name in VARIED
+        ]
+        if all(pairs):
+            seeds, by_set = min(map(len, pairs)), np.transpose([*map(ratios, pairs)])
+            shown = (f"{gmean(r):.2f} ({', '.join(f'{v:.2f}' for v in r)})" for r in by_set)
+            rows.append([*own, *control[1:], suffix or "all", seeds, *shown])
+    return rows
+
+
 def print_results(file: Path) -> None:
     cells = defaultdict(list)
     for one in stored_cells(file):
@@ -132,6 +163,9 @@ def print_results(file: Path) -> None:
     ]
     titles = "Machine", "Cores", "Set", "Time", "Arm", "int8, %", "Rounding costs"
     print_table([*titles, "Million instructions", "Took", "Proposals", "Pruned"], rows)
+    titles = "Cores", "Arm", "Time", "Control", "Its time", "Examples a class", "Seeds"
+    shares = (f"{what} ({', '.join(VARIED)})" for what in ("Errors", "Instructions"))
+    print_table([*titles, *shares], comparisons(stored_cells(file)))
 
 
 def main() -> None:
@@ -150,8 +184,7 @@ def main() -> None:
     for seed in options.seeds:
         for name in options.sets:
             for arm in options.arms:
-                key = {"arm": arm, "set": name, "time": seconds, "seed": seed}
-                key |= {"machine": processor(), "cores": cores()}
+                key = {"arm": arm, "set": name, "time": seconds, "seed": seed, "cores": cores()}
                 key |= {"latency": options.latency} if arm == "quick" else {}
                 if any(key.items() <= one.items() for one in stored_cells(options.results)):
                     continue
@@ -163,7 +196,7 @@ def main() -> None:
                 )
                 result = killed(build, 10) if arm == "kills" else measured(build)
                 result |= {"audit": audit_of(Run(out))} if arm == "audit" else {}
-                store_cell(options.results, key | result)
+                store_cell(options.results, key | {"machine": processor()} | result)
     print_results(options.results)
 
 
