@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from PIL import Image
 import hwnas
 from hwnas import HwnasError
 from hwnas.pipeline.building import request
+from hwnas.pipeline.building.fine_tuning import account
 from hwnas.runs.scores import Estimate
 from hwnas.spaces import transfer
+from hwnas.trials.trial import Trial
 from tests.building.conftest import FINISHING, QUICK
 from tests.building.test_build import Killed, kill_at, weights_of
 from tests.helpers import events
@@ -90,6 +93,22 @@ def test_a_search_cross_validates_cuts_beside_networks_from_scratch_and_serves_a
     assert {text.split()[0] for text in probes} == {"earlier", "tiny", "scratch"}
     shutil.rmtree("run")
     assert hwnas.train(later, {"train.epochs": 1}).test_int8 > 0.5
+
+
+def test_the_account_of_a_search_adds_up_when_the_deadline_cuts_trainings_short():
+    ended = ["evaluated"] * 3 + ["stopped", "pruned", "pruned", "infeasible", "failed"]
+    trials = [Trial(0, {}, {}, status, trained=status in ended[:4]) for status in ended]
+    trials += [Trial(0, {}, {}, "pending", trained=trained) for trained in (True, False)]
+    loop = SimpleNamespace(
+        trials=[*trials, Trial(0, {}, {}, "evaluated", probed=True)],
+        problem=SimpleNamespace(shortlist=range(20)),
+        history=SimpleNamespace(header=SimpleNamespace(loss_target=None)),
+        stopped="max_time was reached",
+    )
+    assert account(loop) == (
+        "Of 20 candidates, 4 had a short training. The filter skipped 2. Another 2 failed or did "
+        "not fit. There was no time to train the other 12, so one may be better."
+    )
 
 
 def built_with_scores(monkeypatch, probe, short_training):

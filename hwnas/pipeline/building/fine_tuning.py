@@ -196,14 +196,17 @@ def _probed_trial(loop: Loop, knobs: Choices) -> Trial:
 
 def account(loop: Loop) -> str:
     """Sentences on how many of the shortlisted candidates were trained, skipped or only probed."""
-    trials, delta = loop.trials, loop.history.header.loss_target
-    listed, pruned = len(loop.problem.shortlist), sum(trial.status == "pruned" for trial in trials)
-    tried = sum(trial.trained or trial.cached for trial in trials)
-    rest = listed - sum(not trial.probed for trial in trials)
+    # One that the deadline cut short has no score, so it counts with those that were not tried.
+    trials = [trial for trial in loop.trials if trial.status != "pending" and not trial.probed]
+    listed, delta = len(loop.problem.shortlist), loop.history.header.loss_target
+    tried = sum(trial.status in ("evaluated", "stopped", "scouted") for trial in trials)
+    pruned, rest = sum(trial.status == "pruned" for trial in trials), listed - len(trials)
     parts = [f"Of {listed:,} candidates, {tried or 'none'} had a short training."]
     if pruned:
         risk = f", and aims to lose under {delta:.0%} of the good ones" if delta else ""
         parts.append(f"The filter skipped {pruned:,}{risk}.")
+    if unusable := len(trials) - tried - pruned:
+        parts.append(f"Another {unusable:,} failed or did not fit.")
     if loop.stopped == SCRATCH_LED:
         parts.append(f"The search ended early: {SCRATCH_LED}.")
     elif rest > 0:
